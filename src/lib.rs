@@ -1,0 +1,6 @@
+//! The inside of the `tnr` binary. It is a library only so that the tests in `e2e/` can reach it:
+//! nothing here is a public interface.
+#![doc(hidden)]
+
+pub mod pacemaker;
+pub mod redfish;

@@ -1,0 +1,1 @@
+//! Power control over Redfish. Knows nothing of Kubernetes.
