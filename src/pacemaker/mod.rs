@@ -1,5 +1,27 @@
 //! What Pacemaker reports, in the forms in which it reaches Kubernetes.
 
+mod draft;
+mod fence;
+mod read;
 mod view;
+mod voters;
 
-pub use view::{NodeView, View};
+pub use fence::{FENCE_REASON, Fence, fence};
+pub use read::{Unreadable, read};
+pub use view::{NodeView, ResourceView, View};
+pub use voters::{NoVoters, voters};
+
+/// The PacemakerCluster CRD for clusters that OpenShift does not give one.
+pub const CRD: &str = include_str!("crd.yaml");
+
+/// Where fence Events and `etcd-endpoints` are, on every distribution.
+pub const NAMESPACE: &str = "openshift-etcd";
+
+/// Makes somebody else's text fit for a condition or a log line.
+fn excerpt(text: &str) -> String {
+    text.trim()
+        .chars()
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .take(253)
+        .collect()
+}

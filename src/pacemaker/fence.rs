@@ -1,0 +1,79 @@
+//! Reads the message of a fence Event. OpenShift announces each fence again every minute for a
+//! day, so only the time in the message dates it.
+
+use jiff::Timestamp;
+
+/// The `reason` of the Events whose message [`fence`] reads.
+pub const FENCE_REASON: &str = "PacemakerFencingEvent";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Fence {
+    pub target: String,
+    pub at: Timestamp,
+    pub succeeded: bool,
+}
+
+/// `None` for any other message, and for the action `on`, which takes no power away.
+pub fn fence(event_message: &str) -> Option<Fence> {
+    let rest = event_message.trim().strip_prefix("Fencing event: ")?;
+    let (action, rest) = rest.split_once(" of ")?;
+    let (target, rest) = rest.split_once(" completed with status ")?;
+    // The exit reason is free text, so the time is found from the end.
+    let (outcome, at) = rest.rsplit_once(" at ")?;
+    if action == "on" {
+        return None;
+    }
+    Some(Fence {
+        target: target.to_owned(),
+        at: pacemaker_time(at)?,
+        succeeded: outcome.split(' ').next() == Some("success"),
+    })
+}
+
+/// Pacemaker writes `2026-03-01 12:00:00Z`, but `2026-03-01 13:00:00 +01:00` outside UTC.
+pub(super) fn pacemaker_time(text: &str) -> Option<Timestamp> {
+    let (date, time) = text.split_once(' ').or_else(|| text.split_once('T'))?;
+    format!("{date}T{}", time.replace(' ', "")).parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fence;
+
+    #[test]
+    fn a_fence_is_dated_by_its_message() {
+        for (ending, succeeded) in [
+            ("success at 2026-03-01 12:00:00.000000Z", true),
+            ("success at 2026-03-01 12:00:00Z", true),
+            ("success at 2026-03-01 13:00:00 +01:00", true),
+            (
+                "success (confirmed) at 2026-03-01 07:00:00.000000 -05:00",
+                true,
+            ),
+            (
+                "failed (no success of b at 10.0.0.1) at 2026-03-01 12:00:00Z",
+                false,
+            ),
+        ] {
+            let message =
+                format!("Fencing event: reboot of b.example.com completed with status {ending}");
+            let fence = fence(&message).expect(&message);
+            assert_eq!(fence.target, "b.example.com");
+            assert_eq!(fence.at.to_string(), "2026-03-01T12:00:00Z");
+            assert_eq!(fence.succeeded, succeeded, "{message}");
+        }
+    }
+
+    #[test]
+    fn other_messages_are_no_fences() {
+        for message in [
+            "",
+            "Failed resource action: etcd monitor on b",
+            "Fencing event: on of b completed with status success at 2026-03-01 12:00:00Z",
+            "Fencing event: off of b completed with status success at 2026-03-01 12:00:00",
+            "Fencing event: off of b completed with status pending at ",
+        ] {
+            assert_eq!(fence(message), None, "{message}");
+        }
+    }
+}
