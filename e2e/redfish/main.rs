@@ -1,1 +1,4 @@
-//! The redfish tests.
+//! The Redfish client against simulated, recorded and independent BMCs.
+
+#[path = "../bed/bmc/mod.rs"]
+pub mod bmc;

@@ -1,0 +1,163 @@
+//! A fault is a kind of request and what goes wrong with it.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::Request;
+
+#[derive(Clone, Debug)]
+pub enum When {
+    Always,
+    /// Any GET.
+    Read,
+    /// A reset with this `ResetType`.
+    Reset(&'static str),
+    AnyReset,
+    /// Any request for exactly this path and query.
+    Path(String),
+}
+
+/// `Silent` and `HangUp` meet anybody; the rest, only a request that is let in.
+#[derive(Clone, Debug)]
+pub enum Effect {
+    /// Answers 204 and does nothing.
+    Ignore,
+    /// Gives this answer and does nothing.
+    Reply(Reply),
+    /// Does what was asked, but gives this answer.
+    ActAndReply(Reply),
+    /// Does nothing and never answers.
+    Silent,
+    /// Does nothing and closes the connection.
+    HangUp,
+    /// Does what was asked and closes the connection.
+    LoseReply,
+    /// Waits, then acts and answers, unless the client has left.
+    Slow(Duration),
+    /// Answers 204 at once, and acts after this long.
+    LandLate(Duration),
+    /// Replaces these top-level properties of the answer.
+    Patch(Value),
+}
+
+impl Effect {
+    /// Answers with this status and a Redfish error, and does nothing.
+    pub fn refuse(status: u16) -> Self {
+        Self::Reply(Reply::error(status, "The simulated BMC refuses."))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    when: When,
+    effect: Effect,
+    user: Option<String>,
+    skip: usize,
+    times: usize,
+    lasting: Option<Duration>,
+    first_met: Option<Instant>,
+}
+
+impl Fault {
+    /// Applies to every matching request until the faults are cleared.
+    pub fn new(when: When, effect: Effect) -> Self {
+        Self {
+            when,
+            effect,
+            user: None,
+            skip: 0,
+            times: usize::MAX,
+            lasting: None,
+            first_met: None,
+        }
+    }
+
+    /// Only for this account.
+    pub fn for_user(mut self, user: &str) -> Self {
+        self.user = Some(user.into());
+        self
+    }
+
+    /// Lets this many matching requests pass first.
+    pub fn after(mut self, requests: usize) -> Self {
+        self.skip = requests;
+        self
+    }
+
+    pub fn times(mut self, requests: usize) -> Self {
+        self.times = requests;
+        self
+    }
+
+    /// Ends this long after the first request that it meets.
+    pub fn lasting(mut self, duration: Duration) -> Self {
+        self.lasting = Some(duration);
+        self
+    }
+
+    pub(super) fn meet(&mut self, request: &Request, let_in: bool) -> Option<Effect> {
+        let matches = match &self.when {
+            When::Always => true,
+            When::Read => request.method == "GET",
+            When::Reset(reset_type) => request.reset_type.as_deref() == Some(reset_type),
+            When::AnyReset => request.reset_type.is_some(),
+            When::Path(path) => request.path == *path,
+        };
+        let reaches = let_in || matches!(self.effect, Effect::Silent | Effect::HangUp);
+        let other_user = self.user.is_some() && self.user != request.user;
+        if !matches || !reaches || other_user || self.times == 0 {
+            return None;
+        }
+        if self.skip > 0 {
+            self.skip -= 1;
+            return None;
+        }
+        let age = self.first_met.get_or_insert(request.at).elapsed();
+        if self.lasting.is_some_and(|lasting| age > lasting) {
+            return None;
+        }
+        self.times -= 1;
+        Some(self.effect.clone())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: Vec<u8>,
+}
+
+impl Reply {
+    pub fn empty(status: u16) -> Self {
+        Self::raw(status, "")
+    }
+
+    pub fn raw(status: u16, body: impl Into<Vec<u8>>) -> Self {
+        Self {
+            status,
+            headers: Vec::new(),
+            body: body.into(),
+        }
+    }
+
+    pub fn json(status: u16, body: &Value) -> Self {
+        Self::raw(status, body.to_string())
+    }
+
+    /// An error in the shape that the specification gives.
+    pub fn error(status: u16, message: &str) -> Self {
+        let error = json!({
+            "code": "Base.1.8.GeneralError",
+            "message": "A general error has occurred. See ExtendedInfo for more information.",
+            "@Message.ExtendedInfo": [{"MessageId": "Base.1.8.GeneralError", "Message": message}],
+        });
+        Self::json(status, &json!({ "error": error }))
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+}

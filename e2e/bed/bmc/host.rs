@@ -1,0 +1,132 @@
+//! The power switch of one host, shared by the BMC and whatever plays the host.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio::sync::broadcast;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Power {
+    On,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostEvent {
+    PoweredOn,
+    PoweredOff,
+    /// The BMC does no more than ask. A host that obeys calls `set_power(Power::Off)`.
+    ShutdownRequested,
+}
+
+/// Clones share one switch.
+#[derive(Clone)]
+pub struct Host {
+    id: Arc<str>,
+    state: Arc<Mutex<State>>,
+    events: broadcast::Sender<HostEvent>,
+}
+
+struct State {
+    uuid: String,
+    power: Power,
+    edges: Vec<(Instant, Power)>,
+    off_delay: Duration,
+    on_delay: Duration,
+}
+
+impl Host {
+    /// A host that is on, has a random UUID, and is served at `/redfish/v1/Systems/<id>`.
+    pub fn new(id: &str) -> Self {
+        let hex = format!("{:032x}", fastrand::u128(..));
+        let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|range| &hex[range]);
+        Self {
+            id: id.into(),
+            events: broadcast::channel(32).0,
+            state: Arc::new(Mutex::new(State {
+                uuid: groups.join("-"),
+                power: Power::On,
+                edges: Vec::new(),
+                off_delay: Duration::ZERO,
+                on_delay: Duration::ZERO,
+            })),
+        }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn path(&self) -> String {
+        format!("/redfish/v1/Systems/{}", self.id)
+    }
+
+    pub fn uuid(&self) -> String {
+        self.state.lock().unwrap().uuid.clone()
+    }
+
+    pub fn set_uuid(&self, uuid: &str) {
+        self.state.lock().unwrap().uuid = uuid.into();
+    }
+
+    pub fn power(&self) -> Power {
+        self.state.lock().unwrap().power
+    }
+
+    /// Takes effect at once, and is no request in the BMC's log.
+    pub fn set_power(&self, power: Power) {
+        let mut state = self.state.lock().unwrap();
+        if state.power != power {
+            state.power = power;
+            state.edges.push((Instant::now(), power));
+            self.announce(match power {
+                Power::On => HostEvent::PoweredOn,
+                Power::Off => HostEvent::PoweredOff,
+            });
+        }
+    }
+
+    /// Every change of power so far, with its time.
+    pub fn edges(&self) -> Vec<(Instant, Power)> {
+        self.state.lock().unwrap().edges.clone()
+    }
+
+    /// Every change of power so far. One cycle is `[Off, On]`.
+    pub fn history(&self) -> Vec<Power> {
+        self.edges().into_iter().map(|(_, power)| power).collect()
+    }
+
+    pub fn subscribe(&self) -> broadcast::Receiver<HostEvent> {
+        self.events.subscribe()
+    }
+
+    /// How long `ForceOff` and `On` take. Until then the old state is read.
+    pub fn set_delays(&self, off: Duration, on: Duration) {
+        let mut state = self.state.lock().unwrap();
+        (state.off_delay, state.on_delay) = (off, on);
+    }
+
+    pub(super) fn reset(&self, reset_type: &str) {
+        let state = self.state.lock().unwrap();
+        let (power, delay) = match (reset_type, state.power) {
+            ("On", Power::Off) => (Power::On, state.on_delay),
+            ("ForceOff", Power::On) => (Power::Off, state.off_delay),
+            ("GracefulShutdown", Power::On) => return self.announce(HostEvent::ShutdownRequested),
+            _ => return,
+        };
+        drop(state);
+        if delay.is_zero() {
+            return self.set_power(power);
+        }
+        let host = self.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            host.set_power(power);
+        });
+    }
+
+    fn announce(&self, event: HostEvent) {
+        // Fails only when nobody listens.
+        let _ = self.events.send(event);
+    }
+}

@@ -1,0 +1,29 @@
+//! What the BMC remembers of each request.
+
+use std::net::SocketAddr;
+use std::time::{Instant, SystemTime};
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub at: Instant,
+    pub wall_time: SystemTime,
+    pub peer: SocketAddr,
+    pub method: String,
+    pub path: String,
+    pub reset_type: Option<String>,
+    /// The account that the request named, rightly or not, or the owner of its token.
+    pub user: Option<String>,
+    pub sent: Sent,
+    /// `None` while there is no answer, and for ever if none is given.
+    pub status: Option<u16>,
+    /// Whether a reset was passed on to the host.
+    pub obeyed: bool,
+}
+
+/// The secret that a request carried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sent {
+    Nothing,
+    Password,
+    Token,
+}

@@ -1,0 +1,214 @@
+//! A simulated BMC: Redfish over HTTPS, a log of every request, and faults that a test switches on.
+//!
+//! ```ignore
+//! let bmc = Bmc::start().await;
+//! bmc.inject(Fault::new(When::Reset("On"), Effect::Ignore).times(1));
+//! // ... give `bmc.secret()` to the code under test ...
+//! assert_eq!(bmc.resets(), ["ForceOff", "On", "On"]);
+//! ```
+
+mod fault;
+mod host;
+mod log;
+mod login;
+mod server;
+mod service;
+mod tls;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+
+pub use fault::{Effect, Fault, Reply, When};
+pub use host::{Host, HostEvent, Power};
+pub use log::{Request, Sent};
+pub use login::SessionLink;
+pub use tls::Tls;
+
+/// The account that every BMC starts with.
+pub const USERNAME: &str = "admin";
+pub const PASSWORD: &str = "correct:horse-battery";
+
+/// What is fixed for the life of a BMC.
+#[derive(Clone)]
+pub struct Options {
+    pub bind: SocketAddr,
+    pub hosts: Vec<Host>,
+    /// By default, a certificate for the bound address from a CA that the whole process shares.
+    pub tls: Option<Tls>,
+    pub plain_http: bool,
+    /// Refuses every header and key that some real BMC refuses. `fence_redfish` does not pass.
+    pub picky: bool,
+    pub accepts_basic: bool,
+    pub root_needs_login: bool,
+    pub session_link: SessionLink,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            bind: (Ipv4Addr::LOCALHOST, 0).into(),
+            hosts: vec![Host::new("1")],
+            tls: None,
+            plain_http: false,
+            picky: false,
+            accepts_basic: true,
+            root_needs_login: false,
+            session_link: SessionLink::Path,
+        }
+    }
+}
+
+/// Stops serving when dropped.
+pub struct Bmc {
+    shared: Arc<Shared>,
+    server: JoinHandle<()>,
+}
+
+struct Shared {
+    options: Options,
+    socket: SocketAddr,
+    tls: Tls,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    logins: login::Logins,
+    faults: Vec<Fault>,
+    log: Vec<Request>,
+    in_flight: usize,
+    max_in_flight: usize,
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    fn origin(&self) -> String {
+        let secure = if self.options.plain_http { "" } else { "s" };
+        format!("http{secure}://{}", self.socket)
+    }
+}
+
+impl Bmc {
+    /// One host that is on, on a free loopback port.
+    pub async fn start() -> Self {
+        Self::with(Options::default()).await
+    }
+
+    pub async fn with(options: Options) -> Self {
+        let listener = TcpListener::bind(options.bind)
+            .await
+            .unwrap_or_else(|error| panic!("cannot bind a BMC to {}: {error}", options.bind));
+        let socket = listener.local_addr().unwrap();
+        let tls = options.tls.clone();
+        let shared = Arc::new(Shared {
+            tls: tls.unwrap_or_else(|| Tls::issued_for(socket.ip())),
+            options,
+            socket,
+            state: Mutex::default(),
+        });
+        let server = tokio::spawn(server::serve(listener, shared.clone()));
+        let bmc = Self { shared, server };
+        bmc.set_account(USERNAME, PASSWORD);
+        bmc
+    }
+
+    pub fn socket(&self) -> SocketAddr {
+        self.shared.socket
+    }
+
+    /// `https://127.0.0.1:port`
+    pub fn origin(&self) -> String {
+        self.shared.origin()
+    }
+
+    /// The first host's address, as OpenShift writes it.
+    pub fn address(&self) -> String {
+        format!("redfish+{}{}", self.origin(), self.host().path())
+    }
+
+    pub fn ca_pem(&self) -> &str {
+        &self.shared.tls.ca_pem
+    }
+
+    pub fn fingerprint(&self) -> &str {
+        &self.shared.tls.fingerprint
+    }
+
+    /// The `stringData` of a Secret that reaches the first host.
+    pub fn secret(&self) -> BTreeMap<String, String> {
+        BTreeMap::from([
+            ("address".into(), self.address()),
+            ("username".into(), USERNAME.into()),
+            ("password".into(), PASSWORD.into()),
+            ("ca.crt".into(), self.ca_pem().into()),
+        ])
+    }
+
+    /// The first host.
+    pub fn host(&self) -> &Host {
+        &self.hosts()[0]
+    }
+
+    pub fn hosts(&self) -> &[Host] {
+        &self.shared.options.hosts
+    }
+
+    /// Adds an account, or changes its password.
+    pub fn set_account(&self, username: &str, password: &str) {
+        self.shared.state().logins.set_account(username, password);
+    }
+
+    /// The tokens of the sessions that nobody has logged out of.
+    pub fn open_sessions(&self) -> Vec<String> {
+        self.shared.state().logins.tokens()
+    }
+
+    pub fn expire_sessions(&self) {
+        self.shared.state().logins.expire_sessions();
+    }
+
+    /// Of the faults that match a request, the one injected first applies.
+    pub fn inject(&self, fault: Fault) {
+        self.shared.state().faults.push(fault);
+    }
+
+    pub fn clear_faults(&self) {
+        self.shared.state().faults.clear();
+    }
+
+    /// Every request so far, in order of arrival.
+    pub fn requests(&self) -> Vec<Request> {
+        self.shared.state().log.clone()
+    }
+
+    /// The `ResetType` of every reset received, whether or not it was obeyed.
+    pub fn resets(&self) -> Vec<String> {
+        let log = &self.shared.state().log;
+        log.iter().filter_map(|r| r.reset_type.clone()).collect()
+    }
+
+    /// The requests that carried a password and were answered with 401.
+    pub fn failed_logins(&self) -> Vec<Request> {
+        let mut log = self.requests();
+        log.retain(|r| r.sent == Sent::Password && r.status == Some(401));
+        log
+    }
+
+    /// The most requests that were ever open at once.
+    pub fn max_concurrent(&self) -> usize {
+        self.shared.state().max_in_flight
+    }
+}
+
+impl Drop for Bmc {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}

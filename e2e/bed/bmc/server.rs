@@ -1,0 +1,172 @@
+//! Takes connections, logs each request and lets the faults at it.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tokio_rustls::TlsAcceptor;
+
+use super::service::{self, Call};
+use super::{Effect, Reply, Request, Shared};
+
+pub(super) async fn serve(listener: TcpListener, bmc: Arc<Shared>) {
+    // Dropping the set closes the open connections with the listener.
+    let mut connections = JoinSet::new();
+    loop {
+        let Ok((stream, peer)) = listener.accept().await else {
+            sleep(Duration::from_millis(10)).await;
+            continue;
+        };
+        while connections.try_join_next().is_some() {}
+        let bmc = bmc.clone();
+        connections.spawn(async move {
+            let _ = stream.set_nodelay(true);
+            let acceptor = TlsAcceptor::from(bmc.tls.config.clone());
+            if bmc.options.plain_http {
+                converse(stream, peer, bmc).await;
+            } else if let Ok(stream) = acceptor.accept(stream).await {
+                converse(stream, peer, bmc).await;
+            }
+        });
+    }
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, bmc: Arc<Shared>) {
+    let service = service_fn(|request| handle(request, peer, bmc.clone()));
+    // A client that leaves, or a fault that hangs up, ends the connection with an error.
+    let _ = http1::Builder::new()
+        .serve_connection(TokioIo::new(stream), service)
+        .await;
+}
+
+async fn handle(
+    request: http::Request<Incoming>,
+    peer: SocketAddr,
+    bmc: Arc<Shared>,
+) -> io::Result<http::Response<Full<Bytes>>> {
+    let _in_flight = InFlight::enter(&bmc);
+    let (head, body) = request.into_parts();
+    let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
+    let (call, effect) = admit(&bmc, head, &body, peer);
+    let index = call.index;
+    let reply = answer(&bmc, call, effect).await;
+    let reply = reply.ok_or(io::ErrorKind::ConnectionReset)?;
+    bmc.state().log[index].status = Some(reply.status);
+
+    let mut response = http::Response::builder()
+        .status(reply.status)
+        .header("content-type", "application/json");
+    for (name, value) in reply.headers {
+        response = response.header(name, value);
+    }
+    Ok(response.body(Full::from(reply.body)).unwrap())
+}
+
+/// Logs the request and finds the fault that it meets.
+fn admit(
+    bmc: &Shared,
+    head: http::request::Parts,
+    body: &[u8],
+    peer: SocketAddr,
+) -> (Call, Option<Effect>) {
+    let body: Value = serde_json::from_slice(body).unwrap_or_default();
+    let mut state = bmc.state();
+    let logins = &state.logins;
+    let caller = logins.identify(&head.headers, &body, bmc.options.accepts_basic);
+    let request = Request {
+        at: Instant::now(),
+        wall_time: SystemTime::now(),
+        peer,
+        method: head.method.to_string(),
+        path: head.uri.to_string(),
+        reset_type: body["ResetType"].as_str().map(String::from),
+        user: caller.user,
+        sent: caller.sent,
+        status: None,
+        obeyed: false,
+    };
+    let let_in = caller.proven || service::is_public(bmc, &request.path);
+    let mut faults = state.faults.iter_mut();
+    let effect = faults.find_map(|fault| fault.meet(&request, let_in));
+    let index = state.log.len();
+    state.log.push(request.clone());
+    let call = Call {
+        index,
+        request,
+        headers: head.headers,
+        body,
+        let_in,
+    };
+    (call, effect)
+}
+
+/// `None` hangs up.
+async fn answer(bmc: &Arc<Shared>, call: Call, effect: Option<Effect>) -> Option<Reply> {
+    let Some(effect) = effect else {
+        return Some(service::act(bmc, &call));
+    };
+    match effect {
+        Effect::Ignore => Some(Reply::empty(204)),
+        Effect::Reply(reply) => Some(reply),
+        Effect::ActAndReply(reply) => {
+            service::act(bmc, &call);
+            Some(reply)
+        }
+        Effect::Silent => std::future::pending().await,
+        Effect::HangUp => None,
+        Effect::LoseReply => {
+            service::act(bmc, &call);
+            None
+        }
+        Effect::Slow(delay) => {
+            sleep(delay).await;
+            Some(service::act(bmc, &call))
+        }
+        Effect::LandLate(delay) => {
+            let bmc = bmc.clone();
+            tokio::spawn(async move {
+                sleep(delay).await;
+                service::act(&bmc, &call);
+            });
+            Some(Reply::empty(204))
+        }
+        Effect::Patch(patch) => {
+            let mut reply = service::act(bmc, &call);
+            if let (Ok(Value::Object(mut document)), Value::Object(patch)) =
+                (serde_json::from_slice(&reply.body), patch)
+            {
+                document.extend(patch);
+                reply.body = Value::Object(document).to_string().into();
+            }
+            Some(reply)
+        }
+    }
+}
+
+struct InFlight<'a>(&'a Shared);
+
+impl<'a> InFlight<'a> {
+    fn enter(bmc: &'a Shared) -> Self {
+        let mut state = bmc.state();
+        state.in_flight += 1;
+        state.max_in_flight = state.max_in_flight.max(state.in_flight);
+        Self(bmc)
+    }
+}
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        self.0.state().in_flight -= 1;
+    }
+}

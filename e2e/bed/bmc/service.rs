@@ -1,0 +1,123 @@
+//! The Redfish service of a BMC that has no fault.
+
+use http::HeaderMap;
+use serde_json::{Value, json};
+
+use super::login::SESSIONS;
+use super::{Host, Reply, Request, Shared};
+
+const ROOT: &str = "/redfish/v1";
+const SYSTEMS: &str = "/redfish/v1/Systems";
+const RESET: &str = "/Actions/ComputerSystem.Reset";
+const RESET_TYPES: [&str; 3] = ["On", "ForceOff", "GracefulShutdown"];
+
+pub(super) struct Call {
+    /// The request's place in the log.
+    pub index: usize,
+    pub request: Request,
+    pub headers: HeaderMap,
+    pub body: Value,
+    pub let_in: bool,
+}
+
+pub(super) fn is_public(bmc: &Shared, path: &str) -> bool {
+    path.trim_end_matches('/') == ROOT && !bmc.options.root_needs_login
+}
+
+pub(super) fn act(bmc: &Shared, call: &Call) -> Reply {
+    if let Some(refusal) = objection(call).filter(|_| bmc.options.picky) {
+        return refusal;
+    }
+    if !call.let_in {
+        return Reply::error(401, "The user name or password is incorrect.");
+    }
+    let path = call.request.path.trim_end_matches('/');
+    let host_at = |path: &str| bmc.options.hosts.iter().find(|host| host.path() == path);
+    let reply = match (call.request.method.as_str(), path) {
+        ("GET", ROOT) => Some(root()),
+        ("GET", SYSTEMS) => Some(collection(&bmc.options.hosts)),
+        ("GET", _) => host_at(path).map(system),
+        ("POST", SESSIONS) => call.request.user.as_deref().map(|user| {
+            let link = bmc.options.session_link;
+            bmc.state().logins.open(user, link, &bmc.origin())
+        }),
+        ("POST", _) => {
+            let host = path.strip_suffix(RESET).and_then(host_at);
+            host.map(|host| reset(bmc, host, call))
+        }
+        ("DELETE", _) => bmc.state().logins.close(path),
+        _ => None,
+    };
+    reply.unwrap_or_else(|| Reply::error(404, "The resource was not found."))
+}
+
+/// What one real BMC or another would hold against this request.
+fn objection(call: &Call) -> Option<Reply> {
+    let has = |name: &str| call.headers.contains_key(name);
+    let is = |name: &str, value: &str| call.headers.get(name).is_some_and(|v| v == value);
+    let post = call.request.method == "POST";
+    let keys = call.body.as_object().map_or(0, |body| body.len());
+    let objections = [
+        (has("if-match"), 412, "If-Match"),
+        (has("accept-encoding"), 406, "Accept-Encoding"),
+        (!is("accept", "application/json"), 406, "Accept"),
+        (!is("odata-version", "4.0"), 412, "OData-Version"),
+        (call.request.path.contains('$'), 400, "query"),
+        (post && !is("content-type", "application/json"), 415, "type"),
+        (post && !has("content-length"), 411, "length"),
+        (call.request.reset_type.is_some() && keys != 1, 400, "keys"),
+        (
+            has("authorization") && (has("x-auth-token") || call.body["Password"].is_string()),
+            415,
+            "mixed login",
+        ),
+    ];
+    let (_, status, what) = objections.into_iter().find(|(holds, ..)| *holds)?;
+    Some(Reply::error(status, &format!("Unacceptable {what}.")))
+}
+
+fn root() -> Reply {
+    let document = json!({
+        "@odata.id": "/redfish/v1/",
+        "RedfishVersion": "1.8.0",
+        "Systems": {"@odata.id": SYSTEMS},
+        "Links": {"Sessions": {"@odata.id": SESSIONS}},
+    });
+    Reply::json(200, &document)
+}
+
+fn collection(hosts: &[Host]) -> Reply {
+    let link = |host: &Host| json!({"@odata.id": host.path()});
+    let document = json!({
+        "@odata.id": SYSTEMS,
+        "Members@odata.count": hosts.len(),
+        "Members": hosts.iter().map(link).collect::<Vec<_>>(),
+    });
+    Reply::json(200, &document)
+}
+
+fn system(host: &Host) -> Reply {
+    let document = json!({
+        "@odata.id": host.path(),
+        "@odata.type": "#ComputerSystem.v1_13_0.ComputerSystem",
+        "Id": host.id(),
+        "Name": "Simulated host",
+        "UUID": host.uuid(),
+        "PowerState": format!("{:?}", host.power()),
+        "Actions": {"#ComputerSystem.Reset": {
+            "target": host.path() + RESET,
+            "ResetType@Redfish.AllowableValues": RESET_TYPES,
+        }},
+    });
+    Reply::json(200, &document)
+}
+
+fn reset(bmc: &Shared, host: &Host, call: &Call) -> Reply {
+    let reset_type = call.request.reset_type.as_deref().unwrap_or_default();
+    if !RESET_TYPES.contains(&reset_type) {
+        return Reply::error(400, "The ResetType is not among the allowed values.");
+    }
+    bmc.state().log[call.index].obeyed = true;
+    host.reset(reset_type);
+    Reply::empty(204)
+}
