@@ -1,0 +1,125 @@
+{{- if eq (int .Values.ports.metrics) (int .Values.ports.health) }}
+{{- fail "ports.metrics and ports.health must differ" }}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+{{ include "tnr.metadata" (dict "root" $) }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "tnr.selector" . | nindent 6 }}
+  strategy:
+    type: RollingUpdate
+    # A third pod would have no node to run on.
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
+  template:
+    metadata:
+      labels:
+        {{- include "tnr.selector" . | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "tnr.name" . }}
+      priorityClassName: system-cluster-critical
+      # tnr takes up to 25 s to pay or hand over a power-on that it owes.
+      terminationGracePeriodSeconds: 35
+      enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      affinity:
+        podAntiAffinity:
+          # Were it only preferred, a drain would leave both replicas on one node.
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels:
+                  {{- include "tnr.selector" . | nindent 18 }}
+      tolerations:
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
+      # No user or group: OpenShift assigns them, and elsewhere the image names one.
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: tnr
+          {{- with .Values.image }}
+          image: {{ ternary (print .repository ":" (.tag | default $.Chart.AppVersion)) (print .repository "@" .digest) (empty .digest) | quote }}
+          {{- end }}
+          # A site that has lost a node may have lost its registry too.
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --watch-namespace={{ include "tnr.watched" . }}
+            - --state-dir=/state
+            - --metrics-bind-address=:{{ .Values.ports.metrics }}
+            - --health-probe-bind-address=:{{ .Values.ports.health }}
+            - --log-format={{ .Values.log.format }}
+            {{- if .Values.trigger.enabled }}
+            - --trigger-template={{ .Values.trigger.template }}
+            - --trigger-after={{ .Values.trigger.after }}
+            {{- end }}
+            {{- if .Values.dryRun }}
+            - --dry-run
+            {{- end }}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            - name: RUST_LOG
+              value: {{ quote .Values.log.level }}
+          ports:
+            - {name: metrics, containerPort: {{ .Values.ports.metrics }}}
+            - {name: health, containerPort: {{ .Values.ports.health }}}
+          # /healthz asks neither the API nor a BMC: an API outage is part of a remediation.
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            timeoutSeconds: 5
+            periodSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: state, mountPath: /state}
+      volumes:
+        # In memory, because an owed power-on is kept here with the BMC's credentials.
+        - name: state
+          emptyDir:
+            medium: Memory
+            sizeLimit: 64Mi
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "tnr.metadata" (dict "root" $) }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "tnr.selector" . | nindent 6 }}

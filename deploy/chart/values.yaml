@@ -1,0 +1,76 @@
+# No image is published: build one from deploy/Containerfile and name it here.
+image:
+  repository: localhost/two-node-remediation
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # Wins over the tag. Mirroring by ImageDigestMirrorSet needs it.
+  digest: ""
+imagePullSecrets: []
+
+# One for each node, so that one outlives either node. Only a single-node management cluster wants 1.
+replicas: 2
+
+# The TwoNodeRemediationTemplate `power-cycle`, made in every watched namespace.
+template:
+  create: true
+  # The remediation's spec: kubectl explain twonoderemediation.spec
+  spec: {}
+
+# For clusters with no health checker: remediate a Node that stays unhealthy.
+trigger:
+  enabled: false
+  template: power-cycle
+  after: 5m
+
+# Report what would be done, and start no attempt.
+dryRun: false
+
+openshift:
+  # Serve MachineHealthChecks in openshift-machine-api, and use Pacemaker's fencing credentials.
+  enabled: false
+  # Grants `get` on openshift-etcd/fencing-credentials-<node> for exactly these nodes.
+  nodeNames: []
+  # Further Secrets in openshift-etcd, for those named after a MAC address's hash.
+  fencingSecretNames: []
+  # BareMetalHost credentials in openshift-machine-api, for nodes with no fencing Secret.
+  bmcSecretNames: []
+  # For a release payload: sets release.openshift.io/feature-set on every manifest.
+  featureSets: []
+
+clusterAPI:
+  # Namespaces whose Clusters are served. Grants `get` on their Secrets.
+  namespaces: []
+
+# For BMCs that only the host's routes reach. The namespace must then allow privileged pods.
+hostNetwork: false
+ports:
+  metrics: 8080
+  health: 8081
+
+log:
+  # text or json
+  format: text
+  # A RUST_LOG filter.
+  level: info
+
+# No memory limit: being killed while a host is off delays its power-on.
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+nodeSelector: {}
+
+# Both need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may scrape. Empty allows any.
+  metricsFrom: []
+  # TCP ports of the API servers and the BMCs. DNS is always allowed.
+  egressPorts: [443, 6443]
