@@ -1,1 +1,35 @@
-//! Power control over Redfish. Knows nothing of Kubernetes.
+//! Power control over Redfish. Knows nothing of Kubernetes, and never waits for a state:
+//! the caller polls, and decides what to send again.
+
+mod address;
+mod answer;
+mod client;
+mod credentials;
+mod discovery;
+mod error;
+mod fingerprint;
+mod identity;
+mod login;
+mod payload;
+mod queue;
+mod system;
+mod text;
+mod tls;
+mod transport;
+
+pub use client::{Bmc, ResetError, ResetType};
+pub use credentials::{Credentials, CredentialsError};
+pub use error::Error;
+pub use identity::{Identity, identity};
+pub use login::Login;
+pub use system::{PowerState, System};
+
+/// The same cases on every run, so that a failure can be repeated.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,195 @@
+//! The keys of a fencing Secret, as people save them.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use secrecy::SecretString;
+
+use super::address::{Address, origin_of};
+use super::text::redact;
+use super::tls::Trust;
+
+/// Where a BMC is, how to recognise it and how to log in.
+#[derive(Clone, Debug)]
+pub struct Credentials {
+    pub(super) address: Address,
+    pub(super) username: String,
+    pub(super) password: SecretString,
+    pub(super) trust: Trust,
+    checks_identity: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("key `{key}` {problem}")]
+pub struct CredentialsError {
+    key: &'static str,
+    problem: String,
+}
+
+fn invalid(key: &'static str, problem: impl Display) -> CredentialsError {
+    let problem = problem.to_string();
+    CredentialsError { key, problem }
+}
+
+impl Credentials {
+    pub fn from_secret(data: &BTreeMap<String, Vec<u8>>) -> Result<Self, CredentialsError> {
+        let keys = Keys(data);
+        let address = keys.required("address")?;
+        let username = keys.login("username")?;
+        let password = keys.login("password")?;
+        if username.contains(':') {
+            let problem = "has a colon, which HTTP forbids in a user name; give only the name";
+            return Err(invalid("username", problem));
+        }
+        let address = Address::parse(address).map_err(|error| {
+            // A suggested spelling would show a password that was saved under the wrong key.
+            let misplaced = if address == password { password } else { "" };
+            invalid("address", redact(&error.to_string(), &[misplaced]))
+        })?;
+        let trust = keys.trust()?;
+        if matches!(trust, Trust::Pin(_)) && address.origin.scheme() == "http" {
+            let problem = "cannot be checked over plain HTTP; use redfish+https:// in `address`";
+            return Err(invalid("fingerprint", problem));
+        }
+        Ok(Self {
+            address,
+            username: username.into(),
+            password: password.into(),
+            trust,
+            checks_identity: keys.switch("identityCheck")?,
+        })
+    }
+
+    pub fn checks_identity(&self) -> bool {
+        self.checks_identity
+    }
+
+    /// `scheme://host:port`
+    pub fn origin(&self) -> String {
+        origin_of(&self.address.origin)
+    }
+}
+
+struct Keys<'a>(&'a BTreeMap<String, Vec<u8>>);
+
+impl<'a> Keys<'a> {
+    /// The most exact key wins, so `certificateVerification: Disabled` can stay for Pacemaker's
+    /// fence agent, which knows no pin.
+    fn trust(&self) -> Result<Trust, CredentialsError> {
+        let verify = self.switch("certificateVerification")?;
+        if let Some(text) = self.optional("fingerprint")? {
+            let pin = text.parse().map(Trust::Pin);
+            return pin.map_err(|error| invalid("fingerprint", error));
+        }
+        match self.optional("ca.crt")? {
+            Some(pem) => Trust::from_pem(pem).map_err(|problem| invalid("ca.crt", problem)),
+            None if verify => Ok(Trust::SystemRoots),
+            None => Ok(Trust::Anything),
+        }
+    }
+
+    fn switch(&self, key: &'static str) -> Result<bool, CredentialsError> {
+        match self.optional(key)?.map(str::to_ascii_lowercase).as_deref() {
+            None | Some("enabled") => Ok(true),
+            Some("disabled") => Ok(false),
+            Some(_) => Err(invalid(key, "is not understood; write Enabled or Disabled")),
+        }
+    }
+
+    /// Refuses what cannot be right, rather than spend a failed login on it.
+    fn login(&self, key: &'static str) -> Result<&'a str, CredentialsError> {
+        let value = self.required(key)?;
+        if value.contains(char::is_control) {
+            let problem = "has a line break or control character in it; save it as one line";
+            return Err(invalid(key, problem));
+        }
+        Ok(value)
+    }
+
+    fn required(&self, key: &'static str) -> Result<&'a str, CredentialsError> {
+        let problem = "is missing or empty; set `address`, `username` and `password`";
+        self.optional(key)?.ok_or_else(|| invalid(key, problem))
+    }
+
+    fn optional(&self, key: &'static str) -> Result<Option<&'a str>, CredentialsError> {
+        let other_case = || self.0.iter().find(|(k, _)| k.eq_ignore_ascii_case(key));
+        let Some((_, bytes)) = self.0.get_key_value(key).or_else(other_case) else {
+            return Ok(None);
+        };
+        // UTF-16 without a byte order mark is valid UTF-8, full of zero bytes.
+        let text = str::from_utf8(bytes).ok().filter(|t| !t.contains('\0'));
+        let problem = "is not UTF-8 text; save it as UTF-8, and under `data` base64-encode it once";
+        let text = text.ok_or_else(|| invalid(key, problem))?;
+        let text = text.trim_start_matches('\u{feff}').trim();
+        Ok(Some(text).filter(|text| !text.is_empty()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use secrecy::ExposeSecret;
+
+    use super::*;
+
+    fn read(changes: &[(&str, &[u8])]) -> Result<Credentials, CredentialsError> {
+        let usual: [(&str, &[u8]); 3] = [
+            ("address", b"redfish://bmc"),
+            ("username", b"root"),
+            ("password", b"hunter2"),
+        ];
+        let keys = usual.iter().chain(changes);
+        Credentials::from_secret(&keys.map(|(k, v)| (k.to_string(), v.to_vec())).collect())
+    }
+
+    #[test]
+    fn white_space_marks_and_letter_case_do_not_matter() {
+        let credentials = read(&[
+            ("address", b"\xef\xbb\xbf redfish://bmc\r\n"),
+            ("password", b"\ttwo words:\xc3\xa9\n"),
+            ("certificateVerification", b"disabled\r\n"),
+            ("IdentityCheck", b"DISABLED"),
+            ("fingerprint", b"\n"),
+        ])
+        .unwrap();
+        assert_eq!(credentials.origin(), "https://bmc:443");
+        assert_eq!(credentials.password.expose_secret(), "two words:é");
+        assert!(matches!(credentials.trust, Trust::Anything));
+        assert!(!credentials.checks_identity());
+    }
+
+    #[test]
+    fn checks_are_on_by_default_and_debug_hides_the_password() {
+        let credentials = read(&[]).unwrap();
+        assert!(matches!(credentials.trust, Trust::SystemRoots));
+        assert!(credentials.checks_identity());
+        assert!(!format!("{credentials:?}").contains("hunter2"));
+    }
+
+    #[test]
+    fn a_bad_value_names_its_key_and_is_not_quoted() {
+        let cases: [(&str, &[u8], &str); 10] = [
+            ("address", b" \n", "missing or empty"),
+            ("address", b"hunter2", "no scheme"),
+            ("username", b"root:hunter2", "colon"),
+            ("password", b"hunter2\nhunter3", "line break"),
+            ("password", b"h\0u\0n\0", "UTF-8"),
+            ("password", b"hunter2\xe9", "UTF-8"),
+            ("certificateVerification", b"false", "Enabled or Disabled"),
+            ("identityCheck", b"hunter2", "Enabled or Disabled"),
+            ("fingerprint", b"hunter2", "hexadecimal"),
+            ("ca.crt", b"hunter2", "BEGIN CERTIFICATE"),
+        ];
+        for (key, value, cause) in cases {
+            let message = read(&[(key, value)]).unwrap_err().to_string();
+            assert!(message.starts_with(&format!("key `{key}`")), "{message}");
+            assert!(message.contains(cause), "{message}");
+            assert!(!message.contains("hunter"), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_pin_is_not_silently_dropped_for_plain_http() {
+        let error = read(&[("address", b"http://bmc"), ("fingerprint", &[b'a'; 64])]);
+        assert!(error.unwrap_err().to_string().contains("plain HTTP"));
+    }
+}

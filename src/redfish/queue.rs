@@ -1,0 +1,59 @@
+//! One request at a time for each BMC in this process: some fail under two.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+static QUEUES: Mutex<BTreeMap<String, Weak<Queue>>> = Mutex::new(BTreeMap::new());
+
+fn queues() -> MutexGuard<'static, BTreeMap<String, Weak<Queue>>> {
+    QUEUES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) struct Queue {
+    origin: String,
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Queue {
+    pub fn of(origin: &str) -> Arc<Self> {
+        let mut queues = queues();
+        let existing = queues.get(origin).and_then(Weak::upgrade);
+        existing.unwrap_or_else(|| {
+            let queue = Arc::new(Self {
+                origin: origin.into(),
+                turn: tokio::sync::Mutex::default(),
+            });
+            queues.insert(origin.into(), Arc::downgrade(&queue));
+            queue
+        })
+    }
+
+    pub async fn turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.turn.lock().await
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        let mut queues = queues();
+        // Another thread may have put a successor there already.
+        if queues.get(&self.origin).map(Weak::strong_count) == Some(0) {
+            queues.remove(&self.origin);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queue_is_shared_and_goes_with_its_last_user() {
+        let (first, second) = (Queue::of("shared"), Queue::of("shared"));
+        assert!(Arc::ptr_eq(&first, &second));
+        drop(first);
+        assert!(queues().contains_key("shared"));
+        drop(second);
+        assert!(!queues().contains_key("shared"));
+    }
+}

@@ -1,0 +1,177 @@
+//! Makes a BMC's own words fit to stand in a condition or a log line.
+
+use serde_json::Value;
+
+const MAX_MESSAGE: usize = 240;
+
+/// The reason that an error body gives, in whichever shape. Empty if it gives none.
+pub(super) fn reason(body: &[u8], secrets: &[&str]) -> String {
+    let text = match parse(body) {
+        Some(document) => redact(&from_json(&document), secrets),
+        None => without_tags(&redact(&String::from_utf8_lossy(body), secrets)),
+    };
+    tidy(&text, MAX_MESSAGE)
+}
+
+/// JSON, forgiving a byte order mark, padding, and strings in another encoding.
+pub(super) fn parse(body: &[u8]) -> Option<Value> {
+    let text = String::from_utf8_lossy(body);
+    serde_json::from_str(text.trim_matches(['\u{feff}', '\0'])).ok()
+}
+
+pub(super) fn redact(text: &str, secrets: &[&str]) -> String {
+    let secrets = secrets.iter().filter(|secret| !secret.is_empty());
+    secrets.fold(text.into(), |text, secret| text.replace(secret, "***"))
+}
+
+/// One line of at most `limit` characters, with nothing that a terminal would act on.
+pub(super) fn tidy(text: &str, limit: usize) -> String {
+    let gap = |c: char| {
+        let directs_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        c.is_whitespace() || c.is_control() || directs_text
+    };
+    let words = text.split(gap).filter(|word| !word.is_empty());
+    let mut characters = words
+        .flat_map(|word| " ".chars().chain(word.chars()))
+        .skip(1);
+    let mut line: String = characters.by_ref().take(limit).collect();
+    if characters.next().is_some() {
+        line.pop();
+        line.push('…');
+    }
+    line
+}
+
+fn from_json(document: &Value) -> String {
+    let error = document.get("error").unwrap_or(document);
+    let entries = match &error["@Message.ExtendedInfo"] {
+        Value::Array(entries) => entries,
+        entry => std::slice::from_ref(entry),
+    };
+    let mut details: Vec<_> = entries.iter().filter_map(describe).take(3).collect();
+    details.dedup();
+    if details.is_empty() {
+        details.extend(describe(error));
+    }
+    details.join(" ")
+}
+
+fn describe(entry: &Value) -> Option<String> {
+    let first = |keys: &[&str]| keys.iter().find_map(|key| words(&entry[key]));
+    let Some(message) = words(entry).or_else(|| first(&["Message", "message"])) else {
+        let id = first(&["MessageId", "MessageID", "code"])?;
+        let arguments = entry["MessageArgs"].as_array().into_iter().flatten();
+        let parts: Vec<_> = [id]
+            .into_iter()
+            .chain(arguments.filter_map(words))
+            .collect();
+        return Some(parts.join(": "));
+    };
+    Some(match first(&["Resolution"]) {
+        Some(cure) if !cure.starts_with("None") => format!("{message} {cure}"),
+        _ => message.into(),
+    })
+}
+
+/// A string, or the `{"lang": ..., "value": ...}` of early services.
+fn words(value: &Value) -> Option<&str> {
+    let text = value.as_str().or(value["value"].as_str());
+    text.filter(|text| !text.trim().is_empty())
+}
+
+fn without_tags(page: &str) -> String {
+    let mut pieces = page.split('<');
+    let before = pieces.next();
+    let between = pieces.filter_map(|piece| {
+        let (tag, text) = piece.split_once('>')?;
+        (!tag.starts_with("script") && !tag.starts_with("style")).then_some(text)
+    });
+    let texts: Vec<_> = before.into_iter().chain(between).take(500).collect();
+    texts.join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_known_shape_gives_its_reason() {
+        let info = |info| json!({"error": {"message": "General", "@Message.ExtendedInfo": info}});
+        for (body, expected) in [
+            (
+                info(json!([{"Message": "Busy.", "Resolution": "Wait."}])),
+                "Busy. Wait.",
+            ),
+            (
+                info(json!({"Message": "Busy.", "Resolution": "None."})),
+                "Busy.",
+            ),
+            (
+                info(json!([{"MessageID": "i.0.No", "MessageArgs": ["Off"]}])),
+                "i.0.No: Off",
+            ),
+            (info(json!([null, 7])), "General"),
+            (json!({"error": {"Message": "Busy."}}), "Busy."),
+            (
+                json!({"error": {"message": {"lang": "en", "value": "Busy."}}}),
+                "Busy.",
+            ),
+            (
+                json!({"error": {"code": "Base.v1_4_0.Busy"}}),
+                "Base.v1_4_0.Busy",
+            ),
+            (json!({"error": "Busy."}), "Busy."),
+            (json!({"error": {}}), ""),
+        ] {
+            assert_eq!(reason(body.to_string().as_bytes(), &[]), expected);
+        }
+        let page = b"<html><style>h1 {}</style><h1>403</h1>\r\n<p>Go away</p></html>";
+        assert_eq!(reason(page, &[]), "403 Go away");
+        assert_eq!(reason(b"", &[]), "");
+    }
+
+    fn any_document() -> impl Strategy<Value = Value> {
+        let key = "error|code|[Mm]essage|MessageId|MessageArgs|value|@Message\\.ExtendedInfo";
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<i32>().prop_map(Value::from),
+            "(?s:.){0,300}".prop_map(Value::from),
+        ];
+        leaf.prop_recursive(4, 16, 3, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+                prop::collection::vec((key, inner), 0..4).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::redfish::seeded())]
+
+        #[test]
+        fn any_body_gives_one_short_line(
+            body in any_document().prop_map(|d| d.to_string().into_bytes()),
+            noise: Vec<u8>,
+        ) {
+            for line in [reason(&body, &[]), reason(&noise, &[])] {
+                prop_assert!(line.chars().count() <= MAX_MESSAGE);
+                prop_assert!(!line.contains(|c: char| c.is_control() || c == '\u{202e}'), "{line:?}");
+            }
+        }
+
+        #[test]
+        fn an_echoed_secret_is_hidden_wherever_the_line_is_cut(
+            padding in 0..2 * MAX_MESSAGE,
+            secret in "Q[ -~]{1,12}Q",
+        ) {
+            let text = format!("{} {secret} is wrong", "x".repeat(padding));
+            for body in [json!({"error": {"message": text}}).to_string(), format!("<p>{text}")] {
+                let line = reason(body.as_bytes(), &[&secret]);
+                prop_assert!(!line.contains('Q'), "{line}");
+            }
+        }
+    }
+}

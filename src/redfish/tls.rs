@@ -1,0 +1,213 @@
+//! Which certificate a BMC may show.
+
+use std::sync::{Arc, LazyLock};
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
+use rustls::crypto::{CryptoProvider, verify_tls13_signature_with_raw_key};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{
+    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, Error, OtherError,
+    RootCertStore, SignatureScheme,
+};
+
+use super::fingerprint::Fingerprint;
+
+static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+    Arc::new(CryptoProvider {
+        // A post-quantum key share makes the hello larger than some old servers can read.
+        kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1],
+        ..default_provider()
+    })
+});
+
+static SYSTEM_ROOTS: LazyLock<RootCertStore> =
+    LazyLock::new(|| roots_of(rustls_native_certs::load_native_certs().certs));
+
+#[derive(Clone, Debug)]
+pub(super) enum Trust {
+    SystemRoots,
+    Authorities(Arc<[CertificateDer<'static>]>),
+    Pin(Fingerprint),
+    Anything,
+    /// For learning the fingerprint, which every rejection carries.
+    Nothing,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "shows a certificate that {why}; if its SHA-256 fingerprint {shown} is the right one, set `fingerprint` in the Secret to it"
+)]
+struct Rejection {
+    why: &'static str,
+    shown: Fingerprint,
+}
+
+impl Trust {
+    pub fn from_pem(pem: &str) -> Result<Self, &'static str> {
+        // Pasting into YAML often leaves the lines indented.
+        let lines: Vec<_> = pem.lines().map(str::trim).collect();
+        let certificates: Vec<_> = CertificateDer::pem_slice_iter(lines.join("\n").as_bytes())
+            .collect::<Result<_, _>>()
+            .unwrap_or_default();
+        if roots_of(certificates.iter().cloned()).is_empty() {
+            return Err(
+                "has no readable certificate; save it as PEM (-----BEGIN CERTIFICATE-----)",
+            );
+        }
+        Ok(Self::Authorities(certificates.into()))
+    }
+
+    pub fn client_config(&self) -> Result<ClientConfig, Error> {
+        let mut config = ClientConfig::builder_with_provider(PROVIDER.clone())
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(self.clone()))
+            .with_no_client_auth();
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        // Every connection proves itself, and none depends on what the BMC remembers.
+        config.resumption = Resumption::disabled();
+        Ok(config)
+    }
+}
+
+impl ServerCertVerifier for Trust {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let chains_to = |roots: &RootCertStore| {
+            let leaf = ParsedCertificate::try_from(leaf)?;
+            let all = PROVIDER.signature_verification_algorithms.all;
+            verify_server_cert_signed_by_trust_anchor(&leaf, roots, intermediates, now, all)?;
+            verify_server_name(&leaf, name)
+        };
+        let shown = Fingerprint::of(leaf);
+        let verdict = match self {
+            Self::Anything => Ok(()),
+            Self::Pin(pin) if *pin == shown => Ok(()),
+            Self::Pin(_) | Self::Nothing => Err("does not match `fingerprint`"),
+            // The BMC's own certificate in `ca.crt` is as good as a pin.
+            Self::Authorities(listed) if listed.contains(leaf) => Ok(()),
+            Self::Authorities(listed) => chains_to(&roots_of(listed.iter().cloned())).map_err(flaw),
+            Self::SystemRoots => chains_to(&SYSTEM_ROOTS).map_err(flaw),
+        };
+        verdict
+            .map(|()| ServerCertVerified::assertion())
+            .map_err(|why| {
+                CertificateError::Other(OtherError(Arc::new(Rejection { why, shown }))).into()
+            })
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        if matches!(self, Self::Anything) {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
+        let key = public_key(leaf)?;
+        let key = webpki::RawPublicKeyEntity::try_from(&key);
+        let key = key.map_err(|_| CertificateError::BadEncoding)?;
+        let schemes = PROVIDER.signature_verification_algorithms.mapping.iter();
+        schemes
+            .filter(|(scheme, _)| *scheme == signed.scheme)
+            .flat_map(|(_, algorithms)| *algorithms)
+            .find_map(|with| {
+                key.verify_signature(*with, message, signed.signature())
+                    .ok()
+            })
+            .map(|()| HandshakeSignatureValid::assertion())
+            .ok_or(CertificateError::BadSignature.into())
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        if matches!(self, Self::Anything) {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
+        let algorithms = &PROVIDER.signature_verification_algorithms;
+        verify_tls13_signature_with_raw_key(message, &public_key(leaf)?, signed, algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        PROVIDER
+            .signature_verification_algorithms
+            .supported_schemes()
+    }
+}
+
+fn roots_of<'a>(certificates: impl IntoIterator<Item = CertificateDer<'a>>) -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    roots
+}
+
+/// Goes through the trust anchor parser, the only one that reads X.509 v1.
+fn public_key(leaf: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
+    let anchor = webpki::anchor_from_trusted_cert(leaf);
+    let anchor = anchor.map_err(|_| CertificateError::BadEncoding)?;
+    Ok(webpki::spki_for_anchor(&anchor))
+}
+
+fn flaw(error: Error) -> &'static str {
+    use CertificateError::*;
+    match error {
+        Error::InvalidCertificate(UnknownIssuer | BadSignature) => {
+            "no trusted authority (`ca.crt`, or else the system's) has signed"
+        }
+        Error::InvalidCertificate(Expired | ExpiredContext { .. }) => "has expired",
+        Error::InvalidCertificate(NotValidYet | NotValidYetContext { .. }) => "is not valid yet",
+        Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
+            "does not name the host in `address`"
+        }
+        _ => "cannot be verified through an authority, as is usual for a factory certificate",
+    }
+}
+
+fn rejection(error: &Error) -> Option<&Rejection> {
+    match error {
+        Error::InvalidCertificate(CertificateError::Other(other)) => other.0.downcast_ref(),
+        _ => None,
+    }
+}
+
+pub(super) fn rejected_certificate(error: &Error) -> Option<&Fingerprint> {
+    rejection(error).map(|rejection| &rejection.shown)
+}
+
+/// Completes "the BMC at ORIGIN ...".
+pub(super) fn explain(error: &Error) -> String {
+    use AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
+    if let Some(rejection) = rejection(error) {
+        return rejection.to_string();
+    }
+    match error {
+        Error::InvalidCertificate(_) => "did not prove that it holds its certificate's key; \
+            either it is not the BMC, or the key is weaker than RSA 2048 and needs replacing"
+            .into(),
+        Error::PeerIncompatible(_)
+        | Error::AlertReceived(HandshakeFailure | InsufficientSecurity | ProtocolVersion) => {
+            "offers no TLS version or cipher that tnr supports; on the BMC, enable TLS 1.2 or 1.3 \
+             with ECDHE and AES-GCM or ChaCha20, or update its firmware"
+                .into()
+        }
+        Error::InvalidMessage(_) => {
+            "does not speak TLS on this port; check the scheme and port in `address`".into()
+        }
+        other => format!("broke off TLS ({other}); check its TLS settings"),
+    }
+}
