@@ -1,0 +1,188 @@
+//! A Kubernetes client that speaks JSON and addresses objects by their path.
+
+use reqwest::{Client, Method};
+use serde_json::{Value, json};
+
+use super::http::{self, Refusal};
+use super::json::{items, text};
+
+const JSON: &str = "application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+
+/// The methods without `try_` panic on a refusal.
+#[derive(Clone)]
+pub struct Api {
+    pub url: String,
+    pub token: String,
+    client: Client,
+}
+
+impl Api {
+    pub fn new(url: &str, authority_pem: &str, token: &str) -> Self {
+        Self {
+            url: url.into(),
+            token: token.into(),
+            client: http::client(Some(authority_pem)),
+        }
+    }
+
+    /// The same server, as somebody else.
+    pub fn with_token(&self, token: &str) -> Self {
+        Self {
+            token: token.into(),
+            ..self.clone()
+        }
+    }
+
+    /// Any request. A reply that is not JSON comes back as a string.
+    pub fn try_request(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<Value, Refusal> {
+        let request = self.client.request(method, format!("{}{path}", self.url));
+        let mut request = request.bearer_auth(&self.token);
+        if let Some((content_type, body)) = body {
+            request = request.header("content-type", content_type);
+            request = request.body(body.to_string());
+        }
+        let reply = http::send(request)?;
+        Ok(serde_json::from_str(&reply).unwrap_or(Value::String(reply)))
+    }
+
+    pub fn try_get(&self, path: &str) -> Result<Value, Refusal> {
+        self.try_request(Method::GET, path, None)
+    }
+
+    pub fn try_post(&self, path: &str, body: &Value) -> Result<Value, Refusal> {
+        self.try_request(Method::POST, path, Some((JSON, body)))
+    }
+
+    /// Creates an object. Unknown fields are refused.
+    pub fn try_create(&self, object: &Value) -> Result<Value, Refusal> {
+        let path = format!("{}?fieldValidation=Strict", collection_of(object));
+        self.try_post(&path, object)
+    }
+
+    /// A JSON merge patch: null removes a field, and a list replaces a list.
+    pub fn try_patch(&self, path: &str, patch: &Value) -> Result<Value, Refusal> {
+        self.try_request(Method::PATCH, path, Some((MERGE_PATCH, patch)))
+    }
+
+    /// Succeeds too when there is no such object.
+    pub fn try_delete(&self, path: &str) -> Result<(), Refusal> {
+        match self.try_request(Method::DELETE, path, None) {
+            Err(refusal) if refusal.code != 404 => Err(refusal),
+            _ => Ok(()),
+        }
+    }
+
+    /// Creates or updates an object by server-side apply.
+    pub fn try_apply(&self, object: &Value) -> Result<Value, Refusal> {
+        let path = format!("{}?fieldManager=test&force=true", path_of(object));
+        let body = ("application/apply-patch+yaml", object);
+        self.try_request(Method::PATCH, &path, Some(body))
+    }
+
+    /// The object, or null when there is none.
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        match self.try_get(path) {
+            Err(refusal) if refusal.code == 404 => Value::Null,
+            reply => accepted(path, reply),
+        }
+    }
+
+    #[track_caller]
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        items(&accepted(path, self.try_get(path))["items"]).to_vec()
+    }
+
+    /// Creates an object, and then writes its `status` if it has one.
+    #[track_caller]
+    pub fn create(&self, object: &Value) -> Value {
+        let created = accepted(&collection_of(object), self.try_create(object));
+        match object.get("status") {
+            Some(status) => self.patch_status(&path_of(&created), status),
+            None => created,
+        }
+    }
+
+    #[track_caller]
+    pub fn apply(&self, object: &Value) -> Value {
+        accepted(&path_of(object), self.try_apply(object))
+    }
+
+    #[track_caller]
+    pub fn patch(&self, path: &str, patch: &Value) -> Value {
+        accepted(path, self.try_patch(path, patch))
+    }
+
+    #[track_caller]
+    pub fn patch_status(&self, path: &str, status: &Value) -> Value {
+        self.patch(&format!("{path}/status"), &json!({"status": status}))
+    }
+
+    /// Sets an annotation, or with `None` removes it.
+    #[track_caller]
+    pub fn annotate(&self, path: &str, key: &str, value: Option<&str>) {
+        self.patch(path, &json!({"metadata": {"annotations": {key: value}}}));
+    }
+
+    #[track_caller]
+    pub fn delete(&self, path: &str) {
+        accepted(path, self.try_delete(path).map(|()| Value::Null));
+    }
+
+    pub fn create_namespace(&self, name: &str) {
+        self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+    }
+
+    /// A token of a ServiceAccount.
+    pub fn token_of(&self, namespace: &str, account: &str) -> String {
+        let path = path("v1", "ServiceAccount", namespace, account) + "/token";
+        let request = json!({"spec": {"expirationSeconds": 7 * 24 * 3600}});
+        text(&accepted(&path, self.try_post(&path, &request))["status"]["token"]).into()
+    }
+}
+
+#[track_caller]
+fn accepted(path: &str, reply: Result<Value, Refusal>) -> Value {
+    match reply {
+        Ok(value) => value,
+        Err(refusal) => panic!("{path}: {} {}", refusal.code, refusal.message),
+    }
+}
+
+/// An empty namespace means cluster scope, and an empty name the whole collection.
+pub fn path(api_version: &str, kind: &str, namespace: &str, name: &str) -> String {
+    let root = if api_version == "v1" { "api" } else { "apis" };
+    let kind = kind.to_lowercase();
+    let plural = match kind.strip_suffix('y') {
+        Some(stem) => format!("{stem}ies"),
+        None if kind.ends_with('s') => format!("{kind}es"),
+        None => format!("{kind}s"),
+    };
+    let scope = match namespace {
+        "" => String::new(),
+        _ => format!("/namespaces/{namespace}"),
+    };
+    let path = format!("/{root}/{api_version}{scope}/{plural}/{name}");
+    path.trim_end_matches('/').into()
+}
+
+pub fn path_of(object: &Value) -> String {
+    let name = text(&object["metadata"]["name"]);
+    format!("{}/{name}", collection_of(object))
+}
+
+fn collection_of(object: &Value) -> String {
+    let namespace = text(&object["metadata"]["namespace"]);
+    path(
+        text(&object["apiVersion"]),
+        text(&object["kind"]),
+        namespace,
+        "",
+    )
+}

@@ -1,0 +1,166 @@
+//! A control plane with the CRDs and the chart's RBAC, from a pool.
+
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+
+use super::control_plane::ControlPlane;
+use super::crds::{self, Foreign, Shape};
+use super::etcd::Snapshot;
+use super::json::{documents, text};
+use super::tnr::Launcher;
+use super::{ETCD_NAMESPACE, MACHINE_NAMESPACE, NAMESPACE, lock, tools};
+
+/// What is installed on a cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setup {
+    pub foreign: Vec<Foreign>,
+    /// Arguments for `helm template --set`.
+    pub chart_values: Vec<String>,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self::openshift(Some(Shape::V1))
+    }
+}
+
+impl Setup {
+    /// OpenShift on node-a and node-b, with PacemakerCluster in that shape or not at all.
+    pub fn openshift(shape: Option<Shape>) -> Self {
+        let pacemaker = shape.map(Foreign::PacemakerCluster);
+        let values = [
+            "openshift.enabled=true",
+            "openshift.nodeNames={node-a,node-b}",
+        ];
+        Self {
+            foreign: pacemaker.into_iter().chain(Foreign::OPENSHIFT).collect(),
+            chart_values: values.map(String::from).into(),
+        }
+    }
+
+    pub fn with_value(mut self, value: &str) -> Self {
+        self.chart_values.push(value.into());
+        self
+    }
+
+    /// The chart's ServiceAccount, roles and bindings.
+    fn rbac(&self) -> Vec<Value> {
+        let mut helm = tools::isolated(&tools::tool("helm"));
+        helm.args(["template", NAMESPACE, "--namespace", NAMESPACE]);
+        helm.arg(tools::repository("deploy/chart"));
+        helm.args(self.chart_values.iter().flat_map(|value| ["--set", value]));
+        let mut objects = documents(&tools::stdout_of(&mut helm));
+        objects.retain(|it| it["kind"] == "ServiceAccount" || text(&it["kind"]).contains("Role"));
+        objects
+    }
+}
+
+/// A control plane for one test. Clones share it, and dropping the last one gives it back.
+#[derive(Clone)]
+pub struct Cluster(Arc<Loan>);
+
+struct Loan {
+    installed: Option<Installed>,
+    pooled: bool,
+}
+
+struct Installed {
+    plane: ControlPlane,
+    setup: Setup,
+    token: String,
+    clean: Snapshot,
+}
+
+/// Starting a control plane costs seconds of CPU time, and wiping one milliseconds.
+static IDLE: Mutex<Vec<Installed>> = Mutex::new(Vec::new());
+
+impl Cluster {
+    /// A cluster as it was just after its setup. One whose CRDs a test changed is not used again.
+    pub fn pooled(setup: &Setup) -> Self {
+        let take_idle = || {
+            let mut idle = lock(&IDLE);
+            let index = idle.iter().position(|it| it.setup == *setup)?;
+            Some(idle.swap_remove(index))
+        };
+        let wiped = std::iter::from_fn(take_idle).find(|it| it.plane.etcd.restore(&it.clean));
+        let installed = wiped.unwrap_or_else(|| Installed::new(ControlPlane::start(), setup));
+        Self::lend(installed, true)
+    }
+
+    /// A cluster that is stopped afterwards, for tests that disturb the server itself.
+    pub fn fresh(setup: &Setup) -> Self {
+        Self::install_on(ControlPlane::start(), setup)
+    }
+
+    pub fn install_on(plane: ControlPlane, setup: &Setup) -> Self {
+        Self::lend(Installed::new(plane, setup), false)
+    }
+
+    fn lend(installed: Installed, pooled: bool) -> Self {
+        let installed = Some(installed);
+        Self(Arc::new(Loan { installed, pooled }))
+    }
+
+    fn installed(&self) -> &Installed {
+        self.0.installed.as_ref().expect("present until dropped")
+    }
+
+    pub fn setup(&self) -> &Setup {
+        &self.installed().setup
+    }
+
+    /// The token of the chart's ServiceAccount.
+    pub fn service_account_token(&self) -> &str {
+        &self.installed().token
+    }
+
+    /// Prepares a `tnr` process that has the chart's rights.
+    pub fn tnr(&self) -> Launcher {
+        Launcher::new(self)
+    }
+}
+
+impl Deref for Cluster {
+    type Target = ControlPlane;
+
+    fn deref(&self) -> &ControlPlane {
+        &self.installed().plane
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        if self.pooled && !std::thread::panicking() {
+            lock(&IDLE).extend(self.installed.take());
+        }
+    }
+}
+
+impl Installed {
+    fn new(plane: ControlPlane, setup: &Setup) -> Self {
+        let api = &plane.api;
+        let mut definitions = crds::ours();
+        definitions.extend(setup.foreign.iter().map(|kind| kind.definition()));
+        crds::install(api, &definitions);
+        for namespace in [NAMESPACE, ETCD_NAMESPACE, MACHINE_NAMESPACE] {
+            api.create_namespace(namespace);
+        }
+        for mut object in setup.rbac() {
+            let clusterwide = text(&object["kind"]).starts_with("Cluster");
+            match object["metadata"]["namespace"].as_str() {
+                Some(namespace) => api.create_namespace(namespace),
+                None if clusterwide => {}
+                None => object["metadata"]["namespace"] = NAMESPACE.into(),
+            }
+            api.create(&object);
+        }
+        Self {
+            token: api.token_of(NAMESPACE, NAMESPACE),
+            clean: plane.etcd.snapshot(),
+            setup: setup.clone(),
+            plane,
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! A real kube-apiserver on its own etcd, with nothing installed.
+
+use std::fs;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::api::{Api, path};
+use super::etcd::Etcd;
+use super::json::base64;
+use super::process::{Port, Process, scratch_dir};
+use super::{PATIENCE, tools, wait_until, wait_within};
+
+/// Without the node lifecycle controller, since the simulated kubelets report their own failures.
+const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,serviceaccount-token,\
+    root-ca-cert-publisher,clusterrole-aggregation,taint-eviction-controller,podgc";
+
+pub struct ControlPlane {
+    /// A client with every right.
+    pub api: Api,
+    pub address: SocketAddr,
+    pub authority_pem: String,
+    /// Send it `STOP` and `CONT` for an outage.
+    pub api_server: Process,
+    pub(super) etcd: Etcd,
+    files: TempDir,
+    _port: Port,
+}
+
+impl ControlPlane {
+    pub fn start() -> Self {
+        Self::start_on(Ipv4Addr::LOCALHOST.into(), &[])
+    }
+
+    /// The certificate is good for that address, loopback and the extra names or addresses.
+    pub fn start_on(ip: IpAddr, extra_names: &[&str]) -> Self {
+        let (etcd, port, files) = (Etcd::start(), Port::reserve(), scratch_dir());
+        let address = SocketAddr::new(ip, port.number);
+        let own_name = ip.to_string();
+        let names = [&[&own_name, "127.0.0.1", "localhost"], extra_names].concat();
+        let authority_pem = write_keys(files.path(), &names);
+        let token = random_token();
+        let accounts = format!("{token},admin,admin,system:masters\n");
+        fs::write(files.path().join("tokens.csv"), accounts).expect("a scratch file");
+
+        let api_server = Process::spawn(
+            tools::isolated(&tools::tool("kube-apiserver"))
+                .current_dir(&files)
+                // Collecting garbage less often saves much of the CPU time of a start.
+                .env("GOGC", "300")
+                .arg(format!("--etcd-servers={}", etcd.url))
+                .arg(format!("--bind-address={ip}"))
+                .arg(format!("--advertise-address={ip}"))
+                .arg(format!("--secure-port={}", port.number))
+                .args([
+                    // etcd 3.4 cannot serve streaming lists.
+                    "--feature-gates=WatchList=false",
+                    "--endpoint-reconciler-type=none",
+                    "--enable-priority-and-fairness=false",
+                    "--service-cluster-ip-range=10.96.0.0/24",
+                    "--tls-cert-file=tls.crt",
+                    "--tls-private-key-file=tls.key",
+                    "--token-auth-file=tokens.csv",
+                    "--authorization-mode=RBAC",
+                    "--service-account-issuer=https://localhost",
+                    "--service-account-key-file=accounts.pub",
+                    "--service-account-signing-key-file=accounts.key",
+                    "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+                    // No controller would remove its not-ready taint from a new Node.
+                    "--disable-admission-plugins=TaintNodesByCondition",
+                ]),
+        );
+        let api = Api::new(&format!("https://{address}"), &authority_pem, &token);
+        wait_within(3 * PATIENCE, "kube-apiserver to be ready", || {
+            api_server.assert_running();
+            api.try_get("/readyz").ok()?;
+            api.try_get(&path("v1", "Namespace", "", "default")).ok()
+        });
+        let plane = Self {
+            api,
+            address,
+            authority_pem,
+            api_server: api_server.quiet(),
+            etcd,
+            files,
+            _port: port,
+        };
+        let admin = plane.kubeconfig_for(&plane.api.url, &token, "default");
+        fs::write(plane.kubeconfig(), admin.to_string()).expect("a scratch file");
+        plane
+    }
+
+    /// Runs until the result is dropped. It slowly notices CRDs that are installed later.
+    pub fn start_controller_manager(&self) -> Process {
+        let process = Process::spawn(
+            tools::isolated(&tools::tool("kube-controller-manager"))
+                .current_dir(&self.files)
+                .arg(format!("--controllers={CONTROLLERS}"))
+                .args([
+                    "--kubeconfig=kubeconfig",
+                    "--leader-elect=false",
+                    "--secure-port=0",
+                    "--service-account-private-key-file=accounts.key",
+                    "--root-ca-file=ca.crt",
+                    "--flex-volume-plugin-dir=flex",
+                ]),
+        );
+        let account = path("v1", "ServiceAccount", "default", "default");
+        wait_until("kube-controller-manager to work", || {
+            process.assert_running();
+            !self.api.get(&account).is_null()
+        });
+        process.quiet()
+    }
+
+    /// `ca.crt`, or the server's `tls.crt` and `tls.key`, which a proxy may use too.
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.files.path().join(name)
+    }
+
+    /// The administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.file("kubeconfig")
+    }
+
+    /// The contents of a self-contained kubeconfig. The URL may be a proxy's.
+    pub fn kubeconfig_for(&self, url: &str, token: &str, namespace: &str) -> Value {
+        let authority = base64(self.authority_pem.as_bytes());
+        let cluster = json!({"server": url, "certificate-authority-data": authority});
+        let context = json!({"cluster": "test", "user": "test", "namespace": namespace});
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "test", "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": context}],
+        })
+    }
+
+    /// kubectl or helm, as the administrator.
+    pub fn command(&self, tool: &str) -> Command {
+        let mut command = tools::isolated(&tools::tool(tool));
+        command.env("HOME", self.files.path());
+        command.env("KUBECONFIG", self.kubeconfig());
+        command
+    }
+
+    /// The output of a kubectl command that must succeed.
+    pub fn kubectl(&self, arguments: &[&str]) -> String {
+        tools::stdout_of(self.command("kubectl").args(arguments))
+    }
+}
+
+/// Returns the authority's certificate.
+fn write_keys(folder: &Path, names: &[&str]) -> String {
+    let new_key = || KeyPair::generate().expect("a key");
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority
+        .distinguished_name
+        .push(DnType::CommonName, "test authority");
+    let authority = CertifiedIssuer::self_signed(authority, new_key()).expect("an authority");
+    let (server_key, accounts_key) = (new_key(), new_key());
+    let names: Vec<_> = names.iter().map(ToString::to_string).collect();
+    let server = CertificateParams::new(names).and_then(|it| it.signed_by(&server_key, &authority));
+    for (name, contents) in [
+        ("ca.crt", authority.pem()),
+        ("tls.crt", server.expect("a certificate").pem()),
+        ("tls.key", server_key.serialize_pem()),
+        ("accounts.key", accounts_key.serialize_pem()),
+        ("accounts.pub", accounts_key.public_key_pem()),
+    ] {
+        fs::write(folder.join(name), contents).expect("a scratch file");
+    }
+    authority.pem()
+}
+
+fn random_token() -> String {
+    let mut bytes = [0; 16];
+    aws_lc_rs::rand::fill(&mut bytes).expect("random bytes");
+    format!("{:032x}", u128::from_le_bytes(bytes))
+}

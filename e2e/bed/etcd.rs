@@ -1,0 +1,117 @@
+//! A real etcd, whose contents can be put back to how they once were.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::ByteString;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::json::{base64, items};
+use super::process::{Port, Process, scratch_dir};
+use super::{http, tools, wait_until};
+
+/// What the API server keeps for itself.
+const SERVER_OWNED: [&str; 5] = [
+    "/registry/leases/kube-system/",
+    "/registry/ranges/",
+    "/registry/ipaddresses/",
+    "/registry/servicecidrs/",
+    "/registry/configmaps/kube-system/",
+];
+const DEFINITIONS: &str = "/registry/apiextensions.k8s.io/";
+
+/// etcd's record of each key.
+pub type Snapshot = BTreeMap<String, Value>;
+
+pub struct Etcd {
+    pub url: String,
+    client: reqwest::Client,
+    _process: Process,
+    _ports: [Port; 2],
+    _data: TempDir,
+}
+
+impl Etcd {
+    pub fn start() -> Self {
+        let ports = [Port::reserve(), Port::reserve()];
+        let [url, peer] = [0, 1].map(|i| format!("http://127.0.0.1:{}", ports[i].number));
+        let data = scratch_dir();
+        let process = Process::spawn(
+            tools::isolated(&tools::tool("etcd"))
+                .current_dir(&data)
+                .args(["--data-dir=data", "--unsafe-no-fsync"])
+                .args(["--heartbeat-interval=20", "--election-timeout=100"])
+                .args([
+                    "--listen-client-urls",
+                    &url,
+                    "--advertise-client-urls",
+                    &url,
+                ])
+                .args([
+                    "--listen-peer-urls",
+                    &peer,
+                    "--initial-advertise-peer-urls",
+                    &peer,
+                ])
+                .arg(format!("--initial-cluster=default={peer}")),
+        );
+        wait_until("etcd to be healthy", || {
+            process.assert_running();
+            http::get(&format!("{url}/health")).is_ok()
+        });
+        Self {
+            url,
+            client: http::client(None),
+            _process: process.quiet(),
+            _ports: ports,
+            _data: data,
+        }
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.read(false)
+    }
+
+    /// Undoes every write since the snapshot, whatever its kind and finalizers. Returns false, with
+    /// nothing undone, if a CRD changed: the API server takes an unknown time to follow that.
+    pub fn restore(&self, snapshot: &Snapshot) -> bool {
+        let current = self.read(true);
+        let revision = |of: &Snapshot, key: &str| of.get(key).map(|it| it["mod_revision"].clone());
+        let added = current.keys().filter(|key| !snapshot.contains_key(*key));
+        let keys = snapshot.keys().chain(added);
+        let changed = keys.filter(|key| revision(snapshot, key) != revision(&current, key));
+        let changed: Vec<_> = changed.collect();
+        if changed.iter().any(|key| key.starts_with(DEFINITIONS)) {
+            return false;
+        }
+        let undo = |key: &&String| match snapshot.get(*key) {
+            Some(old) => json!({"request_put": {"key": old["key"], "value": old["value"]}}),
+            None => json!({"request_delete_range": {"key": current[*key]["key"]}}),
+        };
+        for batch in changed.chunks(100) {
+            let operations: Value = batch.iter().map(undo).collect();
+            self.call("txn", &json!({"success": operations}));
+        }
+        true
+    }
+
+    fn read(&self, keys_only: bool) -> Snapshot {
+        let (start, end) = (base64(b"/registry/"), base64(b"/registry0"));
+        let range = json!({"key": start, "range_end": end, "keys_only": keys_only});
+        let mut snapshot = Snapshot::new();
+        for record in items(&self.call("range", &range)["kvs"]) {
+            let key: ByteString = serde_json::from_value(record["key"].clone()).expect("base64");
+            let key = String::from_utf8_lossy(&key.0);
+            if !SERVER_OWNED.iter().any(|prefix| key.starts_with(prefix)) {
+                snapshot.insert(key.into(), record.clone());
+            }
+        }
+        snapshot
+    }
+
+    fn call(&self, method: &str, body: &Value) -> Value {
+        let request = self.client.post(format!("{}/v3/kv/{method}", self.url));
+        let reply = http::send(request.body(body.to_string())).expect("etcd answers");
+        serde_json::from_str(&reply).expect("JSON from etcd")
+    }
+}

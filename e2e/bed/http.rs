@@ -1,0 +1,59 @@
+//! Blocking HTTP, so that tests are plain functions.
+
+use std::sync::{LazyLock, mpsc};
+use std::time::Duration;
+
+use reqwest::{Certificate, Client, RequestBuilder};
+use tokio::runtime::Runtime;
+
+/// Runs the bed's clients and servers. Spawn proxies and the like here.
+pub fn runtime() -> &'static Runtime {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
+    &RUNTIME
+}
+
+/// Runs a future on [`runtime`] and waits for it. Safe on any thread but that runtime's own.
+pub fn block_on<T: Send + 'static>(future: impl Future<Output = T> + Send + 'static) -> T {
+    let (sender, receiver) = mpsc::channel();
+    runtime().spawn(async move { sender.send(future.await).is_ok() });
+    receiver.recv().expect("the task ran to its end")
+}
+
+/// A client that trusts only the given authority, if any.
+pub fn client(authority_pem: Option<&str>) -> Client {
+    let root = authority_pem.map(|pem| Certificate::from_pem(pem.as_bytes()).expect("PEM"));
+    let builder = Client::builder().no_proxy().tls_certs_only(root);
+    let builder = builder.timeout(Duration::from_secs(60));
+    builder.build().expect("an HTTP client")
+}
+
+/// A reply that was no success.
+#[derive(Debug)]
+pub struct Refusal {
+    /// The HTTP status, or 0 when there was no answer.
+    pub code: u16,
+    pub message: String,
+}
+
+/// The body of a successful reply.
+pub fn send(request: RequestBuilder) -> Result<String, Refusal> {
+    let unanswered = |error| Refusal {
+        code: 0,
+        message: format!("{error:?}"),
+    };
+    block_on(async move {
+        let response = request.send().await.map_err(unanswered)?;
+        let status = response.status();
+        let message = response.text().await.map_err(unanswered)?;
+        match status.as_u16() {
+            200..300 => Ok(message),
+            code => Err(Refusal { code, message }),
+        }
+    })
+}
+
+/// A GET over plain HTTP.
+pub fn get(url: &str) -> Result<String, Refusal> {
+    static PLAIN: LazyLock<Client> = LazyLock::new(|| client(None));
+    send(PLAIN.get(url))
+}

@@ -1,0 +1,65 @@
+//! Reading and building Kubernetes objects as JSON. What is missing reads as empty.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::ByteString;
+use serde_json::{Value, json};
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// An object's condition of that type, or null.
+pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    let mut conditions = items(&object["status"]["conditions"]).iter();
+    conditions
+        .find(|it| it["type"] == kind)
+        .unwrap_or(&Value::Null)
+}
+
+/// `base` with a JSON merge patch applied.
+pub fn merged(mut base: Value, patch: &Value) -> Value {
+    let (Some(fields), Some(changes)) = (base.as_object_mut(), patch.as_object()) else {
+        return patch.clone();
+    };
+    for (key, change) in changes {
+        let old = fields.remove(key).unwrap_or_default();
+        if !change.is_null() {
+            fields.insert(key.clone(), merged(old, change));
+        }
+    }
+    base
+}
+
+/// An entry for `ownerReferences`.
+pub fn owner_reference(owner: &Value) -> Value {
+    json!({
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": owner["metadata"]["name"],
+        "uid": owner["metadata"]["uid"],
+    })
+}
+
+/// The documents of a YAML stream, without the empty ones.
+pub fn documents(yaml: &str) -> Vec<Value> {
+    let parse = |document| serde_saphyr::from_str(document).expect("valid YAML");
+    let documents = yaml.split("\n---\n").map(parse);
+    documents.filter(Value::is_object).collect()
+}
+
+/// Whole seconds, as the API stores time.
+pub fn timestamp(time: Timestamp) -> String {
+    format!("{time:.0}")
+}
+
+pub fn seconds_ago(seconds: i64) -> Timestamp {
+    Timestamp::now() - SignedDuration::from_secs(seconds)
+}
+
+pub fn base64(bytes: &[u8]) -> Value {
+    json!(ByteString(bytes.into()))
+}

@@ -1,0 +1,179 @@
+//! A test's handle on one simulated host.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::simulation::{HostState, PACEMAKER_ACCOUNT, Standing, System, random_uuid};
+use super::world::World;
+use crate::bed::api::path;
+use crate::bed::bmc::{Bmc, Power};
+use crate::bed::json::items;
+use crate::bed::{ETCD_NAMESPACE, NAMESPACE, block_on, wait_until};
+
+/// [`hang`](Self::hang), [`stay_off`](Self::stay_off) and [`lose_kubelet`](Self::lose_kubelet) date
+/// a first failure ten minutes back. If `tnr` starts afterwards, a shorter `boot` has already passed.
+#[derive(Clone)]
+pub struct Host {
+    pub name: String,
+    /// A documentation address, which nothing contacts.
+    pub address: String,
+    pub bmc: Arc<Bmc>,
+    pub(super) index: usize,
+    is_member: bool,
+    world: Arc<World>,
+}
+
+impl Host {
+    pub(super) fn add(world: &Arc<World>, name: &str, is_member: bool) -> Self {
+        let index = world.state().hosts.len();
+        let host = Self {
+            name: name.into(),
+            address: format!("192.0.2.{}", 10 + index),
+            bmc: Arc::new(block_on(Bmc::start())),
+            index,
+            is_member,
+            world: world.clone(),
+        };
+        let role = if is_member { "control-plane" } else { "worker" };
+        let labels = json!({format!("node-role.kubernetes.io/{role}"): ""});
+        let metadata = json!({"name": name, "labels": labels});
+        world
+            .api
+            .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}));
+        world.api.create(&host.secret());
+        world.change(&mut |state| {
+            let new = HostState::new(name, &host.address, is_member, host.bmc.clone());
+            state.hosts.push(new);
+        });
+        host
+    }
+
+    /// Its Secret as first created: a member's is OpenShift's, and a worker's is the controller's.
+    pub fn secret(&self) -> Value {
+        let namespace = if self.is_member {
+            ETCD_NAMESPACE
+        } else {
+            NAMESPACE
+        };
+        json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": format!("fencing-credentials-{}", self.name), "namespace": namespace},
+            "stringData": self.bmc.secret(),
+        })
+    }
+
+    /// Pacemaker has fenced it, and it hung while booting: powered on, offline and clean.
+    pub fn hang(&self) {
+        self.change(&|host| {
+            let at = host.backdate_failure();
+            (host.system, host.standing) = (System::Down, Standing::Offline);
+            host.fences.extend(host.is_member.then_some(at));
+        });
+    }
+
+    /// Pacemaker has fenced it, and its power-on failed: powered off, offline and clean.
+    pub fn stay_off(&self) {
+        self.hang();
+        self.change(&|host| host.bmc.host().set_power(Power::Off));
+    }
+
+    /// Its kubelet is NotReady until the next boot, and Pacemaker sees nothing wrong.
+    pub fn lose_kubelet(&self) {
+        self.change(&|host| {
+            host.backdate_failure();
+            host.kubelet_works = false;
+        });
+    }
+
+    /// It dies now with the power on, which makes a member unclean.
+    pub fn crash(&self) {
+        self.change(&HostState::crash);
+    }
+
+    /// Somebody shuts it down in good order.
+    pub fn shut_down(&self) {
+        self.change(&HostState::shut_down);
+    }
+
+    /// A powered host is healthy again, with a new boot ID.
+    pub fn recover(&self) {
+        self.change(&HostState::come_up);
+    }
+
+    /// Its next boots hang. `u32::MAX` is a host that never returns.
+    pub fn hang_on_boot(&self, times: u32) {
+        self.change(&|host| host.boots_to_hang = times);
+    }
+
+    /// Half a second by default.
+    pub fn set_boot_time(&self, time: Duration) {
+        self.change(&|host| host.boot_time = time);
+    }
+
+    /// By default a running system obeys `GracefulShutdown` at once.
+    pub fn ignore_shutdown(&self) {
+        self.change(&|host| host.obeys_shutdown = false);
+    }
+
+    /// Sets when the Node's Ready condition last changed.
+    pub fn set_last_transition(&self, at: Timestamp) {
+        self.change(&|host| host.since = at);
+    }
+
+    /// Another machine takes its place: the BMC and the Node both report a new UUID.
+    pub fn replace_hardware(&self) {
+        self.change(&|host| {
+            host.system_uuid = random_uuid();
+            host.bmc.host().set_uuid(&host.system_uuid);
+        });
+    }
+
+    pub fn node_path(&self) -> String {
+        path("v1", "Node", "", &self.name)
+    }
+
+    pub fn node(&self) -> Value {
+        self.world.api.get(&self.node_path())
+    }
+
+    /// Whether the Node has the out-of-service taint, whoever put it there.
+    pub fn is_out_of_service(&self) -> bool {
+        let is_it = |taint: &Value| taint["key"] == "node.kubernetes.io/out-of-service";
+        items(&self.node()["spec"]["taints"]).iter().any(is_it)
+    }
+
+    pub fn power(&self) -> Power {
+        self.bmc.host().power()
+    }
+
+    /// The resets that its BMC received. The simulated Pacemaker's read `pacemaker On`.
+    pub fn resets(&self) -> Vec<String> {
+        let requests = self.bmc.requests().into_iter();
+        let resets = requests.filter_map(|request| match (request.reset_type?, request.user) {
+            (reset, Some(user)) if user == PACEMAKER_ACCOUNT => Some(format!("{user} {reset}")),
+            (reset, _) => Some(reset),
+        });
+        resets.collect()
+    }
+
+    /// Waits until there are this many resets, which must begin with these.
+    #[track_caller]
+    pub fn wait_for_resets(&self, expected: &[&str]) {
+        let what = format!("the BMC of {} to receive {expected:?}", self.name);
+        wait_until(&what, || self.resets().len() >= expected.len());
+        assert_eq!(self.resets()[..expected.len()], *expected);
+    }
+
+    pub(super) fn member_id(&self) -> String {
+        format!("8e9e05c52164694{:x}", self.index)
+    }
+
+    fn change(&self, change: &dyn Fn(&mut HostState)) {
+        self.world
+            .change(&mut |state| change(&mut state.hosts[self.index]));
+    }
+}

@@ -1,0 +1,195 @@
+//! How a host's operating system and Pacemaker answer to its power.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::sync::broadcast::Receiver;
+
+use crate::bed::bmc::{self, Bmc, HostEvent, Power};
+use crate::bed::http;
+use crate::bed::json::{seconds_ago, timestamp};
+
+/// Pacemaker's own account on every BMC, so that the log shows who sent a request.
+pub const PACEMAKER_ACCOUNT: &str = "pacemaker";
+const FENCE_DELAY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum System {
+    Running,
+    Booting { since: Instant },
+    Down,
+}
+
+/// A member's standing with Pacemaker.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    Online,
+    Unclean { since: Instant },
+    Offline,
+}
+
+pub struct HostState {
+    pub name: String,
+    pub address: String,
+    pub is_member: bool,
+    pub bmc: Arc<Bmc>,
+    pub system: System,
+    pub standing: Standing,
+    pub kubelet_works: bool,
+    pub obeys_shutdown: bool,
+    pub boots_to_hang: u32,
+    pub boot_time: Duration,
+    pub boot_id: String,
+    pub system_uuid: String,
+    /// When the Node's Ready condition last changed.
+    pub since: Timestamp,
+    pub fences: Vec<Timestamp>,
+    was_ready: bool,
+    events: Receiver<HostEvent>,
+}
+
+impl HostState {
+    pub fn new(name: &str, address: &str, is_member: bool, bmc: Arc<Bmc>) -> Self {
+        bmc.set_account(PACEMAKER_ACCOUNT, bmc::PASSWORD);
+        Self {
+            name: name.into(),
+            address: address.into(),
+            is_member,
+            system: System::Running,
+            standing: Standing::Online,
+            kubelet_works: true,
+            obeys_shutdown: true,
+            boots_to_hang: 0,
+            boot_time: Duration::from_millis(500),
+            boot_id: random_uuid(),
+            system_uuid: bmc.host().uuid(),
+            since: seconds_ago(4 * 3600),
+            fences: Vec::new(),
+            was_ready: true,
+            events: bmc.host().subscribe(),
+            bmc,
+        }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.system == System::Running && self.kubelet_works
+    }
+
+    /// Catches up with the power switch and the clock.
+    pub fn advance(&mut self, pacemaker_fences: bool) {
+        while let Ok(event) = self.events.try_recv() {
+            match event {
+                HostEvent::PoweredOff => self.crash(),
+                HostEvent::PoweredOn => {
+                    let since = Instant::now();
+                    self.system = System::Booting { since };
+                }
+                HostEvent::ShutdownRequested if self.obeys_shutdown => self.shut_down(),
+                HostEvent::ShutdownRequested => {}
+            }
+        }
+        match (self.system, self.standing) {
+            (_, Standing::Unclean { since })
+                if pacemaker_fences && since.elapsed() > FENCE_DELAY =>
+            {
+                self.fence();
+            }
+            (System::Booting { since }, _) if since.elapsed() > self.boot_time => self.end_boot(),
+            _ => {}
+        }
+        if self.was_ready != self.is_ready() {
+            (self.was_ready, self.since) = (self.is_ready(), Timestamp::now());
+        }
+    }
+
+    /// Dates the first failure ten minutes back, as a health checker would have waited that long.
+    /// A host that has recovered during the test fails now.
+    pub fn backdate_failure(&mut self) -> Timestamp {
+        let earlier = seconds_ago(600);
+        let now = Timestamp::now();
+        let at = if self.since < earlier { earlier } else { now };
+        if std::mem::take(&mut self.was_ready) {
+            self.since = at;
+        }
+        at
+    }
+
+    pub fn crash(&mut self) {
+        self.system = System::Down;
+        if self.is_member && self.standing == Standing::Online {
+            let since = Instant::now();
+            self.standing = Standing::Unclean { since };
+        }
+    }
+
+    pub fn shut_down(&mut self) {
+        if self.system == System::Running {
+            (self.system, self.standing) = (System::Down, Standing::Offline);
+            self.bmc.host().set_power(Power::Off);
+        }
+    }
+
+    pub fn come_up(&mut self) {
+        (self.system, self.standing) = (System::Running, Standing::Online);
+        self.kubelet_works = true;
+        self.boot_id = random_uuid();
+    }
+
+    fn end_boot(&mut self) {
+        match self.boots_to_hang.checked_sub(1) {
+            Some(left) => (self.boots_to_hang, self.system) = (left, System::Down),
+            None => self.come_up(),
+        }
+    }
+
+    /// Like `fence_redfish`, this reports success even if the `On` fails.
+    fn fence(&mut self) {
+        let is_off = || self.bmc.host().power() == Power::Off;
+        if !is_off() {
+            self.reset("ForceOff");
+        }
+        if is_off() {
+            self.reset("On");
+            self.standing = Standing::Offline;
+            self.fences.push(Timestamp::now());
+        } else {
+            let since = Instant::now();
+            self.standing = Standing::Unclean { since };
+        }
+    }
+
+    fn reset(&self, reset_type: &str) {
+        let system = self.bmc.origin() + &self.bmc.host().path();
+        let request = http::client(Some(self.bmc.ca_pem()))
+            .post(format!("{system}/Actions/ComputerSystem.Reset"))
+            .basic_auth(PACEMAKER_ACCOUNT, Some(bmc::PASSWORD))
+            .header("content-type", "application/json")
+            .timeout(Duration::from_secs(10))
+            .body(json!({"ResetType": reset_type}).to_string());
+        // The agent judges by the power state alone.
+        let _ = http::send(request);
+    }
+
+    /// What the kubelet, or the node controller in its absence, reports.
+    pub fn node_status(&self) -> Value {
+        let (status, reason) = match self.system {
+            System::Running if self.kubelet_works => ("True", "KubeletReady"),
+            System::Running => ("False", "KubeletNotReady"),
+            _ => ("Unknown", "NodeStatusUnknown"),
+        };
+        json!({
+            "addresses": [{"type": "InternalIP", "address": self.address}],
+            "nodeInfo": {"bootID": self.boot_id, "systemUUID": self.system_uuid},
+            "conditions": [{
+                "type": "Ready", "status": status, "reason": reason,
+                "lastTransitionTime": timestamp(self.since),
+            }],
+        })
+    }
+}
+
+pub fn random_uuid() -> String {
+    bmc::Host::new("").uuid()
+}

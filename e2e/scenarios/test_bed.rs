@@ -1,0 +1,69 @@
+//! What the other tests take for granted about the bed itself.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::bed::api::path_of;
+use crate::bed::bmc::Power;
+use crate::bed::json::condition;
+use crate::bed::process::Process;
+use crate::bed::{Cluster, Setup, Site, wait_until};
+
+#[test]
+fn a_pooled_cluster_keeps_nothing_from_the_test_before() {
+    // A setup of its own, so that no other test takes this cluster in between.
+    let setup = Setup::openshift(None).with_value("openshift.nodeNames={pool-a,pool-b}");
+    let first = Cluster::pooled(&setup);
+    let metadata =
+        json!({"name": "left", "namespace": "default", "finalizers": ["example.com/held"]});
+    let left = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+    first.api.create(&left);
+    let bindings = "/apis/rbac.authorization.k8s.io/v1/rolebindings";
+    let count = first.api.list(bindings).len();
+    first.kubectl(&["delete", "rolebindings", "--all", "-n", "openshift-etcd"]);
+    assert!(first.api.list(bindings).len() < count);
+    let address = first.address;
+    drop(first);
+
+    let second = Cluster::pooled(&setup);
+    assert_eq!(second.address, address);
+    assert!(second.api.get(&path_of(&left)).is_null());
+    assert_eq!(second.api.list(bindings).len(), count);
+}
+
+#[test]
+fn the_simulated_pacemaker_fences_a_crashed_member() {
+    let site = Site::start();
+    let before = site.b.node();
+    site.let_pacemaker_fence(true);
+    site.b.crash();
+    site.b
+        .wait_for_resets(&["pacemaker ForceOff", "pacemaker On"]);
+    wait_until("node-b to be back", || {
+        condition(&site.b.node(), "Ready")["status"] == "True"
+    });
+    assert_eq!(site.b.bmc.host().history(), [Power::Off, Power::On]);
+    assert_ne!(
+        site.b.node()["status"]["nodeInfo"]["bootID"],
+        before["status"]["nodeInfo"]["bootID"]
+    );
+    assert_eq!(
+        site.api
+            .list("/api/v1/namespaces/openshift-etcd/events")
+            .len(),
+        1
+    );
+}
+
+#[test]
+fn a_dropped_process_takes_its_children_with_it() {
+    let script = "sleep 600 & echo $!; wait";
+    let process = Process::spawn(Command::new("sh").args(["-c", script]));
+    wait_until("the child's ID", || process.log().ends_with('\n'));
+    let child = Path::new("/proc").join(process.log().trim()).join("cwd");
+    assert!(child.is_symlink() && child.read_link().is_ok());
+    drop(process);
+    wait_until("the child to end", || child.read_link().is_err());
+}
