@@ -1,5 +1,6 @@
 //! What Pacemaker reports, in the forms in which it reaches Kubernetes.
 
+pub mod collect;
 mod draft;
 mod fence;
 mod read;

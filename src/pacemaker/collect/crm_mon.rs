@@ -1,0 +1,189 @@
+//! Parses `crm_mon --output-as=xml`, and refuses output that is no evidence.
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use roxmltree::{Document, Node as Element};
+
+use crate::pacemaker::excerpt;
+use crate::pacemaker::fence::pacemaker_time;
+
+pub struct Report {
+    /// On Pacemaker's clock, where the version says.
+    pub made_at: Option<Timestamp>,
+    pub maintenance: bool,
+    pub fencing_enabled: bool,
+    pub nodes: Vec<Node>,
+    pub resources: Vec<Resource>,
+    pub fences: Vec<CompletedFence>,
+}
+
+pub struct Node {
+    pub name: String,
+    pub member: bool,
+    pub online: bool,
+    pub maintenance: bool,
+    pub standby: bool,
+    pub pending: bool,
+    /// Also while a fence of it is under way.
+    pub unclean: bool,
+}
+
+/// A primitive, or one instance of a clone.
+#[derive(Default)]
+pub struct Resource {
+    pub id: String,
+    pub is_fence_device: bool,
+    pub uses_ipmi: bool,
+    pub running_on: Vec<String>,
+    pub maintenance: bool,
+    pub managed: bool,
+    pub disabled: bool,
+    pub failed: bool,
+    pub active: bool,
+    pub started: bool,
+    pub blocked: bool,
+}
+
+pub struct CompletedFence {
+    pub action: String,
+    pub target: String,
+    pub succeeded: bool,
+    pub exit_reason: Option<String>,
+    pub at: Timestamp,
+}
+
+pub fn parse(xml: &str) -> Result<Report> {
+    let document = Document::parse(xml).context("it is not XML")?;
+    let root = document.root_element();
+    ensure!(
+        root.has_tag_name("pacemaker-result"),
+        "it is not the output of `crm_mon --output-as=xml`"
+    );
+    let status = child(root, "status")?;
+    if text(status, "code")? != "0" {
+        let errors = status.descendants().find(|e| e.has_tag_name("error"));
+        let cause = errors
+            .and_then(|e| e.text())
+            .or(status.attribute("message"));
+        bail!("crm_mon failed: {}", excerpt(cause.unwrap_or_default()));
+    }
+    let summary = child(root, "summary")?;
+    let dc = child(summary, "current_dc")?;
+    ensure!(
+        flag(dc, "present")?,
+        "the cluster has no designated controller (DC) yet"
+    );
+    ensure!(
+        flag(dc, "with_quorum")?,
+        "this node has no quorum, so its view does not count"
+    );
+
+    let history = child(root, "fence_history").ok();
+    if let Some(cause) = history.and_then(|e| e.attribute("status")) {
+        bail!(
+            "crm_mon could not ask for pending fences: {}",
+            excerpt(cause)
+        );
+    }
+    let (pending, completed): (Vec<_>, Vec<_>) = history
+        .into_iter()
+        .flat_map(|history| children(history, "fence_event"))
+        .partition(|e| !matches!(e.attribute("status"), Some("success" | "failed")));
+
+    let options = child(summary, "cluster_options")?;
+    let daemon = child(root, "pacemakerd").ok();
+    Ok(Report {
+        made_at: daemon.and_then(|e| pacemaker_time(e.attribute("last_updated")?)),
+        maintenance: flag(options, "maintenance-mode")?,
+        fencing_enabled: flag(options, "stonith-enabled")?,
+        nodes: children(child(root, "nodes")?, "node")
+            .filter(|e| e.attribute("type") != Some("remote"))
+            .map(|e| node(e, &pending))
+            .collect::<Result<_>>()?,
+        resources: children(root, "resources")
+            .flat_map(|e| e.descendants())
+            .filter(|e| e.has_tag_name("resource"))
+            .map(resource)
+            .collect::<Result<_>>()?,
+        fences: completed.into_iter().map(fence).collect::<Result<_>>()?,
+    })
+}
+
+fn node(element: Element, pending_fences: &[Element]) -> Result<Node> {
+    let name = text(element, "name")?;
+    // A fence that somebody asked for by hand does not mark its target unclean.
+    let being_fenced = pending_fences
+        .iter()
+        .any(|e| e.attribute("target") == Some(name));
+    Ok(Node {
+        name: name.to_owned(),
+        member: text(element, "type")? == "member",
+        online: flag(element, "online")?,
+        maintenance: flag(element, "maintenance")?,
+        standby: flag(element, "standby")? || flag(element, "standby_onfail")?,
+        pending: flag(element, "pending")?,
+        unclean: flag(element, "unclean")? || being_fenced,
+    })
+}
+
+fn resource(element: Element) -> Result<Resource> {
+    let id = text(element, "id")?;
+    let agent = text(element, "resource_agent")?;
+    let target_role = element.attribute("target_role").unwrap_or_default();
+    Ok(Resource {
+        // Some instances of a clone carry their number, as in `etcd:1`.
+        id: id.split_once(':').map_or(id, |(id, _)| id).to_owned(),
+        is_fence_device: agent.starts_with("stonith:"),
+        uses_ipmi: agent.contains("ipmi"),
+        running_on: children(element, "node")
+            .filter_map(|e| e.attribute("name").map(str::to_owned))
+            .collect(),
+        // Older versions do not have this attribute.
+        maintenance: element.attribute("maintenance") == Some("true"),
+        managed: flag(element, "managed")?,
+        disabled: target_role.eq_ignore_ascii_case("stopped"),
+        failed: flag(element, "failed")?,
+        active: flag(element, "active")?,
+        started: text(element, "role")? == "Started",
+        blocked: flag(element, "blocked")?,
+    })
+}
+
+fn fence(element: Element) -> Result<CompletedFence> {
+    let completed = text(element, "completed")?;
+    Ok(CompletedFence {
+        action: excerpt(text(element, "action")?),
+        target: excerpt(text(element, "target")?),
+        succeeded: text(element, "status")? == "success",
+        exit_reason: element.attribute("exit-reason").map(excerpt),
+        at: pacemaker_time(completed)
+            .with_context(|| format!("a fence has the unreadable time {:?}", excerpt(completed)))?,
+    })
+}
+
+fn children<'a, 'x>(
+    parent: Element<'a, 'x>,
+    tag: &'static str,
+) -> impl Iterator<Item = Element<'a, 'x>> {
+    parent.children().filter(move |e| e.has_tag_name(tag))
+}
+
+fn child<'a, 'x>(parent: Element<'a, 'x>, tag: &'static str) -> Result<Element<'a, 'x>> {
+    let found = children(parent, tag).next();
+    found.with_context(|| format!("it has no <{tag}>"))
+}
+
+fn text<'a>(element: Element<'a, '_>, name: &str) -> Result<&'a str> {
+    let value = element.attribute(name);
+    value.with_context(|| format!("a <{}> has no {name}", element.tag_name().name()))
+}
+
+fn flag(element: Element, name: &str) -> Result<bool> {
+    let value = text(element, name)?.parse().ok();
+    value.with_context(|| {
+        format!(
+            "{name} of a <{}> is neither true nor false",
+            element.tag_name().name()
+        )
+    })
+}

@@ -1,0 +1,94 @@
+//! Gets the XML, and the time by which to date it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+
+use super::addresses::{Addresses, from_corosync};
+use super::crm_mon::{Report, parse};
+
+const MAX_BYTES: u64 = 4 << 20;
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// Pacemaker on this host.
+    CrmMon,
+    /// A file that the caller vouches for: it counts as current.
+    File(PathBuf),
+    /// A file that something keeps rewriting. It is as old as its last write, so that it goes
+    /// stale when the writer stops.
+    RewrittenFile(PathBuf),
+}
+
+impl Source {
+    /// The time is taken first, so that a slow read never makes a sample look newer than it is.
+    pub(super) async fn read(&self) -> Result<(Report, Timestamp)> {
+        let mut at = Timestamp::now();
+        let report = match self {
+            Self::CrmMon => parse(&crm_mon().await?).context("cannot use the output of crm_mon")?,
+            Self::File(path) | Self::RewrittenFile(path) => {
+                let context = || format!("cannot use {}", path.display());
+                let (xml, written_at) = read_file(path).await.with_context(context)?;
+                if matches!(self, Self::RewrittenFile(_)) {
+                    at = at.min(written_at);
+                }
+                parse(&xml).with_context(context)?
+            }
+        };
+        // Kubernetes times are whole seconds.
+        Ok((report, Timestamp::from_second(at.as_second())?))
+    }
+
+    /// Empty if the sample is from elsewhere or the configuration cannot be read.
+    pub(super) async fn corosync_addresses(&self) -> Addresses {
+        if !matches!(self, Self::CrmMon) {
+            return Addresses::new();
+        }
+        let file = read_file(Path::new("/etc/corosync/corosync.conf")).await;
+        file.map(|(text, _)| from_corosync(&text))
+            .unwrap_or_default()
+    }
+}
+
+async fn crm_mon() -> Result<String> {
+    let mut child = Command::new("crm_mon")
+        .args(["--output-as=xml", "--inactive", "--fence-history=3"])
+        .envs([("TZ", "UTC"), ("LC_ALL", "C")])
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()
+        .context("cannot run crm_mon; run this on a Pacemaker node, or give --input")?;
+    let mut xml = String::new();
+    let stdout = child.stdout.take().context("crm_mon has no output")?;
+    let read = stdout.take(MAX_BYTES).read_to_string(&mut xml).await;
+    let length = read.context("cannot read the output of crm_mon")?;
+    ensure!((length as u64) < MAX_BYTES, "crm_mon printed 4 MiB or more");
+    let status = child.wait().await?;
+    // A failure is normally explained in the XML.
+    ensure!(
+        status.success() || !xml.is_empty(),
+        "crm_mon printed nothing ({status})"
+    );
+    Ok(xml)
+}
+
+async fn read_file(path: &Path) -> Result<(String, Timestamp)> {
+    let path = path.to_owned();
+    let read = move || {
+        let file = File::open(path)?;
+        let written_at = file.metadata()?.modified()?.try_into()?;
+        let mut text = String::new();
+        let length = file.take(MAX_BYTES).read_to_string(&mut text)?;
+        ensure!((length as u64) < MAX_BYTES, "it has 4 MiB or more");
+        Ok((text, written_at))
+    };
+    tokio::task::spawn_blocking(read).await?
+}
