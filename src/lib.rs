@@ -2,5 +2,6 @@
 //! nothing here is a public interface.
 #![doc(hidden)]
 
+pub mod api;
 pub mod pacemaker;
 pub mod redfish;

@@ -1,1 +1,6 @@
-fn main(){}
+fn main() -> anyhow::Result<()> {
+    for crd in tnr::api::crds() {
+        print!("{}", crd.to_yaml()?);
+    }
+    Ok(())
+}

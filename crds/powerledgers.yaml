@@ -1,0 +1,75 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: powerledgers.remediation.twonode.io
+spec:
+  group: remediation.twonode.io
+  names:
+    kind: PowerLedger
+    listKind: PowerLedgerList
+    plural: powerledgers
+    singular: powerledger
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.bmcsReady
+      name: BMCs ready
+      type: string
+    - jsonPath: .status.attempt.node
+      name: Node
+      type: string
+    - jsonPath: .status.attempt.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.attempt.driver
+      name: Driver
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The lock, the budget and the owed power-ons of one cluster.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          status:
+            description: What tnr remembers about one cluster. Only tnr writes it.
+            properties:
+              attempt:
+                description: "The attempt in flight: its node, remediation and phase, and the replica that drives it."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              bmcsReady:
+                description: How many of the probed BMCs are ready, such as 2/2.
+                type: string
+              history:
+                description: The last 20 things that happened, oldest first.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              nodes:
+                additionalProperties:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                description: "By node: recent cuts, a power-on still owed, transitions seen, the last BMC probe and the login back-off."
+                type: object
+              watchNamespaces:
+                description: The namespaces in which the replica that started last honours remediations.
+                items:
+                  type: string
+                type: array
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,185 @@
+//! The CustomResourceDefinitions, generated from the types.
+
+use kube::core::schema::{OptionalEnum, StructuralSchemaRewriter};
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::{AddNullable, RecursiveTransform};
+use serde_json::{Value, json};
+
+use super::ledger::LedgerSchema;
+use super::names::{GROUP, VERSION};
+use super::spec::{Spec, TemplateSpec};
+use super::status::Status;
+
+pub struct Crd {
+    pub plural: String,
+    pub manifest: Value,
+}
+
+impl Crd {
+    pub fn to_yaml(&self) -> anyhow::Result<String> {
+        Ok(format!("---\n{}", serde_saphyr::to_string(&self.manifest)?))
+    }
+}
+
+pub fn crds() -> [Crd; 3] {
+    [
+        crd(
+            "TwoNodeRemediation",
+            &["tnr"],
+            "A request to bring one failed node back by power-cycling it through its BMC.",
+            json!({"spec": optional_schema::<Spec>(), "status": schema::<Status>()}),
+            &[
+                ("Node", "string", ".status.nodeName"),
+                ("Phase", "string", ".status.phase"),
+                ("Attempts", "integer", ".status.attempts"),
+                (
+                    "Reason",
+                    "string",
+                    ".status.conditions[?(@.type==\"Processing\")].reason",
+                ),
+            ],
+        ),
+        crd(
+            "TwoNodeRemediationTemplate",
+            &[],
+            "The template from which a health checker makes a TwoNodeRemediation.",
+            json!({"spec": optional_schema::<TemplateSpec>()}),
+            &[
+                ("Max attempts", "integer", ".spec.template.spec.maxAttempts"),
+                ("Live member", "string", ".spec.template.spec.liveMember"),
+            ],
+        ),
+        crd(
+            "PowerLedger",
+            &[],
+            "The lock, the budget and the owed power-ons of one cluster.",
+            json!({"status": schema::<LedgerSchema>()}),
+            &[
+                ("BMCs ready", "string", ".status.bmcsReady"),
+                ("Node", "string", ".status.attempt.node"),
+                ("Phase", "string", ".status.attempt.phase"),
+                ("Driver", "string", ".status.attempt.driver"),
+            ],
+        ),
+    ]
+}
+
+fn crd(
+    kind: &str,
+    short_names: &[&str],
+    description: &str,
+    mut properties: Value,
+    columns: &[(&str, &str, &str)],
+) -> Crd {
+    let singular = kind.to_lowercase();
+    let plural = format!("{singular}s");
+    let columns: Vec<Value> = columns
+        .iter()
+        .chain([&("Age", "date", ".metadata.creationTimestamp")])
+        .map(|(name, type_, path)| json!({"name": name, "type": type_, "jsonPath": path}))
+        .collect();
+    let has_status = properties.get("status").is_some();
+    properties["apiVersion"] = json!({"type": "string"});
+    properties["kind"] = json!({"type": "string"});
+    properties["metadata"] = json!({"type": "object"});
+    let mut manifest = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{GROUP}")},
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "listKind": format!("{kind}List"), "singular": singular, "plural": plural},
+            "versions": [{
+                "name": VERSION,
+                "served": true,
+                "storage": true,
+                "additionalPrinterColumns": columns,
+                "schema": {"openAPIV3Schema": {"type": "object", "description": description, "properties": properties}},
+            }],
+        },
+    });
+    if has_status {
+        manifest["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+    }
+    if !short_names.is_empty() {
+        manifest["spec"]["names"]["shortNames"] = json!(short_names);
+    }
+    Crd { plural, manifest }
+}
+
+fn optional_schema<T: JsonSchema>() -> Value {
+    let mut schema = schema::<T>();
+    schema["default"] = json!({});
+    schema
+}
+
+fn schema<T: JsonSchema>() -> Value {
+    SchemaSettings::openapi3()
+        .with(|settings| {
+            settings.inline_subschemas = true;
+            settings.meta_schema = None;
+        })
+        .with_transform(AddNullable::default())
+        .with_transform(StructuralSchemaRewriter)
+        .with_transform(OptionalEnum)
+        .with_transform(RecursiveTransform(tidy))
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
+}
+
+/// Makes a schema read as one written by hand would.
+fn tidy(schema: &mut schemars::Schema) {
+    schema.remove("title");
+    // Without `nullable` the API server drops a null, which is what it means.
+    schema.remove("nullable");
+    if let Some(Value::Array(values)) = schema.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+    }
+    if let Some(Value::String(description)) = schema.get_mut("description") {
+        *description = description.replace('\n', " ");
+    }
+    if let Some(format) = schema
+        .get_mut("format")
+        .filter(|format| **format == "uint32")
+    {
+        *format = "int32".into();
+    }
+    // The fields' own defaults fill an empty object.
+    if let Some(Value::Object(default)) = schema.get_mut("default") {
+        default.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::{env, fs};
+
+    #[test]
+    fn crds_directory_matches_the_types() {
+        let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("crds");
+        let crds = super::crds();
+        for crd in &crds {
+            let (path, generated) = (
+                directory.join(format!("{}.yaml", crd.plural)),
+                crd.to_yaml().unwrap(),
+            );
+            if env::var_os("TNR_GENERATE").is_some() {
+                fs::write(&path, &generated).unwrap();
+            }
+            assert!(
+                fs::read_to_string(&path).is_ok_and(|file| file == generated),
+                "{} has drifted: run `make generate`",
+                path.display()
+            );
+        }
+        assert_eq!(
+            fs::read_dir(directory).unwrap().count(),
+            crds.len(),
+            "crds/ holds only our kinds"
+        );
+    }
+}

@@ -1,0 +1,134 @@
+//! Durations in Go's notation, as everywhere in Kubernetes.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+const SHORTEST: Duration = Duration::from_secs(1);
+/// Keeps every sum of a time and a few durations far from overflow.
+const LONGEST: Duration = Duration::from_hours(8760);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct GoDuration(pub Duration);
+
+impl GoDuration {
+    pub const fn seconds(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+
+    pub const fn minutes(minutes: u64) -> Self {
+        Self::seconds(minutes * 60)
+    }
+}
+
+impl FromStr for GoDuration {
+    type Err = String;
+
+    // jiff's parser refuses spellings that the API server accepts, such as `1.5h30m` and `30s1m`.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let invalid =
+            || format!("{text:?} is not a duration from 1s to 8760h, such as 90s or 1h30m");
+        let in_number = |c: char| c.is_ascii_digit() || c == '.';
+        let mut total = Duration::ZERO;
+        let mut rest = text;
+        while !rest.is_empty() {
+            let (number, tail) = rest.split_at(rest.find(|c| !in_number(c)).ok_or_else(invalid)?);
+            let (unit, tail) = tail.split_at(tail.find(in_number).unwrap_or(tail.len()));
+            let unit_seconds = match unit {
+                "ms" => 0.001,
+                "s" => 1.0,
+                "m" => 60.0,
+                "h" => 3600.0,
+                _ => return Err(invalid()),
+            };
+            let number: f64 = number.parse().map_err(|_| invalid())?;
+            let part = Duration::try_from_secs_f64(number * unit_seconds).map_err(|_| invalid())?;
+            total = total.saturating_add(part);
+            rest = tail;
+        }
+        let in_range = (SHORTEST..=LONGEST).contains(&total);
+        in_range.then_some(Self(total)).ok_or_else(invalid)
+    }
+}
+
+impl fmt::Display for GoDuration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.as_millis() {
+            ms if ms % 3_600_000 == 0 => write!(f, "{}h", ms / 3_600_000),
+            ms if ms % 60_000 == 0 && ms > 0 => write!(f, "{}m", ms / 60_000),
+            ms if ms % 1000 == 0 => write!(f, "{}s", ms / 1000),
+            ms => write!(f, "{ms}ms"),
+        }
+    }
+}
+
+impl TryFrom<String> for GoDuration {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<GoDuration> for String {
+    fn from(duration: GoDuration) -> Self {
+        duration.to_string()
+    }
+}
+
+impl JsonSchema for GoDuration {
+    fn schema_name() -> Cow<'static, str> {
+        "GoDuration".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": "string",
+            "maxLength": 32,
+            "x-kubernetes-validations": [{
+                "rule": "self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s') && duration(self) <= duration('8760h')",
+                "message": "must be a duration from 1s to 8760h, such as 90s or 1h30m",
+            }],
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn go_spellings_are_read_and_survive_a_round_trip() {
+        for (text, millis) in [
+            ("90s", 90_000),
+            ("1h30m", 5_400_000),
+            ("1.5h30m", 7_200_000),
+            ("30s1m", 90_000),
+            ("1500ms", 1500),
+            ("24h0m0s", 86_400_000),
+        ] {
+            let duration: GoDuration = text.parse().unwrap();
+            assert_eq!(duration.0.as_millis(), millis, "{text}");
+            assert_eq!(duration.to_string().parse(), Ok(duration), "{text}");
+        }
+    }
+
+    #[test]
+    fn anything_else_is_refused_with_an_example() {
+        for text in [
+            "", "5", "m", "1d", "-5m", "0s", "999ms", "8761h", "1..5s", "5 m", "1e400h", "９s",
+        ] {
+            assert!(
+                text.parse::<GoDuration>()
+                    .unwrap_err()
+                    .contains("such as 90s"),
+                "{text}"
+            );
+        }
+    }
+}
