@@ -1,1 +1,10 @@
-//! The deploy tests.
+//! What an administrator touches: the chart, the samples, monitoring and the commands.
+
+#[path = "../bed/mod.rs"]
+pub mod bed;
+
+mod chart;
+mod install;
+mod manifests;
+mod rbac;
+mod samples;

@@ -1,0 +1,33 @@
+# Cluster API v1beta2, in the management cluster. Install with clusterAPI.namespaces={sites}.
+apiVersion: remediation.twonode.io/v1alpha1
+kind: TwoNodeRemediationTemplate
+metadata:
+  name: power-cycle
+  namespace: sites
+spec:
+  template:
+    spec: {}
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: MachineHealthCheck
+metadata:
+  name: site-1-control-plane
+  namespace: sites
+spec:
+  clusterName: site-1
+  selector:
+    matchLabels:
+      cluster.x-k8s.io/control-plane: ""
+  checks:
+    unhealthyNodeConditions:
+      - {type: Ready, status: "False", timeoutSeconds: 300}
+      - {type: Ready, status: Unknown, timeoutSeconds: 300}
+  remediation:
+    # One of two. The default allows both.
+    triggerIf:
+      unhealthyLessThanOrEqualTo: 1
+    # Misspelt, this field is dropped, and the Machine is replaced instead.
+    templateRef:
+      apiVersion: remediation.twonode.io/v1alpha1
+      kind: TwoNodeRemediationTemplate
+      name: power-cycle

@@ -1,0 +1,28 @@
+# For other distributions only: on OpenShift, NodeHealthCheck refuses the two-node topology.
+apiVersion: remediation.twonode.io/v1alpha1
+kind: TwoNodeRemediationTemplate
+metadata:
+  name: power-cycle
+  namespace: two-node-remediation
+spec:
+  template:
+    spec: {}
+---
+apiVersion: remediation.medik8s.io/v1alpha1
+kind: NodeHealthCheck
+metadata:
+  name: control-plane
+spec:
+  selector:
+    matchExpressions:
+      - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+  # One of two. The usual 51% rounds up to two, which means never.
+  minHealthy: 1
+  unhealthyConditions:
+    - {type: Ready, status: "False", duration: 5m}
+    - {type: Ready, status: Unknown, duration: 5m}
+  remediationTemplate:
+    apiVersion: remediation.twonode.io/v1alpha1
+    kind: TwoNodeRemediationTemplate
+    name: power-cycle
+    namespace: two-node-remediation

@@ -1,0 +1,27 @@
+# Every field at its default. The chart makes this object; with install.yaml or Kustomize, apply it yourself.
+apiVersion: remediation.twonode.io/v1alpha1
+kind: TwoNodeRemediationTemplate
+metadata:
+  name: power-cycle
+  namespace: two-node-remediation
+spec:
+  template:
+    spec:
+      maxAttempts: 3
+      whenExhausted: Stop
+      budget: {cycles: 6, per: 24h}
+      pacemaker: Required
+      liveMember: GracefulThenForce
+      releaseWorkloads: OutOfServiceTaint
+      unhealthyConditions:
+        - {type: Ready, status: "False"}
+        - {type: Ready, status: Unknown}
+      timeouts:
+        boot: 20m
+        gracefulShutdown: 10m
+        powerOff: 2m
+        powerOn: 5m
+        handoff: 3m
+        stable: 1m
+        stale: 90s
+        update: 1h

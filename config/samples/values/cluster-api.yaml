@@ -1,0 +1,3 @@
+# Helm values for a Cluster API management cluster whose Clusters are in the namespace `sites`.
+clusterAPI:
+  namespaces: [sites]

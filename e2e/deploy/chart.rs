@@ -1,0 +1,51 @@
+//! Renders the chart and reads the result.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::bed::json::documents;
+use crate::bed::{NAMESPACE, tools};
+
+/// `helm template` with the default release and namespace. Paths are relative to the repository.
+pub fn template(arguments: &[&str]) -> Command {
+    let mut helm = tools::isolated(&tools::tool("helm"));
+    helm.current_dir(tools::repository(""))
+        .args(["template", NAMESPACE, "deploy/chart", "-n", NAMESPACE])
+        .args(arguments);
+    helm
+}
+
+/// The chart's objects with these `--set` values.
+pub fn render(values: &[&str]) -> Vec<Value> {
+    let arguments: Vec<_> = values.iter().flat_map(|it| ["--set", it]).collect();
+    documents(&tools::stdout_of(&mut template(&arguments)))
+}
+
+/// Values that turn on every optional object.
+pub const EVERYTHING: [&str; 7] = [
+    "openshift.enabled=true",
+    "openshift.nodeNames={node-a,node-b}",
+    "clusterAPI.namespaces={sites}",
+    "trigger.enabled=true",
+    "serviceMonitor.enabled=true",
+    "prometheusRule.enabled=true",
+    "networkPolicy.enabled=true",
+];
+
+#[track_caller]
+pub fn only<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    let found: Vec<_> = objects.iter().filter(|it| it["kind"] == kind).collect();
+    assert_eq!(found.len(), 1, "objects of kind {kind}");
+    found[0]
+}
+
+pub fn pod_spec(objects: &[Value]) -> &Value {
+    &only(objects, "Deployment")["spec"]["template"]["spec"]
+}
+
+/// A file of this repository.
+pub fn read(path: &str) -> String {
+    fs::read_to_string(tools::repository(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+}
