@@ -1,1 +1,58 @@
-fn main() {}
+//! Three stories, told by the real `tnr` against a real API server and a simulated site.
+
+#[path = "../bed/mod.rs"]
+pub mod bed;
+
+mod stories;
+mod timeline;
+
+use std::process::ExitCode;
+
+use bed::{NAMESPACE, Site};
+use timeline::Timeline;
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let keep = arguments == ["--keep"];
+    if !keep && !arguments.is_empty() {
+        eprintln!("usage: cargo test --test demo [-- --keep]");
+        return ExitCode::FAILURE;
+    }
+
+    println!("Starting etcd, kube-apiserver, two simulated hosts with BMCs, and tnr on each.");
+    println!("Timeouts are seconds here; by default they are minutes.");
+    let site = Site::start();
+    let _replicas = [&site.a, &site.b].map(|host| site.tnr().on_node(&host.name).start());
+    for story in [
+        stories::hung_after_fencing,
+        stories::peer_is_no_voter,
+        stories::never_returns,
+    ] {
+        // A story that goes otherwise panics, which is the non-zero exit.
+        story(&site, &mut Timeline::new(&site));
+    }
+    println!("\nAll three stories went as they should.\n");
+    print!(
+        "{}",
+        site.cluster
+            .kubectl(&["get", "tnr,powerledgers", "-n", NAMESPACE])
+    );
+
+    if keep {
+        let kubectl = bed::tools::tool("kubectl");
+        println!("\nThe cluster is still running. In another terminal:\n");
+        println!(
+            "  export KUBECONFIG={}",
+            site.cluster.kubeconfig().display()
+        );
+        println!(
+            "  {} -n {NAMESPACE} describe tnr,powerledgers",
+            kubectl.display()
+        );
+        println!("\nCtrl-C stops and removes everything.");
+        loop {
+            std::thread::park();
+        }
+    }
+    ExitCode::SUCCESS
+}

@@ -3,4 +3,17 @@
 #[path = "../bed/mod.rs"]
 pub mod bed;
 
+mod api;
+mod attempts;
+mod case;
+mod checkers;
+mod guards;
+mod limits;
+mod owed;
+mod process;
+mod recovery;
+mod reporting;
+mod shapes;
+mod taint;
 mod test_bed;
+mod trigger;

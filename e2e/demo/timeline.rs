@@ -1,0 +1,124 @@
+//! Prints each change in node-b, its BMC and its remediation as it is seen.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use serde_json::Value;
+
+use crate::bed::json::{condition, text};
+use crate::bed::{NAMESPACE, Remediation, Site, wait_until};
+
+const WIDTH: usize = 84;
+
+pub struct Timeline<'a> {
+    site: &'a Site,
+    start: Instant,
+    earlier_resets: usize,
+    resets_told: usize,
+    told: BTreeMap<&'static str, String>,
+}
+
+impl<'a> Timeline<'a> {
+    pub fn new(site: &'a Site) -> Self {
+        let mut timeline = Self {
+            site,
+            start: Instant::now(),
+            earlier_resets: site.b.resets().len(),
+            resets_told: 0,
+            told: BTreeMap::new(),
+        };
+        timeline.told.insert("Node", timeline.node());
+        timeline
+    }
+
+    pub fn title(&self, title: &str) {
+        println!("\n{title}\n");
+    }
+
+    /// Tells of something that the story does.
+    pub fn say(&self, what: &str) {
+        self.print("site", what);
+    }
+
+    /// What node-b's BMC has received during this story.
+    pub fn resets(&self) -> Vec<String> {
+        self.site.b.resets().split_off(self.earlier_resets)
+    }
+
+    /// Tells what happens until `done`.
+    pub fn follow(&mut self, what: &str, done: &dyn Fn() -> bool) {
+        wait_until(what, || {
+            let done = done();
+            self.catch_up();
+            done
+        });
+    }
+
+    fn catch_up(&mut self) {
+        for reset in self.resets().split_off(self.resets_told) {
+            self.print("BMC", &format!("receives {reset}"));
+            self.resets_told += 1;
+        }
+        self.tell_change("Node", self.node());
+        let remediation = Remediation::named(&self.site.api, NAMESPACE, &self.site.b.name).get();
+        if let Some(state) = describe(&remediation) {
+            self.tell_change("tnr", state);
+        }
+    }
+
+    fn node(&self) -> String {
+        let state = match condition(&self.site.b.node(), "Ready")["status"] == "True" {
+            true => "node-b is Ready",
+            false => "node-b is NotReady",
+        };
+        match self.site.b.is_out_of_service() {
+            true => format!("{state}, and tainted out-of-service"),
+            false => state.into(),
+        }
+    }
+
+    fn tell_change(&mut self, who: &'static str, state: String) {
+        if self.told.get(who) != Some(&state) {
+            self.print(who, &state);
+            self.told.insert(who, state);
+        }
+    }
+
+    fn print(&self, who: &str, what: &str) {
+        let mut margin = format!("{:5.1}s  {who:5}", self.start.elapsed().as_secs_f32());
+        let mut line = String::new();
+        for word in what.split_whitespace() {
+            if line.len() + word.len() > WIDTH {
+                println!("{margin}{line}");
+                (margin, line) = (" ".repeat(margin.len()), String::new());
+            }
+            line = line + " " + word;
+        }
+        println!("{margin}{line}");
+    }
+}
+
+fn describe(remediation: &Value) -> Option<String> {
+    if remediation.is_null() {
+        return Some("has deleted the remediation".into());
+    }
+    let status = &remediation["status"];
+    let permitted = condition(remediation, "Permitted");
+    Some(match status["phase"].as_str()? {
+        "Holding" => format!(
+            "Holding ({}): {}",
+            text(&permitted["reason"]),
+            text(&permitted["message"])
+        ),
+        phase @ ("Recovered" | "Exhausted") => {
+            format!(
+                "{phase}: {}",
+                text(&condition(remediation, "Succeeded")["message"])
+            )
+        }
+        phase => format!(
+            "{phase}, attempt {} of {}",
+            status["attempts"], remediation["spec"]["maxAttempts"]
+        ),
+    })
+}

@@ -1,0 +1,60 @@
+//! What counts as recovered.
+
+use serde_json::json;
+
+use crate::bed::json::condition;
+use crate::bed::{Host, Part, Shape, stays, wait_until};
+use crate::case::*;
+
+/// Asserts that the Node is Ready again, and that this is not enough.
+fn is_ready_but_not_recovered(case: &Case) {
+    case.site.b.wait_for_resets(HARD_CYCLE);
+    wait_until("node-b to be Ready", || {
+        condition(&case.site.b.node(), "Ready")["status"] == "True"
+    });
+    stays(2 * A_WHILE, "the remediation is open", || {
+        let open = case.remediation.get();
+        condition(&open, "Processing")["status"] == "True"
+            && condition(&open, "Succeeded")["status"] == "Unknown"
+    });
+}
+
+#[test]
+fn the_node_must_stay_healthy_for_stable() {
+    let case = Case::start(
+        site_where(Host::hang),
+        json!({"timeouts": {"stable": "1h"}}),
+    );
+    is_ready_but_not_recovered(&case);
+    case.remediation
+        .patch_spec(&json!({"timeouts": {"stable": "1s"}}));
+    case.recovers_after(HARD_CYCLE);
+}
+
+#[test]
+fn pacemaker_must_have_started_etcd() {
+    let site = site_where(Host::hang);
+    site.set_condition(Part::Etcd("node-b"), "Started", false);
+    let case = Case::start(site, json!({}));
+    is_ready_but_not_recovered(&case);
+    case.site.clear_overrides();
+    case.recovers_after(HARD_CYCLE);
+}
+
+#[test]
+fn pacemaker_must_have_published_a_newer_sample() {
+    let site = site_where(Host::hang);
+    site.publish_as(None);
+    let case = Case::start(site, json!({"timeouts": {"stale": "1h"}}));
+    is_ready_but_not_recovered(&case);
+    case.site.publish_as(Some(Shape::V1));
+    case.recovers_after(HARD_CYCLE);
+}
+
+#[test]
+fn a_node_that_returns_during_a_hold_is_not_cycled() {
+    let case = Case::start(site_where(Host::hang), json!({"timeouts": {"boot": "1h"}}));
+    case.remediation.wait_for_hold("StillBooting");
+    case.site.b.recover();
+    case.recovers_after(NOTHING);
+}

@@ -1,0 +1,125 @@
+//! Releasing workloads with the out-of-service taint.
+
+use serde_json::{Value, json};
+
+use crate::bed::api::path_of;
+use crate::bed::bmc::{Effect, Fault, Power, When};
+use crate::bed::json::items;
+use crate::bed::{Host, Site, stays, wait_until};
+use crate::case::*;
+
+const APPLIED_BY: &str = "node.kubernetes.io/out-of-service-applied-by";
+const TAINTED_AT: &str = "remediation.twonode.io/tainted-at";
+
+fn out_of_service() -> Value {
+    json!({"key": "node.kubernetes.io/out-of-service", "value": "nodeshutdown", "effect": "NoExecute"})
+}
+
+/// node-b's taints, without the times at which they were added.
+fn taints(site: &Site) -> Vec<Value> {
+    let node = site.b.node();
+    let plain =
+        |it: &Value| json!({"key": it["key"], "value": it["value"], "effect": it["effect"]});
+    items(&node["spec"]["taints"]).iter().map(plain).collect()
+}
+
+/// Runs up to the point where node-b is powered on again and hangs.
+fn booting(site: Site, changes: Value) -> Case {
+    site.b.hang_on_boot(1);
+    let case = Case::start(site, changes);
+    case.remediation.wait_for_phase("Booting");
+    case
+}
+
+#[test]
+fn ours_is_marked_and_removed_and_other_taints_stay() {
+    let site = site_where(Host::hang);
+    let other = json!({"key": "example.com/dedicated", "value": "edge", "effect": "NoSchedule"});
+    site.api
+        .patch(&site.b.node_path(), &json!({"spec": {"taints": [other]}}));
+    let case = booting(site, json!({}));
+    wait_until("our taint", || case.site.b.is_out_of_service());
+    assert_eq!(taints(&case.site), [other.clone(), out_of_service()]);
+    let annotations = || case.site.b.node()["metadata"]["annotations"].take();
+    assert_eq!(annotations()[APPLIED_BY], "two-node-remediation");
+    assert!(annotations()[TAINTED_AT].is_string());
+
+    case.site.b.recover();
+    case.recovers_after(HARD_CYCLE);
+    assert_eq!(taints(&case.site), [other]);
+    assert!(annotations()[APPLIED_BY].is_null() && annotations()[TAINTED_AT].is_null());
+}
+
+fn apply_as(site: &Site, who: Option<&str>) {
+    let patch = json!({"metadata": {"annotations": {APPLIED_BY: who}}, "spec": {"taints": [out_of_service()]}});
+    site.api.patch(&site.b.node_path(), &patch);
+}
+
+fn stays_theirs(case: &Case, who: Option<&str>) {
+    case.site.b.recover();
+    case.recovers_after(HARD_CYCLE);
+    assert_eq!(taints(&case.site), [out_of_service()]);
+    assert_eq!(
+        case.site.b.node()["metadata"]["annotations"][APPLIED_BY].as_str(),
+        who
+    );
+}
+
+#[test]
+fn a_persons_is_left_alone() {
+    let site = site_where(Host::hang);
+    apply_as(&site, None);
+    stays_theirs(&booting(site, json!({})), None);
+}
+
+#[test]
+fn one_that_pacemaker_took_over_is_left_alone() {
+    let case = booting(site_where(Host::hang), json!({}));
+    wait_until("our taint", || case.site.b.is_out_of_service());
+    apply_as(&case.site, Some("pacemaker"));
+    stays_theirs(&case, Some("pacemaker"));
+}
+
+#[test]
+fn release_workloads_none_adds_none() {
+    let case = booting(site_where(Host::hang), json!({"releaseWorkloads": "None"}));
+    stays(A_WHILE, "there is no taint", || {
+        !case.site.b.is_out_of_service()
+    });
+}
+
+#[test]
+fn kube_controller_manager_removes_a_pod_after_off_and_never_before() {
+    let site = site_where(Host::hang);
+    let manager = site.cluster.start_controller_manager();
+    let pod = path_of(&site.api.create(&json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "database-0", "namespace": "default"},
+        "spec": {"nodeName": "node-b", "containers": [{"name": "main", "image": "database"}]},
+    })));
+    site.b.hang_on_boot(u32::MAX);
+    site.b
+        .bmc
+        .inject(Fault::new(When::Reset("ForceOff"), Effect::Ignore));
+    let case = Case::start(site, json!({}));
+    case.site.b.wait_for_resets(&["ForceOff"]);
+    stays(
+        2 * A_WHILE,
+        "the pod is untouched while its host is on",
+        || {
+            let metadata = case.site.api.get(&pod)["metadata"].take();
+            metadata.is_object()
+                && metadata["deletionTimestamp"].is_null()
+                && !case.site.b.is_out_of_service()
+        },
+    );
+
+    case.site.b.bmc.host().set_power(Power::Off);
+    wait_until("the pod to be removed", || {
+        case.site.api.get(&pod).is_null()
+    });
+    assert!(case.site.b.is_out_of_service());
+    // Before its cluster goes back to the pool.
+    drop(manager);
+}

@@ -1,0 +1,98 @@
+//! The trigger, for clusters that have no health checker.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::api::template;
+use crate::bed::api::path;
+use crate::bed::json::seconds_ago;
+use crate::bed::remediation::by_machine_health_check;
+use crate::bed::{API_VERSION, NAMESPACE, Remediation, Site, stays, wait_until};
+use crate::case::*;
+
+fn remediations(site: &Site) -> Vec<Value> {
+    site.api
+        .list(&path(API_VERSION, "TwoNodeRemediation", "", ""))
+}
+
+fn create_template(site: &Site, changes: Value) {
+    let contents = json!({"metadata": {"labels": {"site": "edge"}}, "spec": patient(changes)});
+    site.api
+        .create(&template("power-cycle", json!({"template": contents})));
+}
+
+fn triggered(site: Site, more: &[&str]) -> Case {
+    Case {
+        tnr: site
+            .tnr()
+            .args(&["--trigger-template=power-cycle"])
+            .args(more)
+            .start(),
+        remediation: Remediation::named(&site.api, NAMESPACE, "node-b"),
+        site,
+    }
+}
+
+#[test]
+fn it_instantiates_the_template_once_a_node_has_been_unhealthy_for_long_enough() {
+    let site = site_with_optional_rights();
+    create_template(&site, json!({"maxAttempts": 7}));
+    site.b.hang();
+    site.b.set_last_transition(Timestamp::now());
+    site.b.hang_on_boot(1);
+    let case = triggered(site, &[]);
+    stays(A_WHILE, "there is no remediation", || {
+        remediations(&case.site).is_empty()
+    });
+
+    case.site.b.set_last_transition(seconds_ago(301));
+    let created = case.remediation.wait_for_phase("Booting");
+    assert_eq!(created["spec"]["maxAttempts"], 7);
+    assert_eq!(created["metadata"]["labels"]["site"], "edge");
+    case.site.b.recover();
+    case.recovers_after(HARD_CYCLE);
+    stays(A_WHILE, "there is no remediation", || {
+        remediations(&case.site).is_empty()
+    });
+}
+
+#[test]
+fn it_leaves_a_node_that_has_a_checkers_remediation() {
+    let site = site_with_optional_rights();
+    create_template(&site, json!({}));
+    site.b.hang();
+    let spec = json!({"timeouts": {"boot": "1h"}});
+    let remediation = by_machine_health_check(&site.create_machine(&site.b), &spec);
+    let theirs = Remediation::create(&site.api, &remediation);
+    let case = triggered(site, &["--trigger-after=1s"]);
+    theirs.wait_for_hold("StillBooting");
+    stays(A_WHILE, "there is one remediation", || {
+        remediations(&case.site).len() == 1
+    });
+    theirs.delete();
+    case.site.b.wait_for_resets(HARD_CYCLE);
+}
+
+#[test]
+fn it_reports_a_missing_template_and_uses_it_once_it_exists() {
+    let site = site_with_optional_rights();
+    site.b.hang();
+    let case = triggered(site, &[]);
+    wait_until("a complaint", || {
+        let log = case.tnr.log();
+        let mut complaints = log
+            .lines()
+            .filter(|it| it.contains("WARN") || it.contains("ERROR"));
+        complaints.any(|line| line.contains("power-cycle"))
+    });
+    create_template(&case.site, json!({}));
+    case.recovers_after(HARD_CYCLE);
+}
+
+#[test]
+fn in_a_dry_run_its_remediation_is_held() {
+    let site = site_with_optional_rights();
+    create_template(&site, json!({}));
+    site.b.hang();
+    triggered(site, &["--dry-run"]).holds("DryRun");
+}
