@@ -2,3 +2,5 @@
 
 #[path = "../bed/bmc/mod.rs"]
 pub mod bmc;
+
+mod client;

@@ -84,3 +84,30 @@ impl Body for Payload {
 pub(super) fn is_past(deadline: Option<Instant>) -> bool {
     deadline.is_some_and(|deadline| Instant::now() >= deadline)
 }
+
+#[cfg(test)]
+mod tests {
+    use http_body_util::BodyExt;
+
+    use super::*;
+
+    /// A process that wakes from SIGSTOP may get here before any timer has fired.
+    #[tokio::test]
+    async fn a_body_asked_for_too_late_stays_unsent() {
+        let receipt = Receipt::default();
+        let body = receipt.body("{}".into(), Some(Instant::now()));
+        assert!(body.collect().await.is_err());
+        assert!(receipt.withdraw());
+    }
+
+    #[tokio::test]
+    async fn a_body_is_either_sent_or_withdrawn() {
+        let receipt = Receipt::default();
+        let body = receipt.body("{}".into(), None);
+        assert_eq!(body.collect().await.unwrap().to_bytes(), "{}");
+        assert!(!receipt.withdraw());
+
+        let body = Receipt::default().body("{}".into(), None);
+        assert!(body.collect().await.is_err());
+    }
+}

@@ -1,0 +1,74 @@
+//! The client alone, with no Kubernetes.
+
+mod conformance;
+mod discovery;
+mod limits;
+mod login;
+mod reset;
+mod tls;
+
+use std::collections::BTreeMap;
+use std::fmt::{Debug, Display};
+use std::time::Duration;
+
+use serde_json::Value;
+use tnr::redfish::{Bmc as Client, Credentials, Login, System};
+
+use crate::bmc::{Bmc, Effect, Fault, Reply, When};
+
+const SYSTEM: &str = "/redfish/v1/Systems/1";
+const TARGET: &str = "/redfish/v1/Systems/1/Actions/ComputerSystem.Reset";
+
+/// The BMC's Secret with some keys changed. An empty value is as good as none.
+fn secret(bmc: &Bmc, changes: &[(&str, &str)]) -> BTreeMap<String, Vec<u8>> {
+    let mut secret = bmc.secret();
+    secret.extend(changes.iter().map(|(k, v)| (k.to_string(), v.to_string())));
+    secret.into_iter().map(|(k, v)| (k, v.into())).collect()
+}
+
+fn client_with(bmc: &Bmc, changes: &[(&str, &str)]) -> Client {
+    let credentials = Credentials::from_secret(&secret(bmc, changes)).unwrap();
+    Client::new(&credentials, Login::Either).unwrap()
+}
+
+/// A client whose address ends in `path`.
+fn client_at(bmc: &Bmc, path: &str) -> Client {
+    client_with(bmc, &[("address", &(bmc.origin() + path))])
+}
+
+async fn connected(bmc: &Bmc) -> (Client, System) {
+    let mut client = client_with(bmc, &[]);
+    let system = client.discover(None).await.unwrap();
+    (client, system)
+}
+
+fn answer(path: &str, reply: Reply) -> Fault {
+    Fault::new(When::Path(path.into()), Effect::Reply(reply))
+}
+
+fn patch(path: &str, properties: Value) -> Fault {
+    Fault::new(When::Path(path.into()), Effect::Patch(properties))
+}
+
+#[track_caller]
+fn assert_fails<T: Debug, E: Display>(result: Result<T, E>, cause: &str) -> E {
+    let error = match result {
+        Ok(value) => panic!("expected an error with {cause:?}, got {value:?}"),
+        Err(error) => error,
+    };
+    assert!(
+        error.to_string().contains(cause),
+        "no {cause:?} in: {error}"
+    );
+    error
+}
+
+async fn until(what: &str, holds: impl Fn() -> bool) {
+    let poll = async {
+        while !holds() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    let waited = tokio::time::timeout(Duration::from_secs(60), poll).await;
+    waited.unwrap_or_else(|_| panic!("timed out waiting until {what}"));
+}
