@@ -1,6 +1,6 @@
-//! The Redfish client against simulated, recorded and independent BMCs.
+//! Power control against simulated, recorded and independent BMCs.
 
-#[path = "../bed/bmc/mod.rs"]
-pub mod bmc;
+#[path = "../bed/mod.rs"]
+pub mod bed;
 
 mod client;

@@ -84,6 +84,10 @@ impl<'a> Keys<'a> {
         match self.optional("ca.crt")? {
             Some(pem) => Trust::from_pem(pem).map_err(|problem| invalid("ca.crt", problem)),
             None if verify => Ok(Trust::SystemRoots),
+            // A failed export leaves an empty file, which must not turn a pin into no check at all.
+            None if self.bytes("fingerprint").is_some() => {
+                Err(invalid("fingerprint", "is empty; fill it in or remove it"))
+            }
             None => Ok(Trust::Anything),
         }
     }
@@ -112,8 +116,7 @@ impl<'a> Keys<'a> {
     }
 
     fn optional(&self, key: &'static str) -> Result<Option<&'a str>, CredentialsError> {
-        let other_case = || self.0.iter().find(|(k, _)| k.eq_ignore_ascii_case(key));
-        let Some((_, bytes)) = self.0.get_key_value(key).or_else(other_case) else {
+        let Some(bytes) = self.bytes(key) else {
             return Ok(None);
         };
         // UTF-16 without a byte order mark is valid UTF-8, full of zero bytes.
@@ -122,6 +125,11 @@ impl<'a> Keys<'a> {
         let text = text.ok_or_else(|| invalid(key, problem))?;
         let text = text.trim_start_matches('\u{feff}').trim();
         Ok(Some(text).filter(|text| !text.is_empty()))
+    }
+
+    fn bytes(&self, key: &str) -> Option<&'a [u8]> {
+        let other_case = || self.0.iter().find(|(k, _)| k.eq_ignore_ascii_case(key));
+        Some(self.0.get_key_value(key).or_else(other_case)?.1)
     }
 }
 
@@ -148,7 +156,7 @@ mod tests {
             ("password", b"\ttwo words:\xc3\xa9\n"),
             ("certificateVerification", b"disabled\r\n"),
             ("IdentityCheck", b"DISABLED"),
-            ("fingerprint", b"\n"),
+            ("ca.crt", b"\n"),
         ])
         .unwrap();
         assert_eq!(credentials.origin(), "https://bmc:443");
@@ -188,7 +196,12 @@ mod tests {
     }
 
     #[test]
-    fn a_pin_is_not_silently_dropped_for_plain_http() {
+    fn a_pin_is_never_silently_dropped() {
+        let error = read(&[
+            ("certificateVerification", b"Disabled"),
+            ("fingerprint", b""),
+        ]);
+        assert!(error.unwrap_err().to_string().contains("is empty"));
         let error = read(&[("address", b"http://bmc"), ("fingerprint", &[b'a'; 64])]);
         assert!(error.unwrap_err().to_string().contains("plain HTTP"));
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::Request;
+use super::{Power, Request};
 
 #[derive(Clone, Debug)]
 pub enum When {
@@ -53,6 +53,7 @@ pub struct Fault {
     when: When,
     effect: Effect,
     user: Option<String>,
+    power: Option<Power>,
     skip: usize,
     times: usize,
     lasting: Option<Duration>,
@@ -66,6 +67,7 @@ impl Fault {
             when,
             effect,
             user: None,
+            power: None,
             skip: 0,
             times: usize::MAX,
             lasting: None,
@@ -76,6 +78,12 @@ impl Fault {
     /// Only for this account.
     pub fn for_user(mut self, user: &str) -> Self {
         self.user = Some(user.into());
+        self
+    }
+
+    /// Only while the BMC's first host is off.
+    pub fn while_off(mut self) -> Self {
+        self.power = Some(Power::Off);
         self
     }
 
@@ -96,7 +104,7 @@ impl Fault {
         self
     }
 
-    pub(super) fn meet(&mut self, request: &Request, let_in: bool) -> Option<Effect> {
+    pub(super) fn meet(&mut self, request: &Request, let_in: bool, power: Power) -> Option<Effect> {
         let matches = match &self.when {
             When::Always => true,
             When::Read => request.method == "GET",
@@ -106,7 +114,8 @@ impl Fault {
         };
         let reaches = let_in || matches!(self.effect, Effect::Silent | Effect::HangUp);
         let other_user = self.user.is_some() && self.user != request.user;
-        if !matches || !reaches || other_user || self.times == 0 {
+        let other_power = self.power.is_some_and(|wanted| wanted != power);
+        if !matches || !reaches || other_user || other_power || self.times == 0 {
             return None;
         }
         if self.skip > 0 {

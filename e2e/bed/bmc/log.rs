@@ -14,6 +14,8 @@ pub struct Request {
     /// The account that the request named, rightly or not, or the owner of its token.
     pub user: Option<String>,
     pub sent: Sent,
+    /// The token or the encoded Basic credentials, as sent. Empty if there were none.
+    pub proof: String,
     /// `None` while there is no answer, and for ever if none is given.
     pub status: Option<u16>,
     /// Whether a reset was passed on to the host.

@@ -98,6 +98,12 @@ impl Logins {
     }
 }
 
+pub(super) fn proof(headers: &HeaderMap) -> String {
+    let header = headers.get("authorization").or(headers.get("x-auth-token"));
+    let header = header.and_then(|value| value.to_str().ok());
+    header.unwrap_or_default().replace("Basic ", "")
+}
+
 fn decode_basic(header: &str) -> Option<String> {
     // ByteString is the one base64 decoder among the direct dependencies.
     let encoded = json!(header.strip_prefix("Basic ")?);

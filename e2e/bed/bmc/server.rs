@@ -18,7 +18,7 @@ use tokio::time::sleep;
 use tokio_rustls::TlsAcceptor;
 
 use super::service::{self, Call};
-use super::{Effect, Reply, Request, Shared};
+use super::{Effect, Reply, Request, Shared, login};
 
 pub(super) async fn serve(listener: TcpListener, bmc: Arc<Shared>) {
     // Dropping the set closes the open connections with the listener.
@@ -93,12 +93,14 @@ fn admit(
         reset_type: body["ResetType"].as_str().map(String::from),
         user: caller.user,
         sent: caller.sent,
+        proof: login::proof(&head.headers),
         status: None,
         obeyed: false,
     };
     let let_in = caller.proven || service::is_public(bmc, &request.path);
+    let power = bmc.options.hosts[0].power();
     let mut faults = state.faults.iter_mut();
-    let effect = faults.find_map(|fault| fault.meet(&request, let_in));
+    let effect = faults.find_map(|fault| fault.meet(&request, let_in, power));
     let index = state.log.len();
     state.log.push(request.clone());
     let call = Call {

@@ -4,7 +4,7 @@ use serde_json::json;
 use tnr::redfish::PowerState;
 
 use super::*;
-use crate::bmc::{Host, Options};
+use crate::bed::bmc::{Host, Options};
 
 const SYSTEMS: &str = "/redfish/v1/Systems";
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tnr::redfish::{Bmc as Client, Credentials, Login, System};
 
-use crate::bmc::{Bmc, Effect, Fault, Reply, When};
+use crate::bed::bmc::{Bmc, Effect, Fault, Reply, When};
 
 const SYSTEM: &str = "/redfish/v1/Systems/1";
 const TARGET: &str = "/redfish/v1/Systems/1/Actions/ComputerSystem.Reset";

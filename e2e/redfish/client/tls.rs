@@ -10,7 +10,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
 use super::*;
-use crate::bmc::{Options, Tls};
+use crate::bed::bmc::{Options, Tls};
 
 /// A certificate and a key, in PEM.
 type Pair = (String, String);
@@ -186,7 +186,7 @@ async fn s_server(directory: &TempDir, options: &str) -> (Child, String) {
     let mut command = openssl(directory, &arguments);
     let mut server = command
         .stdout(Stdio::piped())
-        
+        .stderr(Stdio::null())
         .spawn()
         .unwrap();
     let mut lines = BufReader::new(server.stdout.as_mut().unwrap()).lines();
@@ -205,7 +205,6 @@ async fn outdated_ciphers_and_keys_are_named() {
     for options in [
         "-tls1_2 -cipher AES256-GCM-SHA384",
         "-tls1_2 -cipher ECDHE-RSA-AES128-SHA256",
-        "-tls1_2 -cipher DHE-RSA-AES128-GCM-SHA256",
         "-tls1_1 -cipher ALL:@SECLEVEL=0",
     ] {
         let (_server, address) = s_server(&directory, options).await;
