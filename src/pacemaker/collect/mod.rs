@@ -42,14 +42,11 @@ pub struct Collector {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Outcome {
     /// With what in Pacemaker's configuration will make the controller hold.
-    Published {
-        warnings: Vec<String>,
-    },
+    Published { warnings: Vec<String> },
     /// The other node's collector has published a sample that may be the later one.
     Overtaken,
-    StoodDown {
-        writer: String,
-    },
+    /// With who writes instead.
+    StoodDown(&'static str),
 }
 
 impl Collector {
@@ -101,15 +98,13 @@ impl Collector {
         let age = before
             .last_updated()
             .map(|at| Timestamp::now().duration_since(at));
-        let writer = if openshift_collects {
-            Some("OpenShift's CronJob pacemaker-status-collector")
-        } else {
-            before
-                .other_writer()
-                .filter(|_| age.is_some_and(|age| age < OTHER_WRITER_GONE_AFTER))
-        };
-        if let Some(writer) = writer.map(super::excerpt) {
-            return Ok(Outcome::StoodDown { writer });
+        if openshift_collects {
+            return Ok(Outcome::StoodDown(
+                "OpenShift's CronJob pacemaker-status-collector",
+            ));
+        }
+        if !before.is_ours() && age.is_some_and(|age| age < OTHER_WRITER_GONE_AFTER) {
+            return Ok(Outcome::StoodDown("something other than tnr collect"));
         }
 
         let (report, at) = within_deadline("Pacemaker", self.source.read()).await?;
@@ -179,7 +174,7 @@ impl fmt::Display for Outcome {
                     .try_for_each(|warning| write!(f, "; {warning}"))
             }
             Self::Overtaken => write!(f, "published nothing: another collector has a newer sample"),
-            Self::StoodDown { writer } => {
+            Self::StoodDown(writer) => {
                 write!(f, "standing down: {writer} writes the PacemakerCluster")
             }
         }

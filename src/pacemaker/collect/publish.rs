@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::COLLECTOR;
 use super::addresses::usable;
+use super::status::is_signed;
 use crate::pacemaker::NAMESPACE;
 
 const NAME: &str = "cluster";
@@ -32,16 +33,10 @@ impl Published {
             .ok()
     }
 
-    /// The field manager of the sample, unless that is a `tnr collect`.
-    pub fn other_writer(&self) -> Option<&str> {
-        let entries = self.0.as_ref()?.managed_fields().iter();
-        entries
-            .filter(|entry| {
-                let fields = entry.fields_v1.as_ref();
-                fields.is_some_and(|fields| fields.0["f:status"]["f:lastUpdated"].is_object())
-            })
-            .filter_map(|entry| entry.manager.as_deref())
-            .find(|&manager| manager != COLLECTOR)
+    pub fn is_ours(&self) -> bool {
+        self.0
+            .as_ref()
+            .is_some_and(|object| is_signed(&object.data["status"]))
     }
 }
 

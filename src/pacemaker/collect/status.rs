@@ -6,6 +6,10 @@ use serde_json::{Value, json};
 use super::addresses::Addresses;
 use super::crm_mon::{Node, Report, Resource};
 
+/// Tells our samples from another collector's. `managedFields` cannot: the API server keeps none
+/// for an object that was created empty, as this one is.
+const SIGNATURE: &str = "Published by tnr collect";
+
 /// The IDs of the Pacemaker primitives that run the two services.
 #[derive(Clone, Debug)]
 pub struct ResourceNames {
@@ -42,11 +46,9 @@ impl Sample<'_> {
         ];
         let healthy = all_hold(&leaves) && nodes.iter().all(is_healthy);
         let healthy = ("Healthy", healthy, "ClusterHealthy", "ClusterUnhealthy");
-        json!({
-            "lastUpdated": self.at,
-            "conditions": self.conditions(healthy, &leaves),
-            "nodes": nodes,
-        })
+        let mut conditions = self.conditions(healthy, &leaves);
+        conditions[0]["message"] = SIGNATURE.into();
+        json!({"lastUpdated": self.at, "conditions": conditions, "nodes": nodes})
     }
 
     /// What in Pacemaker's configuration shows only as a False condition.
@@ -182,6 +184,10 @@ impl Sample<'_> {
         };
         [healthy].iter().chain(leaves).map(condition).collect()
     }
+}
+
+pub fn is_signed(status: &Value) -> bool {
+    status["conditions"][0]["message"] == SIGNATURE
 }
 
 fn in_service(maintenance: bool) -> Condition {

@@ -1,0 +1,125 @@
+//! An API server set up for the collector, and ways to run it there.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use serde_json::{Value, json};
+use tnr::pacemaker::{Fence, View};
+
+use crate::bed::json::text;
+use crate::bed::process::Process;
+use crate::bed::{ControlPlane, ETCD_NAMESPACE, NODE_A, NODE_B, crds, tools, wait_until};
+use crate::install::{self, CLUSTER, EVENTS};
+
+pub const CRON_JOB: &str =
+    "/apis/batch/v1/namespaces/openshift-etcd/cronjobs/pacemaker-status-collector";
+
+pub struct Desk {
+    pub plane: ControlPlane,
+}
+
+pub fn sample(name: &str) -> PathBuf {
+    tools::repository(&format!("e2e/pacemaker/samples/{name}.xml"))
+}
+
+impl Desk {
+    /// Two Nodes and nothing else. The collector has every right.
+    pub fn bare() -> Self {
+        let plane = ControlPlane::start();
+        for (name, address) in [(NODE_A, "192.0.2.1"), (NODE_B, "2001:DB8:0::2")] {
+            let mut node = install::node(name);
+            node["status"] = json!({"addresses": [
+                {"type": "ExternalIP", "address": "198.51.100.1"},
+                {"type": "InternalIP", "address": address},
+            ]});
+            plane.api.create(&node);
+        }
+        let desk = Self { plane };
+        desk.use_token(&desk.plane.api.token);
+        desk
+    }
+
+    /// The collector has the shipped rights and no others.
+    pub fn with(definition: Value) -> Self {
+        let desk = Self::bare();
+        crds::install(&desk.plane.api, &[definition]);
+        desk.use_token(&install::rbac(&desk.plane));
+        desk
+    }
+
+    /// One server with our CRD, which the tests take in turns, with nothing published.
+    pub fn shared() -> MutexGuard<'static, Self> {
+        static DESK: LazyLock<Mutex<Desk>> =
+            LazyLock::new(|| Mutex::new(Desk::with(install::definition())));
+        let desk = DESK.lock().unwrap_or_else(PoisonError::into_inner);
+        for path in [CLUSTER, EVENTS, CRON_JOB] {
+            desk.plane.api.delete(path);
+        }
+        desk
+    }
+
+    pub fn use_token(&self, token: &str) {
+        let plane = &self.plane;
+        let kubeconfig = plane.kubeconfig_for(&plane.api.url, token, ETCD_NAMESPACE);
+        fs::write(plane.file("collector"), kubeconfig.to_string()).unwrap();
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = tools::isolated(&tools::tnr_binary());
+        command
+            .args(["collect", "--kubeconfig"])
+            .arg(self.plane.file("collector"));
+        command
+    }
+
+    pub fn once(&self, input: &Path) -> Result<String, String> {
+        finish(self.command().args(["--once", "--input"]).arg(input))
+    }
+
+    /// A collector that goes on running.
+    pub fn start(&self, input: &Path) -> Process {
+        Process::spawn(self.command().args(["--interval=1s", "--input"]).arg(input))
+    }
+
+    /// The object, or null.
+    pub fn object(&self) -> Value {
+        self.plane.api.get(CLUSTER)
+    }
+
+    /// What the controller would read.
+    pub fn view(&self) -> Option<View> {
+        tnr::pacemaker::read(&self.object()).ok()
+    }
+
+    pub fn fences(&self) -> Vec<Fence> {
+        let read = |event: &Value| tnr::pacemaker::fence(text(&event["message"])).unwrap();
+        self.plane.api.list(EVENTS).iter().map(read).collect()
+    }
+}
+
+/// The output of a success, or the error output of a failure.
+pub fn finish(command: &mut Command) -> Result<String, String> {
+    let output = tools::output_of(command);
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into()),
+        false => Err(String::from_utf8_lossy(&output.stderr).into()),
+    }
+}
+
+#[track_caller]
+pub fn wait_for_log(collector: &Process, line: &str) {
+    wait_until(line, || {
+        collector.assert_running();
+        collector.log().contains(line)
+    });
+}
+
+#[track_caller]
+pub fn assert_says(result: Result<String, String>, expected: Result<&str, &str>) {
+    match (&result, expected) {
+        (Ok(text), Ok(part)) | (Err(text), Err(part)) if text.contains(part) => {}
+        _ => panic!("expected {expected:?}, got {result:?}"),
+    }
+}

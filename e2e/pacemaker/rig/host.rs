@@ -1,0 +1,204 @@
+//! A host: a set of namespaces that lives for as long as its BMC says On.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Instant;
+
+use super::gate::Gate;
+use super::{PACEMAKER, SWITCH, TNR};
+use crate::bed::bmc::{Bmc, HostEvent, Options, PASSWORD, Power};
+use crate::bed::process::Process;
+use crate::bed::tools::{self, stdout_of};
+use crate::bed::{block_on, wait_until};
+
+pub struct Host {
+    pub name: &'static str,
+    pub bmc: Bmc,
+    folder: PathBuf,
+    api: Arc<Gate>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// Each boot's `unshare`, kept for its output. The last one may be running.
+    systems: Vec<Arc<Process>>,
+    pub hangs_on_next_boot: bool,
+    pub ignores_shutdown: bool,
+    /// Until the next boot. Pacemaker does not see it.
+    pub kubelet_is_stuck: bool,
+}
+
+impl Host {
+    /// A host that is off.
+    pub fn new(name: &'static str, rig: &Path, api: &Arc<Gate>) -> Arc<Self> {
+        let bind = (SWITCH, 0).into();
+        let bmc = block_on(Bmc::with(Options {
+            bind,
+            ..Options::default()
+        }));
+        bmc.host().set_power(Power::Off);
+        for account in [PACEMAKER, TNR] {
+            bmc.set_account(account, PASSWORD);
+        }
+        let mut events = bmc.host().subscribe();
+        let host = Arc::new(Self {
+            name,
+            bmc,
+            folder: rig.join(name),
+            api: api.clone(),
+            state: Mutex::default(),
+        });
+        let hardware = host.clone();
+        thread::spawn(move || {
+            while let Ok(event) = events.blocking_recv() {
+                match event {
+                    HostEvent::PoweredOn => hardware.boot(),
+                    HostEvent::PoweredOff => hardware.crash(),
+                    HostEvent::ShutdownRequested => hardware.shut_down(),
+                }
+            }
+        });
+        host
+    }
+
+    pub fn install(&self, cib: &Path) {
+        for folder in "run corosync log pacemaker/cib pacemaker/pengine pacemaker/cores".split(' ')
+        {
+            fs::create_dir_all(self.folder.join(folder)).unwrap();
+        }
+        fs::copy(cib, self.folder.join("pacemaker/cib/cib.xml")).unwrap();
+        let owner = ["-R", "hacluster:haclient", "log", "pacemaker"];
+        stdout_of(Command::new("chown").current_dir(&self.folder).args(owner));
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn system(&self) -> Option<Arc<Process>> {
+        let last = self.state().systems.last().cloned();
+        last.filter(|system| system.exit_status().is_none())
+    }
+
+    pub fn boots(&self) -> usize {
+        self.state().systems.len()
+    }
+
+    /// Whether Pacemaker has started the service in this boot.
+    pub fn runs(&self, service: &str) -> bool {
+        self.system().is_some() && self.folder.join(format!("run/{service}.state")).exists()
+    }
+
+    fn boot(&self) {
+        let mut state = self.state();
+        let run = self.folder.join("run");
+        fs::rename(&run, run.with_extension(state.systems.len().to_string())).unwrap();
+        fs::create_dir(&run).unwrap();
+        if std::mem::take(&mut state.hangs_on_next_boot) {
+            File::create(run.join("hung")).unwrap();
+        }
+        state.kubelet_is_stuck = false;
+        self.set_link("up");
+        let system = Process::spawn(
+            Command::new("nsenter")
+                .arg(format!("--net=/run/netns/{}", self.name))
+                .args(
+                    "unshare --mount --pid --uts --ipc --fork --kill-child --mount-proc".split(' '),
+                )
+                .arg(tools::repository("e2e/pacemaker/rig/node.sh"))
+                .arg(self.name)
+                .args([&self.folder, &tools::tnr_binary()]),
+        );
+        state.systems.push(Arc::new(system));
+    }
+
+    /// Lets a hung boot go on.
+    pub fn resume_boot(&self) {
+        wait_until("a hung boot", || {
+            fs::remove_file(self.folder.join("run/hung")).is_ok()
+        });
+    }
+
+    /// The system dies without a word, and if etcd had not left, so does the API. The BMC's
+    /// reading does not change.
+    pub fn crash(&self) {
+        if self.runs("etcd") {
+            self.api.close();
+        }
+        self.set_link("down");
+        if let Some(system) = self.system() {
+            system.kill();
+        }
+    }
+
+    fn shut_down(self: &Arc<Self>) {
+        let obeys = !self.state().ignores_shutdown;
+        let Some(system) = self.system().filter(|_| obeys) else {
+            return;
+        };
+        self.run(&["sh", "-c", "kill -s USR1 1"]);
+        let host = self.clone();
+        thread::spawn(move || {
+            // A system that was killed meanwhile has no exit code.
+            if system.wait_for_exit().code().is_some() {
+                host.bmc.host().set_power(Power::Off);
+            }
+        });
+    }
+
+    fn set_link(&self, state: &str) {
+        stdout_of(Command::new("ip").args(["link", "set", self.name, state]));
+    }
+
+    /// Runs a command on the host, which must succeed.
+    pub fn run(&self, arguments: &[&str]) -> String {
+        let system = self.system().expect("a running host");
+        let namespaces = [
+            ("mount", "mnt"),
+            ("net", "net"),
+            ("ipc", "ipc"),
+            ("uts", "uts"),
+            ("pid", "pid_for_children"),
+        ];
+        let enter =
+            namespaces.map(|(flag, file)| format!("--{flag}=/proc/{}/ns/{file}", system.id()));
+        stdout_of(Command::new("nsenter").args(enter).args(arguments))
+    }
+
+    /// Each reset that the BMC received, with its sender, as in `tnr ForceOff`.
+    pub fn timed_resets(&self) -> Vec<(String, Instant)> {
+        let requests = self.bmc.requests().into_iter();
+        let resets =
+            requests.filter_map(|it| Some((format!("{} {}", it.user?, it.reset_type?), it.at)));
+        resets.collect()
+    }
+
+    pub fn resets(&self) -> Vec<String> {
+        self.timed_resets().into_iter().map(|it| it.0).collect()
+    }
+
+    pub fn describe(&self) -> String {
+        let consoles: String = self.state().systems.iter().map(|it| it.log()).collect();
+        let pacemaker =
+            fs::read_to_string(self.folder.join("log/pacemaker.log")).unwrap_or_default();
+        let notable = |log: &str| {
+            let is_noise = |line: &str| {
+                ["info:", " info ", "[SERV", "operation "]
+                    .iter()
+                    .any(|it| line.contains(it))
+            };
+            let lines: Vec<_> = log.lines().filter(|line| !is_noise(line)).collect();
+            lines[lines.len().saturating_sub(30)..].join("\n")
+        };
+        let (name, resets) = (self.name, self.resets());
+        format!(
+            "--- {name}: {resets:?}\n{}\n{}",
+            notable(&consoles),
+            notable(&pacemaker)
+        )
+    }
+}

@@ -1,0 +1,54 @@
+//! Plays a host's kubelet and the node lifecycle controller.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::gate::Gate;
+use super::host::Host;
+use crate::bed::Api;
+use crate::bed::api::path;
+use crate::bed::json::{seconds_ago, timestamp};
+
+pub fn node_path(host: &Host) -> String {
+    path("v1", "Node", "", host.name)
+}
+
+/// Keeps the Node true to the host, except while the API is down.
+pub fn start(api: &Api, host: &Arc<Host>, gate: &Arc<Gate>) {
+    let (api, host, gate) = (api.clone(), host.clone(), gate.clone());
+    report(&api, &host, "True", seconds_ago(3600));
+    thread::spawn(move || {
+        let mut reported = true;
+        loop {
+            let ready = host.runs("kubelet");
+            if host.state().kubelet_is_stuck {
+                reported = false;
+            } else if ready != reported && gate.is_open() {
+                report(
+                    &api,
+                    &host,
+                    if ready { "True" } else { "Unknown" },
+                    Timestamp::now(),
+                );
+                reported = ready;
+            }
+            thread::sleep(Duration::from_millis(200));
+        }
+    });
+}
+
+/// Only a kubelet that runs reports a boot ID.
+pub fn report(api: &Api, host: &Host, ready: &str, since: Timestamp) {
+    let condition =
+        json!({"type": "Ready", "status": ready, "lastTransitionTime": timestamp(since)});
+    let mut status = json!({"conditions": [condition]});
+    if ready == "True" {
+        let boot = format!("boot-{}", host.boots());
+        status["nodeInfo"] = json!({"bootID": boot, "systemUUID": host.bmc.host().uuid()});
+    }
+    api.patch_status(&node_path(host), &status);
+}
