@@ -3,5 +3,12 @@
 #![doc(hidden)]
 
 pub mod api;
+pub mod cli;
+mod controller;
+mod kubernetes;
+mod observe;
 pub mod pacemaker;
+pub mod plan;
 pub mod redfish;
+mod sync;
+mod telemetry;

@@ -1,6 +1,5 @@
-fn main() -> anyhow::Result<()> {
-    for crd in tnr::api::crds() {
-        print!("{}", crd.to_yaml()?);
-    }
-    Ok(())
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    tnr::cli::main()
 }

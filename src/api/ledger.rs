@@ -130,6 +130,8 @@ pub struct Access {
     pub secret: ObjectRef,
     /// Set when the Secret is a BareMetalHost's, which keeps the address itself.
     pub host: Option<ObjectRef>,
+    /// The Node's, to choose among the BMC's systems.
+    pub system_uuid: String,
     #[serde(flatten)]
     pub unknown: Unknown,
 }

@@ -28,5 +28,4 @@ pub const CAPI_REMEDIATE: &str = "cluster.x-k8s.io/remediate-machine";
 
 pub const METAL3_PAUSED: &str = "baremetalhost.metal3.io/paused";
 
-pub const ETCD_NAMESPACE: &str = "openshift-etcd";
 pub const MACHINE_API_NAMESPACE: &str = "openshift-machine-api";

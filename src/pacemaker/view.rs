@@ -46,6 +46,13 @@ impl View {
     }
 }
 
+impl NodeView {
+    /// Pacemaker would fence this node if it vanished. That holds for one that is joining too.
+    pub fn is_member(&self) -> bool {
+        self.online || self.pending
+    }
+}
+
 impl ResourceView {
     pub fn is_running(self) -> bool {
         self.started && self.operational

@@ -1,0 +1,101 @@
+//! The command line: one file for each subcommand.
+
+mod collect;
+mod connection;
+mod crds;
+mod logging;
+mod run;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::connection::Connection;
+
+const EXAMPLES: &str = "\
+Examples:
+  # Would remediation work, and why is a node not being power-cycled?
+  tnr check
+
+  # Rehearse with one graceful power cycle of a healthy node
+  tnr remediate node-b --drill";
+
+/// Power-cycles a failed node of a two-node Pacemaker cluster through its BMC
+#[derive(Parser)]
+#[command(name = "tnr", version, propagate_version = true, after_help = EXAMPLES)]
+struct Cli {
+    #[command(flatten)]
+    connection: Connection,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Collect(collect::Args),
+    Crds(crds::Args),
+    /// Print a completion script for a shell
+    #[command(after_help = "Examples:\n  source <(tnr completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+pub fn main() -> ExitCode {
+    // A controller with a dead task looks healthy and does nothing. A restart pays what is owed.
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report_panic(panic);
+        std::process::exit(101);
+    }));
+    let cli = Cli::parse();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build();
+    let result = runtime.map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(dispatch(cli));
+        // A name look-up that hangs must not keep the process alive.
+        runtime.shutdown_background();
+        result
+    });
+    match result {
+        Ok(code) => code,
+        // The reader has seen enough, as with `tnr crds | head`.
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("tnr: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn dispatch(
+    Cli {
+        connection,
+        command,
+    }: Cli,
+) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Run(args) => run::run(args, &connection).await?,
+        Command::Collect(args) => {
+            logging::start(logging::Format::Text);
+            collect::run(args, connection.open().await?.client()).await?;
+        }
+        Command::Crds(args) => crds::run(&args)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tnr", &mut script);
+            io::stdout().write_all(&script)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,144 @@
+//! `tnr run`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::ensure;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::connection::{self, Connection};
+use super::logging;
+use crate::api::GoDuration;
+use crate::api::names::MACHINE_API_NAMESPACE;
+use crate::controller::{ALL_NAMESPACES, Controller, Options, Trigger};
+use crate::telemetry::{self, BindAddress};
+
+const LONGEST_STOP: Duration = Duration::from_secs(25);
+
+const EXAMPLES: &str = "\
+Examples:
+  # From a workstation, only saying what it would do
+  tnr run --dry-run
+
+  # On a cluster with no health checker
+  tnr run --node-name node-a --state-dir /run/tnr --trigger-template power-cycle";
+
+/// Run the controller
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The Node that this replica runs on, which it never cuts. Required in a pod
+    #[arg(long, env = "NODE_NAME", value_name = "NODE")]
+    node_name: Option<String>,
+
+    /// Honour remediations in these namespaces, or '*' for all [default: the controller's own and openshift-machine-api]
+    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',', value_parser = watched_namespace)]
+    watch_namespace: Vec<String>,
+
+    /// Where to serve /metrics; 0 turns it off
+    #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
+    metrics_bind_address: BindAddress,
+
+    /// Where to serve /healthz and /readyz; 0 turns them off
+    #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
+    health_probe_bind_address: BindAddress,
+
+    /// The form of the log; RUST_LOG sets its level
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: logging::Format,
+
+    /// Start no attempt, and say in each status what would have been done. Power-ons that are already owed are still paid
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Keep owed power-ons here too, with their credentials, to pay them after a restart while the API is down. Use a memory volume
+    #[arg(long, value_name = "DIRECTORY")]
+    state_dir: Option<PathBuf>,
+
+    /// Make a remediation from this template, in the controller's namespace, for a Node that stays unhealthy
+    #[arg(long, value_name = "NAME")]
+    trigger_template: Option<String>,
+
+    /// How long a Node must be unhealthy for the trigger
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    trigger_after: GoDuration,
+}
+
+pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    let own_node = args.node_name.filter(|name| !name.is_empty());
+    ensure!(
+        own_node.is_some() || !connection.is_in_cluster(),
+        "a replica must know which node not to cut; set NODE_NAME from spec.nodeName, or pass --node-name"
+    );
+    let own = &connection.namespace;
+    let mut watch_namespaces = args.watch_namespace;
+    if watch_namespaces.is_empty() {
+        watch_namespaces = vec![own.clone(), MACHINE_API_NAMESPACE.into()];
+    }
+    ensure!(
+        args.trigger_template.is_none()
+            || watch_namespaces
+                .iter()
+                .any(|namespace| namespace == own || namespace == ALL_NAMESPACES),
+        "the trigger makes remediations in {own}; add that to --watch-namespace"
+    );
+    let observer = connection.observer(own_node, args.dry_run).await?;
+    let home = observer.home.clone();
+    let trigger = args.trigger_template.map(|template| Trigger {
+        template,
+        after: args.trigger_after,
+    });
+    let controller = Controller::new(
+        observer,
+        Options {
+            watch_namespaces,
+            state_dir: args.state_dir,
+            trigger,
+        },
+    )?;
+
+    logging::start(args.log_format);
+    // With a debt to pay nothing may stop us, and an API that does not answer must not delay us.
+    if !controller.resume_saved_debts()
+        && let Ok(found) =
+            tokio::time::timeout(Duration::from_secs(5), connection::require_crds(&home)).await
+        && let Err(error) = found?
+    {
+        tracing::warn!(%error, "starting without the API server, and waiting for it");
+    }
+    let (for_metrics, for_health) = (controller.clone(), controller.clone());
+    telemetry::serve_metrics(&args.metrics_bind_address, move || {
+        for_metrics.render_metrics()
+    })
+    .await?;
+    telemetry::serve_health(&args.health_probe_bind_address, move || {
+        for_health.is_ready()
+    })
+    .await?;
+    controller.start();
+
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping, once what is owed is paid or handed over");
+    ensure!(
+        tokio::time::timeout(LONGEST_STOP, controller.stop())
+            .await
+            .is_ok(),
+        "stopped with a power-on still owed; the ledger has it"
+    );
+    Ok(())
+}
+
+fn watched_namespace(text: &str) -> Result<String, &'static str> {
+    if text == ALL_NAMESPACES {
+        Ok(text.into())
+    } else {
+        connection::namespace(text.trim())
+    }
+}

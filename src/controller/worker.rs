@@ -1,0 +1,64 @@
+//! One remediation's task: when it makes a pass.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+use tracing::Instrument;
+
+use super::Controller;
+use super::pass::{self, Memory};
+use crate::api::ledger::ObjectRef;
+
+/// When a whole fleet fails at once, this many sites are looked at together, so that drivers can
+/// still renew their leases.
+pub const REMOTE_PASSES: usize = 16;
+/// A slower pass is waiting for its own site or BMC, and gives its place to the next.
+const PLACE_KEPT_FOR: Duration = Duration::from_secs(1);
+const AFTER_ERROR: Duration = Duration::from_secs(2);
+
+pub async fn run(controller: Arc<Controller>, name: ObjectRef, wake: Arc<Notify>) {
+    let span = tracing::info_span!("remediation", %name);
+    let mut memory = Memory::default();
+    let mut local_changes = controller.cache.local_changes();
+    while controller.cache.lists(&name, &wake) && !controller.is_stopping() {
+        local_changes.mark_unchanged();
+        let remote = controller.cache.is_remote(&name);
+        let pass = Box::pin(pass::run(&controller, &name, &mut memory).instrument(span.clone()));
+        let result = if remote {
+            in_turn(&controller, &wake, pass).await
+        } else {
+            pass.await
+        };
+        let pause = match result {
+            Ok(pause) => pause,
+            // The jitter keeps two replicas from colliding again.
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                Duration::from_millis(fastrand::u64(10..100))
+            }
+            Err(error) => {
+                span.in_scope(|| controller.api_failed("finish a pass", &error));
+                AFTER_ERROR
+            }
+        };
+        tokio::select! {
+            () = sleep(pause) => {}
+            () = wake.notified() => {}
+            _ = local_changes.changed(), if !remote => {}
+        }
+    }
+}
+
+async fn in_turn<T>(controller: &Controller, wake: &Notify, pass: impl Future<Output = T>) -> T {
+    let place = controller.remote_passes.acquire().await;
+    // This pass covers whatever changed while it queued.
+    pin!(wake.notified()).enable();
+    let mut pass = pin!(pass);
+    if let Ok(result) = timeout(PLACE_KEPT_FOR, &mut pass).await {
+        return result;
+    }
+    drop(place);
+    pass.await
+}

@@ -1,0 +1,111 @@
+//! Whether the target has failed, and whether it has recovered.
+
+use jiff::Timestamp;
+
+use super::time::{TOLERATED_SKEW, after, clock};
+use super::{NodeCondition, NodeFacts, Policy, Snapshot};
+use crate::api::spec::PacemakerUse;
+
+/// The Node's conditions that the policy calls unhealthy.
+pub(super) fn symptoms<'a>(
+    node: &'a NodeFacts,
+    policy: &'a Policy,
+) -> impl Iterator<Item = &'a NodeCondition> {
+    node.conditions.iter().filter(|condition| {
+        let mut unhealthy = policy.unhealthy_conditions.iter();
+        unhealthy.any(|bad| bad.type_ == condition.type_ && bad.status == condition.status)
+    })
+}
+
+/// When the target failed; `None` if it looks healthy. A drill counts as a failure until the reboot.
+pub(super) fn failed_at(
+    snapshot: &Snapshot,
+    policy: &Policy,
+    target: &NodeFacts,
+) -> Option<Timestamp> {
+    let latest = symptoms(target, policy)
+        .map(|condition| changed_at(snapshot, condition))
+        .max();
+    latest.max(awaits_reboot(snapshot, target).then_some(snapshot.request.created_at))
+}
+
+/// A worker that the policy lets us cycle with no word from Pacemaker.
+pub(super) fn is_exempt(snapshot: &Snapshot, policy: &Policy, target: &NodeFacts) -> bool {
+    policy.pacemaker == PacemakerUse::OptionalForWorkers
+        && !target.control_plane
+        && snapshot.unlisted
+}
+
+pub(super) enum Recovery {
+    NotYet,
+    /// The Node is healthy, and something else is still awaited.
+    Settling {
+        awaited: String,
+        until: Option<Timestamp>,
+    },
+    Done,
+}
+
+pub(super) fn recovery(snapshot: &Snapshot, policy: &Policy, target: &NodeFacts) -> Recovery {
+    if failed_at(snapshot, policy, target).is_some() || !target.is_ready() {
+        return Recovery::NotYet;
+    }
+    let matters = |condition: &&NodeCondition| {
+        condition.type_ == "Ready"
+            || policy
+                .unhealthy_conditions
+                .iter()
+                .any(|bad| bad.type_ == condition.type_)
+    };
+    let changes = target
+        .conditions
+        .iter()
+        .filter(matters)
+        .map(|condition| changed_at(snapshot, condition));
+    // A quick reboot changes no condition, so the end of our attempt counts as a change too.
+    let healthy_since = changes
+        .chain(snapshot.progress().and_then(|progress| progress.ended_at))
+        .fold(snapshot.request.created_at, Timestamp::max);
+    let stable_at = after(healthy_since, policy.timeouts.stable);
+    if snapshot.now < stable_at {
+        let awaited = format!("it must stay so until {}", clock(stable_at));
+        return Recovery::Settling {
+            awaited,
+            until: Some(stable_at),
+        };
+    }
+    let rejoined = snapshot.pacemaker.as_ref().is_ok_and(|view| {
+        let running = view
+            .node(&target.name)
+            .is_some_and(|node| node.online && node.kubelet.started && node.etcd.started);
+        running && view.sampled_at > healthy_since
+    });
+    if rejoined || is_exempt(snapshot, policy, target) {
+        return Recovery::Done;
+    }
+    let awaited = "a new Pacemaker sample must show it online with Kubelet and Etcd started".into();
+    Recovery::Settling {
+        awaited,
+        until: None,
+    }
+}
+
+fn awaits_reboot(snapshot: &Snapshot, target: &NodeFacts) -> bool {
+    let requested = snapshot.request.drill
+        || snapshot
+            .machine
+            .as_ref()
+            .is_some_and(|machine| machine.forced);
+    let before = snapshot
+        .progress()
+        .and_then(|progress| progress.first_boot_id.as_ref());
+    requested && before.is_none_or(|boot_id| *boot_id == target.boot_id)
+}
+
+/// A node that boots with a wrong clock must not put its failure years ahead.
+fn changed_at(snapshot: &Snapshot, condition: &NodeCondition) -> Timestamp {
+    let plausible = condition
+        .since
+        .filter(|since| *since <= after(snapshot.now, TOLERATED_SKEW));
+    plausible.unwrap_or(snapshot.request.created_at)
+}

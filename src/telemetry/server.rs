@@ -1,0 +1,87 @@
+//! The two HTTP listeners.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::str::FromStr;
+
+use anyhow::Context;
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::routing::get;
+use tokio::net::TcpListener;
+
+/// The addresses to try in turn; none turns the listener off.
+#[derive(Clone, Debug)]
+pub struct BindAddress(Vec<SocketAddr>);
+
+impl FromStr for BindAddress {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const USAGE: &str = "expected HOST:PORT, :PORT, or 0 to turn it off";
+        if text == "0" {
+            return Ok(Self(Vec::new()));
+        }
+        if let Some(Ok(port)) = text.strip_prefix(':').map(str::parse) {
+            // The first takes both families, where the host has IPv6.
+            return Ok(Self(vec![
+                (Ipv6Addr::UNSPECIFIED, port).into(),
+                (Ipv4Addr::UNSPECIFIED, port).into(),
+            ]));
+        }
+        text.to_socket_addrs()
+            .map(|addresses| Self(addresses.collect()))
+            .map_err(|_| USAGE)
+    }
+}
+
+pub async fn serve_metrics(
+    address: &BindAddress,
+    render: impl Fn() -> prometheus::Result<String> + Clone + Send + Sync + 'static,
+) -> anyhow::Result<()> {
+    let metrics = move || async move {
+        let text = render().map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
+        ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)
+    };
+    serve(
+        "metrics",
+        "--metrics-bind-address",
+        address,
+        Router::new().route("/metrics", get(metrics)),
+    )
+    .await
+}
+
+/// `/healthz` asks nobody: an API outage is part of normal operation, and a restart would not help.
+pub async fn serve_health(
+    address: &BindAddress,
+    is_ready: impl Fn() -> bool + Clone + Send + Sync + 'static,
+) -> anyhow::Result<()> {
+    let ready = move || async move {
+        if is_ready() {
+            (StatusCode::OK, "ok\n")
+        } else {
+            (StatusCode::SERVICE_UNAVAILABLE, "starting or stopping\n")
+        }
+    };
+    let routes = Router::new()
+        .route("/healthz", get(|| async { "ok\n" }))
+        .route("/readyz", get(ready));
+    serve("health", "--health-probe-bind-address", address, routes).await
+}
+
+async fn serve(
+    endpoint: &str,
+    flag: &str,
+    address: &BindAddress,
+    routes: Router,
+) -> anyhow::Result<()> {
+    let Some(last) = address.0.last() else {
+        return Ok(());
+    };
+    let listener = TcpListener::bind(address.0.as_slice())
+        .await
+        .with_context(|| format!("cannot listen on {last} (choose another with {flag})"))?;
+    tracing::info!(endpoint, address = %listener.local_addr()?, "listening");
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(())
+}
