@@ -5,6 +5,7 @@
 pub mod api;
 pub mod cli;
 mod controller;
+mod inspect;
 mod kubernetes;
 mod observe;
 pub mod pacemaker;

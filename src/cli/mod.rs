@@ -1,10 +1,13 @@
 //! The command line: one file for each subcommand.
 
+mod check;
 mod collect;
 mod connection;
 mod crds;
 mod logging;
+mod remediate;
 mod run;
+mod table;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -34,6 +37,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Check(check::Args),
+    Remediate(remediate::Args),
     Collect(collect::Args),
     Crds(crds::Args),
     /// Print a completion script for a shell
@@ -86,6 +91,8 @@ async fn dispatch(
 ) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(args) => run::run(args, &connection).await?,
+        Command::Check(args) => return check::run(args, &connection).await,
+        Command::Remediate(args) => remediate::run(args, &connection).await?,
         Command::Collect(args) => {
             logging::start(logging::Format::Text);
             collect::run(args, connection.open().await?.client()).await?;

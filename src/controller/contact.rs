@@ -47,12 +47,17 @@ impl Contact {
     }
 
     pub fn for_planner(&self) -> plan::Bmc {
-        let connection = match self {
-            Self::Open(connection) => connection,
-            Self::Busy => return plan::Bmc::Busy,
-            Self::Failed { why, .. } => return plan::Bmc::Unavailable(why.clone()),
-        };
-        let system = &connection.system;
+        match self {
+            Self::Open(connection) => connection.for_planner(),
+            Self::Busy => plan::Bmc::Busy,
+            Self::Failed { why, .. } => plan::Bmc::Unavailable(why.clone()),
+        }
+    }
+}
+
+impl Connection {
+    pub fn for_planner(&self) -> plan::Bmc {
+        let system = &self.system;
         let power = match &system.power {
             PowerState::On => Power::On,
             PowerState::Off => Power::Off,
@@ -65,7 +70,7 @@ impl Contact {
         let other_uuid = system
             .uuid
             .clone()
-            .filter(|_| connection.identity == Identity::Mismatch);
+            .filter(|_| self.identity == Identity::Mismatch);
         plan::Bmc::Read {
             power,
             offers_graceful: system.offers_graceful,
