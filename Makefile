@@ -1,0 +1,43 @@
+# The tests install the programs that they need. docs/testing.md has the details.
+CARGO_TEST := cargo test --locked
+
+.PHONY: demo test test-pacemaker test-kubelet verify bench lint generate
+
+## Three stories against a real API server. `make demo KEEP=1` leaves it running for kubectl.
+demo:
+	$(CARGO_TEST) --test demo -- $(if $(KEEP),--keep)
+
+## Everything that needs no root. With TNR_SHARED, the conformance tests too.
+test:
+	$(CARGO_TEST) --no-fail-fast -- $(if $(TNR_SHARED),--include-ignored)
+	$(CARGO_TEST) --test pacemaker collect:: -- $(if $(TNR_SHARED),--include-ignored)
+
+## A real Pacemaker cluster in network namespaces. Needs root.
+test-pacemaker:
+	$(CARGO_TEST) --test pacemaker rig:: -- --test-threads 6
+
+## The image and the chart's pod under a real kubelet. Needs root.
+test-kubelet:
+	cargo build --locked
+	e2e/kubelet/run.sh
+
+## The long form of the model check and the fault sweep, and proof that they can fail.
+verify:
+	TNR_VERIFY=1 $(CARGO_TEST) --release --test model -- --nocapture
+	TNR_VERIFY=1 $(CARGO_TEST) --test faults
+	e2e/model/mutate.sh
+
+## The release binary beside fence_redfish.
+bench:
+	cargo bench --locked --bench bench
+
+lint:
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --test pacemaker --test demo -- -D warnings
+	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+
+## Rewrites crds/ from the Rust types, and the manifests from the chart.
+generate:
+	TNR_GENERATE=1 $(CARGO_TEST) --lib crds_directory
+	deploy/generate.sh
