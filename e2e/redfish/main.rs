@@ -4,3 +4,4 @@
 pub mod bed;
 
 mod client;
+mod controller;

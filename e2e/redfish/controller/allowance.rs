@@ -1,0 +1,56 @@
+//! Failed logins stay within the allowance, and none of them strands a host.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::case::bmc;
+use crate::bed::bmc::{Effect, Fault, PASSWORD, USERNAME, When};
+use crate::bed::{NODE_B, stays, wait_until};
+
+#[test]
+fn a_passing_401_does_not_strand_a_host_that_is_off() {
+    let refusal = Fault::new(When::Reset("On"), Effect::refuse(401));
+    let case = bmc().fault(refusal.times(1));
+    case.cycles_with(&["ForceOff", "On", "On"]);
+}
+
+#[test]
+fn replicas_share_two_failed_logins_until_the_secret_changes() {
+    let case = bmc().key("password", "outdated");
+    let worker = case.worker();
+    let remediation = worker.remediate(&json!({}));
+    let launchers = [worker.tnr(), worker.tnr().on_node(NODE_B)];
+    let [first, _second] = launchers.each_ref().map(|launcher| launcher.spawn());
+    let message = remediation.wait_for_hold("BmcUnavailable");
+    assert!(message.contains("login was refused"), "{message}");
+
+    // Neither a restart nor another look at the hold, which comes every 10 s, brings a new allowance.
+    first.kill();
+    let _third = launchers[0].start();
+    stays(Duration::from_secs(11), "the allowance is kept", || {
+        let failures = case.bmc.failed_logins();
+        failures
+            .windows(3)
+            .all(|three| three[2].at - three[0].at > Duration::from_secs(30))
+    });
+
+    worker.set_key("password", PASSWORD);
+    case.finish(&worker, &remediation);
+    assert_eq!(case.bmc.resets(), ["ForceOff", "On"]);
+}
+
+#[test]
+fn a_password_rotated_while_the_host_is_off_is_picked_up() {
+    let case = bmc().always(When::Reset("On"), Effect::refuse(409));
+    let worker = case.worker();
+    let _tnr = worker.tnr().start();
+    let remediation = worker.remediate(&json!({}));
+    wait_until("the first On", || case.bmc.resets().len() >= 2);
+
+    case.bmc.set_account(USERNAME, "rotated");
+    case.bmc.clear_faults();
+    wait_until("a failed login", || !case.bmc.failed_logins().is_empty());
+    worker.set_key("password", "rotated");
+    case.finish(&worker, &remediation);
+}

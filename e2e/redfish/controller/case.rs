@@ -1,0 +1,164 @@
+//! One row of the table of faults: a BMC, what is wrong with it, and how the remediation must end.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::worker::Worker;
+use crate::bed::bmc::{Bmc, Effect, Fault, Options, Power, Request, When};
+use crate::bed::json::{condition, text};
+use crate::bed::{Remediation, Tnr, block_on, wait_until};
+
+pub struct Case {
+    pub bmc: Arc<Bmc>,
+    secret: BTreeMap<String, String>,
+    node_uuid: String,
+    spec: Value,
+}
+
+/// A BMC that objects to all that any real one does, but has no fault.
+pub fn bmc() -> Case {
+    bmc_with(Options::default())
+}
+
+pub fn bmc_with(options: Options) -> Case {
+    let bmc = Arc::new(block_on(Bmc::with(Options {
+        picky: true,
+        ..options
+    })));
+    Case {
+        secret: bmc.secret(),
+        node_uuid: bmc.host().uuid(),
+        spec: json!({}),
+        bmc,
+    }
+}
+
+impl Case {
+    pub fn fault(self, fault: Fault) -> Self {
+        self.bmc.inject(fault);
+        self
+    }
+
+    pub fn always(self, when: When, effect: Effect) -> Self {
+        self.fault(Fault::new(when, effect))
+    }
+
+    pub fn once(self, when: When, effect: Effect) -> Self {
+        self.fault(Fault::new(when, effect).times(1))
+    }
+
+    pub fn prepare(self, change: impl FnOnce(&Bmc)) -> Self {
+        change(&self.bmc);
+        self
+    }
+
+    /// Sets a key of the Secret. `ORIGIN` and `PIN` stand for the BMC's.
+    pub fn key(mut self, key: &str, value: &str) -> Self {
+        let value = value.replace("ORIGIN", &self.bmc.origin());
+        let value = value.replace("PIN", self.bmc.fingerprint());
+        self.secret.insert(key.into(), value);
+        self
+    }
+
+    pub fn node_uuid(mut self, uuid: &str) -> Self {
+        self.node_uuid = uuid.into();
+        self
+    }
+
+    pub fn timeout(mut self, name: &str, value: &str) -> Self {
+        self.spec["timeouts"][name] = value.into();
+        self
+    }
+
+    pub fn worker(&self) -> Worker {
+        Worker::failed(&self.node_uuid, &self.secret)
+    }
+
+    fn start(&self) -> (Worker, Tnr, Remediation) {
+        let worker = self.worker();
+        let tnr = worker.tnr().start();
+        let remediation = worker.remediate(&self.spec);
+        (worker, tnr, remediation)
+    }
+
+    /// The host ends on after exactly one cycle, and the BMC received exactly these resets.
+    pub fn cycles_with(self, resets: &[&str]) -> Self {
+        let case = self.cycles();
+        assert_eq!(case.bmc.resets(), resets);
+        case
+    }
+
+    /// The host ends on after exactly one cycle.
+    pub fn cycles(self) -> Self {
+        let (worker, _tnr, remediation) = self.start();
+        self.finish(&worker, &remediation);
+        self
+    }
+
+    /// A further check of the BMC's log.
+    pub fn and(self, check: fn(&[Request])) {
+        check(&self.bmc.requests());
+    }
+
+    /// No reset is sent, and the hold names the cause.
+    pub fn holds(self, reason: &str, cause: &str) {
+        let (_worker, _tnr, remediation) = self.start();
+        let message = remediation.wait_for_hold(reason);
+        assert!(message.contains(cause), "no {cause:?} in: {message}");
+        assert!(self.bmc.resets().is_empty());
+    }
+
+    /// The attempt fails with the cause, and the workloads stay where they are.
+    pub fn fails(mut self, cause: &str) {
+        self = self.timeout("powerOff", "3s");
+        let (worker, _tnr, remediation) = self.start();
+        wait_for_message(&remediation, "Succeeded", cause);
+        assert!(self.bmc.host().history().is_empty());
+        assert!(!worker.is_tainted());
+    }
+
+    /// A host left off is reported with the cause, and is powered on once the fault ends.
+    pub fn stays_off(mut self, cause: &str) {
+        self = self.timeout("powerOn", "2s");
+        let (worker, tnr, remediation) = self.start();
+        wait_until("the power-on to be overdue", || {
+            tnr.metric("tnr_power_on_overdue", &[]) == Some(1.0)
+        });
+        wait_for_message(&remediation, "Processing", cause);
+        assert_eq!(self.bmc.host().power(), Power::Off);
+        self.bmc.clear_faults();
+        self.finish(&worker, &remediation);
+    }
+
+    pub fn finish(&self, worker: &Worker, remediation: &Remediation) {
+        remediation.wait_for_phase("Booting");
+        worker.recover();
+        remediation.wait_until_gone();
+        let (host, others) = self.bmc.hosts().split_first().unwrap();
+        assert_eq!(host.history(), [Power::Off, Power::On]);
+        assert!(others.iter().all(|other| other.history().is_empty()));
+        assert_eq!(self.bmc.max_concurrent(), 1);
+        wait_until("the logout", || self.bmc.open_sessions().is_empty());
+    }
+}
+
+impl Drop for Case {
+    fn drop(&mut self) {
+        let requests = self.bmc.requests();
+        if let (true, Some(first)) = (std::thread::panicking(), requests.first()) {
+            for request in requests.iter().take(100) {
+                let what = request.reset_type.as_ref().unwrap_or(&request.path);
+                let (at, method) = (request.at - first.at, &request.method);
+                eprintln!("{at:6.2?} {method} {what} {:?}", request.status);
+            }
+        }
+    }
+}
+
+pub fn wait_for_message(remediation: &Remediation, kind: &str, cause: &str) {
+    remediation.wait_until(&format!("{cause:?} in {kind}"), &|it| {
+        text(&condition(it, kind)["message"]).contains(cause)
+    });
+}

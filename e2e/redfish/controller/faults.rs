@@ -1,0 +1,225 @@
+//! Each kind of fault that real BMCs are reported to have, and what must come of it.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::case::{Case, bmc, bmc_with};
+use crate::bed::bmc::Effect::{
+    self, ActAndReply, HangUp, Ignore, LandLate, LoseReply, Patch, Silent,
+};
+use crate::bed::bmc::When::{self, Always, AnyReset, Read};
+use crate::bed::bmc::{Fault, Host, Options, Power, Reply, Request, SessionLink};
+
+const OFF: When = When::Reset("ForceOff");
+const ON: When = When::Reset("On");
+const ONE_EACH: &[&str] = &["ForceOff", "On"];
+const OFF_TWICE: &[&str] = &["ForceOff", "ForceOff", "On"];
+const ON_TWICE: &[&str] = &["ForceOff", "On", "On"];
+const SYSTEM: &str = "/redfish/v1/Systems/1";
+const TARGET: &str = "/redfish/v1/Systems/1/Actions/ComputerSystem.Reset";
+const UUID: &str = "e7b45c00-8909-11eb-8000-7cc255106afe";
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Makes each row a test of its own.
+macro_rules! table {
+    ($($(#[$attribute:meta])* $name:ident: $row:expr;)*) => {
+        $(#[test] $(#[$attribute])* fn $name() { $row; })*
+    };
+}
+
+table! {
+    // The answer to a reset
+    success_wrapped_in_an_error: bmc()
+        .always(AnyReset, ActAndReply(terse(200, "Success")))
+        .cycles_with(ONE_EACH);
+    accepted_as_a_task: bmc()
+        .always(AnyReset, ActAndReply(Reply::empty(202).header("location", "/task")))
+        .cycles_with(ONE_EACH);
+    already_so_as_400: bmc()
+        .always(AnyReset, ActAndReply(terse(400, "Power is off")))
+        .cycles_with(ONE_EACH);
+    already_so_as_409: bmc().always(AnyReset, ActAndReply(Reply::empty(409))).cycles_with(ONE_EACH);
+    found_off: bmc()
+        .prepare(|it| it.host().set_power(Power::Off))
+        .always(OFF, Effect::refuse(409))
+        .cycles_with(&["On"]);
+    off_not_yet: bmc().once(OFF, Effect::refuse(400)).cycles_with(OFF_TWICE);
+    off_meets_503: bmc().once(OFF, Effect::refuse(503)).cycles_with(OFF_TWICE);
+    on_not_yet: bmc().once(ON, Effect::refuse(409)).cycles_with(ON_TWICE);
+    #[ignore = "takes over a minute"]
+    on_refused_for_a_minute: bmc()
+        .fault(Fault::new(ON, Effect::refuse(409)).lasting(60 * SECOND))
+        .cycles();
+    on_refused_for_long: bmc().always(ON, says(409, "Value conflict")).stays_off("Value conflict");
+    off_refused_for_good: bmc().always(OFF, Effect::Reply(terse(400, "In POST"))).fails("In POST");
+    acted_despite_500: bmc().always(AnyReset, ActAndReply(Reply::empty(500))).cycles_with(ONE_EACH);
+    answers_lost: bmc().always(AnyReset, LoseReply).cycles_with(ONE_EACH);
+    on_lost: bmc().once(ON, HangUp).cycles_with(ON_TWICE);
+
+    // Accepted, but slow or without effect
+    on_ignored_once: bmc().once(ON, Ignore).cycles_with(ON_TWICE);
+    on_ignored_for_long: bmc().always(ON, Ignore).stays_off("still reads Off");
+    off_ignored_once: bmc().once(OFF, Ignore).timeout("powerOff", "20s").cycles_with(OFF_TWICE);
+    off_ignored_for_good: bmc().always(OFF, Ignore).fails("not seen to go off");
+    off_lands_late: bmc().always(OFF, LandLate(2 * SECOND)).cycles_with(ONE_EACH);
+    slow_host: bmc()
+        .prepare(|it| it.host().set_delays(3 * SECOND, 2 * SECOND))
+        .cycles()
+        .and(polled_gently);
+
+    // The power state
+    passes_through_other_states: passing_through(json!(["PoweringOff", null, "Reset", "Unknown"]))
+        .cycles_with(ONE_EACH)
+        .and(sent_on_last);
+    never_reads_off: bmc()
+        .fault(Fault::new(Read, Patch(json!({"PowerState": "PoweringOff"}))).while_off())
+        .timeout("powerOff", "2s")
+        .stays_off("PoweringOff");
+    state_is_null: bmc()
+        .always(Read, Patch(json!({"PowerState": null})))
+        .holds("BmcUnavailable", "null");
+    state_is_unheard_of: bmc()
+        .always(Read, Patch(json!({"PowerState": "Paused"})))
+        .holds("BmcUnavailable", "Paused");
+
+    // HTTP
+    busy_with_503: bmc()
+        .fault(reads_while_off(busy(503), 1))
+        .cycles_with(ONE_EACH)
+        .and(waited_as_asked);
+    busy_with_429: bmc().once(ON, busy(429)).cycles_with(ON_TWICE).and(waited_as_asked);
+    reads_fail_with_500: bmc().fault(reads_while_off(Effect::refuse(500), 3)).cycles_with(ONE_EACH);
+    reads_are_cut_short: bmc()
+        .fault(reads_while_off(Effect::Reply(Reply::raw(200, "{\"Po")), 3))
+        .cycles_with(ONE_EACH);
+    reads_are_dropped: bmc().fault(reads_while_off(HangUp, 3)).cycles_with(ONE_EACH);
+    a_read_hangs: bmc().fault(reads_while_off(Silent, 1)).cycles_with(ONE_EACH);
+    all_is_silent: bmc().always(Always, Silent).holds("BmcUnavailable", "did not answer");
+    reset_redirected_with_301: bmc().always(at(TARGET), moved(301, &format!("{TARGET}/"))).cycles();
+    reset_redirected_with_308: bmc().always(at(TARGET), moved(308, &format!("{TARGET}/"))).cycles();
+    redirected_elsewhere: bmc()
+        .always(Read, moved(307, &bmc().bmc.origin()))
+        .holds("BmcUnavailable", "no other origin");
+    host_name_unknown: by_name()
+        .always(Read, Effect::refuse(400))
+        .holds("BmcUnavailable", "its IP address");
+    error_text_is_hostile: bmc()
+        .always(Read, says(500, &"\u{1b}[2J\r\nBoom".repeat(9000)))
+        .holds("BmcUnavailable", "\"[2J Boom [2J");
+
+    // Login and TLS
+    sessions_only: without_basic(SessionLink::Path).cycles_with(ONE_EACH);
+    sessions_without_location: without_basic(SessionLink::BodyOnly).cycles_with(ONE_EACH);
+    root_needs_login: bmc_with(Options { root_needs_login: true, ..Options::default() })
+        .key("address", "ORIGIN")
+        .cycles_with(ONE_EACH);
+    read_only_account: bmc().always(AnyReset, Effect::refuse(403)).fails("lacks the right");
+    licence_missing: bmc()
+        .always(Read, says(403, "Not licensed"))
+        .holds("BmcUnavailable", "Not licensed");
+    certificate_untrusted: bmc().key("ca.crt", "").holds("BmcUnavailable", "set `fingerprint`");
+    certificate_pinned: bmc().key("ca.crt", "").key("fingerprint", "PIN").cycles_with(ONE_EACH);
+
+    // Address, discovery and identity
+    address_is_a_manager: bmc()
+        .key("address", "ORIGIN/redfish/v1/Managers/1")
+        .holds("BmcUnavailable", "/redfish/v1/Systems");
+    address_is_ipmi: bmc()
+        .key("address", "ipmi://127.0.0.1")
+        .holds("BmcUnavailable", "redfish+https://127.0.0.1");
+    two_hosts_by_uuid: two_hosts().cycles_with(ONE_EACH);
+    two_hosts_without_uuids: two_hosts()
+        .always(Read, Patch(json!({"UUID": null})))
+        .holds("BmcUnavailable", "Systems/0, /redfish/v1/Systems/1");
+    host_and_baseboard: two_hosts()
+        .node_uuid("")
+        .always(at(SYSTEM), Patch(json!({"Actions": {}})))
+        .cycles_with(ONE_EACH);
+    uuid_in_other_byte_order: reporting("005CB4E7-0989-EB11-8000-7CC255106AFE")
+        .cycles_with(ONE_EACH);
+    uuid_is_a_placeholder: reporting("FFFFFFFF-FFFF-FFFF-FFFF-FFFFFFFFFFFF").cycles_with(ONE_EACH);
+    uuid_is_another_machine: bmc().node_uuid(UUID).holds("WrongMachine", UUID);
+    uuid_check_disabled: bmc()
+        .node_uuid(UUID)
+        .key("identityCheck", "Disabled")
+        .cycles_with(ONE_EACH);
+}
+
+fn at(path: &str) -> When {
+    When::Path(path.into())
+}
+
+fn says(status: u16, message: &str) -> Effect {
+    Effect::Reply(Reply::error(status, message))
+}
+
+/// An identifier and its argument, with no sentence.
+fn terse(status: u16, argument: &str) -> Reply {
+    let info = json!([{"MessageID": "Vendor.0.10.State", "MessageArgs": [argument]}]);
+    Reply::json(status, &json!({"error": {"@Message.ExtendedInfo": info}}))
+}
+
+fn busy(status: u16) -> Effect {
+    Effect::Reply(Reply::empty(status).header("retry-after", "3"))
+}
+
+fn moved(status: u16, to: &str) -> Effect {
+    Effect::Reply(Reply::empty(status).header("location", to))
+}
+
+fn reads_while_off(effect: Effect, times: usize) -> Fault {
+    Fault::new(Read, effect).while_off().times(times)
+}
+
+fn passing_through(states: Value) -> Case {
+    let states = states.as_array().unwrap().iter();
+    let reads = states.map(|state| reads_while_off(Patch(json!({ "PowerState": state })), 1));
+    reads.fold(bmc(), Case::fault)
+}
+
+fn without_basic(session_link: SessionLink) -> Case {
+    bmc_with(Options {
+        accepts_basic: false,
+        session_link,
+        ..Options::default()
+    })
+}
+
+fn by_name() -> Case {
+    let case = bmc();
+    let address = case.bmc.address().replace("127.0.0.1", "localhost");
+    case.key("address", &address)
+}
+
+fn two_hosts() -> Case {
+    let hosts = vec![Host::new("0"), Host::new("1")];
+    bmc_with(Options {
+        hosts,
+        ..Options::default()
+    })
+    .key("address", "ORIGIN/redfish/v1/")
+}
+
+fn reporting(uuid: &str) -> Case {
+    bmc().prepare(|it| it.host().set_uuid(uuid)).node_uuid(UUID)
+}
+
+/// `On` came only after the four other states and a true `Off`.
+fn sent_on_last(requests: &[Request]) {
+    let mut between = requests.split(|request| request.reset_type.is_some());
+    assert!(between.nth(1).unwrap().len() >= 5);
+}
+
+fn waited_as_asked(requests: &[Request]) {
+    let refused = requests
+        .iter()
+        .position(|it| it.status >= Some(429))
+        .unwrap();
+    assert!(requests[refused + 1].at - requests[refused].at >= 3 * SECOND);
+}
+
+fn polled_gently(requests: &[Request]) {
+    let span = requests.last().unwrap().at - requests[0].at;
+    assert!(requests.len() as f64 <= 10.0 + 6.0 * span.as_secs_f64());
+}

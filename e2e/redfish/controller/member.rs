@@ -1,0 +1,32 @@
+//! A live Pacemaker member whose BMC has no graceful shutdown.
+
+use serde_json::json;
+
+use crate::bed::Site;
+use crate::bed::bmc::{Effect, Fault, When};
+
+#[test]
+fn without_graceful_shutdown_a_member_is_forced_off_only_if_that_is_allowed() {
+    let site = Site::start();
+    let action = json!({
+        "target": site.b.bmc.host().path() + "/Actions/ComputerSystem.Reset",
+        "ResetType@Redfish.AllowableValues": ["On", "ForceOff", "Off"],
+    });
+    let patch = Effect::Patch(json!({"Actions": {"#ComputerSystem.Reset": action}}));
+    site.b.bmc.inject(Fault::new(When::Read, patch));
+    site.let_pacemaker_fence(true);
+    site.b.lose_kubelet();
+    let _tnr = site.tnr().start();
+
+    let spec = json!({"liveMember": "GracefulOnly", "timeouts": {"boot": "5m", "handoff": "1m"}});
+    let remediation = site.remediate(&site.b, spec);
+    remediation.wait_until("a hold that names the missing reset type", &|it| {
+        it["status"]["phase"] == "Holding" && it["status"].to_string().contains("GracefulShutdown")
+    });
+    assert!(site.b.resets().is_empty());
+
+    remediation.patch_spec(&json!({"liveMember": "GracefulThenForce"}));
+    remediation.wait_until_gone();
+    assert_eq!(site.b.resets()[0], "ForceOff");
+    assert!(!site.b.bmc.resets().contains(&"GracefulShutdown".into()));
+}

@@ -1,0 +1,9 @@
+//! The real `tnr`, from a remediation to the BMC's log.
+
+mod allowance;
+mod case;
+mod faults;
+mod member;
+mod secrets;
+mod sushy;
+mod worker;
