@@ -72,6 +72,20 @@ impl Trust {
         config.resumption = Resumption::disabled();
         Ok(config)
     }
+
+    fn check_signature(
+        &self,
+        leaf: &CertificateDer<'_>,
+        check: impl FnOnce(&SubjectPublicKeyInfoDer<'_>) -> Result<HandshakeSignatureValid, Error>,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        if matches!(self, Self::Anything) {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
+        // The trust anchor parser is the only one that reads X.509 v1.
+        let anchor = webpki::anchor_from_trusted_cert(leaf);
+        let anchor = anchor.map_err(|_| CertificateError::BadEncoding)?;
+        check(&webpki::spki_for_anchor(&anchor))
+    }
 }
 
 impl ServerCertVerifier for Trust {
@@ -112,22 +126,20 @@ impl ServerCertVerifier for Trust {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        if matches!(self, Self::Anything) {
-            return Ok(HandshakeSignatureValid::assertion());
-        }
-        let key = public_key(leaf)?;
-        let key = webpki::RawPublicKeyEntity::try_from(&key);
-        let key = key.map_err(|_| CertificateError::BadEncoding)?;
-        let schemes = PROVIDER.signature_verification_algorithms.mapping.iter();
-        schemes
-            .filter(|(scheme, _)| *scheme == signed.scheme)
-            .flat_map(|(_, algorithms)| *algorithms)
-            .find_map(|with| {
-                key.verify_signature(*with, message, signed.signature())
-                    .ok()
-            })
-            .map(|()| HandshakeSignatureValid::assertion())
-            .ok_or(CertificateError::BadSignature.into())
+        self.check_signature(leaf, |key| {
+            let key = webpki::RawPublicKeyEntity::try_from(key);
+            let key = key.map_err(|_| CertificateError::BadEncoding)?;
+            let schemes = PROVIDER.signature_verification_algorithms.mapping.iter();
+            schemes
+                .filter(|(scheme, _)| *scheme == signed.scheme)
+                .flat_map(|(_, algorithms)| *algorithms)
+                .find_map(|with| {
+                    key.verify_signature(*with, message, signed.signature())
+                        .ok()
+                })
+                .map(|()| HandshakeSignatureValid::assertion())
+                .ok_or(CertificateError::BadSignature.into())
+        })
     }
 
     fn verify_tls13_signature(
@@ -136,11 +148,10 @@ impl ServerCertVerifier for Trust {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        if matches!(self, Self::Anything) {
-            return Ok(HandshakeSignatureValid::assertion());
-        }
         let algorithms = &PROVIDER.signature_verification_algorithms;
-        verify_tls13_signature_with_raw_key(message, &public_key(leaf)?, signed, algorithms)
+        self.check_signature(leaf, |key| {
+            verify_tls13_signature_with_raw_key(message, key, signed, algorithms)
+        })
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -154,13 +165,6 @@ fn roots_of<'a>(certificates: impl IntoIterator<Item = CertificateDer<'a>>) -> R
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates);
     roots
-}
-
-/// Goes through the trust anchor parser, the only one that reads X.509 v1.
-fn public_key(leaf: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
-    let anchor = webpki::anchor_from_trusted_cert(leaf);
-    let anchor = anchor.map_err(|_| CertificateError::BadEncoding)?;
-    Ok(webpki::spki_for_anchor(&anchor))
 }
 
 fn flaw(error: Error) -> &'static str {

@@ -15,6 +15,10 @@ fn sessions_only() -> Options {
     }
 }
 
+fn logins(bmc: &Bmc) -> usize {
+    bmc.requests().iter().filter(|r| r.path == SESSIONS).count()
+}
+
 #[tokio::test]
 async fn a_wrong_password_costs_no_more_than_promised() {
     for (login, cost) in [(Login::Basic, 1), (Login::Session, 1), (Login::Either, 2)] {
@@ -41,13 +45,7 @@ async fn once_basic_has_worked_a_refusal_costs_one_login() {
     let (mut client, system) = connected(&bmc).await;
     assert_eq!(client.accepted_login(), Some(Login::Basic));
     bmc.set_account("admin", "rotated");
-    assert!(
-        client
-            .power_state(&system)
-            .await
-            .unwrap_err()
-            .is_login_refused()
-    );
+    assert_fails(client.power_state(&system).await, "login was refused");
     assert_eq!(bmc.failed_logins().len(), 1);
 
     bmc.set_account("admin", PASSWORD);
@@ -97,10 +95,9 @@ async fn a_dropped_client_logs_out_even_in_the_middle_of_a_login() {
 
     let slow = Effect::Slow(Duration::from_millis(500));
     bmc.inject(Fault::new(When::Path(SESSIONS.into()), slow));
-    let logins = || bmc.requests().iter().filter(|r| r.path == SESSIONS).count();
     tokio::select! {
         _ = connected(&bmc) => {}
-        () = until("the second login arrives", || logins() == 2) => {}
+        () = until("the second login arrives", || logins(&bmc) == 2) => {}
     }
     until("the second logout", || logouts() == 2).await;
     assert!(bmc.open_sessions().is_empty());
@@ -118,17 +115,8 @@ async fn an_expired_token_is_renewed_once() {
     assert_eq!(bmc.host().history(), [Power::Off]);
 
     bmc.inject(answer(SYSTEM, Reply::empty(401)));
-    assert!(
-        client
-            .power_state(&system)
-            .await
-            .unwrap_err()
-            .is_login_refused()
-    );
-    assert_eq!(
-        bmc.requests().iter().filter(|r| r.path == SESSIONS).count(),
-        3
-    );
+    assert_fails(client.power_state(&system).await, "login was refused");
+    assert_eq!(logins(&bmc), 3);
     client.close().await;
     assert!(bmc.open_sessions().is_empty());
 }
