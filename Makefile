@@ -9,7 +9,7 @@ demo:
 
 ## Everything that needs no root. With TNR_SHARED, the conformance tests too.
 test:
-	$(CARGO_TEST) --no-fail-fast -- $(if $(TNR_SHARED),--include-ignored)
+	$(CARGO_TEST) --no-fail-fast -- $(if $(TNR_SHARED),--include-ignored --skip for_a_minute)
 	$(CARGO_TEST) --test pacemaker collect:: -- $(if $(TNR_SHARED),--include-ignored)
 
 ## A real Pacemaker cluster in network namespaces. Needs root.
@@ -25,6 +25,7 @@ test-kubelet:
 verify:
 	TNR_VERIFY=1 $(CARGO_TEST) --release --test model -- --nocapture
 	TNR_VERIFY=1 $(CARGO_TEST) --test faults
+	$(CARGO_TEST) --test redfish -- --ignored for_a_minute
 	e2e/model/mutate.sh
 
 ## The release binary beside fence_redfish.

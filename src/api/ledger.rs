@@ -27,6 +27,8 @@ pub struct Ledger {
     pub bmcs_ready: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub watch_namespaces: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
     #[serde(flatten)]
     pub unknown: Unknown,
 }
@@ -258,6 +260,8 @@ pub(super) struct LedgerSchema {
     bmcs_ready: Option<String>,
     /// The namespaces in which the replica that started last honours remediations.
     watch_namespaces: Option<Vec<String>>,
+    /// True while every replica runs with --dry-run.
+    dry_run: Option<bool>,
 }
 
 #[derive(JsonSchema)]

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read, Write};
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -201,6 +201,10 @@ async fn follow(home: &Kube, remediation: Remediation, node: &str) -> anyhow::Re
             _ => tokio::time::sleep(POLL).await,
         }
     }
+    ensure!(
+        !meta.has(DRILL),
+        "the drill was deleted before it ended; a host that was told to go off is still powered on"
+    );
     let ready = node::read(home, node)
         .await
         .map_err(anyhow::Error::msg)?
@@ -209,13 +213,14 @@ async fn follow(home: &Kube, remediation: Remediation, node: &str) -> anyhow::Re
         ready,
         "the remediation was deleted before {node} recovered; a host that was told to go off is still powered on"
     );
-    Ok(say(&format!(
+    say(&format!(
         "{}  {:<12}  The Node is Ready, and the remediation is deleted.",
         clock(Timestamp::now()),
         Phase::Recovered
-    ))?)
+    ))
 }
 
-fn say(line: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{line}")
+/// Unlike a listing that is cut short, this must not count as a success.
+fn say(line: &str) -> anyhow::Result<()> {
+    writeln!(io::stdout(), "{line}").map_err(|error| anyhow!("cannot write the output: {error}"))
 }

@@ -1,4 +1,5 @@
-//! What the watches last showed. It wakes tasks and feeds metrics; no power decision rests on it.
+//! What the watches last showed. It wakes tasks, feeds the metrics, and knows which remediations
+//! exist. No promise rests on it: were it to miss a duplicate, the ledger would still hold that.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

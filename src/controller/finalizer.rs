@@ -8,6 +8,7 @@ use crate::api::status::Phase;
 use crate::kubernetes::{Error, Remediation, resources};
 use crate::observe::{Observed, node};
 use crate::plan::cleanup;
+use crate::plan::untaint::{self, OnDeletion};
 
 pub async fn add(controller: &Controller, remediation: &mut Remediation) -> Result<(), Error> {
     let meta = &remediation.metadata;
@@ -55,11 +56,14 @@ pub async fn let_go(
     if !cleanup::may_let_go(&observed.snapshot.ledger, &meta.uid, target_is_gone) {
         return Ok(false);
     }
-    match untaint(remediation, observed).await {
-        Err(error) if machine_is_going && !error.is_conflict() => {
-            controller.api_failed("remove the taint of a deleted Machine's Node", &error)
+    let removal = untaint::on_deletion(&observed.snapshot, &remediation.spec, machine_is_going);
+    if removal != OnDeletion::Leave {
+        match remove_taint(remediation, observed).await {
+            Err(error) if removal == OnDeletion::Try && !error.is_conflict() => {
+                controller.api_failed("look for our taint", &error)
+            }
+            result => result?,
         }
-        result => result?,
     }
     let healthy = cleanup::looks_recovered(&observed.snapshot, &remediation.spec);
     machine::conclude(controller, observed, healthy).await?;
@@ -81,10 +85,7 @@ pub async fn let_go(
     Ok(true)
 }
 
-async fn untaint(remediation: &Remediation, observed: &Observed) -> Result<(), Error> {
-    if observed.snapshot.attempts() == 0 {
-        return Ok(());
-    }
+async fn remove_taint(remediation: &Remediation, observed: &Observed) -> Result<(), Error> {
     // Once the Machine is gone, only the status remembers the Node.
     let (Err(_), Some(name)) = (&observed.node, &remediation.status.node_name) else {
         return taint::remove_observed(observed).await;

@@ -39,10 +39,15 @@ fn is_needed(controller: &Controller) -> bool {
     let (nodes, mut noted) = (controller.cache.nodes(), ledger.clone());
     note(&mut noted, &nodes, controller.cache.sample().as_ref());
     noted != ledger
-        || ledger.watch_namespaces.is_empty()
+        || needs_announcing(controller, &ledger)
         || nodes
             .iter()
             .any(|node| has_stray_taint(controller, node, &ledger))
+}
+
+/// `tnr check` learns the controller's flags from the ledger. A replica that can act has the last word.
+fn needs_announcing(controller: &Controller, ledger: &Ledger) -> bool {
+    ledger.watch_namespaces.is_empty() || (ledger.dry_run && !controller.observer.dry_run)
 }
 
 async fn keep_house(controller: &Controller, announced: bool) -> Result<(), Error> {
@@ -63,7 +68,8 @@ async fn keep_house(controller: &Controller, announced: bool) -> Result<(), Erro
     let mut ledger = handle.status();
     note(&mut ledger, &facts, sample.view.as_ref().ok());
     // Only once, or two replicas with different flags would take turns for ever.
-    if !announced || ledger.watch_namespaces.is_empty() {
+    if !announced || needs_announcing(controller, &ledger) {
+        ledger.dry_run = controller.observer.dry_run;
         ledger
             .watch_namespaces
             .clone_from(&controller.watch_namespaces);

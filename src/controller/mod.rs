@@ -1,4 +1,4 @@
-//! The loop: observe, decide, record, act. Every decision is the planner's.
+//! The loop: observe, decide, record, act. The decisions are the planner's.
 //!
 //! Watches only wake tasks up. Each remediation has a task that makes passes over it, and each
 //! owed power-on has a driver, so nothing that is slow holds up anything else.
@@ -21,9 +21,9 @@ mod trigger;
 mod watches;
 mod worker;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -37,6 +37,7 @@ use crate::kubernetes::{Error, Kube, Remediation};
 use crate::observe::site::SiteId;
 use crate::observe::{Observed, Observer};
 use crate::plan::Moment;
+use crate::sync::Locked;
 use crate::telemetry::{Census, Metrics, Source};
 
 pub const ALL_NAMESPACES: &str = "*";
@@ -59,7 +60,8 @@ pub struct Controller {
     metrics: Metrics,
     remote_passes: Semaphore,
     started: Instant,
-    ready: AtomicBool,
+    /// The watched namespaces whose remediations are not known yet. "" stands for all.
+    unlisted: Mutex<BTreeSet<String>>,
     stopping: watch::Sender<bool>,
 }
 
@@ -74,6 +76,10 @@ impl Controller {
             .state_dir
             .map(|path| StateDir::open(path, &new_name))
             .transpose()?;
+        let mut unlisted: BTreeSet<String> = options.watch_namespaces.iter().cloned().collect();
+        if unlisted.contains(ALL_NAMESPACES) {
+            unlisted = [String::new()].into();
+        }
         Ok(Arc::new(Self {
             observer,
             replica: state_dir
@@ -87,7 +93,7 @@ impl Controller {
             metrics: Metrics::new()?,
             remote_passes: Semaphore::new(worker::REMOTE_PASSES),
             started: Instant::now(),
-            ready: AtomicBool::new(false),
+            unlisted: Mutex::new(unlisted),
             stopping: watch::Sender::new(false),
         }))
     }
@@ -123,7 +129,7 @@ impl Controller {
 
     /// It stays ready through an API outage, so that its metrics can still be scraped.
     pub fn is_ready(&self) -> bool {
-        self.ready.load(Ordering::Relaxed) && !self.is_stopping()
+        self.unlisted.locked().is_empty() && !self.is_stopping()
     }
 
     pub fn render_metrics(&self) -> prometheus::Result<String> {

@@ -15,7 +15,7 @@ use crate::kubernetes::{Error, Remediation, resources};
 use crate::observe::site::Site;
 use crate::observe::{Observed, credentials};
 use crate::plan::books::{self, Start};
-use crate::plan::{self, Bmc, Permit, Step, cleanup, report};
+use crate::plan::{self, Bmc, Permit, Step, cleanup, report, untaint};
 
 /// A hold is looked at again at least every 10 s.
 const LOOK_AGAIN: Duration = Duration::from_secs(9);
@@ -182,7 +182,10 @@ impl<'a> Pass<'a> {
         let writing_at = Instant::now();
         // We may have been frozen since the guards passed.
         if writing_at > self.began + 3 * FRESH || controller.is_stopping() {
-            return Ok(Duration::ZERO);
+            tracing::warn!(
+                "not starting: the guards passed too long ago, or this replica is stopping"
+            );
+            return Ok(FRESH);
         }
         let Some(drive) = books::begin(
             &mut self.observed.snapshot,
@@ -215,7 +218,7 @@ impl<'a> Pass<'a> {
         {
             controller.api_failed("taint the Node", &error);
         }
-        if let Step::Recovered { .. } = step {
+        if untaint::after(step, &self.observed.snapshot, &self.remediation.spec) {
             taint::remove_observed(&self.observed).await?;
         }
         if self

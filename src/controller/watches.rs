@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -13,13 +12,15 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{ALL_NAMESPACES, Controller, worker};
+use super::{Controller, worker};
 use crate::api::ledger::{Ledger, ObjectRef};
+use crate::api::names::MACHINE_API_NAMESPACE;
 use crate::api::status::Status;
 use crate::kubernetes::{Error, Meta, Resource, kinds, resources};
 use crate::observe::node::Node;
 use crate::observe::site::SiteId;
 use crate::pacemaker;
+use crate::sync::Locked;
 use crate::telemetry::Source;
 
 /// A watch that has gone silent is noticed five seconds after this.
@@ -29,7 +30,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 enum Change {
     Applied(Value),
     Deleted(ObjectRef),
-    Listed,
+    /// The namespace has been listed, or may not be.
+    Settled(String),
 }
 
 #[derive(Deserialize)]
@@ -41,12 +43,7 @@ struct Watched<S> {
 type Handler = fn(&Arc<Controller>, Change);
 
 pub fn start(controller: &Arc<Controller>) {
-    let watched = &controller.watch_namespaces;
-    let namespaces: BTreeSet<&str> =
-        match watched.iter().any(|namespace| namespace == ALL_NAMESPACES) {
-            true => [""].into(),
-            false => watched.iter().map(String::as_str).collect(),
-        };
+    let namespaces = controller.unlisted.locked().clone();
     let spawn = |resource: &'static Resource, namespace: &str, handler: Handler| {
         let (controller, namespace) = (controller.clone(), namespace.to_owned());
         tokio::spawn(
@@ -117,12 +114,15 @@ async fn follow(
                 for gone in known.extract_if(.., |name| !relisted.contains(name)) {
                     handler(controller, Change::Deleted(gone));
                 }
-                handler(controller, Change::Listed);
+                handler(controller, Change::Settled(namespace.into()));
             }
             Err(error) => {
                 controller.metrics.error(Source::Watch);
                 if pauses.is_none() {
                     tracing::warn!(%error, namespace, "the watch on {} failed, and is being retried", resource.plural);
+                }
+                if is_forbidden(&error) && namespace == MACHINE_API_NAMESPACE {
+                    handler(controller, Change::Settled(namespace.into()));
                 }
                 if stop_on_error {
                     return;
@@ -159,7 +159,9 @@ fn on_remediation(controller: &Arc<Controller>, change: Change) {
             }
         }
         Change::Deleted(name) => controller.cache.remove_remediation(&name),
-        Change::Listed => controller.ready.store(true, Ordering::Relaxed),
+        Change::Settled(namespace) => {
+            controller.unlisted.locked().remove(&namespace);
+        }
     }
 }
 
@@ -181,7 +183,7 @@ fn on_ledger(controller: &Arc<Controller>, change: Change) {
             }
         }
         Change::Deleted(name) => controller.cache.remove_ledger(&name),
-        Change::Listed => {}
+        Change::Settled(_) => {}
     }
 }
 
@@ -191,7 +193,7 @@ fn on_node(controller: &Arc<Controller>, change: Change) {
             .into_iter()
             .for_each(|node| controller.cache.put_node(node.facts())),
         Change::Deleted(node) => controller.cache.remove_node(&node.name),
-        Change::Listed => {}
+        Change::Settled(_) => {}
     }
 }
 
@@ -199,7 +201,7 @@ fn on_sample(controller: &Arc<Controller>, change: Change) {
     match change {
         Change::Applied(object) => controller.cache.put_sample(pacemaker::read(&object).ok()),
         Change::Deleted(_) => controller.cache.put_sample(None),
-        Change::Listed => {}
+        Change::Settled(_) => {}
     }
 }
 
@@ -238,4 +240,9 @@ fn dynamic_api(
     } else {
         Api::namespaced_with(client, namespace, &resource)
     }
+}
+
+/// A default namespace that this installation has no rights in must not keep it from being ready.
+fn is_forbidden(error: &watcher::Error) -> bool {
+    matches!(error, watcher::Error::InitialListFailed(kube::Error::Api(status)) if status.code == 403)
 }

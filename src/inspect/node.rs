@@ -76,6 +76,8 @@ pub async fn inspect_node(
     let mut bmc = BmcReport::default();
     observed.snapshot.bmc = bmc.inspect(observer, &mut observed).await?;
 
+    observed.snapshot.dry_run = scope.dry_run;
+
     let snapshot = &observed.snapshot;
     let (verdicts, action) = plan::rehearse(snapshot, &remediation.spec);
     let ok = !verdicts

@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use serde::de::DeserializeOwned;
 
 use super::{Finding, Severity};
-use crate::api::ledger::ObjectRef;
+use crate::api::ledger::{Ledger, ObjectRef};
 use crate::api::names::{DRILL, MACHINE_API_NAMESPACE};
 use crate::api::status::Phase;
 use crate::controller::ALL_NAMESPACES;
@@ -25,6 +25,7 @@ const DEFAULT_TEMPLATE: &str = "power-cycle";
 
 pub struct Scope {
     pub site: SiteId,
+    pub(super) dry_run: bool,
     /// Empty if the controller has never run.
     watched: Vec<String>,
     /// The namespaces to look in when we may not list them all.
@@ -56,7 +57,11 @@ impl Scope {
             .read()
             .await
             .with_context(|| format!("cannot read the ledger in {own}"))?;
-        let watched = ledger.status().watch_namespaces;
+        let Ledger {
+            watch_namespaces: watched,
+            dry_run,
+            ..
+        } = ledger.status();
         let mut namespaces = BTreeSet::from([site.ledger.namespace.clone()]);
         if !site.remote {
             let named = watched.iter().map(|namespace| {
@@ -82,6 +87,7 @@ impl Scope {
         });
         Ok(Self {
             site,
+            dry_run,
             watched,
             namespaces,
             remediations,

@@ -18,6 +18,7 @@ pub mod report;
 mod snapshot;
 mod time;
 pub mod trigger;
+pub mod untaint;
 
 #[cfg(test)]
 mod tests;

@@ -25,11 +25,9 @@ pub fn status(
     generation: Option<i64>,
 ) -> Option<Status> {
     let summary = summarise(step, snapshot, policy)?;
-    // The replica on the target must not talk over the one that can act.
     if summary
         .hold
-        .is_some_and(|hold| hold.reason == Reason::OwnNode)
-        && present.phase.is_some()
+        .is_some_and(|hold| defers_to(hold, present, snapshot.now, generation))
     {
         return None;
     }
@@ -89,6 +87,29 @@ pub fn status(
         observed_generation: generation,
         conditions: vec![permitted, processing, succeeded],
     })
+}
+
+/// These holds may be true of one replica alone, which must not talk over the one that can act.
+fn defers_to(hold: &Hold, present: &Status, now: Timestamp, generation: Option<i64>) -> bool {
+    let waits_anyway = present.phase == Some(Phase::Holding)
+        && present.observed_generation == generation
+        && present.next_action_time.is_some_and(|next| now < next);
+    let needed_the_bmc = [
+        Reason::PeerNotVoter,
+        Reason::StillBooting,
+        Reason::BudgetSpent,
+    ]
+    .iter()
+    .any(|reason| {
+        present
+            .hold()
+            .is_some_and(|held| held.reason == reason.to_string())
+    });
+    match hold.reason {
+        Reason::OwnNode => present.phase.is_some(),
+        Reason::BmcUnavailable => waits_anyway && needed_the_bmc,
+        _ => false,
+    }
 }
 
 fn summarise<'a>(step: &'a Step, snapshot: &Snapshot, policy: &Policy) -> Option<Summary<'a>> {

@@ -16,6 +16,8 @@ pub(super) struct Case<'a> {
     pub failed_at: Option<Timestamp>,
     /// The failure is only supposed, so no sample can be expected to show it.
     pub imagined: bool,
+    /// The question is whether the Machine may be replaced, and the BMC plays no part.
+    pub replaces: bool,
     pub exempt: bool,
     /// `None` only for an exempt worker, or when `PacemakerUnknown` holds.
     pub pair: Option<Pair<'a>>,
@@ -82,6 +84,7 @@ impl<'a> Case<'a> {
             target,
             failed_at,
             imagined: false,
+            replaces: false,
             exempt,
             pair,
         })

@@ -128,6 +128,9 @@ pub fn permit_again(
             "NodeHealthCheck has told the remediation to stop.",
         ));
     }
+    if snapshot.request.drill && purpose == Purpose::Escalate {
+        return Err(Hold::new(Reason::LiveMember, "A drill is never forced."));
+    }
     match judge(&Case::open(snapshot, policy, purpose)?) {
         Outcome::Permitted(permit) if permit.cut.is_some() => Ok(permit),
         Outcome::Held(hold) => Err(hold),
@@ -144,7 +147,10 @@ pub(super) fn against_replacement(snapshot: &Snapshot, policy: &Policy) -> Optio
         BmcUnavailable, BudgetSpent, FencingUnavailable, LiveMember, StillBooting, WrongMachine,
     };
     let case = match Case::open(snapshot, policy, Purpose::Start) {
-        Ok(case) => case,
+        Ok(case) => Case {
+            replaces: true,
+            ..case
+        },
         Err(hold) => return Some(hold),
     };
     GUARDS

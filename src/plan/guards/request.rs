@@ -2,6 +2,7 @@
 
 use super::{Case, Objection, permit};
 use crate::api::names::PAUSED;
+use crate::plan::health::{self, Recovery};
 use crate::plan::{Hold, Reason, Snapshot};
 
 pub(in crate::plan) fn pause(snapshot: &Snapshot) -> Option<Hold> {
@@ -33,15 +34,36 @@ pub(super) fn duplicate(case: &Case) -> Option<Objection> {
 }
 
 pub(super) fn looks_healthy(case: &Case) -> Option<Objection> {
-    (case.failed_at.is_none() && !case.imagined).then(|| {
-        let listed: Vec<String> = case.policy.unhealthy_conditions.iter().map(|bad| format!("{}={:?}", bad.type_, bad.status)).collect();
+    if case.failed_at.is_some() || case.imagined {
+        return None;
+    }
+    let node = &case.target.name;
+    let seen_unhealthy = case
+        .snapshot
+        .progress()
+        .is_some_and(|progress| progress.seen_unhealthy);
+    if let (true, Recovery::Settling { awaited, until }) = (
+        seen_unhealthy,
+        health::recovery(case.snapshot, case.policy, case.target),
+    ) {
+        return Some(Objection(
+            format!("{node} is healthy again. To count as recovered, {awaited}."),
+            until,
+        ));
+    }
+    let unhealthy = case.policy.unhealthy_conditions.iter();
+    let listed: Vec<String> = unhealthy
+        .map(|bad| format!("{}={:?}", bad.type_, bad.status))
+        .collect();
+    let advice =
+        "If the health checker watches others, add them to unhealthyConditions in the template.";
+    Some(
         format!(
-            "{} has none of the unhealthy conditions ({}). If the health checker watches others, add them to unhealthyConditions in the template.",
-            case.target.name,
+            "{node} has none of the unhealthy conditions ({}). {advice}",
             listed.join(", ")
         )
-        .into()
-    })
+        .into(),
+    )
 }
 
 pub(super) fn own_node(case: &Case) -> Option<Objection> {
@@ -56,8 +78,9 @@ pub(super) fn other_node(case: &Case) -> Option<Objection> {
         .ledger
         .debts()
         .filter(|(node, _)| *node != case.target.name);
-    // An Off that may still land on one node rules out a cut of another, but not a power-on.
-    let (node, debt) = others.find(|(_, debt)| debt.holds_lock() || case.cuts())?;
+    // An Off that may still land on one node rules out a cut or a replacement of another, but not a power-on.
+    let takes_down = case.cuts() || case.replaces;
+    let (node, debt) = others.find(|(_, debt)| debt.holds_lock() || takes_down)?;
     let state = if debt.holds_lock() {
         "is under a power attempt"
     } else {
@@ -81,6 +104,6 @@ pub(super) fn dry_run(case: &Case) -> Option<Objection> {
                 None => permit.describe().into(),
             },
         };
-        format!("Every other guard passes. Without --dry-run, tnr would {action}.").into()
+        format!("The controller runs with --dry-run. Without that, it would {action}.").into()
     })
 }
