@@ -61,7 +61,9 @@ fn helm_installs_upgrades_and_uninstalls() {
         .join(" ");
     let changes = "image.tag=next,template.spec.maxAttempts=2,networkPolicy.enabled=true,\
         openshift.featureSets={Default}";
-    let upgrade = format!("upgrade {release} deploy/chart {values} --set {changes}");
+    let upgrade = format!(
+        "upgrade {release} deploy/chart --reset-then-reuse-values {values} --set {changes}"
+    );
     run(&plane, "helm", &upgrade);
     for namespace in [NAMESPACE, "openshift-machine-api", "sites"] {
         assert_eq!(template(namespace)["spec"]["maxAttempts"], 2);
@@ -104,7 +106,16 @@ fn install_yaml_applies_in_one_go_and_its_pod_is_restricted() {
     });
     api.create(&pod);
 
-    let remove = format!("delete -f deploy/install.yaml -l app.kubernetes.io/name={NAMESPACE}");
-    run(&plane, "kubectl", &remove);
-    assert_only_the_ledger_is_left(&plane, &ledger);
+    let uninstall = |source| {
+        let remove = format!("delete {source} -l app.kubernetes.io/name={NAMESPACE}");
+        run(&plane, "kubectl", &remove);
+        assert_only_the_ledger_is_left(&plane, &ledger);
+    };
+    uninstall("-f deploy/install.yaml");
+
+    api.create_namespace("openshift-etcd");
+    api.create_namespace("openshift-machine-api");
+    run(&plane, "kubectl", "apply -k config/openshift");
+    assert!(api.get(&deployment()).is_object());
+    uninstall("-k config/openshift");
 }

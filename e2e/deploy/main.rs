@@ -4,7 +4,12 @@
 pub mod bed;
 
 mod chart;
+mod check;
 mod install;
 mod manifests;
+mod monitoring;
+mod prometheus;
 mod rbac;
+mod remediate;
 mod samples;
+mod usage;

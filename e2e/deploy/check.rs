@@ -1,0 +1,201 @@
+//! `tnr check`, with the chart's rights unless a test says otherwise.
+
+use serde_json::{Value, json};
+
+use crate::bed::api::path_of;
+use crate::bed::json::{documents, items, merged, text};
+use crate::bed::remediation::{by_hand, node_health_check};
+use crate::bed::{Host, Launcher, NODE_A, NODE_B, Part, Site, Tnr, wait_until};
+use crate::chart::read;
+
+/// A site whose controller has probed both BMCs, as after an installation.
+pub fn installed() -> (Site, Tnr) {
+    let site = Site::start();
+    let tnr = site.tnr().start();
+    wait_until("the probes", || site.ledger()["bmcsReady"] == "2/2");
+    (site, tnr)
+}
+
+/// The JSON report, whose verdict must agree with the exit status.
+#[track_caller]
+fn report(launcher: &Launcher, arguments: &[&str], ok: bool) -> Value {
+    let output = launcher.output(&[&["check", "-o", "json"], arguments].concat());
+    let report: Value = serde_json::from_slice(&output.stdout)
+        .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
+    assert_eq!(report["ok"], ok, "{report:#}");
+    assert_eq!(output.status.code(), Some(i32::from(!ok)));
+    report
+}
+
+#[track_caller]
+fn node_b(site: &Site, ok: bool) -> Value {
+    let mut report = report(&site.tnr(), &[NODE_B], ok);
+    assert_eq!(items(&report["nodes"]).len(), 1);
+    report["nodes"][0].take()
+}
+
+fn holds(node: &Value) -> Vec<&str> {
+    let guards = items(&node["guards"]).iter();
+    let holding = guards.filter(|guard| guard["verdict"] == "Holds");
+    holding.map(|guard| text(&guard["name"])).collect()
+}
+
+/// The lines of the table, with single spaces.
+fn table(site: &Site) -> Vec<String> {
+    let output = site.tnr().output(&["check"]);
+    let table = String::from_utf8_lossy(&output.stdout);
+    let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+    table.lines().map(squeeze).collect()
+}
+
+fn assert_untouched(site: &Site) {
+    assert_eq!([site.a.resets(), site.b.resets()].concat(), [""; 0]);
+}
+
+#[test]
+fn it_shows_each_step_each_guard_and_the_action() {
+    let (site, _tnr) = installed();
+    let healthy = report(&site.tnr(), &[], true);
+    for (node, host) in items(&healthy["nodes"]).iter().zip([&site.a, &site.b]) {
+        assert_eq!(node["name"], host.name);
+        for step in ["credentials", "tls", "login", "identity", "powerState"] {
+            assert_eq!(node[step]["ok"], true, "{step}");
+        }
+        assert_eq!(node["fingerprint"], host.bmc.fingerprint());
+        assert_eq!(items(&node["guards"]).len(), 22);
+        assert_eq!(holds(node), [""; 0]);
+        assert!(text(&node["action"]).contains("gracefully"));
+    }
+    let lines = table(&site);
+    let count = |start: &str| lines.iter().filter(|it| it.starts_with(start)).count();
+    for row in ["Power state ok On", "PeerNotVoter ok", "If it failed now"] {
+        assert_eq!(count(row), 2, "{row} in {lines:#?}");
+    }
+    assert_eq!(lines.last().unwrap(), "Remediation can work.");
+    let password = &site.b.bmc.secret()["password"];
+    assert!(!format!("{lines:?}{healthy}").contains(password));
+
+    // A hold that passes by itself is shown, and is no failure.
+    site.b.stay_off();
+    site.set_condition(Part::Node(NODE_A), "InService", false);
+    let held = node_b(&site, true);
+    assert_eq!(holds(&held), ["InMaintenance"]);
+    assert_eq!(held["powerState"]["message"], "Off");
+    assert_eq!(held["action"], "power the host on");
+
+    let remediation = site.remediate(&site.b, json!({}));
+    let why = remediation.wait_for_hold("InMaintenance");
+    assert!(table(&site).contains(&format!("Remediation Holding: {why}")));
+    assert_untouched(&site);
+}
+
+fn edit_secret(site: &Site, host: &Host, changes: Value) {
+    let secret = merged(host.secret(), &json!({"stringData": changes}));
+    site.api.delete(&path_of(&secret));
+    site.api.create(&secret);
+}
+
+#[test]
+fn it_names_the_step_at_which_a_bmc_fails() {
+    let (site, tnr) = installed();
+    drop(tnr);
+    let failure = |step: &str| {
+        let node = node_b(&site, false);
+        assert_eq!(node[step]["ok"], false, "{node:#}");
+        (text(&node[step]["message"]).to_owned(), node)
+    };
+
+    site.api.delete(&path_of(&site.b.secret()));
+    let (message, _) = failure("credentials");
+    assert!(message.contains("fencing-credentials-node-b"), "{message}");
+
+    edit_secret(&site, &site.b, json!({"ca.crt": null}));
+    let (_, untrusted) = failure("tls");
+    assert!(untrusted["login"].is_null());
+    let pinned = json!({"ca.crt": null, "fingerprint": untrusted["fingerprint"]});
+    edit_secret(&site, &site.b, pinned);
+    node_b(&site, true);
+
+    edit_secret(&site, &site.b, json!(site.a.bmc.secret()));
+    let (message, wrong_host) = failure("identity");
+    assert!(message.contains(&site.a.bmc.host().uuid()), "{message}");
+    assert_eq!(holds(&wrong_host), ["WrongMachine"]);
+
+    edit_secret(&site, &site.b, json!({"password": "last-year's"}));
+    for _ in 0..3 {
+        failure("login");
+    }
+    let failed_logins = site.b.bmc.failed_logins().len();
+    assert!(failed_logins <= 2, "repeating it would lock the account");
+    assert!(table(&site).iter().any(|it| it.starts_with("Login FAILS")));
+    assert_untouched(&site);
+}
+
+#[test]
+fn it_fails_where_nothing_could_ever_be_remediated() {
+    let site = Site::start();
+    let never_ran = report(&site.tnr(), &[], false);
+    assert!(never_ran["findings"].to_string().contains("never run"));
+
+    let _tnr = site.tnr().start();
+    wait_until("the probes", || site.ledger()["bmcsReady"] == "2/2");
+    let misspelt = report(&site.tnr(), &["node-c"], false);
+    assert_eq!(holds(&misspelt["nodes"][0]), ["NodeUnknown"]);
+
+    site.publish_as(None);
+    site.cluster
+        .kubectl(&["delete", "pacemakercluster", "cluster"]);
+    assert!(holds(&node_b(&site, false)).contains(&"PacemakerUnknown"));
+}
+
+#[track_caller]
+fn assert_finding(launcher: &Launcher, ok: bool, words: &str) {
+    let findings = report(launcher, &[NODE_B], ok)["findings"].to_string();
+    assert!(findings.contains(words), "{words} in {findings}");
+}
+
+#[test]
+fn it_finds_checkers_that_would_not_ask_or_not_be_heard() {
+    let (site, _tnr) = installed();
+    let (pod, admin) = (site.tnr(), site.tnr().admin());
+    assert_finding(&pod, true, "No health checker");
+
+    let machine = path_of(&site.create_machine(&site.b));
+    let role = json!({"machine.openshift.io/cluster-api-machine-role": "master"});
+    site.api
+        .patch(&machine, &json!({"metadata": {"labels": role}}));
+    let sample = documents(&read("config/samples/openshift-machinehealthcheck.yaml"));
+    let checker = path_of(&site.api.create(&sample[1]));
+    assert_finding(&pod, false, "power-cycle does not exist");
+    site.api.create(&sample[0]);
+    assert_eq!(report(&admin, &[NODE_B], true)["findings"], json!([]));
+
+    for (spec, ok, words) in [
+        (json!({"maxUnhealthy": "40%"}), false, "never remediate"),
+        (json!({"maxUnhealthy": "100%"}), true, "both nodes"),
+        (
+            json!({"remediationTemplate": null}),
+            false,
+            "deletes Machines",
+        ),
+    ] {
+        site.api.patch(&checker, &json!({"spec": spec}));
+        assert_finding(&pod, ok, words);
+    }
+    site.api.delete(&checker);
+
+    let usual = merged(node_health_check(), &json!({"spec": {"minHealthy": "51%"}}));
+    site.api.create(&usual);
+    assert_finding(&pod, false, "minHealthy: 51%");
+    site.api.delete(&path_of(&usual));
+
+    let elsewhere = json!({"metadata": {"namespace": "default"}});
+    site.api
+        .create(&merged(by_hand(NODE_B, &json!({})), &elsewhere));
+    assert_finding(
+        &admin,
+        false,
+        "default/node-b is in a namespace that nobody",
+    );
+    assert_finding(&pod, true, "may not list them");
+}
