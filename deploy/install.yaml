@@ -54,6 +54,9 @@ spec:
               bmcsReady:
                 description: How many of the probed BMCs are ready, such as 2/2.
                 type: string
+              dryRun:
+                description: True while every replica runs with --dry-run.
+                type: boolean
               history:
                 description: The last 20 things that happened, oldest first.
                 items:
