@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -14,14 +14,20 @@ use crate::api::ledger::ObjectRef;
 
 /// When a whole fleet fails at once, this many sites are looked at together, so that drivers can
 /// still renew their leases.
-pub const REMOTE_PASSES: usize = 16;
+pub const REMOTE_PASSES: usize = 8;
 /// A slower pass is waiting for its own site or BMC, and gives its place to the next.
-const PLACE_KEPT_FOR: Duration = Duration::from_secs(1);
+const PLACE_KEPT_FOR: Duration = Duration::from_millis(250);
+/// Unless our own API server is what is slow: then more passes would only make it slower.
+const PLACE_KEPT_FOR_READS: u32 = 30;
+/// Replicas that queue in different orders share the sites instead of racing for each.
+const SHUFFLE: Duration = Duration::from_secs(1);
+const AFTER_CONFLICT: Duration = Duration::from_millis(50);
 const AFTER_ERROR: Duration = Duration::from_secs(2);
 
 pub async fn run(controller: Arc<Controller>, name: ObjectRef, wake: Arc<Notify>) {
     let span = tracing::info_span!("remediation", %name);
     let mut memory = Memory::default();
+    let mut after_conflict = AFTER_CONFLICT;
     let mut local_changes = controller.cache.local_changes();
     while controller.cache.lists(&name, &wake) && !controller.is_stopping() {
         local_changes.mark_unchanged();
@@ -33,10 +39,14 @@ pub async fn run(controller: Arc<Controller>, name: ObjectRef, wake: Arc<Notify>
             pass.await
         };
         let pause = match result {
-            Ok(pause) => pause,
+            Ok(pause) => {
+                after_conflict = AFTER_CONFLICT;
+                pause
+            }
             // The jitter keeps two replicas from colliding again.
             Err(error) if error.is_conflict() || error.is_not_found() => {
-                Duration::from_millis(fastrand::u64(10..100))
+                after_conflict = AFTER_ERROR.min(2 * after_conflict);
+                after_conflict.mul_f64(fastrand::f64())
             }
             Err(error) => {
                 span.in_scope(|| controller.api_failed("finish a pass", &error));
@@ -52,13 +62,20 @@ pub async fn run(controller: Arc<Controller>, name: ObjectRef, wake: Arc<Notify>
 }
 
 async fn in_turn<T>(controller: &Controller, wake: &Notify, pass: impl Future<Output = T>) -> T {
+    if controller.remote_passes.available_permits() == 0 {
+        sleep(SHUFFLE.mul_f64(fastrand::f64())).await;
+    }
     let place = controller.remote_passes.acquire().await;
     // This pass covers whatever changed while it queued.
     pin!(wake.notified()).enable();
-    let mut pass = pin!(pass);
-    if let Ok(result) = timeout(PLACE_KEPT_FOR, &mut pass).await {
-        return result;
+    let (mut pass, began) = (pin!(pass), Instant::now());
+    loop {
+        if let Ok(result) = timeout(PLACE_KEPT_FOR, &mut pass).await {
+            return result;
+        }
+        if began.elapsed() >= PLACE_KEPT_FOR_READS * controller.observer.sites.home_read_time() {
+            drop(place);
+            return pass.await;
+        }
     }
-    drop(place);
-    pass.await
 }

@@ -39,11 +39,19 @@ impl SiteId {
 
 /// The sites that something is working on. One is forgotten with its last user.
 #[derive(Default)]
-pub struct Sites(Mutex<HashMap<SiteId, Weak<Site>>>);
+pub struct Sites {
+    in_use: Mutex<HashMap<SiteId, Weak<Site>>>,
+    home_read_time: Arc<Mutex<Duration>>,
+}
 
 impl Sites {
+    /// How long the management cluster has lately taken to hand out a kubeconfig.
+    pub fn home_read_time(&self) -> Duration {
+        *self.home_read_time.locked()
+    }
+
     pub fn get(&self, id: &SiteId) -> Arc<Site> {
-        let mut sites = self.0.locked();
+        let mut sites = self.in_use.locked();
         if let Some(site) = sites.get(id).and_then(Weak::upgrade) {
             return site;
         }
@@ -54,6 +62,7 @@ impl Sites {
             id: id.clone(),
             served: Arc::default(),
             samples: Mutex::default(),
+            home_read_time: self.home_read_time.clone(),
         });
         sites.insert(id.clone(), Arc::downgrade(&site));
         site
@@ -64,6 +73,7 @@ pub struct Site {
     pub id: SiteId,
     served: Arc<ServedKinds>,
     samples: Mutex<Option<LatestSample>>,
+    home_read_time: Arc<Mutex<Duration>>,
 }
 
 #[derive(Clone, Copy)]
@@ -88,11 +98,13 @@ impl Site {
         let name = format!("{cluster}-kubeconfig");
         let problem =
             |why: &str| format!("Cannot reach the site through Secret {namespace}/{name}: {why}.");
-        let secret: Option<Secret> = home
-            .get(&resources::SECRETS, namespace, &name)
-            .await
-            .map_err(|error| problem(&error.to_string()))?;
+        let began = Instant::now();
+        let secret = home
+            .get::<Secret>(&resources::SECRETS, namespace, &name)
+            .await;
+        self.note_home_read(began.elapsed());
         let data = secret
+            .map_err(|error| problem(&error.to_string()))?
             .ok_or_else(|| problem("it does not exist"))?
             .data
             .unwrap_or_default();
@@ -111,6 +123,11 @@ impl Site {
         })?;
         Kube::new(config, self.served.clone())
             .map_err(|_| problem("its certificates, key or token are invalid"))
+    }
+
+    fn note_home_read(&self, took: Duration) {
+        let mut average = self.home_read_time.locked();
+        *average = (*average * 3 + took) / 4;
     }
 
     pub(super) fn sample_was_read(&self, sampled_at: Timestamp, read_at: Instant) {
