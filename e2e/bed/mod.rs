@@ -13,6 +13,7 @@
 pub mod api;
 pub mod bmc;
 mod cluster;
+pub mod cluster_api;
 mod control_plane;
 pub mod crds;
 mod etcd;

@@ -1,0 +1,198 @@
+//! A host that a management cluster knows as a Machine with a BareMetalHost.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::bed::api::{path, path_of};
+use crate::bed::bmc::{Effect, Fault, When};
+use crate::bed::cluster_api::Manifests;
+use crate::bed::json::{condition, items, merged, seconds_ago, timestamp};
+use crate::bed::remediation::quick_spec;
+use crate::bed::{API_VERSION, Api, Host, Remediation, Site, stays, wait_for, wait_until};
+use crate::management::{Namespace, WORKERS, new_worker};
+
+pub const HARD_CYCLE: &[&str] = &["ForceOff", "On"];
+pub const METAL3_PAUSED: &str = "baremetalhost.metal3.io/paused";
+/// How long to watch for something that must not happen.
+pub const A_WHILE: Duration = Duration::from_secs(2);
+
+pub struct Case {
+    pub host: Host,
+    pub manifests: Manifests,
+    pub cluster_path: String,
+    pub machine_path: String,
+    pub bare_metal_host_path: String,
+    /// It exists after [`Case::remediate`].
+    pub remediation: Remediation,
+    api: Api,
+}
+
+impl Case {
+    /// A worker that has hung, in Cluster `edge`.
+    pub fn hung_worker(namespace: &Namespace) -> Self {
+        Self::hung_worker_of(namespace, "edge")
+    }
+
+    pub fn hung_worker_of(namespace: &Namespace, cluster: &str) -> Self {
+        let host = new_worker();
+        host.hang();
+        Self::new(namespace, cluster, &WORKERS, &host)
+    }
+
+    pub fn new(namespace: &Namespace, cluster: &str, site: &Site, host: &Host) -> Self {
+        let (api, manifests) = (namespace.api.clone(), namespace.manifests(cluster));
+        api.apply(&manifests.kubeconfig_of(&site.cluster));
+        api.create(&manifests.metal3_machine(&host.name));
+        api.create(&manifests.bmc_secret(&host.name, &host.bmc));
+        let machine = api.create(&manifests.machine(&host.name));
+        let name = machine["metadata"]["name"].as_str().unwrap();
+        let case = Self {
+            host: host.clone(),
+            cluster_path: path_of(&api.apply(&manifests.cluster())),
+            machine_path: path_of(&machine),
+            bare_metal_host_path: path_of(
+                &api.create(&manifests.bare_metal_host(&host.name, &host.bmc)),
+            ),
+            remediation: Remediation::named(&api, &namespace.name, name),
+            manifests,
+            api,
+        };
+        case.set_health_check_succeeded(false);
+        case
+    }
+
+    /// As the health checker asks for it. No deadline passes, except those in `changes`.
+    pub fn remediate(&self, changes: Value) {
+        let timeouts = json!({
+            "boot": "5m", "gracefulShutdown": "5m", "powerOff": "5m", "powerOn": "5m", "handoff": "5m",
+        });
+        let spec = quick_spec(&json!({"pacemaker": "OptionalForWorkers", "timeouts": timeouts}));
+        self.api.create(
+            &self
+                .manifests
+                .remediation(&self.machine(), &merged(spec, &changes)),
+        );
+    }
+
+    pub fn machine(&self) -> Value {
+        self.api.get(&self.machine_path)
+    }
+
+    pub fn ledger_path(&self) -> String {
+        let Manifests {
+            namespace, cluster, ..
+        } = &self.manifests;
+        path(API_VERSION, "PowerLedger", namespace, cluster)
+    }
+
+    pub fn ledger(&self) -> Value {
+        self.api.get(&self.ledger_path())
+    }
+
+    /// The value of the BareMetalHost's pause, or null.
+    pub fn metal3_pause(&self) -> Value {
+        self.api.get(&self.bare_metal_host_path)["metadata"]["annotations"][METAL3_PAUSED].take()
+    }
+
+    pub fn set_kubeconfig(&self, contents: &Value) {
+        self.api.apply(&self.manifests.kubeconfig(contents));
+    }
+
+    pub fn set_health_check_succeeded(&self, succeeded: bool) {
+        let ours = json!({
+            "type": "HealthCheckSucceeded", "status": if succeeded { "True" } else { "False" },
+            "reason": "Checked", "message": "Checked.", "lastTransitionTime": timestamp(seconds_ago(0)),
+        });
+        wait_until("the Machine to take the condition", || {
+            let machine = self.machine();
+            let conditions = items(&machine["status"]["conditions"]).iter();
+            let others = conditions.filter(|it| it["type"] != ours["type"]);
+            let patch = json!({
+                "metadata": {"resourceVersion": machine["metadata"]["resourceVersion"]},
+                "status": {"conditions": others.chain([&ours]).collect::<Vec<_>>()},
+            });
+            self.api
+                .try_patch(&format!("{}/status", self.machine_path), &patch)
+                .is_ok()
+        });
+    }
+
+    /// Keeps the host off, and its attempt open, until the BMC's faults are cleared.
+    pub fn refuse_power_on(&self) {
+        self.host
+            .bmc
+            .inject(Fault::new(When::Reset("On"), Effect::refuse(409)));
+    }
+
+    /// Sites and Machines are polled, not watched. Touching the remediation spares a test that wait.
+    #[track_caller]
+    pub fn hurry_until(&self, what: &str, mut holds: impl FnMut() -> bool) {
+        let (mut due, mut pause) = (Instant::now(), Duration::from_secs(1));
+        wait_until(what, || {
+            if Instant::now() >= due {
+                let touch = json!({"metadata": {"annotations": {"touched": fastrand::u64(..).to_string()}}});
+                // The remediation may be gone.
+                let _ = self.api.try_patch(&self.remediation.path, &touch);
+                // Each touch makes a pass in flight conflict, so a slow machine needs them rarer.
+                (due, pause) = (Instant::now() + pause, pause.mul_f64(1.3));
+            }
+            holds()
+        });
+    }
+
+    /// Asserts a hold for that reason whose message has these words, and an untouched host.
+    #[track_caller]
+    pub fn holds(&self, reason: &str, words: &str) {
+        self.hurry_until(&format!("a hold for {reason} that says {words:?}"), || {
+            let remediation = self.remediation.get();
+            let permitted = condition(&remediation, "Permitted");
+            permitted["reason"] == reason && permitted["message"].to_string().contains(words)
+        });
+        assert_eq!(self.host.resets(), [""; 0]);
+    }
+
+    #[track_caller]
+    pub fn is_cycled(&self) {
+        self.hurry_until("a power request", || !self.host.resets().is_empty());
+        self.host.wait_for_resets(HARD_CYCLE);
+    }
+
+    #[track_caller]
+    pub fn wait_for_external_condition(&self, status: &str, reason: &str) -> Value {
+        wait_for(
+            &format!("ExternallyRemediated to be {status} for {reason}"),
+            || {
+                let found = condition(&self.machine(), "ExternallyRemediated").clone();
+                (found["status"] == status && found["reason"] == reason).then_some(found)
+            },
+        )
+    }
+
+    pub fn wait_until_nothing_is_owed(&self) {
+        wait_until("the debt to be settled", || {
+            self.ledger()["status"]["nodes"][&self.host.name]["owed"].is_null()
+        });
+    }
+
+    /// Asserts that `tnr` deletes the remediation, but only once the health checker agrees.
+    #[track_caller]
+    pub fn ends_after(&self, resets: &[&str]) {
+        self.host.wait_for_resets(resets);
+        self.hurry_until("the recovery", || self.remediation.phase() == "Recovered");
+        self.wait_for_external_condition("True", "Recovered");
+        stays(A_WHILE, "the remediation is kept", || {
+            self.remediation.phase() == "Recovered"
+                && self.remediation.get()["metadata"]["deletionTimestamp"].is_null()
+        });
+        self.set_health_check_succeeded(true);
+        self.hurry_until("the deletion", || !self.remediation.exists());
+
+        assert_eq!(self.host.resets(), resets);
+        assert!(!self.host.is_out_of_service());
+        let machine = self.machine();
+        for kind in ["ExternallyRemediated", "HealthCheckSucceeded"] {
+            assert_eq!(condition(&machine, kind)["status"], "True", "{kind}");
+        }
+    }
+}

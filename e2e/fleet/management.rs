@@ -1,0 +1,113 @@
+//! The servers that the tests share. Each test has a namespace, a `tnr` and its Nodes to itself.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, Mutex};
+
+use serde_json::Value;
+
+use crate::bed::api::path;
+use crate::bed::cluster_api::{self, Manifests};
+use crate::bed::json::items;
+use crate::bed::{API_VERSION, Api, Cluster, Foreign, Host, Launcher, Setup, Shape, Site, crds};
+
+const MOST_TESTS: usize = 32;
+
+static MANAGEMENT: LazyLock<Cluster> = LazyLock::new(|| {
+    let namespaces = Vec::from_iter((0..MOST_TESTS).map(|index| format!("sites-{index}")));
+    Cluster::fresh(&cluster_api::management(&namespaces))
+});
+
+/// The site of every test that needs no more than a worker.
+pub static WORKERS: LazyLock<Site> = LazyLock::new(two_node_site);
+
+pub fn two_node_site() -> Site {
+    Site::on(Cluster::fresh(&Setup {
+        foreign: vec![Foreign::PacemakerCluster(Shape::V1)],
+        chart_values: Vec::new(),
+    }))
+}
+
+pub fn new_worker() -> Host {
+    // A site takes one new host at a time.
+    static COUNT: Mutex<usize> = Mutex::new(0);
+    let mut count = COUNT.lock().unwrap();
+    *count += 1;
+    WORKERS.add_worker(&format!("worker-{count}"))
+}
+
+/// One of the chart's `clusterAPI.namespaces`.
+pub struct Namespace {
+    pub name: String,
+    pub api: Api,
+    pub management: Cluster,
+    version: &'static str,
+}
+
+impl Namespace {
+    pub fn unused() -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let index = COUNT.fetch_add(1, Ordering::Relaxed);
+        assert!(index < MOST_TESTS, "raise MOST_TESTS");
+        Self::of(MANAGEMENT.clone(), format!("sites-{index}"), "v1beta2")
+    }
+
+    /// On a management cluster from before v1beta2.
+    pub fn serving_only_v1beta1() -> Self {
+        let management = Cluster::fresh(&Setup {
+            foreign: Vec::new(),
+            ..cluster_api::management(&["sites".into()])
+        });
+        let definitions = Foreign::CLUSTER_API.map(|kind| {
+            let mut definition = kind.definition();
+            let mut versions = items(&definition["spec"]["versions"]).to_vec();
+            versions.retain(|version| version["name"] != "v1beta2");
+            versions[0]["storage"] = true.into();
+            definition["spec"]["versions"] = Value::Array(versions);
+            definition
+        });
+        crds::install(&management.api, &definitions);
+        Self::of(management, "sites".into(), "v1beta1")
+    }
+
+    fn of(management: Cluster, name: String, version: &'static str) -> Self {
+        let api = management.api.clone();
+        Self {
+            name,
+            api,
+            management,
+            version,
+        }
+    }
+
+    pub fn manifests(&self, cluster: &str) -> Manifests {
+        Manifests {
+            version: self.version,
+            namespace: self.name.clone(),
+            cluster: cluster.into(),
+        }
+    }
+
+    /// With the chart's rights.
+    pub fn tnr(&self) -> Launcher {
+        self.management
+            .tnr()
+            .args(&["--watch-namespace", &self.name])
+    }
+}
+
+impl Drop for Namespace {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            return;
+        }
+        for kind in ["TwoNodeRemediation", "PowerLedger"] {
+            let list = self.api.try_get(&path(API_VERSION, kind, &self.name, ""));
+            for object in items(&list.unwrap_or_default()["items"]) {
+                eprintln!(
+                    "{kind} {}: {}",
+                    object["metadata"]["name"], object["status"]
+                );
+            }
+        }
+    }
+}
