@@ -1,7 +1,7 @@
 //! The PowerLedger's status: everything that must outlive a remediation or a process.
 //!
-//! This is a stored format. A new field must be optional, and each struct keeps the fields that it
-//! does not know, so that two versions of `tnr` can overlap.
+//! This is a stored format. A new field must be optional, and belongs in a struct that keeps the
+//! fields it does not know, so that two versions of `tnr` can overlap.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -194,7 +194,11 @@ pub struct Seen {
     pub powered: Option<bool>,
     /// The latest change between online and offline, or from `Off` to `On`.
     pub changed_at: Option<Timestamp>,
+    pub boot_id: Option<String>,
+    /// When `boot_id` last changed. A node that reboots while the API is down stays Ready.
+    pub rebooted_at: Option<Timestamp>,
     pub updating_since: Option<Timestamp>,
+    pub update_target: Option<String>,
     /// The first sample that showed the node in the cluster although it had failed.
     pub live_member_sample: Option<Timestamp>,
     #[serde(flatten)]

@@ -91,6 +91,9 @@ impl Node {
             paused: self.metadata.has(PAUSED),
             cordoned: self.spec.unschedulable,
             updating: self.is_updating(),
+            update_target: ["desiredConfig", "desiredImage"]
+                .map(|key| self.machine_config(key))
+                .concat(),
             taint: self.taint(),
             conditions: self.status.conditions.iter().map(condition).collect(),
         }
@@ -119,12 +122,14 @@ impl Node {
         }
     }
 
+    fn machine_config(&self, key: &str) -> &str {
+        self.metadata
+            .annotation(&format!("machineconfiguration.openshift.io/{key}"))
+            .unwrap_or_default()
+    }
+
     fn is_updating(&self) -> bool {
-        let get = |key: &str| {
-            self.metadata
-                .annotation(&format!("machineconfiguration.openshift.io/{key}"))
-                .unwrap_or_default()
-        };
+        let get = |key| self.machine_config(key);
         get("currentConfig") != get("desiredConfig")
             || get("currentImage") != get("desiredImage")
             || !matches!(get("state"), "" | "Done")

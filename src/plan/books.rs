@@ -96,9 +96,18 @@ impl Ledger {
 
     pub fn note_node(&mut self, node: &NodeFacts, now: Timestamp) {
         let record = self.node(&node.name);
-        record.seen.updating_since = node
-            .updating
-            .then(|| record.seen.updating_since.unwrap_or(now));
+        // Nobody watches a remote site between remediations, so the end of an update can go unseen.
+        let target = node.updating.then(|| node.update_target.clone());
+        let earlier = std::mem::replace(&mut record.seen.update_target, target);
+        let same_update = earlier.is_none_or(|target| target == node.update_target);
+        let since = record.seen.updating_since.filter(|_| same_update);
+        record.seen.updating_since = node.updating.then_some(since.unwrap_or(now));
+        if !node.boot_id.is_empty() {
+            let before = record.seen.boot_id.replace(node.boot_id.clone());
+            if before.is_some_and(|boot_id| boot_id != node.boot_id) {
+                record.seen.rebooted_at = Some(now);
+            }
+        }
         if node.system_uuid.is_empty() {
             return;
         }

@@ -32,11 +32,16 @@ pub fn may_let_go(ledger: &Ledger, remediation_uid: &str, target_is_gone: bool) 
 }
 
 /// Our taint on a healthy Node that nothing is remediating, as after a finalizer was removed by hand.
+/// A ledger that never acted on the Node leaves it alone: the taint is another installation's.
 pub fn taint_is_orphaned(node: &NodeFacts, has_remediation: bool, ledger: &Ledger) -> bool {
-    has_our_marks(node)
-        && node.is_ready()
-        && !has_remediation
-        && ledger.debts().all(|(name, _)| name != node.name)
+    let has_finished_with_it = ledger.nodes.get(&node.name).is_some_and(|record| {
+        let attempted = record
+            .remediation
+            .as_ref()
+            .is_some_and(|progress| progress.attempts > 0);
+        record.owed.is_none() && (attempted || record.last_power_request.is_some())
+    });
+    has_our_marks(node) && node.is_ready() && !has_remediation && has_finished_with_it
 }
 
 /// A health checker deletes a remediation as soon as this holds, without waiting for `stable`.

@@ -63,6 +63,8 @@ pub struct NodeFacts {
     pub cordoned: bool,
     /// A machine-config update is under way or pending.
     pub updating: bool,
+    /// What it updates to, which tells one update from the next.
+    pub update_target: String,
     pub taint: Taint,
     pub conditions: Vec<NodeCondition>,
 }

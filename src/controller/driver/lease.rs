@@ -85,6 +85,7 @@ async fn write(
 }
 
 fn tell(driver: &Driver, written: &Drive) {
+    driver.drive.locked().login_written(written);
     let entries = driver
         .drive
         .locked()

@@ -130,7 +130,12 @@ impl Drive {
     }
 
     /// An `On` reading before any `Off`. It settles nothing while an Off may still land.
-    pub(super) fn still_on(&mut self, evidence: &Evidence, now: Moment) -> Action {
+    pub(super) fn still_on(
+        &mut self,
+        evidence: &Evidence,
+        read_after: Duration,
+        now: Moment,
+    ) -> Action {
         if evidence.rebooted {
             // The new boot knows of no shutdown. The BMC may still be working on a request, though.
             self.debt.pending_shutdown = false;
@@ -138,9 +143,10 @@ impl Drive {
                 self.end(None, now);
             }
         }
-        if self.debt.holds_lock()
-            && let Some(purpose) = self.reason_to_cut_again(now)
-        {
+        if !self.debt.holds_lock() {
+            // A successor must know this too, and the API goes down with the host.
+            self.debt.member_at = self.debt.member_at.max(evidence.member_at);
+        } else if let Some(purpose) = self.reason_to_cut_again(now) {
             return Action::CutAgain(purpose);
         }
         let timeouts = self.debt.timeouts;
@@ -161,12 +167,14 @@ impl Drive {
         if self.debt.holds_lock() && now.uptime >= gives_up {
             self.fail("", now);
         }
-        if !self.debt.holds_lock()
-            && now.uptime >= shutdown_lapses.map_or(off_lapses, |lapses| lapses.max(off_lapses))
-        {
-            return self.settle();
+        let lapses = shutdown_lapses.map_or(off_lapses, |lapses| lapses.max(off_lapses));
+        if self.debt.holds_lock() || now.uptime < lapses {
+            self.pause(now)
+        } else if read_after < lapses {
+            Action::Wait(BRISK)
+        } else {
+            self.settle()
         }
-        self.pause(now)
     }
 
     fn reason_to_cut_again(&self, now: Moment) -> Option<Purpose> {

@@ -16,6 +16,7 @@ use jiff::Timestamp;
 pub use self::inputs::{Evidence, Reading, Reply};
 use super::books::entry;
 use super::{Moment, Permit, Purpose};
+use crate::api::GoDuration;
 use crate::api::ledger::{Cut, Debt, Entry, LoginRecord, Stage};
 
 /// Between reads just after a request, while the power is changing.
@@ -23,6 +24,8 @@ const BRISK: Duration = Duration::from_millis(200);
 const BRISK_FOR: Duration = Duration::from_secs(10);
 const STEADY: Duration = Duration::from_secs(1);
 const SLOW: Duration = Duration::from_secs(5);
+/// A dead host whose Node has been deleted must not hold the cluster's lock for ever.
+const WRITTEN_OFF_AFTER: GoDuration = GoDuration::minutes(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
@@ -53,6 +56,8 @@ pub struct Drive {
     last_off: LastOff,
     /// The workloads of the boot in the debt may be released.
     read_off: bool,
+    /// The replica is about to exit, so there is no time for a hand-off.
+    in_a_hurry: bool,
     last_request: Option<Timestamp>,
     login: Option<LoginRecord>,
     /// History that has not reached the ledger yet.
@@ -79,6 +84,7 @@ struct Timers {
     stage: Duration,
     /// Since when no read has shown the host on or coming on.
     off: Duration,
+    /// The latest reading of `On` or `Off`.
     last_read: Duration,
     brisk_until: Duration,
     /// No request before this.
@@ -110,6 +116,7 @@ impl Drive {
             order: None,
             last_off: LastOff::NotToBeRepeated,
             read_off: false,
+            in_a_hurry: false,
             last_request: None,
             login: None,
             journal: Vec::new(),
@@ -152,19 +159,27 @@ impl Drive {
         if self.settled {
             return Action::Settled;
         }
+        // A slow BMC or a freeze can make a reading any age, and the host may have gone off since.
+        // All that is certain is that it was taken after the one before.
+        let read_after = self.timers.last_read;
         if !matches!(reading, Reading::Failed { .. }) {
             self.failed_reads = 0;
+        }
+        if matches!(reading, Reading::On | Reading::Off) {
             self.timers.last_read = now.uptime;
         }
         let action = match (reading, self.debt.stage) {
             (Reading::Off, _) => self.reads_off(evidence, now),
-            (Reading::On, Stage::GoingDown | Stage::Watching) => self.still_on(evidence, now),
-            (Reading::On, Stage::HandedOff | Stage::PoweringOn) => self.on_again(now),
-            (Reading::Other(state), _) => self.reads_other(state, now),
-            (Reading::Failed { why, retry_after }, _) => {
-                self.cannot_read(why, *retry_after, evidence, now)
+            (Reading::On, Stage::GoingDown | Stage::Watching) => {
+                self.still_on(evidence, read_after, now)
             }
+            (Reading::On, Stage::HandedOff | Stage::PoweringOn) => self.on_again(read_after, now),
+            (Reading::Other(state), _) => self.reads_other(state, now),
+            (Reading::Failed { why, retry_after }, _) => self.cannot_read(why, *retry_after),
         };
+        if *reading != Reading::On && self.ends_without_reading_on(evidence, now) {
+            return self.settle();
+        }
         self.check_overdue(now);
         action
     }
@@ -180,25 +195,25 @@ impl Drive {
         self.pause(now)
     }
 
-    fn cannot_read(
-        &mut self,
-        why: &str,
-        retry_after: Option<Duration>,
-        evidence: &Evidence,
-        now: Moment,
-    ) -> Action {
-        // Without the BMC, a Node that runs a new boot is the proof. The wait lets a last Off land,
-        // and lets Kubernetes notice if it has.
-        let quiet_since = self.timers.last_read.max(self.timers.cut);
-        if evidence.rebooted
+    fn ends_without_reading_on(&mut self, evidence: &Evidence, now: Moment) -> bool {
+        let has_passed =
+            |span: GoDuration, since: Duration| now.uptime >= since.max(self.timers.cut) + span.0;
+        // With no word from the BMC, a Node that runs a new boot is the proof. The wait lets a last
+        // Off land, and lets Kubernetes notice if it has.
+        let is_back = evidence.rebooted
             && evidence.ready
-            && now.uptime >= quiet_since + self.debt.timeouts.power_off.0
-        {
-            if self.debt.holds_lock() {
-                self.end(None, now);
-            }
-            return self.settle();
+            && has_passed(self.debt.timeouts.power_off, self.timers.last_read);
+        let written_off = evidence.node_deleted && has_passed(WRITTEN_OFF_AFTER, self.timers.stage);
+        if (is_back || written_off) && self.debt.holds_lock() {
+            let failure = format!(
+                "the Node is deleted, and the host has not come on for {WRITTEN_OFF_AFTER}."
+            );
+            self.end(written_off.then_some(failure), now);
         }
+        is_back || written_off
+    }
+
+    fn cannot_read(&mut self, why: &str, retry_after: Option<Duration>) -> Action {
         if self.last_off == LastOff::WithoutEffect {
             self.last_off = LastOff::NotToBeRepeated;
         }

@@ -13,11 +13,16 @@ impl Drive {
     pub(super) fn reads_off(&mut self, evidence: &Evidence, now: Moment) -> Action {
         if matches!(self.debt.stage, Stage::GoingDown | Stage::Watching) {
             self.went_off(evidence, now);
+        } else if self.debt.member_at.is_none() && evidence.member_at.is_some() {
+            // It came on, joined and went off again while we could not read it.
+            self.debt.member_at = evidence.member_at;
+            self.enter_stage(Stage::HandedOff, now);
+            self.timers.off = now.uptime;
         }
         self.read_off = true;
         if self.debt.stage == Stage::HandedOff {
             // An On in the midst of Pacemaker's fence would hang its agent, with the API down.
-            let finished = evidence.gone_at > self.debt.member_at;
+            let finished = self.in_a_hurry || evidence.gone_at > self.debt.member_at;
             if !finished && now.uptime < self.timers.off + self.debt.timeouts.handoff.0 {
                 return self.pause(now);
             }
@@ -68,11 +73,8 @@ impl Drive {
     /// For a replica that must exit and cannot hand over: a clash with Pacemaker passes, whereas a
     /// host left off does not.
     pub fn stop_waiting_for_pacemaker(&mut self, now: Moment) {
-        self.debt.member_at = None;
+        self.in_a_hurry = true;
         self.timers.next_request = now.uptime;
-        if self.debt.stage == Stage::HandedOff {
-            self.enter_stage(Stage::PoweringOn, now);
-        }
     }
 
     /// The host is about to go off or is off, so a replica that is stopping should stay a while.
@@ -84,10 +86,10 @@ impl Drive {
         }
     }
 
-    pub(super) fn on_again(&mut self, now: Moment) -> Action {
+    pub(super) fn on_again(&mut self, read_after: Duration, now: Moment) -> Action {
         self.end(None, now);
         if self.debt.pending_force_offs > 0
-            && now.uptime < self.timers.cut + self.debt.timeouts.power_off.0
+            && read_after < self.timers.cut + self.debt.timeouts.power_off.0
         {
             self.timers.brisk_until = now.uptime;
             return self.pause(now);
@@ -115,7 +117,10 @@ impl Drive {
             self.log(
                 now,
                 "PowerOnFailing",
-                format!("The host may be left off, and tnr goes on trying: {problem}"),
+                format!(
+                    "The host may be left off, and tnr goes on trying: {}.",
+                    problem.trim_end_matches('.')
+                ),
             );
         }
     }

@@ -64,6 +64,12 @@ impl Drive {
         self.login = Some(login);
     }
 
+    /// Writing it again would erase a pause that somebody else has entered since.
+    pub fn login_written(&mut self, written: &Drive) {
+        self.login
+            .take_if(|login| written.login.as_ref() == Some(login));
+    }
+
     /// The BareMetalHost whose pause has served its purpose.
     pub fn host_to_unpause(&self) -> Option<&ObjectRef> {
         self.debt

@@ -17,9 +17,7 @@ pub(super) fn unhealthy(case: &Case) -> Option<Objection> {
         }
         Ok(node) if !node.is_ready() => "is not Ready",
         // Pacemaker taints a node that it fenced well before the Node or a sample shows it.
-        Ok(node) if matches!(node.taint, Taint::Ours | Taint::Foreign) => {
-            "has the out-of-service taint"
-        }
+        Ok(node) if node.taint != Taint::Absent => "has the out-of-service taint",
         _ if !peer.online || peer.pending => "is not online in Pacemaker",
         _ if !peer.kubelet.is_running() => "has no started and operational Kubelet resource",
         _ if !peer.etcd.is_running() => "has no started and operational Etcd resource",
@@ -77,7 +75,10 @@ pub(super) fn not_voter(case: &Case) -> Option<Objection> {
         );
     };
     let record = case.snapshot.record(&peer.name);
-    let seen = record.map(|record| record.seen.changed_at.max(record.last_power_request));
+    let seen = record.map(|record| {
+        let restarted_at = record.seen.changed_at.max(record.seen.rebooted_at);
+        restarted_at.max(record.last_power_request)
+    });
     let back_since = last_fence
         .max(seen.flatten())
         .map_or(ready_since, |time| time.max(ready_since));

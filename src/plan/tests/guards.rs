@@ -1,0 +1,257 @@
+use super::*;
+use crate::api::ledger::Cut;
+use crate::api::status::Status;
+
+type Change = fn(&mut Snapshot);
+
+/// One hazard for each guard, in the documented order.
+const HAZARDS: [(Reason, Change); 22] = [
+    (Reason::Paused, |s| s.paused = Some("an annotation".into())),
+    (Reason::NodeUnknown, |s| s.target = Err("no Node".into())),
+    (Reason::Duplicate, |s| s.duplicate_of = Some("old".into())),
+    (Reason::NodeLooksHealthy, |s| {
+        s.target_mut().conditions.clear()
+    }),
+    (Reason::OwnNode, |s| s.on_target = true),
+    (Reason::OtherNodeInProgress, |s| {
+        let mut debt = hung().begin().debt().clone();
+        debt.remediation.uid = "other".into();
+        s.ledger.node("worker").owed = Some(debt);
+    }),
+    (Reason::PacemakerUnknown, |s| s.view().nodes.truncate(1)),
+    (Reason::PacemakerStale, |s| s.view().sampled_at = at(-91)),
+    (Reason::InMaintenance, |s| s.view().in_maintenance = true),
+    (Reason::InStandby, |s| s.view().nodes[0].standby = true),
+    (Reason::PacemakerFencing, |s| {
+        s.view().nodes[0].clean = false
+    }),
+    (Reason::NodeUpdating, |s| {
+        s.peer_mut().updating = true;
+        s.ledger.node(PEER).seen.updating_since = Some(at(-60));
+    }),
+    (Reason::NodeCordoned, |s| s.target_mut().cordoned = true),
+    (Reason::PeerUnhealthy, |s| {
+        s.peer_mut().taint = Taint::Overruled
+    }),
+    (Reason::PeerNotVoter, |s| {
+        s.voters = Ok(vec![address(TARGET)])
+    }),
+    (Reason::FencingUnavailable, |s| {
+        s.view().nodes[1].fencing_available = None
+    }),
+    (Reason::LiveMember, |s| {
+        s.entry().seen.live_member_sample = None
+    }),
+    (Reason::StillBooting, |s| s.fence(TARGET, -60)),
+    (Reason::BudgetSpent, |s| {
+        s.entry().cuts = vec![at(-2 * BOOT); 6]
+    }),
+    (Reason::BmcUnavailable, |s| {
+        s.bmc = Bmc::Unavailable("silent".into())
+    }),
+    (Reason::WrongMachine, |s| {
+        if let Bmc::Read { other_uuid, .. } = &mut s.bmc {
+            *other_uuid = Some("another".into());
+        }
+    }),
+    (Reason::DryRun, |s| s.dry_run = true),
+];
+
+#[test]
+fn each_guard_goes_before_all_later_ones() {
+    assert_eq!(member().held_by(), None);
+    for (index, (reason, hazard)) in HAZARDS.into_iter().enumerate() {
+        assert_eq!(member().with(hazard).held_by(), Some(reason));
+        for (later, other_hazard) in &HAZARDS[index + 1..] {
+            // With no power state it is not known to be a cut.
+            let hides_cut = *later == Reason::BmcUnavailable && index >= FIRST_ON_CUTS;
+            let expected = if hides_cut { *later } else { reason };
+            let held_by = member().with(other_hazard).with(hazard).held_by();
+            assert_eq!(held_by, Some(expected), "{reason} with {later}");
+        }
+    }
+}
+
+const FIRST_ON_CUTS: usize = Reason::PeerUnhealthy as usize;
+
+#[test]
+fn the_guards_on_cuts_do_not_hold_a_power_on() {
+    let on_cuts = FIRST_ON_CUTS..=Reason::BudgetSpent as usize;
+    for (index, (reason, hazard)) in HAZARDS.into_iter().enumerate() {
+        let off = member().with(|s| s.bmc = reads(Power::Off)).with(hazard);
+        assert_eq!(off.held_by(), (!on_cuts.contains(&index)).then_some(reason));
+    }
+}
+
+#[test]
+fn the_bmc_is_read_only_when_its_answer_matters() {
+    let unread = || hung().with(|s| s.bmc = Bmc::NotRead);
+    assert_eq!(unread().step(), Step::ReadBmc);
+    let cordoned = unread().with(|s| s.target_mut().cordoned = true);
+    assert_eq!(cordoned.held_by(), Some(Reason::NodeCordoned));
+    assert_eq!(hung().with(|s| s.bmc = Bmc::Busy).step(), Step::Wait);
+}
+
+#[test]
+fn a_status_does_not_change_with_the_clock_alone() {
+    for (reason, hazard) in HAZARDS {
+        let status = |now, present: &Status| {
+            let mut snapshot = member().with(hazard).with(|s| s.now = at(now));
+            report::status(
+                &snapshot.step(),
+                &snapshot,
+                &Policy::default(),
+                present,
+                Some(1),
+            )
+        };
+        let first = status(0, &Status::default()).unwrap();
+        assert_eq!(first.hold().unwrap().reason, reason.to_string());
+        assert!(
+            status(20, &first).is_none_or(|next| next == first),
+            "{reason}"
+        );
+    }
+}
+
+#[test]
+fn a_sample_is_stale_just_outside_each_limit() {
+    let sampled = |time| hung().with(|s| s.view().sampled_at = at(time));
+    let stale = Some(Reason::PacemakerStale);
+    assert_eq!(
+        [-91, -90, 30, 31].map(|time| sampled(time).held_by()),
+        [stale, None, None, stale]
+    );
+
+    let events: [Change; 3] = [
+        |s| s.target_mut().conditions[0].since = Some(at(-10)),
+        |s| s.entry().last_power_request = Some(at(-10)),
+        |s| s.ledger.node(PEER).last_power_request = Some(at(-10)),
+    ];
+    for event in events {
+        let held_by = |time| {
+            sampled(time)
+                .with(event)
+                .with(|s| s.bmc = reads(Power::Off))
+                .held_by()
+        };
+        assert_eq!([-11, -10].map(held_by), [stale, None]);
+    }
+}
+
+type Dated = fn(&mut Snapshot, i64);
+
+fn assert_holds_for_boot(base: fn() -> Snapshot, reason: Reason, sources: &[Dated]) {
+    for (index, source) in sources.iter().enumerate() {
+        let hold = |time| base().with(|s| source(s, time)).hold();
+        let last_second = hold(1 - BOOT).map(|hold| (hold.reason, hold.until));
+        assert_eq!(last_second, Some((reason, Some(at(1)))), "source {index}");
+        assert_eq!(hold(-BOOT), None, "source {index}");
+    }
+}
+
+#[test]
+fn boot_counts_from_each_sign_of_a_start() {
+    assert_holds_for_boot(
+        hung,
+        Reason::StillBooting,
+        &[
+            |s, time| s.fence(TARGET, time),
+            |s, time| s.view().nodes[1].last_fence = Some(at(time)),
+            |s, time| s.entry().last_power_request = Some(at(time)),
+            |s, time| s.entry().seen.changed_at = Some(at(time)),
+            |s, time| s.target_mut().conditions[0].since = Some(at(time)),
+        ],
+    );
+    let unreadable = hung().with(|s| s.fences = Err("forbidden".into()));
+    assert_eq!(unreadable.held_by(), Some(Reason::StillBooting));
+}
+
+#[test]
+fn the_failure_of_a_running_member_is_no_start() {
+    let just_failed = || member().with(|s| s.target_mut().conditions[0].since = Some(at(-90)));
+    assert_eq!(just_failed().held_by(), None);
+    let joining = just_failed().with(|s| s.view().nodes[1].kubelet.started = false);
+    assert_eq!(joining.held_by(), Some(Reason::StillBooting));
+}
+
+#[test]
+fn a_peer_may_be_a_learner_for_boot_after_each_sign_of_its_return() {
+    assert_holds_for_boot(
+        member,
+        Reason::PeerNotVoter,
+        &[
+            |s, time| s.peer_mut().conditions[0].since = Some(at(time)),
+            |s, time| s.fence(PEER, time),
+            |s, time| s.ledger.node(PEER).seen.changed_at = Some(at(time)),
+            |s, time| s.ledger.node(PEER).last_power_request = Some(at(time)),
+            |s, time| {
+                s.ledger.node(PEER).seen.boot_id = Some("earlier".into());
+                s.ledger.note_node(s.peer.as_ref().unwrap(), at(time));
+            },
+        ],
+    );
+}
+
+#[test]
+fn a_member_is_cut_only_just_after_a_sample_appears() {
+    let awaits_sample = |seconds: Option<u64>| {
+        let aged = member().with(|s| s.sample_appeared_within = seconds.map(Duration::from_secs));
+        aged.hold().map(|hold| hold.awaits_sample)
+    };
+    assert_eq!(
+        [Some(15), Some(16), None].map(awaits_sample),
+        [None, Some(true), Some(true)]
+    );
+    assert_eq!(
+        hung().with(|s| s.sample_appeared_within = None).held_by(),
+        None
+    );
+}
+
+#[test]
+fn an_update_excuses_a_node_only_for_so_long() {
+    let updating_since = |time| {
+        hung().with(|s| {
+            (s.target_mut().updating, s.target_mut().cordoned) = (true, true);
+            s.entry().seen.updating_since = Some(at(time));
+        })
+    };
+    assert_eq!(updating_since(-3599).held_by(), Some(Reason::NodeUpdating));
+    assert_eq!(updating_since(-3600).held_by(), None);
+    let another =
+        updating_since(-DAY).with(|s| s.entry().seen.update_target = Some("older".into()));
+    assert_eq!(another.hold().unwrap().until, Some(at(3600)));
+}
+
+fn escalate(mut snapshot: Snapshot, meanwhile: Change) -> Result<Option<Cut>, Reason> {
+    snapshot.begin();
+    (snapshot.now, snapshot.view().sampled_at) = (at(600), at(600));
+    permit_again(
+        &snapshot.with(meanwhile),
+        &Policy::default(),
+        Purpose::Escalate,
+    )
+    .map(|permit| permit.cut())
+    .map_err(|hold| hold.reason)
+}
+
+#[test]
+fn an_escalation_belongs_to_its_attempt_unless_pacemaker_restarted_the_host() {
+    let on_last_cut = member().with(|s| s.entry().cuts = vec![at(-2 * BOOT); 5]);
+    assert_eq!(escalate(on_last_cut, |_| ()), Ok(Some(Cut::ForceOff)));
+    assert_eq!(
+        escalate(member(), |s| s.fence(TARGET, 300)),
+        Err(Reason::StillBooting)
+    );
+    assert_eq!(
+        escalate(member(), |s| s.request.told_to_stop = true),
+        Err(Reason::Paused)
+    );
+}
+
+#[test]
+fn a_drill_never_escalates() {
+    let drill = member().with(|s| s.request.drill = true);
+    assert_eq!(escalate(drill, |_| ()), Err(Reason::LiveMember));
+}

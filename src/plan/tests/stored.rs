@@ -1,0 +1,71 @@
+//! Ledgers like `ledger-v1alpha1.json` are stored in clusters. Add to that file, and change nothing in it.
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::api::ledger::{Cut, LoginMethod, Stage};
+
+const STORED: &str = include_str!("ledger-v1alpha1.json");
+
+fn stored() -> Ledger {
+    serde_json::from_str(STORED).unwrap()
+}
+
+#[test]
+fn a_stored_ledger_round_trips_whole() {
+    assert_eq!(
+        json!(stored()),
+        serde_json::from_str::<Value>(STORED).unwrap()
+    );
+}
+
+/// A renamed field would round-trip too, as an unknown one.
+#[test]
+fn every_stored_field_but_the_future_ones_is_understood() {
+    let mut ledger = stored();
+    let record = ledger.nodes.remove(TARGET).unwrap();
+    let debt = record.owed.unwrap();
+    for unknown in [
+        ledger.unknown,
+        ledger.attempt.unwrap().unknown,
+        ledger.history.remove(0).unknown,
+        record.unknown,
+        record.remediation.unwrap().unknown,
+        record.seen.unknown,
+        record.probe.unwrap().unknown,
+        record.login.unwrap().unknown,
+        debt.unknown,
+        debt.access.unknown,
+        debt.lease.unknown,
+    ] {
+        assert_eq!(unknown.keys().collect::<Vec<_>>(), ["future"]);
+    }
+}
+
+#[test]
+fn the_stored_words_keep_their_spelling() {
+    use Stage::{GoingDown, HandedOff, PoweringOn, Watching};
+    let words = json!([
+        [GoingDown, HandedOff, PoweringOn, Watching],
+        [Cut::GracefulShutdown, Cut::ForceOff],
+        [LoginMethod::Basic, LoginMethod::Session]
+    ]);
+    let spelled = r#"[["GoingDown","HandedOff","PoweringOn","Watching"],["GracefulShutdown","ForceOff"],["Basic","Session"]]"#;
+    assert_eq!(words.to_string(), spelled);
+}
+
+#[test]
+fn the_planner_keeps_unknown_fields_through_its_own_changes() {
+    let count = |ledger: &Ledger| json!(ledger).to_string().matches("\"future\"").count();
+    let mut snapshot = member().with(|s| s.ledger = stored());
+    assert_eq!(snapshot.step(), Step::Follow);
+    let judged = snapshot.debt().unwrap().lease.clone();
+    let me = lease::Replica {
+        id: "tnr-1",
+        on_target: false,
+    };
+    let mut drive = lease::take_over(&mut snapshot.ledger, TARGET, &judged, me, moment(0)).unwrap();
+    drive.next(&Reading::Off, &Evidence::default(), moment(1));
+    assert!(lease::renew(&mut snapshot.ledger, &drive, false));
+    assert_eq!(count(&snapshot.ledger), count(&stored()));
+}
