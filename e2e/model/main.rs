@@ -1,1 +1,98 @@
-//! The model tests.
+//! Runs the real planner against a model of a site: `docs/safety.md` says what that proves.
+//! `TNR_VERIFY=1` makes both tests go much further.
+
+mod assumptions;
+mod checker;
+mod driver;
+mod faults;
+mod host;
+mod observe;
+mod openings;
+mod pass;
+mod progress;
+mod promises;
+mod replica;
+mod site;
+mod story;
+mod world;
+
+use std::collections::BTreeMap;
+
+use stateright::{Checker, Expectation, HasDiscoveries, Model};
+
+use crate::checker::{Choice, Histories};
+use crate::progress::Ending;
+use crate::world::World;
+
+fn is_long_run() -> bool {
+    std::env::var_os("TNR_VERIFY").is_some_and(|value| value == "1")
+}
+
+#[test]
+fn search_finds_no_broken_promise() {
+    let histories = Histories {
+        faults: if is_long_run() { 2 } else { 1 },
+        faults_until: 240,
+    };
+    let checker = histories
+        .checker()
+        .threads(std::thread::available_parallelism().map_or(1, usize::from))
+        .finish_when(HasDiscoveries::AnyFailures)
+        .spawn_dfs()
+        .join();
+    let mut found = checker.discoveries();
+    let (mut stories, mut unreached) = (String::new(), Vec::new());
+    for property in histories.properties() {
+        match (property.expectation, found.remove(property.name)) {
+            (Expectation::Always, Some(path)) => {
+                let steps = path.into_vec();
+                let first = steps[0].0.clone();
+                stories += &first.retell(steps.into_iter().filter_map(|(_, choice)| choice));
+            }
+            (Expectation::Sometimes, None) => unreached.push(property.name),
+            _ => {}
+        }
+    }
+    let states = checker.unique_state_count();
+    println!("{histories:?}: {states} unique states");
+    assert!(stories.is_empty(), "\n{stories}");
+    assert!(unreached.is_empty(), "no history reaches {unreached:?}");
+    assert!(!is_long_run() || states >= 1_000_000);
+}
+
+#[test]
+fn simulated_histories_keep_the_promises_and_end_well() {
+    let count = if is_long_run() { 200_000 } else { 2000 };
+    let histories = Histories {
+        faults: 6,
+        faults_until: 400,
+    };
+    let openings = histories.init_states();
+    let mut endings = BTreeMap::new();
+    for seed in 0..count {
+        let first = &openings[seed % openings.len()];
+        let (last, choices) = simulate(first.clone(), seed as u64);
+        assert!(
+            last.breach.is_none(),
+            "seed {seed}: {}",
+            first.clone().retell(choices)
+        );
+        *endings.entry(last.ending).or_insert(0) += 1;
+    }
+    println!("{histories:?}: {count} simulated histories, which end {endings:?}");
+    // Otherwise the faults are so harsh that little is shown.
+    assert!(endings[&Some(Ending::Recovered)] > count / 2);
+}
+
+fn simulate(mut world: World, seed: u64) -> (World, Vec<Choice>) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let odds = random.u8(3..20);
+    let mut choices = Vec::new();
+    while !world.is_over() {
+        let fault = (random.u8(..odds) == 0).then(|| random.choice(world.possible_faults()));
+        let choice = fault.flatten().map_or(Choice::Proceed, Choice::Suffer);
+        world.choose(choice);
+        choices.push(choice);
+    }
+    (world, choices)
+}

@@ -1,0 +1,172 @@
+//! One host as it really is, whatever anybody has been told about it.
+
+use tnr::api::ledger::Cut;
+
+use crate::assumptions::{BOOT_TAKES, LONG_AGO, Time};
+
+pub const NAMES: [&str; 2] = ["node-a", "node-b"];
+
+pub fn peer_of(node: usize) -> usize {
+    1 - node
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub enum Life {
+    Off,
+    Booting { until: Time },
+    Hung,
+    Up,
+    ShuttingDown { until: Time, for_tnr: bool },
+}
+
+/// In Pacemaker. A node is unclean while `Lost` or `Fencing`.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub enum Standing {
+    Member,
+    Lost,
+    /// The fence agent has sent its `ForceOff`, and polls for `Off`.
+    Fencing {
+        since: Time,
+    },
+    Offline,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub enum Etcd {
+    Out,
+    Learner { until: Time },
+    Voter,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Host {
+    pub life: Life,
+    pub standing: Standing,
+    pub etcd: Etcd,
+    pub boot: u8,
+    pub kubelet_works: bool,
+    pub obeys_shutdown: bool,
+    /// How many of the coming boots hang.
+    pub bad_boots: u8,
+    /// Requests of ours that the BMC has accepted, and when they take effect.
+    pub late: Vec<(Time, Cut)>,
+    pub refuses_on_until: Time,
+    pub bmc_silent_until: Time,
+    pub off_by_tnr: bool,
+    pub lost_at: Time,
+    pub fenced_at: Option<Time>,
+    /// No sample has shown it in the cluster since it last joined.
+    pub joined_unseen: bool,
+    /// The latest change of its power, its standing or its Node.
+    pub disturbed_at: Time,
+}
+
+impl Host {
+    pub fn healthy() -> Self {
+        Self {
+            life: Life::Up,
+            standing: Standing::Member,
+            etcd: Etcd::Voter,
+            boot: 0,
+            kubelet_works: true,
+            obeys_shutdown: true,
+            bad_boots: 0,
+            late: Vec::new(),
+            refuses_on_until: LONG_AGO,
+            bmc_silent_until: LONG_AGO,
+            off_by_tnr: false,
+            lost_at: LONG_AGO,
+            fenced_at: None,
+            joined_unseen: false,
+            disturbed_at: LONG_AGO,
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.life, Life::Up | Life::ShuttingDown { .. })
+    }
+
+    pub fn is_off(&self) -> bool {
+        matches!(self.life, Life::Off)
+    }
+
+    pub fn is_member(&self) -> bool {
+        matches!(self.standing, Standing::Member)
+    }
+
+    pub fn is_unclean(&self) -> bool {
+        matches!(self.standing, Standing::Lost | Standing::Fencing { .. })
+    }
+
+    pub fn is_voter(&self) -> bool {
+        matches!(self.etcd, Etcd::Voter)
+    }
+
+    pub fn is_live_voter(&self) -> bool {
+        self.is_member() && self.is_voter()
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.is_member() && self.kubelet_works
+    }
+
+    /// It is off on our word, or is going to be.
+    pub fn is_in_our_hands(&self) -> bool {
+        self.off_by_tnr
+            || !self.late.is_empty()
+            || matches!(self.life, Life::ShuttingDown { for_tnr: true, .. })
+    }
+
+    /// The operating system ends, and `life` follows.
+    pub fn stop(&mut self, life: Life, now: Time) {
+        if self.is_member() {
+            self.standing = Standing::Lost;
+            self.lost_at = now;
+        }
+        if !self.is_voter() {
+            self.etcd = Etcd::Out;
+        }
+        self.late.retain(|(_, cut)| *cut == Cut::ForceOff);
+        self.life = life;
+        self.disturbed_at = now;
+    }
+
+    pub fn force_off_for_tnr(&mut self, now: Time) {
+        self.off_by_tnr |= !self.is_off();
+        self.stop(Life::Off, now);
+    }
+
+    pub fn lose_power(&mut self, now: Time) {
+        self.stop(Life::Off, now);
+        self.late.clear();
+    }
+
+    /// False if the BMC refuses.
+    pub fn power_on(&mut self, now: Time) -> bool {
+        let accepted = now >= self.refuses_on_until;
+        if accepted && self.is_off() {
+            self.start_booting(now);
+        }
+        accepted
+    }
+
+    pub fn start_booting(&mut self, now: Time) {
+        self.life = Life::Booting {
+            until: now + BOOT_TAKES,
+        };
+        self.boot += 1;
+        self.kubelet_works = true;
+        self.obeys_shutdown = true;
+        self.off_by_tnr = false;
+        self.disturbed_at = now;
+    }
+
+    pub fn finish_booting(&mut self) {
+        self.life = if self.bad_boots > 0 {
+            Life::Hung
+        } else {
+            Life::Up
+        };
+        self.bad_boots = self.bad_boots.saturating_sub(1);
+    }
+}

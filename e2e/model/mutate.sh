@@ -1,0 +1,99 @@
+#!/usr/bin/env bash
+# Proves that the model check can fail: takes the code that keeps a promise out of a copy of the
+# planner, and demands that the search finds that promise broken. An argument picks the mutations
+# whose description contains it.
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/../.." && pwd)
+only=${1:-}
+copy=$(mktemp -d)
+trap 'rm -rf "$copy"' EXIT
+cp -R "$root"/{Cargo.toml,Cargo.lock,crds,src,e2e} "$copy"
+cd "$copy"
+
+# Under another version and binary name the copy shares the built dependencies and overwrites
+# nothing. It is cut down to what the model needs, so that it builds in seconds.
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
+sed -i -e '0,/^version = .*/s//version = "0.0.0-mutant"/' -e '/^\[\[bin\]\]/,/^name/s/^name.*/name = "mutant"/' Cargo.toml
+echo 'pub mod api; pub mod pacemaker; pub mod plan;' >src/lib.rs
+echo 'fn main() {}' >src/main.rs
+
+search() {
+    TNR_VERIFY=$(($1 - 1)) cargo test --test model search >log 2>&1
+}
+
+if ! search 1; then
+    cat log
+    echo "the model fails before any mutation" >&2
+    exit 1
+fi
+
+tried=0
+failed=0
+
+# mutate PROPERTY FAULTS DESCRIPTION FILE OLD NEW
+mutate() {
+    local property=$1 faults=$2 description=$3 file=src/plan/$4 old=$5 new=$6 text verdict
+    [[ $description == *"$only"* ]] || return 0
+    tried=$((tried + 1))
+    text=$(<"$file")
+    if [[ $text != *"$old"* ]]; then
+        verdict="FAILED: $file no longer has: $old"
+    else
+        printf '%s\n' "${text/"$old"/"$new"}" >"$file"
+        if search "$faults"; then
+            verdict="FAILED: it survived"
+        elif ! verdict=$(grep -m1 "^violated: $property:" log); then
+            tail -n 60 log
+            verdict="FAILED: it did not end in a violation of $property"
+        fi
+        printf '%s\n' "$text" >"$file"
+    fi
+    [[ $verdict != FAILED* ]] || failed=$((failed + 1))
+    printf '%s\n    %s\n' "$description" "$verdict"
+}
+
+# without_guard PROPERTY FAULTS REASON FUNCTION
+without_guard() {
+    mutate "$1" "$2" "no $3 guard" guards/mod.rs "$4" '|_| None'
+}
+
+without_guard NeverBoth 1 OwnNode request::own_node
+without_guard NeverBoth 1 OtherNodeInProgress request::other_node
+
+without_guard NeverTheLastVoter 1 PeerNotVoter peer::not_voter
+mutate NeverTheLastVoter 2 "a member is cut on a sample of any age" \
+    guards/peer.rs '(!new).then' 'false.then'
+mutate NeverTheLastVoter 2 "the peer's new boot ID is overlooked" \
+    guards/peer.rs '.max(record.seen.rebooted_at)' ''
+
+without_guard NeverAgainstPacemaker 1 PacemakerFencing pacemaker::fencing
+without_guard NeverAgainstPacemaker 1 InMaintenance pacemaker::maintenance
+without_guard NeverAgainstPacemaker 1 StillBooting host::still_booting
+mutate NeverAgainstPacemaker 1 "no hand-off" \
+    drive/powering_on.rs 'if !finished &&' 'if false &&'
+
+mutate NeverLeftOff 1 "an early On reading settles the debt" \
+    drive/going_down.rs 'if evidence.rebooted {' 'if true { return self.settle(); } else {'
+mutate NeverLeftOff 1 "an On reading of any age settles the debt" \
+    drive/going_down.rs 'read_after < lapses' 'false'
+mutate NeverLeftOff 1 "a lease never lapses" \
+    lease.rs 'unchanged_for >= LAPSE' 'false'
+
+without_guard NeverALoop 1 BudgetSpent host::budget_spent
+mutate NeverALoop 1 "a cut is not recorded" \
+    books.rs 'record.cuts.push(now.wall);' ''
+mutate NeverALoop 1 "no retry limit" \
+    decide.rs 'if unlimited ||' 'if true ||'
+
+without_guard NeverOnAGuess 1 PacemakerStale pacemaker::stale
+mutate NeverOnAGuess 1 "workloads are released before Off is read" \
+    drive/mod.rs '(self.read_off && self.debt.release_workloads)' 'self.debt.release_workloads'
+
+mutate HoldsEnd 1 "the budget never frees up" \
+    books.rs '.filter(|until| now < *until)' ''
+mutate SiteRecovers 1 "our taint and remediation stay after a recovery" \
+    decide.rs 'Step::Recovered { kept }' 'Step::Recovered { kept: Some("") }'
+
+echo "$((tried - failed)) of $tried mutations were caught"
+((tried > 0 && failed == 0))

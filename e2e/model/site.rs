@@ -1,0 +1,235 @@
+//! Two hosts under Pacemaker, and the late and partial account of them that Kubernetes holds.
+
+use tnr::api::ledger::Cut;
+
+use crate::assumptions::*;
+use crate::host::{Etcd, Host, Life, Standing, peer_of};
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub struct Node {
+    pub ready: bool,
+    pub since: Time,
+    pub boot: u8,
+    pub tainted: bool,
+    silent_for: Time,
+}
+
+/// PacemakerCluster, with the fence Events that come with it.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub struct Sample {
+    pub at: Time,
+    pub in_maintenance: bool,
+    pub can_fence: bool,
+    pub online: [bool; 2],
+    pub clean: [bool; 2],
+    pub fenced_at: [Option<Time>; 2],
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Site {
+    pub hosts: [Host; 2],
+    pub nodes: [Node; 2],
+    pub sample: Option<Sample>,
+    delayed_sample: Option<Sample>,
+    pub delays_next_sample: bool,
+    pub collector_stalled_until: Time,
+    pub api_down_until: Time,
+    pub maintenance_until: Time,
+    pub fence_broken_until: Time,
+}
+
+impl Site {
+    /// The hosts have been as they are for a long time.
+    pub fn new(hosts: [Host; 2]) -> Self {
+        let mut site = Self {
+            nodes: [0, 1].map(|node| Node {
+                ready: hosts[node].is_healthy(),
+                since: LONG_AGO,
+                boot: 0,
+                tainted: false,
+                silent_for: 0,
+            }),
+            hosts,
+            sample: None,
+            delayed_sample: None,
+            delays_next_sample: false,
+            collector_stalled_until: LONG_AGO,
+            api_down_until: LONG_AGO,
+            maintenance_until: LONG_AGO,
+            fence_broken_until: LONG_AGO,
+        };
+        site.sample = Some(site.take_sample(-SAMPLE_PERIOD));
+        site
+    }
+
+    pub fn has_quorum(&self) -> bool {
+        let [a, b] = &self.hosts;
+        (a.is_member() || !a.is_voter()) && (b.is_member() || !b.is_voter())
+    }
+
+    pub fn api_is_up(&self, now: Time) -> bool {
+        now >= self.api_down_until && self.has_quorum()
+    }
+
+    pub fn tick(&mut self, now: Time) {
+        if !self.has_quorum() {
+            let lost_at = self.hosts[0].lost_at.max(self.hosts[1].lost_at);
+            self.api_down_until = self.api_down_until.max(lost_at + SHORTEST_OUTAGE);
+        }
+        for node in 0..2 {
+            self.live(node, now);
+        }
+        for node in 0..2 {
+            self.run_pacemaker(node, now);
+        }
+        for node in 0..2 {
+            self.update_node(node, now);
+        }
+        self.collect(now);
+    }
+
+    /// A request of ours takes effect.
+    pub fn land(&mut self, node: usize, cut: Cut, now: Time) {
+        match cut {
+            Cut::ForceOff => self.hosts[node].force_off_for_tnr(now),
+            Cut::GracefulShutdown if self.hosts[node].obeys_shutdown => {
+                self.shut_down(node, true, now)
+            }
+            Cut::GracefulShutdown => {}
+        }
+    }
+
+    /// The member leaves etcd first, unless it is the sole voter. One that tnr did not ask reboots.
+    pub fn shut_down(&mut self, node: usize, for_tnr: bool, now: Time) {
+        let may_leave = self.hosts[peer_of(node)].is_live_voter();
+        let host = &mut self.hosts[node];
+        if host.life != Life::Up {
+            return;
+        }
+        if may_leave || !host.is_voter() {
+            host.etcd = Etcd::Out;
+        }
+        host.life = Life::ShuttingDown {
+            until: now + SHUTDOWN_TAKES,
+            for_tnr,
+        };
+    }
+
+    fn live(&mut self, node: usize, now: Time) {
+        let host = &mut self.hosts[node];
+        match host.life {
+            Life::Booting { until } if now >= until => host.finish_booting(),
+            Life::ShuttingDown { until, for_tnr } if now >= until => {
+                if host.is_member() {
+                    host.standing = Standing::Offline;
+                }
+                host.stop(Life::Off, now);
+                host.off_by_tnr = for_tnr;
+                if !for_tnr {
+                    host.start_booting(now);
+                }
+                // A kubelet that is shut down says so itself.
+                self.nodes[node].silent_for = NODE_GRACE;
+            }
+            _ => {}
+        }
+        while let Some(due) = self.hosts[node].late.iter().position(|(at, _)| now >= *at) {
+            let (_, cut) = self.hosts[node].late.remove(due);
+            self.land(node, cut, now);
+        }
+    }
+
+    fn run_pacemaker(&mut self, node: usize, now: Time) {
+        let peer = &self.hosts[peer_of(node)];
+        let (peer_runs, peer_votes) = (peer.is_running(), peer.is_live_voter());
+        let may_fence =
+            peer.is_member() && now >= self.maintenance_until && now >= self.fence_broken_until;
+        let has_quorum = self.has_quorum();
+        let host = &mut self.hosts[node];
+        match host.standing {
+            // The agent reports success even if the BMC refuses its On.
+            Standing::Lost | Standing::Fencing { .. }
+                if may_fence && host.is_off() && now > host.lost_at =>
+            {
+                host.power_on(now);
+                host.standing = Standing::Offline;
+                host.fenced_at = Some(now);
+                host.disturbed_at = now;
+                if peer_votes {
+                    host.etcd = Etcd::Out;
+                }
+            }
+            Standing::Fencing { since } if !may_fence || now >= since + FENCE_TIMEOUT => {
+                host.standing = Standing::Lost
+            }
+            // With `wait_for_all`, a node that boots alone stays inert.
+            Standing::Lost | Standing::Offline if host.life == Life::Up && peer_runs => {
+                host.standing = Standing::Member;
+                host.joined_unseen = true;
+                host.disturbed_at = now;
+                if !host.is_voter() {
+                    host.etcd = Etcd::Learner {
+                        until: now + PROMOTION_TAKES,
+                    };
+                }
+            }
+            Standing::Lost if may_fence && now > host.lost_at => {
+                host.lose_power(now);
+                host.standing = Standing::Fencing { since: now };
+            }
+            _ => {}
+        }
+        if matches!(host.etcd, Etcd::Learner { until } if now >= until) && has_quorum {
+            host.etcd = Etcd::Voter;
+        }
+    }
+
+    fn update_node(&mut self, index: usize, now: Time) {
+        let api_is_up = self.api_is_up(now);
+        let (host, node) = (&mut self.hosts[index], &mut self.nodes[index]);
+        if !api_is_up {
+            node.silent_for = 0;
+            return;
+        }
+        let ready = if host.is_healthy() {
+            (node.boot, node.silent_for) = (host.boot, 0);
+            true
+        } else {
+            node.silent_for = NODE_GRACE.min(node.silent_for + TICK);
+            node.ready && node.silent_for < NODE_GRACE
+        };
+        if ready != node.ready {
+            (node.ready, node.since, host.disturbed_at) = (ready, now, now);
+        }
+    }
+
+    fn collect(&mut self, now: Time) {
+        let mut sample = self
+            .delayed_sample
+            .take_if(|sample| now >= sample.at + LONGEST_SAMPLE_DELAY);
+        if now % SAMPLE_PERIOD == 0 && now >= self.collector_stalled_until {
+            sample = Some(self.take_sample(now));
+            if std::mem::take(&mut self.delays_next_sample) {
+                self.delayed_sample = sample.take();
+            }
+        }
+        if let Some(sample) = sample.filter(|_| self.api_is_up(now)) {
+            self.sample = Some(sample);
+            for (host, online) in self.hosts.iter_mut().zip(sample.online) {
+                host.joined_unseen &= !online;
+            }
+        }
+    }
+
+    fn take_sample(&self, at: Time) -> Sample {
+        let hosts = self.hosts.each_ref();
+        Sample {
+            at,
+            in_maintenance: at < self.maintenance_until,
+            can_fence: at >= self.fence_broken_until,
+            online: hosts.map(Host::is_member),
+            clean: hosts.map(|host| !host.is_unclean()),
+            fenced_at: hosts.map(|host| host.fenced_at),
+        }
+    }
+}
