@@ -118,6 +118,16 @@ impl Cache {
             .any(|listed| listed.covers(site, node))
     }
 
+    /// One that is named after its Machine shows its Node only after the first pass.
+    pub fn has_remediation_of_unknown_node(&self, site: &SiteId) -> bool {
+        let is_new =
+            |listed: &Listed| listed.phase.is_none() && listed.meta.deletion_timestamp.is_none();
+        self.remediations
+            .locked()
+            .values()
+            .any(|listed| listed.site == *site && listed.node.is_none() && is_new(listed))
+    }
+
     pub fn is_name_taken(&self, name: &ObjectRef) -> bool {
         self.remediations.locked().contains_key(name)
     }

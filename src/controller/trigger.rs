@@ -33,8 +33,12 @@ pub async fn run(controller: Arc<Controller>) {
     while !controller.is_stopping() {
         let template = read_template(&controller, trigger).await;
         for _ in 0..TICKS_PER_READ {
-            // Until the remediations are listed, every Node seems to have none.
-            if let Some(template) = template.as_ref().filter(|_| controller.is_ready())
+            // Until each remediation's Node is known, a Node may wrongly seem to have none.
+            let informed = controller.is_ready()
+                && !controller
+                    .cache
+                    .has_remediation_of_unknown_node(&controller.local_site());
+            if let Some(template) = template.as_ref().filter(|_| informed)
                 && let Err(error) = look(&controller, trigger, template, &mut first_seen).await
             {
                 controller.api_failed("create a remediation", &error);
