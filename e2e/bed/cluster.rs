@@ -45,6 +45,21 @@ impl Setup {
         self
     }
 
+    /// The CRDs and the RBAC, rendered once for all servers.
+    fn manifests(&self) -> Arc<Manifests> {
+        static RENDERED: Mutex<Vec<(Setup, Arc<Manifests>)>> = Mutex::new(Vec::new());
+        let mut rendered = lock(&RENDERED);
+        if let Some((_, manifests)) = rendered.iter().find(|(setup, _)| setup == self) {
+            return manifests.clone();
+        }
+        let mut definitions = crds::ours();
+        definitions.extend(self.foreign.iter().map(|kind| kind.definition()));
+        let rbac = self.rbac();
+        let manifests = Arc::new(Manifests { definitions, rbac });
+        rendered.push((self.clone(), manifests.clone()));
+        manifests
+    }
+
     /// The chart's ServiceAccount, roles and bindings.
     fn rbac(&self) -> Vec<Value> {
         let mut helm = tools::isolated(&tools::tool("helm"));
@@ -55,6 +70,11 @@ impl Setup {
         objects.retain(|it| it["kind"] == "ServiceAccount" || text(&it["kind"]).contains("Role"));
         objects
     }
+}
+
+struct Manifests {
+    definitions: Vec<Value>,
+    rbac: Vec<Value>,
 }
 
 /// A control plane for one test. Clones share it, and dropping the last one gives it back.
@@ -141,13 +161,12 @@ impl Drop for Loan {
 impl Installed {
     fn new(plane: ControlPlane, setup: &Setup) -> Self {
         let api = &plane.api;
-        let mut definitions = crds::ours();
-        definitions.extend(setup.foreign.iter().map(|kind| kind.definition()));
-        crds::install(api, &definitions);
+        let manifests = setup.manifests();
+        crds::install(api, &manifests.definitions);
         for namespace in [NAMESPACE, ETCD_NAMESPACE, MACHINE_NAMESPACE] {
             api.create_namespace(namespace);
         }
-        for mut object in setup.rbac() {
+        for mut object in manifests.rbac.iter().cloned() {
             let clusterwide = text(&object["kind"]).starts_with("Cluster");
             match object["metadata"]["namespace"].as_str() {
                 Some(namespace) => api.create_namespace(namespace),

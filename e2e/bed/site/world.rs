@@ -10,7 +10,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::sample;
-use super::simulation::HostState;
+use super::simulation::{HostState, Standing};
 use crate::bed::api::{Api, path};
 use crate::bed::http::Refusal;
 use crate::bed::json::{merged, text};
@@ -34,6 +34,9 @@ pub struct State {
     pub last_refusal: Option<Refusal>,
     /// The last Node status or Event that was published, by name.
     published: BTreeMap<String, Value>,
+    /// The second and the standings that the last sample was made from, unless a test has changed
+    /// something since.
+    sampled: Option<(i64, Vec<Standing>)>,
 }
 
 pub struct World {
@@ -55,6 +58,7 @@ impl World {
     pub fn change(&self, change: &mut dyn FnMut(&mut State)) {
         let mut state = self.state();
         change(&mut state);
+        state.sampled = None;
         state
             .step(&self.api)
             .expect("the API accepts the site's state");
@@ -114,7 +118,18 @@ impl State {
 
     /// Timestamps are whole seconds, so there is a sample each second and one at each change.
     fn publish_sample(&mut self, api: &Api, shape: Shape) -> Result<(), Refusal> {
-        let mut status = sample::status(shape, &self.hosts, Timestamp::now());
+        let now = Timestamp::now();
+        let standings = self.hosts.iter().map(|host| host.standing).collect();
+        let source = Some((now.as_second(), standings));
+        if source != self.sampled {
+            self.write_sample(api, shape, now)?;
+            self.sampled = source;
+        }
+        Ok(())
+    }
+
+    fn write_sample(&mut self, api: &Api, shape: Shape, now: Timestamp) -> Result<(), Refusal> {
+        let mut status = sample::status(shape, &self.hosts, now);
         self.edits.iter().for_each(|edit| edit(&mut status));
         if status == self.sample {
             return Ok(());
