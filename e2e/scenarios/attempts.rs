@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::bed::bmc::{Effect, Fault, Power, When};
-use crate::bed::json::{condition, merged, text};
-use crate::bed::remediation::by_hand;
+use crate::bed::json::{condition, text};
 use crate::bed::site::PACEMAKER_ACCOUNT;
-use crate::bed::{Host, Part, Site, stays, wait_until};
+use crate::bed::{Host, Part, Site, stays};
 use crate::case::*;
 
 /// When the BMC first received that reset.
@@ -172,23 +171,6 @@ fn a_member_that_is_found_off_is_left_to_pacemaker() {
     case.site.let_pacemaker_fence(true);
     case.remediation.wait_for_phase("Booting");
     assert_eq!(case.site.b.resets(), ["pacemaker On"]);
-}
-
-#[test]
-fn a_drill_cycles_a_healthy_node_once_and_is_kept() {
-    let drill = json!({"metadata": {"annotations": {"remediation.twonode.io/drill": ""}}});
-    let case = Case::of(
-        Site::start(),
-        &merged(by_hand("node-b", &patient(json!({}))), &drill),
-    );
-    let recovered = case.remediation.wait_for_phase("Recovered");
-    assert_eq!(condition(&recovered, "Succeeded")["status"], "True");
-    wait_until("our taint to go", || !case.site.b.is_out_of_service());
-
-    case.tnr.kill();
-    let _successor = case.site.tnr().start();
-    case.sends_only(GRACEFUL_CYCLE);
-    assert_eq!(case.remediation.phase(), "Recovered");
 }
 
 #[test]

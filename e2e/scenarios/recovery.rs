@@ -42,6 +42,23 @@ fn pacemaker_must_have_started_etcd() {
 }
 
 #[test]
+fn a_healthy_node_that_pacemaker_never_confirms_gets_its_workloads_back_after_boot() {
+    let site = site_where(Host::hang);
+    site.set_condition(Part::Etcd("node-b"), "Started", false);
+    let case = Case::start(site, json!({}));
+    is_ready_but_not_recovered(&case);
+    wait_until("our taint", || case.site.b.is_out_of_service());
+    case.remediation
+        .patch_spec(&json!({"timeouts": {"boot": "1s"}}));
+    assert_mentions(
+        &case.remediation.wait_for_hold("NodeLooksHealthy"),
+        &["Pacemaker", "Etcd"],
+    );
+    wait_until("our taint to go", || !case.site.b.is_out_of_service());
+    case.sends_only(HARD_CYCLE);
+}
+
+#[test]
 fn pacemaker_must_have_published_a_newer_sample() {
     let site = site_where(Host::hang);
     site.publish_as(None);
