@@ -15,9 +15,9 @@ use super::json::base64;
 use super::process::{Port, Process, scratch_dir};
 use super::{PATIENCE, tools, wait_until, wait_within};
 
-/// Without the node lifecycle controller, since the simulated kubelets report their own failures.
+/// Taint eviction finds no pods without an index that the node lifecycle controller adds.
 const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,serviceaccount-token,\
-    root-ca-cert-publisher,clusterrole-aggregation,taint-eviction-controller,podgc";
+    root-ca-cert-publisher,clusterrole-aggregation,nodelifecycle,taint-eviction-controller,podgc";
 
 pub struct ControlPlane {
     /// A client with every right.
@@ -104,6 +104,8 @@ impl ControlPlane {
                     "--kubeconfig=kubeconfig",
                     "--leader-elect=false",
                     "--secure-port=0",
+                    // The simulated kubelets send no heartbeats, and report their own failures.
+                    "--node-monitor-grace-period=24h",
                     "--service-account-private-key-file=accounts.key",
                     "--root-ca-file=ca.crt",
                     "--flex-volume-plugin-dir=flex",
