@@ -40,7 +40,6 @@ impl Etcd {
             tools::isolated(&tools::tool("etcd"))
                 .current_dir(&data)
                 .args(["--data-dir=data", "--unsafe-no-fsync"])
-                .args(["--heartbeat-interval=20", "--election-timeout=100"])
                 .args([
                     "--listen-client-urls",
                     &url,

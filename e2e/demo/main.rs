@@ -19,10 +19,10 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
 
-    println!("Starting etcd, kube-apiserver, two simulated hosts with BMCs, and tnr on each.");
+    println!("Starting etcd, kube-apiserver, two simulated hosts with BMCs, and tnr on node-a.");
     println!("Timeouts are seconds here; by default they are minutes.");
     let site = Site::start();
-    let _replicas = [&site.a, &site.b].map(|host| site.tnr().on_node(&host.name).start());
+    let _tnr = site.tnr().start();
     for story in [
         stories::hung_after_fencing,
         stories::peer_is_no_voter,
