@@ -1,1 +1,19 @@
-//! The faults tests.
+//! Faults at every step of an attempt, with a proxy between `tnr` and both the API and the BMCs.
+//! Every run ends in [`run::Run::judge`], which holds its history against the six promises.
+
+#[path = "../bed/mod.rs"]
+pub mod bed;
+
+mod history;
+mod kind;
+mod pod;
+mod promises;
+mod proxy;
+mod run;
+mod step;
+
+mod clocks;
+mod outages;
+mod replicas;
+mod saved_debts;
+mod sweep;

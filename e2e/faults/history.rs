@@ -1,0 +1,212 @@
+//! What happened in a run: each BMC's own log, and what the API held at each power request.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::bed::api::path;
+use crate::bed::bmc::{Power, USERNAME};
+use crate::bed::json::{condition, items, text};
+use crate::bed::{API_VERSION, Api, ETCD_NAMESPACE, Host, NAMESPACE, NODE_A, NODE_B, Shape};
+
+#[derive(Clone, Debug)]
+pub struct History {
+    pub began: Instant,
+    pub limits: Limits,
+    pub hosts: Vec<HostHistory>,
+    /// Each Off that was written into the ledger, and by whom.
+    pub records: Vec<(Record, Process)>,
+    /// The test deleted the ledger, or gave `tnr` a debt from another one.
+    pub ledger_was_lost: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub attempts: usize,
+    pub boot: Duration,
+    pub handoff: Duration,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct HostHistory {
+    pub node: String,
+    /// Every host starts on.
+    pub edges: Vec<(Instant, Power)>,
+    pub reads: Vec<Instant>,
+    /// Those from `tnr`.
+    pub resets: Vec<Reset>,
+    /// When the Node was tainted, and with which boot ID.
+    pub taints: Vec<(Instant, String)>,
+    /// The ledger's count at the end.
+    pub cuts_counted: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reset {
+    pub at: Instant,
+    pub kind: String,
+    pub sender: Process,
+    pub scene: Scene,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Process {
+    pub id: u64,
+    pub node: String,
+    /// It has been sent SIGTERM.
+    pub stopping: bool,
+}
+
+/// The API's state as a power request went to the BMC.
+#[derive(Clone, Debug, Default)]
+pub struct Scene {
+    pub debt: Option<Record>,
+    pub peer_is_under_attempt: bool,
+    pub peer_is_healthy_voter: bool,
+    pub is_member: bool,
+    pub is_unclean: bool,
+    /// The sample is missing, or shows maintenance or an unclean peer.
+    pub pacemaker_objects: bool,
+    pub boot_id: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    /// Identifies the attempt.
+    pub since: String,
+    /// Which of the attempt's Offs this is.
+    pub number: u64,
+    pub cut: String,
+    pub driver: String,
+    /// The attempt has been charged to the budget.
+    pub counted: bool,
+}
+
+impl Record {
+    fn of(ledger: &Value, node: &str) -> Option<Self> {
+        let (cuts, debt) = (
+            &ledger["nodes"][node]["cuts"],
+            &ledger["nodes"][node]["owed"],
+        );
+        Some(Self {
+            since: debt["since"].as_str()?.into(),
+            number: debt["records"].as_u64()?,
+            cut: text(&debt["cut"]).into(),
+            driver: text(&debt["lease"]["driver"]).into(),
+            counted: items(cuts).contains(&debt["since"]),
+        })
+    }
+}
+
+impl Scene {
+    pub fn read(api: &Api, node: &str) -> Self {
+        let peer = if node == NODE_A { NODE_B } else { NODE_A };
+        let ledger = api.get(&path(API_VERSION, "PowerLedger", NAMESPACE, "cluster"));
+        let sample = path(Shape::V1.api_version(), "PacemakerCluster", "", "cluster");
+        let sample = &api.get(&sample)["status"];
+        let voters = api.get(&path("v1", "ConfigMap", ETCD_NAMESPACE, "etcd-endpoints"));
+        let [own, other] = [node, peer].map(|name| api.get(&path("v1", "Node", "", name)));
+
+        let holds = |part, kind| find(part, "conditions", "type", kind)["status"] == "True";
+        let [member, partner] = [node, peer].map(|name| find(sample, "nodes", "nodeName", name));
+        let address = &other["status"]["addresses"][0]["address"];
+        let mut voters = voters["data"].as_object().into_iter().flatten();
+        let stage = ledger["status"]["nodes"][peer]["owed"]["stage"].as_str();
+        Self {
+            debt: Record::of(&ledger["status"], node),
+            peer_is_under_attempt: stage.is_some_and(|stage| stage != "Watching"),
+            peer_is_healthy_voter: condition(&other, "Ready")["status"] == "True"
+                && holds(find(partner, "resources", "name", "Etcd"), "Started")
+                && voters.any(|(_, listed)| listed == address),
+            is_member: holds(member, "Online"),
+            is_unclean: !holds(member, "Clean"),
+            pacemaker_objects: !holds(partner, "Clean")
+                || ![sample, member, partner]
+                    .iter()
+                    .all(|it| holds(it, "InService")),
+            boot_id: boot_id(&own),
+        }
+    }
+}
+
+fn find<'a>(owner: &'a Value, list: &str, key: &str, value: &str) -> &'a Value {
+    let found = items(&owner[list]).iter().find(|it| it[key] == value);
+    found.unwrap_or(&Value::Null)
+}
+
+fn boot_id(node: &Value) -> String {
+    text(&node["status"]["nodeInfo"]["bootID"]).into()
+}
+
+/// What the proxies of a run have seen.
+#[derive(Default)]
+pub struct Journal {
+    pub records: Vec<(Record, Process)>,
+    resets: Vec<(String, Reset)>,
+    taints: Vec<(String, Instant, String)>,
+}
+
+impl Journal {
+    pub fn note_reset(&mut self, node: &str, kind: &str, sender: &Process, scene: Scene) {
+        let reset = Reset {
+            at: Instant::now(),
+            kind: kind.into(),
+            sender: sender.clone(),
+            scene,
+        };
+        self.resets.push((node.into(), reset));
+    }
+
+    pub fn note_ledger_write(&mut self, old: &Value, new: &Value, writer: &Process) {
+        for node in [NODE_A, NODE_B] {
+            let old = Record::of(old, node).unwrap_or_default();
+            let new = Record::of(new, node);
+            let new = new.filter(|new| (&new.since, new.number) != (&old.since, old.number));
+            self.records.extend(new.map(|new| (new, writer.clone())));
+        }
+    }
+
+    pub fn note_taint(&mut self, node: &Value, at: Instant) {
+        let name = text(&node["metadata"]["name"]);
+        self.taints.push((name.into(), at, boot_id(node)));
+    }
+
+    /// The BMC's log says what was asked. The journal only adds by whom, and in what state.
+    pub fn history_of(&self, host: &Host, ledger: &Value) -> HostHistory {
+        let mut requests = host.bmc.requests();
+        requests.retain(|request| request.user.as_deref() == Some(USERNAME));
+        let mut noted = self.resets.clone();
+        let resets = requests.iter().filter_map(|request| {
+            let kind = request.reset_type.as_ref()?;
+            let is_it = |(node, reset): &(String, Reset)| *node == host.name && reset.kind == *kind;
+            let index = noted.iter().position(is_it);
+            let (_, reset) = noted.remove(index.expect("every reset passed a proxy"));
+            Some(Reset {
+                at: request.at,
+                ..reset
+            })
+        });
+        let reads = (requests.iter()).filter(|request| request.path == host.bmc.host().path());
+        let taints = self.taints.iter().filter(|(node, ..)| *node == host.name);
+        HostHistory {
+            node: host.name.clone(),
+            edges: host.bmc.host().edges(),
+            resets: resets.collect(),
+            reads: reads.map(|request| request.at).collect(),
+            taints: taints.map(|(_, at, boot)| (*at, boot.clone())).collect(),
+            cuts_counted: items(&ledger["nodes"][&host.name]["cuts"]).len(),
+        }
+    }
+}
+
+impl HostHistory {
+    /// When the host went off, if it is off at that time.
+    pub fn off_since(&self, at: Instant) -> Option<Instant> {
+        let (since, power) = self.edges.iter().rfind(|(edge, _)| *edge <= at)?;
+        (*power == Power::Off).then_some(*since)
+    }
+
+    pub fn cuts(&self) -> impl Iterator<Item = &Reset> {
+        self.resets.iter().filter(|reset| reset.kind != "On")
+    }
+}

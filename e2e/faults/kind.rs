@@ -1,0 +1,141 @@
+//! The kinds of attempt: how to bring each about, and the steps that it takes.
+
+use serde_json::{Value, json};
+
+use crate::bed::{NODE_B, Part, Site};
+use crate::step::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    PowerOn,
+    HardCycle,
+    Graceful,
+    Escalation,
+    /// A member that is found off, and that Pacemaker never powers on.
+    HandOff,
+}
+
+/// The steps that every kind takes, apart from [`Kind::own_steps`].
+pub const COMMON_STEPS: &[&str] = &[
+    OBSERVATION,
+    FINALIZER_ADDED,
+    EVENT,
+    RENEWAL,
+    TAINT,
+    "status: Booting",
+    UNTAINT,
+    "status: Recovered",
+    DELETE,
+    FINALIZER_REMOVED,
+];
+
+impl Kind {
+    pub const ALL: [Self; 5] = [
+        Self::Escalation,
+        Self::Graceful,
+        Self::HardCycle,
+        Self::HandOff,
+        Self::PowerOn,
+    ];
+
+    pub fn fail(self, site: &Site) {
+        site.let_pacemaker_fence(true);
+        match self {
+            Self::PowerOn => site.b.stay_off(),
+            Self::HardCycle => site.b.hang(),
+            Self::Graceful => site.b.lose_kubelet(),
+            Self::Escalation => {
+                site.b.lose_kubelet();
+                site.b.ignore_shutdown();
+            }
+            Self::HandOff => {
+                site.b.stay_off();
+                site.set_condition(Part::Node(NODE_B), "Online", true);
+            }
+        }
+    }
+
+    /// Deadlines of `seconds`, except for the one that the attempt is meant to run into.
+    pub fn timeouts(self, seconds: u32) -> Value {
+        let usual = format!("{seconds}s");
+        json!({
+            "boot": usual,
+            "powerOff": if self == Self::Escalation { "4s" } else { &usual },
+            "gracefulShutdown": if self == Self::Escalation { "1s" } else { &usual },
+            "handoff": if self == Self::HandOff { "1s" } else { "300s" },
+            "stable": "1s",
+        })
+    }
+
+    /// What the BMC receives when nothing goes wrong.
+    pub fn resets(self) -> &'static [&'static str] {
+        match self {
+            Self::PowerOn | Self::HandOff => &["On"],
+            Self::HardCycle => &["ForceOff", "On"],
+            Self::Graceful => &["GracefulShutdown", "On"],
+            Self::Escalation => &["GracefulShutdown", "ForceOff", "pacemaker On"],
+        }
+    }
+
+    pub fn steps(self) -> Vec<&'static str> {
+        [self.own_steps(), self.reports(), COMMON_STEPS].concat()
+    }
+
+    /// Its power requests, and the writes that record them.
+    pub fn own_steps(self) -> &'static [&'static str] {
+        match self {
+            Self::PowerOn => &[RECORD, ON, ON_SENT, HOST_ON],
+            Self::HandOff => &[RECORD, HAND_OFF_ENDED, ON, ON_SENT, HOST_ON],
+            Self::HardCycle => &[
+                RECORD,
+                FORCE_OFF,
+                FORCE_OFF_SENT,
+                HOST_OFF,
+                ON,
+                ON_SENT,
+                HOST_ON,
+            ],
+            Self::Graceful => &[
+                RECORD,
+                SHUTDOWN,
+                SHUTDOWN_SENT,
+                HOST_OFF,
+                HAND_OFF_ENDED,
+                ON,
+                ON_SENT,
+                HOST_ON,
+            ],
+            Self::Escalation => &[
+                RECORD,
+                SHUTDOWN,
+                SHUTDOWN_SENT,
+                RECORD_ESCALATION,
+                FORCE_OFF,
+                FORCE_OFF_SENT,
+                HOST_OFF,
+                HOST_ON,
+                SETTLED,
+            ],
+        }
+    }
+
+    fn reports(self) -> &'static [&'static str] {
+        match self {
+            Self::PowerOn => &["status: PoweringOn"],
+            Self::HandOff => &["status: HandedOff", "status: PoweringOn"],
+            Self::HardCycle => &["status: PoweringOff", "status: PoweringOn"],
+            Self::Graceful => &[
+                "status: Holding",
+                "status: ShuttingDown",
+                "status: HandedOff",
+                "status: PoweringOn",
+            ],
+            Self::Escalation => &[
+                "status: Holding",
+                "status: ShuttingDown",
+                "status: PoweringOff",
+                "status: HandedOff",
+            ],
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! An attempt in trouble from outside: SIGTERM, no API, silent watches, and a deleted ledger.
+
+use crate::bed::bmc::Power;
+use crate::bed::{NODE_A, NODE_B, Part, wait_until};
+use crate::kind::Kind;
+use crate::pod::Pod;
+use crate::proxy::Outage;
+use crate::run::{ELSEWHERE, PATIENT, Run, each};
+use crate::step::Moment::{After, Before};
+use crate::step::*;
+
+/// A hard cycle whose `On` is refused until the BMC's faults are cleared.
+fn stuck_off() -> (Run, Pod) {
+    let run = Run::new(Kind::HardCycle, PATIENT);
+    run.refuse_power_on();
+    let (pod, held) = run.until(Before, ON);
+    held.release();
+    (run, pod)
+}
+
+#[test]
+fn sigterm_waits_for_the_power_on() {
+    each([None, Some(Outage::Silent)], |outage| {
+        let run = Run::new(Kind::HardCycle, PATIENT);
+        let (mut pod, held) = run.until(After, FORCE_OFF);
+        pod.proxy.set_outage(outage);
+        pod.terminate();
+        held.release();
+        assert!(pod.wait_for_exit().success());
+        assert_eq!(run.site.b.power(), Power::On);
+        pod.proxy.set_outage(None);
+        pod.spawn();
+        run.judge_recovered();
+    });
+}
+
+#[test]
+fn sigterm_hands_over_a_power_on_that_it_cannot_pay() {
+    let (run, pod) = stuck_off();
+    pod.terminate();
+    assert!(pod.wait_for_exit().success());
+    assert_eq!(run.site.ledger()["attempt"]["node"], NODE_B);
+    assert_eq!(run.driver(), "");
+    assert!(pod.saved_debts().is_empty());
+    run.site.b.bmc.clear_faults();
+    let _successor = run.start_on(ELSEWHERE);
+    run.judge_recovered();
+}
+
+/// The last sample shows a member, so only the end of the hand-off would allow an `On`.
+#[test]
+fn sigterm_with_no_api_cuts_a_hand_off_short() {
+    let run = Run::new(Kind::Escalation, PATIENT);
+    run.site.let_pacemaker_fence(false);
+    let (mut pod, held) = run.until(After, FORCE_OFF);
+    pod.proxy.set_outage(Some(Outage::HangsUp));
+    held.release();
+    pod.terminate();
+    pod.wait_for_exit();
+    assert_eq!(run.site.b.power(), Power::On);
+    pod.proxy.set_outage(None);
+    pod.spawn();
+    run.judge_recovered();
+}
+
+#[test]
+fn a_driver_that_is_cut_off_from_the_api_pays_alone() {
+    let (run, pod) = stuck_off();
+    pod.proxy.set_outage(Some(Outage::Silent));
+    let other = run.start_on(ELSEWHERE);
+    other.wait_for_log("took over");
+    other.kill();
+    run.site.b.bmc.clear_faults();
+    run.wait_for_power(Power::On);
+    pod.proxy.set_outage(None);
+    run.judge_recovered();
+}
+
+/// Two of remediations, two of ledgers, Nodes and PacemakerCluster.
+fn silence_watches(pod: &Pod) {
+    wait_until("every watch to be open", || pod.proxy.watches_opened() >= 6);
+    pod.proxy.silence_watches();
+}
+
+#[test]
+fn a_replica_whose_watches_went_silent_still_takes_over() {
+    let run = Run::new(Kind::HardCycle, PATIENT);
+    let [driver, deaf] = [NODE_A, ELSEWHERE].map(|node| run.start_on(node));
+    silence_watches(&deaf);
+    deaf.signal("STOP");
+    let trap = driver.proxy.trap(After, FORCE_OFF);
+    run.remediate();
+    let held = run.catch(&trap).expect("a cut");
+    driver.kill();
+    drop(held);
+    deaf.signal("CONT");
+    run.judge_recovered();
+}
+
+#[test]
+fn a_hazard_that_a_silent_watch_missed_still_holds() {
+    let run = Run::new(Kind::HardCycle, PATIENT);
+    let pod = run.start_on(NODE_A);
+    let (node, api) = (run.site.b.node_path(), &run.site.api);
+    api.annotate(&node, "remediation.twonode.io/paused", Some("true"));
+    run.remediate();
+    run.remediation().wait_for_hold("Paused");
+    silence_watches(&pod);
+    run.site.set_condition(Part::Cluster, "InService", false);
+    api.annotate(&node, "remediation.twonode.io/paused", None);
+    run.remediation().wait_for_hold("InMaintenance");
+    assert_eq!(run.site.b.resets(), [""; 0]);
+    run.site.clear_overrides();
+    run.judge_recovered();
+}
+
+fn delete_ledger(run: &Run) {
+    run.ledger_was_lost.set(true);
+    run.site.api.delete(&run.site.ledger_path());
+}
+
+#[test]
+fn a_deleted_ledger_gets_its_debt_back_for_a_successor() {
+    let (run, pod) = stuck_off();
+    delete_ledger(&run);
+    wait_until("the debt to be back", || !run.driver().is_empty());
+    pod.kill();
+    run.site.b.bmc.clear_faults();
+    let mut successor = run.pod(ELSEWHERE);
+    successor.spawn();
+    assert_eq!(run.judge_recovered().hosts[1].cuts().count(), 1);
+}
+
+#[test]
+fn a_ledger_deleted_between_two_processes_gets_its_debt_back() {
+    let (run, mut pod) = stuck_off();
+    pod.kill();
+    delete_ledger(&run);
+    run.remediation().delete();
+    run.site.b.bmc.clear_faults();
+    pod.spawn();
+    run.wait_for_power(Power::On);
+    run.judge();
+}

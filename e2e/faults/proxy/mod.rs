@@ -1,0 +1,165 @@
+//! All that one pod sends to the API server and the BMCs passes through its own proxy, which can
+//! hold a request, lose it, or cut the pod off from the API.
+
+mod relay;
+mod server;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use serde_json::Value;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::bed::{Api, Site, block_on, http, runtime};
+use crate::history::{Journal, Process};
+use crate::step::Moment;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outage {
+    HangsUp,
+    Silent,
+}
+
+/// A request that is being held. Dropping this loses it, or its reply, and closes the connection.
+pub struct Held(Sender<()>);
+
+impl Held {
+    pub fn release(self) {
+        self.0.send(()).expect("the proxy waits");
+    }
+}
+
+struct Trap {
+    step: String,
+    moment: Moment,
+    sprung: Sender<Held>,
+}
+
+#[derive(Default)]
+struct State {
+    sender: Process,
+    trap: Option<Trap>,
+    outage: Option<Outage>,
+    /// Watches are numbered as they open. Those below this number say no more.
+    silent_below: usize,
+    watches: usize,
+    /// The steps that a server has accepted.
+    steps: BTreeSet<String>,
+    /// Each status of the ledger that this pod has been told, by resource version.
+    ledgers: BTreeMap<u64, Value>,
+}
+
+struct Shared {
+    api: Api,
+    journal: Arc<Mutex<Journal>>,
+    /// By node, the address that the pod finds in its Secret.
+    bmc_addresses: BTreeMap<String, String>,
+    state: Mutex<State>,
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+}
+
+struct Upstream {
+    origin: String,
+    client: reqwest::Client,
+    /// The node whose BMC this is; none for the API server.
+    node: Option<String>,
+}
+
+pub struct Proxy {
+    pub api_url: String,
+    shared: Arc<Shared>,
+    _servers: JoinSet<()>,
+}
+
+impl Proxy {
+    pub fn start(site: &Site, journal: Arc<Mutex<Journal>>) -> Self {
+        let mut routes = Vec::new();
+        let mut listen = |origin: String, authority: &str, node: Option<String>| {
+            let listener = block_on(TcpListener::bind("127.0.0.1:0")).expect("a loopback port");
+            let url = format!("http://{}", listener.local_addr().unwrap());
+            let client = http::client(Some(authority));
+            let upstream = Upstream {
+                origin,
+                client,
+                node,
+            };
+            routes.push((listener, Arc::new(upstream)));
+            url
+        };
+        let api_url = listen(site.api.url.clone(), &site.cluster.authority_pem, None);
+        let bmc_addresses = [&site.a, &site.b].map(|host| {
+            let (bmc, node) = (&host.bmc, host.name.clone());
+            let url = listen(bmc.origin(), bmc.ca_pem(), Some(node.clone()));
+            (node, format!("redfish+{url}{}", bmc.host().path()))
+        });
+        let shared = Arc::new(Shared {
+            api: site.api.clone(),
+            journal,
+            bmc_addresses: bmc_addresses.into(),
+            state: Mutex::default(),
+        });
+        let mut servers = JoinSet::new();
+        for (listener, upstream) in routes {
+            let serve = server::serve(listener, upstream, shared.clone());
+            servers.spawn_on(serve, runtime().handle());
+        }
+        Self {
+            api_url,
+            shared,
+            _servers: servers,
+        }
+    }
+
+    /// Holds the next request that is this step.
+    pub fn trap(&self, moment: Moment, step: &str) -> Receiver<Held> {
+        let (sprung, receiver) = mpsc::channel();
+        self.shared.state().trap = Some(Trap {
+            step: step.into(),
+            moment,
+            sprung,
+        });
+        receiver
+    }
+
+    pub fn set_outage(&self, outage: Option<Outage>) {
+        self.shared.state().outage = outage;
+    }
+
+    /// The watches that are open now stay open, and deliver nothing more.
+    pub fn silence_watches(&self) {
+        let mut state = self.shared.state();
+        state.silent_below = state.watches;
+    }
+
+    pub fn watches_opened(&self) -> usize {
+        self.shared.state().watches
+    }
+
+    pub fn take_steps(&self) -> BTreeSet<String> {
+        std::mem::take(&mut self.shared.state().steps)
+    }
+
+    pub fn bmc_address(&self, node: &str) -> &str {
+        &self.shared.bmc_addresses[node]
+    }
+
+    /// Says whose the requests are from now on.
+    pub fn describe_sender(&self, change: impl FnOnce(&mut Process)) {
+        change(&mut self.shared.state().sender);
+    }
+}
+
+impl Drop for Proxy {
+    /// The API server goes on to another run, which a straggler must not reach.
+    fn drop(&mut self) {
+        let mut state = self.shared.state();
+        (state.trap, state.outage) = (None, Some(Outage::HangsUp));
+    }
+}

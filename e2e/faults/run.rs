@@ -1,0 +1,234 @@
+//! One run: a site where node-b has failed, from its remediation to the verdict.
+
+use std::cell::{Cell, RefCell};
+use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::bed::bmc::{Effect, Fault, Power, When};
+use crate::bed::json::{condition, merged, text};
+use crate::bed::remediation::by_hand;
+use crate::bed::{NODE_A, NODE_B, PATIENCE, Remediation, Site, wait_until};
+use crate::history::{History, Journal, Limits};
+use crate::kind::Kind;
+use crate::pod::Pod;
+use crate::promises;
+use crate::proxy::Held;
+use crate::step::Moment;
+
+/// Runs mostly wait, but each needs an API server of 300 MB.
+pub const RUNS_AT_ONCE: usize = 14;
+/// Where a second replica runs that may cut node-b.
+pub const ELSEWHERE: &str = "node-c";
+/// Deadlines in seconds: for a run that has to get past some, and for one in which none may pass.
+pub const HASTY: u32 = 4;
+pub const PATIENT: u32 = 300;
+
+const MAX_ATTEMPTS: usize = 3;
+const POLL: Duration = Duration::from_millis(200);
+
+pub struct Run {
+    pub site: Site,
+    pub timeouts: Value,
+    pub ledger_was_lost: Cell<bool>,
+    remediations: RefCell<Vec<Remediation>>,
+    journal: Arc<Mutex<Journal>>,
+    began: Cell<Instant>,
+    _place: Place,
+}
+
+impl Run {
+    pub fn healthy(timeouts: Value) -> Self {
+        Self {
+            _place: Place::take(),
+            site: Site::start(),
+            timeouts,
+            ledger_was_lost: Cell::new(false),
+            remediations: RefCell::default(),
+            journal: Arc::default(),
+            began: Cell::new(Instant::now()),
+        }
+    }
+
+    pub fn new(kind: Kind, deadlines: u32) -> Self {
+        let run = Self::healthy(kind.timeouts(deadlines));
+        kind.fail(&run.site);
+        run
+    }
+
+    /// A pod with no process yet.
+    pub fn pod(&self, node: &str) -> Pod {
+        Pod::new(&self.site, node, self.journal.clone())
+    }
+
+    /// Returns when the writes of a start-up are over.
+    pub fn start(&self, mut pod: Pod) -> Pod {
+        pod.spawn();
+        wait_until("tnr to have probed both BMCs", || {
+            pod.assert_running();
+            pod.probe("/readyz") == 200 && self.site.ledger()["bmcsReady"] == "2/2"
+        });
+        pod.proxy.take_steps();
+        pod
+    }
+
+    pub fn start_on(&self, node: &str) -> Pod {
+        self.start(self.pod(node))
+    }
+
+    pub fn remediate(&self) {
+        self.create(NODE_B, &json!({}));
+    }
+
+    pub fn create(&self, node: &str, changes: &Value) {
+        self.began.set(Instant::now());
+        let spec = json!({"maxAttempts": MAX_ATTEMPTS, "timeouts": self.timeouts});
+        let created = Remediation::create(&self.site.api, &merged(by_hand(node, &spec), changes));
+        self.remediations.borrow_mut().push(created);
+    }
+
+    pub fn remediation(&self) -> Remediation {
+        Remediation::named(&self.site.api, crate::bed::NAMESPACE, NODE_B)
+    }
+
+    /// Starts a replica on node-a and the remediation, and holds that step.
+    #[track_caller]
+    pub fn until(&self, moment: Moment, step: &str) -> (Pod, Held) {
+        let pod = self.start_on(NODE_A);
+        let trap = pod.proxy.trap(moment, step);
+        self.remediate();
+        (pod, self.catch(&trap).expect("the step is taken"))
+    }
+
+    /// `None` if the run ends without the step.
+    pub fn catch(&self, trap: &Receiver<Held>) -> Option<Held> {
+        let began = Instant::now();
+        while began.elapsed() < PATIENCE {
+            let over = self.unfinished().is_none();
+            match trap.recv_timeout(POLL) {
+                Err(_) if !over => {}
+                held => return held.ok(),
+            }
+        }
+        None
+    }
+
+    /// Keeps node-b off until its BMC's faults are cleared.
+    pub fn refuse_power_on(&self) {
+        let fault = Fault::new(When::Reset("On"), Effect::refuse(409));
+        self.site.b.bmc.inject(fault);
+    }
+
+    #[track_caller]
+    pub fn wait_for_power(&self, power: Power) {
+        wait_until(&format!("node-b to be {power:?}"), || {
+            self.site.b.power() == power
+        });
+    }
+
+    /// Who drives node-b's debt; empty if nobody does.
+    pub fn driver(&self) -> String {
+        text(&self.site.ledger()["nodes"][NODE_B]["owed"]["lease"]["driver"]).into()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        condition(&self.site.b.node(), "Ready")["status"] == "True"
+    }
+
+    /// Waits for the end of the run, and fails if a promise was broken or something is left over.
+    #[track_caller]
+    pub fn judge(&self) -> History {
+        let began = Instant::now();
+        let mut unfinished = self.unfinished();
+        while unfinished.is_some() && began.elapsed() < PATIENCE {
+            std::thread::sleep(POLL);
+            unfinished = self.unfinished();
+        }
+        let history = self.history();
+        let violations = promises::check(&history);
+        assert!(violations.is_empty(), "broken promises: {violations:?}");
+        assert_eq!(unfinished, None, "the run did not end");
+        history
+    }
+
+    /// The same, for a run that must also bring node-b back.
+    #[track_caller]
+    pub fn judge_recovered(&self) -> History {
+        let history = self.judge();
+        assert!(self.is_ready(), "node-b has not recovered");
+        history
+    }
+
+    fn unfinished(&self) -> Option<&'static str> {
+        let is_open = |remediation: &Remediation| {
+            let object = remediation.get();
+            let is_drill = !object["metadata"]["annotations"].is_null();
+            !(object.is_null() || is_drill && object["status"]["phase"] == "Recovered")
+        };
+        if self.remediations.borrow().iter().any(is_open) {
+            return Some("a remediation is open");
+        }
+        let (ledger, hosts) = (self.site.ledger(), [&self.site.a, &self.site.b]);
+        if (hosts.iter()).any(|host| !ledger["nodes"][&host.name]["owed"].is_null()) {
+            return Some("a power-on is owed");
+        }
+        let tainted = hosts.iter().any(|host| host.is_out_of_service());
+        tainted.then_some("a Node is still tainted")
+    }
+
+    fn history(&self) -> History {
+        let span = |name: &str| {
+            let seconds = text(&self.timeouts[name]).trim_end_matches('s').parse();
+            Duration::from_secs(seconds.expect("a timeout in seconds"))
+        };
+        let (ledger, journal) = (self.site.ledger(), self.journal.lock().unwrap());
+        let hosts = [&self.site.a, &self.site.b].map(|host| journal.history_of(host, &ledger));
+        History {
+            began: self.began.get(),
+            limits: Limits {
+                attempts: MAX_ATTEMPTS,
+                boot: span("boot"),
+                handoff: span("handoff"),
+            },
+            hosts: hosts.into(),
+            records: journal.records.clone(),
+            ledger_was_lost: self.ledger_was_lost.get(),
+        }
+    }
+}
+
+/// One of the [`RUNS_AT_ONCE`].
+struct Place;
+
+static TAKEN: Mutex<usize> = Mutex::new(0);
+static FREED: Condvar = Condvar::new();
+
+impl Place {
+    fn take() -> Self {
+        let taken = FREED.wait_while(TAKEN.lock().unwrap(), |taken| *taken == RUNS_AT_ONCE);
+        *taken.unwrap() += 1;
+        Self
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        *TAKEN.lock().unwrap() -= 1;
+        FREED.notify_one();
+    }
+}
+
+/// Runs the cases side by side. Each thread is named after its case, so that a failure says which.
+pub fn each<T: std::fmt::Debug + Send>(
+    cases: impl IntoIterator<Item = T>,
+    test: impl Fn(T) + Sync,
+) {
+    std::thread::scope(|scope| {
+        for case in cases {
+            let thread = std::thread::Builder::new().name(format!("{case:?}"));
+            thread.spawn_scoped(scope, || test(case)).expect("a thread");
+        }
+    });
+}

@@ -1,0 +1,120 @@
+//! Restarts on the same `--state-dir`.
+
+use std::fs;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::bed::bmc::{self, Power};
+use crate::bed::{NODE_A, NODE_B, stays, wait_until};
+use crate::kind::Kind;
+use crate::pod::Pod;
+use crate::proxy::Outage;
+use crate::run::{ELSEWHERE, HASTY, PATIENT, Run, each};
+use crate::step::Moment::{After, Before};
+use crate::step::*;
+
+#[test]
+fn a_restart_during_an_api_outage_pays() {
+    let cases = [
+        (Kind::HardCycle, FORCE_OFF, Outage::HangsUp),
+        (Kind::Graceful, SHUTDOWN, Outage::Silent),
+        (Kind::HandOff, "status: HandedOff", Outage::HangsUp),
+    ];
+    each(cases, |(kind, step, outage)| {
+        let mut run = Run::new(kind, PATIENT);
+        run.timeouts["handoff"] = "5s".into();
+        let (mut pod, held) = run.until(After, step);
+        pod.kill();
+        drop(held);
+        run.wait_for_power(Power::Off);
+        pod.proxy.set_outage(Some(outage));
+        pod.spawn();
+        run.wait_for_power(Power::On);
+        wait_until("the file to go", || pod.saved_debts().is_empty());
+        pod.proxy.set_outage(None);
+        run.judge_recovered();
+        assert_eq!(run.site.b.resets(), kind.resets());
+    });
+}
+
+/// Another replica pays the debt that `pod` has saved, and then a person shuts the host down.
+fn assert_stale_debt_is_dropped(run: &Run, mut pod: Pod) {
+    pod.kill();
+    assert_eq!(pod.saved_debts().len(), 1);
+    run.site.b.bmc.clear_faults();
+    let mut successor = run.pod(ELSEWHERE);
+    successor.spawn();
+    run.judge_recovered();
+
+    run.site.b.shut_down();
+    pod.spawn();
+    wait_until("the file to go", || pod.saved_debts().is_empty());
+    stays(Duration::from_secs(1), "node-b is off", || {
+        run.site.b.power() == Power::Off
+    });
+    run.site.b.bmc.host().set_power(Power::On);
+    run.judge();
+}
+
+#[test]
+fn a_saved_debt_that_was_paid_meanwhile_is_dropped() {
+    each([false, true], |ledger_is_made_anew| {
+        let run = Run::new(Kind::HardCycle, PATIENT);
+        run.refuse_power_on();
+        let (pod, held) = run.until(Before, ON);
+        held.release();
+        if ledger_is_made_anew {
+            run.ledger_was_lost.set(true);
+            run.site.api.delete(&run.site.ledger_path());
+            let renewals =
+                || run.site.ledger()["nodes"][NODE_B]["owed"]["lease"]["renewals"].take();
+            let first = crate::bed::wait_for("the debt to be back", || renewals().as_u64());
+            wait_until("another renewal", || renewals().as_u64() > Some(first));
+        }
+        assert_stale_debt_is_dropped(&run, pod);
+    });
+}
+
+#[test]
+fn no_off_is_sent_while_the_debt_cannot_be_saved() {
+    let run = Run::new(Kind::HardCycle, 2 * HASTY);
+    let pod = run.start_on(NODE_A);
+    fs::remove_dir_all(pod.state_dir.path()).unwrap();
+    run.remediate();
+    pod.wait_for_log("the debt cannot be saved");
+    assert_eq!(run.site.b.resets(), [""; 0]);
+    fs::create_dir(pod.state_dir.path()).unwrap();
+    run.judge_recovered();
+}
+
+/// A container may be restarted on another version, so this file must be read for ever.
+#[test]
+fn a_debt_saved_by_version_0_1_is_paid_beside_a_damaged_one() {
+    let run = Run::new(Kind::PowerOn, PATIENT);
+    run.ledger_was_lost.set(true);
+    let mut pod = run.pod(NODE_A);
+    let bytes = |text: &str| json!(text.as_bytes()).to_string();
+    let saved = include_str!("saved-by-0.1.debt")
+        .replace("\"ADDRESS\"", &bytes(pod.proxy.bmc_address(NODE_B)))
+        .replace("\"PASSWORD\"", &bytes(bmc::PASSWORD))
+        .replace("SYSTEM_UUID", &run.site.b.bmc.host().uuid());
+    let folder = pod.state_dir.path();
+    fs::write(folder.join("replica"), "node-a-0badcafe").unwrap();
+    fs::write(
+        folder.join("5f0c1e527c1b4a869d532f6a8e41b7c9-1.debt"),
+        &saved,
+    )
+    .unwrap();
+    fs::write(folder.join("damaged-1.debt"), &saved[..saved.len() - 9]).unwrap();
+    fs::write(folder.join("interrupted-1.new"), &saved).unwrap();
+    pod.proxy.set_outage(Some(Outage::HangsUp));
+    pod.spawn();
+    run.wait_for_power(Power::On);
+    pod.wait_for_log("cannot read a saved debt");
+    wait_until("all but the damaged file to go", || {
+        pod.saved_debts().len() == 1
+    });
+    assert!(!pod.log().contains(bmc::PASSWORD));
+    run.judge();
+}

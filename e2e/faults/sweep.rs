@@ -1,0 +1,149 @@
+//! Each fault, before and after each step of each kind of attempt.
+//!
+//! `TNR_VERIFY=1` runs every case. `TNR_CASES=TEXT` runs those whose name contains the text.
+
+use std::sync::Mutex;
+use std::{env, fmt, thread};
+
+use crate::bed::NODE_A;
+use crate::kind::Kind;
+use crate::run::{HASTY, PATIENT, RUNS_AT_ONCE, Run, each};
+use crate::step::Moment;
+
+/// On a slow machine `tnr` may fold a step into the next, or find that it is no longer needed.
+const TRIES_TO_MEET_A_STEP: usize = 5;
+const FAILURES_WORTH_READING: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    /// And restart on the same `--state-dir`.
+    Kill,
+    /// And restart with nothing, as a new pod does.
+    Replace,
+    /// The request, or after its effect the reply.
+    Lose,
+    Delete,
+}
+
+#[derive(Clone, Copy)]
+struct Case {
+    kind: Kind,
+    fault: Fault,
+    moment: Moment,
+    step: &'static str,
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kind, fault, moment) = (self.kind, self.fault, self.moment);
+        write!(f, "{kind:?}: {fault:?} {moment:?} {}", self.step)
+    }
+}
+
+impl Case {
+    fn all() -> Vec<Self> {
+        let mut cases = Vec::new();
+        for kind in Kind::ALL {
+            for step in kind.steps() {
+                for fault in [Fault::Kill, Fault::Replace, Fault::Lose, Fault::Delete] {
+                    cases.extend([Moment::Before, Moment::After].map(|moment| Self {
+                        kind,
+                        fault,
+                        moment,
+                        step,
+                    }));
+                }
+            }
+        }
+        cases
+    }
+
+    /// The writes that are alike in all kinds are left to the hard cycle.
+    fn is_routine(&self) -> bool {
+        self.fault != Fault::Replace
+            && (self.kind == Kind::HardCycle || self.kind.own_steps().contains(&self.step))
+    }
+
+    /// False if the step never came.
+    fn run(self) -> bool {
+        let run = Run::new(self.kind, HASTY);
+        let mut pod = run.pod(NODE_A);
+        pod.uses_state_dir = self.fault != Fault::Replace;
+        let mut pod = run.start(pod);
+        let trap = pod.proxy.trap(self.moment, self.step);
+        run.remediate();
+        let Some(held) = run.catch(&trap) else {
+            run.judge_recovered();
+            return false;
+        };
+        match self.fault {
+            Fault::Kill | Fault::Replace => {
+                pod.kill();
+                drop(held);
+                pod.spawn();
+            }
+            Fault::Lose => drop(held),
+            Fault::Delete => {
+                run.remediation().delete();
+                held.release();
+            }
+        }
+        match self.fault {
+            Fault::Delete => run.judge(),
+            _ => run.judge_recovered(),
+        };
+        pod.assert_running();
+        true
+    }
+
+    fn passes(self) -> bool {
+        let test = move || {
+            let fired = (0..TRIES_TO_MEET_A_STEP).any(|_| self.run());
+            assert!(fired, "the fault never fired");
+        };
+        let thread = thread::Builder::new().name(self.to_string()).spawn(test);
+        thread.expect("a thread").join().is_ok()
+    }
+}
+
+#[test]
+fn a_clean_run_takes_only_steps_that_the_sweep_knows() {
+    each(Kind::ALL, |kind| {
+        let run = Run::new(kind, PATIENT);
+        let pod = run.start_on(NODE_A);
+        run.remediate();
+        run.judge_recovered();
+        assert_eq!(run.site.b.resets(), kind.resets());
+        let mut steps = pod.proxy.take_steps();
+        steps.retain(|step| !kind.steps().contains(&step.as_str()));
+        assert!(steps.is_empty(), "add these to kind.rs: {steps:?}");
+    });
+}
+
+#[test]
+fn every_fault_at_every_step() {
+    let mut cases = Case::all();
+    if let Ok(text) = env::var("TNR_CASES") {
+        cases.retain(|case| case.to_string().contains(&text));
+    } else if env::var("TNR_VERIFY").as_deref() != Ok("1") {
+        cases.retain(Case::is_routine);
+    }
+    assert!(!cases.is_empty(), "TNR_CASES matches no case");
+    let (queue, failed) = (Mutex::new(cases.iter()), Mutex::new(Vec::new()));
+    let next = || {
+        let goes_on = failed.lock().unwrap().len() < FAILURES_WORTH_READING;
+        queue.lock().unwrap().next().filter(|_| goes_on)
+    };
+    each(0..RUNS_AT_ONCE, |_| {
+        while let Some(case) = next() {
+            if case.passes() {
+                println!("ok {case}");
+            } else {
+                failed.lock().unwrap().push(case.to_string());
+            }
+        }
+    });
+    let failed = failed.into_inner().unwrap();
+    assert!(failed.is_empty(), "repeat with TNR_CASES: {failed:#?}");
+    println!("{} faults fired, and broke no promise", cases.len());
+}
