@@ -14,6 +14,7 @@ use crate::api::ledger::Debt;
 use crate::observe::credentials::BmcSecret;
 
 const EXTENSION: &str = "debt";
+const DRAFT: &str = "new";
 
 /// A stored format: a new field must be optional.
 #[derive(Serialize, Deserialize)]
@@ -67,11 +68,10 @@ impl StateDir {
     }
 
     pub fn load(&self) -> Vec<Saved> {
-        let paths = fs::read_dir(&self.path)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
+        // A predecessor that died while saving left credentials in these.
+        for draft in self.files(DRAFT) {
+            let _ = fs::remove_file(draft);
+        }
         let read = |path: PathBuf| {
             // The parser's message could quote a credential, so it is not logged.
             let saved = fs::read(&path)
@@ -82,18 +82,12 @@ impl StateDir {
             }
             saved
         };
-        paths
-            .filter(|path| {
-                path.extension()
-                    .is_some_and(|extension| extension == EXTENSION)
-            })
-            .filter_map(read)
-            .collect()
+        self.files(EXTENSION).filter_map(read).collect()
     }
 
     pub fn save(&self, saved: &Saved) -> io::Result<()> {
         let path = self.file(&saved.debt);
-        let draft = path.with_extension("new");
+        let draft = path.with_extension(DRAFT);
         private()
             .truncate(true)
             .open(&draft)?
@@ -109,6 +103,13 @@ impl StateDir {
                 Err(error)
             }
         })
+    }
+
+    fn files(&self, extension: &str) -> impl Iterator<Item = PathBuf> {
+        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        entries
+            .map(|entry| entry.path())
+            .filter(move |path| path.extension().is_some_and(|it| it == extension))
     }
 
     fn file(&self, debt: &Debt) -> PathBuf {

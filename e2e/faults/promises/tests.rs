@@ -9,7 +9,7 @@ use crate::history::{History, HostHistory, Limits, Process, Record, Reset, Scene
 
 const SECOND: Duration = Duration::from_secs(1);
 
-/// Off at 1 s, read at 2 s, tainted at 3 s, and on at 4 s.
+/// Off at 1 s, read at 2 s, tainted at 3 s, and told to go on at 4 s.
 fn hard_cycle() -> History {
     let began = Instant::now();
     let at = |seconds| began + seconds * SECOND;
@@ -37,8 +37,8 @@ fn hard_cycle() -> History {
     };
     let target = HostHistory {
         node: NODE_B.into(),
-        edges: vec![(at(1), Power::Off), (at(4), Power::On)],
-        reads: vec![at(0), at(2), at(5)],
+        edges: vec![(at(1), Power::Off), (at(5), Power::On)],
+        reads: vec![at(0), at(2), at(6)],
         resets: vec![reset(1, "ForceOff"), reset(4, "On")],
         taints: vec![(at(3), "old".into())],
         cuts_counted: 1,

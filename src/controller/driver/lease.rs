@@ -18,17 +18,16 @@ const DEADLINE: Duration = Duration::from_millis(3500);
 
 /// Returns once the ledger shows the debt settled, or no longer ours.
 pub async fn keep(driver: &Driver, ledger: &mut Handle) {
-    let mut known_uid = driver.ledger.uid.clone();
     if driver.renewal.borrow().tried_at.is_none() {
         driver.renew_now.notify_one();
     }
     loop {
         let _ = timeout(PAUSE, driver.renew_now.notified()).await;
         let (began, drive) = (Instant::now(), driver.drive.locked().clone());
-        let written = write(ledger, &drive, known_uid.as_deref(), false).await;
+        let written = write(driver, ledger, &drive, false).await;
         match &written {
             Ok(true) => {
-                known_uid = ledger.uid().map(String::from);
+                adopt(driver, ledger);
                 tell(driver, &drive);
             }
             Ok(false) if drive.is_finished() => return tell(driver, &drive),
@@ -54,9 +53,10 @@ pub async fn keep(driver: &Driver, ledger: &mut Handle) {
 /// False if the ledger could not be told.
 pub async fn hand_over(driver: &Driver, ledger: &mut Handle) -> bool {
     let drive = driver.drive.locked().clone();
-    let written = write(ledger, &drive, driver.ledger.uid.as_deref(), true).await;
+    let written = write(driver, ledger, &drive, true).await;
     match &written {
-        Ok(_) => tracing::info!("handed the owed power-on over"),
+        Ok(true) => tracing::info!("handed the owed power-on over"),
+        Ok(false) => {}
         Err(error) => driver
             .controller
             .api_failed("hand the owed power-on over", error),
@@ -65,14 +65,15 @@ pub async fn hand_over(driver: &Driver, ledger: &mut Handle) -> bool {
 }
 
 async fn write(
+    driver: &Driver,
     ledger: &mut Handle,
     drive: &Drive,
-    known_uid: Option<&str>,
     hand_over: bool,
 ) -> Result<bool, Error> {
+    let known_uid = driver.ledger.locked().uid.clone();
     let update = ledger.update(|ledger, uid| {
         // A ledger that is gone with its Cluster is not made again just to say that nothing is owed.
-        let recreated = uid != known_uid && (uid.is_some() || !drive.is_finished());
+        let recreated = uid != known_uid.as_deref() && (uid.is_some() || !drive.is_finished());
         let ours = lease::renew(ledger, drive, recreated);
         if ours && hand_over {
             lease::hand_over(ledger, drive.node());
@@ -82,6 +83,14 @@ async fn write(
     timeout(DEADLINE, Box::pin(update))
         .await
         .unwrap_or(Err(Error::Timeout))
+}
+
+/// A ledger that was made anew has the debt now, so from here on its absence means that it is paid.
+fn adopt(driver: &Driver, ledger: &Handle) {
+    if driver.ledger.locked().uid.as_deref() != ledger.uid() {
+        *driver.ledger.locked() = ledger.identity();
+        driver.save();
+    }
 }
 
 fn tell(driver: &Driver, written: &Drive) {

@@ -20,6 +20,8 @@ pub struct Link {
     login: Option<LoginRecord>,
     /// A login that has worked is tried once more before the pause: a refusal may be a passing one.
     refused_once: bool,
+    /// The `Retry-After` of a request whose outcome is unknown.
+    pause: Option<Duration>,
 }
 
 struct Session {
@@ -56,6 +58,7 @@ impl Link {
             session,
             login,
             refused_once: false,
+            pause: None,
         }
     }
 
@@ -67,6 +70,9 @@ impl Link {
     }
 
     pub async fn read(&mut self, driver: &Driver) -> Reading {
+        if let Some(pause) = self.pause.take() {
+            tokio::time::sleep(pause).await;
+        }
         match self.power_state(driver).await {
             Ok(PowerState::On) => Reading::On,
             Ok(PowerState::Off) => Reading::Off,
@@ -95,6 +101,7 @@ impl Link {
                 ("not_sent", Reply::NotSent(error.to_string()), Some(error))
             }
             Err(ResetError::Unknown(error)) => {
+                self.pause = error.retry_after();
                 ("unknown", Reply::Unknown(error.to_string()), Some(error))
             }
             Err(ResetError::Refused(error)) => {

@@ -25,8 +25,8 @@ use crate::plan::{Drive, Evidence};
 use crate::sync::Locked;
 use crate::telemetry::Source;
 
-/// On SIGTERM. With a try at handing over in between, these fit the usual grace period of 30 s.
-const TIME_TO_FINISH: Duration = Duration::from_secs(14);
+/// On SIGTERM. With a try at handing over in between and a logout, these take under 25 s.
+const TIME_TO_FINISH: Duration = Duration::from_secs(12);
 const LAST_CHANCE: Duration = Duration::from_secs(7);
 
 /// The debts that this process is driving, by site and node.
@@ -80,7 +80,8 @@ struct Driver {
     controller: Arc<Controller>,
     site: Arc<Site>,
     node: String,
-    ledger: Identity,
+    /// The ledger that is known to have had this debt. One with another UID has lost it.
+    ledger: Mutex<Identity>,
     drive: Mutex<Drive>,
     secret: Mutex<Option<BmcSecret>>,
     evidence: watch::Sender<Evidence>,
@@ -142,7 +143,7 @@ impl Driver {
             controller: claim.controller.clone(),
             site: claim.controller.observer.sites.get(&ledger.site),
             node: drive.node().into(),
-            ledger,
+            ledger: Mutex::new(ledger),
             drive: Mutex::new(drive),
             secret: Mutex::new(secret),
             evidence: watch::Sender::default(),
@@ -156,6 +157,7 @@ impl Driver {
     fn spawn(self, claim: Claim, mut ledger: Handle, mut link: Link) {
         let span = tracing::info_span!(parent: None, "attempt", ledger = %self.site.id.ledger, node = self.node);
         let task = async move {
+            self.save();
             let mut keep_file = false;
             tokio::select! {
                 () = lease::keep(&self, &mut ledger) => {}
@@ -192,6 +194,8 @@ impl Driver {
     /// Nobody can be told that we are going, so we pay what we can.
     async fn last_chance(&self, link: &mut Link) {
         if self.drive.locked().is_urgent() {
+            // An old sample would start the hand-off anew, if the Off lands only now.
+            self.evidence.send_replace(Evidence::default());
             self.change(|drive, now| drive.stop_waiting_for_pacemaker(now));
             self.renewal
                 .send_modify(|renewal| renewal.tried_at = Some(Instant::now()));
@@ -248,7 +252,7 @@ impl Driver {
         let result = match secret {
             _ if drive.is_settled() => state_dir.remove(drive.debt()),
             Some(secret) => state_dir.save(&Saved {
-                ledger: self.ledger.clone(),
+                ledger: self.ledger.locked().clone(),
                 node: self.node.clone(),
                 debt: drive.debt().clone(),
                 secret,

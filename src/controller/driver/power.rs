@@ -29,9 +29,10 @@ pub async fn run(driver: &Driver, link: &mut Link) {
 
 pub async fn until_settled(driver: &Driver, link: &mut Link) {
     let mut waited_for_taint = false;
+    let mut guards_asked_at = Instant::now();
     loop {
         if let Some(cut) = driver.change(|drive, _| drive.take_order()) {
-            let reply = send_off(driver, link, cut).await;
+            let reply = send_off(driver, link, cut, guards_asked_at).await;
             sleep(driver.change(|drive, now| drive.off_replied(cut, reply, now))).await;
         }
         let reading = link.read(driver).await;
@@ -39,7 +40,10 @@ pub async fn until_settled(driver: &Driver, link: &mut Link) {
         match driver.change(|drive, now| drive.next(&reading, &evidence, now)) {
             Action::Settled => return,
             Action::Wait(pause) => sleep(pause).await,
-            Action::CutAgain(purpose) => ask_guards(driver, link, purpose).await,
+            Action::CutAgain(purpose) => {
+                guards_asked_at = Instant::now();
+                ask_guards(driver, link, purpose).await;
+            }
             // After a freeze or a restart the debt may be long settled, and the host off for a reason.
             Action::PowerOn
                 if driver
@@ -70,7 +74,7 @@ pub async fn until_settled(driver: &Driver, link: &mut Link) {
     }
 }
 
-async fn send_off(driver: &Driver, link: &mut Link, cut: Cut) -> Reply {
+async fn send_off(driver: &Driver, link: &mut Link, cut: Cut, guards_asked_at: Instant) -> Reply {
     let debt = driver.drive.locked().debt().clone();
     let prepare = async {
         let mut renewals = driver.renewal.subscribe();
@@ -96,9 +100,9 @@ async fn send_off(driver: &Driver, link: &mut Link, cut: Cut) -> Reply {
         Ok(Ok(_)) if driver.controller.is_stopping() => "this replica is stopping".into(),
         Ok(Ok(_)) if !driver.save() => "the debt cannot be saved under --state-dir".into(),
         Ok(Ok((_, recorded_at))) => {
-            return link
-                .reset(driver, reset_type(cut), recorded_at + OFF_WINDOW)
-                .await;
+            // A freeze between the guards and the record must not make an old verdict look new.
+            let send_by = recorded_at.min(guards_asked_at + TIME_FOR_GUARDS) + OFF_WINDOW;
+            return link.reset(driver, reset_type(cut), send_by).await;
         }
         Ok(Err(why)) => why,
         Err(_) => "the API server did not record it in time".into(),
