@@ -1,6 +1,7 @@
 //! One run: a site where node-b has failed, from its remediation to the verdict.
 
 use std::cell::{Cell, RefCell};
+use std::num::NonZero;
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
@@ -18,8 +19,6 @@ use crate::promises;
 use crate::proxy::Held;
 use crate::step::Moment;
 
-/// Runs mostly wait, but each needs an API server of 300 MB.
-pub const RUNS_AT_ONCE: usize = 14;
 /// Where a second replica runs that may cut node-b.
 pub const ELSEWHERE: &str = "node-c";
 /// Deadlines in seconds: for a run that has to get past some, and for one in which none may pass.
@@ -27,7 +26,13 @@ pub const HASTY: u32 = 4;
 pub const PATIENT: u32 = 300;
 
 const MAX_ATTEMPTS: usize = 3;
-const POLL: Duration = Duration::from_millis(200);
+const POLL: Duration = Duration::from_millis(300);
+
+/// Runs mostly wait, but each needs an API server of 300 MB. Lower `TNR_RUNS` on a busy machine.
+pub fn runs_at_once() -> usize {
+    let chosen = std::env::var("TNR_RUNS").map(|it| it.parse::<NonZero<usize>>());
+    chosen.map_or(12, |it| it.expect("TNR_RUNS is a number").get())
+}
 
 pub struct Run {
     pub site: Site,
@@ -68,7 +73,7 @@ impl Run {
         pod.spawn();
         wait_until("tnr to have probed both BMCs", || {
             pod.assert_running();
-            pod.probe("/readyz") == 200 && self.site.ledger()["bmcsReady"] == "2/2"
+            pod.proxy.latest_ledger()["bmcsReady"] == "2/2" && pod.probe("/readyz") == 200
         });
         pod.proxy.take_steps();
         pod
@@ -107,7 +112,7 @@ impl Run {
         let began = Instant::now();
         while began.elapsed() < PATIENCE {
             let over = self.unfinished().is_none();
-            match trap.recv_timeout(POLL) {
+            match trap.recv_timeout(5 * POLL) {
                 Err(_) if !over => {}
                 held => return held.ok(),
             }
@@ -199,7 +204,7 @@ impl Run {
     }
 }
 
-/// One of the [`RUNS_AT_ONCE`].
+/// One of the [`runs_at_once`].
 struct Place;
 
 static TAKEN: Mutex<usize> = Mutex::new(0);
@@ -207,7 +212,7 @@ static FREED: Condvar = Condvar::new();
 
 impl Place {
     fn take() -> Self {
-        let taken = FREED.wait_while(TAKEN.lock().unwrap(), |taken| *taken == RUNS_AT_ONCE);
+        let taken = FREED.wait_while(TAKEN.lock().unwrap(), |taken| *taken == runs_at_once());
         *taken.unwrap() += 1;
         Self
     }

@@ -7,7 +7,7 @@ use std::{env, fmt, thread};
 
 use crate::bed::NODE_A;
 use crate::kind::Kind;
-use crate::run::{HASTY, PATIENT, RUNS_AT_ONCE, Run, each};
+use crate::run::{HASTY, PATIENT, Run, each, runs_at_once};
 use crate::step::Moment;
 
 /// On a slow machine `tnr` may fold a step into the next, or find that it is no longer needed.
@@ -134,7 +134,7 @@ fn every_fault_at_every_step() {
         let goes_on = failed.lock().unwrap().len() < FAILURES_WORTH_READING;
         queue.lock().unwrap().next().filter(|_| goes_on)
     };
-    each(0..RUNS_AT_ONCE, |_| {
+    each(0..runs_at_once(), |_| {
         while let Some(case) = next() {
             if case.passes() {
                 println!("ok {case}");

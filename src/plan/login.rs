@@ -95,6 +95,33 @@ pub fn failed(
     }
 }
 
+/// While a power-on is owed, a login that has worked is tried once more before the pause, since a
+/// refusal may be a passing one.
+#[derive(Default)]
+pub struct Grace {
+    used: bool,
+}
+
+impl Grace {
+    /// The new record, or none if this refusal is forgiven.
+    pub fn refused(
+        &mut self,
+        record: Option<&LoginRecord>,
+        secret_version: &str,
+        why: String,
+        now: Timestamp,
+    ) -> Option<LoginRecord> {
+        let has_worked = matches!(turn(record, secret_version, now), Turn::Use(_));
+        let forgiven = has_worked && !std::mem::replace(&mut self.used, true);
+        (!forgiven).then(|| failed(record, secret_version, Failure::RefusedWhileOwed, why, now))
+    }
+
+    /// A BMC may accept every read and refuse every reset, so amid trouble a read earns nothing.
+    pub fn accepted(&mut self, was_reset: bool, troubled: bool) {
+        self.used &= !was_reset && troubled;
+    }
+}
+
 /// A changed Secret starts afresh.
 fn for_secret(record: Option<&LoginRecord>, secret_version: &str) -> LoginRecord {
     let same = record.filter(|record| record.secret_version == secret_version);

@@ -142,6 +142,12 @@ impl Proxy {
         self.shared.state().watches
     }
 
+    /// The last status of the ledger that the pod read or wrote.
+    pub fn latest_ledger(&self) -> Value {
+        let state = self.shared.state();
+        (state.ledgers.values().next_back().cloned()).unwrap_or_default()
+    }
+
     pub fn take_steps(&self) -> BTreeSet<String> {
         std::mem::take(&mut self.shared.state().steps)
     }

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::Driver;
 use crate::api::ledger::Stage;
 use crate::controller::{metal3, taint};
-use crate::kubernetes::Error;
+use crate::kubernetes::{Error, kinds};
 use crate::observe::{credentials, node, pacemaker};
 use crate::plan::{Evidence, cleanup};
 use crate::sync::Locked;
@@ -60,7 +60,12 @@ async fn look_at_site(driver: &Driver) -> Result<(), String> {
     if driver.drive.locked().is_settled() {
         return Ok(());
     }
-    let kube = driver.site.connect(driver.controller.home()).await?;
+    let connected = driver.site.connect(driver.controller.home()).await;
+    if connected.is_err() && is_cluster_gone(driver).await {
+        let gone = Evidence::new(driver.drive.locked().debt(), &driver.node, None, None);
+        driver.evidence.send_replace(gone);
+    }
+    let kube = connected?;
     let (node, sample) = tokio::join!(
         node::read(&kube, &driver.node),
         pacemaker::sample(&kube, &driver.site)
@@ -88,6 +93,12 @@ async fn look_at_site(driver: &Driver) -> Result<(), String> {
     }
     driver.released.send_replace(true);
     result.map_err(|error| error.to_string())
+}
+
+async fn is_cluster_gone(driver: &Driver) -> bool {
+    let (home, cluster) = (driver.controller.home(), &driver.site.id.ledger);
+    let found = home.get_served(kinds::CAPI_CLUSTER, &cluster.namespace, &cluster.name);
+    matches!(found.await, Ok(None))
 }
 
 async fn refresh_secret(driver: &Driver) -> Result<(), String> {

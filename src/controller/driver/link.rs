@@ -8,7 +8,7 @@ use super::Driver;
 use crate::api::ledger::{Cut, LoginRecord};
 use crate::controller::contact::{Connection, accepted_method, login_for, node_uuid};
 use crate::observe::credentials::BmcSecret;
-use crate::plan::login::{self, Failure, Turn};
+use crate::plan::login::{self, Grace, Turn};
 use crate::plan::{Reading, Reply};
 use crate::redfish::{self, Bmc, Identity, Login, PowerState, ResetError, ResetType, System};
 use crate::sync::Locked;
@@ -18,8 +18,7 @@ const LOGOUT_DEADLINE: Duration = Duration::from_secs(2);
 pub struct Link {
     session: Option<Session>,
     login: Option<LoginRecord>,
-    /// A login that has worked is tried once more before the pause: a refusal may be a passing one.
-    refused_once: bool,
+    grace: Grace,
     /// The `Retry-After` of a request whose outcome is unknown.
     pause: Option<Duration>,
 }
@@ -57,7 +56,7 @@ impl Link {
         Self {
             session,
             login,
-            refused_once: false,
+            grace: Grace::default(),
             pause: None,
         }
     }
@@ -167,31 +166,20 @@ impl Link {
 
     fn count_login(&mut self, driver: &Driver, error: Option<&redfish::Error>, was_reset: bool) {
         let Some(session) = &self.session else { return };
-        let (record, version, now) = (
-            self.login.as_ref(),
-            &session.secret_version,
-            Timestamp::now(),
-        );
-        let has_worked = matches!(login::turn(record, version, now), Turn::Use(_));
+        let (record, version) = (self.login.as_ref(), &session.secret_version);
         let next = match (error, accepted_method(&session.bmc)) {
-            (Some(error), _) if error.is_login_refused() && has_worked && !self.refused_once => {
-                return self.refused_once = true;
+            (Some(error), _) if error.is_login_refused() => {
+                let why = error.to_string();
+                self.grace.refused(record, version, why, Timestamp::now())
             }
-            (Some(error), _) if error.is_login_refused() => login::failed(
-                record,
-                version,
-                Failure::RefusedWhileOwed,
-                error.to_string(),
-                now,
-            ),
             (None, Some(method)) => {
-                // A BMC may accept every read and refuse every reset.
-                self.refused_once &= !was_reset && driver.drive.locked().debt().problem.is_some();
-                login::accepted(record, version, method)
+                let troubled = driver.drive.locked().debt().problem.is_some();
+                self.grace.accepted(was_reset, troubled);
+                Some(login::accepted(record, version, method))
             }
-            _ => return,
+            _ => None,
         };
-        if Some(&next) != record {
+        if let Some(next) = next.filter(|next| Some(next) != record) {
             driver.change(|drive, _| drive.login_changed(next.clone()));
             self.login = Some(next);
         }
