@@ -55,12 +55,13 @@ impl Kind {
         }
     }
 
-    /// Deadlines of `seconds`, except for the one that the attempt is meant to run into.
+    /// Deadlines of `seconds`, except for those that a run is meant to get past.
     pub fn timeouts(self, seconds: u32) -> Value {
         let usual = format!("{seconds}s");
         json!({
             "boot": usual,
-            "powerOff": if self == Self::Escalation { "4s" } else { &usual },
+            // A debt is kept for this long whenever an Off may still land.
+            "powerOff": format!("{}s", seconds.min(10)),
             "gracefulShutdown": if self == Self::Escalation { "1s" } else { &usual },
             "handoff": if self == Self::HandOff { "1s" } else { "300s" },
             "stable": "1s",

@@ -30,11 +30,8 @@ fn of_two_that_race_for_one_node_only_one_acts() {
         let run = Run::new(kind, PATIENT);
         let pods = [NODE_A, ELSEWHERE].map(|node| run.start_on(node));
         race(&run, &pods, || run.remediate());
-        assert_eq!(run.judge_recovered().hosts[1].cuts().count(), {
-            let cuts = kind.resets().iter().filter(|reset| !reset.ends_with("On"));
-            cuts.count()
-        });
-        assert_eq!(run.site.b.bmc.host().history(), [Power::Off, Power::On]);
+        run.judge_recovered();
+        assert_eq!(run.site.b.resets(), kind.resets());
     });
 }
 
@@ -149,7 +146,8 @@ fn a_replica_on_the_target_finishes_and_cleans_up() {
 
 #[test]
 fn a_replica_on_the_target_gives_way_while_an_off_may_land() {
-    let run = Run::new(Kind::HardCycle, PATIENT);
+    let mut run = Run::new(Kind::HardCycle, PATIENT);
+    run.timeouts["powerOff"] = "300s".into();
     let (mut driver, held) = run.until(Before, FORCE_OFF);
     driver.kill();
     drop(held);

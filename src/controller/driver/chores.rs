@@ -26,6 +26,7 @@ pub async fn run(driver: &Driver) {
         (true, Stage::GoingDown) => SOON,
         _ => Duration::ZERO,
     };
+    let mut has_tainted = false;
     loop {
         tokio::select! {
             () = sleep(pause) => {}
@@ -34,7 +35,7 @@ pub async fn run(driver: &Driver) {
         }
         let (looked, refreshed, unpaused) = Box::pin(async {
             tokio::join!(
-                look_at_site(driver),
+                look_at_site(driver, &mut has_tainted),
                 refresh_secret(driver),
                 unpause_host(driver)
             )
@@ -56,7 +57,7 @@ pub async fn run(driver: &Driver) {
     }
 }
 
-async fn look_at_site(driver: &Driver) -> Result<(), String> {
+async fn look_at_site(driver: &Driver, has_tainted: &mut bool) -> Result<(), String> {
     if driver.drive.locked().is_settled() {
         return Ok(());
     }
@@ -83,8 +84,11 @@ async fn look_at_site(driver: &Driver) -> Result<(), String> {
     let Some(boot_id) = drive.off_boot_id().filter(|_| drive.debt().holds_lock()) else {
         return Ok(());
     };
-    let result = match node.filter(|node| cleanup::may_taint(&node.facts(), Some(boot_id))) {
-        Some(node) => taint::add(&kube, &node).await,
+    // Only once: a finalizer that lets go early removes the taint, and nobody would do so again.
+    *has_tainted |= facts.as_ref().is_some_and(cleanup::has_our_marks);
+    let due = |node: &node::Node| !*has_tainted && cleanup::may_taint(&node.facts(), Some(boot_id));
+    let result = match node.filter(due) {
+        Some(node) => (taint::add(&kube, &node).await).inspect(|()| *has_tainted = true),
         None => Ok(()),
     };
     if result.as_ref().is_err_and(Error::is_conflict) {

@@ -194,8 +194,6 @@ impl Driver {
     /// Nobody can be told that we are going, so we pay what we can.
     async fn last_chance(&self, link: &mut Link) {
         if self.drive.locked().is_urgent() {
-            // An old sample would start the hand-off anew, if the Off lands only now.
-            self.evidence.send_replace(Evidence::default());
             self.change(|drive, now| drive.stop_waiting_for_pacemaker(now));
             self.renewal
                 .send_modify(|renewal| renewal.tried_at = Some(Instant::now()));
