@@ -4,7 +4,7 @@ use tnr::api::ledger::{Cut, Stage};
 use tnr::plan::lease::{self, LAPSE, OFF_WINDOW};
 use tnr::plan::{self, Action, Drive, Evidence, Power, Purpose, Reading, Reply, books, cleanup};
 
-use crate::assumptions::Time;
+use crate::assumptions::{LONG_AGO, Time};
 use crate::host::NAMES;
 use crate::observe::span;
 use crate::pass::bmc_that_reads;
@@ -50,6 +50,7 @@ pub struct Driver {
     pub drive: Drive,
     pub next: Next,
     evidence: Evidence,
+    looked_at: Time,
     tried_at: Option<Time>,
     /// When the write began that recorded the Off which is to be sent.
     recorded_at: Option<Time>,
@@ -62,6 +63,7 @@ impl Driver {
             next: drive.take_order().map_or(Next::Wake, Next::SendOff),
             drive,
             evidence: Evidence::default(),
+            looked_at: LONG_AGO,
             tried_at: written_at,
             recorded_at: written_at,
             ordered_at: None,
@@ -126,6 +128,7 @@ impl World {
             }
             Next::SendOn { decided_at } => {
                 let reply = if span(self.now - decided_at) <= LAPSE {
+                    self.judge_on(seat.node, driver.looked_at);
                     self.send_on(seat, fate)
                 } else {
                     Reply::NotSent(String::new())
@@ -182,7 +185,10 @@ impl World {
                 Next::Read
             }
             Action::PowerOn => {
+                // The taint goes first. News that comes with it is too late for this decision.
+                let looked_at = driver.looked_at;
                 self.do_chores(seat.node, driver);
+                driver.looked_at = looked_at;
                 Next::SendOn {
                     decided_at: self.now,
                 }
@@ -219,6 +225,7 @@ impl World {
         if driver.drive.is_settled() || !self.site.api_is_up(self.now) {
             return;
         }
+        driver.looked_at = self.now;
         let (facts, debt) = (self.facts(node), driver.drive.debt());
         driver.evidence = Evidence::new(debt, NAMES[node], Some(&facts), self.view().as_ref());
         if debt.holds_lock() && cleanup::may_taint(&facts, driver.drive.off_boot_id()) {
@@ -281,7 +288,6 @@ impl World {
             "tnr-{} sends On to {}",
             seat.replica, NAMES[seat.node]
         ));
-        self.judge_on(seat.node);
         if !self.ledger_is_reachable() {
             self.reach(Milestone::PoweredOnWithoutApi);
         }

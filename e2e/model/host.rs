@@ -55,8 +55,8 @@ pub struct Host {
     pub off_by_tnr: bool,
     pub lost_at: Time,
     pub fenced_at: Option<Time>,
-    /// No sample has shown it in the cluster since it last joined.
-    pub joined_unseen: bool,
+    /// When a sample first showed it in the cluster, since it last joined.
+    pub join_reported_at: Option<Time>,
     /// The latest change of its power, its standing or its Node.
     pub disturbed_at: Time,
 }
@@ -77,7 +77,7 @@ impl Host {
             off_by_tnr: false,
             lost_at: LONG_AGO,
             fenced_at: None,
-            joined_unseen: false,
+            join_reported_at: Some(LONG_AGO),
             disturbed_at: LONG_AGO,
         }
     }

@@ -18,8 +18,11 @@ sed -i -e '0,/^version = .*/s//version = "0.0.0-mutant"/' -e '/^\[\[bin\]\]/,/^n
 echo 'pub mod api; pub mod pacemaker; pub mod plan;' >src/lib.rs
 echo 'fn main() {}' >src/main.rs
 
+# search FAULTS: only the search with two is worth optimising.
 search() {
-    TNR_VERIFY=$(($1 - 1)) cargo test --test model search >log 2>&1
+    local long=$(($1 - 1))
+    TNR_VERIFY=$long cargo test --config "profile.dev.package.two-node-remediation.opt-level=$((long * 2))" \
+        --test model search >log 2>&1
 }
 
 if ! search 1; then
@@ -70,12 +73,14 @@ mutate NeverTheLastVoter 2 "the peer's new boot ID is overlooked" \
 without_guard NeverAgainstPacemaker 1 PacemakerFencing pacemaker::fencing
 without_guard NeverAgainstPacemaker 1 InMaintenance pacemaker::maintenance
 without_guard NeverAgainstPacemaker 1 StillBooting host::still_booting
+mutate NeverAgainstPacemaker 2 "an unclean node is not handed off" \
+    drive/inputs.rs ' || !node.clean)' ')'
 mutate NeverAgainstPacemaker 1 "no hand-off" \
     drive/powering_on.rs 'if !finished &&' 'if false &&'
 
 mutate NeverLeftOff 1 "an early On reading settles the debt" \
     drive/going_down.rs 'if evidence.rebooted {' 'if true { return self.settle(); } else {'
-mutate NeverLeftOff 1 "an On reading of any age settles the debt" \
+mutate NeverLeftOff 2 "an On reading of any age settles the debt" \
     drive/going_down.rs 'read_after < lapses' 'false'
 mutate NeverLeftOff 1 "a lease never lapses" \
     lease.rs 'unchanged_for >= LAPSE' 'false'
@@ -92,7 +97,7 @@ mutate NeverOnAGuess 1 "workloads are released before Off is read" \
 
 mutate HoldsEnd 1 "the budget never frees up" \
     books.rs '.filter(|until| now < *until)' ''
-mutate SiteRecovers 1 "our taint and remediation stay after a recovery" \
+mutate SiteRecovers 1 "a recovered remediation is not deleted" \
     decide.rs 'Step::Recovered { kept }' 'Step::Recovered { kept: Some("") }'
 
 echo "$((tried - failed)) of $tried mutations were caught"

@@ -118,14 +118,21 @@ impl World {
         let policy = &self.opening().policy;
         let facts = &mut self.facts[node];
         (facts.attempt_began, facts.offs_in_attempt) = (began, 0);
-        facts.attempts += u32::from(self.remediations[node].map(|found| found.uid) == uid);
-        let allowed = policy.when_exhausted == WhenExhausted::KeepTrying
-            || facts.attempts <= policy.max_attempts;
+        let Some(remediation) = self.remediations[node].filter(|found| Some(found.uid) == uid)
+        else {
+            return;
+        };
+        facts.attempts += 1;
+        let allowed = match policy.when_exhausted {
+            _ if remediation.drill => facts.attempts == 1,
+            WhenExhausted::KeepTrying => true,
+            _ => facts.attempts <= policy.max_attempts,
+        };
         self.require(
             allowed,
             Claim::NeverALoop,
             node,
-            "it had more attempts than maxAttempts",
+            "it had more attempts than its remediation allows",
         );
     }
 
@@ -136,7 +143,7 @@ impl World {
         let survives = !host.is_member() || self.facts[peer_of(node)].no_voter_for <= BLIND_SPOT;
         // A host that rejoins between two reports can be cycled twice.
         let lets_it_boot = host.fenced_at.is_none_or(|at| self.now >= at + BOOT)
-            || host.joined_unseen
+            || host.join_reported_at.is_none()
             || host.is_off();
         self.require(
             !self.runs_on(replica, node),
@@ -193,9 +200,12 @@ impl World {
     }
 
     /// An `On` in the midst of a fence hangs the agent, or brings on a second cut.
-    pub fn judge_on(&mut self, node: usize) {
+    /// `looked_at` is when the sender could last read the site's API.
+    pub fn judge_on(&mut self, node: usize, looked_at: Time) {
         let host = &self.site.hosts[node];
-        let waited = !host.is_unclean() || self.now >= host.lost_at + HANDOFF || host.joined_unseen;
+        let knew_until = looked_at.max(self.facts[node].attempt_began);
+        let joined_unseen = host.join_reported_at.is_none_or(|at| at > knew_until);
+        let waited = !host.is_unclean() || self.now >= host.lost_at + HANDOFF || joined_unseen;
         self.require(
             waited,
             Claim::NeverAgainstPacemaker,

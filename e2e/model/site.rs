@@ -165,7 +165,7 @@ impl Site {
             // With `wait_for_all`, a node that boots alone stays inert.
             Standing::Lost | Standing::Offline if host.life == Life::Up && peer_runs => {
                 host.standing = Standing::Member;
-                host.joined_unseen = true;
+                host.join_reported_at = None;
                 host.disturbed_at = now;
                 if !host.is_voter() {
                     host.etcd = Etcd::Learner {
@@ -216,7 +216,7 @@ impl Site {
         if let Some(sample) = sample.filter(|_| self.api_is_up(now)) {
             self.sample = Some(sample);
             for (host, online) in self.hosts.iter_mut().zip(sample.online) {
-                host.joined_unseen &= !online;
+                host.join_reported_at = host.join_reported_at.or(online.then_some(now));
             }
         }
     }
