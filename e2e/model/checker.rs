@@ -1,13 +1,11 @@
 //! The world as stateright sees it.
 
 use stateright::{Model, Property};
-use tnr::plan::Reason;
 
 use crate::assumptions::Time;
 use crate::faults::Fault;
 use crate::openings::OPENINGS;
-use crate::promises::Claim;
-use crate::story::Milestone;
+use crate::properties::{claims, milestones};
 use crate::world::World;
 
 /// Every history with at most this many faults, none of them later than `faults_until`.
@@ -64,70 +62,6 @@ impl Model for Histories {
     }
 
     fn properties(&self) -> Vec<Property<Self>> {
-        // A property is a plain function, so each needs a closure of its own.
-        macro_rules! always {
-            ($($claim:ident),*) => { [$(Property::<Self>::always(stringify!($claim), |_, world| {
-                !matches!(world.breach, Some(breach) if breach.claim == Claim::$claim)
-            })),*] };
-        }
-        macro_rules! sometimes {
-            ($($milestone:expr),*) => { [$(Property::<Self>::sometimes(stringify!($milestone), |_, world| {
-                !world.milestones.is_empty() && world.milestones.contains(&$milestone)
-            })),*] };
-        }
-        use Milestone::*;
-        use Reason::*;
-        let claims = always!(
-            NeverBoth,
-            NeverTheLastVoter,
-            NeverAgainstPacemaker,
-            NeverLeftOff,
-            NeverALoop,
-            NeverOnAGuess,
-            HoldsEnd,
-            SiteRecovers
-        );
-        let milestones = sometimes!(
-            PowerOnOnly,
-            HardCycle,
-            GracefulShutdown,
-            MemberForcedOff,
-            MemberFoundOff,
-            Escalated,
-            EscalationHeld,
-            RepeatedAfterRefusal,
-            RepeatedAfterNoEffect,
-            OffWithheld,
-            LateOffCaught,
-            PoweredOnByPacemaker,
-            HandoffEndedBySample,
-            HandoffRanOut,
-            PoweredOnWithoutApi,
-            LostTheRace,
-            TakenOverAfterLapse,
-            TakenOverAfterSigterm,
-            TakenOverFromItself,
-            TakenOverFromTheTarget,
-            ResumedFromStateDir,
-            ReplacedDriverStopped,
-            WorkloadsReleased,
-            DeletedMidAttempt,
-            DeletedByTnr,
-            DrillFinished,
-            Held(Paused),
-            Held(OtherNodeInProgress),
-            Held(PacemakerUnknown),
-            Held(PacemakerStale),
-            Held(InMaintenance),
-            Held(PacemakerFencing),
-            Held(PeerUnhealthy),
-            Held(PeerNotVoter),
-            Held(FencingUnavailable),
-            Held(LiveMember),
-            Held(StillBooting),
-            Held(BudgetSpent),
-            Held(BmcUnavailable)
-        );
-        claims.into_iter().chain(milestones).collect()
+        [claims(), milestones()].into_iter().flatten().collect()
     }
 }

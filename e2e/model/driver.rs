@@ -8,7 +8,7 @@ use crate::assumptions::{LONG_AGO, Time};
 use crate::host::NAMES;
 use crate::observe::span;
 use crate::pass::bmc_that_reads;
-use crate::story::Milestone;
+use crate::properties::Milestone;
 use crate::world::{Seat, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]

@@ -11,6 +11,7 @@ mod openings;
 mod pass;
 mod progress;
 mod promises;
+mod properties;
 mod replica;
 mod site;
 mod story;

@@ -73,8 +73,8 @@ mutate NeverTheLastVoter 2 "the peer's new boot ID is overlooked" \
 without_guard NeverAgainstPacemaker 1 PacemakerFencing pacemaker::fencing
 without_guard NeverAgainstPacemaker 1 InMaintenance pacemaker::maintenance
 without_guard NeverAgainstPacemaker 1 StillBooting host::still_booting
-mutate NeverAgainstPacemaker 2 "an unclean node is not handed off" \
-    drive/inputs.rs ' || !node.clean)' ')'
+mutate NeverAgainstPacemaker 2 "a node that joined after the record is not handed off" \
+    drive/inputs.rs 'node.is_member() || !node.clean' 'false'
 mutate NeverAgainstPacemaker 1 "no hand-off" \
     drive/powering_on.rs 'if !finished &&' 'if false &&'
 

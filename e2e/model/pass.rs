@@ -10,7 +10,7 @@ use crate::assumptions::Time;
 use crate::driver::Driver;
 use crate::host::NAMES;
 use crate::observe::wall;
-use crate::story::Milestone;
+use crate::properties::Milestone;
 use crate::world::{Seat, World};
 
 /// An attempt that has passed the guards, and whose write has not reached the API server yet.

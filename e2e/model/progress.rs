@@ -5,8 +5,8 @@ use tnr::plan::{Reason, Step};
 
 use crate::assumptions::*;
 use crate::host::{Host, NAMES, peer_of};
-use crate::promises::Claim;
-use crate::story::Milestone;
+use crate::properties::Claim;
+use crate::properties::Milestone;
 use crate::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -6,19 +6,8 @@ use crate::assumptions::*;
 use crate::driver::Fate;
 use crate::host::{NAMES, peer_of};
 use crate::observe::wall;
+use crate::properties::Claim;
 use crate::world::{Seat, World};
-
-#[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub enum Claim {
-    NeverBoth,
-    NeverTheLastVoter,
-    NeverAgainstPacemaker,
-    NeverLeftOff,
-    NeverALoop,
-    NeverOnAGuess,
-    HoldsEnd,
-    SiteRecovers,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct Breach {

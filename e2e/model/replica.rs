@@ -8,7 +8,7 @@ use crate::driver::Driver;
 use crate::host::NAMES;
 use crate::observe::{LatestSample, span};
 use crate::pass::Intent;
-use crate::story::Milestone;
+use crate::properties::Milestone;
 use crate::world::{Seat, World};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]

@@ -1,43 +1,10 @@
-//! A history in words, and the moments that some history must reach.
+//! A history in words.
 
 use std::fmt;
-
-use tnr::plan::Reason;
 
 use crate::faults::Fault;
 use crate::host::NAMES;
 use crate::world::World;
-
-#[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub enum Milestone {
-    PowerOnOnly,
-    HardCycle,
-    GracefulShutdown,
-    MemberForcedOff,
-    MemberFoundOff,
-    Escalated,
-    EscalationHeld,
-    RepeatedAfterRefusal,
-    RepeatedAfterNoEffect,
-    OffWithheld,
-    LateOffCaught,
-    PoweredOnByPacemaker,
-    HandoffEndedBySample,
-    HandoffRanOut,
-    PoweredOnWithoutApi,
-    LostTheRace,
-    TakenOverAfterLapse,
-    TakenOverAfterSigterm,
-    TakenOverFromItself,
-    TakenOverFromTheTarget,
-    ResumedFromStateDir,
-    ReplacedDriverStopped,
-    WorkloadsReleased,
-    DeletedMidAttempt,
-    DeletedByTnr,
-    DrillFinished,
-    Held(Reason),
-}
 
 /// Empty during a search. A history is told by playing it again.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]

@@ -9,9 +9,10 @@ use crate::host::{Host, NAMES};
 use crate::openings::{OPENINGS, Opening, Placement, Requester};
 use crate::progress::{Ending, Watch};
 use crate::promises::{Breach, Facts};
+use crate::properties::Milestone;
 use crate::replica::Replica;
 use crate::site::Site;
-use crate::story::{Milestone, Story};
+use crate::story::Story;
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct Remediation {

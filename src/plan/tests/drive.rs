@@ -45,6 +45,10 @@ fn first(drive: &mut Drive, reading: &Reading, from: u64, wanted: Action) -> Opt
     })
 }
 
+fn powers_on_at(mut drive: Drive, from: u64) -> Option<u64> {
+    first(&mut drive, &Reading::Off, from, Action::PowerOn)
+}
+
 fn permit(snapshot: &Snapshot, purpose: Purpose) -> Option<Result<Permit, Hold>> {
     Some(permit_again(snapshot, &Policy::default(), purpose))
 }
@@ -183,10 +187,7 @@ fn a_force_off_is_still_owed_for_after_the_shutdown_that_it_raced() {
 #[test]
 fn a_hand_off_ends_with_its_timeout_or_a_newer_sample_that_is_offline_and_clean() {
     let mut drive = sent(member(), Reply::Accepted);
-    assert_eq!(
-        first(&mut drive.clone(), &Reading::Off, 10, Action::PowerOn),
-        Some(190)
-    );
+    assert_eq!(powers_on_at(drive.clone(), 10), Some(190));
 
     let mut action_on = |sampled_at, clean| {
         let mut offline = hung();
@@ -207,10 +208,7 @@ fn a_host_that_pacemaker_has_taken_up_since_the_record_is_handed_off_too() {
         for mut drive in [sent(hung(), Reply::Accepted), found_off] {
             let evidence = Evidence::new(drive.debt(), TARGET, None, Some(sample.view()));
             assert!(waits(drive.next(&Reading::Off, &evidence, moment(10))));
-            assert_eq!(
-                first(&mut drive, &Reading::Off, 11, Action::PowerOn),
-                Some(190)
-            );
+            assert_eq!(powers_on_at(drive, 11), Some(190));
         }
     }
 }
