@@ -6,8 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use serde_json::Value;
 
-use super::scope::{self, Scope, Subject};
-use super::{Finding, Severity};
+use super::scope::{self, Scope};
+use super::{Finding, Severity, Subject};
 use crate::api::ledger::ObjectRef;
 use crate::api::names::MACHINE_API_NAMESPACE;
 use crate::kubernetes::{Error, Foreign, Kind, Kube, kinds};

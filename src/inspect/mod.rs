@@ -5,11 +5,13 @@ mod bmc;
 mod checkers;
 mod node;
 mod scope;
+mod subjects;
 
 use serde::Serialize;
 
 pub use self::node::{NodeReport, inspect_node};
-pub use self::scope::{Scope, Subject};
+pub use self::scope::Scope;
+use self::subjects::Subject;
 use crate::observe::Observer;
 
 #[derive(Serialize)]

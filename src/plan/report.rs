@@ -2,10 +2,15 @@
 
 use jiff::Timestamp;
 
+use super::time::after;
 use super::{Exhaustion, Hold, Policy, Reason, Snapshot, Step, clock};
+use crate::api::GoDuration;
 use crate::api::ledger::Debt;
 use crate::api::spec::ConditionStatus::{self, False, True, Unknown};
 use crate::api::status::{Condition, PERMITTED, PROCESSING, Phase, SUCCEEDED, Status};
+
+/// How long the replica on the target leaves a new remediation to the other one.
+const HEAD_START: GoDuration = GoDuration::seconds(3);
 
 struct Summary<'a> {
     phase: Phase,
@@ -27,7 +32,7 @@ pub fn status(
     let summary = summarise(step, snapshot, policy)?;
     if summary
         .hold
-        .is_some_and(|hold| defers_to(hold, present, snapshot.now, generation))
+        .is_some_and(|hold| defers_to(hold, present, snapshot, generation))
     {
         return None;
     }
@@ -90,7 +95,8 @@ pub fn status(
 }
 
 /// These holds may be true of one replica alone, which must not talk over the one that can act.
-fn defers_to(hold: &Hold, present: &Status, now: Timestamp, generation: Option<i64>) -> bool {
+fn defers_to(hold: &Hold, present: &Status, snapshot: &Snapshot, generation: Option<i64>) -> bool {
+    let now = snapshot.now;
     let waits_anyway = present.phase == Some(Phase::Holding)
         && present.observed_generation == generation
         && present.next_action_time.is_some_and(|next| now < next);
@@ -106,7 +112,9 @@ fn defers_to(hold: &Hold, present: &Status, now: Timestamp, generation: Option<i
             .is_some_and(|held| held.reason == reason.to_string())
     });
     match hold.reason {
-        Reason::OwnNode => present.phase.is_some(),
+        Reason::OwnNode => {
+            present.phase.is_some() || now < after(snapshot.request.created_at, HEAD_START)
+        }
         Reason::BmcUnavailable => waits_anyway && needed_the_bmc,
         _ => false,
     }
