@@ -4,11 +4,18 @@ use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
 use reqwest::{Certificate, Client, RequestBuilder};
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 
 /// Runs the bed's clients and servers. Spawn proxies and the like here.
 pub fn runtime() -> &'static Runtime {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        // With one thread a core, a busy machine starves the BMCs and proxies of every test at once.
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(8)
+            .enable_all()
+            .build();
+        runtime.expect("a runtime")
+    });
     &RUNTIME
 }
 

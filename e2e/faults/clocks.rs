@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::bed::json::text;
-use crate::bed::{NODE_A, NODE_B, tools, wait_until};
+use crate::bed::{NODE_A, NODE_B, stays, tools, wait_until};
 use crate::kind::Kind;
 use crate::pod::Pod;
 use crate::run::{ELSEWHERE, PATIENT, Run, each};
@@ -40,7 +40,7 @@ fn a_live_driver_is_kept_and_a_dead_one_replaced_whichever_clock_is_ahead() {
         assert!((created..Timestamp::now()).contains(&unskewed), "no skew");
 
         let other = start_with_skew(&run, ELSEWHERE, library.trim(), others);
-        crate::bed::stays(Duration::from_secs(12), "the driver is kept", || {
+        stays(Duration::from_secs(12), "the driver is kept", || {
             run.driver().starts_with(NODE_A)
         });
         driver.kill();

@@ -16,7 +16,7 @@ pub enum Kind {
 }
 
 /// The steps that every kind takes, apart from [`Kind::own_steps`].
-pub const COMMON_STEPS: &[&str] = &[
+const COMMON_STEPS: &[&str] = &[
     OBSERVATION,
     FINALIZER_ADDED,
     EVENT,
@@ -31,11 +31,11 @@ pub const COMMON_STEPS: &[&str] = &[
 
 impl Kind {
     pub const ALL: [Self; 5] = [
-        Self::Escalation,
-        Self::Graceful,
         Self::HardCycle,
-        Self::HandOff,
         Self::PowerOn,
+        Self::HandOff,
+        Self::Graceful,
+        Self::Escalation,
     ];
 
     pub fn fail(self, site: &Site) {
@@ -82,8 +82,19 @@ impl Kind {
         [self.own_steps(), self.reports(), COMMON_STEPS].concat()
     }
 
+    /// Every step of a hard cycle, and of the other kinds those that set them apart from it.
+    pub fn routine_steps(self) -> Vec<&'static str> {
+        match self {
+            Self::HardCycle => self.steps(),
+            Self::PowerOn => vec![RECORD, ON],
+            Self::HandOff => vec![RECORD, HAND_OFF_ENDED],
+            Self::Graceful => vec![RECORD, SHUTDOWN, HOST_OFF],
+            Self::Escalation => vec![RECORD_ESCALATION, FORCE_OFF],
+        }
+    }
+
     /// Its power requests, and the writes that record them.
-    pub fn own_steps(self) -> &'static [&'static str] {
+    fn own_steps(self) -> &'static [&'static str] {
         match self {
             Self::PowerOn => &[RECORD, ON, ON_SENT, HOST_ON],
             Self::HandOff => &[RECORD, HAND_OFF_ENDED, ON, ON_SENT, HOST_ON],

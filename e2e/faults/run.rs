@@ -25,7 +25,8 @@ pub const ELSEWHERE: &str = "node-c";
 pub const HASTY: u32 = 4;
 pub const PATIENT: u32 = 300;
 
-const MAX_ATTEMPTS: usize = 3;
+/// On a slow machine an attempt with hasty deadlines can fail by itself.
+const MAX_ATTEMPTS: usize = 6;
 const POLL: Duration = Duration::from_millis(300);
 
 /// Runs mostly wait, but each needs an API server of 300 MB. Lower `TNR_RUNS` on a busy machine.

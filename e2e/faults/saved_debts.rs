@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::bed::bmc::{self, Power};
-use crate::bed::{NODE_A, NODE_B, stays, wait_until};
+use crate::bed::{NODE_A, NODE_B, stays, wait_for, wait_until};
 use crate::kind::Kind;
 use crate::pod::Pod;
 use crate::proxy::Outage;
@@ -48,6 +48,7 @@ fn assert_stale_debt_is_dropped(run: &Run, mut pod: Pod) {
     run.judge_recovered();
 
     run.site.b.shut_down();
+    pod.proxy.set_outage(Some(Outage::Slow));
     pod.spawn();
     wait_until("the file to go", || pod.saved_debts().is_empty());
     stays(Duration::from_secs(1), "node-b is off", || {
@@ -69,7 +70,7 @@ fn a_saved_debt_that_was_paid_meanwhile_is_dropped() {
             run.site.api.delete(&run.site.ledger_path());
             let renewals =
                 || run.site.ledger()["nodes"][NODE_B]["owed"]["lease"]["renewals"].take();
-            let first = crate::bed::wait_for("the debt to be back", || renewals().as_u64());
+            let first = wait_for("the debt to be back", || renewals().as_u64());
             wait_until("another renewal", || renewals().as_u64() > Some(first));
         }
         assert_stale_debt_is_dropped(&run, pod);

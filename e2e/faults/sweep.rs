@@ -58,10 +58,8 @@ impl Case {
         cases
     }
 
-    /// The writes that are alike in all kinds are left to the hard cycle.
     fn is_routine(&self) -> bool {
-        self.fault != Fault::Replace
-            && (self.kind == Kind::HardCycle || self.kind.own_steps().contains(&self.step))
+        self.fault != Fault::Replace && self.kind.routine_steps().contains(&self.step)
     }
 
     /// False if the step never came.

@@ -20,6 +20,8 @@ use crate::step::Moment;
 pub enum Outage {
     HangsUp,
     Silent,
+    /// Slower than a BMC, but well within every deadline.
+    Slow,
 }
 
 /// A request that is being held. Dropping this loses it, or its reply, and closes the connection.
