@@ -22,7 +22,7 @@ const COMMON_STEPS: &[&str] = &[
     EVENT,
     RENEWAL,
     TAINT,
-    "status: Booting",
+    BOOTING,
     UNTAINT,
     "status: Recovered",
     DELETE,

@@ -12,6 +12,7 @@ pub const TAINT: &str = "taint added";
 pub const UNTAINT: &str = "taint removed";
 pub const DELETE: &str = "remediation deleted";
 pub const EVENT: &str = "Event";
+pub const BOOTING: &str = "status: Booting";
 
 pub const OBSERVATION: &str = "ledger: observation";
 pub const RENEWAL: &str = "ledger: renewal";

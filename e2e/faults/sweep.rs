@@ -3,12 +3,13 @@
 //! `TNR_VERIFY=1` runs every case. `TNR_CASES=TEXT` runs those whose name contains the text.
 
 use std::sync::Mutex;
+use std::time::Duration;
 use std::{env, fmt, thread};
 
 use crate::bed::NODE_A;
 use crate::kind::Kind;
 use crate::run::{HASTY, PATIENT, Run, each, runs_at_once};
-use crate::step::Moment;
+use crate::step::{BOOTING, Moment};
 
 /// On a slow machine `tnr` may fold a step into the next, or find that it is no longer needed.
 const TRIES_TO_MEET_A_STEP: usize = 5;
@@ -64,13 +65,22 @@ impl Case {
 
     /// False if the step never came.
     fn run(self) -> bool {
-        let run = Run::new(self.kind, HASTY);
+        // A host that is back before the next pass is never reported as booting.
+        let boots_slowly = self.step == BOOTING;
+        let run = Run::new(self.kind, if boots_slowly { PATIENT } else { HASTY });
+        if boots_slowly {
+            run.site.b.set_boot_time(Duration::MAX);
+        }
         let mut pod = run.pod(NODE_A);
         pod.uses_state_dir = self.fault != Fault::Replace;
         let mut pod = run.start(pod);
         let trap = pod.proxy.trap(self.moment, self.step);
         run.remediate();
-        let Some(held) = run.catch(&trap) else {
+        let held = run.catch(&trap);
+        if boots_slowly {
+            run.site.b.set_boot_time(Duration::ZERO);
+        }
+        let Some(held) = held else {
             run.judge_recovered();
             return false;
         };
