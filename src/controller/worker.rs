@@ -21,7 +21,8 @@ const PLACE_KEPT_FOR: Duration = Duration::from_millis(250);
 const PLACE_KEPT_FOR_READS: u32 = 30;
 /// Replicas that queue in different orders share the sites instead of racing for each.
 const SHUFFLE: Duration = Duration::from_secs(1);
-const AFTER_CONFLICT: Duration = Duration::from_millis(50);
+/// It grows with each conflict in a row. The first is usually the other replica's one write.
+const AFTER_CONFLICT: Duration = Duration::from_millis(4);
 const AFTER_ERROR: Duration = Duration::from_secs(2);
 
 pub async fn run(controller: Arc<Controller>, name: ObjectRef, wake: Arc<Notify>) {
@@ -45,8 +46,9 @@ pub async fn run(controller: Arc<Controller>, name: ObjectRef, wake: Arc<Notify>
             }
             // The jitter keeps two replicas from colliding again.
             Err(error) if error.is_conflict() || error.is_not_found() => {
-                after_conflict = AFTER_ERROR.min(2 * after_conflict);
-                after_conflict.mul_f64(fastrand::f64())
+                let pause = after_conflict.mul_f64(fastrand::f64());
+                after_conflict = AFTER_ERROR.min(4 * after_conflict);
+                pause
             }
             Err(error) => {
                 span.in_scope(|| controller.api_failed("finish a pass", &error));
