@@ -1,1 +1,81 @@
-fn main() {}
+//! Measures `tnr` against real API servers and simulated BMCs, beside `fence_redfish`.
+//!
+//! `cargo bench --bench bench [-- ROW...]`. docs/performance.md explains each row.
+
+#[path = "../bed/mod.rs"]
+pub mod bed;
+mod fence_agent;
+mod fleet;
+mod idle;
+mod report;
+mod sites;
+mod two_nodes;
+mod usage;
+
+use std::process::ExitCode;
+use std::thread;
+
+const ROWS: [&str; 7] = [
+    "force-off",
+    "power-on",
+    "failover",
+    "memory",
+    "idle",
+    "fleet",
+    "silent",
+];
+
+/// What the command line asks for.
+pub struct Selection {
+    rows: Vec<String>,
+    /// The size of the large fleet. The small one is a tenth of it.
+    pub sites: usize,
+}
+
+impl Selection {
+    fn parse(arguments: impl Iterator<Item = String>) -> Result<Self, String> {
+        let (mut rows, mut sites) = (Vec::new(), 1000);
+        // Cargo passes --bench.
+        for argument in arguments.filter(|argument| argument != "--bench") {
+            match argument.strip_prefix("--sites=").map(str::parse) {
+                Some(Ok(number @ 100..)) => sites = number,
+                None if ROWS.contains(&&*argument) => rows.push(argument),
+                _ => return Err(argument),
+            }
+        }
+        Ok(Self { rows, sites })
+    }
+
+    pub fn has(&self, row: &str) -> bool {
+        self.rows.is_empty() || self.rows.iter().any(|wanted| wanted == row)
+    }
+}
+
+fn main() -> ExitCode {
+    let selection = match Selection::parse(std::env::args().skip(1)) {
+        Ok(selection) => selection,
+        Err(argument) => {
+            let rows = ROWS.join(", ");
+            eprintln!("{argument} is neither --sites=N (100 or more) nor one of: {rows}");
+            return ExitCode::from(2);
+        }
+    };
+    usage::raise_file_limit();
+    let idle = selection.has("idle").then(idle::Idle::start);
+    let idle = idle.map(|idle| thread::spawn(|| idle.measure()));
+    let mut rows = two_nodes::measure(&selection);
+    let fleet = fleet::measure(&selection);
+    rows.extend(idle.into_iter().flat_map(|it| it.join().expect("idle")));
+    rows.extend(fleet);
+
+    println!(
+        "\n{} on {}",
+        bed::tools::tnr_binary().display(),
+        usage::hardware()
+    );
+    report::print(&rows);
+    match rows.iter().all(|row| row.met) {
+        true => ExitCode::SUCCESS,
+        false => ExitCode::FAILURE,
+    }
+}

@@ -1,0 +1,219 @@
+//! Every site of a fleet fails at once, and two replicas bring them back.
+
+use std::time::{Duration, Instant};
+
+use crate::bed::bmc::{Effect, Fault, Power, When};
+use crate::bed::{Tnr, wait_within};
+use crate::report::{Row, Series};
+use crate::sites::{Fleet, NAMESPACE, Site, in_parallel};
+use crate::{Selection, usage};
+
+const SMALL_RUNS: usize = 3;
+const BOOT_TIME: Duration = Duration::from_secs(2);
+const LONGEST_RUN: Duration = Duration::from_mins(15);
+/// Creating the remediation, reporting the Node Ready, and deleting the remediation.
+const OWN_REQUESTS_PER_SITE: usize = 3;
+
+/// One failure of a whole fleet. The costs are those of both replicas.
+struct Run {
+    sites: usize,
+    /// The hosts that did not get exactly one cycle or, behind a silent BMC, none.
+    miscycled: usize,
+    /// Until the last `On`.
+    seconds: f64,
+    cpu_milliseconds_per_site: f64,
+    requests_per_site: f64,
+    peak_memory: f64,
+}
+
+pub fn measure(selection: &Selection) -> Vec<Row> {
+    if !selection.has("fleet") && !selection.has("silent") {
+        return Vec::new();
+    }
+    eprintln!("fleet: creating {} sites", selection.sites);
+    let fleet = Fleet::start(selection.sites);
+    let run_both_sizes = |silence: bool| {
+        let sizes = [(selection.sites / 10, SMALL_RUNS), (selection.sites, 1)];
+        sizes.map(|(size, times)| {
+            Vec::from_iter((0..times).map(|_| run(&fleet, &fleet.sites[..size], silence)))
+        })
+    };
+    let plain = run_both_sizes(false);
+    let mut rows = Vec::new();
+    if selection.has("fleet") {
+        let [small, large] = &plain;
+        let scaling = |title, unit, figure| {
+            Row::ratio(
+                title,
+                &series(large, "", unit, figure),
+                &series(small, "", unit, figure),
+                1.5,
+            )
+        };
+        let peaks = plain
+            .each_ref()
+            .map(|runs| series(runs, "", "MiB", |it| it.peak_memory));
+        rows.extend([
+            cycled_once("Sites failing at once: each cycled exactly once", &plain),
+            scaling("Sites failing at once: CPU time per site", "ms", |it| {
+                it.cpu_milliseconds_per_site
+            }),
+            scaling(
+                "Sites failing at once: API requests per site",
+                "requests",
+                |it| it.requests_per_site,
+            ),
+            Row::ceiling(
+                "Sites failing at once: peak memory of a replica",
+                &peaks,
+                256.0,
+            ),
+        ]);
+    }
+    if selection.has("silent") {
+        let silent = run_both_sizes(true);
+        rows.push(cycled_once(
+            "A tenth of the BMCs silent: the others cycled exactly once",
+            &silent,
+        ));
+        rows.extend(silent.iter().zip(&plain).map(|(silent, plain)| {
+            let time = |runs, note| series(runs, note, "s", |it| it.seconds);
+            let title = "A tenth of the BMCs silent: time until the others are on";
+            Row::ratio(
+                title,
+                &time(silent, ", a tenth silent"),
+                &time(plain, ""),
+                1.5,
+            )
+        }));
+    }
+    rows
+}
+
+fn series(runs: &[Run], note: &str, unit: &'static str, figure: fn(&Run) -> f64) -> Series {
+    Series::new(
+        &format!("{} sites{note}", runs[0].sites),
+        unit,
+        runs.iter().map(figure),
+    )
+}
+
+fn cycled_once(title: &str, sizes: &[Vec<Run>; 2]) -> Row {
+    let miscycled = sizes
+        .each_ref()
+        .map(|runs| series(runs, "", "exceptions", |it| it.miscycled as f64));
+    Row::ceiling(title, &miscycled, 0.0)
+}
+
+fn run(fleet: &Fleet, sites: &[Site], silence: bool) -> Run {
+    let (silent, answering): (Vec<&Site>, Vec<&Site>) = sites
+        .iter()
+        .partition(|site| silence && site.index % 10 == 5);
+    for site in &silent {
+        site.bmc.inject(Fault::new(When::Always, Effect::Silent));
+    }
+    fleet.forget_ledgers();
+    in_parallel(sites, |site| fleet.fail_node(site));
+    let replicas = ["manager-a", "manager-b"].map(|node| {
+        let launcher = fleet.management.tnr().on_node(node);
+        launcher.args(&["--watch-namespace", NAMESPACE]).start()
+    });
+    let before = Spent::so_far(fleet, &replicas);
+
+    let start = Instant::now();
+    in_parallel(sites, |site| fleet.ask_for_remediation(site));
+    let last_on = boot_hosts(fleet, answering.clone(), start);
+    in_parallel(&silent, |site| fleet.recover(site));
+    let mut looks = 0;
+    wait_within(LONGEST_RUN, "the remediations to go", || {
+        looks += 1;
+        (!fleet.has_remediations()).then_some(())
+    });
+    let after = Spent::so_far(fleet, &replicas);
+
+    let exceptions = |sites: &[&Site], expected: &[&str]| {
+        sites
+            .iter()
+            .filter(|site| resets_since(start, site) != expected)
+            .count()
+    };
+    let own_requests = (OWN_REQUESTS_PER_SITE * sites.len() + looks) as f64;
+    let size = sites.len() as f64;
+    let run = Run {
+        sites: sites.len(),
+        miscycled: exceptions(&answering, &["ForceOff", "On"]) + exceptions(&silent, &[]),
+        seconds: (last_on - start).as_secs_f64(),
+        cpu_milliseconds_per_site: (after.tnr_cpu - before.tnr_cpu) * 1000.0 / size,
+        requests_per_site: (after.requests - before.requests - own_requests) / size,
+        peak_memory: replicas.iter().map(usage::peak_memory).fold(0.0, f64::max),
+    };
+    let logged = |level| {
+        replicas
+            .iter()
+            .map(|it| it.log().matches(level).count())
+            .sum::<usize>()
+    };
+    eprintln!(
+        "fleet: {size} sites, {} silent: on after {:.1} s, gone after {:.1?}; {:.0} requests a site; CPU time {:.1} s in tnr, {:.1} s in the API servers; {} warnings",
+        silent.len(),
+        run.seconds,
+        start.elapsed(),
+        run.requests_per_site,
+        after.tnr_cpu - before.tnr_cpu,
+        after.server_cpu - before.server_cpu,
+        logged(" WARN "),
+    );
+    silent.iter().for_each(|site| site.bmc.clear_faults());
+    run
+}
+
+/// Lets each host recover once it has been on for a while. Returns when the last was powered on.
+fn boot_hosts(fleet: &Fleet, mut down: Vec<&Site>, start: Instant) -> Instant {
+    let on_at = |site: &Site| {
+        let last = site.bmc.host().edges().pop();
+        last.filter(|(at, power)| *at > start && *power == Power::On)
+            .map(|(at, _)| at)
+    };
+    let mut last_on = start;
+    wait_within(LONGEST_RUN, "every host to be cycled", || {
+        let has_booted = |site: &mut &Site| on_at(site).is_some_and(|at| at.elapsed() > BOOT_TIME);
+        let booted: Vec<&Site> = down.extract_if(.., has_booted).collect();
+        last_on = booted
+            .iter()
+            .filter_map(|site| on_at(site))
+            .fold(last_on, Instant::max);
+        in_parallel(&booted, |site| fleet.recover(site));
+        down.is_empty().then_some(last_on)
+    })
+}
+
+fn resets_since(start: Instant, site: &Site) -> Vec<String> {
+    let requests = site.bmc.requests().into_iter();
+    requests
+        .filter(|it| it.at > start)
+        .filter_map(|it| it.reset_type)
+        .collect()
+}
+
+struct Spent {
+    tnr_cpu: f64,
+    server_cpu: f64,
+    requests: f64,
+}
+
+impl Spent {
+    fn so_far(fleet: &Fleet, replicas: &[Tnr]) -> Self {
+        let servers = [&*fleet.management, &fleet.workload];
+        Self {
+            tnr_cpu: replicas.iter().map(|it| usage::cpu_seconds(it.id())).sum(),
+            server_cpu: servers
+                .iter()
+                .map(|it| usage::cpu_seconds(it.api_server.id()))
+                .sum(),
+            requests: servers
+                .iter()
+                .flat_map(|it| usage::requests(&it.api).into_values())
+                .sum(),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Ten minutes of a healthy cluster, on an API server of its own.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use crate::bed::{Cluster, Setup, Site, Tnr, wait_until};
+use crate::report::{Row, Series};
+use crate::usage;
+
+const PERIOD: Duration = Duration::from_mins(10);
+/// Long enough for each watch to have been renewed twice.
+const WARM_UP: Duration = Duration::from_secs(45);
+/// The allocator's noise, in KiB. A leak of half a KiB for each sample would exceed it.
+const TOLERATED_GROWTH: f64 = 256.0;
+/// The site and the API server write these, and `tnr` has no right to.
+const WRITTEN_BY_OTHERS: [&str; 2] = ["pacemakerclusters", "leases"];
+
+pub struct Idle {
+    replicas: [Tnr; 2],
+    site: Site,
+}
+
+impl Idle {
+    pub fn start() -> Self {
+        eprintln!("idle: {PERIOD:?}, alongside the other rows");
+        let site = Site::on(Cluster::fresh(&Setup::default()));
+        let replicas = [&site.a, &site.b].map(|host| site.tnr().on_node(&host.name).start());
+        wait_until("the first probes", || site.ledger()["bmcsReady"] == "2/2");
+        Self { replicas, site }
+    }
+
+    pub fn measure(self) -> [Row; 2] {
+        sleep(WARM_UP);
+        let memory = || self.replicas.each_ref().map(usage::private_memory);
+        let (writes, probes, before) = (self.writes(), self.probes(), memory());
+        sleep(PERIOD);
+        let (writes, probes, after) = (self.writes() - writes, self.probes() - probes, memory());
+        let growth = before
+            .iter()
+            .zip(after)
+            .map(|(before, after)| (after - before) * 1024.0);
+        let growth = [Series::new("a replica's heap and stacks", "KiB", growth)];
+        [
+            Row {
+                title: "Idle for ten minutes: API writes".into(),
+                details: vec![format!(
+                    "{writes} writes for {probes} probes of a BMC, target one for each"
+                )],
+                met: writes <= probes as f64,
+            },
+            Row::ceiling(
+                "Idle for ten minutes: growth in memory",
+                &growth,
+                TOLERATED_GROWTH,
+            ),
+        ]
+    }
+
+    fn writes(&self) -> f64 {
+        let mut requests = usage::requests(&self.site.api);
+        requests.retain(|(verb, resource), _| {
+            !["GET", "LIST"].contains(&&**verb) && !WRITTEN_BY_OTHERS.contains(&&**resource)
+        });
+        requests.values().sum()
+    }
+
+    fn probes(&self) -> usize {
+        let bmcs = [&self.site.a.bmc, &self.site.b.bmc];
+        let reads = bmcs.map(|bmc| {
+            let (system, requests) = (bmc.host().path(), bmc.requests());
+            requests.iter().filter(|it| it.path == system).count()
+        });
+        reads.iter().sum()
+    }
+}

@@ -1,0 +1,135 @@
+//! A management cluster, and one more API server that plays all of its sites with a worker each.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::bed::api::{path, path_of};
+use crate::bed::bmc::Bmc;
+use crate::bed::cluster_api::{self, Manifests};
+use crate::bed::json::{merged, seconds_ago, timestamp};
+use crate::bed::{API_VERSION, Cluster, ControlPlane, Foreign, Shape, block_on, crds};
+use crate::two_nodes::time_to_go_off;
+
+pub const NAMESPACE: &str = "sites";
+const THREADS: usize = 8;
+
+pub struct Fleet {
+    pub management: Cluster,
+    pub workload: ControlPlane,
+    pub sites: Vec<Site>,
+}
+
+pub struct Site {
+    pub index: usize,
+    pub bmc: Bmc,
+    node: String,
+    remediation: Value,
+}
+
+impl Fleet {
+    pub fn start(size: usize) -> Self {
+        let mut fleet = Self {
+            management: Cluster::fresh(&cluster_api::management(&[NAMESPACE.into()])),
+            workload: ControlPlane::start(),
+            sites: Vec::new(),
+        };
+        let pacemaker = Foreign::PacemakerCluster(Shape::V1).definition();
+        crds::install(&fleet.workload.api, &[pacemaker]);
+        fleet.sites = in_parallel(&Vec::from_iter(0..size), |index| fleet.add_site(*index));
+        fleet.sites.sort_by_key(|site| site.index);
+        fleet
+    }
+
+    fn add_site(&self, index: usize) -> Site {
+        let (api, node) = (&self.management.api, format!("worker-{index}"));
+        let bmc = block_on(Bmc::start());
+        bmc.host()
+            .set_delays(time_to_go_off(index as u32), Duration::ZERO);
+        let manifests = Manifests {
+            version: "v1beta2",
+            namespace: NAMESPACE.into(),
+            cluster: format!("site-{index}"),
+        };
+        let detached =
+            json!({"metadata": {"annotations": {"baremetalhost.metal3.io/detached": ""}}});
+        for object in [
+            manifests.cluster(),
+            manifests.kubeconfig_of(&self.workload),
+            manifests.fencing_credentials(&node, &bmc),
+            manifests.metal3_machine(&node),
+            merged(manifests.bare_metal_host(&node, &bmc), &detached),
+        ] {
+            api.create(&object);
+        }
+        let machine = api.create(&manifests.machine(&node));
+        let metadata = json!({"name": node});
+        self.workload
+            .api
+            .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}));
+        let spec = json!({"pacemaker": "OptionalForWorkers"});
+        Site {
+            index,
+            bmc,
+            node,
+            remediation: manifests.remediation(&machine, &spec),
+        }
+    }
+
+    /// So that a run does not count against the next one's budget, or profit from its logins.
+    pub fn forget_ledgers(&self) {
+        self.management
+            .api
+            .delete(&path(API_VERSION, "PowerLedger", NAMESPACE, ""));
+    }
+
+    pub fn fail_node(&self, site: &Site) {
+        self.report(site, "Unknown", seconds_ago(600));
+    }
+
+    pub fn ask_for_remediation(&self, site: &Site) {
+        self.management.api.create(&site.remediation);
+    }
+
+    /// The kubelet reports, and the health checker deletes the remediation.
+    pub fn recover(&self, site: &Site) {
+        self.report(site, "True", Timestamp::now());
+        self.management.api.delete(&path_of(&site.remediation));
+    }
+
+    pub fn has_remediations(&self) -> bool {
+        let all = path(API_VERSION, "TwoNodeRemediation", NAMESPACE, "");
+        !self
+            .management
+            .api
+            .list(&format!("{all}?limit=1"))
+            .is_empty()
+    }
+
+    fn report(&self, site: &Site, ready: &str, since: Timestamp) {
+        let status = json!({
+            "nodeInfo": {"bootID": fastrand::u64(..).to_string(), "systemUUID": site.bmc.host().uuid()},
+            "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": timestamp(since)}],
+        });
+        self.workload
+            .api
+            .patch_status(&path("v1", "Node", "", &site.node), &status);
+    }
+}
+
+/// The results are in no particular order.
+pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let take = || items.get(next.fetch_add(1, Ordering::Relaxed));
+    thread::scope(|scope| {
+        let spawn = |_| scope.spawn(|| std::iter::from_fn(take).map(&work).collect::<Vec<_>>());
+        let threads: Vec<_> = (0..THREADS.min(items.len())).map(spawn).collect();
+        threads
+            .into_iter()
+            .flat_map(|it| it.join().expect("a worker"))
+            .collect()
+    })
+}

@@ -1,0 +1,87 @@
+//! What processes and API servers have used, as Linux and the servers' own metrics count it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::process::Command;
+
+use crate::bed::json::text;
+use crate::bed::{Api, Tnr, tools};
+
+/// The unit of the times in `/proc`, on every architecture that Kubernetes supports.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+fn proc_file(path: &str) -> String {
+    fs::read_to_string(format!("/proc/{path}")).expect("the benchmark needs Linux's /proc")
+}
+
+fn field<'a>(contents: &'a str, name: &str) -> &'a str {
+    let found = contents.lines().find_map(|line| line.strip_prefix(name));
+    found.unwrap_or_default().trim_matches([':', ' ', '\t'])
+}
+
+fn mebibytes(file: &str, name: &str) -> f64 {
+    let contents = proc_file(file);
+    let kibibytes = field(&contents, name)
+        .trim_end_matches(" kB")
+        .parse::<f64>();
+    kibibytes.expect("a size") / 1024.0
+}
+
+/// The most that was ever resident, the program's own code included.
+pub fn peak_memory(tnr: &Tnr) -> f64 {
+    mebibytes(&format!("{}/status", tnr.id()), "VmHWM")
+}
+
+/// Heap and stacks. Code is left out, since the kernel pages it in and out as it likes.
+pub fn private_memory(tnr: &Tnr) -> f64 {
+    mebibytes(&format!("{}/smaps_rollup", tnr.id()), "Anonymous")
+}
+
+/// User and system time.
+pub fn cpu_seconds(process_id: u32) -> f64 {
+    let stat = proc_file(&format!("{process_id}/stat"));
+    let (_, fields) = stat.rsplit_once(')').expect("a command name");
+    let ticks = fields.split_whitespace().skip(11).take(2);
+    ticks.flat_map(str::parse::<f64>).sum::<f64>() / TICKS_PER_SECOND
+}
+
+/// The requests that a server has finished, by verb and resource. Watches are left out.
+pub fn requests(api: &Api) -> BTreeMap<(String, String), f64> {
+    let metrics = api.get("/metrics");
+    let mut counts = BTreeMap::new();
+    for line in text(&metrics).lines() {
+        let Some(series) = line.strip_prefix("apiserver_request_total{") else {
+            continue;
+        };
+        let (labels, count) = series.rsplit_once("} ").expect("a series");
+        let label = |name: &str| {
+            let value = labels.split(',').find_map(|it| it.strip_prefix(name));
+            value.unwrap_or_default().trim_matches('"').to_owned()
+        };
+        if label("verb=") != "WATCH" {
+            let key = (label("verb="), label("resource="));
+            *counts.entry(key).or_default() += count.parse::<f64>().expect("a count");
+        }
+    }
+    counts
+}
+
+/// A thousand BMCs need more sockets than the usual soft limit allows.
+pub fn raise_file_limit() {
+    let limits = proc_file("self/limits");
+    let hard = field(&limits, "Max open files").split_whitespace().nth(1);
+    let limit = format!("--nofile={}", hard.expect("a hard limit"));
+    tools::stdout_of(
+        Command::new("prlimit").args([limit, format!("--pid={}", std::process::id())]),
+    );
+}
+
+pub fn hardware() -> String {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let processors = proc_file("cpuinfo");
+    let memory = mebibytes("meminfo", "MemTotal") / 1024.0;
+    format!(
+        "{cores} cores of {}, {memory:.0} GiB",
+        field(&processors, "model name")
+    )
+}
