@@ -104,6 +104,13 @@ impl Cache {
             .is_some_and(|listed| listed.site.remote)
     }
 
+    pub fn is_about(&self, name: &ObjectRef, site: &SiteId, node: &str) -> bool {
+        self.remediations
+            .locked()
+            .get(name)
+            .is_some_and(|listed| listed.covers(site, node))
+    }
+
     /// A pass knows the site better than the labels do.
     pub fn correct_site(&self, name: &ObjectRef, site: &SiteId) {
         if let Some(listed) = self.remediations.locked().get_mut(name) {

@@ -16,6 +16,7 @@ use crate::observe::{machine, node};
 use crate::plan::probe::{self, INTERVAL};
 
 const TICK: Duration = Duration::from_secs(1);
+const UNTIL_NODES_ARE_LISTED: Duration = Duration::from_millis(100);
 const WHEN_PUT_OFF: Duration = Duration::from_secs(10);
 
 pub async fn run(controller: Arc<Controller>) {
@@ -39,7 +40,13 @@ pub async fn run(controller: Arc<Controller>) {
                 Instant::now() + pause.mul_f64(1.0 + fastrand::f64() / 20.0),
             );
         }
-        let _ = tokio::time::timeout(TICK, controller.cache.local_changes().changed()).await;
+        // Not on each change, which would wake both replicas together.
+        tokio::time::sleep(if due.is_empty() {
+            UNTIL_NODES_ARE_LISTED
+        } else {
+            TICK
+        })
+        .await;
     }
 }
 

@@ -22,6 +22,8 @@ const PLACE_KEPT_FOR_READS: u32 = 30;
 /// Replicas that queue in different orders share the sites instead of racing for each.
 const SHUFFLE: Duration = Duration::from_secs(1);
 /// It grows with each conflict in a row. The first is usually the other replica's one write.
+/// The replica on the target cannot cut it, and its notes would only make the other one start over.
+const ON_TARGET_DELAY: Duration = Duration::from_millis(500);
 const AFTER_CONFLICT: Duration = Duration::from_millis(4);
 const AFTER_ERROR: Duration = Duration::from_secs(2);
 
@@ -30,6 +32,14 @@ pub async fn run(controller: Arc<Controller>, name: ObjectRef, wake: Arc<Notify>
     let mut memory = Memory::default();
     let mut after_conflict = AFTER_CONFLICT;
     let mut local_changes = controller.cache.local_changes();
+    let own_node = controller.observer.own_node.as_deref();
+    if own_node.is_some_and(|node| {
+        controller
+            .cache
+            .is_about(&name, &controller.local_site(), node)
+    }) {
+        sleep(ON_TARGET_DELAY).await;
+    }
     while controller.cache.lists(&name, &wake) && !controller.is_stopping() {
         local_changes.mark_unchanged();
         let remote = controller.cache.is_remote(&name);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
 
@@ -70,8 +71,14 @@ pub async fn find(
     };
     let candidates = candidates(observer, site, node);
     let mut forbidden = None;
+    // Two at a time, since the usual look-up is a miss in our namespace and a hit in OpenShift's.
+    let reads: Vec<_> = candidates
+        .iter()
+        .map(|secret| read(&observer.home, access(secret.clone(), None)))
+        .collect();
+    let mut results = stream::iter(reads).buffered(2);
     for secret in &candidates {
-        match read(&observer.home, access(secret.clone(), None)).await {
+        match results.next().await.unwrap_or(Ok(None)) {
             Ok(Some(found)) => return Ok(found),
             // Rights are granted by name, so most candidates are forbidden and not missing.
             Err(error) if error.is_forbidden() => forbidden = forbidden.or(Some(secret)),
