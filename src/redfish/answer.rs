@@ -98,7 +98,7 @@ impl Answer {
         }))
     }
 
-    fn retry_after(&self) -> Option<Duration> {
+    pub fn retry_after(&self) -> Option<Duration> {
         let date = |name| httpdate::parse_http_date(self.header(name)?).ok();
         let wait = match self.header(RETRY_AFTER)?.parse() {
             Ok(seconds) => Duration::from_secs(seconds),

@@ -1,17 +1,22 @@
-//! One request at a time for each BMC in this process: some fail under two.
+//! One request at a time for each BMC in this process: some fail under two. A pause that
+//! the BMC asks of one caller holds for all of them.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::time::{Duration, Instant};
+
+use crate::sync::Locked;
 
 static QUEUES: Mutex<BTreeMap<String, Weak<Queue>>> = Mutex::new(BTreeMap::new());
 
 fn queues() -> MutexGuard<'static, BTreeMap<String, Weak<Queue>>> {
-    QUEUES.lock().unwrap_or_else(PoisonError::into_inner)
+    QUEUES.locked()
 }
 
 pub(super) struct Queue {
     origin: String,
     turn: tokio::sync::Mutex<()>,
+    quiet_until: Mutex<Instant>,
 }
 
 impl Queue {
@@ -22,6 +27,7 @@ impl Queue {
             let queue = Arc::new(Self {
                 origin: origin.into(),
                 turn: tokio::sync::Mutex::default(),
+                quiet_until: Mutex::new(Instant::now()),
             });
             queues.insert(origin.into(), Arc::downgrade(&queue));
             queue
@@ -30,6 +36,18 @@ impl Queue {
 
     pub async fn turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
         self.turn.lock().await
+    }
+
+    /// Call it while holding the turn, as [`Queue::pause`] is.
+    pub async fn pause_is_over(&self) {
+        let until = *self.quiet_until.locked();
+        if Instant::now() < until {
+            tokio::time::sleep_until(until.into()).await;
+        }
+    }
+
+    pub fn pause(&self, span: Duration) {
+        *self.quiet_until.locked() = Instant::now() + span;
     }
 }
 

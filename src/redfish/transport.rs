@@ -188,7 +188,11 @@ impl Transport {
         let exchange = self.in_turn(async {
             let response = builder.send().await;
             let response = response.map_err(|e| Error::unanswered(&origin_of(url), &e))?;
-            Ok(Answer::read(response).await)
+            let answer = Answer::read(response).await;
+            if let Some(span) = answer.retry_after().filter(|_| !answer.status.is_success()) {
+                self.queue.pause(span);
+            }
+            Ok(answer)
         });
         let too_late = || {
             let name = &request.name;
@@ -234,6 +238,7 @@ impl Transport {
         };
         let turn = timeout(QUEUE_DEADLINE, self.queue.turn()).await;
         let _turn = turn.map_err(silent)?;
+        self.queue.pause_is_over().await;
         timeout(DEADLINE, work).await.map_err(silent)
     }
 }
