@@ -55,6 +55,7 @@ fn a_management_cluster_that_serves_only_v1beta1_works_too() {
     assert_eq!(remediating["severity"], "Warning");
     case.host.wait_for_resets(HARD_CYCLE);
     wait_until("the taint", || case.host.is_out_of_service());
+    wait_until("the power", || case.host.bmc.host().power() == Power::On);
     case.host.recover();
     case.ends_after(HARD_CYCLE);
     let owner = &case.ledger()["metadata"]["ownerReferences"][0];

@@ -101,7 +101,11 @@ impl Host {
 
     /// A powered host is healthy again, with a new boot ID.
     pub fn recover(&self) {
-        self.change(&HostState::come_up);
+        self.change(&|host| {
+            // A power-on that the simulation has yet to see would start a boot over this.
+            host.advance(false);
+            host.come_up();
+        });
     }
 
     /// Its next boots hang. `u32::MAX` is a host that never returns.
