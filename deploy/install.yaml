@@ -69,6 +69,9 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 description: "By node: recent cuts, a power-on still owed, transitions seen, the last BMC probe and the login back-off."
                 type: object
+              triggerTemplate:
+                description: The --trigger-template of the replica that started last, if it has one.
+                type: string
               watchNamespaces:
                 description: The namespaces in which the replica that started last honours remediations.
                 items:

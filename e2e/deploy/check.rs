@@ -199,3 +199,31 @@ fn it_finds_checkers_that_would_not_ask_or_not_be_heard() {
     );
     assert_finding(&pod, true, "may not list them");
 }
+
+#[test]
+fn it_judges_by_the_triggers_template_and_fails_without_it() {
+    let site = Site::start();
+    let pod = site.tnr();
+    let triggering = pod.clone().args(&["--trigger-template=gentle"]).start();
+    wait_until("the probes and the flags", || {
+        let ledger = site.ledger();
+        ledger["bmcsReady"] == "2/2" && ledger["triggerTemplate"] == "gentle"
+    });
+    let usual = &documents(&read("config/samples/template.yaml"))[0];
+    site.api.create(usual);
+    assert_finding(&pod, false, "The trigger points at no template");
+
+    let never = json!({"template": {"spec": {"liveMember": "Never"}}});
+    let gentle = json!({"metadata": {"name": "gentle"}, "spec": never});
+    site.api.create(&merged(usual.clone(), &gentle));
+    let judged = report(&site.tnr().admin(), &[NODE_B], true);
+    assert_eq!(judged["findings"], json!([]));
+    assert_eq!(holds(&judged["nodes"][0]), ["LiveMember"]);
+
+    drop(triggering);
+    let _without_trigger = pod.start();
+    wait_until("the new flags", || {
+        site.ledger()["triggerTemplate"].is_null()
+    });
+    assert_finding(&pod, true, "No health checker or trigger");
+}

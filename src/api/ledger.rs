@@ -29,6 +29,8 @@ pub struct Ledger {
     pub watch_namespaces: Vec<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger_template: Option<String>,
     #[serde(flatten)]
     pub unknown: Unknown,
 }
@@ -266,6 +268,8 @@ pub(super) struct LedgerSchema {
     watch_namespaces: Option<Vec<String>>,
     /// True while every replica runs with --dry-run.
     dry_run: Option<bool>,
+    /// The --trigger-template of the replica that started last, if it has one.
+    trigger_template: Option<String>,
 }
 
 #[derive(JsonSchema)]

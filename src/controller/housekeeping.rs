@@ -73,6 +73,8 @@ async fn keep_house(controller: &Controller, announced: bool) -> Result<(), Erro
         ledger
             .watch_namespaces
             .clone_from(&controller.watch_namespaces);
+        let trigger = controller.trigger.as_ref();
+        ledger.trigger_template = trigger.map(|trigger| trigger.template.clone());
     }
     handle.write(ledger.clone()).await?;
     for (node, _) in nodes

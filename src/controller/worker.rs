@@ -21,9 +21,9 @@ const PLACE_KEPT_FOR: Duration = Duration::from_millis(250);
 const PLACE_KEPT_FOR_READS: u32 = 30;
 /// Replicas that queue in different orders share the sites instead of racing for each.
 const SHUFFLE: Duration = Duration::from_secs(1);
-/// It grows with each conflict in a row. The first is usually the other replica's one write.
 /// The replica on the target cannot cut it, and its notes would only make the other one start over.
 const ON_TARGET_DELAY: Duration = Duration::from_millis(500);
+/// It grows with each conflict in a row. The first is usually the other replica's one write.
 const AFTER_CONFLICT: Duration = Duration::from_millis(4);
 const AFTER_ERROR: Duration = Duration::from_secs(2);
 

@@ -1,4 +1,4 @@
-//! Would a health checker ever ask us to remediate these nodes?
+//! Would a health checker or the trigger ever ask us to remediate these nodes?
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +18,7 @@ const TERMINATION_HANDLER: &str = "machine-api-termination-handler";
 #[derive(Default)]
 pub struct Checked {
     pub findings: Vec<Finding>,
-    /// The template that a checker of these nodes uses.
+    /// The template that a checker of these nodes uses, or else the trigger.
     pub template: Option<ObjectRef>,
 }
 
@@ -48,8 +48,15 @@ pub async fn inspect(home: &Kube, scope: &Scope, subjects: &[Subject]) -> Checke
                 .push(Severity::NotChecked.of(format!("{}s: {why}.", kind.kind))),
         }
     }
+    if let Some(template) = &scope.trigger {
+        if scope.lacks_template(template) {
+            let message = format!("The trigger {}", points_at_nothing(template));
+            checked.findings.push(Severity::Error.of(message));
+        }
+        checked.template.get_or_insert_with(|| template.clone());
+    }
     if checked.findings.is_empty() && checked.template.is_none() {
-        let message = "No health checker covers these nodes, so only the trigger or a person creates remediations.";
+        let message = "No health checker or trigger covers these nodes, so only a person creates remediations.";
         checked.findings.push(Severity::Warning.of(message));
     }
     checked
@@ -147,22 +154,8 @@ impl Checked {
             &meta.namespace
         };
         let template = ObjectRef::new(namespace, ours["name"].as_str().unwrap_or_default());
-        let templates = &scope.templates;
-        let listed = templates.all_namespaces
-            || (scope.namespaces.contains(namespace)
-                && !templates.unlisted.contains(&template.namespace));
-        if listed
-            && !templates
-                .items
-                .iter()
-                .any(|found| found.metadata.reference() == template)
-        {
-            find(
-                Severity::Error,
-                format!(
-                    "points at no template: TwoNodeRemediationTemplate {template} does not exist. Create it."
-                ),
-            );
+        if scope.lacks_template(&template) {
+            find(Severity::Error, points_at_nothing(&template));
         }
         if scope.watches(namespace) == Some(false) {
             find(
@@ -189,6 +182,12 @@ impl Checked {
         }
         self.template.get_or_insert(template);
     }
+}
+
+fn points_at_nothing(template: &ObjectRef) -> String {
+    format!(
+        "points at no template: TwoNodeRemediationTemplate {template} does not exist. Create it."
+    )
 }
 
 fn template_references(spec: &Value) -> Vec<&Value> {

@@ -21,13 +21,15 @@ const DEFAULT_TEMPLATE: &str = "power-cycle";
 pub struct Scope {
     pub site: SiteId,
     pub(super) dry_run: bool,
+    /// The trigger's template, if the trigger is on and serves this site.
+    pub(super) trigger: Option<ObjectRef>,
     /// Empty if the controller has never run.
     watched: Vec<String>,
     /// The namespaces to look in when we may not list them all.
-    pub(super) namespaces: BTreeSet<String>,
+    namespaces: BTreeSet<String>,
     remediations: Listing<Remediation>,
     /// The first gives the policy for a node that has no remediation.
-    pub(super) templates: Listing<Template>,
+    templates: Listing<Template>,
     own_namespace: String,
 }
 
@@ -48,8 +50,12 @@ impl Scope {
         let Ledger {
             watch_namespaces: watched,
             dry_run,
+            trigger_template,
             ..
         } = ledger.status();
+        let trigger = trigger_template
+            .filter(|_| !site.remote)
+            .map(|name| ObjectRef::new(own, name));
         let mut namespaces = BTreeSet::from([site.ledger.namespace.clone()]);
         if !site.remote {
             let named = watched.iter().map(|namespace| {
@@ -76,6 +82,7 @@ impl Scope {
         Ok(Self {
             site,
             dry_run,
+            trigger,
             watched,
             namespaces,
             remediations,
@@ -98,6 +105,16 @@ impl Scope {
             .items
             .iter()
             .find(|template| self.namespaces.contains(&template.metadata.namespace))
+    }
+
+    /// True only if that is certain.
+    pub(super) fn lacks_template(&self, name: &ObjectRef) -> bool {
+        let templates = &self.templates;
+        let listed = templates.all_namespaces
+            || (self.namespaces.contains(&name.namespace)
+                && !templates.unlisted.contains(&name.namespace));
+        let mut all = templates.items.iter();
+        listed && !all.any(|found| found.metadata.reference() == *name)
     }
 
     /// False if there is no such template.
