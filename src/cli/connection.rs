@@ -45,7 +45,7 @@ impl Connection {
                 .await
                 .map_err(explain)?
         };
-        Kube::new(config, Arc::default())
+        Kube::new(&config, Arc::default())
             .map_err(|error| anyhow!("cannot use the cluster's credentials: {error}"))
     }
 

@@ -1,7 +1,6 @@
 //! JSON in and out of one API server.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::{Method, Request, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
@@ -10,9 +9,9 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::transport::{self, DEADLINE};
 use super::{Resource, ServedKinds};
 
-const DEADLINE: Duration = Duration::from_secs(10);
 const LARGEST_BODY: usize = 16 << 20;
 const PAGE_SIZE: usize = 500;
 const MOST_PAGES: usize = 20;
@@ -61,17 +60,9 @@ pub struct Kube {
 }
 
 impl Kube {
-    pub fn new(mut config: kube::Config, served: Arc<ServedKinds>) -> Result<Self, kube::Error> {
-        // Hidden retries could send a write long after the decision behind it.
-        config.default_retry = false;
-        config.connect_timeout = Some(DEADLINE);
-        // Longer than a watch lasts, so that only a dead one trips it.
-        config.read_timeout = Some(Duration::from_secs(30));
-        config.reset_reader_on_write = true;
-        // A site's proxy is no way to its own API server, and kube refuses to start with one.
-        config.proxy_url = None;
+    pub fn new(config: &kube::Config, served: Arc<ServedKinds>) -> Result<Self, kube::Error> {
         Ok(Self {
-            client: config.try_into()?,
+            client: transport::open(config)?,
             served,
         })
     }

@@ -4,6 +4,7 @@ mod client;
 mod discovery;
 mod objects;
 mod resource;
+mod transport;
 
 pub use client::{Error, Kube};
 pub use discovery::{Served, ServedKinds};

@@ -121,7 +121,7 @@ impl Site {
         let config = config.map_err(|_| {
             problem("its current context, server or certificate authority is missing or invalid")
         })?;
-        Kube::new(config, self.served.clone())
+        Kube::new(&config, self.served.clone())
             .map_err(|_| problem("its certificates, key or token are invalid"))
     }
 
