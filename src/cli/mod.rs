@@ -56,8 +56,8 @@ pub fn main() -> ExitCode {
         std::process::exit(101);
     }));
     let cli = Cli::parse();
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
+    // The work is nearly all waiting. A second thread would only add a heap of its own.
+    let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
     let result = runtime.map_err(Into::into).and_then(|runtime| {

@@ -119,8 +119,9 @@ async fn create(
         "Once no guard holds, tnr will {}.",
         report.action.unwrap_or("power-cycle the host")
     ))?;
+    // On another thread, so that a connection which closes meanwhile is noticed.
     ensure!(
-        args.yes || confirmed()?,
+        args.yes || tokio::task::spawn_blocking(confirmed).await??,
         "not confirmed, so nothing was created (--yes skips the question)"
     );
 
