@@ -56,6 +56,8 @@ pub fn main() -> ExitCode {
         std::process::exit(101);
     }));
     let cli = Cli::parse();
+    // kube's TLS uses the process's default provider. This fails only if there is one already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     // The work is nearly all waiting. A second thread would only add a heap of its own.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()

@@ -1,7 +1,8 @@
 //! The connections to one API server.
 //!
-//! kube's ready-made client retries by itself, which could send a write long after the decision
-//! behind it. It also follows proxy variables, and a site's proxy is no way to its own API server.
+//! The client is built from kube's parts, because the ready-made one cannot set `TCP_NODELAY`.
+//! Two parts are left out on purpose: retries, which could send a write long after the decision
+//! behind it, and proxies, since a site's proxy is no way to its own API server.
 
 use std::time::Duration;
 
@@ -16,8 +17,6 @@ pub(super) const DEADLINE: Duration = Duration::from_secs(10);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
 pub(super) fn open(config: &kube::Config) -> Result<kube::Client, kube::Error> {
-    // It fails only when it has been done before.
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     // Else a connection's first request waits 40 ms for the handshake to be acknowledged.
