@@ -21,6 +21,9 @@ use crate::plan::{self, Bmc, Permit, Step, cleanup, report, untaint};
 const LOOK_AGAIN: Duration = Duration::from_secs(9);
 /// No guard is waiting, and a remote site is not watched.
 const LOOK_AGAIN_AT_LEISURE: Duration = Duration::from_secs(30);
+const READING_LASTS: Duration = Duration::from_secs(5);
+/// Replicas wake together, and would go on meeting at a BMC that fails under two requests.
+const READING_JITTER: Duration = Duration::from_secs(4);
 /// Evidence older than this, as after a slow BMC, is read again before an attempt starts.
 const FRESH: Duration = Duration::from_secs(3);
 
@@ -31,6 +34,28 @@ pub struct Memory {
     site: Option<Arc<Site>>,
     /// Good enough to go on holding, so that a busy cluster does not keep its BMC busy.
     reading: Option<(Bmc, Instant)>,
+}
+
+impl Memory {
+    fn keep(&mut self, contact: &Contact) {
+        let asked_for = match contact {
+            Contact::Open(_) => Duration::ZERO,
+            Contact::Failed { retry_after, .. } => retry_after.unwrap_or_default(),
+            Contact::Busy => {
+                self.reading = None;
+                return;
+            }
+        };
+        let jitter = READING_JITTER.mul_f64(fastrand::f64());
+        let expiry = Instant::now() + asked_for.max(READING_LASTS) + jitter;
+        self.reading = Some((contact.for_planner(), expiry));
+    }
+
+    /// The reading and the time that it has left, unless it has expired.
+    fn reading(&self) -> Option<(&Bmc, Duration)> {
+        let (reading, expiry) = self.reading.as_ref()?;
+        Some((reading, expiry.checked_duration_since(Instant::now())?))
+    }
 }
 
 struct Pass<'a> {
@@ -51,13 +76,7 @@ pub async fn run(
         return Ok(LOOK_AGAIN);
     };
     let mut step = pass.decide(Bmc::NotRead);
-    if let (Step::ReadBmc, Some((reading, _))) = (
-        &step,
-        memory
-            .reading
-            .as_ref()
-            .filter(|(_, expiry)| Instant::now() < *expiry),
-    ) {
+    if let (Step::ReadBmc, Some((reading, _))) = (&step, memory.reading()) {
         pass.observed.snapshot.bmc = reading.clone();
         step = plan::decide(&pass.observed.snapshot, &pass.remediation.spec);
     }
@@ -80,7 +99,11 @@ pub async fn run(
     pass.ledger
         .write(pass.observed.snapshot.ledger.clone())
         .await?;
-    pass.conclude(&step).await
+    let reading_lasts = match (&step, memory.reading()) {
+        (Step::Hold(_), Some((_, left))) => left,
+        _ => Duration::MAX,
+    };
+    Ok(pass.conclude(&step).await?.min(reading_lasts))
 }
 
 impl<'a> Pass<'a> {
@@ -150,14 +173,7 @@ impl<'a> Pass<'a> {
             &self.controller.metrics,
         ))
         .await?;
-        let valid_for = match &contact {
-            Contact::Open(_) => Some(LOOK_AGAIN),
-            Contact::Failed { retry_after, .. } => {
-                Some(retry_after.unwrap_or_default().max(LOOK_AGAIN))
-            }
-            Contact::Busy => None,
-        };
-        memory.reading = valid_for.map(|span| (contact.for_planner(), Instant::now() + span));
+        memory.keep(&contact);
         Ok(contact)
     }
 

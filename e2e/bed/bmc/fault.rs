@@ -35,6 +35,8 @@ pub enum Effect {
     LoseReply,
     /// Waits, then acts and answers, unless the client has left.
     Slow(Duration),
+    /// As `Slow`, but answers 429 if any other request was open meanwhile.
+    FailInCompany(Duration),
     /// Answers 204 at once, and acts after this long.
     LandLate(Duration),
     /// Replaces these top-level properties of the answer.

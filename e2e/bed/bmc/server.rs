@@ -135,6 +135,16 @@ async fn answer(bmc: &Arc<Shared>, call: Call, effect: Option<Effect>) -> Option
             sleep(delay).await;
             Some(service::act(bmc, &call))
         }
+        Effect::FailInCompany(delay) => {
+            let began_alone = bmc.state().in_flight == 1;
+            sleep(delay).await;
+            let is_latest = bmc.state().log.len() == call.index + 1;
+            Some(if began_alone && is_latest {
+                service::act(bmc, &call)
+            } else {
+                Reply::error(429, "One request at a time.")
+            })
+        }
         Effect::LandLate(delay) => {
             let bmc = bmc.clone();
             tokio::spawn(async move {

@@ -17,7 +17,7 @@ fn a_passing_401_does_not_strand_a_host_that_is_off() {
 
 #[test]
 fn replicas_share_two_failed_logins_until_the_secret_changes() {
-    let case = bmc().key("password", "outdated");
+    let case = bmc().key("password", "outdated").two_replicas();
     let worker = case.worker();
     let remediation = worker.remediate(&json!({}));
     let launchers = [worker.tnr(), worker.tnr().on_node(NODE_B)];

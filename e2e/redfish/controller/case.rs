@@ -15,6 +15,7 @@ pub struct Case {
     secret: BTreeMap<String, String>,
     node_uuid: String,
     spec: Value,
+    replicas: usize,
 }
 
 /// A BMC that objects to all that any real one does, but has no fault.
@@ -31,6 +32,7 @@ pub fn bmc_with(options: Options) -> Case {
         secret: bmc.secret(),
         node_uuid: bmc.host().uuid(),
         spec: json!({}),
+        replicas: 1,
         bmc,
     }
 }
@@ -69,6 +71,12 @@ impl Case {
 
     pub fn timeout(mut self, name: &str, value: &str) -> Self {
         self.spec["timeouts"][name] = value.into();
+        self
+    }
+
+    /// The test starts a second replica. Each keeps to one request at a time, but not to the other's turn.
+    pub fn two_replicas(mut self) -> Self {
+        self.replicas = 2;
         self
     }
 
@@ -139,7 +147,8 @@ impl Case {
         let (host, others) = self.bmc.hosts().split_first().unwrap();
         assert_eq!(host.history(), [Power::Off, Power::On]);
         assert!(others.iter().all(|other| other.history().is_empty()));
-        assert_eq!(self.bmc.max_concurrent(), 1);
+        let at_once = self.bmc.max_concurrent();
+        assert!(at_once <= self.replicas, "{at_once} requests at once");
         wait_until("the logout", || self.bmc.open_sessions().is_empty());
     }
 }

@@ -4,6 +4,7 @@ mod allowance;
 mod case;
 mod faults;
 mod member;
+mod replicas;
 mod secrets;
 mod sushy;
 mod worker;
