@@ -5,6 +5,8 @@ mod relay;
 mod server;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -12,7 +14,7 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use crate::bed::{Api, Site, block_on, http, runtime};
+use crate::bed::{Api, PATIENCE, Site, block_on, http, runtime};
 use crate::history::{Journal, Process};
 use crate::step::Moment;
 
@@ -77,6 +79,7 @@ struct Upstream {
 pub struct Proxy {
     pub api_url: String,
     shared: Arc<Shared>,
+    sockets: Vec<SocketAddr>,
     _servers: JoinSet<()>,
 }
 
@@ -107,14 +110,16 @@ impl Proxy {
             bmc_addresses: bmc_addresses.into(),
             state: Mutex::default(),
         });
-        let mut servers = JoinSet::new();
+        let (mut servers, mut sockets) = (JoinSet::new(), Vec::new());
         for (listener, upstream) in routes {
+            sockets.push(listener.local_addr().unwrap());
             let serve = server::serve(listener, upstream, shared.clone());
             servers.spawn_on(serve, runtime().handle());
         }
         Self {
             api_url,
             shared,
+            sockets,
             _servers: servers,
         }
     }
@@ -158,10 +163,21 @@ impl Proxy {
         &self.shared.bmc_addresses[node]
     }
 
-    /// Says whose the requests are from now on.
+    /// Says whose the connections are from now on.
     pub fn describe_sender(&self, change: impl FnOnce(&mut Process)) {
+        self.sockets.iter().for_each(wait_for_backlog);
         change(&mut self.shared.state().sender);
     }
+}
+
+/// Connections are accepted in order, so when ours has been closed no earlier one is waiting.
+fn wait_for_backlog(socket: &SocketAddr) {
+    let mut stream = TcpStream::connect(socket).expect("the proxy listens");
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.shutdown(Shutdown::Write).unwrap();
+    stream
+        .read_to_end(&mut Vec::new())
+        .expect("the proxy closes the connection");
 }
 
 impl Drop for Proxy {

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{Held, Shared, State, Upstream};
 use crate::bed::block_on;
 use crate::bed::json::{base64, text};
-use crate::history::Scene;
+use crate::history::{Process, Scene};
 use crate::step::{self, Moment};
 
 /// Less than `tnr` waits for a BMC.
@@ -23,12 +23,12 @@ const LONGEST_DAWDLE: Duration = Duration::from_secs(10);
 pub(super) fn relay(
     proxy: &Shared,
     upstream: &Upstream,
+    sender: &Process,
     head: &Parts,
     body: &[u8],
     onward: RequestBuilder,
 ) -> Option<Response<Bytes>> {
     let (path, body) = (head.uri.path(), parse(body));
-    let sender = proxy.state().sender.clone();
     let replaced = version(&body).and_then(|it| proxy.state().ledgers.get(&it).cloned());
     let replaced = replaced.unwrap_or_default();
     let steps = step::names(&head.method, path, &body, &replaced);
@@ -40,7 +40,7 @@ pub(super) fn relay(
         if let Some(reset) = body["ResetType"].as_str() {
             let scene = Scene::read(&proxy.api, node);
             let mut journal = proxy.journal.lock().unwrap();
-            journal.note_reset(node, reset, &sender, scene);
+            journal.note_reset(node, reset, sender, scene);
         }
     } else {
         spring(proxy, Moment::Before, &steps)?;
@@ -61,7 +61,7 @@ pub(super) fn relay(
         }
         let mut journal = proxy.journal.lock().unwrap();
         if head.method == Method::PUT {
-            journal.note_ledger_write(&replaced, &body["status"], &sender);
+            journal.note_ledger_write(&replaced, &body["status"], sender);
         } else if is(step::TAINT) {
             journal.note_taint(&parse(&reply), sent_at);
         }

@@ -16,6 +16,7 @@ use tokio::net::TcpListener;
 use tokio::task::{JoinSet, spawn_blocking};
 
 use super::{Outage, Shared, Upstream, relay};
+use crate::history::Process;
 
 pub(super) async fn serve(listener: TcpListener, upstream: Arc<Upstream>, proxy: Arc<Shared>) {
     let mut connections = JoinSet::new();
@@ -23,7 +24,11 @@ pub(super) async fn serve(listener: TcpListener, upstream: Arc<Upstream>, proxy:
         let (stream, _) = listener.accept().await.expect("a connection");
         let _ = stream.set_nodelay(true);
         let (upstream, proxy) = (upstream.clone(), proxy.clone());
-        let service = service_fn(move |request| handle(request, upstream.clone(), proxy.clone()));
+        // By the time a request is relayed, its sender may have a successor.
+        let sender = proxy.state().sender.clone();
+        let service = service_fn(move |request| {
+            handle(request, upstream.clone(), sender.clone(), proxy.clone())
+        });
         connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
     }
 }
@@ -32,6 +37,7 @@ pub(super) async fn serve(listener: TcpListener, upstream: Arc<Upstream>, proxy:
 async fn handle(
     request: Request<Incoming>,
     upstream: Arc<Upstream>,
+    sender: Process,
     proxy: Arc<Shared>,
 ) -> io::Result<Response<Either<Full<Bytes>, Watch>>> {
     let outage = proxy.state().outage.filter(|_| upstream.node.is_none());
@@ -64,7 +70,8 @@ async fn handle(
         }));
     }
     // On a thread of its own it also runs to its end when `tnr` dies meanwhile.
-    let relayed = spawn_blocking(move || relay::relay(&proxy, &upstream, &head, &body, onward));
+    let relayed =
+        spawn_blocking(move || relay::relay(&proxy, &upstream, &sender, &head, &body, onward));
     let reply = relayed.await?.ok_or(io::ErrorKind::ConnectionReset)?;
     Ok(reply.map(|body| Either::Left(body.into())))
 }
