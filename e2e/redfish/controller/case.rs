@@ -148,7 +148,10 @@ impl Case {
         assert_eq!(host.history(), [Power::Off, Power::On]);
         assert!(others.iter().all(|other| other.history().is_empty()));
         let at_once = self.bmc.max_concurrent();
-        assert!(at_once <= self.replicas, "{at_once} requests at once");
+        assert!(
+            (1..=self.replicas).contains(&at_once),
+            "{at_once} requests at once"
+        );
         wait_until("the logout", || self.bmc.open_sessions().is_empty());
     }
 }
