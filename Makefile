@@ -41,4 +41,4 @@ lint:
 ## Rewrites crds/ from the Rust types, and the manifests from the chart.
 generate:
 	TNR_GENERATE=1 $(CARGO_TEST) --lib crds_directory
-	PATH="$$(e2e/bed/install-tools.sh):$$PATH" deploy/generate.sh
+	PATH="$$(e2e/harness/install-tools.sh):$$PATH" deploy/generate.sh

@@ -3,9 +3,10 @@
 #![doc(hidden)]
 
 pub mod api;
+mod check;
 pub mod cli;
 mod controller;
-mod inspect;
+mod host;
 mod kubernetes;
 mod observe;
 pub mod pacemaker;

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Instant;
 
-use crate::bed::bmc::{self, Bmc};
-use crate::bed::process::scratch_dir;
-use crate::bed::tools;
+use crate::harness::bmc::{self, Bmc};
+use crate::harness::process::scratch_dir;
+use crate::harness::tools;
 
 const PROGRAM: &str = "/usr/sbin/fence_redfish";
 

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::bed::bmc::{Effect, Fault, Power, When};
-use crate::bed::{Tnr, wait_within};
+use crate::harness::bmc::{Effect, Fault, Power, When};
+use crate::harness::{Tnr, wait_within};
 use crate::report::{Row, Series};
 use crate::sites::{Fleet, NAMESPACE, Site, in_parallel};
 use crate::{Selection, usage};

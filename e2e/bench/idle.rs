@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::bed::{Cluster, Setup, Site, Tnr, wait_until};
+use crate::harness::{Cluster, Setup, Site, Tnr, wait_until};
 use crate::report::{Row, Series};
 use crate::usage;
 

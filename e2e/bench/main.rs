@@ -2,10 +2,10 @@
 //!
 //! `cargo bench --bench bench [-- ROW...]`. docs/performance.md explains each row.
 
-#[path = "../bed/mod.rs"]
-pub mod bed;
 mod fence_agent;
 mod fleet;
+#[path = "../harness/mod.rs"]
+pub mod harness;
 mod idle;
 mod report;
 mod sites;
@@ -70,7 +70,7 @@ fn main() -> ExitCode {
 
     println!(
         "\n{} on {}",
-        bed::tools::tnr_binary().display(),
+        harness::tools::tnr_binary().display(),
         usage::hardware()
     );
     report::print(&rows);

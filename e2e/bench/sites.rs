@@ -7,11 +7,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::bed::api::{path, path_of};
-use crate::bed::bmc::Bmc;
-use crate::bed::cluster_api::{self, Manifests};
-use crate::bed::json::{merged, seconds_ago, timestamp};
-use crate::bed::{API_VERSION, Cluster, ControlPlane, Foreign, Shape, block_on, crds};
+use crate::harness::api::{path, path_of};
+use crate::harness::bmc::Bmc;
+use crate::harness::cluster_api::{self, Manifests};
+use crate::harness::json::{merged, seconds_ago, timestamp};
+use crate::harness::{API_VERSION, Cluster, ControlPlane, Foreign, Shape, block_on, crds};
 use crate::two_nodes::time_to_go_off;
 
 pub const NAMESPACE: &str = "sites";

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::bed::bmc::{Bmc, Power};
-use crate::bed::json::condition;
-use crate::bed::{Cluster, Host, Setup, Site, Tnr, block_on, wait_until};
+use crate::harness::bmc::{Bmc, Power};
+use crate::harness::json::condition;
+use crate::harness::{Cluster, Host, Setup, Site, Tnr, block_on, wait_until};
 use crate::report::{Row, Series};
 use crate::{Selection, fence_agent, usage};
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
-use crate::bed::json::text;
-use crate::bed::{Api, Tnr, tools};
+use crate::harness::json::text;
+use crate::harness::{Api, Tnr, tools};
 
 /// The unit of the times in `/proc`, on every architecture that Kubernetes supports.
 const TICKS_PER_SECOND: f64 = 100.0;

@@ -1,14 +1,14 @@
 //! Three stories, told by the real `tnr` against a real API server and a simulated site.
 
-#[path = "../bed/mod.rs"]
-pub mod bed;
+#[path = "../harness/mod.rs"]
+pub mod harness;
 
 mod stories;
 mod timeline;
 
 use std::process::ExitCode;
 
-use bed::{NAMESPACE, Site};
+use harness::{NAMESPACE, Site};
 use timeline::Timeline;
 
 fn main() -> ExitCode {
@@ -39,7 +39,7 @@ fn main() -> ExitCode {
     );
 
     if keep {
-        let kubectl = bed::tools::tool("kubectl");
+        let kubectl = harness::tools::tool("kubectl");
         println!("\nThe cluster is still running. In another terminal:\n");
         println!(
             "  export KUBECONFIG={}",

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::bed::Site;
-use crate::bed::bmc::Power;
-use crate::bed::json::condition;
+use crate::harness::Site;
+use crate::harness::bmc::Power;
+use crate::harness::json::condition;
 use crate::timeline::Timeline;
 
 pub fn hung_after_fencing(site: &Site, timeline: &mut Timeline) {

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use crate::bed::json::{condition, text};
-use crate::bed::{NAMESPACE, Remediation, Site, wait_until};
+use crate::harness::json::{condition, text};
+use crate::harness::{NAMESPACE, Remediation, Site, wait_until};
 
 const WIDTH: usize = 84;
 

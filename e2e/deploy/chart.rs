@@ -5,8 +5,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::bed::json::documents;
-use crate::bed::{NAMESPACE, tools};
+use crate::harness::json::documents;
+use crate::harness::{NAMESPACE, tools};
 
 /// `helm template` with the default release and namespace. Paths are relative to the repository.
 pub fn template(arguments: &[&str]) -> Command {

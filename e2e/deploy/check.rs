@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::bed::api::path_of;
-use crate::bed::json::{documents, items, merged, text};
-use crate::bed::remediation::{by_hand, node_health_check};
-use crate::bed::{Host, Launcher, NODE_A, NODE_B, Part, Site, Tnr, wait_until};
 use crate::chart::read;
+use crate::harness::api::path_of;
+use crate::harness::json::{documents, items, merged, text};
+use crate::harness::remediation::{by_hand, node_health_check};
+use crate::harness::{Host, Launcher, NODE_A, NODE_B, Part, Site, Tnr, wait_until};
 
 /// A site whose controller has probed both BMCs, as after an installation.
 pub fn installed() -> (Site, Tnr) {

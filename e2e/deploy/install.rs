@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::bed::api::{path, path_of};
-use crate::bed::json::{items, merged};
-use crate::bed::{API_VERSION, ControlPlane, NAMESPACE, tools, wait_for, wait_until};
+use crate::harness::api::{path, path_of};
+use crate::harness::json::{items, merged};
+use crate::harness::{API_VERSION, ControlPlane, NAMESPACE, tools, wait_for, wait_until};
 
 fn run(plane: &ControlPlane, tool: &str, arguments: &str) {
     let mut command = plane.command(tool);

@@ -1,7 +1,7 @@
 //! What an administrator touches: the chart, the samples, monitoring and the commands.
 
-#[path = "../bed/mod.rs"]
-pub mod bed;
+#[path = "../harness/mod.rs"]
+pub mod harness;
 
 mod chart;
 mod check;

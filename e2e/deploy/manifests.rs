@@ -4,9 +4,9 @@ use std::env;
 
 use serde_json::{Value, json};
 
-use crate::bed::json::{documents, items, text};
-use crate::bed::tools;
 use crate::chart::{EVERYTHING, only, pod_spec, read, render, template};
+use crate::harness::json::{documents, items, text};
+use crate::harness::tools;
 
 const FEATURE_SET: &str = "release.openshift.io/feature-set";
 

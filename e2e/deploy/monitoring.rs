@@ -5,11 +5,11 @@ use std::fs::{self, File};
 
 use serde_json::{Value, json};
 
-use crate::bed::bmc::{Effect, Fault, When};
-use crate::bed::json::{documents, items, text};
-use crate::bed::process::scratch_dir;
-use crate::bed::{NODE_B, Site, tools, wait_until};
 use crate::chart::read;
+use crate::harness::bmc::{Effect, Fault, When};
+use crate::harness::json::{documents, items, text};
+use crate::harness::process::scratch_dir;
+use crate::harness::{NODE_B, Site, tools, wait_until};
 use crate::prometheus::{self, ALERTS, Prometheus};
 
 const ALERT_TESTS: &str = "e2e/deploy/alerts-test.yaml";

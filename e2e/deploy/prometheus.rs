@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use url::Url;
 
-use crate::bed::json::items;
-use crate::bed::process::{Port, Process, scratch_dir};
-use crate::bed::{Tnr, http, tools, wait_until};
+use crate::harness::json::items;
+use crate::harness::process::{Port, Process, scratch_dir};
+use crate::harness::{Tnr, http, tools, wait_until};
 
 pub const ALERTS: &str = "deploy/chart/alerts.yaml";
 

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::bed::api::{path, path_of};
-use crate::bed::json::{items, text};
-use crate::bed::remediation::by_hand;
-use crate::bed::{API_VERSION, ETCD_NAMESPACE, MACHINE_NAMESPACE, NAMESPACE};
-use crate::bed::{Cluster, Setup, Site, wait_for};
 use crate::chart::{EVERYTHING, render};
+use crate::harness::api::{path, path_of};
+use crate::harness::json::{items, text};
+use crate::harness::remediation::by_hand;
+use crate::harness::{API_VERSION, ETCD_NAMESPACE, MACHINE_NAMESPACE, NAMESPACE};
+use crate::harness::{Cluster, Setup, Site, wait_for};
 
 #[test]
 fn the_controller_reads_only_its_nodes_secrets() {

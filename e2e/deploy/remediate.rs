@@ -5,12 +5,12 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::bed::api::path;
-use crate::bed::bmc::{Effect, Fault, When};
-use crate::bed::process::Process;
-use crate::bed::remediation::quick_spec;
-use crate::bed::{API_VERSION, NAMESPACE, NODE_B, Site, wait_until};
 use crate::check::installed;
+use crate::harness::api::path;
+use crate::harness::bmc::{Effect, Fault, When};
+use crate::harness::process::Process;
+use crate::harness::remediation::quick_spec;
+use crate::harness::{API_VERSION, NAMESPACE, NODE_B, Site, wait_until};
 
 fn create_template(site: &Site, name: &str, changes: &Value) {
     site.api.create(&json!({

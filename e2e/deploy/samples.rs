@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::bed::json::{documents, merged};
-use crate::bed::{Cluster, Foreign, Setup, tools};
 use crate::chart::{only, read};
+use crate::harness::json::{documents, merged};
+use crate::harness::{Cluster, Foreign, Setup, tools};
 
 fn sample(name: &str) -> Vec<Value> {
     documents(&read(&format!("config/samples/{name}.yaml")))

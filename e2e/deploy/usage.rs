@@ -6,10 +6,10 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::bed::json::{items, text};
-use crate::bed::process::{Process, scratch_dir};
-use crate::bed::{Cluster, NAMESPACE, Setup, tools};
 use crate::chart::{EVERYTHING, pod_spec, render};
+use crate::harness::json::{items, text};
+use crate::harness::process::{Process, scratch_dir};
+use crate::harness::{Cluster, NAMESPACE, Setup, tools};
 
 const COMMANDS: [&str; 6] = [
     "run",

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::bed::json::text;
-use crate::bed::{NODE_A, NODE_B, stays, tools, wait_until};
+use crate::harness::json::text;
+use crate::harness::{NODE_A, NODE_B, stays, tools, wait_until};
 use crate::kind::Kind;
 use crate::pod::Pod;
 use crate::run::{ELSEWHERE, PATIENT, Run, each};

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::bed::api::path;
-use crate::bed::bmc::{Power, USERNAME};
-use crate::bed::json::{condition, items, text};
-use crate::bed::{API_VERSION, Api, ETCD_NAMESPACE, Host, NAMESPACE, NODE_A, NODE_B, Shape};
+use crate::harness::api::path;
+use crate::harness::bmc::{Power, USERNAME};
+use crate::harness::json::{condition, items, text};
+use crate::harness::{API_VERSION, Api, ETCD_NAMESPACE, Host, NAMESPACE, NODE_A, NODE_B, Shape};
 
 #[derive(Clone, Debug)]
 pub struct History {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::bed::{NODE_B, Part, Site};
+use crate::harness::{NODE_B, Part, Site};
 use crate::step::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

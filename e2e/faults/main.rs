@@ -1,8 +1,8 @@
 //! Faults at every step of an attempt, with a proxy between `tnr` and both the API and the BMCs.
 //! Every run ends in [`run::Run::judge`], which holds its history against the six promises.
 
-#[path = "../bed/mod.rs"]
-pub mod bed;
+#[path = "../harness/mod.rs"]
+pub mod harness;
 
 mod history;
 mod kind;

@@ -1,7 +1,7 @@
 //! An attempt in trouble from outside: SIGTERM, no API, silent watches, and a deleted ledger.
 
-use crate::bed::bmc::Power;
-use crate::bed::{NODE_A, NODE_B, Part, wait_until};
+use crate::harness::bmc::Power;
+use crate::harness::{NODE_A, NODE_B, Part, wait_until};
 use crate::kind::Kind;
 use crate::pod::Pod;
 use crate::proxy::Outage;

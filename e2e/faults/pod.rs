@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 
 use tempfile::TempDir;
 
-use crate::bed::process::scratch_dir;
-use crate::bed::{Launcher, Site, Tnr, wait_until};
+use crate::harness::process::scratch_dir;
+use crate::harness::{Launcher, Site, Tnr, wait_until};
 use crate::history::{Journal, Process};
 use crate::proxy::Proxy;
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::bed::bmc::Power;
-use crate::bed::{NODE_A, NODE_B, stays, wait_until};
+use crate::harness::bmc::Power;
+use crate::harness::{NODE_A, NODE_B, stays, wait_until};
 use crate::history::History;
 use crate::kind::Kind;
 use crate::pod::Pod;

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::bed::bmc::{Effect, Fault, Power, When};
-use crate::bed::json::{condition, merged, text};
-use crate::bed::remediation::by_hand;
-use crate::bed::{NODE_A, NODE_B, PATIENCE, Remediation, Site, wait_until};
+use crate::harness::bmc::{Effect, Fault, Power, When};
+use crate::harness::json::{condition, merged, text};
+use crate::harness::remediation::by_hand;
+use crate::harness::{NODE_A, NODE_B, PATIENCE, Remediation, Site, wait_until};
 use crate::history::{History, Journal, Limits};
 use crate::kind::Kind;
 use crate::pod::Pod;
@@ -96,7 +96,7 @@ impl Run {
     }
 
     pub fn remediation(&self) -> Remediation {
-        Remediation::named(&self.site.api, crate::bed::NAMESPACE, NODE_B)
+        Remediation::named(&self.site.api, crate::harness::NAMESPACE, NODE_B)
     }
 
     /// Starts a replica on node-a and the remediation, and holds that step.

@@ -3,8 +3,8 @@
 use http::Method;
 use serde_json::Value;
 
-use crate::bed::NODE_B;
-use crate::bed::json::{items, text};
+use crate::harness::NODE_B;
+use crate::harness::json::{items, text};
 
 pub const FINALIZER_ADDED: &str = "finalizer added";
 pub const FINALIZER_REMOVED: &str = "finalizer removed";

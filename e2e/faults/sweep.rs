@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 use std::{env, fmt, thread};
 
-use crate::bed::NODE_A;
+use crate::harness::NODE_A;
 use crate::kind::Kind;
 use crate::run::{HASTY, PATIENT, Run, each, runs_at_once};
 use crate::step::{BOOTING, Moment};

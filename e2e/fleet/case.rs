@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::bed::api::{path, path_of};
-use crate::bed::bmc::{Effect, Fault, When};
-use crate::bed::cluster_api::Manifests;
-use crate::bed::json::{condition, items, merged, seconds_ago, timestamp};
-use crate::bed::remediation::quick_spec;
-use crate::bed::{API_VERSION, Api, Host, Remediation, Site, stays, wait_for, wait_until};
+use crate::harness::api::{path, path_of};
+use crate::harness::bmc::{Effect, Fault, When};
+use crate::harness::cluster_api::Manifests;
+use crate::harness::json::{condition, items, merged, seconds_ago, timestamp};
+use crate::harness::remediation::quick_spec;
+use crate::harness::{API_VERSION, Api, Host, Remediation, Site, stays, wait_for, wait_until};
 use crate::management::{Namespace, WORKERS, new_worker};
 
 pub const HARD_CYCLE: &[&str] = &["ForceOff", "On"];

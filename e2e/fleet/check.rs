@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::bed::bmc;
-use crate::bed::json::{items, owner_reference, text};
 use crate::case::Case;
+use crate::harness::bmc;
+use crate::harness::json::{items, owner_reference, text};
 use crate::management::{Namespace, WORKERS};
 
 #[test]

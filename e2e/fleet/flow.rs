@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::bed::bmc::{Bmc, Power};
-use crate::bed::json::{condition, owner_reference};
-use crate::bed::{block_on, stays, wait_until};
 use crate::case::{A_WHILE, Case, HARD_CYCLE};
+use crate::harness::bmc::{Bmc, Power};
+use crate::harness::json::{condition, owner_reference};
+use crate::harness::{block_on, stays, wait_until};
 use crate::management::{Namespace, two_node_site};
 
 #[test]

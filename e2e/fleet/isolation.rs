@@ -4,12 +4,12 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use serde_json::json;
 
-use crate::bed::api::path_of;
-use crate::bed::bmc::{Effect, Fault, When};
-use crate::bed::json::{merged, seconds_ago, timestamp};
-use crate::bed::remediation::by_hand;
-use crate::bed::{NAMESPACE, Remediation, wait_until};
 use crate::case::{Case, HARD_CYCLE};
+use crate::harness::api::path_of;
+use crate::harness::bmc::{Effect, Fault, When};
+use crate::harness::json::{merged, seconds_ago, timestamp};
+use crate::harness::remediation::by_hand;
+use crate::harness::{NAMESPACE, Remediation, wait_until};
 use crate::management::{Namespace, WORKERS};
 
 #[test]

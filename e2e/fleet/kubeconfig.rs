@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::bed::process::scratch_dir;
-use crate::bed::{stays, wait_until};
 use crate::case::{A_WHILE, Case, HARD_CYCLE};
+use crate::harness::process::scratch_dir;
+use crate::harness::{stays, wait_until};
 use crate::management::{Namespace, WORKERS};
 use crate::relay::Relay;
 

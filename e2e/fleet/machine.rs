@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::bed::bmc::Power;
-use crate::bed::json::{condition, text};
-use crate::bed::wait_until;
 use crate::case::{Case, HARD_CYCLE};
+use crate::harness::bmc::Power;
+use crate::harness::json::{condition, text};
+use crate::harness::wait_until;
 use crate::management::{Namespace, WORKERS, new_worker};
 
 const PAUSED: &str = "cluster.x-k8s.io/paused";

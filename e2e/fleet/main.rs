@@ -1,10 +1,10 @@
 //! Cluster API: remediations and Machines on one real API server, and the Nodes on another.
 
-#[path = "../bed/mod.rs"]
-pub mod bed;
 mod case;
 mod check;
 mod flow;
+#[path = "../harness/mod.rs"]
+pub mod harness;
 mod isolation;
 mod kubeconfig;
 mod machine;

@@ -5,10 +5,12 @@ use std::sync::{LazyLock, Mutex};
 
 use serde_json::Value;
 
-use crate::bed::api::path;
-use crate::bed::cluster_api::{self, Manifests};
-use crate::bed::json::items;
-use crate::bed::{API_VERSION, Api, Cluster, Foreign, Host, Launcher, Setup, Shape, Site, crds};
+use crate::harness::api::path;
+use crate::harness::cluster_api::{self, Manifests};
+use crate::harness::json::items;
+use crate::harness::{
+    API_VERSION, Api, Cluster, Foreign, Host, Launcher, Setup, Shape, Site, crds,
+};
 
 const MOST_TESTS: usize = 32;
 

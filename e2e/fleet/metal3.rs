@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::bed::bmc::Power;
-use crate::bed::wait_until;
 use crate::case::{Case, HARD_CYCLE, METAL3_PAUSED};
+use crate::harness::bmc::Power;
+use crate::harness::wait_until;
 use crate::management::Namespace;
 
 #[test]

@@ -8,7 +8,7 @@ use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
-use crate::bed::{block_on, runtime};
+use crate::harness::{block_on, runtime};
 
 pub struct Relay {
     pub url: String,

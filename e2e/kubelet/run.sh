@@ -18,7 +18,7 @@ for program in buildah containerd ctr crun busybox ip openssl curl unshare setpr
     command -v $program >/dev/null ||
         fail "$program is missing: apt-get install buildah containerd crun busybox-static iproute2 openssl curl"
 done
-tools=$("$root/e2e/bed/install-tools.sh")
+tools=$("$root/e2e/harness/install-tools.sh")
 PATH=$tools:$PATH:/usr/sbin:/sbin
 for program in kubelet kube-scheduler; do
     command -v $program >/dev/null || fail "$program is missing: put it on PATH, from the Kubernetes release in $tools"

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::bed::json::documents;
-use crate::bed::{ControlPlane, ETCD_NAMESPACE, tools};
+use crate::harness::json::documents;
+use crate::harness::{ControlPlane, ETCD_NAMESPACE, tools};
 
 /// What `tnr crds --pacemaker` prints.
 pub fn definition() -> Value {

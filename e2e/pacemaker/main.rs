@@ -1,8 +1,8 @@
 //! `collect::` tests `tnr collect` against the API server. `rig::` runs `tnr` beside a real
 //! Pacemaker, and needs root.
 
-#[path = "../bed/mod.rs"]
-pub mod bed;
 mod collect;
+#[path = "../harness/mod.rs"]
+pub mod harness;
 mod install;
 mod rig;

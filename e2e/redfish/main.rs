@@ -1,7 +1,7 @@
 //! Power control against simulated, recorded and independent BMCs.
 
-#[path = "../bed/mod.rs"]
-pub mod bed;
+#[path = "../harness/mod.rs"]
+pub mod harness;
 
 mod client;
 mod controller;

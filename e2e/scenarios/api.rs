@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::bed::api::path_of;
-use crate::bed::remediation::by_hand;
-use crate::bed::{API_VERSION, Cluster, NAMESPACE, Setup};
 use crate::case::assert_mentions;
+use crate::harness::api::path_of;
+use crate::harness::remediation::by_hand;
+use crate::harness::{API_VERSION, Cluster, NAMESPACE, Setup};
 
 pub fn template(name: &str, spec: Value) -> Value {
     json!({

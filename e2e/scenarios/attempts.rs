@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::bed::bmc::{Effect, Fault, Power, When};
-use crate::bed::json::{condition, text};
-use crate::bed::site::PACEMAKER_ACCOUNT;
-use crate::bed::{Host, Part, Site, stays};
 use crate::case::*;
+use crate::harness::bmc::{Effect, Fault, Power, When};
+use crate::harness::json::{condition, text};
+use crate::harness::site::PACEMAKER_ACCOUNT;
+use crate::harness::{Host, Part, Site, stays};
 
 /// When the BMC first received that reset.
 fn time_of(host: &Host, reset: &str) -> Instant {

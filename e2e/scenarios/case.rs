@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::bed::bmc::{Effect, Fault, When};
-use crate::bed::json::{condition, merged};
-use crate::bed::remediation::{by_hand, quick_spec};
-use crate::bed::{Cluster, Host, Remediation, Setup, Site, Tnr, stays, wait_until};
+use crate::harness::bmc::{Effect, Fault, When};
+use crate::harness::json::{condition, merged};
+use crate::harness::remediation::{by_hand, quick_spec};
+use crate::harness::{Cluster, Host, Remediation, Setup, Site, Tnr, stays, wait_until};
 
 pub const HARD_CYCLE: &[&str] = &["ForceOff", "On"];
 pub const GRACEFUL_CYCLE: &[&str] = &["GracefulShutdown", "On"];

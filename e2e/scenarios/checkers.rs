@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::bed::api::path_of;
-use crate::bed::json::{condition, merged, timestamp};
-use crate::bed::remediation::*;
-use crate::bed::{Host, Site, stays, wait_until};
 use crate::case::*;
+use crate::harness::api::path_of;
+use crate::harness::json::{condition, merged, timestamp};
+use crate::harness::remediation::*;
+use crate::harness::{Host, Site, stays, wait_until};
 
 fn by_nhc(site: &Site, check: Value, changes: Value) -> Value {
     let check = merged(node_health_check(), &json!({"spec": check}));

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::bed::json::{condition, merged};
-use crate::bed::remediation::{by_hand, by_machine_health_check};
-use crate::bed::{Remediation, Site, stays, wait_until};
 use crate::case::*;
+use crate::harness::json::{condition, merged};
+use crate::harness::remediation::{by_hand, by_machine_health_check};
+use crate::harness::{Remediation, Site, stays, wait_until};
 
 fn drill(site: Site, changes: Value) -> Case {
     let mark = json!({"metadata": {"annotations": {"remediation.twonode.io/drill": ""}}});

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::bed::bmc::Power;
-use crate::bed::json::{condition, items, merged};
-use crate::bed::{Host, wait_until};
 use crate::case::*;
+use crate::harness::bmc::Power;
+use crate::harness::json::{condition, items, merged};
+use crate::harness::{Host, wait_until};
 
 fn never_returning(changes: Value) -> Case {
     let site = site_where(Host::hang);

@@ -1,7 +1,7 @@
 //! End-to-end scenarios: the real `tnr` and a real API server, at a simulated site.
 
-#[path = "../bed/mod.rs"]
-pub mod bed;
+#[path = "../harness/mod.rs"]
+pub mod harness;
 
 mod api;
 mod attempts;
@@ -16,5 +16,5 @@ mod recovery;
 mod reporting;
 mod shapes;
 mod taint;
-mod test_bed;
+mod test_harness;
 mod trigger;

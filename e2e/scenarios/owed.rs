@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use crate::bed::api::path_of;
-use crate::bed::bmc::Power;
-use crate::bed::json::{condition, text};
-use crate::bed::remediation::by_machine_health_check;
-use crate::bed::{Host, Site, wait_until};
 use crate::case::*;
+use crate::harness::api::path_of;
+use crate::harness::bmc::Power;
+use crate::harness::json::{condition, text};
+use crate::harness::remediation::by_machine_health_check;
+use crate::harness::{Host, Site, wait_until};
 
 /// node-b has been asked to shut down and is taking its time.
 fn shutting_down() -> Case {

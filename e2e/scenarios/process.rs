@@ -4,11 +4,11 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::bed::json::text;
-use crate::bed::process::Process;
-use crate::bed::tools::{isolated, tnr_binary};
-use crate::bed::{Cluster, ControlPlane, Setup, http, stays, wait_for};
 use crate::case::{A_WHILE, assert_mentions};
+use crate::harness::json::text;
+use crate::harness::process::Process;
+use crate::harness::tools::{isolated, tnr_binary};
+use crate::harness::{Cluster, ControlPlane, Setup, http, stays, wait_for};
 
 const NO_LISTENERS: [&str; 2] = ["--metrics-bind-address=0", "--health-probe-bind-address=0"];
 

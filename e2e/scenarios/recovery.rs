@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::bed::json::condition;
-use crate::bed::{Host, Part, Shape, stays, wait_until};
 use crate::case::*;
+use crate::harness::json::condition;
+use crate::harness::{Host, Part, Shape, stays, wait_until};
 
 /// Asserts that the Node is Ready again, and that this is not enough.
 fn is_ready_but_not_recovered(case: &Case) {

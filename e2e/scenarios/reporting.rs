@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::bed::bmc::{PASSWORD, USERNAME};
-use crate::bed::json::{condition, items, text};
-use crate::bed::{Host, NAMESPACE, Site, stays, wait_until};
 use crate::case::*;
+use crate::harness::bmc::{PASSWORD, USERNAME};
+use crate::harness::json::{condition, items, text};
+use crate::harness::{Host, NAMESPACE, Site, stays, wait_until};
 
 /// The words of each line that `kubectl get` prints.
 fn table(site: &Site, kind: &str) -> Vec<Vec<String>> {

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::bed::{Cluster, Foreign, Setup, Shape, Site, crds};
 use crate::case::*;
+use crate::harness::{Cluster, Foreign, Setup, Shape, Site, crds};
 
 /// One server and one process for all of it, since changing a CRD uses up the server.
 #[test]

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::bed::api::path_of;
-use crate::bed::bmc::{Effect, Fault, Power, When};
-use crate::bed::json::items;
-use crate::bed::{Host, Site, stays, wait_until};
 use crate::case::*;
+use crate::harness::api::path_of;
+use crate::harness::bmc::{Effect, Fault, Power, When};
+use crate::harness::json::items;
+use crate::harness::{Host, Site, stays, wait_until};
 
 const APPLIED_BY: &str = "node.kubernetes.io/out-of-service-applied-by";
 const TAINTED_AT: &str = "remediation.twonode.io/tainted-at";

@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::api::template;
-use crate::bed::api::path;
-use crate::bed::json::seconds_ago;
-use crate::bed::remediation::by_machine_health_check;
-use crate::bed::{API_VERSION, NAMESPACE, Remediation, Site, stays, wait_until};
 use crate::case::*;
+use crate::harness::api::path;
+use crate::harness::json::seconds_ago;
+use crate::harness::remediation::by_machine_health_check;
+use crate::harness::{API_VERSION, NAMESPACE, Remediation, Site, stays, wait_until};
 
 fn remediations(site: &Site) -> Vec<Value> {
     site.api

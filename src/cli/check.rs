@@ -7,7 +7,7 @@ use anyhow::Context;
 
 use super::connection::{self, Connection};
 use super::table;
-use crate::inspect::{self, Scope};
+use crate::check::{self as inspect, Scope};
 use crate::observe::site::SiteId;
 
 const EXAMPLES: &str = "\

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use crate::pacemaker::collect::{Collector, ResourceNames, Source};
+use crate::host::collect::{Collector, ResourceNames, Source};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -12,7 +12,7 @@ use super::table;
 use crate::api::ledger::ObjectRef;
 use crate::api::names::{DRILL, NHC_NODE_NAME};
 use crate::api::status::{PROCESSING, Phase};
-use crate::inspect::{self, Scope};
+use crate::check::{self as inspect, Scope};
 use crate::kubernetes::{Kube, Remediation, resources};
 use crate::observe::site::SiteId;
 use crate::observe::{Observer, node};

@@ -1,6 +1,6 @@
 //! An inspection, laid out for people.
 
-use crate::inspect::{NodeReport, Report, Severity};
+use crate::check::{NodeReport, Report, Severity};
 
 pub fn report(report: &Report) -> String {
     let mut lines = Vec::new();

@@ -16,7 +16,7 @@ use crate::observe::target;
 use crate::pacemaker::View;
 use crate::plan::NodeFacts;
 use crate::sync::Locked;
-use crate::telemetry::Census;
+use crate::telemetry::ScrapeGauges;
 
 #[derive(Default)]
 pub struct Cache {
@@ -214,17 +214,17 @@ impl Cache {
         self.local_change.subscribe()
     }
 
-    pub fn count(&self, census: &Census) -> prometheus::Result<()> {
+    pub fn count(&self, gauges: &ScrapeGauges) -> prometheus::Result<()> {
         for listed in self.remediations.locked().values() {
             if let Some(phase) = listed.phase {
-                census.remediation(phase, listed.hold.as_deref());
+                gauges.remediation(phase, listed.hold.as_deref());
             }
         }
         for (site, ledger) in self.ledgers.locked().iter() {
-            census.ledger(&site.ledger, ledger);
+            gauges.ledger(&site.ledger, ledger);
         }
         self.sample()
-            .map_or(Ok(()), |view| census.sample(view.sampled_at))
+            .map_or(Ok(()), |view| gauges.sample(view.sampled_at))
     }
 
     fn wake_site(&self, site: &SiteId) {

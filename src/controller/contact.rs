@@ -11,7 +11,9 @@ use crate::observe::credentials::BmcSecret;
 use crate::observe::pacemaker::sentence;
 use crate::plan::login::{self, Failure, Turn};
 use crate::plan::{self, Power};
-use crate::redfish::{self, Bmc, Identity, Login, PowerState, System};
+use crate::redfish::{
+    self, IdentityMatch as Identity, Login, PowerState, RedfishClient as Bmc, System,
+};
 use crate::telemetry::Metrics;
 
 pub enum Contact {

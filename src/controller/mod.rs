@@ -38,7 +38,7 @@ use crate::observe::site::SiteId;
 use crate::observe::{Observed, Observer};
 use crate::plan::Moment;
 use crate::sync::Locked;
-use crate::telemetry::{Census, Metrics, Source};
+use crate::telemetry::{ErrorSource, Metrics, ScrapeGauges};
 
 pub const ALL_NAMESPACES: &str = "*";
 
@@ -133,9 +133,9 @@ impl Controller {
     }
 
     pub fn render_metrics(&self) -> prometheus::Result<String> {
-        let census = Census::new()?;
-        self.cache.count(&census)?;
-        self.metrics.render(&census)
+        let gauges = ScrapeGauges::new()?;
+        self.cache.count(&gauges)?;
+        self.metrics.render(&gauges)
     }
 
     fn home(&self) -> &Kube {
@@ -170,7 +170,7 @@ impl Controller {
     }
 
     fn api_failed(&self, doing: &str, error: &dyn std::fmt::Display) {
-        self.metrics.error(Source::Api);
+        self.metrics.error(ErrorSource::Api);
         tracing::warn!(%error, "cannot {doing}");
     }
 }

@@ -21,7 +21,7 @@ use crate::observe::node::Node;
 use crate::observe::site::SiteId;
 use crate::pacemaker;
 use crate::sync::Locked;
-use crate::telemetry::Source;
+use crate::telemetry::ErrorSource;
 
 /// A watch that has gone silent is noticed five seconds after this.
 const WATCH_SECONDS: u32 = 20;
@@ -117,7 +117,7 @@ async fn follow(
                 handler(controller, Change::Settled(namespace.into()));
             }
             Err(error) => {
-                controller.metrics.error(Source::Watch);
+                controller.metrics.error(ErrorSource::Watch);
                 if pauses.is_none() {
                     tracing::warn!(%error, namespace, "the watch on {} failed, and is being retried", resource.plural);
                 }

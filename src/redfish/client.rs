@@ -46,12 +46,12 @@ pub enum ResetError {
 }
 
 /// One account on one BMC. Dropping it logs out in the background.
-pub struct Bmc {
+pub struct RedfishClient {
     account: Account,
     system_path: Option<String>,
 }
 
-impl Bmc {
+impl RedfishClient {
     /// Sends nothing.
     pub fn new(credentials: &Credentials, login: Login) -> Result<Self, Error> {
         Ok(Self {

@@ -6,7 +6,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use serde_json::Value;
 
 use super::error::{Error, Kind};
-use super::identity::{Identity, identity};
+use super::identity::{IdentityMatch, identity};
 use super::login::Account;
 use super::system::System;
 use super::text::tidy;
@@ -64,7 +64,8 @@ async fn choose(account: &mut Account, node_uuid: Option<&str>) -> Result<System
         }
     }
 
-    let is_node = |system: &&System| identity(system.uuid.as_deref(), node_uuid) == Identity::Match;
+    let is_node =
+        |system: &&System| identity(system.uuid.as_deref(), node_uuid) == IdentityMatch::Match;
     let matching: Vec<_> = systems.iter().filter(is_node).collect();
     match (&matching[..], &systems[..]) {
         (&[system], _) => Ok(system.clone()),

@@ -1,7 +1,7 @@
 //! Whether a BMC's system is the machine that a Node runs on.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Identity {
+pub enum IdentityMatch {
     Match,
     Mismatch,
     CannotTell,
@@ -15,20 +15,20 @@ const PLACEHOLDERS: [u128; 2] = [
     0x12345678_1234_5678_90ab_cddeefaabbcc,
 ];
 
-pub fn identity(bmc_uuid: Option<&str>, node_uuid: Option<&str>) -> Identity {
+pub fn identity(bmc_uuid: Option<&str>, node_uuid: Option<&str>) -> IdentityMatch {
     let (Some(bmc), Some(node)) = (bmc_uuid.and_then(parse), node_uuid.and_then(parse)) else {
-        return Identity::CannotTell;
+        return IdentityMatch::CannotTell;
     };
     // Without SMBIOS the kubelet reports the machine ID, which has no dashes.
     let machine_id = node_uuid.is_some_and(|text| !text.contains('-'));
     // Ten zero bytes and a MAC address may be the BMC's identity rather than the host's.
     let mac_only = bmc[..10] == [0; 10];
     if byte_orders(bmc).contains(&node) {
-        Identity::Match
+        IdentityMatch::Match
     } else if machine_id || mac_only {
-        Identity::CannotTell
+        IdentityMatch::CannotTell
     } else {
-        Identity::Mismatch
+        IdentityMatch::Mismatch
     }
 }
 
@@ -58,7 +58,7 @@ fn byte_orders(uuid: Uuid) -> [Uuid; 4] {
 
 #[cfg(test)]
 mod tests {
-    use super::Identity::*;
+    use super::IdentityMatch::*;
     use super::*;
 
     const NODE: &str = "e7b45c00-8909-11eb-8000-7cc255106afe";

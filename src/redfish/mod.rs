@@ -17,10 +17,10 @@ mod text;
 mod tls;
 mod transport;
 
-pub use client::{Bmc, ResetError, ResetType};
+pub use client::{RedfishClient, ResetError, ResetType};
 pub use credentials::{Credentials, CredentialsError};
 pub use error::Error;
-pub use identity::{Identity, identity};
+pub use identity::{IdentityMatch, identity};
 pub use login::Login;
 pub use system::{PowerState, System};
 

@@ -2,16 +2,12 @@
 //! the BMC asks of one caller holds for all of them.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use crate::sync::Locked;
+use parking_lot::Mutex;
 
 static QUEUES: Mutex<BTreeMap<String, Weak<Queue>>> = Mutex::new(BTreeMap::new());
-
-fn queues() -> MutexGuard<'static, BTreeMap<String, Weak<Queue>>> {
-    QUEUES.locked()
-}
 
 pub(super) struct Queue {
     origin: String,
@@ -21,7 +17,7 @@ pub(super) struct Queue {
 
 impl Queue {
     pub fn of(origin: &str) -> Arc<Self> {
-        let mut queues = queues();
+        let mut queues = QUEUES.lock();
         let existing = queues.get(origin).and_then(Weak::upgrade);
         existing.unwrap_or_else(|| {
             let queue = Arc::new(Self {
@@ -40,20 +36,20 @@ impl Queue {
 
     /// Call it while holding the turn, as [`Queue::pause`] is.
     pub async fn pause_is_over(&self) {
-        let until = *self.quiet_until.locked();
+        let until = *self.quiet_until.lock();
         if Instant::now() < until {
             tokio::time::sleep_until(until.into()).await;
         }
     }
 
     pub fn pause(&self, span: Duration) {
-        *self.quiet_until.locked() = Instant::now() + span;
+        *self.quiet_until.lock() = Instant::now() + span;
     }
 }
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        let mut queues = queues();
+        let mut queues = QUEUES.lock();
         // Another thread may have put a successor there already.
         if queues.get(&self.origin).map(Weak::strong_count) == Some(0) {
             queues.remove(&self.origin);
@@ -70,8 +66,8 @@ mod tests {
         let (first, second) = (Queue::of("shared"), Queue::of("shared"));
         assert!(Arc::ptr_eq(&first, &second));
         drop(first);
-        assert!(queues().contains_key("shared"));
+        assert!(QUEUES.lock().contains_key("shared"));
         drop(second);
-        assert!(!queues().contains_key("shared"));
+        assert!(!QUEUES.lock().contains_key("shared"));
     }
 }

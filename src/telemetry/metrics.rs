@@ -16,14 +16,14 @@ const ACTIONS: [&str; 3] = ["On", "ForceOff", "GracefulShutdown"];
 const RESULTS: [&str; 4] = ["accepted", "refused", "unknown", "not_sent"];
 
 #[derive(Clone, Copy)]
-pub enum Source {
+pub enum ErrorSource {
     Api,
     Watch,
     Bmc,
     StateDir,
 }
 
-impl Source {
+impl ErrorSource {
     const ALL: [Self; 4] = [Self::Api, Self::Watch, Self::Bmc, Self::StateDir];
 
     fn label(self) -> &'static str {
@@ -100,7 +100,7 @@ impl Metrics {
                 metrics.attempts.with_label_values(&[action, outcome]);
             }
         }
-        for source in Source::ALL {
+        for source in ErrorSource::ALL {
             metrics.errors.with_label_values(&[source.label()]);
         }
         Ok(metrics)
@@ -119,7 +119,7 @@ impl Metrics {
             .inc();
     }
 
-    pub fn error(&self, source: Source) {
+    pub fn error(&self, source: ErrorSource) {
         self.errors.with_label_values(&[source.label()]).inc();
     }
 
@@ -142,17 +142,17 @@ impl Metrics {
         self.bmc_duration
             .with_label_values(&[operation])
             .observe(started.elapsed().as_secs_f64());
-        result.inspect_err(|_| self.error(Source::Bmc))
+        result.inspect_err(|_| self.error(ErrorSource::Bmc))
     }
 
-    pub fn render(&self, census: &Census) -> prometheus::Result<String> {
+    pub fn render(&self, gauges: &ScrapeGauges) -> prometheus::Result<String> {
         TextEncoder::new()
-            .encode_to_string(&[self.registry.gather(), census.registry.gather()].concat())
+            .encode_to_string(&[self.registry.gather(), gauges.registry.gather()].concat())
     }
 }
 
 /// Gauges that are made anew for each scrape, so that a series disappears with its object.
-pub struct Census {
+pub struct ScrapeGauges {
     registry: Registry,
     remediations: IntGaugeVec,
     holds: IntGaugeVec,
@@ -162,7 +162,7 @@ pub struct Census {
     budget: IntGaugeVec,
 }
 
-impl Census {
+impl ScrapeGauges {
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new();
         let by_node = |name, help| gauge(&registry, name, help, &["ledger", "node"]);

@@ -3,5 +3,5 @@
 mod metrics;
 mod server;
 
-pub use metrics::{Census, Metrics, Source};
+pub use metrics::{ErrorSource, Metrics, ScrapeGauges};
 pub use server::{BindAddress, serve_health, serve_metrics};

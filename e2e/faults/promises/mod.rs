@@ -5,7 +5,7 @@ mod tests;
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use crate::bed::bmc::Power;
+use crate::harness::bmc::Power;
 use crate::history::{History, HostHistory, Reset};
 
 /// Each is the number of a promise, and how it was broken.

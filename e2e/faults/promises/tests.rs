@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::check;
-use crate::bed::bmc::Power;
-use crate::bed::{NODE_A, NODE_B};
+use crate::harness::bmc::Power;
+use crate::harness::{NODE_A, NODE_B};
 use crate::history::{History, HostHistory, Limits, Process, Record, Reset, Scene};
 
 const SECOND: Duration = Duration::from_secs(1);

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use crate::bed::{Api, PATIENCE, Site, block_on, http, runtime};
+use crate::harness::{Api, PATIENCE, Site, block_on, http, runtime};
 use crate::history::{Journal, Process};
 use crate::step::Moment;
 

@@ -11,8 +11,8 @@ use reqwest::RequestBuilder;
 use serde_json::Value;
 
 use super::{Held, Shared, State, Upstream};
-use crate::bed::block_on;
-use crate::bed::json::{base64, text};
+use crate::harness::block_on;
+use crate::harness::json::{base64, text};
 use crate::history::{Process, Scene};
 use crate::step::{self, Moment};
 

@@ -8,9 +8,9 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use serde_json::{Value, json};
 use tnr::pacemaker::{Fence, View};
 
-use crate::bed::json::text;
-use crate::bed::process::Process;
-use crate::bed::{ControlPlane, ETCD_NAMESPACE, NODE_A, NODE_B, crds, tools, wait_until};
+use crate::harness::json::text;
+use crate::harness::process::Process;
+use crate::harness::{ControlPlane, ETCD_NAMESPACE, NODE_A, NODE_B, crds, tools, wait_until};
 use crate::install::{self, CLUSTER, EVENTS};
 
 pub const CRON_JOB: &str =

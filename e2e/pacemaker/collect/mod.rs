@@ -10,9 +10,9 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use tnr::pacemaker::NodeView;
 
-use crate::bed::json::{condition, seconds_ago, timestamp};
-use crate::bed::process::scratch_dir;
-use crate::bed::{Foreign, Shape, crds, tools, wait_for};
+use crate::harness::json::{condition, seconds_ago, timestamp};
+use crate::harness::process::scratch_dir;
+use crate::harness::{Foreign, Shape, crds, tools, wait_for};
 use crate::install::{self, EVENTS};
 use desk::{Desk, assert_says, finish, sample};
 

@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::desk::{Desk, assert_says, sample, wait_for_log};
-use crate::bed::api::path_of;
-use crate::bed::json::{seconds_ago, timestamp};
-use crate::bed::process::{Process, scratch_dir};
-use crate::bed::{wait_for, wait_until};
+use crate::harness::api::path_of;
+use crate::harness::json::{seconds_ago, timestamp};
+use crate::harness::process::{Process, scratch_dir};
+use crate::harness::{wait_for, wait_until};
 use crate::install::CLUSTER;
 
 /// Replaces the file in one step, as written at that time.

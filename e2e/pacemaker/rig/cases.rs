@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::sandbox::sandboxed;
 use super::{PACEMAKER, Rig, fences};
-use crate::bed::bmc::{Effect, Fault, When};
-use crate::bed::json::text;
-use crate::bed::{wait_for, wait_until};
+use crate::harness::bmc::{Effect, Fault, When};
+use crate::harness::json::text;
+use crate::harness::{wait_for, wait_until};
 use crate::install::EVENTS;
 
 fn refuse_pacemaker(rig: &Rig, when: When) {

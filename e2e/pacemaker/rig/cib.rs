@@ -6,8 +6,8 @@ use std::process::Command;
 
 use super::PACEMAKER;
 use super::host::Host;
-use crate::bed::bmc::PASSWORD;
-use crate::bed::tools::stdout_of;
+use crate::harness::bmc::PASSWORD;
+use crate::harness::tools::stdout_of;
 
 /// `agent_options` go to both fence devices.
 pub fn write(file: &Path, hosts: [&Host; 2], agent_options: &[(&str, &str)]) {

@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
 use super::SWITCH;
-use crate::bed::{block_on, runtime};
+use crate::harness::{block_on, runtime};
 
 pub struct Gate {
     pub url: String,

@@ -9,10 +9,10 @@ use std::time::Instant;
 
 use super::gate::Gate;
 use super::{PACEMAKER, SWITCH, TNR};
-use crate::bed::bmc::{Bmc, HostEvent, Options, PASSWORD, Power};
-use crate::bed::process::Process;
-use crate::bed::tools::{self, stdout_of};
-use crate::bed::{block_on, wait_until};
+use crate::harness::bmc::{Bmc, HostEvent, Options, PASSWORD, Power};
+use crate::harness::process::Process;
+use crate::harness::tools::{self, stdout_of};
+use crate::harness::{block_on, wait_until};
 
 pub struct Host {
     pub name: &'static str,

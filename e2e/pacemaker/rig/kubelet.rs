@@ -9,9 +9,9 @@ use serde_json::json;
 
 use super::gate::Gate;
 use super::host::Host;
-use crate::bed::Api;
-use crate::bed::api::path;
-use crate::bed::json::{seconds_ago, timestamp};
+use crate::harness::Api;
+use crate::harness::api::path;
+use crate::harness::json::{seconds_ago, timestamp};
 
 pub fn node_path(host: &Host) -> String {
     path("v1", "Node", "", host.name)

@@ -19,13 +19,13 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tnr::pacemaker::View;
 
-use crate::bed::api::path;
-use crate::bed::bmc::Power;
-use crate::bed::json::{condition, merged, seconds_ago};
-use crate::bed::process::scratch_dir;
-use crate::bed::remediation::by_hand;
-use crate::bed::{API_VERSION, Api, Cluster, ControlPlane, Remediation, Setup, Tnr};
-use crate::bed::{
+use crate::harness::api::path;
+use crate::harness::bmc::Power;
+use crate::harness::json::{condition, merged, seconds_ago};
+use crate::harness::process::scratch_dir;
+use crate::harness::remediation::by_hand;
+use crate::harness::{API_VERSION, Api, Cluster, ControlPlane, Remediation, Setup, Tnr};
+use crate::harness::{
     ETCD_NAMESPACE, NAMESPACE, NODE_A, NODE_B, PATIENCE, crds, wait_until, wait_within,
 };
 use crate::install::{self, CLUSTER};

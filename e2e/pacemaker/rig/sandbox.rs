@@ -7,8 +7,8 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::bed::process::{Process, scratch_dir};
-use crate::bed::{tools, wait_within};
+use crate::harness::process::{Process, scratch_dir};
+use crate::harness::{tools, wait_within};
 
 const INSIDE: &str = "TNR_INSIDE_RIG";
 const SYSTEM_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";

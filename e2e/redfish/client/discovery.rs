@@ -4,7 +4,7 @@ use serde_json::json;
 use tnr::redfish::PowerState;
 
 use super::*;
-use crate::bed::bmc::{Host, Options};
+use crate::harness::bmc::{Host, Options};
 
 const SYSTEMS: &str = "/redfish/v1/Systems";
 

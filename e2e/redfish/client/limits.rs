@@ -7,7 +7,7 @@ use serde_json::json;
 use tnr::redfish::{ResetError, ResetType};
 
 use super::*;
-use crate::bed::bmc::Options;
+use crate::harness::bmc::Options;
 
 #[tokio::test]
 async fn no_link_or_redirect_leads_to_another_origin() {

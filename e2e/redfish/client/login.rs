@@ -3,7 +3,7 @@
 use tnr::redfish::{ResetError, ResetType};
 
 use super::*;
-use crate::bed::bmc::{Options, PASSWORD, Power, Sent, SessionLink};
+use crate::harness::bmc::{Options, PASSWORD, Power, Sent, SessionLink};
 
 const SESSIONS: &str = "/redfish/v1/SessionService/Sessions";
 

@@ -12,9 +12,9 @@ use std::fmt::{Debug, Display};
 use std::time::Duration;
 
 use serde_json::Value;
-use tnr::redfish::{Bmc as Client, Credentials, Login, System};
+use tnr::redfish::{Credentials, Login, RedfishClient as Client, System};
 
-use crate::bed::bmc::{Bmc, Effect, Fault, Reply, When};
+use crate::harness::bmc::{Bmc, Effect, Fault, Reply, When};
 
 const SYSTEM: &str = "/redfish/v1/Systems/1";
 const TARGET: &str = "/redfish/v1/Systems/1/Actions/ComputerSystem.Reset";

@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 use super::*;
-use crate::bed::bmc::{Options, Power};
+use crate::harness::bmc::{Options, Power};
 
 fn fate(result: &Result<(), ResetError>) -> &'static str {
     match result {

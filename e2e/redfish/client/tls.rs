@@ -10,7 +10,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
 use super::*;
-use crate::bed::bmc::{Options, Tls};
+use crate::harness::bmc::{Options, Tls};
 
 /// A certificate and a key, in PEM.
 type Pair = (String, String);

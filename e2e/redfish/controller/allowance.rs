@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::case::bmc;
-use crate::bed::bmc::{Effect, Fault, PASSWORD, USERNAME, When};
-use crate::bed::{NODE_B, stays, wait_until};
+use crate::harness::bmc::{Effect, Fault, PASSWORD, USERNAME, When};
+use crate::harness::{NODE_B, stays, wait_until};
 
 #[test]
 fn a_passing_401_does_not_strand_a_host_that_is_off() {

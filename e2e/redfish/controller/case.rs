@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::worker::Worker;
-use crate::bed::bmc::{Bmc, Effect, Fault, Options, Power, Request, When};
-use crate::bed::json::{condition, text};
-use crate::bed::{Remediation, Tnr, block_on, wait_until};
+use crate::harness::bmc::{Bmc, Effect, Fault, Options, Power, Request, When};
+use crate::harness::json::{condition, text};
+use crate::harness::{Remediation, Tnr, block_on, wait_until};
 
 pub struct Case {
     pub bmc: Arc<Bmc>,

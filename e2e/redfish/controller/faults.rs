@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::case::{Case, bmc, bmc_with};
-use crate::bed::bmc::Effect::{
+use crate::harness::bmc::Effect::{
     self, ActAndReply, HangUp, Ignore, LandLate, LoseReply, Patch, Silent,
 };
-use crate::bed::bmc::When::{self, Always, AnyReset, Read};
-use crate::bed::bmc::{Fault, Host, Options, Power, Reply, Request, SessionLink};
+use crate::harness::bmc::When::{self, Always, AnyReset, Read};
+use crate::harness::bmc::{Fault, Host, Options, Power, Reply, Request, SessionLink};
 
 const OFF: When = When::Reset("ForceOff");
 const ON: When = When::Reset("On");

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::bed::Site;
-use crate::bed::bmc::{Effect, Fault, When};
+use crate::harness::Site;
+use crate::harness::bmc::{Effect, Fault, When};
 
 #[test]
 fn without_graceful_shutdown_a_member_is_forced_off_only_if_that_is_allowed() {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::case::bmc;
-use crate::bed::bmc::{Effect, Fault, When};
-use crate::bed::{NODE_B, wait_until};
+use crate::harness::bmc::{Effect, Fault, When};
+use crate::harness::{NODE_B, wait_until};
 
 #[test]
 fn two_replicas_fall_out_of_step_at_a_bmc_that_fails_under_two_requests() {

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::case::{bmc, bmc_with, wait_for_message};
-use crate::bed::api::path_of;
-use crate::bed::bmc::{Effect, Options, PASSWORD, Reply, USERNAME, When};
-use crate::bed::json::{base64, text};
-use crate::bed::remediation::{by_machine_health_check, quick_spec};
-use crate::bed::{API_VERSION, Cluster, Remediation, Setup, Site, wait_for, wait_until};
+use crate::harness::api::path_of;
+use crate::harness::bmc::{Effect, Options, PASSWORD, Reply, USERNAME, When};
+use crate::harness::json::{base64, text};
+use crate::harness::remediation::{by_machine_health_check, quick_spec};
+use crate::harness::{API_VERSION, Cluster, Remediation, Setup, Site, wait_for, wait_until};
 
 #[test]
 fn a_secret_saved_by_echo_or_on_windows_works_without_a_failed_login() {

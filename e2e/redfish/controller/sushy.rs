@@ -9,8 +9,8 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 
 use super::worker::Worker;
-use crate::bed::process::{Port, Process, scratch_dir};
-use crate::bed::{http, tools, wait_until};
+use crate::harness::process::{Port, Process, scratch_dir};
+use crate::harness::{http, tools, wait_until};
 
 const UUID: &str = "27946b59-9e44-4fa7-8e91-f3527a1ef094";
 const PASSWORD: &str = "sushy-password";

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::bed::api::path;
-use crate::bed::json::{merged, seconds_ago, timestamp};
-use crate::bed::remediation::by_hand;
-use crate::bed::{API_VERSION, Api, Cluster, Launcher, Remediation, Setup};
+use crate::harness::api::path;
+use crate::harness::json::{merged, seconds_ago, timestamp};
+use crate::harness::remediation::by_hand;
+use crate::harness::{API_VERSION, Api, Cluster, Launcher, Remediation, Setup};
 
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::fresh(&Setup::default()));
 

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::bed::api::path_of;
-use crate::bed::bmc::{Effect, Fault, When};
-use crate::bed::{Host, Site};
 use crate::case::*;
+use crate::harness::api::path_of;
+use crate::harness::bmc::{Effect, Fault, When};
+use crate::harness::{Host, Site};
 
 /// Replaces node-b's Secret with one whose keys were edited.
 fn save_secret(site: &Site, edit: fn(&mut Value)) {

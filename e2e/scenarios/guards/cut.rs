@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::bed::api::path;
-use crate::bed::json::seconds_ago;
-use crate::bed::{ETCD_NAMESPACE, Host, Part, Shape, Site};
 use crate::case::*;
+use crate::harness::api::path;
+use crate::harness::json::seconds_ago;
+use crate::harness::{ETCD_NAMESPACE, Host, Part, Shape, Site};
 
 #[test]
 fn peer_unhealthy_until_its_node_is_ready() {

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::bed::api::{path, path_of};
-use crate::bed::json::{seconds_ago, timestamp};
-use crate::bed::remediation::by_machine_health_check;
-use crate::bed::{Host, Part, Shape, Site};
 use crate::case::*;
+use crate::harness::api::{path, path_of};
+use crate::harness::json::{seconds_ago, timestamp};
+use crate::harness::remediation::by_machine_health_check;
+use crate::harness::{Host, Part, Shape, Site};
 
 /// Holds while `hazard` overrides the samples, and returns the message.
 #[track_caller]

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::bed::api::path_of;
-use crate::bed::json::{merged, text};
-use crate::bed::remediation::{by_hand, by_machine_health_check};
-use crate::bed::{API_VERSION, Host, NAMESPACE, Remediation, Site, wait_until};
 use crate::case::*;
+use crate::harness::api::path_of;
+use crate::harness::json::{merged, text};
+use crate::harness::remediation::{by_hand, by_machine_health_check};
+use crate::harness::{API_VERSION, Host, NAMESPACE, Remediation, Site, wait_until};
 
 fn paused(remediation: Value) -> Value {
     merged(

@@ -10,7 +10,10 @@ use crate::controller::contact::{Connection, accepted_method, login_for, node_uu
 use crate::observe::credentials::BmcSecret;
 use crate::plan::login::{self, Grace, Turn};
 use crate::plan::{Reading, Reply};
-use crate::redfish::{self, Bmc, Identity, Login, PowerState, ResetError, ResetType, System};
+use crate::redfish::{
+    self, IdentityMatch as Identity, Login, PowerState, RedfishClient as Bmc, ResetError,
+    ResetType, System,
+};
 use crate::sync::Locked;
 
 const LOGOUT_DEADLINE: Duration = Duration::from_secs(2);

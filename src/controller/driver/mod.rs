@@ -23,7 +23,7 @@ use crate::observe::credentials::BmcSecret;
 use crate::observe::site::{Site, SiteId};
 use crate::plan::{Drive, Evidence};
 use crate::sync::Locked;
-use crate::telemetry::Source;
+use crate::telemetry::ErrorSource;
 
 /// On SIGTERM. With a try at handing over in between and a logout, these take under 25 s.
 const TIME_TO_FINISH: Duration = Duration::from_secs(12);
@@ -274,7 +274,7 @@ impl Driver {
     }
 
     fn state_dir_failed(&self, error: &std::io::Error) {
-        self.controller.metrics.error(Source::StateDir);
+        self.controller.metrics.error(ErrorSource::StateDir);
         tracing::warn!(%error, "cannot write to --state-dir");
     }
 }

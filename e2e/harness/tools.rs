@@ -36,7 +36,7 @@ pub fn tool(name: &str) -> PathBuf {
 }
 
 fn install() -> PathBuf {
-    let mut script = Command::new(repository("e2e/bed/install-tools.sh"));
+    let mut script = Command::new(repository("e2e/harness/install-tools.sh"));
     stdout_of(script.stderr(Stdio::inherit())).trim().into()
 }
 

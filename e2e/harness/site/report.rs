@@ -1,9 +1,9 @@
 //! What a failed test prints about its site.
 
 use super::world::State;
-use crate::bed::api::{Api, path};
-use crate::bed::json::items;
-use crate::bed::{API_VERSION, json::text};
+use crate::harness::api::{Api, path};
+use crate::harness::json::items;
+use crate::harness::{API_VERSION, json::text};
 
 /// Never panics, since it runs during a panic.
 pub fn describe(api: &Api, state: &State) -> String {

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::broadcast::Receiver;
 
-use crate::bed::bmc::{self, Bmc, HostEvent, Power};
-use crate::bed::http;
-use crate::bed::json::{seconds_ago, timestamp};
+use crate::harness::bmc::{self, Bmc, HostEvent, Power};
+use crate::harness::http;
+use crate::harness::json::{seconds_ago, timestamp};
 
 /// Pacemaker's own account on every BMC, so that the log shows who sent a request.
 pub const PACEMAKER_ACCOUNT: &str = "pacemaker";

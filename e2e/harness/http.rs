@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::{Certificate, Client, RequestBuilder};
 use tokio::runtime::{Builder, Runtime};
 
-/// Runs the bed's clients and servers. Spawn proxies and the like here.
+/// Runs the harness's clients and servers. Spawn proxies and the like here.
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         // With one thread a core, a busy machine starves the BMCs and proxies of every test at once.

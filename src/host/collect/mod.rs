@@ -1,7 +1,6 @@
 //! `tnr collect`: publishes what `crm_mon` reports, in the form that OpenShift's collector uses.
 
 mod addresses;
-mod crm_mon;
 mod events;
 mod publish;
 mod source;
@@ -14,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use tracing::{info, warn};
 
+use crate::pacemaker::crm_mon;
 use publish::Publisher;
 pub use source::Source;
 pub use status::ResourceNames;

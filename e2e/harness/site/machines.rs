@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{Host, Site};
-use crate::bed::api::path_of;
-use crate::bed::json::{merged, text};
-use crate::bed::{MACHINE_NAMESPACE, bmc};
+use crate::harness::api::path_of;
+use crate::harness::json::{merged, text};
+use crate::harness::{MACHINE_NAMESPACE, bmc};
 
 impl Site {
     /// An OpenShift Machine, whose name differs from its Node's.

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::simulation::{HostState, PACEMAKER_ACCOUNT, Standing, System, random_uuid};
 use super::world::World;
-use crate::bed::api::path;
-use crate::bed::bmc::{Bmc, Power};
-use crate::bed::json::items;
-use crate::bed::{ETCD_NAMESPACE, NAMESPACE, block_on, wait_until};
+use crate::harness::api::path;
+use crate::harness::bmc::{Bmc, Power};
+use crate::harness::json::items;
+use crate::harness::{ETCD_NAMESPACE, NAMESPACE, block_on, wait_until};
 
 /// [`hang`](Self::hang), [`stay_off`](Self::stay_off) and [`lose_kubelet`](Self::lose_kubelet) date
 /// a first failure ten minutes back. If `tnr` starts afterwards, a shorter `boot` has already passed.

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use super::sample;
 use super::simulation::{HostState, Standing};
-use crate::bed::api::{Api, path};
-use crate::bed::http::Refusal;
-use crate::bed::json::{merged, text};
-use crate::bed::{Shape, lock};
+use crate::harness::api::{Api, path};
+use crate::harness::http::Refusal;
+use crate::harness::json::{merged, text};
+use crate::harness::{Shape, lock};
 
 const TICK: Duration = Duration::from_millis(100);
 

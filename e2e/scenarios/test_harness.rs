@@ -1,15 +1,15 @@
-//! What the other tests take for granted about the bed itself.
+//! What the other tests take for granted about the harness itself.
 
 use std::path::Path;
 use std::process::Command;
 
 use serde_json::json;
 
-use crate::bed::api::path_of;
-use crate::bed::bmc::Power;
-use crate::bed::json::condition;
-use crate::bed::process::Process;
-use crate::bed::{Cluster, Setup, Site, wait_until};
+use crate::harness::api::path_of;
+use crate::harness::bmc::Power;
+use crate::harness::json::condition;
+use crate::harness::process::Process;
+use crate::harness::{Cluster, Setup, Site, wait_until};
 
 #[test]
 fn a_pooled_cluster_keeps_nothing_from_the_test_before() {

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 
 use super::COLLECTOR;
-use super::crm_mon::{CompletedFence, Report};
+use crate::pacemaker::crm_mon::{CompletedFence, Report};
 use crate::pacemaker::{FENCE_REASON, NAMESPACE};
 
 const ANNOUNCED_FOR: SignedDuration = SignedDuration::from_hours(24);

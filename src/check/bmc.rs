@@ -10,7 +10,9 @@ use crate::observe::credentials::{self, BmcSecret};
 use crate::observe::pacemaker::sentence;
 use crate::observe::{Observed, Observer};
 use crate::plan;
-use crate::redfish::{Bmc, Credentials, Identity, Login, PowerState};
+use crate::redfish::{
+    Credentials, IdentityMatch as Identity, Login, PowerState, RedfishClient as Bmc,
+};
 use crate::telemetry::Metrics;
 
 const WHILE_BUSY: Duration = Duration::from_millis(500);

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::addresses::Addresses;
-use super::crm_mon::{Node, Report, Resource};
+use crate::pacemaker::crm_mon::{Node, Report, Resource};
 
 /// Tells our samples from another collector's. `managedFields` cannot: the API server keeps none
 /// for an object that was created empty, as this one is.

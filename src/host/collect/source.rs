@@ -11,7 +11,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 use super::addresses::{Addresses, from_corosync};
-use super::crm_mon::{Report, parse};
+use crate::pacemaker::crm_mon::{Report, parse};
 
 const MAX_BYTES: u64 = 4 << 20;
 

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::simulation::{HostState, Standing};
-use crate::bed::json::timestamp;
-use crate::bed::{ETCD_NAMESPACE, Shape};
+use crate::harness::json::timestamp;
+use crate::harness::{ETCD_NAMESPACE, Shape};
 
 /// Something in a sample that has conditions, with the name of its node.
 #[derive(Clone, Copy, Debug)]

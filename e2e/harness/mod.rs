@@ -1,4 +1,4 @@
-//! The test bed: a real control plane and the real `tnr`, at a simulated site.
+//! The test harness: a real control plane and the real `tnr`, at a simulated site.
 //!
 //! Everything blocks, so a test is a plain `#[test]`:
 //!

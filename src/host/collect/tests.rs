@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::addresses::Addresses;
-use super::crm_mon::parse;
 use super::events::events;
 use super::status::{ResourceNames, Sample};
+use crate::pacemaker::crm_mon::parse;
 use crate::pacemaker::{NodeView, fence, read};
 
 /// A sample with the last occurrence of each text replaced, which for a node is node-b's.

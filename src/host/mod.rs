@@ -1,0 +1,3 @@
+//! What runs on a node rather than in a pod.
+
+pub mod collect;
