@@ -4,6 +4,8 @@ use std::net::Ipv6Addr;
 
 use url::Url;
 
+/// The Metal3 drivers that speak Redfish. Each is a valid scheme, alone or with `+http` or
+/// `+https`.
 const DRIVERS: [&str; 7] = [
     "redfish",
     "idrac-redfish",
@@ -16,15 +18,17 @@ const DRIVERS: [&str; 7] = [
 const EXAMPLE: &str = "redfish+https://192.0.2.10/redfish/v1/Systems/1";
 const MAX_LENGTH: usize = 400;
 
+/// A parsed BMC address: where to connect, and which system to control.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Address {
     /// Scheme, host and port: the only place that credentials go.
     pub origin: Url,
-    /// `None` asks for discovery.
+    /// The path of the ComputerSystem, or `None` if it has to be discovered.
     pub system: Option<String>,
 }
 
-/// These quote only parts that parsed as a host or a path, since the rest may hold a password.
+/// Why an address is invalid, and what to write instead. The messages quote only parts that parsed
+/// as a host or a path, since the rest may hold a password.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum AddressError {
     #[error("holds a login; write {0} and use the keys `username` and `password`")]
@@ -55,35 +59,36 @@ impl Address {
             } else {
                 ""
             };
-            return Err(AddressError::Login(respell(protocol, rest)));
+            return Err(AddressError::Login(suggest(protocol, rest)));
         }
         if text.contains(|c: char| c.is_whitespace() || c.is_control() || "\"'\\".contains(c)) {
             let problem = "has a space, line break, quote or backslash in it";
             return Err(AddressError::Malformed(problem));
         }
         match (scheme, protocol) {
-            (_, Some(protocol)) => Self::locate(protocol, rest),
-            (Some(_), None) => Err(AddressError::NotRedfish(respell_host(rest))),
-            (None, None) => Err(AddressError::NoScheme(respell_host(rest))),
+            (_, Some(protocol)) => Self::from_parts(protocol, rest),
+            (Some(_), None) => Err(AddressError::NotRedfish(suggest_for_host(rest))),
+            (None, None) => Err(AddressError::NoScheme(suggest_for_host(rest))),
         }
     }
 
-    fn locate(protocol: &str, rest: &str) -> Result<Self, AddressError> {
+    /// Parses `rest`, the authority and path that follow the scheme.
+    fn from_parts(protocol: &str, rest: &str) -> Result<Self, AddressError> {
         if rest.contains(['?', '#']) {
             return Err(AddressError::Malformed("has a query or a fragment"));
         }
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        if let Some(bracketed) = bracket(authority) {
-            let spelling = format!("redfish+{protocol}://{bracketed}{path}");
-            return Err(AddressError::Unbracketed(spelling));
+        if let Some(bracketed) = with_brackets(authority) {
+            let suggestion = format!("redfish+{protocol}://{bracketed}{path}");
+            return Err(AddressError::Unbracketed(suggestion));
         }
         let origin = parse_origin(protocol, authority).map_err(AddressError::Malformed)?;
 
         let lower = path.to_ascii_lowercase();
         let segments: Vec<_> = lower.split('/').filter(|s| !s.is_empty()).collect();
         let not_a_system = |what, path: &str| {
-            let spelling = format!("redfish+{protocol}://{authority}{path}");
-            Err(AddressError::NotASystem(what, spelling))
+            let suggestion = format!("redfish+{protocol}://{authority}{path}");
+            Err(AddressError::NotASystem(what, suggestion))
         };
         let system = match segments[..] {
             [] | ["redfish"] | ["redfish", "v1"] | ["redfish", "v1", "systems"] => None,
@@ -103,7 +108,7 @@ impl Address {
     }
 }
 
-/// `scheme://host:port`, with the port even where it is the default.
+/// Formats `scheme://host:port`, with the port even where it is the default.
 pub(super) fn origin_of(url: &Url) -> String {
     let host = url.host_str().unwrap_or_default();
     let port = url.port_or_known_default().unwrap_or_default();
@@ -122,6 +127,7 @@ fn split_scheme(text: &str) -> (Option<&str>, &str) {
     }
 }
 
+/// Maps a scheme to `https` or `http`, or to `None` if it is not for Redfish.
 fn protocol_of(scheme: &str) -> Option<&'static str> {
     let scheme = scheme.to_ascii_lowercase();
     let protocol = match scheme.split_once('+') {
@@ -144,36 +150,38 @@ fn parse_origin(protocol: &str, authority: &str) -> Result<Url, &'static str> {
     }
 }
 
-/// The right spelling of an authority that is an IPv6 address without brackets.
-fn bracket(authority: &str) -> Option<String> {
+/// Adds the brackets to an authority that is a bare IPv6 address. `None` for any other authority.
+fn with_brackets(authority: &str) -> Option<String> {
     if authority.parse::<Ipv6Addr>().is_ok() {
         return Some(format!("[{authority}]"));
     }
     let (host, port) = authority.rsplit_once(':')?;
-    let (host, port): (Ipv6Addr, u16) = (host.parse().ok()?, port.parse().ok()?);
+    let host: Ipv6Addr = host.parse().ok()?;
+    let port: u16 = port.parse().ok()?;
     Some(format!("[{host}]:{port}"))
 }
 
-/// An address that works for what follows the scheme, or else the example.
-fn respell(protocol: Option<&str>, rest: &str) -> String {
+/// Suggests a valid address for `rest`, the text after the scheme, or else the example.
+fn suggest(protocol: Option<&str>, rest: &str) -> String {
     let protocol = protocol.unwrap_or("https");
     let printable = rest.bytes().all(|byte| byte.is_ascii_graphic());
-    match Address::locate(protocol, rest) {
+    match Address::from_parts(protocol, rest) {
         Ok(_) if printable => format!("redfish+{protocol}://{rest}"),
-        Err(AddressError::Unbracketed(spelling)) if printable => spelling,
+        Err(AddressError::Unbracketed(suggestion)) if printable => suggestion,
         _ => EXAMPLE.into(),
     }
 }
 
-/// Keeps the port and path only if they were meant for Redfish.
-fn respell_host(rest: &str) -> String {
+/// Suggests a Redfish address for one of another protocol. Keeps the port and path only if they
+/// were meant for Redfish.
+fn suggest_for_host(rest: &str) -> String {
     if rest.contains("/redfish") {
-        return respell(None, rest);
+        return suggest(None, rest);
     }
     let authority = rest.split('/').next().unwrap_or_default();
     let origin = parse_origin("https", authority).ok();
     let host = origin.as_ref().and_then(Url::host_str);
-    respell(None, host.unwrap_or(authority))
+    suggest(None, host.unwrap_or(authority))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The keys of a fencing Secret, as people save them.
+//! Parses a fencing Secret, tolerating stray white space, byte order marks and letter case.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -19,6 +19,7 @@ pub struct Credentials {
     checks_identity: bool,
 }
 
+/// A key of the Secret that is missing or invalid. The message never quotes a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("key `{key}` {problem}")]
 pub struct CredentialsError {
@@ -32,11 +33,12 @@ fn invalid(key: &'static str, problem: impl Display) -> CredentialsError {
 }
 
 impl Credentials {
+    /// Parses and validates the `data` of a Secret.
     pub fn from_secret(data: &BTreeMap<String, Vec<u8>>) -> Result<Self, CredentialsError> {
-        let keys = Keys(data);
+        let keys = SecretKeys(data);
         let address = keys.required("address")?;
-        let username = keys.login("username")?;
-        let password = keys.login("password")?;
+        let username = keys.login_field("username")?;
+        let password = keys.login_field("password")?;
         if username.contains(':') {
             let problem = "has a colon, which HTTP forbids in a user name; give only the name";
             return Err(invalid("username", problem));
@@ -56,27 +58,29 @@ impl Credentials {
             username: username.into(),
             password: password.into(),
             trust,
-            checks_identity: keys.switch("identityCheck")?,
+            checks_identity: keys.is_enabled("identityCheck")?,
         })
     }
 
+    /// Whether the system's UUID must be compared with the Node's. `identityCheck` turns it off.
     pub fn checks_identity(&self) -> bool {
         self.checks_identity
     }
 
-    /// `scheme://host:port`
+    /// The BMC's origin, as `scheme://host:port`.
     pub fn origin(&self) -> String {
         origin_of(&self.address.origin)
     }
 }
 
-struct Keys<'a>(&'a BTreeMap<String, Vec<u8>>);
+/// Typed access to the `data` of a Secret.
+struct SecretKeys<'a>(&'a BTreeMap<String, Vec<u8>>);
 
-impl<'a> Keys<'a> {
-    /// The most exact key wins, so `certificateVerification: Disabled` can stay for Pacemaker's
-    /// fence agent, which knows no pin.
+impl<'a> SecretKeys<'a> {
+    /// Chooses how to verify the BMC's certificate. The most specific key wins, so that
+    /// `certificateVerification: Disabled` can stay for Pacemaker's fence agent, which cannot pin.
     fn trust(&self) -> Result<Trust, CredentialsError> {
-        let verify = self.switch("certificateVerification")?;
+        let verify = self.is_enabled("certificateVerification")?;
         if let Some(text) = self.optional("fingerprint")? {
             let pin = text.parse().map(Trust::Pin);
             return pin.map_err(|error| invalid("fingerprint", error));
@@ -88,11 +92,12 @@ impl<'a> Keys<'a> {
             None if self.bytes("fingerprint").is_some() => {
                 Err(invalid("fingerprint", "is empty; fill it in or remove it"))
             }
-            None => Ok(Trust::Anything),
+            None => Ok(Trust::AcceptAll),
         }
     }
 
-    fn switch(&self, key: &'static str) -> Result<bool, CredentialsError> {
+    /// Reads `Enabled` or `Disabled`. An absent key means enabled.
+    fn is_enabled(&self, key: &'static str) -> Result<bool, CredentialsError> {
         match self.optional(key)?.map(str::to_ascii_lowercase).as_deref() {
             None | Some("enabled") => Ok(true),
             Some("disabled") => Ok(false),
@@ -100,8 +105,9 @@ impl<'a> Keys<'a> {
         }
     }
 
-    /// Refuses what cannot be right, rather than spend a failed login on it.
-    fn login(&self, key: &'static str) -> Result<&'a str, CredentialsError> {
+    /// Reads the user name or password. Rejects control characters, so that no failed login is
+    /// spent on a value that cannot be right.
+    fn login_field(&self, key: &'static str) -> Result<&'a str, CredentialsError> {
         let value = self.required(key)?;
         if value.contains(char::is_control) {
             let problem = "has a line break or control character in it; save it as one line";
@@ -115,6 +121,7 @@ impl<'a> Keys<'a> {
         self.optional(key)?.ok_or_else(|| invalid(key, problem))
     }
 
+    /// Reads a key as trimmed text. `None` if it is absent or blank.
     fn optional(&self, key: &'static str) -> Result<Option<&'a str>, CredentialsError> {
         let Some(bytes) = self.bytes(key) else {
             return Ok(None);
@@ -127,6 +134,7 @@ impl<'a> Keys<'a> {
         Ok(Some(text).filter(|text| !text.is_empty()))
     }
 
+    /// Looks a key up by its exact name, and then in any letter case.
     fn bytes(&self, key: &str) -> Option<&'a [u8]> {
         let other_case = || self.0.iter().find(|(k, _)| k.eq_ignore_ascii_case(key));
         Some(self.0.get_key_value(key).or_else(other_case)?.1)
@@ -161,7 +169,7 @@ mod tests {
         .unwrap();
         assert_eq!(credentials.origin(), "https://bmc:443");
         assert_eq!(credentials.password.expose_secret(), "two words:é");
-        assert!(matches!(credentials.trust, Trust::Anything));
+        assert!(matches!(credentials.trust, Trust::AcceptAll));
         assert!(!credentials.checks_identity());
     }
 

@@ -1,27 +1,29 @@
-//! Finds the one system to switch: by path, else by UUID, else the only one that can be reset.
+//! Finds the one system to control: by path, else by UUID, else the only one that can be reset.
 
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use serde_json::Value;
+use tokio::time::sleep;
 
-use super::error::{Error, Kind};
+use super::error::{Error, ErrorKind};
 use super::identity::{IdentityMatch, identity};
 use super::login::Account;
 use super::system::System;
-use super::text::tidy;
-use super::transport::{ROOT, Request};
+use super::text::sanitize;
+use super::transport::{Request, SERVICE_ROOT};
 
-const USUAL_SYSTEMS: &str = "/redfish/v1/Systems";
+const DEFAULT_SYSTEMS_PATH: &str = "/redfish/v1/Systems";
 const MAX_PAGES: usize = 32;
 const MAX_SYSTEMS: usize = 64;
-const MAX_LISTED: usize = 6;
-/// A longer wait is the caller's to make.
-const MAX_PAUSE: Duration = Duration::from_secs(2);
+const MAX_CANDIDATES_SHOWN: usize = 6;
+/// The longest `Retry-After` that discovery waits for. A longer one is returned to the caller.
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(2);
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(200))
     .with_max_times(2);
 
+/// Reads the system at `path`, or selects one if there is no path, and then its reset types.
 pub(super) async fn discover(
     account: &mut Account,
     path: Option<&str>,
@@ -33,26 +35,27 @@ pub(super) async fn discover(
             System::parse(&path, &document).ok_or_else(|| {
                 account.transport.error(format!(
                     "offers no ComputerSystem.Reset action at {path}; \
-                     name the host's system in `address`, or end it at {USUAL_SYSTEMS}"
+                     name the host's system in `address`, or end it at {DEFAULT_SYSTEMS_PATH}"
                 ))
             })?
         }
-        None => choose(account, node_uuid).await?,
+        None => select_system(account, node_uuid).await?,
     };
-    // Better found now than when the host has to be switched.
+    // Reports a reset link to another origin now, rather than when the host has to be reset.
     account.transport.resolve(&system.reset_target)?;
     if let Some(link) = system.action_info.take() {
         match read(account, &link).await {
-            Ok(document) => system.learn_reset_types(&document),
+            Ok(document) => system.apply_action_info(&document),
             Err(error) if error.is_login_refused() => return Err(error),
-            // The list is only advice, and the link to it often dangles.
+            // The list of reset types is optional, and the link to it is often broken.
             Err(_) => {}
         }
     }
     Ok(system)
 }
 
-async fn choose(account: &mut Account, node_uuid: Option<&str>) -> Result<System, Error> {
+/// Selects the system whose UUID is the Node's, or else the only one that can be reset.
+async fn select_system(account: &mut Account, node_uuid: Option<&str>) -> Result<System, Error> {
     let members = members(account).await?;
     let mut systems = Vec::new();
     let mut unread = Vec::new();
@@ -71,23 +74,24 @@ async fn choose(account: &mut Account, node_uuid: Option<&str>) -> Result<System
         (&[system], _) => Ok(system.clone()),
         // A member that cannot be read may be the host, and the readable one its neighbour.
         (_, [system]) if unread.is_empty() => Ok(system.clone()),
-        _ => Err(ambiguity(account, &systems, &unread)),
+        _ => Err(ambiguity_error(account, &systems, &unread)),
     }
 }
 
-fn ambiguity(account: &Account, systems: &[System], unread: &[(&String, Error)]) -> Error {
-    let readable = systems.iter().map(|system| tidy(&system.path, 80));
+/// The error for when no single system can be selected. It lists the candidates.
+fn ambiguity_error(account: &Account, systems: &[System], unread: &[(&String, Error)]) -> Error {
+    let readable = systems.iter().map(|system| sanitize(&system.path, 80));
     let unreadable = unread
         .iter()
-        .map(|(link, _)| tidy(link, 80) + " (unreadable)");
+        .map(|(link, _)| sanitize(link, 80) + " (unreadable)");
     let mut candidates: Vec<_> = readable.chain(unreadable).collect();
     if candidates.is_empty() {
         let what = "has no system with a ComputerSystem.Reset action; check `address`";
         return account.transport.error(what);
     }
     candidates.sort();
-    if candidates.len() > MAX_LISTED {
-        let rest = candidates.drain(MAX_LISTED..).count();
+    if candidates.len() > MAX_CANDIDATES_SHOWN {
+        let rest = candidates.drain(MAX_CANDIDATES_SHOWN..).count();
         candidates.push(format!("and {rest} more"));
     }
     let error = account.transport.error(format!(
@@ -96,14 +100,16 @@ fn ambiguity(account: &Account, systems: &[System], unread: &[(&String, Error)])
         candidates.join(", ")
     ));
     match unread.first() {
-        Some((_, cause)) => error.and(cause),
+        Some((_, cause)) => error.append(cause),
         None => error,
     }
 }
 
+/// Lists the links in the Systems collection, across pages and without duplicates.
 async fn members(account: &mut Account) -> Result<Vec<String>, Error> {
-    let (_, root) = read_either_spelling(account, ROOT).await?;
-    let mut next = link(&root["Systems"]).unwrap_or(USUAL_SYSTEMS).to_owned();
+    let (_, root) = read_either_spelling(account, SERVICE_ROOT).await?;
+    let collection = link(&root["Systems"]).unwrap_or(DEFAULT_SYSTEMS_PATH);
+    let mut next = collection.to_owned();
     let mut members = Vec::<String>::new();
     for _ in 0..MAX_PAGES {
         let page = read(account, &next).await?;
@@ -132,7 +138,8 @@ fn link(reference: &Value) -> Option<&str> {
     reference["@odata.id"].as_str()
 }
 
-/// For a path that the BMC did not give: some want a final slash, and some fail on one.
+/// Reads a path that the BMC did not give itself, and after a 404 tries it with the final slash
+/// added or removed: some BMCs need one, and some fail on one. Returns the path that worked, too.
 async fn read_either_spelling(account: &mut Account, path: &str) -> Result<(String, Value), Error> {
     let error = match read(account, path).await {
         Err(error) if error.is_not_found() => error,
@@ -148,22 +155,23 @@ async fn read_either_spelling(account: &mut Account, path: &str) -> Result<(Stri
     }
 }
 
+/// Gets a JSON document, and retries a transient failure.
 async fn read(account: &mut Account, link: &str) -> Result<Value, Error> {
     let request = Request::get(link);
-    let mut pauses = RETRIES.build();
+    let mut delays = RETRIES.build();
     loop {
-        let answer = if link.trim_end_matches('/') == ROOT.trim_end_matches('/') {
-            account.send_public(&request).await
+        let response = if link.trim_end_matches('/') == SERVICE_ROOT.trim_end_matches('/') {
+            account.send_anonymous_first(&request).await
         } else {
             account.send(&request).await
         };
-        let error = match answer.and_then(|answer| answer.document()) {
-            Err(error) if error.kind == Kind::Passing => error,
+        let error = match response.and_then(|response| response.document()) {
+            Err(error) if error.kind == ErrorKind::Transient => error,
             result => return result,
         };
-        let asked = error.retry_after().unwrap_or_default();
-        match pauses.next() {
-            Some(pause) if asked <= MAX_PAUSE => tokio::time::sleep(pause.max(asked)).await,
+        let retry_after = error.retry_after().unwrap_or_default();
+        match delays.next() {
+            Some(delay) if retry_after <= MAX_RETRY_DELAY => sleep(delay.max(retry_after)).await,
             _ => return Err(error),
         }
     }

@@ -1,119 +1,122 @@
-//! What went wrong with a BMC, as one line with the cause and the cure.
+//! What went wrong with a BMC, as one line with the cause and what to do about it.
 
 use std::error::Error as StdError;
 use std::time::Duration;
 use std::{fmt, io, iter};
 
-use super::text::tidy;
+use url::Url;
+
+use super::address::origin_of;
+use super::text::sanitize;
 use super::tls;
 
-/// Leaves room for context in an Event, whose note ends at 1 kB.
+/// The longest message, in characters. It leaves room for context in an Event, whose note ends at 1
+/// kB.
 const MAX_LENGTH: usize = 700;
 
-/// The same fault always reads the same, so that a status which shows it need not be rewritten.
+/// A failed call to a BMC. The same fault always gives the same message, so that a status which
+/// shows it need not be rewritten.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
-    pub(super) kind: Kind,
+    pub(super) kind: ErrorKind,
     message: String,
     pub(super) retry_after: Option<Duration>,
-    pub(super) outcome: Outcome,
+    pub(super) outcome: RequestOutcome,
 }
 
-/// What became of a request that has a body.
+/// Whether the BMC may have acted on a failed request that has a body. `ResetError` has the cases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Outcome {
+pub(super) enum RequestOutcome {
     NotSent,
     Refused,
     Unknown,
 }
 
+/// The classes of failure that callers treat differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum ErrorKind {
     LoginRefused,
     Forbidden,
     NotFound,
-    /// Worth another try at once.
-    Passing,
+    /// May succeed if it is retried at once.
+    Transient,
     Other,
 }
 
 impl Error {
-    /// `what` completes "the BMC at ORIGIN ...".
-    pub(super) fn new(kind: Kind, origin: &str, what: impl fmt::Display) -> Self {
+    /// Creates an error about the BMC that serves `url`. `what` completes "the BMC at ORIGIN ...".
+    pub(super) fn new(kind: ErrorKind, url: &Url, what: impl fmt::Display) -> Self {
+        let origin = origin_of(url);
         Self {
             kind,
-            message: tidy(&format!("the BMC at {origin} {what}"), MAX_LENGTH),
+            message: sanitize(&format!("the BMC at {origin} {what}"), MAX_LENGTH),
             retry_after: None,
-            outcome: Outcome::NotSent,
+            outcome: RequestOutcome::NotSent,
         }
     }
 
-    /// For a request that got no HTTP answer.
-    pub(super) fn unanswered(origin: &str, error: &reqwest::Error) -> Self {
+    /// Describes a request that got no HTTP response.
+    pub(super) fn no_response(url: &Url, error: &reqwest::Error) -> Self {
         if let Some(error) = cause::<rustls::Error>(error) {
-            return Self::new(Kind::Other, origin, tls::explain(error));
+            return Self::new(ErrorKind::Other, url, tls::describe_failure(error));
         }
-        let innermost = causes(error).last().map(ToString::to_string);
-        let innermost = innermost.unwrap_or_default();
+        let innermost = causes(error).last().unwrap_or(error);
         let io_error = causes(error).filter_map(|c| c.downcast_ref::<io::Error>());
         let dropped = io_error.last().is_some_and(|error| {
             use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
             matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
         });
-        let (kind, what) = match (error.is_connect(), dropped) {
-            (true, false) => (
-                Kind::Other,
-                format!("cannot be reached ({innermost}); check `address` and the network"),
-            ),
-            (true, true) => (
-                Kind::Passing,
-                "closed the connection during the TLS handshake; it may be restarting, \
-                 blocking this address, or offering only outdated ciphers"
-                    .into(),
-            ),
-            (false, _) => (
-                Kind::Passing,
-                "ended the connection without an HTTP answer; if this lasts, \
-                 check the scheme and port in `address`, or restart the BMC"
-                    .into(),
-            ),
+        if error.is_connect() && !dropped {
+            let what = format!("cannot be reached ({innermost}); check `address` and the network");
+            return Self::new(ErrorKind::Other, url, what);
+        }
+        let what = if error.is_connect() {
+            "closed the connection during the TLS handshake; it may be restarting, \
+             blocking this address, or offering only outdated ciphers"
+        } else {
+            "ended the connection without an HTTP answer; if this lasts, \
+             check the scheme and port in `address`, or restart the BMC"
         };
-        Self::new(kind, origin, what)
+        Self::new(ErrorKind::Transient, url, what)
     }
 
-    pub(super) fn with_outcome(self, outcome: Outcome) -> Self {
+    pub(super) fn with_outcome(self, outcome: RequestOutcome) -> Self {
         Self { outcome, ..self }
     }
 
-    pub(super) fn and(mut self, more: impl fmt::Display) -> Self {
-        self.message = tidy(&format!("{}; {more}", self.message), MAX_LENGTH);
+    /// Adds a clause to the message, and keeps the kind and the outcome.
+    pub(super) fn append(mut self, more: impl fmt::Display) -> Self {
+        self.message = sanitize(&format!("{}; {more}", self.message), MAX_LENGTH);
         self
     }
 
-    /// The BMC answered 401, which may count towards locking the account.
+    /// Whether the BMC answered 401, which may count towards locking the account.
     pub fn is_login_refused(&self) -> bool {
-        self.kind == Kind::LoginRefused
+        self.kind == ErrorKind::LoginRefused
     }
 
+    /// Whether the BMC answered 403: the account lacks a right.
     pub fn is_forbidden(&self) -> bool {
-        self.kind == Kind::Forbidden
+        self.kind == ErrorKind::Forbidden
     }
 
     pub(super) fn is_not_found(&self) -> bool {
-        self.kind == Kind::NotFound
+        self.kind == ErrorKind::NotFound
     }
 
-    /// How long the BMC asked to be left alone, up to a minute.
+    /// The delay that the BMC asked for with `Retry-After`, up to a minute.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }
 }
 
+/// Finds the first error of type `T` in the chain of causes.
 pub(super) fn cause<T: StdError + 'static>(error: &reqwest::Error) -> Option<&T> {
     causes(error).find_map(|cause| cause.downcast_ref())
 }
 
+/// The error and its causes, outermost first.
 fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn StdError + 'static)> {
     iter::successors(Some(error as &dyn StdError), |&error| {
         // `source` skips the error that an `io::Error` wraps.

@@ -5,22 +5,26 @@ use std::str::FromStr;
 
 use aws_lc_rs::digest::{SHA256, digest};
 
-const HOW: &str = "`tnr check` prints the one to use";
+const HINT: &str = "`tnr check` prints the one to use";
 
+/// The SHA-256 hash of a certificate. It parses with any usual label and separators, and displays
+/// as `AB:CD:...`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Fingerprint(Vec<u8>);
 
+/// Why a text is not a SHA-256 fingerprint.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum FingerprintError {
-    #[error("is a SHA-1 fingerprint, not SHA-256; {HOW}")]
+    #[error("is a SHA-1 fingerprint, not SHA-256; {HINT}")]
     Sha1,
-    #[error("has {0} hexadecimal digits, where a SHA-256 fingerprint has 64; {HOW}")]
+    #[error("has {0} hexadecimal digits, where a SHA-256 fingerprint has 64; {HINT}")]
     Length(usize),
-    #[error("is not a SHA-256 fingerprint in hexadecimal; {HOW}")]
+    #[error("is not a SHA-256 fingerprint in hexadecimal; {HINT}")]
     NotHexadecimal,
 }
 
 impl Fingerprint {
+    /// Hashes a certificate in DER form.
     pub fn of(certificate: &[u8]) -> Self {
         Self(digest(&SHA256, certificate).as_ref().to_vec())
     }

@@ -1,9 +1,11 @@
 //! Whether a BMC's system is the machine that a Node runs on.
 
+/// The result of comparing a system's UUID with a Node's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IdentityMatch {
     Match,
     Mismatch,
+    /// One UUID is missing or a placeholder, or is of a form in which a difference proves nothing.
     CannotTell,
 }
 
@@ -15,6 +17,7 @@ const PLACEHOLDERS: [u128; 2] = [
     0x12345678_1234_5678_90ab_cddeefaabbcc,
 ];
 
+/// Compares a system's UUID with a Node's `systemUUID`, in every byte order that firmware uses.
 pub fn identity(bmc_uuid: Option<&str>, node_uuid: Option<&str>) -> IdentityMatch {
     let (Some(bmc), Some(node)) = (bmc_uuid.and_then(parse), node_uuid.and_then(parse)) else {
         return IdentityMatch::CannotTell;
@@ -32,6 +35,7 @@ pub fn identity(bmc_uuid: Option<&str>, node_uuid: Option<&str>) -> IdentityMatc
     }
 }
 
+/// Parses a UUID. `None` if it is malformed or a placeholder.
 fn parse(text: &str) -> Option<Uuid> {
     let digits = text.trim().replace(['-', '{', '}'], "");
     if digits.len() != 32 {
@@ -43,7 +47,8 @@ fn parse(text: &str) -> Option<Uuid> {
     (!placeholder).then_some(uuid)
 }
 
-/// Firmware disagrees on the order of the first three fields, and some reverses all 16 bytes.
+/// The four ways in which firmware may report one UUID: some swaps the bytes of the first three
+/// fields, and some reverses all 16.
 fn byte_orders(uuid: Uuid) -> [Uuid; 4] {
     let swap_fields = |mut uuid: Uuid| {
         for field in [0..4, 4..6, 6..8] {

@@ -1,4 +1,4 @@
-//! Proves who is asking, with as few failed logins as possible: a few can lock the account
+//! Authenticates requests, with as few failed logins as possible: a few can lock the account
 //! that Pacemaker fences with.
 
 use http::header::LOCATION;
@@ -6,22 +6,23 @@ use http::{HeaderName, Method, StatusCode};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::answer::Answer;
 use super::credentials::Credentials;
-use super::error::{Error, Outcome};
-use super::transport::{Proof, ROOT, Request, Transport};
+use super::error::{Error, RequestOutcome};
+use super::response::Response;
+use super::transport::{AuthHeader, Request, SERVICE_ROOT, Transport};
 
-const TOKEN: HeaderName = HeaderName::from_static("x-auth-token");
-/// The specification's place, for a service that shows its root only after a login.
-const USUAL_SESSIONS: &str = "/redfish/v1/SessionService/Sessions";
+const TOKEN_HEADER: HeaderName = HeaderName::from_static("x-auth-token");
+/// The standard path of the Sessions collection, for a service that hides its root until a login.
+const DEFAULT_SESSIONS_PATH: &str = "/redfish/v1/SessionService/Sessions";
 
+/// How a client authenticates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Login {
-    /// Costs at most one failed login for each call.
+    /// HTTP Basic authentication. Costs at most one failed login for each call.
     Basic,
-    /// Costs at most one failed login for each call.
+    /// A Redfish session token. Costs at most one failed login for each call.
     Session,
-    /// Basic, then a session: at most two. Keeps to whichever is accepted first.
+    /// Basic, then a session, so at most two failed logins. Keeps to whichever is accepted first.
     Either,
 }
 
@@ -29,10 +30,11 @@ pub enum Login {
 pub(super) struct Account {
     pub transport: Transport,
     pub login: Login,
+    /// The method by which the BMC last accepted the password.
     pub accepted: Option<Login>,
     credentials: Credentials,
-    basic: Option<Proof>,
-    session: Option<Session>,
+    basic: Option<AuthHeader>,
+    session: Option<TokenSession>,
 }
 
 impl Account {
@@ -40,7 +42,7 @@ impl Account {
         let transport = Transport::new(&credentials.address.origin, &credentials.trust)?;
         let password = credentials.password.expose_secret();
         Ok(Self {
-            basic: transport.basic_proof(&credentials.username, password),
+            basic: transport.basic_auth_header(&credentials.username, password),
             transport,
             login,
             accepted: None,
@@ -49,8 +51,9 @@ impl Account {
         })
     }
 
-    /// A request is repeated only after a 401, which says that nothing was done.
-    pub async fn send(&mut self, request: &Request<'_>) -> Result<Answer, Error> {
+    /// Sends an authenticated request. It is repeated only after a 401, which says that nothing was
+    /// done.
+    pub async fn send(&mut self, request: &Request<'_>) -> Result<Response, Error> {
         let login = match (self.login, self.accepted) {
             (Login::Either, Some(accepted)) => accepted,
             (login, _) => login,
@@ -59,24 +62,25 @@ impl Account {
             return self.send_in_session(request).await;
         }
         match self.send_with(request, self.basic.as_ref()).await {
-            Ok(answer) => {
+            Ok(response) => {
                 self.accepted = Some(Login::Basic);
-                Ok(answer)
+                Ok(response)
             }
             Err(refusal) if refusal.is_login_refused() && login == Login::Either => {
                 match self.log_in().await {
                     Ok(()) => self.send_with_token(request).await,
                     Err(error) if error.is_login_refused() || error.is_not_found() => Err(refusal),
                     // Still a refusal, so that the caller counts the failed login.
-                    Err(error) => Err(refusal.and(format!("besides, {error}"))),
+                    Err(error) => Err(refusal.append(format!("besides, {error}"))),
                 }
             }
             Err(error) => Err(error),
         }
     }
 
-    /// For the service root, where a success would say nothing about the password.
-    pub async fn send_public(&mut self, request: &Request<'_>) -> Result<Answer, Error> {
+    /// Sends a request without credentials, and with them only if the BMC demands it. This is for
+    /// the service root, where a success would say nothing about the password.
+    pub async fn send_anonymous_first(&mut self, request: &Request<'_>) -> Result<Response, Error> {
         match self.send_with(request, None).await {
             Err(error) if error.is_login_refused() || error.is_forbidden() => {
                 self.send(request).await
@@ -86,13 +90,15 @@ impl Account {
     }
 
     pub async fn log_out(&mut self) {
-        if let Some(logout) = self.session.take().and_then(|mut s| s.logout()) {
-            // As a task, it also ends if the caller is cancelled.
+        if let Some(logout) = self.session.take().and_then(|mut s| s.spawn_logout()) {
+            // The logout is a task, so it completes even if the caller is cancelled.
             let _ = logout.await;
         }
     }
 
-    async fn send_in_session(&mut self, request: &Request<'_>) -> Result<Answer, Error> {
+    /// Sends a request with the session token. Logs in first if there is no session or it has
+    /// expired.
+    async fn send_in_session(&mut self, request: &Request<'_>) -> Result<Response, Error> {
         if self.session.is_some() {
             match self.send_with_token(request).await {
                 Err(error) if error.is_login_refused() => self.log_out().await,
@@ -101,35 +107,41 @@ impl Account {
         }
         // Whatever becomes of the login, the request itself has not been carried out.
         let login = self.log_in().await;
-        login.map_err(|error| error.with_outcome(Outcome::NotSent))?;
+        login.map_err(|error| error.with_outcome(RequestOutcome::NotSent))?;
         self.send_with_token(request).await
     }
 
-    async fn send_with_token(&self, request: &Request<'_>) -> Result<Answer, Error> {
+    async fn send_with_token(&self, request: &Request<'_>) -> Result<Response, Error> {
         let token = self.session.as_ref().map(|session| &session.token);
         self.send_with(request, token).await
     }
 
+    /// Sends a request once, and turns a failure status into an error with the credentials
+    /// redacted.
     async fn send_with(
         &self,
         request: &Request<'_>,
-        proof: Option<&Proof>,
-    ) -> Result<Answer, Error> {
-        let answer = self.transport.send(request, proof).await?;
+        auth: Option<&AuthHeader>,
+    ) -> Result<Response, Error> {
+        let response = self.transport.send(request, auth).await?;
         let password = self.credentials.password.expose_secret();
-        let header = proof.and_then(|(_, value)| value.to_str().ok());
+        let header = auth.and_then(|(_, value)| value.to_str().ok());
         let encoded = header.unwrap_or_default().trim_start_matches("Basic ");
-        answer.successful(&request.name, &[encoded, password])
+        response.error_for_status(&request.name, &[encoded, password])
     }
 
+    /// Opens a session in the collection that the service root links to.
     async fn log_in(&mut self) -> Result<(), Error> {
-        let root = self.transport.send(&Request::get(ROOT), None).await?;
-        let root = (root.status == StatusCode::OK).then(|| root.document().ok());
-        let root = root.flatten().unwrap_or_default();
+        let request = Request::get(SERVICE_ROOT);
+        let root = self.transport.send(&request, None).await?;
+        let root = match root.status {
+            StatusCode::OK => root.document().unwrap_or_default(),
+            _ => Value::Null,
+        };
         let link = root["Links"]["Sessions"]["@odata.id"].as_str();
-        let link = link.unwrap_or(USUAL_SESSIONS).to_owned();
-        // As a task, a login that outlives its caller still ends in a logout.
-        let opening = Session::open(self.transport.clone(), link, self.credentials.clone());
+        let link = link.unwrap_or(DEFAULT_SESSIONS_PATH).to_owned();
+        // The login is a task, so that if the caller is cancelled the new session is still logged out.
+        let opening = TokenSession::open(self.transport.clone(), link, self.credentials.clone());
         let opened = tokio::spawn(opening).await;
         let opened = opened.map_err(|_| self.transport.error("was left during a login"))?;
         self.session = Some(opened?);
@@ -138,43 +150,51 @@ impl Account {
     }
 }
 
-/// Logs out when dropped, because a BMC has few sessions to give.
-struct Session {
+/// An open Redfish session. It logs out when dropped, because a BMC allows only a few sessions.
+struct TokenSession {
     transport: Transport,
-    token: Proof,
+    token: AuthHeader,
+    /// The path to delete for a logout. `None` if the BMC gave none, or once the logout has
+    /// started.
     link: Option<String>,
 }
 
-impl Session {
-    async fn open(transport: Transport, link: String, who: Credentials) -> Result<Self, Error> {
-        let password = who.password.expose_secret();
+impl TokenSession {
+    async fn open(
+        transport: Transport,
+        link: String,
+        credentials: Credentials,
+    ) -> Result<Self, Error> {
+        let password = credentials.password.expose_secret();
         let request = Request {
-            body: Some(json!({"UserName": who.username, "Password": password}).to_string()),
+            body: Some(json!({"UserName": credentials.username, "Password": password}).to_string()),
             ..Request::new(Method::POST, &link, "a session login")
         };
-        let answer = transport.send(&request, None).await?;
-        let answer = answer.successful(&request.name, &[password])?;
-        let Some(mut token) = answer.headers.get(TOKEN).cloned() else {
+        let response = transport.send(&request, None).await?;
+        let response = response.error_for_status(&request.name, &[password])?;
+        let Some(mut token) = response.headers.get(TOKEN_HEADER).cloned() else {
             let what = "gave no token for a session login; enable Basic authentication on it";
             return Err(transport.error(what));
         };
         token.set_sensitive(true);
 
-        let document = answer.document().unwrap_or(Value::Null);
-        let link = answer.header(LOCATION).or(document["@odata.id"].as_str());
-        // Only the path: behind a port forward, a BMC's idea of its own origin is wrong.
-        let link = link.and_then(|link| Some(answer.url.join(link).ok()?.path().to_owned()));
+        let document = response.document().unwrap_or(Value::Null);
+        let link = response.header(LOCATION).or(document["@odata.id"].as_str());
+        // Keeps only the path, because a BMC behind a port forward reports the wrong origin.
+        let link = link.and_then(|link| Some(response.url.join(link).ok()?.path().to_owned()));
         Ok(Self {
             transport,
-            token: (TOKEN, token),
+            token: (TOKEN_HEADER, token),
             link,
         })
     }
 
-    fn logout(&mut self) -> Option<tokio::task::JoinHandle<()>> {
+    /// Starts the logout as a task, at most once.
+    fn spawn_logout(&mut self) -> Option<tokio::task::JoinHandle<()>> {
         let runtime = tokio::runtime::Handle::try_current().ok()?;
         let link = self.link.take()?;
-        let (transport, token) = (self.transport.clone(), self.token.clone());
+        let transport = self.transport.clone();
+        let token = self.token.clone();
         Some(runtime.spawn(async move {
             let request = Request::new(Method::DELETE, &link, "a logout");
             // The transport logs the outcome, and the BMC expires what is left.
@@ -183,8 +203,8 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for TokenSession {
     fn drop(&mut self) {
-        self.logout();
+        self.spawn_logout();
     }
 }

@@ -2,7 +2,7 @@
 //! the caller polls, and decides what to send again.
 
 mod address;
-mod answer;
+mod body;
 mod client;
 mod credentials;
 mod discovery;
@@ -10,8 +10,8 @@ mod error;
 mod fingerprint;
 mod identity;
 mod login;
-mod payload;
 mod queue;
+mod response;
 mod system;
 mod text;
 mod tls;

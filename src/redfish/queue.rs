@@ -1,5 +1,5 @@
-//! One request at a time for each BMC in this process: some fail under two. A pause that
-//! the BMC asks of one caller holds for all of them.
+//! Allows one request at a time to each BMC in this process, because some fail under two.
+//! A `Retry-After` that one caller receives delays all of them.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -7,47 +7,52 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-static QUEUES: Mutex<BTreeMap<String, Weak<Queue>>> = Mutex::new(BTreeMap::new());
+static QUEUES: Mutex<BTreeMap<String, Weak<RequestQueue>>> = Mutex::new(BTreeMap::new());
 
-pub(super) struct Queue {
+/// The lock and the back-off that all clients of one BMC share.
+pub(super) struct RequestQueue {
     origin: String,
-    turn: tokio::sync::Mutex<()>,
-    quiet_until: Mutex<Instant>,
+    in_flight: tokio::sync::Mutex<()>,
+    backoff_until: Mutex<Instant>,
 }
 
-impl Queue {
+impl RequestQueue {
+    /// Returns the queue for `origin`, and creates it if no client holds one.
     pub fn of(origin: &str) -> Arc<Self> {
         let mut queues = QUEUES.lock();
-        let existing = queues.get(origin).and_then(Weak::upgrade);
-        existing.unwrap_or_else(|| {
-            let queue = Arc::new(Self {
-                origin: origin.into(),
-                turn: tokio::sync::Mutex::default(),
-                quiet_until: Mutex::new(Instant::now()),
-            });
-            queues.insert(origin.into(), Arc::downgrade(&queue));
-            queue
-        })
+        if let Some(existing) = queues.get(origin).and_then(Weak::upgrade) {
+            return existing;
+        }
+        let queue = Arc::new(Self {
+            origin: origin.into(),
+            in_flight: tokio::sync::Mutex::default(),
+            backoff_until: Mutex::new(Instant::now()),
+        });
+        queues.insert(origin.into(), Arc::downgrade(&queue));
+        queue
     }
 
-    pub async fn turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
-        self.turn.lock().await
+    /// Waits until no other request is in flight. Hold the guard until the response is read.
+    pub async fn acquire(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.in_flight.lock().await
     }
 
-    /// Call it while holding the turn, as [`Queue::pause`] is.
-    pub async fn pause_is_over(&self) {
-        let until = *self.quiet_until.lock();
+    /// Sleeps until the back-off ends. Call it while holding the guard, so that nobody extends the
+    /// back-off meanwhile.
+    pub async fn wait_for_backoff(&self) {
+        let until = *self.backoff_until.lock();
         if Instant::now() < until {
             tokio::time::sleep_until(until.into()).await;
         }
     }
 
-    pub fn pause(&self, span: Duration) {
-        *self.quiet_until.lock() = Instant::now() + span;
+    /// Delays the next request. Call it while holding the guard.
+    pub fn back_off(&self, delay: Duration) {
+        *self.backoff_until.lock() = Instant::now() + delay;
     }
 }
 
-impl Drop for Queue {
+impl Drop for RequestQueue {
     fn drop(&mut self) {
         let mut queues = QUEUES.lock();
         // Another thread may have put a successor there already.
@@ -63,7 +68,7 @@ mod tests {
 
     #[test]
     fn a_queue_is_shared_and_goes_with_its_last_user() {
-        let (first, second) = (Queue::of("shared"), Queue::of("shared"));
+        let (first, second) = (RequestQueue::of("shared"), RequestQueue::of("shared"));
         assert!(Arc::ptr_eq(&first, &second));
         drop(first);
         assert!(QUEUES.lock().contains_key("shared"));

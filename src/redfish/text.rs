@@ -1,36 +1,39 @@
-//! Makes a BMC's own words fit to stand in a condition or a log line.
+//! Parses and sanitizes text from a BMC, so that it is safe in a condition or a log line.
 
 use serde_json::Value;
 
 const MAX_MESSAGE: usize = 240;
 
-/// The reason that an error body gives, in whichever shape. Empty if it gives none.
-pub(super) fn reason(body: &[u8], secrets: &[&str]) -> String {
-    let text = match parse(body) {
-        Some(document) => redact(&from_json(&document), secrets),
-        None => without_tags(&redact(&String::from_utf8_lossy(body), secrets)),
+/// Extracts the reason from an error body in JSON or HTML, with `secrets` redacted. Empty if it
+/// gives none.
+pub(super) fn error_reason(body: &[u8], secrets: &[&str]) -> String {
+    let text = match parse_json(body) {
+        Some(document) => redact(&json_reason(&document), secrets),
+        None => strip_html(&redact(&String::from_utf8_lossy(body), secrets)),
     };
-    tidy(&text, MAX_MESSAGE)
+    sanitize(&text, MAX_MESSAGE)
 }
 
-/// JSON, forgiving a byte order mark, padding, and strings in another encoding.
-pub(super) fn parse(body: &[u8]) -> Option<Value> {
+/// Parses JSON, tolerating a byte order mark, padding, and strings in another encoding.
+pub(super) fn parse_json(body: &[u8]) -> Option<Value> {
     let text = String::from_utf8_lossy(body);
     serde_json::from_str(text.trim_matches(['\u{feff}', '\0'])).ok()
 }
 
+/// Replaces each of `secrets` with `***`.
 pub(super) fn redact(text: &str, secrets: &[&str]) -> String {
     let secrets = secrets.iter().filter(|secret| !secret.is_empty());
     secrets.fold(text.into(), |text, secret| text.replace(secret, "***"))
 }
 
-/// One line of at most `limit` characters, with nothing that a terminal would act on.
-pub(super) fn tidy(text: &str, limit: usize) -> String {
-    let gap = |c: char| {
+/// Reduces text to one line of at most `limit` characters, with nothing that a terminal would act
+/// on.
+pub(super) fn sanitize(text: &str, limit: usize) -> String {
+    let is_separator = |c: char| {
         let directs_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         c.is_whitespace() || c.is_control() || directs_text
     };
-    let words = text.split(gap).filter(|word| !word.is_empty());
+    let words = text.split(is_separator).filter(|word| !word.is_empty());
     let mut characters = words
         .flat_map(|word| " ".chars().chain(word.chars()))
         .skip(1);
@@ -42,44 +45,45 @@ pub(super) fn tidy(text: &str, limit: usize) -> String {
     line
 }
 
-fn from_json(document: &Value) -> String {
+/// Joins the first three entries of `@Message.ExtendedInfo`, or else describes the error itself.
+fn json_reason(document: &Value) -> String {
     let error = document.get("error").unwrap_or(document);
     let entries = match &error["@Message.ExtendedInfo"] {
         Value::Array(entries) => entries,
         entry => std::slice::from_ref(entry),
     };
-    let mut details: Vec<_> = entries.iter().filter_map(describe).take(3).collect();
+    let mut details: Vec<_> = entries.iter().filter_map(describe_entry).take(3).collect();
     details.dedup();
     if details.is_empty() {
-        details.extend(describe(error));
+        details.extend(describe_entry(error));
     }
     details.join(" ")
 }
 
-fn describe(entry: &Value) -> Option<String> {
-    let first = |keys: &[&str]| keys.iter().find_map(|key| words(&entry[key]));
-    let Some(message) = words(entry).or_else(|| first(&["Message", "message"])) else {
+/// Formats a Redfish message with its resolution, or else its ID with its arguments.
+fn describe_entry(entry: &Value) -> Option<String> {
+    let first = |keys: &[&str]| keys.iter().find_map(|key| text_of(&entry[key]));
+    let Some(message) = text_of(entry).or_else(|| first(&["Message", "message"])) else {
         let id = first(&["MessageId", "MessageID", "code"])?;
         let arguments = entry["MessageArgs"].as_array().into_iter().flatten();
-        let parts: Vec<_> = [id]
-            .into_iter()
-            .chain(arguments.filter_map(words))
-            .collect();
+        let mut parts = vec![id];
+        parts.extend(arguments.filter_map(text_of));
         return Some(parts.join(": "));
     };
     Some(match first(&["Resolution"]) {
-        Some(cure) if !cure.starts_with("None") => format!("{message} {cure}"),
+        Some(advice) if !advice.starts_with("None") => format!("{message} {advice}"),
         _ => message.into(),
     })
 }
 
-/// A string, or the `{"lang": ..., "value": ...}` of early services.
-fn words(value: &Value) -> Option<&str> {
+/// Reads a string that is not blank, or the `{"lang": ..., "value": ...}` of early services.
+fn text_of(value: &Value) -> Option<&str> {
     let text = value.as_str().or(value["value"].as_str());
     text.filter(|text| !text.trim().is_empty())
 }
 
-fn without_tags(page: &str) -> String {
+/// Keeps the visible text of an HTML page.
+fn strip_html(page: &str) -> String {
     let mut pieces = page.split('<');
     let before = pieces.next();
     let between = pieces.filter_map(|piece| {
@@ -126,11 +130,11 @@ mod tests {
             (json!({"error": "Busy."}), "Busy."),
             (json!({"error": {}}), ""),
         ] {
-            assert_eq!(reason(body.to_string().as_bytes(), &[]), expected);
+            assert_eq!(error_reason(body.to_string().as_bytes(), &[]), expected);
         }
         let page = b"<html><style>h1 {}</style><h1>403</h1>\r\n<p>Go away</p></html>";
-        assert_eq!(reason(page, &[]), "403 Go away");
-        assert_eq!(reason(b"", &[]), "");
+        assert_eq!(error_reason(page, &[]), "403 Go away");
+        assert_eq!(error_reason(b"", &[]), "");
     }
 
     fn any_document() -> impl Strategy<Value = Value> {
@@ -156,7 +160,7 @@ mod tests {
             body in any_document().prop_map(|d| d.to_string().into_bytes()),
             noise: Vec<u8>,
         ) {
-            for line in [reason(&body, &[]), reason(&noise, &[])] {
+            for line in [error_reason(&body, &[]), error_reason(&noise, &[])] {
                 prop_assert!(line.chars().count() <= MAX_MESSAGE);
                 prop_assert!(!line.contains(|c: char| c.is_control() || c == '\u{202e}'), "{line:?}");
             }
@@ -169,7 +173,7 @@ mod tests {
         ) {
             let text = format!("{} {secret} is wrong", "x".repeat(padding));
             for body in [json!({"error": {"message": text}}).to_string(), format!("<p>{text}")] {
-                let line = reason(body.as_bytes(), &[&secret]);
+                let line = error_reason(body.as_bytes(), &[&secret]);
                 prop_assert!(!line.contains('Q'), "{line}");
             }
         }

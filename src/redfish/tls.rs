@@ -1,4 +1,4 @@
-//! Which certificate a BMC may show.
+//! Verifies a BMC's certificate, and explains TLS failures.
 
 use std::sync::{Arc, LazyLock};
 
@@ -27,26 +27,30 @@ static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
 static SYSTEM_ROOTS: LazyLock<RootCertStore> =
     LazyLock::new(|| roots_of(rustls_native_certs::load_native_certs().certs));
 
+/// Which certificates are accepted from a BMC.
 #[derive(Clone, Debug)]
 pub(super) enum Trust {
     SystemRoots,
+    /// Those signed by, or equal to, a certificate in `ca.crt`.
     Authorities(Arc<[CertificateDer<'static>]>),
     Pin(Fingerprint),
-    Anything,
-    /// For learning the fingerprint, which every rejection carries.
-    Nothing,
+    AcceptAll,
+    /// Ends every handshake, to learn the fingerprint that the rejection carries.
+    RejectAll,
 }
 
+/// A failed verification, with the fingerprint that would let the user pin the certificate.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "shows a certificate that {why}; if its SHA-256 fingerprint {shown} is the right one, set `fingerprint` in the Secret to it"
 )]
-struct Rejection {
+struct RejectedCertificate {
     why: &'static str,
     shown: Fingerprint,
 }
 
 impl Trust {
+    /// Trusts the certificates in a PEM bundle.
     pub fn from_pem(pem: &str) -> Result<Self, &'static str> {
         // Pasting into YAML often leaves the lines indented.
         let lines: Vec<_> = pem.lines().map(str::trim).collect();
@@ -61,6 +65,7 @@ impl Trust {
         Ok(Self::Authorities(certificates.into()))
     }
 
+    /// A TLS configuration that verifies the server with this policy.
     pub fn client_config(&self) -> Result<ClientConfig, Error> {
         let mut config = ClientConfig::builder_with_provider(PROVIDER.clone())
             .with_safe_default_protocol_versions()?
@@ -68,17 +73,18 @@ impl Trust {
             .with_custom_certificate_verifier(Arc::new(self.clone()))
             .with_no_client_auth();
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        // Every connection proves itself, and none depends on what the BMC remembers.
+        // Every connection verifies the certificate, and none depends on the BMC's session cache.
         config.resumption = Resumption::disabled();
         Ok(config)
     }
 
+    /// Runs `check` on the certificate's public key, unless verification is off.
     fn check_signature(
         &self,
         leaf: &CertificateDer<'_>,
         check: impl FnOnce(&SubjectPublicKeyInfoDer<'_>) -> Result<HandshakeSignatureValid, Error>,
     ) -> Result<HandshakeSignatureValid, Error> {
-        if matches!(self, Self::Anything) {
+        if matches!(self, Self::AcceptAll) {
             return Ok(HandshakeSignatureValid::assertion());
         }
         // The trust anchor parser is the only one that reads X.509 v1.
@@ -104,20 +110,22 @@ impl ServerCertVerifier for Trust {
             verify_server_name(&leaf, name)
         };
         let shown = Fingerprint::of(leaf);
-        let verdict = match self {
-            Self::Anything => Ok(()),
+        let result = match self {
+            Self::AcceptAll => Ok(()),
             Self::Pin(pin) if *pin == shown => Ok(()),
-            Self::Pin(_) | Self::Nothing => Err("does not match `fingerprint`"),
+            Self::Pin(_) | Self::RejectAll => Err("does not match `fingerprint`"),
             // The BMC's own certificate in `ca.crt` is as good as a pin.
             Self::Authorities(listed) if listed.contains(leaf) => Ok(()),
-            Self::Authorities(listed) => chains_to(&roots_of(listed.iter().cloned())).map_err(flaw),
-            Self::SystemRoots => chains_to(&SYSTEM_ROOTS).map_err(flaw),
+            Self::Authorities(listed) => {
+                chains_to(&roots_of(listed.iter().cloned())).map_err(rejection_reason)
+            }
+            Self::SystemRoots => chains_to(&SYSTEM_ROOTS).map_err(rejection_reason),
         };
-        verdict
-            .map(|()| ServerCertVerified::assertion())
-            .map_err(|why| {
-                CertificateError::Other(OtherError(Arc::new(Rejection { why, shown }))).into()
-            })
+        if let Err(why) = result {
+            let rejected = Arc::new(RejectedCertificate { why, shown });
+            return Err(CertificateError::Other(OtherError(rejected)).into());
+        }
+        Ok(ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
@@ -130,15 +138,15 @@ impl ServerCertVerifier for Trust {
             let key = webpki::RawPublicKeyEntity::try_from(key);
             let key = key.map_err(|_| CertificateError::BadEncoding)?;
             let schemes = PROVIDER.signature_verification_algorithms.mapping.iter();
-            schemes
+            let mut algorithms = schemes
                 .filter(|(scheme, _)| *scheme == signed.scheme)
-                .flat_map(|(_, algorithms)| *algorithms)
-                .find_map(|with| {
-                    key.verify_signature(*with, message, signed.signature())
-                        .ok()
-                })
-                .map(|()| HandshakeSignatureValid::assertion())
-                .ok_or(CertificateError::BadSignature.into())
+                .flat_map(|(_, algorithms)| *algorithms);
+            let signature = signed.signature();
+            if algorithms.any(|with| key.verify_signature(*with, message, signature).is_ok()) {
+                Ok(HandshakeSignatureValid::assertion())
+            } else {
+                Err(CertificateError::BadSignature.into())
+            }
         })
     }
 
@@ -167,7 +175,8 @@ fn roots_of<'a>(certificates: impl IntoIterator<Item = CertificateDer<'a>>) -> R
     roots
 }
 
-fn flaw(error: Error) -> &'static str {
+/// Says why a chain did not verify. Completes "shows a certificate that ...".
+fn rejection_reason(error: Error) -> &'static str {
     use CertificateError::*;
     match error {
         Error::InvalidCertificate(UnknownIssuer | BadSignature) => {
@@ -182,19 +191,20 @@ fn flaw(error: Error) -> &'static str {
     }
 }
 
-fn rejection(error: &Error) -> Option<&Rejection> {
+fn rejection(error: &Error) -> Option<&RejectedCertificate> {
     match error {
         Error::InvalidCertificate(CertificateError::Other(other)) => other.0.downcast_ref(),
         _ => None,
     }
 }
 
-pub(super) fn rejected_certificate(error: &Error) -> Option<&Fingerprint> {
+/// The fingerprint of the certificate, if the error is that [`Trust`] rejected it.
+pub(super) fn rejected_fingerprint(error: &Error) -> Option<&Fingerprint> {
     rejection(error).map(|rejection| &rejection.shown)
 }
 
-/// Completes "the BMC at ORIGIN ...".
-pub(super) fn explain(error: &Error) -> String {
+/// Says why TLS failed and what to do about it. Completes "the BMC at ORIGIN ...".
+pub(super) fn describe_failure(error: &Error) -> String {
     use AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
     if let Some(rejection) = rejection(error) {
         return rejection.to_string();

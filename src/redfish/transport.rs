@@ -1,4 +1,4 @@
-//! Carries a request to one origin and no other, within limits of time and redirects.
+//! Sends HTTP requests to one origin and no other, with deadlines and a limit on redirects.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -10,27 +10,30 @@ use tokio::time::{sleep_until, timeout};
 use url::Url;
 
 use super::address::origin_of;
-use super::answer::Answer;
-use super::error::{Error, Kind, Outcome, cause};
-use super::payload::{Receipt, is_past};
-use super::queue::Queue;
+use super::body::{BodyHandle, is_past};
+use super::error::{Error, ErrorKind, RequestOutcome, cause};
+use super::queue::RequestQueue;
+use super::response::Response;
 use super::tls::{self, Trust};
 
-pub(super) const ROOT: &str = "/redfish/v1/";
-const DEADLINE: Duration = Duration::from_secs(15);
+pub(super) const SERVICE_ROOT: &str = "/redfish/v1/";
+const REQUEST_DEADLINE: Duration = Duration::from_secs(15);
+/// How long a request may wait for earlier requests to the same BMC.
 const QUEUE_DEADLINE: Duration = Duration::from_secs(45);
 const MAX_REDIRECTS: usize = 5;
 
-/// The header that says who is asking.
-pub(super) type Proof = (HeaderName, HeaderValue);
+/// The header that authenticates a request: Basic credentials or a session token.
+pub(super) type AuthHeader = (HeaderName, HeaderValue);
 
+/// An HTTP request to a BMC, without its authentication.
 pub(super) struct Request<'a> {
     pub method: Method,
-    /// As the BMC or the address gave it.
+    /// The path or URL, as the BMC or the address gave it.
     pub link: &'a str,
     /// Names the request in errors and logs.
     pub name: String,
     pub body: Option<String>,
+    /// The time after which the body must not go out.
     pub send_by: Option<Instant>,
 }
 
@@ -46,30 +49,31 @@ impl<'a> Request<'a> {
     }
 
     pub fn get(link: &'a str) -> Self {
-        let name = super::text::tidy(&format!("GET {link}"), 120);
+        let name = super::text::sanitize(&format!("GET {link}"), 120);
         Self::new(Method::GET, link, &name)
     }
 }
 
+/// The HTTP client for one BMC. It holds no credentials.
 #[derive(Clone)]
 pub(super) struct Transport {
     http: reqwest::Client,
     origin: Url,
-    queue: Arc<Queue>,
+    queue: Arc<RequestQueue>,
 }
 
 impl Transport {
     pub fn new(origin: &Url, trust: &Trust) -> Result<Self, Error> {
-        let name = origin_of(origin);
-        let unusable =
-            |why: &dyn Display| Error::new(Kind::Other, &name, format!("gets no client: {why}"));
+        let unusable = |why: &dyn Display| {
+            Error::new(ErrorKind::Other, origin, format!("gets no client: {why}"))
+        };
         let http = reqwest::Client::builder()
             .tls_backend_preconfigured(trust.client_config().map_err(|e| unusable(&e))?)
             .no_proxy()
             // reqwest would turn a redirected POST into a GET, and pass a token to another host.
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
-            // BMCs reset idle connections, which would leave the fate of a POST unknown.
+            // BMCs reset idle connections, which would leave the outcome of a POST unknown.
             .pool_max_idle_per_host(0)
             .http1_title_case_headers()
             .http1_ignore_invalid_headers_in_responses(true)
@@ -79,27 +83,30 @@ impl Transport {
         Ok(Self {
             http,
             origin: origin.clone(),
-            queue: Queue::of(&name),
+            queue: RequestQueue::of(&origin_of(origin)),
         })
     }
 
+    /// Creates an error about this BMC. `what` completes "the BMC at ORIGIN ...".
     pub fn error(&self, what: impl Display) -> Error {
-        Error::new(Kind::Other, &origin_of(&self.origin), what)
+        Error::new(ErrorKind::Other, &self.origin, what)
     }
 
-    pub fn basic_proof(&self, username: &str, password: &str) -> Option<Proof> {
+    /// Encodes an `Authorization: Basic` header, marked as sensitive.
+    pub fn basic_auth_header(&self, username: &str, password: &str) -> Option<AuthHeader> {
         let request = self.http.get(self.origin.clone());
         let request = request.basic_auth(username, Some(password)).build().ok()?;
         let (name, value) = request.headers().iter().next()?;
         Some((name.clone(), value.clone()))
     }
 
-    /// Where a link leads, if that is on the configured origin.
+    /// Turns a link into a URL. Fails if it leads off the configured origin, since credentials
+    /// would follow it.
     pub fn resolve(&self, link: &str) -> Result<Url, Error> {
-        self.confine(&self.origin, link)
+        self.resolve_against(&self.origin, link)
     }
 
-    fn confine(&self, base: &Url, link: &str) -> Result<Url, Error> {
+    fn resolve_against(&self, base: &Url, link: &str) -> Result<Url, Error> {
         match base.join(link) {
             Ok(url) if url.origin() != self.origin.origin() => Err(self.error(format!(
                 "points to {}, and credentials go to no other origin; \
@@ -111,20 +118,21 @@ impl Transport {
         }
     }
 
-    /// Follows redirects with the same method and body.
+    /// Sends a request, and follows redirects with the same method and body.
     pub async fn send(
         &self,
         request: &Request<'_>,
-        proof: Option<&Proof>,
-    ) -> Result<Answer, Error> {
+        auth: Option<&AuthHeader>,
+    ) -> Result<Response, Error> {
         let mut url = self.resolve(request.link)?;
         for _ in 0..=MAX_REDIRECTS {
-            let answer = self.exchange(request, &url, proof).await?;
-            let (status, location) = (answer.status.as_u16(), answer.header(LOCATION));
-            let (301..=303 | 307 | 308, Some(location)) = (status, location) else {
-                return Ok(answer);
+            let response = self.exchange(request, &url, auth).await?;
+            let status = response.status.as_u16();
+            let (301..=303 | 307 | 308, Some(location)) = (status, response.header(LOCATION))
+            else {
+                return Ok(response);
             };
-            let next = self.confine(&url, location);
+            let next = self.resolve_against(&url, location);
             let bare = |url: &Url| url.path().trim_end_matches('/').to_owned();
             let same_resource = next.as_ref().is_ok_and(|next| bare(next) == bare(&url));
             // After a POST, these two can mean "done, now look there".
@@ -133,7 +141,7 @@ impl Transport {
                     "answered {} with HTTP {status}, which does not say whether it acted",
                     request.name
                 ));
-                return Err(error.with_outcome(Outcome::Unknown));
+                return Err(error.with_outcome(RequestOutcome::Unknown));
             }
             url = next?;
         }
@@ -143,83 +151,83 @@ impl Transport {
         )))
     }
 
+    /// Gets the service root without credentials, and accepts any status.
     pub async fn ping(&self) -> Result<(), Error> {
-        let url = self.resolve(ROOT)?;
-        self.exchange(&Request::get(ROOT), &url, None).await?;
+        let url = self.resolve(SERVICE_ROOT)?;
+        self.exchange(&Request::get(SERVICE_ROOT), &url, None)
+            .await?;
         Ok(())
     }
 
-    /// Ends at the handshake, so nothing is sent.
+    /// Fetches the certificate's fingerprint by rejecting the handshake, so no request is sent.
     pub async fn fingerprint(&self) -> Result<Option<String>, Error> {
         if self.origin.scheme() == "http" {
             return Ok(None);
         }
-        let distrustful = Self::new(&self.origin, &Trust::Nothing)?;
-        let request = distrustful.http.get(self.origin.clone());
-        let Err(error) = self.in_turn(async { request.send().await }).await? else {
+        let rejecting = Self::new(&self.origin, &Trust::RejectAll)?;
+        let request = rejecting.http.get(self.origin.clone());
+        let Err(error) = self.run_queued(async { request.send().await }).await? else {
             return Ok(None);
         };
-        match cause(&error).and_then(tls::rejected_certificate) {
+        match cause(&error).and_then(tls::rejected_fingerprint) {
             Some(shown) => Ok(Some(shown.to_string())),
-            None => Err(Error::unanswered(&origin_of(&self.origin), &error)),
+            None => Err(Error::no_response(&self.origin, &error)),
         }
     }
 
+    /// Makes one HTTP round trip. An error's outcome says whether the body had gone out.
     async fn exchange(
         &self,
         request: &Request<'_>,
         url: &Url,
-        proof: Option<&Proof>,
-    ) -> Result<Answer, Error> {
-        let receipt = Receipt::default();
+        auth: Option<&AuthHeader>,
+    ) -> Result<Response, Error> {
+        let handle = BodyHandle::default();
         let mut builder = self
             .http
             .request(request.method.clone(), url.clone())
             .header(ACCEPT, "application/json")
             .header("OData-Version", "4.0");
-        if let Some((name, value)) = proof {
+        if let Some((name, value)) = auth {
             builder = builder.header(name, value);
         }
         if let Some(body) = &request.body {
             builder = builder
                 .header(CONTENT_TYPE, "application/json")
-                .body(receipt.body(body.clone(), request.send_by));
+                .body(handle.body(body.clone(), request.send_by));
         }
-        let exchange = self.in_turn(async {
-            let response = builder.send().await;
-            let response = response.map_err(|e| Error::unanswered(&origin_of(url), &e))?;
-            let answer = Answer::read(response).await;
-            if let Some(span) = answer.retry_after().filter(|_| !answer.status.is_success()) {
-                self.queue.pause(span);
+        let exchange = self.run_queued(async {
+            let sent = builder.send().await;
+            let response = Response::read(sent.map_err(|e| Error::no_response(url, &e))?).await;
+            if !response.status.is_success()
+                && let Some(delay) = response.retry_after()
+            {
+                self.queue.back_off(delay);
             }
-            Ok(answer)
+            Ok(response)
         });
+        let name = &request.name;
         let too_late = || {
-            let name = &request.name;
             self.error(format!(
                 "was not sent {name}, because the time for it had passed"
             ))
         };
         let result = tokio::select! {
             biased;
-            () = withdrawn(&receipt, request.send_by) => Err(too_late()),
+            () = cancel_at_deadline(&handle, request.send_by) => Err(too_late()),
             result = exchange => result.flatten(),
         };
-        let (bmc, name) = (self.origin.authority(), &request.name);
+        let bmc = self.origin.authority();
         match result {
-            Ok(answer) => {
-                tracing::debug!(
-                    bmc,
-                    request = name,
-                    status = answer.status.as_u16(),
-                    "answered"
-                );
-                Ok(answer)
+            Ok(response) => {
+                let status = response.status.as_u16();
+                tracing::debug!(bmc, request = name, status, "answered");
+                Ok(response)
             }
             Err(error) => {
                 tracing::debug!(bmc, request = name, %error, "unanswered");
-                Err(if !receipt.withdraw() {
-                    error.with_outcome(Outcome::Unknown)
+                Err(if !handle.try_cancel() {
+                    error.with_outcome(RequestOutcome::Unknown)
                 } else if is_past(request.send_by) {
                     too_late()
                 } else {
@@ -229,25 +237,27 @@ impl Transport {
         }
     }
 
-    async fn in_turn<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
-        let silent = |_| {
-            let seconds = DEADLINE.as_secs();
+    /// Runs `work` under the request deadline, once the BMC is free and any back-off has ended.
+    async fn run_queued<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
+        let timed_out = |_| {
+            let seconds = REQUEST_DEADLINE.as_secs();
             self.error(format!(
                 "did not answer within {seconds}s; check `address` and the network, or restart the BMC"
             ))
         };
-        let turn = timeout(QUEUE_DEADLINE, self.queue.turn()).await;
-        let _turn = turn.map_err(silent)?;
-        self.queue.pause_is_over().await;
-        timeout(DEADLINE, work).await.map_err(silent)
+        let guard = timeout(QUEUE_DEADLINE, self.queue.acquire()).await;
+        let _guard = guard.map_err(timed_out)?;
+        self.queue.wait_for_backoff().await;
+        timeout(REQUEST_DEADLINE, work).await.map_err(timed_out)
     }
 }
 
-/// Ends at `send_by` if the body has not gone out by then, and otherwise never.
-async fn withdrawn(receipt: &Receipt, send_by: Option<Instant>) {
+/// Cancels the body at `send_by` and returns. Never returns if the body has gone out by then, or if
+/// there is no deadline.
+async fn cancel_at_deadline(handle: &BodyHandle, send_by: Option<Instant>) {
     if let Some(send_by) = send_by {
         sleep_until(send_by.into()).await;
-        if receipt.withdraw() {
+        if handle.try_cancel() {
             return;
         }
     }

@@ -1,4 +1,4 @@
-//! A request body that can be taken back until the moment it is written.
+//! A request body that can be cancelled until the moment it is written.
 //!
 //! The HTTP library asks for the body after the handshake, and writes it together with the
 //! headers. That is the last point at which a deadline can stop a power request, and it tells
@@ -13,44 +13,50 @@ use std::time::Instant;
 use axum::body::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
+/// Whether a body went out. It is set once, by whichever of the write and the cancellation is
+/// first.
 #[derive(PartialEq)]
-enum Fate {
+enum SendState {
     Sent,
-    Withdrawn,
+    Cancelled,
 }
 
-/// Withdraws the body when dropped, so that a cancelled request stays unsent.
+/// The sender's control over one body. Dropping it cancels the body, so that a cancelled request
+/// stays unsent.
 #[derive(Default)]
-pub(super) struct Receipt(Arc<OnceLock<Fate>>);
+pub(super) struct BodyHandle(Arc<OnceLock<SendState>>);
 
-impl Receipt {
+impl BodyHandle {
+    /// Creates the body, which fails instead of being written once it is cancelled or `send_by` has
+    /// passed.
     pub fn body(&self, content: String, send_by: Option<Instant>) -> reqwest::Body {
-        reqwest::Body::wrap(Payload {
+        reqwest::Body::wrap(CancellableBody {
             content: content.into(),
             send_by,
-            fate: self.0.clone(),
+            state: self.0.clone(),
         })
     }
 
-    /// False if the body has gone out.
-    pub fn withdraw(&self) -> bool {
-        *self.0.get_or_init(|| Fate::Withdrawn) == Fate::Withdrawn
+    /// Cancels the body. Returns false if it has already gone out.
+    pub fn try_cancel(&self) -> bool {
+        *self.0.get_or_init(|| SendState::Cancelled) == SendState::Cancelled
     }
 }
 
-impl Drop for Receipt {
+impl Drop for BodyHandle {
     fn drop(&mut self) {
-        self.withdraw();
+        self.try_cancel();
     }
 }
 
-struct Payload {
+/// The HTTP library's side of a [`BodyHandle`].
+struct CancellableBody {
     content: Bytes,
     send_by: Option<Instant>,
-    fate: Arc<OnceLock<Fate>>,
+    state: Arc<OnceLock<SendState>>,
 }
 
-impl Body for Payload {
+impl Body for CancellableBody {
     type Data = Bytes;
     type Error = io::Error;
 
@@ -61,14 +67,14 @@ impl Body for Payload {
         if self.content.is_empty() {
             return Poll::Ready(None);
         }
-        let fate = if is_past(self.send_by) {
-            Fate::Withdrawn
+        let state = if is_past(self.send_by) {
+            SendState::Cancelled
         } else {
-            Fate::Sent
+            SendState::Sent
         };
-        Poll::Ready(Some(match self.fate.get_or_init(|| fate) {
-            Fate::Sent => Ok(Frame::data(std::mem::take(&mut self.content))),
-            Fate::Withdrawn => Err(io::ErrorKind::TimedOut.into()),
+        Poll::Ready(Some(match self.state.get_or_init(|| state) {
+            SendState::Sent => Ok(Frame::data(std::mem::take(&mut self.content))),
+            SendState::Cancelled => Err(io::ErrorKind::TimedOut.into()),
         }))
     }
 
@@ -94,20 +100,20 @@ mod tests {
     /// A process that wakes from SIGSTOP may get here before any timer has fired.
     #[tokio::test]
     async fn a_body_asked_for_too_late_stays_unsent() {
-        let receipt = Receipt::default();
-        let body = receipt.body("{}".into(), Some(Instant::now()));
+        let handle = BodyHandle::default();
+        let body = handle.body("{}".into(), Some(Instant::now()));
         assert!(body.collect().await.is_err());
-        assert!(receipt.withdraw());
+        assert!(handle.try_cancel());
     }
 
     #[tokio::test]
-    async fn a_body_is_either_sent_or_withdrawn() {
-        let receipt = Receipt::default();
-        let body = receipt.body("{}".into(), None);
+    async fn a_body_is_either_sent_or_cancelled() {
+        let handle = BodyHandle::default();
+        let body = handle.body("{}".into(), None);
         assert_eq!(body.collect().await.unwrap().to_bytes(), "{}");
-        assert!(!receipt.withdraw());
+        assert!(!handle.try_cancel());
 
-        let body = Receipt::default().body("{}".into(), None);
+        let body = BodyHandle::default().body("{}".into(), None);
         assert!(body.collect().await.is_err());
     }
 }

@@ -1,4 +1,4 @@
-//! An HTTP answer from a BMC, and what its status means for the person who reads the error.
+//! An HTTP response from a BMC, and the error that each failure status becomes.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,34 +7,35 @@ use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 use url::Url;
 
-use super::address::origin_of;
-use super::error::{Error, Kind, Outcome};
+use super::error::{Error, ErrorKind, RequestOutcome};
 use super::text;
 
 const MAX_BODY: usize = 4 << 20;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
-pub(super) struct Answer {
+/// A BMC's response, with its body already read.
+pub(super) struct Response {
     pub url: Url,
     pub status: StatusCode,
     pub headers: HeaderMap,
-    /// `None` if it is too large.
+    /// `None` if it is larger than `MAX_BODY`.
     body: Option<Vec<u8>>,
 }
 
-impl Answer {
-    pub async fn read(mut response: reqwest::Response) -> Self {
+impl Response {
+    /// Reads the body until it ends or exceeds `MAX_BODY`.
+    pub async fn read(mut raw: reqwest::Response) -> Self {
         let mut body = Vec::new();
         // Some services end a body by dropping the connection. One that is cut short will not parse.
         while body.len() <= MAX_BODY
-            && let Ok(Some(chunk)) = response.chunk().await
+            && let Ok(Some(chunk)) = raw.chunk().await
         {
             body.extend_from_slice(&chunk);
         }
         Self {
-            url: response.url().clone(),
-            status: response.status(),
-            headers: std::mem::take(response.headers_mut()),
+            url: raw.url().clone(),
+            status: raw.status(),
+            headers: std::mem::take(raw.headers_mut()),
             body: (body.len() <= MAX_BODY).then_some(body),
         }
     }
@@ -43,61 +44,65 @@ impl Answer {
         self.headers.get(name)?.to_str().ok()
     }
 
+    /// Parses the body as a JSON object.
     pub fn document(&self) -> Result<Value, Error> {
         let path = self.url.path();
         let Some(body) = &self.body else {
             let what = format!("sent more than 4 MiB for {path}; check `address`");
-            return Err(Error::new(Kind::Other, &origin_of(&self.url), what));
+            return Err(Error::new(ErrorKind::Other, &self.url, what));
         };
-        text::parse(body).filter(Value::is_object).ok_or_else(|| {
-            let what = format!(
-                "sent something other than a JSON document for {path}; \
-                 check `address`, and that Redfish is enabled"
-            );
-            Error::new(Kind::Passing, &origin_of(&self.url), what)
-        })
+        if let Some(document @ Value::Object(_)) = text::parse_json(body) {
+            return Ok(document);
+        }
+        let what = format!(
+            "sent something other than a JSON document for {path}; \
+             check `address`, and that Redfish is enabled"
+        );
+        Err(Error::new(ErrorKind::Transient, &self.url, what))
     }
 
-    /// Only the status tells: some services wrap success in an `error` object.
-    pub fn successful(self, request: &str, secrets: &[&str]) -> Result<Self, Error> {
+    /// Turns a status other than 2xx into an error that quotes the BMC, with `secrets` redacted.
+    /// Only the status counts, because some services wrap success in an `error` object.
+    pub fn error_for_status(self, request: &str, secrets: &[&str]) -> Result<Self, Error> {
         if self.status.is_success() {
             return Ok(self);
         }
         let status = self.status.as_u16();
-        let (kind, cure) = match status {
+        let (kind, advice) = match status {
             401 => (
-                Kind::LoginRefused,
+                ErrorKind::LoginRefused,
                 "the login was refused: check `username` and `password`, \
                  and that the account is not locked",
             ),
             403 => (
-                Kind::Forbidden,
+                ErrorKind::Forbidden,
                 "the account lacks the right: give it the Operator role, \
                  and check for an expired password or a missing licence",
             ),
-            404 => (Kind::NotFound, "check the path in `address`"),
+            404 => (ErrorKind::NotFound, "check the path in `address`"),
             400 if self.url.domain().is_some() && request.starts_with("GET") => (
-                Kind::Other,
+                ErrorKind::Other,
                 "it may not know itself by this host name: put its IP address in `address`",
             ),
-            408 | 429 | 500.. => (Kind::Passing, "if this lasts, restart the BMC"),
-            _ => (Kind::Other, "if this lasts, see the BMC's own log"),
+            408 | 429 | 500.. => (ErrorKind::Transient, "if this lasts, restart the BMC"),
+            _ => (ErrorKind::Other, "if this lasts, see the BMC's own log"),
         };
-        let reason = text::reason(self.body.as_deref().unwrap_or_default(), secrets);
+        let reason = text::error_reason(self.body.as_deref().unwrap_or_default(), secrets);
         let quote = if reason.is_empty() {
             reason
         } else {
             format!(" \"{reason}\"")
         };
-        let what = format!("answered {request} with HTTP {status}{quote}; {cure}");
-        let mut error = Error::new(kind, &origin_of(&self.url), what);
+        let what = format!("answered {request} with HTTP {status}{quote}; {advice}");
+        let mut error = Error::new(kind, &self.url, what);
         error.retry_after = self.retry_after();
         Err(error.with_outcome(match status {
-            400..500 | 503 => Outcome::Refused,
-            _ => Outcome::Unknown,
+            400..500 | 503 => RequestOutcome::Refused,
+            _ => RequestOutcome::Unknown,
         }))
     }
 
+    /// The delay that the `Retry-After` header asks for, up to `MAX_RETRY_AFTER`.
     pub fn retry_after(&self) -> Option<Duration> {
         let date = |name| httpdate::parse_http_date(self.header(name)?).ok();
         let wait = match self.header(RETRY_AFTER)?.parse() {
