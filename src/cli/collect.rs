@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use crate::host::collect::{Collector, ResourceNames, Source};
+use crate::host::collect::{Collector, ResourceNames, SampleSource};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,7 +23,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Pause between samples; keep it well under the remediation's timeouts.stale
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = interval)]
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_interval)]
     interval: Duration,
 
     /// Take one sample and exit, with an error if it cannot be read or written
@@ -43,11 +43,12 @@ pub struct Args {
     etcd_resource: String,
 }
 
+/// Publishes one sample with `--once`, and otherwise samples until the process ends.
 pub async fn run(args: Args, client: kube::Client) -> anyhow::Result<()> {
     let source = match args.input {
-        None => Source::CrmMon,
-        Some(path) if args.once => Source::File(path),
-        Some(path) => Source::RewrittenFile(path),
+        None => SampleSource::CrmMon,
+        Some(path) if args.once => SampleSource::File(path),
+        Some(path) => SampleSource::RewrittenFile(path),
     };
     let names = ResourceNames {
         kubelet: args.kubelet_resource,
@@ -55,17 +56,16 @@ pub async fn run(args: Args, client: kube::Client) -> anyhow::Result<()> {
     };
     let collector = Collector::new(client, source, names);
     if args.once {
-        println!("{}", collector.once().await?);
+        println!("{}", collector.collect_once().await?);
     } else {
-        collector.every(args.interval).await;
+        collector.run(args.interval).await;
     }
     Ok(())
 }
 
-fn interval(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse::<SignedDuration>().ok();
-    let duration = duration.filter(|duration| duration.as_secs() >= 1);
-    duration
-        .map(SignedDuration::unsigned_abs)
-        .ok_or("give 1s or more, such as 30s or 1m")
+fn parse_interval(text: &str) -> Result<Duration, &'static str> {
+    match text.parse::<SignedDuration>() {
+        Ok(duration) if duration.as_secs() >= 1 => Ok(duration.unsigned_abs()),
+        _ => Err("give 1s or more, such as 30s or 1m"),
+    }
 }

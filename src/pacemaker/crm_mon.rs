@@ -1,4 +1,4 @@
-//! Parses `crm_mon --output-as=xml`, and refuses output that is no evidence.
+//! Parses `crm_mon --output-as=xml`, and rejects output that does not describe the cluster reliably.
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
@@ -7,30 +7,32 @@ use roxmltree::{Document, Node as Element};
 use crate::pacemaker::excerpt;
 use crate::pacemaker::fence::pacemaker_time;
 
-pub struct Report {
-    /// On Pacemaker's clock, where the version says.
-    pub made_at: Option<Timestamp>,
+/// The state of the cluster, as one run of `crm_mon` reports it.
+pub struct CrmStatus {
+    /// When the output was made, on Pacemaker's clock. Not every version reports it.
+    pub generated_at: Option<Timestamp>,
     pub maintenance: bool,
     pub fencing_enabled: bool,
-    pub nodes: Vec<Node>,
-    pub resources: Vec<Resource>,
+    pub nodes: Vec<CrmNode>,
+    pub resources: Vec<CrmResource>,
     pub fences: Vec<CompletedFence>,
 }
 
-pub struct Node {
+/// A cluster node. Pacemaker Remote nodes are left out.
+pub struct CrmNode {
     pub name: String,
     pub member: bool,
     pub online: bool,
     pub maintenance: bool,
     pub standby: bool,
     pub pending: bool,
-    /// Also while a fence of it is under way.
+    /// Pacemaker wants the node fenced, or a fence of it is under way.
     pub unclean: bool,
 }
 
 /// A primitive, or one instance of a clone.
 #[derive(Default)]
-pub struct Resource {
+pub struct CrmResource {
     pub id: String,
     pub is_fence_device: bool,
     pub uses_ipmi: bool,
@@ -44,6 +46,7 @@ pub struct Resource {
     pub blocked: bool,
 }
 
+/// An entry of the fence history that has succeeded or failed.
 pub struct CompletedFence {
     pub action: String,
     pub target: String,
@@ -52,7 +55,9 @@ pub struct CompletedFence {
     pub at: Timestamp,
 }
 
-pub fn parse(xml: &str) -> Result<Report> {
+/// Parses the XML. Fails if `crm_mon` failed, the cluster has no DC or no quorum, or pending fences
+/// are unknown, since the rest could then mislead.
+pub fn parse(xml: &str) -> Result<CrmStatus> {
     let document = Document::parse(xml).context("it is not XML")?;
     let root = document.root_element();
     ensure!(
@@ -60,7 +65,7 @@ pub fn parse(xml: &str) -> Result<Report> {
         "it is not the output of `crm_mon --output-as=xml`"
     );
     let status = child(root, "status")?;
-    if text(status, "code")? != "0" {
+    if required(status, "code")? != "0" {
         let errors = status.descendants().find(|e| e.has_tag_name("error"));
         let cause = errors
             .and_then(|e| e.text())
@@ -92,32 +97,35 @@ pub fn parse(xml: &str) -> Result<Report> {
 
     let options = child(summary, "cluster_options")?;
     let daemon = child(root, "pacemakerd").ok();
-    Ok(Report {
-        made_at: daemon.and_then(|e| pacemaker_time(e.attribute("last_updated")?)),
+    Ok(CrmStatus {
+        generated_at: daemon.and_then(|e| pacemaker_time(e.attribute("last_updated")?)),
         maintenance: flag(options, "maintenance-mode")?,
         fencing_enabled: flag(options, "stonith-enabled")?,
         nodes: children(child(root, "nodes")?, "node")
             .filter(|e| e.attribute("type") != Some("remote"))
-            .map(|e| node(e, &pending))
+            .map(|e| parse_node(e, &pending))
             .collect::<Result<_>>()?,
         resources: children(root, "resources")
             .flat_map(|e| e.descendants())
             .filter(|e| e.has_tag_name("resource"))
-            .map(resource)
+            .map(parse_resource)
             .collect::<Result<_>>()?,
-        fences: completed.into_iter().map(fence).collect::<Result<_>>()?,
+        fences: completed
+            .into_iter()
+            .map(parse_fence)
+            .collect::<Result<_>>()?,
     })
 }
 
-fn node(element: Element, pending_fences: &[Element]) -> Result<Node> {
-    let name = text(element, "name")?;
+fn parse_node(element: Element, pending_fences: &[Element]) -> Result<CrmNode> {
+    let name = required(element, "name")?;
     // A fence that somebody asked for by hand does not mark its target unclean.
     let being_fenced = pending_fences
         .iter()
         .any(|e| e.attribute("target") == Some(name));
-    Ok(Node {
+    Ok(CrmNode {
         name: name.to_owned(),
-        member: text(element, "type")? == "member",
+        member: required(element, "type")? == "member",
         online: flag(element, "online")?,
         maintenance: flag(element, "maintenance")?,
         standby: flag(element, "standby")? || flag(element, "standby_onfail")?,
@@ -126,11 +134,11 @@ fn node(element: Element, pending_fences: &[Element]) -> Result<Node> {
     })
 }
 
-fn resource(element: Element) -> Result<Resource> {
-    let id = text(element, "id")?;
-    let agent = text(element, "resource_agent")?;
+fn parse_resource(element: Element) -> Result<CrmResource> {
+    let id = required(element, "id")?;
+    let agent = required(element, "resource_agent")?;
     let target_role = element.attribute("target_role").unwrap_or_default();
-    Ok(Resource {
+    Ok(CrmResource {
         // Some instances of a clone carry their number, as in `etcd:1`.
         id: id.split_once(':').map_or(id, |(id, _)| id).to_owned(),
         is_fence_device: agent.starts_with("stonith:"),
@@ -144,17 +152,17 @@ fn resource(element: Element) -> Result<Resource> {
         disabled: target_role.eq_ignore_ascii_case("stopped"),
         failed: flag(element, "failed")?,
         active: flag(element, "active")?,
-        started: text(element, "role")? == "Started",
+        started: required(element, "role")? == "Started",
         blocked: flag(element, "blocked")?,
     })
 }
 
-fn fence(element: Element) -> Result<CompletedFence> {
-    let completed = text(element, "completed")?;
+fn parse_fence(element: Element) -> Result<CompletedFence> {
+    let completed = required(element, "completed")?;
     Ok(CompletedFence {
-        action: excerpt(text(element, "action")?),
-        target: excerpt(text(element, "target")?),
-        succeeded: text(element, "status")? == "success",
+        action: excerpt(required(element, "action")?),
+        target: excerpt(required(element, "target")?),
+        succeeded: required(element, "status")? == "success",
         exit_reason: element.attribute("exit-reason").map(excerpt),
         at: pacemaker_time(completed)
             .with_context(|| format!("a fence has the unreadable time {:?}", excerpt(completed)))?,
@@ -173,17 +181,15 @@ fn child<'a, 'x>(parent: Element<'a, 'x>, tag: &'static str) -> Result<Element<'
     found.with_context(|| format!("it has no <{tag}>"))
 }
 
-fn text<'a>(element: Element<'a, '_>, name: &str) -> Result<&'a str> {
+/// Reads an attribute that must be present.
+fn required<'a>(element: Element<'a, '_>, name: &str) -> Result<&'a str> {
     let value = element.attribute(name);
     value.with_context(|| format!("a <{}> has no {name}", element.tag_name().name()))
 }
 
+/// Reads an attribute that must be `true` or `false`.
 fn flag(element: Element, name: &str) -> Result<bool> {
-    let value = text(element, name)?.parse().ok();
-    value.with_context(|| {
-        format!(
-            "{name} of a <{}> is neither true nor false",
-            element.tag_name().name()
-        )
-    })
+    let value = required(element, name)?.parse().ok();
+    let tag = element.tag_name().name();
+    value.with_context(|| format!("{name} of a <{tag}> is neither true nor false"))
 }

@@ -4,9 +4,10 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::read::Part;
+use super::read::StatusPart;
 use super::{NodeView, ResourceView, Unreadable, View, excerpt};
 
+/// Whether a status has the draft's fields and no conditions.
 pub(super) fn is_draft(status: &Value) -> bool {
     let has = |field| status.get(field).is_some();
     let own_fields = ["summary", "collectionError", "rawXML"];
@@ -14,8 +15,9 @@ pub(super) fn is_draft(status: &Value) -> bool {
         && (own_fields.into_iter().any(has) || status["nodes"][0]["name"].is_string())
 }
 
+/// Reads a status in the draft schema.
 pub(super) fn read(status: &Value) -> Result<View, Unreadable> {
-    let cluster = Part::cluster(status);
+    let cluster = StatusPart::cluster(status);
     if let Ok(error) = cluster.text("collectionError") {
         return Err(Unreadable::Collection(excerpt(error)));
     }
@@ -41,7 +43,7 @@ pub(super) fn read(status: &Value) -> Result<View, Unreadable> {
     })
 }
 
-fn node(cluster: &Part, node: &Part) -> Result<NodeView, Unreadable> {
+fn node(cluster: &StatusPart, node: &StatusPart) -> Result<NodeView, Unreadable> {
     let either = |field, yes, no| match node.text(field)? {
         word if word == yes => Ok(true),
         word if word == no => Ok(false),
@@ -56,7 +58,7 @@ fn node(cluster: &Part, node: &Part) -> Result<NodeView, Unreadable> {
     let succeeded = |entry: &Value| entry["status"] == "success";
     // In doubt the node is unclean: an entry without a date is the latest, and a tie is a failure.
     let latest = fences().max_by_key(|entry| {
-        let at = completed(entry).unwrap_or(Timestamp::MAX);
+        let at = completed_at(entry).unwrap_or(Timestamp::MAX);
         (at, !succeeded(entry))
     });
     let being_fenced = fences().any(|entry| entry["status"] == "pending");
@@ -76,17 +78,18 @@ fn node(cluster: &Part, node: &Part) -> Result<NodeView, Unreadable> {
         fencing_available: None,
         last_fence: fences()
             .filter(|e| succeeded(e))
-            .filter_map(completed)
+            .filter_map(completed_at)
             .max(),
     })
 }
 
-fn completed(entry: &Value) -> Option<Timestamp> {
+fn completed_at(entry: &Value) -> Option<Timestamp> {
     entry["completed"].as_str()?.parse().ok()
 }
 
-/// An instance may be called `etcd`, `etcd:0` or `etcd-clone-0`.
-fn resource(cluster: &Part, node: &str, name: &str) -> ResourceView {
+/// Reads the state of resource `name` on `node`. An instance may be called `etcd`, `etcd:0` or
+/// `etcd-clone-0`.
+fn resource(cluster: &StatusPart, node: &str, name: &str) -> ResourceView {
     let is_instance = |id: &str| {
         id.strip_prefix(name).is_some_and(|rest| {
             let rest = rest.strip_prefix("-clone").unwrap_or(rest);

@@ -1,4 +1,4 @@
-//! Reads the message of a fence Event. OpenShift announces each fence again every minute for a
+//! Reads the message of a fence Event. OpenShift publishes each fence again every minute for a
 //! day, so only the time in the message dates it.
 
 use jiff::Timestamp;
@@ -6,6 +6,7 @@ use jiff::Timestamp;
 /// The `reason` of the Events whose message [`fence`] reads.
 pub const FENCE_REASON: &str = "PacemakerFencingEvent";
 
+/// A completed attempt by Pacemaker to fence a node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Fence {
     pub target: String,
@@ -13,7 +14,8 @@ pub struct Fence {
     pub succeeded: bool,
 }
 
-/// `None` for any other message, and for the action `on`, which takes no power away.
+/// Parses the message of a fence Event. `None` for any other message, and for the action `on`,
+/// which takes no power away.
 pub fn fence(event_message: &str) -> Option<Fence> {
     let rest = event_message.trim().strip_prefix("Fencing event: ")?;
     let (action, rest) = rest.split_once(" of ")?;
@@ -30,7 +32,8 @@ pub fn fence(event_message: &str) -> Option<Fence> {
     })
 }
 
-/// Pacemaker writes `2026-03-01 12:00:00Z`, but `2026-03-01 13:00:00 +01:00` outside UTC.
+/// Parses a time as Pacemaker writes it: `2026-03-01 12:00:00Z`, but `2026-03-01 13:00:00 +01:00`
+/// outside UTC.
 pub(super) fn pacemaker_time(text: &str) -> Option<Timestamp> {
     let (date, time) = text.split_once(' ').or_else(|| text.split_once('T'))?;
     format!("{date}T{}", time.replace(' ', "")).parse().ok()

@@ -15,10 +15,10 @@ pub use voters::{NoVoters, voters};
 /// The PacemakerCluster CRD for clusters that OpenShift does not give one.
 pub const CRD: &str = include_str!("crd.yaml");
 
-/// Where fence Events and `etcd-endpoints` are, on every distribution.
+/// The namespace of the fence Events and of `etcd-endpoints`, on every distribution.
 pub const NAMESPACE: &str = "openshift-etcd";
 
-/// Makes somebody else's text fit for a condition or a log line.
+/// Shortens untrusted text to one line of 253 characters, for a condition or a log line.
 fn excerpt(text: &str) -> String {
     text.trim()
         .chars()

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{NodeView, ResourceView, View, draft, excerpt};
 
-/// Why an object is no evidence. The text changes only when the cause does.
+/// Why a PacemakerCluster cannot be used. The text changes only when the cause does.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Unreadable {
     #[error(
@@ -43,6 +43,8 @@ pub enum Unreadable {
     Collection(String),
 }
 
+/// Reads a PacemakerCluster in the released or the draft schema. Fails unless it fully describes
+/// two distinct nodes.
 pub fn read(object: &Value) -> Result<View, Unreadable> {
     let status = &object["status"];
     if status.as_object().is_none_or(|fields| fields.is_empty()) {
@@ -51,7 +53,7 @@ pub fn read(object: &Value) -> Result<View, Unreadable> {
     let view = if draft::is_draft(status) {
         draft::read(status)?
     } else {
-        merged(Part::cluster(status))?
+        read_released(StatusPart::cluster(status))?
     };
     match &view.nodes[..] {
         [first, second] if first.name == second.name => Err(Unreadable::NotTwoNodes(1)),
@@ -59,7 +61,8 @@ pub fn read(object: &Value) -> Result<View, Unreadable> {
     }
 }
 
-fn merged(cluster: Part) -> Result<View, Unreadable> {
+/// Reads a status in the released schema, which states every fact as a condition.
+fn read_released(cluster: StatusPart) -> Result<View, Unreadable> {
     let sampled_at = cluster.time("lastUpdated")?;
     let nodes = cluster.two_nodes("nodeName")?;
     if !cluster.condition("NodeCountAsExpected")? {
@@ -72,12 +75,13 @@ fn merged(cluster: Part) -> Result<View, Unreadable> {
     })
 }
 
-fn node(node: &Part) -> Result<NodeView, Unreadable> {
+fn node(node: &StatusPart) -> Result<NodeView, Unreadable> {
     // For a node that Pacemaker does not list, Clean=True is the collector's default, not a fact.
     if !node.condition("Member")? {
         return Err(Unreadable::NotMember(node.subject.clone()));
     }
-    let (kubelet, etcd) = (node.resource("Kubelet")?, node.resource("Etcd")?);
+    let kubelet = node.resource("Kubelet")?;
+    let etcd = node.resource("Etcd")?;
     let pending = !node.condition("Ready")?;
     Ok(NodeView {
         name: node.text("nodeName")?.to_owned(),
@@ -91,8 +95,8 @@ fn node(node: &Part) -> Result<NodeView, Unreadable> {
         pending,
         standby: !node.condition("Active")? && !pending,
         in_maintenance: !node.condition("InService")?
-            || is_hands_off(&kubelet)
-            || is_hands_off(&etcd),
+            || is_unmanaged(&kubelet)
+            || is_unmanaged(&etcd),
         kubelet: resource(&kubelet)?,
         etcd: resource(&etcd)?,
         fencing_available: Some(node.condition("FencingAvailable")?),
@@ -100,27 +104,28 @@ fn node(node: &Part) -> Result<NodeView, Unreadable> {
     })
 }
 
-fn resource(resource: &Part) -> Result<ResourceView, Unreadable> {
+fn resource(resource: &StatusPart) -> Result<ResourceView, Unreadable> {
     Ok(ResourceView {
         started: resource.condition("Started")?,
         operational: resource.condition("Operational")?,
     })
 }
 
-/// Somebody told Pacemaker to leave the resource alone, so it would not restart it after a fence.
-/// Unmanaged says so only of a started resource: one that runs nowhere always shows it.
-fn is_hands_off(resource: &Part) -> bool {
+/// Whether somebody told Pacemaker to leave the resource alone, so that it would not restart it
+/// after a fence. `Managed=False` counts only for a started resource, since one that runs nowhere
+/// always shows it.
+fn is_unmanaged(resource: &StatusPart) -> bool {
     let is = |condition, value| resource.condition(condition) == Ok(value);
     is("InService", false) || (is("Started", true) && is("Managed", false))
 }
 
-/// A piece of the status, with its name for messages.
-pub(super) struct Part<'a> {
+/// The cluster, a node or a resource in the status, with its name for error messages.
+pub(super) struct StatusPart<'a> {
     pub value: &'a Value,
     subject: String,
 }
 
-impl<'a> Part<'a> {
+impl<'a> StatusPart<'a> {
     pub fn cluster(status: &'a Value) -> Self {
         Self {
             value: status,
@@ -128,15 +133,18 @@ impl<'a> Part<'a> {
         }
     }
 
+    /// The error for a field of this part that is missing or malformed.
     pub fn invalid(&self, field: &'static str) -> Unreadable {
         let subject = self.subject.clone();
         Unreadable::Field { subject, field }
     }
 
+    /// Reads an array. A missing one is empty.
     pub fn list(&self, field: &str) -> &'a [Value] {
         self.value[field].as_array().map_or(&[], Vec::as_slice)
     }
 
+    /// Reads a string that must not be empty.
     pub fn text(&self, field: &'static str) -> Result<&'a str, Unreadable> {
         let text = self.value[field].as_str().filter(|text| !text.is_empty());
         text.ok_or_else(|| self.invalid(field))
@@ -146,6 +154,7 @@ impl<'a> Part<'a> {
         self.text(field)?.parse().map_err(|_| self.invalid(field))
     }
 
+    /// Reads `nodes`, which must have exactly two entries, each named by its `name_field`.
     pub fn two_nodes(&self, name_field: &'static str) -> Result<Vec<Self>, Unreadable> {
         let nodes = self.list("nodes");
         if nodes.len() != 2 {
@@ -167,6 +176,7 @@ impl<'a> Part<'a> {
         })
     }
 
+    /// Reads a condition that must be `True` or `False`.
     fn condition(&self, condition: &'static str) -> Result<bool, Unreadable> {
         let mut all = self.list("conditions").iter();
         let found = all.find(|entry| entry["type"] == condition);

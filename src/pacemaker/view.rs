@@ -4,18 +4,20 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
+/// Pacemaker's state at one moment.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct View {
-    /// On the collector's clock.
+    /// When the sample was taken, on the collector's clock.
     pub sampled_at: Timestamp,
     pub in_maintenance: bool,
     pub nodes: Vec<NodeView>,
 }
 
+/// Pacemaker's state of one node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct NodeView {
     pub name: String,
-    /// The first is the etcd peer address.
+    /// The node's addresses, with the etcd peer address first.
     pub addresses: Vec<IpAddr>,
     pub online: bool,
     /// False while Pacemaker wants the node fenced.
@@ -33,10 +35,11 @@ pub struct NodeView {
     pub last_fence: Option<Timestamp>,
 }
 
+/// The state of the kubelet or etcd resource on one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ResourceView {
     pub started: bool,
-    /// A failed resource can still be started.
+    /// The resource has not failed. A failed resource can still be `started`.
     pub operational: bool,
 }
 
@@ -47,13 +50,14 @@ impl View {
 }
 
 impl NodeView {
-    /// Pacemaker would fence this node if it vanished. That holds for one that is joining too.
+    /// Whether the node is online or joining. Pacemaker would fence such a node if it vanished.
     pub fn is_member(&self) -> bool {
         self.online || self.pending
     }
 }
 
 impl ResourceView {
+    /// Whether the resource is started and has not failed.
     pub fn is_running(self) -> bool {
         self.started && self.operational
     }

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use super::excerpt;
 
+/// Why `etcd-endpoints` does not say who the voters are.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum NoVoters {
     #[error("openshift-etcd/etcd-endpoints lists no etcd member")]
@@ -18,6 +19,7 @@ pub enum NoVoters {
     BadAddress(String),
 }
 
+/// Reads the addresses of etcd's voting members from the ConfigMap's `data`.
 pub fn voters(etcd_endpoints: &BTreeMap<String, String>) -> Result<Vec<IpAddr>, NoVoters> {
     if etcd_endpoints.is_empty() {
         return Err(NoVoters::Empty);
@@ -32,8 +34,9 @@ pub fn voters(etcd_endpoints: &BTreeMap<String, String>) -> Result<Vec<IpAddr>, 
     etcd_endpoints.iter().map(voter).collect()
 }
 
-/// A member ID is 64 random bits in hex, perhaps without leading zeros. The length rules out
-/// host names that happen to be hex, from `db1` up to the twelve digits of a MAC address.
+/// Whether a key is an etcd member ID: 64 random bits in hex, perhaps without leading zeros. The
+/// length rules out host names that happen to be hex, from `db1` up to the twelve digits of a MAC
+/// address.
 fn is_member_id(key: &str) -> bool {
     (13..=16).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

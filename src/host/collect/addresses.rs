@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-/// By node name.
+/// Each node's IP addresses, by node name.
 pub type Addresses = BTreeMap<String, Vec<IpAddr>>;
 
-/// The link addresses in `corosync.conf`, link 0 first. A node whose link 0 is a host name is left
-/// out, since the first address must be the one that etcd uses.
+/// Reads the link addresses in `corosync.conf`, link 0 first. A node whose link 0 is a host name is
+/// left out, since the first address must be the one that etcd uses.
 pub fn from_corosync(configuration: &str) -> Addresses {
     let mut found = Addresses::new();
     let mut section = BTreeMap::new();
     for line in configuration.lines().map(str::trim) {
         if line == "}" {
-            let link = |n| usable(section.get(format!("ring{n}_addr").as_str())?);
+            let link = |n| parse_global_unicast(section.get(format!("ring{n}_addr").as_str())?);
             if let (Some(name), Some(_)) = (section.get("name"), link(0)) {
                 found.insert(String::from(*name), (0..8).filter_map(link).collect());
             }
@@ -25,8 +25,9 @@ pub fn from_corosync(configuration: &str) -> Addresses {
     found
 }
 
-/// The CRD takes only global unicast addresses, which include the private ranges.
-pub fn usable(address: &(impl AsRef<str> + ?Sized)) -> Option<IpAddr> {
+/// Parses an address if it is global unicast, which includes the private ranges. The CRD takes no
+/// others.
+pub fn parse_global_unicast(address: &(impl AsRef<str> + ?Sized)) -> Option<IpAddr> {
     let address = address.as_ref().parse::<IpAddr>().ok()?.to_canonical();
     let local = match address {
         IpAddr::V4(v4) => v4.is_link_local() || v4.is_broadcast(),

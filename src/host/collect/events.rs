@@ -8,24 +8,27 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 
-use super::COLLECTOR;
-use crate::pacemaker::crm_mon::{CompletedFence, Report};
+use super::COMPONENT;
+use crate::pacemaker::crm_mon::{CompletedFence, CrmStatus};
 use crate::pacemaker::{FENCE_REASON, NAMESPACE};
 
-const ANNOUNCED_FOR: SignedDuration = SignedDuration::from_hours(24);
+/// Older fences get no Event.
+const MAX_FENCE_AGE: SignedDuration = SignedDuration::from_hours(24);
 
-/// Counted per target and outcome, so that a run of failures never hides the last success.
-const MOST_OF_A_KIND: usize = 10;
+/// The limit on Events for each target and outcome. Successes and failures are counted apart, so
+/// that a run of failures never hides the last success.
+const MAX_EVENTS_PER_OUTCOME: usize = 10;
 
-pub fn events(report: &Report, now: Timestamp) -> Vec<Event> {
+/// Builds the Events for the report's recent fences, newest first.
+pub fn events(report: &CrmStatus, now: Timestamp) -> Vec<Event> {
     let mut fences: Vec<_> = report.fences.iter().collect();
     fences.sort_by_key(|fence| Reverse(fence.at));
     let mut counts = BTreeMap::new();
     fences.retain(|fence| {
         let count = counts.entry((&fence.target, fence.succeeded)).or_insert(0);
         *count += 1;
-        let age = report.made_at.unwrap_or(now).duration_since(fence.at);
-        *count <= MOST_OF_A_KIND && age <= ANNOUNCED_FOR
+        let age = report.generated_at.unwrap_or(now).duration_since(fence.at);
+        *count <= MAX_EVENTS_PER_OUTCOME && age <= MAX_FENCE_AGE
     });
     fences.into_iter().map(|fence| event(fence, now)).collect()
 }
@@ -36,17 +39,14 @@ fn event(fence: &CompletedFence, now: Timestamp) -> Event {
     } else {
         ("failed", "Warning")
     };
-    let reason = fence
-        .exit_reason
-        .as_ref()
-        .filter(|reason| !reason.is_empty());
+    let reason = match fence.exit_reason.as_deref() {
+        None | Some("") => String::new(),
+        Some(reason) => format!(" ({reason})"),
+    };
     let message = format!(
-        "Fencing event: {} of {} completed with status {status}{} at {}",
+        "Fencing event: {} of {} completed with status {status}{reason} at {}",
         fence.action,
         fence.target,
-        reason
-            .map(|reason| format!(" ({reason})"))
-            .unwrap_or_default(),
         fence.at.strftime("%Y-%m-%d %H:%M:%S%.6fZ"),
     );
     // Named by content, so that each round and each node arrive at the same Event.
@@ -69,7 +69,7 @@ fn event(fence: &CompletedFence, now: Timestamp) -> Event {
             ..ObjectReference::default()
         },
         source: Some(EventSource {
-            component: Some(COLLECTOR.into()),
+            component: Some(COMPONENT.into()),
             host: None,
         }),
         reason: Some(FENCE_REASON.into()),

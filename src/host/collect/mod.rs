@@ -13,44 +13,50 @@ use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use tracing::{info, warn};
 
-use crate::pacemaker::crm_mon;
-use publish::Publisher;
-pub use source::Source;
+use crate::pacemaker::crm_mon::CrmStatus;
+use publish::{Publisher, StatusWrite, StoredCluster};
+pub use source::SampleSource;
 pub use status::ResourceNames;
+use status::StatusBuilder;
 
-/// Our field manager, and the source of our Events.
-const COLLECTOR: &str = "tnr-collect";
+/// The collector's name as a field manager and as the source of Events.
+const COMPONENT: &str = "tnr-collect";
 
-/// For each of a round's three steps: look, sample, write.
+/// The deadline for each of a round's three steps: read the object, take a sample, write it.
 const STEP_DEADLINE: Duration = Duration::from_secs(10);
 
-/// After a failure, which is often an API outage, the controller is waiting for a sample.
-const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// The delay after a failed round. It is short because the failure is often an API outage, after
+/// which the controller is waiting for a sample.
+const RETRY_DELAY: Duration = Duration::from_secs(5);
 
-/// OpenShift, too, gives up on a sample after this long.
-const OTHER_WRITER_GONE_AFTER: SignedDuration = SignedDuration::from_mins(5);
+/// The age at which another writer's sample may be replaced. OpenShift, too, gives up on a sample
+/// after this long.
+const OTHER_WRITER_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
 
-/// The controller does not trust a sample from further in the future either.
+/// How far in the future the stored sample may be dated. The controller has the same limit.
 const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(30);
 
+/// Samples Pacemaker and publishes the PacemakerCluster and the fence Events.
 pub struct Collector {
     publisher: Publisher,
-    source: Source,
+    source: SampleSource,
     names: ResourceNames,
 }
 
+/// How a round of collection ended, if it did not fail.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// With what in Pacemaker's configuration will make the controller hold.
+pub enum CollectOutcome {
+    /// The sample was written. `warnings` names what in Pacemaker's configuration will make the
+    /// controller hold.
     Published { warnings: Vec<String> },
     /// The other node's collector has published a sample that may be the later one.
-    Overtaken,
-    /// With who writes instead.
-    StoodDown(&'static str),
+    Superseded,
+    /// Nothing was written, because the named writer maintains the object.
+    OtherWriter(&'static str),
 }
 
 impl Collector {
-    pub fn new(client: kube::Client, source: Source, names: ResourceNames) -> Self {
+    pub fn new(client: kube::Client, source: SampleSource, names: ResourceNames) -> Self {
         Self {
             publisher: Publisher(client),
             source,
@@ -58,73 +64,77 @@ impl Collector {
         }
     }
 
-    /// Never returns. It logs only when the result of a round changes.
-    pub async fn every(&self, interval: Duration) {
-        let mut logged = String::new();
+    /// Collects every `interval`, and never returns. Logs only when the result of a round changes.
+    pub async fn run(&self, interval: Duration) {
+        let mut last_logged = String::new();
         loop {
-            let result = self.once().await;
-            let (line, is_fine) = match &result {
-                Ok(Outcome::Overtaken) => (logged.clone(), true),
-                Ok(outcome) => (outcome.to_string(), outcome.is_fine()),
-                Err(error) => (format!("published nothing: {error:#}"), false),
+            let result = self.collect_once().await;
+            let line = match &result {
+                // Both nodes collect, so this is routine and not a change.
+                Ok(CollectOutcome::Superseded) => last_logged.clone(),
+                Ok(outcome) => outcome.to_string(),
+                Err(error) => format!("published nothing: {error:#}"),
             };
-            match (line != logged, is_fine) {
-                (true, true) => info!("{line}"),
-                (true, false) => warn!("{line}"),
-                (false, _) => {}
+            if line != last_logged {
+                match &result {
+                    Ok(outcome) if !outcome.has_warnings() => info!("{line}"),
+                    _ => warn!("{line}"),
+                }
+                last_logged = line;
             }
-            logged = line;
-            let pause = if result.is_ok() {
-                interval
-            } else {
-                interval.min(RETRY_AFTER)
+            let delay = match result {
+                Ok(_) => interval,
+                Err(_) => interval.min(RETRY_DELAY),
             };
-            tokio::time::sleep(pause).await;
+            tokio::time::sleep(delay).await;
         }
     }
 
+    /// Takes one sample and publishes it.
+    ///
     /// The object is read before the sample is taken and replaced only if unchanged. So a sample
     /// never replaces one that was taken after it, whatever the two nodes' clocks say. A sample
     /// that cannot be written is dropped, never kept for later.
-    pub async fn once(&self) -> Result<Outcome> {
-        let publisher = &self.publisher;
-        let look = async {
-            Ok((
-                publisher.openshift_collects().await?,
-                publisher.published().await?,
-            ))
+    pub async fn collect_once(&self) -> Result<CollectOutcome> {
+        let read = async {
+            let has_openshift_collector = self.publisher.has_openshift_collector().await?;
+            Ok((has_openshift_collector, self.publisher.read().await?))
         };
-        let (openshift_collects, before) = within_deadline("the API server", look).await?;
-        let age = before
-            .last_updated()
-            .map(|at| Timestamp::now().duration_since(at));
-        if openshift_collects {
-            return Ok(Outcome::StoodDown(
+        let (has_openshift_collector, stored) = within_deadline("the API server", read).await?;
+        let last_updated = stored.last_updated();
+        let age = last_updated.map(|at| Timestamp::now().duration_since(at));
+        if has_openshift_collector {
+            return Ok(CollectOutcome::OtherWriter(
                 "OpenShift's CronJob pacemaker-status-collector",
             ));
         }
-        if !before.is_ours() && age.is_some_and(|age| age < OTHER_WRITER_GONE_AFTER) {
-            return Ok(Outcome::StoodDown("something other than tnr collect"));
+        if !stored.is_ours() && age.is_some_and(|age| age < OTHER_WRITER_TIMEOUT) {
+            return Ok(CollectOutcome::OtherWriter(
+                "something other than tnr collect",
+            ));
         }
 
         let (report, at) = within_deadline("Pacemaker", self.source.read()).await?;
-        if let Some(last) = before.last_updated().filter(|&last| last > at) {
+        if let Some(last) = last_updated
+            && last > at
+        {
             ensure!(
                 age.is_some_and(|age| age > -CLOCK_TOLERANCE),
                 "the published sample is dated {last}, in this node's future; correct the clocks, \
                  then run `kubectl delete pacemakercluster cluster`"
             );
-            return Ok(Outcome::Overtaken);
+            return Ok(CollectOutcome::Superseded);
         }
-        within_deadline("the API server", self.write(before, &report, at)).await
+        within_deadline("the API server", self.write(stored, &report, at)).await
     }
 
+    /// Looks up the nodes' addresses, then writes the fence Events and the status.
     async fn write(
         &self,
-        before: publish::Published,
-        report: &crm_mon::Report,
+        stored: StoredCluster,
+        report: &CrmStatus,
         at: Timestamp,
-    ) -> Result<Outcome> {
+    ) -> Result<CollectOutcome> {
         let mut addresses = self.source.corosync_addresses().await;
         for node in &report.nodes {
             if !addresses.contains_key(&node.name) {
@@ -134,47 +144,45 @@ impl Collector {
         }
         // Events go first: a node seen fenced without its Event would not get its time to boot.
         for event in events::events(report, Timestamp::now()) {
-            self.publisher.announce(&event).await?;
+            self.publisher.publish_event(&event).await?;
         }
-        let sample = status::Sample {
+        let builder = StatusBuilder {
             report,
             at,
             names: &self.names,
             addresses: &addresses,
         };
-        Ok(
-            match self.publisher.replace(before, sample.status()).await? {
-                true => Outcome::Published {
-                    warnings: sample.warnings(),
-                },
-                false => Outcome::Overtaken,
-            },
-        )
+        let warnings = builder.warnings();
+        match self.publisher.replace(stored, builder.build()).await? {
+            StatusWrite::Written => Ok(CollectOutcome::Published { warnings }),
+            StatusWrite::Conflict => Ok(CollectOutcome::Superseded),
+        }
     }
 }
 
-async fn within_deadline<T>(whom: &str, step: impl Future<Output = Result<T>>) -> Result<T> {
+/// Runs a step under `STEP_DEADLINE`. The error for a timeout names `callee`.
+async fn within_deadline<T>(callee: &str, step: impl Future<Output = Result<T>>) -> Result<T> {
     let result = tokio::time::timeout(STEP_DEADLINE, step).await.ok();
-    result.with_context(|| format!("{whom} did not answer within {STEP_DEADLINE:?}"))?
+    result.with_context(|| format!("{callee} did not answer within {STEP_DEADLINE:?}"))?
 }
 
-impl Outcome {
-    fn is_fine(&self) -> bool {
-        !matches!(self, Self::Published { warnings } if !warnings.is_empty())
+impl CollectOutcome {
+    fn has_warnings(&self) -> bool {
+        matches!(self, Self::Published { warnings } if !warnings.is_empty())
     }
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for CollectOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Published { warnings } => {
                 write!(f, "published PacemakerCluster cluster")?;
-                warnings
-                    .iter()
-                    .try_for_each(|warning| write!(f, "; {warning}"))
+                warnings.iter().try_for_each(|text| write!(f, "; {text}"))
             }
-            Self::Overtaken => write!(f, "published nothing: another collector has a newer sample"),
-            Self::StoodDown(writer) => {
+            Self::Superseded => {
+                write!(f, "published nothing: another collector has a newer sample")
+            }
+            Self::OtherWriter(writer) => {
                 write!(f, "standing down: {writer} writes the PacemakerCluster")
             }
         }

@@ -10,61 +10,71 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams
 use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 
-use super::COLLECTOR;
-use super::addresses::usable;
-use super::status::is_signed;
+use super::COMPONENT;
+use super::addresses::parse_global_unicast;
+use super::status::has_writer_mark;
 use crate::pacemaker::NAMESPACE;
 
+/// The name of the only PacemakerCluster.
 const NAME: &str = "cluster";
 
-/// Events expire an hour after their last write.
+/// The age at which an Event is written again, since Events expire an hour after their last write.
 const RENEW_EVENTS_AFTER: SignedDuration = SignedDuration::from_mins(10);
 
+/// Reads and writes the collector's objects.
 pub struct Publisher(pub Client);
 
-/// The object as it was before the sample was taken.
-pub struct Published(Option<DynamicObject>);
+/// The PacemakerCluster as it was before the sample was taken, if there was one.
+pub struct StoredCluster(Option<DynamicObject>);
 
-impl Published {
+/// The result of writing the status.
+pub enum StatusWrite {
+    Written,
+    /// Somebody else wrote since the object was read, and their sample may be the later one.
+    Conflict,
+}
+
+impl StoredCluster {
     pub fn last_updated(&self) -> Option<Timestamp> {
-        self.0.as_ref()?.data["status"]["lastUpdated"]
-            .as_str()?
-            .parse()
-            .ok()
+        self.status()?["lastUpdated"].as_str()?.parse().ok()
     }
 
+    /// Whether `tnr collect`, on either node, wrote the status.
     pub fn is_ours(&self) -> bool {
-        self.0
-            .as_ref()
-            .is_some_and(|object| is_signed(&object.data["status"]))
+        self.status().is_some_and(has_writer_mark)
+    }
+
+    fn status(&self) -> Option<&Value> {
+        self.0.as_ref()?.data.get("status")
     }
 }
 
 impl Publisher {
-    pub async fn openshift_collects(&self) -> Result<bool> {
+    /// Whether OpenShift's collector CronJob exists.
+    pub async fn has_openshift_collector(&self) -> Result<bool> {
         let jobs = Api::<CronJob>::namespaced(self.0.clone(), NAMESPACE);
-        let job = found(jobs.get_metadata("pacemaker-status-collector").await);
-        Ok(job
-            .context("cannot look for OpenShift's collector")?
-            .is_some())
+        let job = optional(jobs.get_metadata("pacemaker-status-collector").await);
+        let job = job.context("cannot look for OpenShift's collector")?;
+        Ok(job.is_some())
     }
 
-    pub async fn published(&self) -> Result<Published> {
-        let object = found(self.clusters().get(NAME).await);
-        Ok(Published(
-            object.context("cannot read the PacemakerCluster")?,
-        ))
+    /// Reads the PacemakerCluster.
+    pub async fn read(&self) -> Result<StoredCluster> {
+        let object = optional(self.clusters().get(NAME).await);
+        let object = object.context("cannot read the PacemakerCluster")?;
+        Ok(StoredCluster(object))
     }
 
+    /// Reads the InternalIPs of Node `name`. Fails if none of them is global unicast.
     pub async fn internal_ips(&self, name: &str) -> Result<Vec<IpAddr>> {
-        let node = found(Api::<Node>::all(self.0.clone()).get(name).await);
+        let node = optional(Api::<Node>::all(self.0.clone()).get(name).await);
         let node = node.with_context(|| format!("cannot read Node {name}"))?;
         let addresses: Vec<_> = node
             .and_then(|node| node.status?.addresses)
             .into_iter()
             .flatten()
             .filter(|entry| entry.type_ == "InternalIP")
-            .filter_map(|entry| usable(&entry.address))
+            .filter_map(|entry| parse_global_unicast(&entry.address))
             .collect();
         ensure!(
             !addresses.is_empty(),
@@ -74,49 +84,48 @@ impl Publisher {
         Ok(addresses)
     }
 
-    pub async fn announce(&self, event: &Event) -> Result<()> {
+    /// Creates or renews an Event, unless it was written recently.
+    pub async fn publish_event(&self, event: &Event) -> Result<()> {
         let events = Api::<Event>::namespaced(self.0.clone(), NAMESPACE);
         let name = event.name_any();
-        let existing = found(events.get(&name).await).context("cannot read a fence Event")?;
-        let is_recent = |at: Timestamp| Timestamp::now().duration_since(at) < RENEW_EVENTS_AFTER;
-        if existing
-            .and_then(|e| e.last_timestamp)
-            .is_some_and(|at| is_recent(at.0))
+        let existing = optional(events.get(&name).await).context("cannot read a fence Event")?;
+        if let Some(written_at) = existing.and_then(|event| event.last_timestamp)
+            && Timestamp::now().duration_since(written_at.0) < RENEW_EVENTS_AFTER
         {
             return Ok(());
         }
-        let parameters = PatchParams::apply(COLLECTOR).force();
+        let parameters = PatchParams::apply(COMPONENT).force();
         let written = events.patch(&name, &parameters, &Patch::Apply(event)).await;
-        match found(written).context("cannot write a fence Event")? {
-            Some(_) => Ok(()),
-            None => {
-                bail!("fence Events need a namespace: run `kubectl create namespace {NAMESPACE}`")
-            }
-        }
+        let written = optional(written).context("cannot write a fence Event")?;
+        ensure!(
+            written.is_some(),
+            "fence Events need a namespace: run `kubectl create namespace {NAMESPACE}`"
+        );
+        Ok(())
     }
 
-    /// False if somebody else wrote since `before` was read: their sample may be the later one.
-    pub async fn replace(&self, before: Published, status: Value) -> Result<bool> {
+    /// Replaces the status if the object is unchanged since `stored` was read. Creates the object
+    /// first if there was none.
+    pub async fn replace(&self, stored: StoredCluster, status: Value) -> Result<StatusWrite> {
         let parameters = PostParams {
-            field_manager: Some(COLLECTOR.into()),
+            field_manager: Some(COMPONENT.into()),
             ..PostParams::default()
         };
         let clusters = self.clusters();
         let write = async {
-            let mut object = match before.0 {
+            let mut object = match stored.0 {
                 Some(object) => object,
                 None => {
-                    clusters
-                        .create(&parameters, &DynamicObject::new(NAME, &kind()))
-                        .await?
+                    let empty = DynamicObject::new(NAME, &api_resource());
+                    clusters.create(&parameters, &empty).await?
                 }
             };
             object.data["status"] = status;
             clusters.replace_status(NAME, &parameters, &object).await
         };
         match write.await {
-            Ok(_) => Ok(true),
-            Err(kube::Error::Api(error)) if error.code == 409 => Ok(false),
+            Ok(_) => Ok(StatusWrite::Written),
+            Err(kube::Error::Api(error)) if error.code == 409 => Ok(StatusWrite::Conflict),
             Err(kube::Error::Api(error)) if error.code == 404 => {
                 bail!(
                     "PacemakerCluster v1 is not served: run `tnr crds --pacemaker | kubectl apply -f -`"
@@ -127,20 +136,18 @@ impl Publisher {
     }
 
     fn clusters(&self) -> Api<DynamicObject> {
-        Api::all_with(self.0.clone(), &kind())
+        Api::all_with(self.0.clone(), &api_resource())
     }
 }
 
-fn kind() -> ApiResource {
-    ApiResource::from_gvk(&GroupVersionKind::gvk(
-        "etcd.openshift.io",
-        "v1",
-        "PacemakerCluster",
-    ))
+fn api_resource() -> ApiResource {
+    let gvk = GroupVersionKind::gvk("etcd.openshift.io", "v1", "PacemakerCluster");
+    ApiResource::from_gvk(&gvk)
 }
 
-/// Goes by the code, since the 404 of a kind that is not served has no reason.
-fn found<T>(result: kube::Result<T>) -> Result<Option<T>> {
+/// Turns a 404 into `None`, and adds advice to a 403. It goes by the code, since the 404 of a kind
+/// that is not served has no reason.
+fn optional<T>(result: kube::Result<T>) -> Result<Option<T>> {
     match result {
         Ok(object) => Ok(Some(object)),
         Err(kube::Error::Api(error)) if error.code == 404 => Ok(None),

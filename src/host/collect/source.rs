@@ -11,12 +11,13 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 use super::addresses::{Addresses, from_corosync};
-use crate::pacemaker::crm_mon::{Report, parse};
+use crate::pacemaker::crm_mon::{CrmStatus, parse};
 
 const MAX_BYTES: u64 = 4 << 20;
 
+/// Where `crm_mon`'s XML comes from.
 #[derive(Clone, Debug)]
-pub enum Source {
+pub enum SampleSource {
     /// Pacemaker on this host.
     CrmMon,
     /// A file that the caller vouches for: it counts as current.
@@ -26,9 +27,10 @@ pub enum Source {
     RewrittenFile(PathBuf),
 }
 
-impl Source {
-    /// The time is taken first, so that a slow read never makes a sample look newer than it is.
-    pub(super) async fn read(&self) -> Result<(Report, Timestamp)> {
+impl SampleSource {
+    /// Takes a sample and dates it. The time is taken first, so that a slow read never makes a
+    /// sample look newer than it is.
+    pub(super) async fn read(&self) -> Result<(CrmStatus, Timestamp)> {
         let mut at = Timestamp::now();
         let report = match self {
             Self::CrmMon => parse(&crm_mon().await?).context("cannot use the output of crm_mon")?,
@@ -45,7 +47,8 @@ impl Source {
         Ok((report, Timestamp::from_second(at.as_second())?))
     }
 
-    /// Empty if the sample is from elsewhere or the configuration cannot be read.
+    /// Reads the nodes' addresses from this host's `corosync.conf`. Empty if the sample is from
+    /// elsewhere or the file cannot be read.
     pub(super) async fn corosync_addresses(&self) -> Addresses {
         if !matches!(self, Self::CrmMon) {
             return Addresses::new();
@@ -56,6 +59,7 @@ impl Source {
     }
 }
 
+/// Runs `crm_mon` and returns its XML, which must be smaller than `MAX_BYTES`.
 async fn crm_mon() -> Result<String> {
     let mut child = Command::new("crm_mon")
         .args(["--output-as=xml", "--inactive", "--fence-history=3"])
@@ -80,6 +84,7 @@ async fn crm_mon() -> Result<String> {
     Ok(xml)
 }
 
+/// Reads a file that is smaller than `MAX_BYTES`, and the time of its last write.
 async fn read_file(path: &Path) -> Result<(String, Timestamp)> {
     let path = path.to_owned();
     let read = move || {

@@ -1,14 +1,15 @@
-//! Writes a report as the status of a PacemakerCluster `v1`.
+//! Converts `crm_mon`'s report into the status of a PacemakerCluster `v1`.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::addresses::Addresses;
-use crate::pacemaker::crm_mon::{Node, Report, Resource};
+use crate::pacemaker::crm_mon::{CrmNode, CrmResource, CrmStatus};
 
-/// Tells our samples from another collector's. `managedFields` cannot: the API server keeps none
-/// for an object that was created empty, as this one is.
-const SIGNATURE: &str = "Published by tnr collect";
+/// The message on the first condition, which tells our samples from another collector's.
+/// `managedFields` cannot: the API server keeps none for an object that was created empty, as this
+/// one is.
+const WRITER_MARK: &str = "Published by tnr collect";
 
 /// The IDs of the Pacemaker primitives that run the two services.
 #[derive(Clone, Debug)]
@@ -17,41 +18,41 @@ pub struct ResourceNames {
     pub etcd: String,
 }
 
-/// A condition's type, whether it holds, and its reasons when True and when False.
-type Condition = (&'static str, bool, &'static str, &'static str);
+/// A condition from which `Healthy` is derived.
+struct LeafCondition {
+    type_: &'static str,
+    holds: bool,
+    reason: &'static str,
+}
 
-pub struct Sample<'a> {
-    pub report: &'a Report,
+/// Builds the status of a PacemakerCluster from a report that was taken at `at`.
+pub struct StatusBuilder<'a> {
+    pub report: &'a CrmStatus,
     pub at: Timestamp,
     pub names: &'a ResourceNames,
     pub addresses: &'a Addresses,
 }
 
-impl Sample<'_> {
-    pub fn status(&self) -> Value {
+impl StatusBuilder<'_> {
+    pub fn build(&self) -> Value {
         let nodes: Vec<_> = self.report.nodes.iter().map(|n| self.node(n)).collect();
-        let miscount = if nodes.len() < 2 {
-            "InsufficientNodes"
-        } else {
-            "ExcessiveNodes"
+        let node_count = LeafCondition {
+            type_: "NodeCountAsExpected",
+            holds: nodes.len() == 2,
+            reason: match nodes.len() {
+                0 | 1 => "InsufficientNodes",
+                2 => "AsExpected",
+                _ => "ExcessiveNodes",
+            },
         };
-        let leaves = [
-            in_service(self.report.maintenance),
-            (
-                "NodeCountAsExpected",
-                nodes.len() == 2,
-                "AsExpected",
-                miscount,
-            ),
-        ];
-        let healthy = all_hold(&leaves) && nodes.iter().all(is_healthy);
-        let healthy = ("Healthy", healthy, "ClusterHealthy", "ClusterUnhealthy");
-        let mut conditions = self.conditions(healthy, &leaves);
-        conditions[0]["message"] = SIGNATURE.into();
+        let leaves = [in_service(self.report.maintenance), node_count];
+        let mut conditions = self.conditions("Cluster", &leaves, &nodes);
+        conditions[0]["message"] = WRITER_MARK.into();
         json!({"lastUpdated": self.at, "conditions": conditions, "nodes": nodes})
     }
 
-    /// What in Pacemaker's configuration shows only as a False condition.
+    /// Lists the faults in Pacemaker's configuration that the status shows only as a False
+    /// condition.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         for (service, id) in [("kubelet", &self.names.kubelet), ("etcd", &self.names.etcd)] {
@@ -72,133 +73,122 @@ impl Sample<'_> {
         warnings
     }
 
-    fn node(&self, node: &Node) -> Value {
+    fn node(&self, node: &CrmNode) -> Value {
         let services = [("Kubelet", &self.names.kubelet), ("Etcd", &self.names.etcd)];
         let resources = services.map(|(name, id)| {
-            json!({"name": name, "conditions": self.resource(self.instance(id, node))})
+            json!({"name": name, "conditions": self.resource_conditions(self.instance(id, node))})
         });
         let devices: Vec<_> = self.fence_devices(node).collect();
         let agents: Vec<_> = devices.iter().map(|device| self.agent(device)).collect();
         let enabled = self.report.fencing_enabled;
-        let can_fence = |d: &&Resource| d.active && d.started && !d.failed && !d.disabled;
+        let can_fence = |d: &&CrmResource| d.active && d.started && !d.failed && !d.disabled;
         let available = enabled && devices.iter().any(can_fence);
-        let all_well = available && agents.iter().all(is_healthy);
+        let fencing_healthy = available && agents.iter().all(is_healthy);
         let leaves = [
-            ("Online", node.online, "Online", "Offline"),
+            leaf("Online", node.online, "Offline"),
             in_service(node.maintenance),
-            ("Active", !node.standby, "Active", "Standby"),
-            ("Ready", !node.pending, "Ready", "Pending"),
-            ("Clean", !node.unclean, "Clean", "Unclean"),
-            ("Member", node.member, "Member", "NotMember"),
-            (
-                "FencingAvailable",
-                available,
-                "FencingAvailable",
-                "FencingUnavailable",
-            ),
-            (
-                "FencingHealthy",
-                all_well,
-                "FencingHealthy",
-                "FencingUnhealthy",
-            ),
+            leaf("Active", !node.standby, "Standby"),
+            leaf("Ready", !node.pending, "Pending"),
+            leaf("Clean", !node.unclean, "Unclean"),
+            leaf("Member", node.member, "NotMember"),
+            leaf("FencingAvailable", available, "FencingUnavailable"),
+            leaf("FencingHealthy", fencing_healthy, "FencingUnhealthy"),
         ];
-        let healthy = all_hold(&leaves) && resources.iter().all(is_healthy);
         let addresses = self.addresses.get(&node.name).into_iter().flatten().take(8);
         json!({
             "nodeName": node.name,
             "addresses": addresses.map(|a| json!({"type": "InternalIP", "address": a})).collect::<Value>(),
-            "conditions": self.conditions(("Healthy", healthy, "NodeHealthy", "NodeUnhealthy"), &leaves),
+            "conditions": self.conditions("Node", &leaves, &resources),
             "resources": resources,
             "fencingAgents": agents,
         })
     }
 
-    /// The instance on this node, else a stopped one, which shows whether somebody disabled it.
-    fn instance(&self, id: &str, node: &Node) -> Option<&Resource> {
+    /// Finds the instance of `id` on this node, or else a stopped one, which shows whether somebody
+    /// disabled it.
+    fn instance(&self, id: &str, node: &CrmNode) -> Option<&CrmResource> {
         let instances = || self.report.resources.iter().filter(|r| r.id == id);
         let here = instances().find(|r| r.running_on.contains(&node.name));
         here.or_else(|| instances().find(|r| r.running_on.is_empty() && !r.started))
     }
 
-    /// `crm_mon` does not say whom a device fences, so its ID must: `<node>_<method>`.
-    fn fence_devices(&self, node: &Node) -> impl Iterator<Item = &Resource> {
-        let named_for_node = |r: &&Resource| {
+    /// Finds the devices that fence `node` by their ID, `<node>_<method>`, because `crm_mon` does
+    /// not say whom a device fences.
+    fn fence_devices(&self, node: &CrmNode) -> impl Iterator<Item = &CrmResource> {
+        let named_for_node = |r: &&CrmResource| {
             r.is_fence_device && r.id.rsplit_once('_').is_some_and(|(n, _)| n == node.name)
         };
-        let mut devices: Vec<_> = self
-            .report
-            .resources
-            .iter()
-            .filter(named_for_node)
-            .collect();
+        let resources = self.report.resources.iter();
+        let mut devices: Vec<_> = resources.filter(named_for_node).collect();
         // A cloned device is listed once, by its best instance.
         devices.sort_by_key(|d| (&d.id, !d.started, d.failed));
         devices.dedup_by_key(|d| &d.id);
         devices.into_iter().take(8)
     }
 
-    fn agent(&self, device: &Resource) -> Value {
+    fn agent(&self, device: &CrmResource) -> Value {
         json!({
             "name": device.id,
             "method": if device.uses_ipmi { "IPMI" } else { "Redfish" },
-            "conditions": self.resource(Some(device)),
+            "conditions": self.resource_conditions(Some(device)),
         })
     }
 
-    fn resource(&self, resource: Option<&Resource>) -> Value {
-        let absent = Resource::default();
+    /// The conditions of a resource or fence device. An absent one counts as stopped and unmanaged.
+    fn resource_conditions(&self, resource: Option<&CrmResource>) -> Value {
+        let absent = CrmResource::default();
         let r = resource.unwrap_or(&absent);
         let leaves = [
             in_service(r.maintenance),
-            ("Managed", r.managed, "Managed", "Unmanaged"),
-            ("Enabled", !r.disabled, "Enabled", "Disabled"),
-            ("Operational", !r.failed, "Operational", "Failed"),
-            ("Active", r.active, "Active", "Inactive"),
-            ("Started", r.started, "Started", "Stopped"),
-            ("Schedulable", !r.blocked, "Schedulable", "Unschedulable"),
+            leaf("Managed", r.managed, "Unmanaged"),
+            leaf("Enabled", !r.disabled, "Disabled"),
+            leaf("Operational", !r.failed, "Failed"),
+            leaf("Active", r.active, "Inactive"),
+            leaf("Started", r.started, "Stopped"),
+            leaf("Schedulable", !r.blocked, "Unschedulable"),
         ];
-        let healthy = (
-            "Healthy",
-            all_hold(&leaves),
-            "ResourceHealthy",
-            "ResourceUnhealthy",
-        );
-        self.conditions(healthy, &leaves)
+        self.conditions("Resource", &leaves, &[])
     }
 
-    fn conditions(&self, healthy: Condition, leaves: &[Condition]) -> Value {
-        let condition = |&(name, holds, good, bad): &Condition| {
-            let (status, reason) = if holds {
-                ("True", good)
-            } else {
-                ("False", bad)
-            };
+    /// Lists `Healthy` and then the leaves. `Healthy` holds if every leaf does and every child is
+    /// healthy, and its reason starts with `subject`.
+    fn conditions(&self, subject: &str, leaves: &[LeafCondition], children: &[Value]) -> Value {
+        let condition = |type_: &str, holds: bool, reason: &str| {
             json!({
-                "type": name,
-                "status": status,
+                "type": type_,
+                "status": if holds { "True" } else { "False" },
                 "reason": reason,
                 "message": "",
                 "lastTransitionTime": self.at,
             })
         };
-        [healthy].iter().chain(leaves).map(condition).collect()
+        let healthy = leaves.iter().all(|leaf| leaf.holds) && children.iter().all(is_healthy);
+        let health = if healthy { "Healthy" } else { "Unhealthy" };
+        let summary = condition("Healthy", healthy, &format!("{subject}{health}"));
+        let leaves = leaves.iter().map(|l| condition(l.type_, l.holds, l.reason));
+        [summary].into_iter().chain(leaves).collect()
     }
 }
 
-pub fn is_signed(status: &Value) -> bool {
-    status["conditions"][0]["message"] == SIGNATURE
+/// Whether `tnr collect` wrote this status.
+pub fn has_writer_mark(status: &Value) -> bool {
+    status["conditions"][0]["message"] == WRITER_MARK
 }
 
-fn in_service(maintenance: bool) -> Condition {
-    ("InService", !maintenance, "InService", "InMaintenance")
+/// Creates a condition whose reason is its own type while it holds.
+fn leaf(type_: &'static str, holds: bool, reason_if_false: &'static str) -> LeafCondition {
+    LeafCondition {
+        type_,
+        holds,
+        reason: if holds { type_ } else { reason_if_false },
+    }
 }
 
-fn all_hold(conditions: &[Condition]) -> bool {
-    conditions.iter().all(|&(_, holds, ..)| holds)
+fn in_service(maintenance: bool) -> LeafCondition {
+    leaf("InService", !maintenance, "InMaintenance")
 }
 
-/// `Healthy` is always written first.
+/// Reads the `Healthy` condition of a part that was built here, where it is always first.
 fn is_healthy(part: &Value) -> bool {
     part["conditions"][0]["status"] == "True"
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::addresses::Addresses;
 use super::events::events;
-use super::status::{ResourceNames, Sample};
+use super::status::{ResourceNames, StatusBuilder};
 use crate::pacemaker::crm_mon::parse;
 use crate::pacemaker::{NodeView, fence, read};
 
@@ -24,7 +24,7 @@ fn xml(name: &str, edits: &[(&str, &str)]) -> String {
 }
 
 fn node_b_of_healthy(edits: &[(&str, &str)]) -> (NodeView, String) {
-    let sample = Sample {
+    let sample = StatusBuilder {
         report: &parse(&xml("healthy", edits)).unwrap(),
         at: Timestamp::UNIX_EPOCH,
         names: &ResourceNames {
@@ -33,7 +33,7 @@ fn node_b_of_healthy(edits: &[(&str, &str)]) -> (NodeView, String) {
         },
         addresses: &Addresses::new(),
     };
-    let mut view = read(&json!({"status": sample.status()})).unwrap();
+    let mut view = read(&json!({"status": sample.build()})).unwrap();
     (view.nodes.remove(1), sample.warnings().join("; "))
 }
 
@@ -143,7 +143,7 @@ fn output_that_is_no_evidence_is_refused_with_its_cause() {
 }
 
 #[test]
-fn a_fence_outside_utc_is_announced_in_utc() {
+fn a_fence_outside_utc_is_published_in_utc() {
     let local = [(
         "2026-12-25 02:39:19Z\"",
         "2026-12-25 03:39:19.25 +01:00\" exit-reason=\"done at last\"",
@@ -173,7 +173,7 @@ fn old_fences_are_dropped_and_failures_never_crowd_out_a_success() {
     };
     let history = (0..50).map(failure).collect::<String>() + "</fence_history>";
     let report = parse(&xml("fenced", &[("</fence_history>", &history)])).unwrap();
-    let announced = events(&report, Timestamp::MAX);
-    assert_eq!(announced.len(), 11);
-    assert_eq!(announced[10].type_.as_deref(), Some("Normal"));
+    let published = events(&report, Timestamp::MAX);
+    assert_eq!(published.len(), 11);
+    assert_eq!(published[10].type_.as_deref(), Some("Normal"));
 }
