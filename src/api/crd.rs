@@ -11,24 +11,27 @@ use super::names::{GROUP, VERSION};
 use super::spec::{Spec, TemplateSpec};
 use super::status::Status;
 
+/// A CustomResourceDefinition, with the plural that names its file in `crds/`.
 pub struct Crd {
     pub plural: String,
     pub manifest: Value,
 }
 
 impl Crd {
+    /// Renders the manifest as a YAML document that starts with `---`.
     pub fn to_yaml(&self) -> anyhow::Result<String> {
         Ok(format!("---\n{}", serde_saphyr::to_string(&self.manifest)?))
     }
 }
 
+/// Generates the CRDs of this project's three kinds.
 pub fn crds() -> [Crd; 3] {
     [
         crd(
             "TwoNodeRemediation",
             &["tnr"],
             "A request to bring one failed node back by power-cycling it through its BMC.",
-            json!({"spec": optional_schema::<Spec>(), "status": schema::<Status>()}),
+            json!({"spec": defaulted_schema::<Spec>(), "status": schema::<Status>()}),
             &[
                 ("Node", "string", ".status.nodeName"),
                 ("Phase", "string", ".status.phase"),
@@ -44,7 +47,7 @@ pub fn crds() -> [Crd; 3] {
             "TwoNodeRemediationTemplate",
             &[],
             "The template from which a health checker makes a TwoNodeRemediation.",
-            json!({"spec": optional_schema::<TemplateSpec>()}),
+            json!({"spec": defaulted_schema::<TemplateSpec>()}),
             &[
                 ("Max attempts", "integer", ".spec.template.spec.maxAttempts"),
                 ("Live member", "string", ".spec.template.spec.liveMember"),
@@ -65,6 +68,7 @@ pub fn crds() -> [Crd; 3] {
     ]
 }
 
+/// Builds a namespaced CRD with one version. Each printer column is a name, a type and a JSONPath.
 fn crd(
     kind: &str,
     short_names: &[&str],
@@ -109,12 +113,14 @@ fn crd(
     Crd { plural, manifest }
 }
 
-fn optional_schema<T: JsonSchema>() -> Value {
+/// The schema of `T` with the default `{}`, so that the API server fills in an omitted field.
+fn defaulted_schema<T: JsonSchema>() -> Value {
     let mut schema = schema::<T>();
     schema["default"] = json!({});
     schema
 }
 
+/// The structural OpenAPI schema of `T`, as a CRD needs it.
 fn schema<T: JsonSchema>() -> Value {
     SchemaSettings::openapi3()
         .with(|settings| {
@@ -124,14 +130,14 @@ fn schema<T: JsonSchema>() -> Value {
         .with_transform(AddNullable::default())
         .with_transform(StructuralSchemaRewriter)
         .with_transform(OptionalEnum)
-        .with_transform(RecursiveTransform(tidy))
+        .with_transform(RecursiveTransform(normalize))
         .into_generator()
         .into_root_schema_for::<T>()
         .to_value()
 }
 
-/// Makes a schema read as one written by hand would.
-fn tidy(schema: &mut schemars::Schema) {
+/// Rewrites what schemars generates into the form that is usual in a CRD.
+fn normalize(schema: &mut schemars::Schema) {
     schema.remove("title");
     // Without `nullable` the API server drops a null, which is what it means.
     schema.remove("nullable");
@@ -141,9 +147,8 @@ fn tidy(schema: &mut schemars::Schema) {
     if let Some(Value::String(description)) = schema.get_mut("description") {
         *description = description.replace('\n', " ");
     }
-    if let Some(format) = schema
-        .get_mut("format")
-        .filter(|format| **format == "uint32")
+    if let Some(format) = schema.get_mut("format")
+        && *format == "uint32"
     {
         *format = "int32".into();
     }
@@ -163,10 +168,8 @@ mod tests {
         let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("crds");
         let crds = super::crds();
         for crd in &crds {
-            let (path, generated) = (
-                directory.join(format!("{}.yaml", crd.plural)),
-                crd.to_yaml().unwrap(),
-            );
+            let path = directory.join(format!("{}.yaml", crd.plural));
+            let generated = crd.to_yaml().unwrap();
             if env::var_os("TNR_GENERATE").is_some() {
                 fs::write(&path, &generated).unwrap();
             }

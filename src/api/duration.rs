@@ -8,9 +8,9 @@ use std::time::Duration;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-const SHORTEST: Duration = Duration::from_secs(1);
-/// Keeps every sum of a time and a few durations far from overflow.
-const LONGEST: Duration = Duration::from_hours(8760);
+const MIN_DURATION: Duration = Duration::from_secs(1);
+/// One year, which keeps every sum of a time and a few durations far from overflow.
+const MAX_DURATION: Duration = Duration::from_hours(8760);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -51,7 +51,7 @@ impl FromStr for GoDuration {
             total = total.saturating_add(part);
             rest = tail;
         }
-        let in_range = (SHORTEST..=LONGEST).contains(&total);
+        let in_range = (MIN_DURATION..=MAX_DURATION).contains(&total);
         in_range.then_some(Self(total)).ok_or_else(invalid)
     }
 }

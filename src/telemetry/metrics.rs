@@ -5,8 +5,8 @@ use std::time::Instant;
 use jiff::Timestamp;
 use prometheus::core::Collector;
 use prometheus::{
-    Gauge, Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry,
-    TextEncoder,
+    Gauge, Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry, TextEncoder,
 };
 
 use crate::api::ledger::{Ledger, ObjectRef};
@@ -15,6 +15,7 @@ use crate::api::status::Phase;
 const ACTIONS: [&str; 3] = ["On", "ForceOff", "GracefulShutdown"];
 const RESULTS: [&str; 4] = ["accepted", "refused", "unknown", "not_sent"];
 
+/// What failed: the `source` label of `tnr_errors_total`.
 #[derive(Clone, Copy)]
 pub enum ErrorSource {
     Api,
@@ -36,7 +37,7 @@ impl ErrorSource {
     }
 }
 
-/// What this process has counted.
+/// The counters and histograms that last as long as the process.
 pub struct Metrics {
     registry: Registry,
     attempts: IntCounterVec,
@@ -50,10 +51,8 @@ impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new();
         let counter = |name: &str, help: &str, labels: &[&str]| {
-            register(
-                &registry,
-                IntCounterVec::new(Opts::new(name, help), labels)?,
-            )
+            let counter = IntCounterVec::new(Opts::new(name, help), labels)?;
+            register(&registry, counter)
         };
         let bmc = HistogramOpts::new(
             "tnr_bmc_request_duration_seconds",
@@ -67,6 +66,9 @@ impl Metrics {
         .buckets(vec![
             60.0, 300.0, 600.0, 1200.0, 1800.0, 3600.0, 7200.0, 14400.0, 86400.0,
         ]);
+        let build_info = Opts::new("tnr_build_info", "The running version.")
+            .const_label("version", env!("CARGO_PKG_VERSION"));
+        register(&registry, IntGauge::with_opts(build_info)?)?.set(1);
         let metrics = Self {
             attempts: counter(
                 "tnr_attempts_total",
@@ -83,15 +85,7 @@ impl Metrics {
             recovery_duration: register(&registry, Histogram::with_opts(recovery)?)?,
             registry,
         };
-        gauge(
-            &metrics.registry,
-            "tnr_build_info",
-            "The running version.",
-            &["version"],
-        )?
-        .with_label_values(&[env!("CARGO_PKG_VERSION")])
-        .set(1);
-        // `increase` misses the first step of a counter that did not start at zero.
+        // Creates every series at zero, because PromQL's `increase` misses the first step otherwise.
         for action in ACTIONS {
             for result in RESULTS {
                 metrics.power_requests.with_label_values(&[action, result]);
@@ -106,32 +100,31 @@ impl Metrics {
         Ok(metrics)
     }
 
-    /// `kind` is the strongest request that the attempt made.
+    /// Counts an attempt that has ended. `kind` is the strongest request that it made.
     pub fn attempt_ended(&self, kind: &str, failed: bool) {
-        self.attempts
-            .with_label_values(&[kind, if failed { "failed" } else { "completed" }])
-            .inc();
+        let outcome = if failed { "failed" } else { "completed" };
+        self.attempts.with_label_values(&[kind, outcome]).inc();
     }
 
+    /// Counts a reset request. `action` is one of `ACTIONS`, and `result` one of `RESULTS`.
     pub fn power_request(&self, action: &str, result: &str) {
         self.power_requests
             .with_label_values(&[action, result])
             .inc();
     }
 
+    /// Counts a failed call.
     pub fn error(&self, source: ErrorSource) {
         self.errors.with_label_values(&[source.label()]).inc();
     }
 
+    /// Records the time to recovery of a remediation that was created at `created_at`.
     pub fn recovered(&self, created_at: Timestamp) {
-        self.recovery_duration.observe(
-            Timestamp::now()
-                .duration_since(created_at)
-                .as_secs_f64()
-                .max(0.0),
-        );
+        let seconds = Timestamp::now().duration_since(created_at).as_secs_f64();
+        self.recovery_duration.observe(seconds.max(0.0));
     }
 
+    /// Awaits a call to a BMC, records its duration, and counts it as an error if it fails.
     pub async fn time_bmc<T, E>(
         &self,
         operation: &str,
@@ -145,6 +138,7 @@ impl Metrics {
         result.inspect_err(|_| self.error(ErrorSource::Bmc))
     }
 
+    /// Encodes these metrics and `gauges` in Prometheus's text format.
     pub fn render(&self, gauges: &ScrapeGauges) -> prometheus::Result<String> {
         TextEncoder::new()
             .encode_to_string(&[self.registry.gather(), gauges.registry.gather()].concat())
@@ -165,16 +159,17 @@ pub struct ScrapeGauges {
 impl ScrapeGauges {
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new();
-        let by_node = |name, help| gauge(&registry, name, help, &["ledger", "node"]);
+        let gauge = |name: &str, help: &str, labels: &[&str]| {
+            register(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?)
+        };
+        let by_node = |name, help| gauge(name, help, &["ledger", "node"]);
         Ok(Self {
             remediations: gauge(
-                &registry,
                 "tnr_remediations",
                 "Remediations in each phase.",
                 &["phase"],
             )?,
             holds: gauge(
-                &registry,
                 "tnr_holds",
                 "Remediations that each guard holds.",
                 &["reason"],
@@ -196,6 +191,7 @@ impl ScrapeGauges {
         })
     }
 
+    /// Counts a remediation under its phase, and under the reason of its hold if it has one.
     pub fn remediation(&self, phase: Phase, hold: Option<&str>) {
         self.remediations
             .with_label_values(&[phase.to_string()])
@@ -205,30 +201,26 @@ impl ScrapeGauges {
         }
     }
 
+    /// Sets the gauges of each node in a ledger.
     pub fn ledger(&self, name: &ObjectRef, ledger: &Ledger) {
-        let (name, now) = (name.to_string(), Timestamp::now());
+        let name = name.to_string();
+        let now = Timestamp::now();
         for (node, record) in &ledger.nodes {
             let set = |gauge: &IntGaugeVec, value: i64| {
                 gauge.with_label_values(&[&name, node]).set(value)
             };
+            let overdue = record.owed.as_ref().is_some_and(|owed| owed.overdue);
+            let cuts_left = record.cuts_left(record.budget.unwrap_or_default(), now);
             set(&self.owed, record.owed.is_some().into());
-            set(
-                &self.overdue,
-                record.owed.as_ref().is_some_and(|debt| debt.overdue).into(),
-            );
-            set(
-                &self.budget,
-                record
-                    .cuts_left(record.budget.unwrap_or_default(), now)
-                    .try_into()
-                    .unwrap_or(i64::MAX),
-            );
+            set(&self.overdue, overdue.into());
+            set(&self.budget, cuts_left.try_into().unwrap_or(i64::MAX));
             if let Some(probe) = &record.probe {
                 set(&self.bmc_ready, probe.ready.into());
             }
         }
     }
 
+    /// Exports the age of the latest Pacemaker sample. Fails if it is called twice for one scrape.
     pub fn sample(&self, sampled_at: Timestamp) -> prometheus::Result<()> {
         let age = Gauge::new(
             "tnr_pacemaker_sample_age_seconds",
@@ -240,15 +232,7 @@ impl ScrapeGauges {
     }
 }
 
-fn gauge(
-    registry: &Registry,
-    name: &str,
-    help: &str,
-    labels: &[&str],
-) -> prometheus::Result<IntGaugeVec> {
-    register(registry, IntGaugeVec::new(Opts::new(name, help), labels)?)
-}
-
+/// Registers a metric and returns it.
 fn register<C: Collector + Clone + 'static>(
     registry: &Registry,
     collector: C,

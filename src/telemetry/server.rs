@@ -1,4 +1,4 @@
-//! The two HTTP listeners.
+//! The HTTP listeners for metrics and for health probes.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::str::FromStr;
@@ -9,7 +9,7 @@ use axum::http::{StatusCode, header};
 use axum::routing::get;
 use tokio::net::TcpListener;
 
-/// The addresses to try in turn; none turns the listener off.
+/// Where a listener binds: the first of these addresses that works. With none, it is off.
 #[derive(Clone, Debug)]
 pub struct BindAddress(Vec<SocketAddr>);
 
@@ -34,6 +34,7 @@ impl FromStr for BindAddress {
     }
 }
 
+/// Starts serving `/metrics` in the background. Each scrape calls `render`.
 pub async fn serve_metrics(
     address: &BindAddress,
     render: impl Fn() -> prometheus::Result<String> + Clone + Send + Sync + 'static,
@@ -42,16 +43,12 @@ pub async fn serve_metrics(
         let text = render().map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
         ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)
     };
-    serve(
-        "metrics",
-        "--metrics-bind-address",
-        address,
-        Router::new().route("/metrics", get(metrics)),
-    )
-    .await
+    let routes = Router::new().route("/metrics", get(metrics));
+    serve("metrics", "--metrics-bind-address", address, routes).await
 }
 
-/// `/healthz` asks nobody: an API outage is part of normal operation, and a restart would not help.
+/// Starts serving `/healthz` and `/readyz` in the background. `/healthz` always succeeds, because
+/// an API outage is part of normal operation and a restart would not help.
 pub async fn serve_health(
     address: &BindAddress,
     is_ready: impl Fn() -> bool + Clone + Send + Sync + 'static,
@@ -69,6 +66,7 @@ pub async fn serve_health(
     serve("health", "--health-probe-bind-address", address, routes).await
 }
 
+/// Binds `address` and spawns the server, unless the listener is off. `flag` is named in the error.
 async fn serve(
     endpoint: &str,
     flag: &str,
