@@ -1,11 +1,16 @@
 # The tests install the programs that they need. docs/testing.md has the details.
 CARGO_TEST := cargo test --locked
+CARGO_DENY := "$$(.ci/install-cargo-deny.sh)/cargo-deny" --locked
 
-.PHONY: demo test test-pacemaker test-kubelet verify bench lint generate
+.PHONY: demo test-fast test test-pacemaker test-kubelet verify bench lint deny advisories generate
 
 ## Three stories against a real API server. `make demo KEEP=1` leaves it running for kubectl.
 demo:
 	$(CARGO_TEST) --test demo -- $(if $(KEEP),--keep)
+
+## The tests that need no servers.
+test-fast:
+	$(CARGO_TEST) --lib --test model --test architecture
 
 ## Everything that needs no root. With TNR_SHARED, the conformance tests too.
 test:
@@ -32,11 +37,20 @@ verify:
 bench:
 	cargo bench --locked --bench bench
 
-lint:
+## Formatting, clippy, shellcheck and the rules for dependencies.
+lint: deny
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --test pacemaker --test demo -- -D warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+
+## The dependencies' licences, bans and sources, against deny.toml.
+deny:
+	$(CARGO_DENY) check licenses bans sources
+
+## Known vulnerabilities in the dependencies. Fetches the RustSec database.
+advisories:
+	$(CARGO_DENY) check advisories
 
 ## Rewrites crds/ from the Rust types, and the manifests from the chart.
 generate:
