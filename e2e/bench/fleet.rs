@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use crate::harness::bmc::{Effect, Fault, Power, When};
 use crate::harness::{Tnr, wait_within};
 use crate::report::{Row, Series};
-use crate::sites::{Fleet, NAMESPACE, Site, in_parallel};
+use crate::sites::{Fleet, FleetSite, NAMESPACE, in_parallel};
 use crate::{Selection, usage};
 
 const SMALL_RUNS: usize = 3;
 const BOOT_TIME: Duration = Duration::from_secs(2);
-const LONGEST_RUN: Duration = Duration::from_mins(15);
+const MAX_RUN_TIME: Duration = Duration::from_mins(15);
 /// Creating the remediation, reporting the Node Ready, and deleting the remediation.
 const OWN_REQUESTS_PER_SITE: usize = 3;
 
@@ -105,39 +105,39 @@ fn cycled_once(title: &str, sizes: &[Vec<Run>; 2]) -> Row {
     Row::ceiling(title, &miscycled, 0.0)
 }
 
-fn run(fleet: &Fleet, sites: &[Site], silence: bool) -> Run {
-    let (silent, answering): (Vec<&Site>, Vec<&Site>) = sites
+fn run(fleet: &Fleet, sites: &[FleetSite], silence: bool) -> Run {
+    let (silent, answering): (Vec<&FleetSite>, Vec<&FleetSite>) = sites
         .iter()
         .partition(|site| silence && site.index % 10 == 5);
     for site in &silent {
         site.bmc.inject(Fault::new(When::Always, Effect::Silent));
     }
-    fleet.forget_ledgers();
+    fleet.delete_ledgers();
     in_parallel(sites, |site| fleet.fail_node(site));
     let replicas = ["manager-a", "manager-b"].map(|node| {
         let launcher = fleet.management.tnr().on_node(node);
         launcher.args(&["--watch-namespace", NAMESPACE]).start()
     });
-    let before = Spent::so_far(fleet, &replicas);
+    let before = ResourceUsage::so_far(fleet, &replicas);
 
     let start = Instant::now();
     in_parallel(sites, |site| fleet.ask_for_remediation(site));
     let last_on = boot_hosts(fleet, answering.clone(), start);
     in_parallel(&silent, |site| fleet.recover(site));
-    let mut looks = 0;
-    wait_within(LONGEST_RUN, "the remediations to go", || {
-        looks += 1;
+    let mut polls = 0;
+    wait_within(MAX_RUN_TIME, "the remediations to go", || {
+        polls += 1;
         (!fleet.has_remediations()).then_some(())
     });
-    let after = Spent::so_far(fleet, &replicas);
+    let after = ResourceUsage::so_far(fleet, &replicas);
 
-    let exceptions = |sites: &[&Site], expected: &[&str]| {
+    let exceptions = |sites: &[&FleetSite], expected: &[&str]| {
         sites
             .iter()
             .filter(|site| resets_since(start, site) != expected)
             .count()
     };
-    let own_requests = (OWN_REQUESTS_PER_SITE * sites.len() + looks) as f64;
+    let own_requests = (OWN_REQUESTS_PER_SITE * sites.len() + polls) as f64;
     let size = sites.len() as f64;
     let run = Run {
         sites: sites.len(),
@@ -168,16 +168,17 @@ fn run(fleet: &Fleet, sites: &[Site], silence: bool) -> Run {
 }
 
 /// Lets each host recover once it has been on for a while. Returns when the last was powered on.
-fn boot_hosts(fleet: &Fleet, mut down: Vec<&Site>, start: Instant) -> Instant {
-    let on_at = |site: &Site| {
-        let last = site.bmc.host().edges().pop();
+fn boot_hosts(fleet: &Fleet, mut down: Vec<&FleetSite>, start: Instant) -> Instant {
+    let on_at = |site: &FleetSite| {
+        let last = site.bmc.host().transitions().pop();
         last.filter(|(at, power)| *at > start && *power == Power::On)
             .map(|(at, _)| at)
     };
     let mut last_on = start;
-    wait_within(LONGEST_RUN, "every host to be cycled", || {
-        let has_booted = |site: &mut &Site| on_at(site).is_some_and(|at| at.elapsed() > BOOT_TIME);
-        let booted: Vec<&Site> = down.extract_if(.., has_booted).collect();
+    wait_within(MAX_RUN_TIME, "every host to be cycled", || {
+        let has_booted =
+            |site: &mut &FleetSite| on_at(site).is_some_and(|at| at.elapsed() > BOOT_TIME);
+        let booted: Vec<&FleetSite> = down.extract_if(.., has_booted).collect();
         last_on = booted
             .iter()
             .filter_map(|site| on_at(site))
@@ -187,7 +188,7 @@ fn boot_hosts(fleet: &Fleet, mut down: Vec<&Site>, start: Instant) -> Instant {
     })
 }
 
-fn resets_since(start: Instant, site: &Site) -> Vec<String> {
+fn resets_since(start: Instant, site: &FleetSite) -> Vec<String> {
     let requests = site.bmc.requests().into_iter();
     requests
         .filter(|it| it.at > start)
@@ -195,13 +196,13 @@ fn resets_since(start: Instant, site: &Site) -> Vec<String> {
         .collect()
 }
 
-struct Spent {
+struct ResourceUsage {
     tnr_cpu: f64,
     server_cpu: f64,
     requests: f64,
 }
 
-impl Spent {
+impl ResourceUsage {
     fn so_far(fleet: &Fleet, replicas: &[Tnr]) -> Self {
         let servers = [&*fleet.management, &fleet.workload];
         Self {

@@ -46,20 +46,20 @@ pub struct Row {
 }
 
 impl Row {
-    /// The ratio of the medians must not exceed `most`.
-    pub fn ratio(title: &str, ours: &Series, base: &Series, most: f64) -> Self {
+    /// The ratio of the medians must not exceed `max`.
+    pub fn ratio(title: &str, ours: &Series, base: &Series, max: f64) -> Self {
         let ratio = ours.median() / base.median();
-        let verdict = format!("ratio {ratio:.2}, target {most:.2} or less");
+        let verdict = format!("ratio {ratio:.2}, target {max:.2} or less");
         Self {
             title: title.into(),
             details: vec![ours.describe(), base.describe(), verdict],
-            met: ratio <= most,
+            met: ratio <= max,
         }
     }
 
-    /// No value may exceed `most`.
-    pub fn ceiling(title: &str, series: &[Series], most: f64) -> Self {
-        let target = format!("target {most} {} or less", series[0].unit);
+    /// No value may exceed `max`.
+    pub fn ceiling(title: &str, series: &[Series], max: f64) -> Self {
+        let target = format!("target {max} {} or less", series[0].unit);
         Self {
             title: title.into(),
             details: series
@@ -67,7 +67,7 @@ impl Row {
                 .map(Series::describe)
                 .chain([target])
                 .collect(),
-            met: series.iter().all(|it| it.highest() <= most),
+            met: series.iter().all(|it| it.highest() <= max),
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::harness::api::{path, path_of};
 use crate::harness::bmc::Bmc;
 use crate::harness::cluster_api::{self, Manifests};
 use crate::harness::json::{merged, seconds_ago, timestamp};
-use crate::harness::{API_VERSION, Cluster, ControlPlane, Foreign, Shape, block_on, crds};
+use crate::harness::{API_VERSION, Cluster, ControlPlane, ExternalCrd, Shape, block_on, crds};
 use crate::two_nodes::time_to_go_off;
 
 pub const NAMESPACE: &str = "sites";
@@ -20,10 +20,10 @@ const THREADS: usize = 8;
 pub struct Fleet {
     pub management: Cluster,
     pub workload: ControlPlane,
-    pub sites: Vec<Site>,
+    pub sites: Vec<FleetSite>,
 }
 
-pub struct Site {
+pub struct FleetSite {
     pub index: usize,
     pub bmc: Bmc,
     node: String,
@@ -37,14 +37,14 @@ impl Fleet {
             workload: ControlPlane::start(),
             sites: Vec::new(),
         };
-        let pacemaker = Foreign::PacemakerCluster(Shape::V1).definition();
+        let pacemaker = ExternalCrd::PacemakerCluster(Shape::V1).definition();
         crds::install(&fleet.workload.api, &[pacemaker]);
         fleet.sites = in_parallel(&Vec::from_iter(0..size), |index| fleet.add_site(*index));
         fleet.sites.sort_by_key(|site| site.index);
         fleet
     }
 
-    fn add_site(&self, index: usize) -> Site {
+    fn add_site(&self, index: usize) -> FleetSite {
         let (api, node) = (&self.management.api, format!("worker-{index}"));
         let bmc = block_on(Bmc::start());
         bmc.host()
@@ -71,7 +71,7 @@ impl Fleet {
             .api
             .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}));
         let spec = json!({"pacemaker": "OptionalForWorkers"});
-        Site {
+        FleetSite {
             index,
             bmc,
             node,
@@ -80,22 +80,22 @@ impl Fleet {
     }
 
     /// So that a run does not count against the next one's budget, or profit from its logins.
-    pub fn forget_ledgers(&self) {
+    pub fn delete_ledgers(&self) {
         self.management
             .api
             .delete(&path(API_VERSION, "PowerLedger", NAMESPACE, ""));
     }
 
-    pub fn fail_node(&self, site: &Site) {
+    pub fn fail_node(&self, site: &FleetSite) {
         self.report(site, "Unknown", seconds_ago(600));
     }
 
-    pub fn ask_for_remediation(&self, site: &Site) {
+    pub fn ask_for_remediation(&self, site: &FleetSite) {
         self.management.api.create(&site.remediation);
     }
 
     /// The kubelet reports, and the health checker deletes the remediation.
-    pub fn recover(&self, site: &Site) {
+    pub fn recover(&self, site: &FleetSite) {
         self.report(site, "True", Timestamp::now());
         self.management.api.delete(&path_of(&site.remediation));
     }
@@ -109,7 +109,7 @@ impl Fleet {
             .is_empty()
     }
 
-    fn report(&self, site: &Site, ready: &str, since: Timestamp) {
+    fn report(&self, site: &FleetSite, ready: &str, since: Timestamp) {
         let status = json!({
             "nodeInfo": {"bootID": fastrand::u64(..).to_string(), "systemUUID": site.bmc.host().uuid()},
             "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": timestamp(since)}],

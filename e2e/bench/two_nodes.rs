@@ -25,8 +25,8 @@ impl Cycle {
         let resets = requests.filter_map(|it| Some((it.reset_type?, it.at)));
         let (names, times): (Vec<_>, Vec<_>) = resets.unzip();
         assert_eq!(names, ["ForceOff", "On"]);
-        let edges = bmc.host().edges();
-        let off = edges.iter().rfind(|(_, power)| *power == Power::Off);
+        let transitions = bmc.host().transitions();
+        let off = transitions.iter().rfind(|(_, power)| *power == Power::Off);
         let milliseconds = |span: Duration| span.as_secs_f64() * 1000.0;
         Self {
             until_force_off: milliseconds(times[0] - start),
@@ -130,7 +130,7 @@ fn remediate(
     host: &Host,
     time_to_go_off: Duration,
     meanwhile: impl FnOnce(),
-    victim: Option<&Tnr>,
+    replica_to_kill: Option<&Tnr>,
 ) -> Cycle {
     host.bmc.host().set_delays(time_to_go_off, Duration::ZERO);
     host.set_boot_time(Duration::ZERO);
@@ -141,14 +141,14 @@ fn remediate(
     wait_until("the guards to pass", || {
         failed.elapsed() > Duration::from_millis(1500)
     });
-    victim.inspect(|replica| replica.kill());
+    replica_to_kill.inspect(|replica| replica.kill());
 
     let spec = json!({"maxAttempts": 1, "budget": {"cycles": 100}, "timeouts": {"boot": "1s", "powerOff": "1m"}});
     let start = Instant::now();
     let remediation = site.remediate(host, spec);
     let is_on_again = |(at, power): &(Instant, Power)| *at > start && *power == Power::On;
     wait_until("the power-on", || {
-        host.bmc.host().edges().iter().any(is_on_again)
+        host.bmc.host().transitions().iter().any(is_on_again)
     });
     wait_until("the Node", || {
         condition(&host.node(), "Ready")["status"] == "True"

@@ -3,7 +3,7 @@
 #[path = "../harness/mod.rs"]
 pub mod harness;
 
-mod stories;
+mod cases;
 mod timeline;
 
 use std::process::ExitCode;
@@ -23,13 +23,13 @@ fn main() -> ExitCode {
     println!("Timeouts are seconds here; by default they are minutes.");
     let site = Site::start();
     let _tnr = site.tnr().start();
-    for story in [
-        stories::hung_after_fencing,
-        stories::peer_is_no_voter,
-        stories::never_returns,
+    for case in [
+        cases::hung_after_fencing,
+        cases::peer_is_no_voter,
+        cases::never_returns,
     ] {
         // A story that goes otherwise panics, which is the non-zero exit.
-        story(&site, &mut Timeline::new(&site));
+        case(&site, &mut Timeline::new(&site));
     }
     println!("\nAll three stories went as they should.\n");
     print!(

@@ -14,8 +14,8 @@ pub struct Timeline<'a> {
     site: &'a Site,
     start: Instant,
     earlier_resets: usize,
-    resets_told: usize,
-    told: BTreeMap<&'static str, String>,
+    resets_printed: usize,
+    last_printed: BTreeMap<&'static str, String>,
 }
 
 impl<'a> Timeline<'a> {
@@ -24,10 +24,10 @@ impl<'a> Timeline<'a> {
             site,
             start: Instant::now(),
             earlier_resets: site.b.resets().len(),
-            resets_told: 0,
-            told: BTreeMap::new(),
+            resets_printed: 0,
+            last_printed: BTreeMap::new(),
         };
-        timeline.told.insert("Node", timeline.node());
+        timeline.last_printed.insert("Node", timeline.node());
         timeline
     }
 
@@ -36,7 +36,7 @@ impl<'a> Timeline<'a> {
     }
 
     /// Tells of something that the story does.
-    pub fn say(&self, what: &str) {
+    pub fn narrate(&self, what: &str) {
         self.print("site", what);
     }
 
@@ -49,20 +49,20 @@ impl<'a> Timeline<'a> {
     pub fn follow(&mut self, what: &str, done: &dyn Fn() -> bool) {
         wait_until(what, || {
             let done = done();
-            self.catch_up();
+            self.print_changes();
             done
         });
     }
 
-    fn catch_up(&mut self) {
-        for reset in self.resets().split_off(self.resets_told) {
+    fn print_changes(&mut self) {
+        for reset in self.resets().split_off(self.resets_printed) {
             self.print("BMC", &format!("receives {reset}"));
-            self.resets_told += 1;
+            self.resets_printed += 1;
         }
-        self.tell_change("Node", self.node());
+        self.print_if_changed("Node", self.node());
         let remediation = Remediation::named(&self.site.api, NAMESPACE, &self.site.b.name).get();
         if let Some(state) = describe(&remediation) {
-            self.tell_change("tnr", state);
+            self.print_if_changed("tnr", state);
         }
     }
 
@@ -77,10 +77,10 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    fn tell_change(&mut self, who: &'static str, state: String) {
-        if self.told.get(who) != Some(&state) {
+    fn print_if_changed(&mut self, who: &'static str, state: String) {
+        if self.last_printed.get(who) != Some(&state) {
             self.print(who, &state);
-            self.told.insert(who, state);
+            self.last_printed.insert(who, state);
         }
     }
 

@@ -6,7 +6,7 @@ use crate::chart::read;
 use crate::harness::api::path_of;
 use crate::harness::json::{documents, items, merged, text};
 use crate::harness::remediation::{by_hand, node_health_check};
-use crate::harness::{Host, Launcher, NODE_A, NODE_B, Part, Site, Tnr, wait_until};
+use crate::harness::{Host, Launcher, NODE_A, NODE_B, SamplePart, Site, Tnr, wait_until};
 
 /// A site whose controller has probed both BMCs, as after an installation.
 pub fn installed() -> (Site, Tnr) {
@@ -77,7 +77,7 @@ fn it_shows_each_step_each_guard_and_the_action() {
 
     // A hold that passes by itself is shown, and is no failure.
     site.b.stay_off();
-    site.set_condition(Part::Node(NODE_A), "InService", false);
+    site.set_condition(SamplePart::Node(NODE_A), "InService", false);
     let held = node_b(&site, true);
     assert_eq!(holds(&held), ["InMaintenance"]);
     assert_eq!(held["powerState"]["message"], "Off");
@@ -216,9 +216,9 @@ fn it_judges_by_the_triggers_template_and_fails_without_it() {
     let never = json!({"template": {"spec": {"liveMember": "Never"}}});
     let gentle = json!({"metadata": {"name": "gentle"}, "spec": never});
     site.api.create(&merged(usual.clone(), &gentle));
-    let judged = report(&site.tnr().admin(), &[NODE_B], true);
-    assert_eq!(judged["findings"], json!([]));
-    assert_eq!(holds(&judged["nodes"][0]), ["LiveMember"]);
+    let checked = report(&site.tnr().admin(), &[NODE_B], true);
+    assert_eq!(checked["findings"], json!([]));
+    assert_eq!(holds(&checked["nodes"][0]), ["LiveMember"]);
 
     drop(triggering);
     let _without_trigger = pod.start();

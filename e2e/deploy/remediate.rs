@@ -22,7 +22,7 @@ fn create_template(site: &Site, name: &str, changes: &Value) {
 }
 
 /// Long enough that no second attempt starts on a slow machine.
-fn patient() -> Value {
+fn long_timeouts() -> Value {
     json!({"timeouts": {"boot": "5m", "gracefulShutdown": "5m"}})
 }
 
@@ -44,7 +44,7 @@ fn wait_for_line(process: &Process, words: &str) {
 }
 
 /// Whether it succeeded with this input, and all that it printed.
-fn answer(site: &Site, arguments: &[&str], input: &str) -> (bool, String) {
+fn run_with_input(site: &Site, arguments: &[&str], input: &str) -> (bool, String) {
     let launcher = site.tnr().admin();
     let mut command = launcher.command(&[&["remediate"], arguments].concat());
     command.stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -59,9 +59,9 @@ fn answer(site: &Site, arguments: &[&str], input: &str) -> (bool, String) {
 #[test]
 fn it_shows_the_plan_and_creates_nothing_unless_told_yes() {
     let (site, _tnr) = installed();
-    create_template(&site, "power-cycle", &patient());
+    create_template(&site, "power-cycle", &long_timeouts());
     let refuses = |arguments: &[&str], input, words| {
-        let (succeeded, printed) = answer(&site, arguments, input);
+        let (succeeded, printed) = run_with_input(&site, arguments, input);
         assert!(!succeeded && printed.contains(words), "{printed}");
         assert!(remediations(&site).is_empty());
     };
@@ -76,7 +76,7 @@ fn it_shows_the_plan_and_creates_nothing_unless_told_yes() {
     }
     assert_eq!(site.b.resets(), [""; 0]);
 
-    let (succeeded, printed) = answer(&site, &[NODE_B], "y\n");
+    let (succeeded, printed) = run_with_input(&site, &[NODE_B], "y\n");
     assert!(succeeded && printed.contains("Recovered"), "{printed}");
     assert_eq!(site.b.resets(), ["On"]);
 }
@@ -88,7 +88,7 @@ fn it_follows_the_phases_while_kubectl_shows_the_attempt() {
     site.b.hang_on_boot(1);
     let refusal = Fault::new(When::Reset("On"), Effect::refuse(500));
     site.b.bmc.inject(refusal);
-    create_template(&site, "power-cycle", &patient());
+    create_template(&site, "power-cycle", &long_timeouts());
     let _tnr = site.tnr().start();
     wait_until("the probes", || site.ledger()["bmcsReady"] == "2/2");
     let kubectl = |verb, kind| {
@@ -137,7 +137,7 @@ fn it_follows_the_phases_while_kubectl_shows_the_attempt() {
 #[test]
 fn a_drill_cycles_a_healthy_node_gracefully_and_is_kept() {
     let (site, _tnr) = installed();
-    create_template(&site, "power-cycle", &patient());
+    create_template(&site, "power-cycle", &long_timeouts());
     let drill = spawn(&site, &[NODE_B, "--drill", "--yes"]);
     assert!(drill.wait_for_exit().success());
     assert_eq!(site.b.resets(), ["GracefulShutdown", "On"]);
@@ -149,7 +149,7 @@ fn it_fails_when_the_node_does_not_come_back() {
     let (site, _tnr) = installed();
     site.b.hang_on_boot(u32::MAX);
     site.b.stay_off();
-    create_template(&site, "power-cycle", &patient());
+    create_template(&site, "power-cycle", &long_timeouts());
     let once = json!({"maxAttempts": 1, "timeouts": {"boot": "1s"}});
     create_template(&site, "once", &once);
     let command = spawn(&site, &[NODE_B, "--yes", "--template=once"]);

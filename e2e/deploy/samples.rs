@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::chart::{only, read};
 use crate::harness::json::{documents, merged};
-use crate::harness::{Cluster, Foreign, Setup, tools};
+use crate::harness::{Cluster, ExternalCrd, Setup, tools};
 
 fn sample(name: &str) -> Vec<Value> {
     documents(&read(&format!("config/samples/{name}.yaml")))
@@ -17,7 +17,9 @@ fn sample(name: &str) -> Vec<Value> {
 #[test]
 fn every_sample_passes_a_strict_dry_run() {
     let mut setup = Setup::openshift(None);
-    setup.foreign.push(Foreign::CapiMachineHealthCheck);
+    setup
+        .external_crds
+        .push(ExternalCrd::CapiMachineHealthCheck);
     let cluster = Cluster::fresh(&setup);
     cluster.api.create_namespace("sites");
 

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 
 use crate::harness::json::text;
 use crate::harness::{NODE_A, NODE_B, stays, tools, wait_until};
-use crate::kind::Kind;
+use crate::kind::AttemptKind;
 use crate::pod::Pod;
-use crate::run::{ELSEWHERE, PATIENT, Run, each};
+use crate::run::{LONG_TIMEOUT_SECS, NODE_C, Run, in_parallel};
 use crate::step::Moment::After;
 use crate::step::RECORD;
 
@@ -26,27 +26,29 @@ fn start_with_skew(run: &Run, node: &str, library: &str, seconds: i64) -> Pod {
 fn a_live_driver_is_kept_and_a_dead_one_replaced_whichever_clock_is_ahead() {
     let mut script = Command::new(tools::repository("e2e/faults/install-faketime.sh"));
     let library = tools::stdout_of(script.stderr(Stdio::inherit()));
-    each([(20, 0), (-20, 0), (0, 20)], |(own, others)| {
-        let run = Run::new(Kind::HardCycle, PATIENT);
+    in_parallel([(20, 0), (-20, 0), (0, 20)], |(own, others)| {
+        let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
         run.refuse_power_on();
         let driver = start_with_skew(&run, NODE_A, library.trim(), own);
-        let trap = driver.proxy.trap(After, RECORD);
+        let breakpoint = driver.proxy.set_breakpoint(After, RECORD);
         let created = Timestamp::now();
         run.remediate();
-        run.catch(&trap).expect("an attempt").release();
-        let debt = || run.site.ledger()["nodes"][NODE_B]["owed"].take();
-        let since: Timestamp = text(&debt()["since"]).parse().unwrap();
+        run.wait_for_breakpoint(&breakpoint)
+            .expect("an attempt")
+            .release();
+        let owed = || run.site.ledger()["nodes"][NODE_B]["owed"].take();
+        let since: Timestamp = text(&owed()["since"]).parse().unwrap();
         let unskewed = since - jiff::SignedDuration::from_secs(own);
         assert!((created..Timestamp::now()).contains(&unskewed), "no skew");
 
-        let other = start_with_skew(&run, ELSEWHERE, library.trim(), others);
+        let other = start_with_skew(&run, NODE_C, library.trim(), others);
         stays(Duration::from_secs(12), "the driver is kept", || {
             run.driver().starts_with(NODE_A)
         });
         driver.kill();
-        wait_until("a takeover", || run.driver().starts_with(ELSEWHERE));
+        wait_until("a takeover", || run.driver().starts_with(NODE_C));
         run.site.b.bmc.clear_faults();
-        assert_eq!(run.judge_recovered().hosts[1].cuts().count(), 1);
+        assert_eq!(run.verify_recovered().hosts[1].cuts().count(), 1);
         other.assert_running();
     });
 }

@@ -15,7 +15,7 @@ pub struct History {
     pub limits: Limits,
     pub hosts: Vec<HostHistory>,
     /// Each Off that was written into the ledger, and by whom.
-    pub records: Vec<(Record, Process)>,
+    pub records: Vec<(OffRecord, ProcessInfo)>,
     /// The test deleted the ledger, or gave `tnr` a debt from another one.
     pub ledger_was_lost: bool,
 }
@@ -31,7 +31,7 @@ pub struct Limits {
 pub struct HostHistory {
     pub node: String,
     /// Every host starts on.
-    pub edges: Vec<(Instant, Power)>,
+    pub transitions: Vec<(Instant, Power)>,
     pub reads: Vec<Instant>,
     /// Those from `tnr`.
     pub resets: Vec<Reset>,
@@ -45,12 +45,12 @@ pub struct HostHistory {
 pub struct Reset {
     pub at: Instant,
     pub kind: String,
-    pub sender: Process,
-    pub scene: Scene,
+    pub sender: ProcessInfo,
+    pub api_state: ApiState,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Process {
+pub struct ProcessInfo {
     pub id: u64,
     pub node: String,
     /// It has been sent SIGTERM.
@@ -59,19 +59,19 @@ pub struct Process {
 
 /// The API's state as a power request went to the BMC.
 #[derive(Clone, Debug, Default)]
-pub struct Scene {
-    pub debt: Option<Record>,
+pub struct ApiState {
+    pub owed: Option<OffRecord>,
     pub peer_is_under_attempt: bool,
     pub peer_is_healthy_voter: bool,
     pub is_member: bool,
     pub is_unclean: bool,
     /// The sample is missing, or shows maintenance or an unclean peer.
-    pub pacemaker_objects: bool,
+    pub pacemaker_blocks_cut: bool,
     pub boot_id: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Record {
+pub struct OffRecord {
     /// Identifies the attempt.
     pub since: String,
     /// Which of the attempt's Offs this is.
@@ -82,23 +82,23 @@ pub struct Record {
     pub counted: bool,
 }
 
-impl Record {
+impl OffRecord {
     fn of(ledger: &Value, node: &str) -> Option<Self> {
-        let (cuts, debt) = (
+        let (cuts, owed) = (
             &ledger["nodes"][node]["cuts"],
             &ledger["nodes"][node]["owed"],
         );
         Some(Self {
-            since: debt["since"].as_str()?.into(),
-            number: debt["records"].as_u64()?,
-            cut: text(&debt["cut"]).into(),
-            driver: text(&debt["lease"]["driver"]).into(),
-            counted: items(cuts).contains(&debt["since"]),
+            since: owed["since"].as_str()?.into(),
+            number: owed["records"].as_u64()?,
+            cut: text(&owed["cut"]).into(),
+            driver: text(&owed["lease"]["driver"]).into(),
+            counted: items(cuts).contains(&owed["since"]),
         })
     }
 }
 
-impl Scene {
+impl ApiState {
     pub fn read(api: &Api, node: &str) -> Self {
         let peer = if node == NODE_A { NODE_B } else { NODE_A };
         let ledger = api.get(&path(API_VERSION, "PowerLedger", NAMESPACE, "cluster"));
@@ -107,23 +107,23 @@ impl Scene {
         let voters = api.get(&path("v1", "ConfigMap", ETCD_NAMESPACE, "etcd-endpoints"));
         let [own, other] = [node, peer].map(|name| api.get(&path("v1", "Node", "", name)));
 
-        let holds = |part, kind| find(part, "conditions", "type", kind)["status"] == "True";
+        let is_true = |part, kind| find(part, "conditions", "type", kind)["status"] == "True";
         let [member, partner] = [node, peer].map(|name| find(sample, "nodes", "nodeName", name));
         let address = &other["status"]["addresses"][0]["address"];
         let mut voters = voters["data"].as_object().into_iter().flatten();
         let stage = ledger["status"]["nodes"][peer]["owed"]["stage"].as_str();
         Self {
-            debt: Record::of(&ledger["status"], node),
+            owed: OffRecord::of(&ledger["status"], node),
             peer_is_under_attempt: stage.is_some_and(|stage| stage != "Watching"),
             peer_is_healthy_voter: condition(&other, "Ready")["status"] == "True"
-                && holds(find(partner, "resources", "name", "Etcd"), "Started")
+                && is_true(find(partner, "resources", "name", "Etcd"), "Started")
                 && voters.any(|(_, listed)| listed == address),
-            is_member: holds(member, "Online"),
-            is_unclean: !holds(member, "Clean"),
-            pacemaker_objects: !holds(partner, "Clean")
+            is_member: is_true(member, "Online"),
+            is_unclean: !is_true(member, "Clean"),
+            pacemaker_blocks_cut: !is_true(partner, "Clean")
                 || ![sample, member, partner]
                     .iter()
-                    .all(|it| holds(it, "InService")),
+                    .all(|it| is_true(it, "InService")),
             boot_id: boot_id(&own),
         }
     }
@@ -141,32 +141,38 @@ fn boot_id(node: &Value) -> String {
 /// What the proxies of a run have seen.
 #[derive(Default)]
 pub struct Journal {
-    pub records: Vec<(Record, Process)>,
+    pub records: Vec<(OffRecord, ProcessInfo)>,
     resets: Vec<(String, Reset)>,
     taints: Vec<(String, Instant, String)>,
 }
 
 impl Journal {
-    pub fn note_reset(&mut self, node: &str, kind: &str, sender: &Process, scene: Scene) {
+    pub fn record_reset(
+        &mut self,
+        node: &str,
+        kind: &str,
+        sender: &ProcessInfo,
+        api_state: ApiState,
+    ) {
         let reset = Reset {
             at: Instant::now(),
             kind: kind.into(),
             sender: sender.clone(),
-            scene,
+            api_state,
         };
         self.resets.push((node.into(), reset));
     }
 
-    pub fn note_ledger_write(&mut self, old: &Value, new: &Value, writer: &Process) {
+    pub fn record_ledger_write(&mut self, old: &Value, new: &Value, writer: &ProcessInfo) {
         for node in [NODE_A, NODE_B] {
-            let old = Record::of(old, node).unwrap_or_default();
-            let new = Record::of(new, node);
+            let old = OffRecord::of(old, node).unwrap_or_default();
+            let new = OffRecord::of(new, node);
             let new = new.filter(|new| (&new.since, new.number) != (&old.since, old.number));
             self.records.extend(new.map(|new| (new, writer.clone())));
         }
     }
 
-    pub fn note_taint(&mut self, node: &Value, at: Instant) {
+    pub fn record_taint(&mut self, node: &Value, at: Instant) {
         let name = text(&node["metadata"]["name"]);
         self.taints.push((name.into(), at, boot_id(node)));
     }
@@ -175,12 +181,12 @@ impl Journal {
     pub fn history_of(&self, host: &Host, ledger: &Value) -> HostHistory {
         let mut requests = host.bmc.requests();
         requests.retain(|request| request.user.as_deref() == Some(USERNAME));
-        let mut noted = self.resets.clone();
+        let mut recorded = self.resets.clone();
         let resets = requests.iter().filter_map(|request| {
             let kind = request.reset_type.as_ref()?;
             let is_it = |(node, reset): &(String, Reset)| *node == host.name && reset.kind == *kind;
-            let index = noted.iter().position(is_it);
-            let (_, reset) = noted.remove(index.expect("every reset passed a proxy"));
+            let index = recorded.iter().position(is_it);
+            let (_, reset) = recorded.remove(index.expect("every reset passed a proxy"));
             Some(Reset {
                 at: request.at,
                 ..reset
@@ -190,7 +196,7 @@ impl Journal {
         let taints = self.taints.iter().filter(|(node, ..)| *node == host.name);
         HostHistory {
             node: host.name.clone(),
-            edges: host.bmc.host().edges(),
+            transitions: host.bmc.host().transitions(),
             resets: resets.collect(),
             reads: reads.map(|request| request.at).collect(),
             taints: taints.map(|(_, at, boot)| (*at, boot.clone())).collect(),
@@ -202,7 +208,10 @@ impl Journal {
 impl HostHistory {
     /// When the host went off, if it is off at that time.
     pub fn off_since(&self, at: Instant) -> Option<Instant> {
-        let (since, power) = self.edges.iter().rfind(|(edge, _)| *edge <= at)?;
+        let (since, power) = self
+            .transitions
+            .iter()
+            .rfind(|(changed_at, _)| *changed_at <= at)?;
         (*power == Power::Off).then_some(*since)
     }
 

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{NODE_B, Part, Site};
+use crate::harness::{NODE_B, SamplePart, Site};
 use crate::step::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum AttemptKind {
     PowerOn,
     HardCycle,
     Graceful,
@@ -15,7 +15,7 @@ pub enum Kind {
     HandOff,
 }
 
-/// The steps that every kind takes, apart from [`Kind::own_steps`].
+/// The steps that every kind takes, apart from [`AttemptKind::own_steps`].
 const COMMON_STEPS: &[&str] = &[
     OBSERVATION,
     FINALIZER_ADDED,
@@ -29,7 +29,7 @@ const COMMON_STEPS: &[&str] = &[
     FINALIZER_REMOVED,
 ];
 
-impl Kind {
+impl AttemptKind {
     pub const ALL: [Self; 5] = [
         Self::HardCycle,
         Self::PowerOn,
@@ -50,7 +50,7 @@ impl Kind {
             }
             Self::HandOff => {
                 site.b.stay_off();
-                site.set_condition(Part::Node(NODE_B), "Online", true);
+                site.set_condition(SamplePart::Node(NODE_B), "Online", true);
             }
         }
     }

@@ -1,36 +1,36 @@
 //! An attempt in trouble from outside: SIGTERM, no API, silent watches, and a deleted ledger.
 
 use crate::harness::bmc::Power;
-use crate::harness::{NODE_A, NODE_B, Part, wait_until};
-use crate::kind::Kind;
+use crate::harness::{NODE_A, NODE_B, SamplePart, wait_until};
+use crate::kind::AttemptKind;
 use crate::pod::Pod;
 use crate::proxy::Outage;
-use crate::run::{ELSEWHERE, PATIENT, Run, each};
+use crate::run::{LONG_TIMEOUT_SECS, NODE_C, Run, in_parallel};
 use crate::step::Moment::{After, Before};
 use crate::step::*;
 
 /// A hard cycle whose `On` is refused until the BMC's faults are cleared.
 fn stuck_off() -> (Run, Pod) {
-    let run = Run::new(Kind::HardCycle, PATIENT);
+    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
     run.refuse_power_on();
-    let (pod, held) = run.until(Before, ON);
-    held.release();
+    let (pod, intercepted) = run.start_until(Before, ON);
+    intercepted.release();
     (run, pod)
 }
 
 #[test]
 fn sigterm_waits_for_the_power_on() {
-    each([None, Some(Outage::Silent)], |outage| {
-        let run = Run::new(Kind::HardCycle, PATIENT);
-        let (mut pod, held) = run.until(After, FORCE_OFF);
+    in_parallel([None, Some(Outage::Silent)], |outage| {
+        let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+        let (mut pod, intercepted) = run.start_until(After, FORCE_OFF);
         pod.proxy.set_outage(outage);
         pod.terminate();
-        held.release();
+        intercepted.release();
         assert!(pod.wait_for_exit().success());
         assert_eq!(run.site.b.power(), Power::On);
         pod.proxy.set_outage(None);
         pod.spawn();
-        run.judge_recovered();
+        run.verify_recovered();
     });
 }
 
@@ -43,37 +43,37 @@ fn sigterm_hands_over_a_power_on_that_it_cannot_pay() {
     assert_eq!(run.driver(), "");
     assert!(pod.saved_debts().is_empty());
     run.site.b.bmc.clear_faults();
-    let _successor = run.start_on(ELSEWHERE);
-    run.judge_recovered();
+    let _successor = run.start_on(NODE_C);
+    run.verify_recovered();
 }
 
 /// The last sample shows a member, so only the end of the hand-off would allow an `On`.
 #[test]
 fn sigterm_with_no_api_cuts_a_hand_off_short() {
-    let run = Run::new(Kind::Escalation, PATIENT);
+    let run = Run::new(AttemptKind::Escalation, LONG_TIMEOUT_SECS);
     run.site.let_pacemaker_fence(false);
-    let (mut pod, held) = run.until(After, FORCE_OFF);
+    let (mut pod, intercepted) = run.start_until(After, FORCE_OFF);
     pod.proxy.set_outage(Some(Outage::HangsUp));
-    held.release();
+    intercepted.release();
     pod.terminate();
     pod.wait_for_exit();
     assert_eq!(run.site.b.power(), Power::On);
     pod.proxy.set_outage(None);
     pod.spawn();
-    run.judge_recovered();
+    run.verify_recovered();
 }
 
 #[test]
 fn a_driver_that_is_cut_off_from_the_api_pays_alone() {
     let (run, pod) = stuck_off();
     pod.proxy.set_outage(Some(Outage::Silent));
-    let other = run.start_on(ELSEWHERE);
+    let other = run.start_on(NODE_C);
     other.wait_for_log("took over");
     other.kill();
     run.site.b.bmc.clear_faults();
     run.wait_for_power(Power::On);
     pod.proxy.set_outage(None);
-    run.judge_recovered();
+    run.verify_recovered();
 }
 
 /// Two of remediations, two of ledgers, Nodes and PacemakerCluster.
@@ -84,34 +84,35 @@ fn silence_watches(pod: &Pod) {
 
 #[test]
 fn a_replica_whose_watches_went_silent_still_takes_over() {
-    let run = Run::new(Kind::HardCycle, PATIENT);
-    let [driver, deaf] = [NODE_A, ELSEWHERE].map(|node| run.start_on(node));
-    silence_watches(&deaf);
-    deaf.signal("STOP");
-    let trap = driver.proxy.trap(After, FORCE_OFF);
+    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    let [driver, silenced] = [NODE_A, NODE_C].map(|node| run.start_on(node));
+    silence_watches(&silenced);
+    silenced.signal("STOP");
+    let breakpoint = driver.proxy.set_breakpoint(After, FORCE_OFF);
     run.remediate();
-    let held = run.catch(&trap).expect("a cut");
+    let intercepted = run.wait_for_breakpoint(&breakpoint).expect("a cut");
     driver.kill();
-    drop(held);
-    deaf.signal("CONT");
-    run.judge_recovered();
+    drop(intercepted);
+    silenced.signal("CONT");
+    run.verify_recovered();
 }
 
 #[test]
 fn a_hazard_that_a_silent_watch_missed_still_holds() {
-    let run = Run::new(Kind::HardCycle, PATIENT);
+    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
     let pod = run.start_on(NODE_A);
     let (node, api) = (run.site.b.node_path(), &run.site.api);
     api.annotate(&node, "remediation.twonode.io/paused", Some("true"));
     run.remediate();
     run.remediation().wait_for_hold("Paused");
     silence_watches(&pod);
-    run.site.set_condition(Part::Cluster, "InService", false);
+    run.site
+        .set_condition(SamplePart::Cluster, "InService", false);
     api.annotate(&node, "remediation.twonode.io/paused", None);
     run.remediation().wait_for_hold("InMaintenance");
     assert_eq!(run.site.b.resets(), [""; 0]);
     run.site.clear_overrides();
-    run.judge_recovered();
+    run.verify_recovered();
 }
 
 fn delete_ledger(run: &Run) {
@@ -126,9 +127,9 @@ fn a_deleted_ledger_gets_its_debt_back_for_a_successor() {
     wait_until("the debt to be back", || !run.driver().is_empty());
     pod.kill();
     run.site.b.bmc.clear_faults();
-    let mut successor = run.pod(ELSEWHERE);
+    let mut successor = run.pod(NODE_C);
     successor.spawn();
-    assert_eq!(run.judge_recovered().hosts[1].cuts().count(), 1);
+    assert_eq!(run.verify_recovered().hosts[1].cuts().count(), 1);
 }
 
 #[test]
@@ -140,5 +141,5 @@ fn a_ledger_deleted_between_two_processes_gets_its_debt_back() {
     run.site.b.bmc.clear_faults();
     pod.spawn();
     run.wait_for_power(Power::On);
-    run.judge();
+    run.verify();
 }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::harness::process::scratch_dir;
 use crate::harness::{Launcher, Site, Tnr, wait_until};
-use crate::history::{Journal, Process};
+use crate::history::{Journal, ProcessInfo};
 use crate::proxy::Proxy;
 
 pub struct Pod {
@@ -37,8 +37,8 @@ impl Pod {
 
     /// Starts a process, without waiting for it.
     pub fn spawn(&mut self) {
-        self.proxy.describe_sender(|sender| {
-            *sender = Process {
+        self.proxy.update_sender(|sender| {
+            *sender = ProcessInfo {
                 id: fastrand::u64(..),
                 node: self.node.clone(),
                 stopping: false,
@@ -52,7 +52,7 @@ impl Pod {
     }
 
     pub fn terminate(&self) {
-        self.proxy.describe_sender(|sender| sender.stopping = true);
+        self.proxy.update_sender(|sender| sender.stopping = true);
         self.signal("TERM");
     }
 

@@ -11,26 +11,26 @@ use serde_json::{Value, json};
 use crate::harness::bmc::{Effect, Fault, Power, When};
 use crate::harness::json::{condition, merged, text};
 use crate::harness::remediation::by_hand;
-use crate::harness::{NODE_A, NODE_B, PATIENCE, Remediation, Site, wait_until};
+use crate::harness::{NODE_A, NODE_B, Remediation, Site, WAIT_TIMEOUT, wait_until};
 use crate::history::{History, Journal, Limits};
-use crate::kind::Kind;
+use crate::kind::AttemptKind;
 use crate::pod::Pod;
 use crate::promises;
-use crate::proxy::Held;
+use crate::proxy::InterceptedRequest;
 use crate::step::Moment;
 
 /// Where a second replica runs that may cut node-b.
-pub const ELSEWHERE: &str = "node-c";
+pub const NODE_C: &str = "node-c";
 /// Deadlines in seconds: for a run that has to get past some, and for one in which none may pass.
-pub const HASTY: u32 = 4;
-pub const PATIENT: u32 = 300;
+pub const SHORT_TIMEOUT_SECS: u32 = 4;
+pub const LONG_TIMEOUT_SECS: u32 = 300;
 
 /// On a slow machine an attempt with hasty deadlines can fail by itself.
 const MAX_ATTEMPTS: usize = 6;
 const POLL: Duration = Duration::from_millis(300);
 
 /// Runs mostly wait, but each needs an API server of 300 MB. Lower `TNR_RUNS` on a busy machine.
-pub fn runs_at_once() -> usize {
+pub fn max_parallel_runs() -> usize {
     let chosen = std::env::var("TNR_RUNS").map(|it| it.parse::<NonZero<usize>>());
     chosen.map_or(12, |it| it.expect("TNR_RUNS is a number").get())
 }
@@ -42,13 +42,13 @@ pub struct Run {
     remediations: RefCell<Vec<Remediation>>,
     journal: Arc<Mutex<Journal>>,
     began: Cell<Instant>,
-    _place: Place,
+    _slot: RunSlot,
 }
 
 impl Run {
     pub fn healthy(timeouts: Value) -> Self {
         Self {
-            _place: Place::take(),
+            _slot: RunSlot::take(),
             site: Site::start(),
             timeouts,
             ledger_was_lost: Cell::new(false),
@@ -58,8 +58,8 @@ impl Run {
         }
     }
 
-    pub fn new(kind: Kind, deadlines: u32) -> Self {
-        let run = Self::healthy(kind.timeouts(deadlines));
+    pub fn new(kind: AttemptKind, timeout_secs: u32) -> Self {
+        let run = Self::healthy(kind.timeouts(timeout_secs));
         kind.fail(&run.site);
         run
     }
@@ -101,21 +101,28 @@ impl Run {
 
     /// Starts a replica on node-a and the remediation, and holds that step.
     #[track_caller]
-    pub fn until(&self, moment: Moment, step: &str) -> (Pod, Held) {
+    pub fn start_until(&self, moment: Moment, step: &str) -> (Pod, InterceptedRequest) {
         let pod = self.start_on(NODE_A);
-        let trap = pod.proxy.trap(moment, step);
+        let breakpoint = pod.proxy.set_breakpoint(moment, step);
         self.remediate();
-        (pod, self.catch(&trap).expect("the step is taken"))
+        (
+            pod,
+            self.wait_for_breakpoint(&breakpoint)
+                .expect("the step is taken"),
+        )
     }
 
     /// `None` if the run ends without the step.
-    pub fn catch(&self, trap: &Receiver<Held>) -> Option<Held> {
+    pub fn wait_for_breakpoint(
+        &self,
+        breakpoint: &Receiver<InterceptedRequest>,
+    ) -> Option<InterceptedRequest> {
         let began = Instant::now();
-        while began.elapsed() < PATIENCE {
+        while began.elapsed() < WAIT_TIMEOUT {
             let over = self.unfinished().is_none();
-            match trap.recv_timeout(5 * POLL) {
+            match breakpoint.recv_timeout(5 * POLL) {
                 Err(_) if !over => {}
-                held => return held.ok(),
+                intercepted => return intercepted.ok(),
             }
         }
         None
@@ -145,10 +152,10 @@ impl Run {
 
     /// Waits for the end of the run, and fails if a promise was broken or something is left over.
     #[track_caller]
-    pub fn judge(&self) -> History {
+    pub fn verify(&self) -> History {
         let began = Instant::now();
         let mut unfinished = self.unfinished();
-        while unfinished.is_some() && began.elapsed() < PATIENCE {
+        while unfinished.is_some() && began.elapsed() < WAIT_TIMEOUT {
             std::thread::sleep(POLL);
             unfinished = self.unfinished();
         }
@@ -161,8 +168,8 @@ impl Run {
 
     /// The same, for a run that must also bring node-b back.
     #[track_caller]
-    pub fn judge_recovered(&self) -> History {
-        let history = self.judge();
+    pub fn verify_recovered(&self) -> History {
+        let history = self.verify();
         assert!(self.is_ready(), "node-b has not recovered");
         history
     }
@@ -205,21 +212,21 @@ impl Run {
     }
 }
 
-/// One of the [`runs_at_once`].
-struct Place;
+/// One of the [`max_parallel_runs`].
+struct RunSlot;
 
 static TAKEN: Mutex<usize> = Mutex::new(0);
 static FREED: Condvar = Condvar::new();
 
-impl Place {
+impl RunSlot {
     fn take() -> Self {
-        let taken = FREED.wait_while(TAKEN.lock().unwrap(), |taken| *taken == runs_at_once());
+        let taken = FREED.wait_while(TAKEN.lock().unwrap(), |taken| *taken == max_parallel_runs());
         *taken.unwrap() += 1;
         Self
     }
 }
 
-impl Drop for Place {
+impl Drop for RunSlot {
     fn drop(&mut self) {
         *TAKEN.lock().unwrap() -= 1;
         FREED.notify_one();
@@ -227,7 +234,7 @@ impl Drop for Place {
 }
 
 /// Runs the cases side by side. Each thread is named after its case, so that a failure says which.
-pub fn each<T: std::fmt::Debug + Send>(
+pub fn in_parallel<T: std::fmt::Debug + Send>(
     cases: impl IntoIterator<Item = T>,
     test: impl Fn(T) + Sync,
 ) {

@@ -7,33 +7,33 @@ use serde_json::json;
 
 use crate::harness::bmc::{self, Power};
 use crate::harness::{NODE_A, NODE_B, stays, wait_for, wait_until};
-use crate::kind::Kind;
+use crate::kind::AttemptKind;
 use crate::pod::Pod;
 use crate::proxy::Outage;
-use crate::run::{ELSEWHERE, HASTY, PATIENT, Run, each};
+use crate::run::{LONG_TIMEOUT_SECS, NODE_C, Run, SHORT_TIMEOUT_SECS, in_parallel};
 use crate::step::Moment::{After, Before};
 use crate::step::*;
 
 #[test]
 fn a_restart_during_an_api_outage_pays() {
     let cases = [
-        (Kind::HardCycle, FORCE_OFF, Outage::HangsUp),
-        (Kind::Graceful, SHUTDOWN, Outage::Silent),
-        (Kind::HandOff, "status: HandedOff", Outage::HangsUp),
+        (AttemptKind::HardCycle, FORCE_OFF, Outage::HangsUp),
+        (AttemptKind::Graceful, SHUTDOWN, Outage::Silent),
+        (AttemptKind::HandOff, "status: HandedOff", Outage::HangsUp),
     ];
-    each(cases, |(kind, step, outage)| {
-        let mut run = Run::new(kind, PATIENT);
+    in_parallel(cases, |(kind, step, outage)| {
+        let mut run = Run::new(kind, LONG_TIMEOUT_SECS);
         run.timeouts["handoff"] = "5s".into();
-        let (mut pod, held) = run.until(After, step);
+        let (mut pod, intercepted) = run.start_until(After, step);
         pod.kill();
-        drop(held);
+        drop(intercepted);
         run.wait_for_power(Power::Off);
         pod.proxy.set_outage(Some(outage));
         pod.spawn();
         run.wait_for_power(Power::On);
         wait_until("the file to go", || pod.saved_debts().is_empty());
         pod.proxy.set_outage(None);
-        run.judge_recovered();
+        run.verify_recovered();
         assert_eq!(run.site.b.resets(), kind.resets());
     });
 }
@@ -43,9 +43,9 @@ fn assert_stale_debt_is_dropped(run: &Run, mut pod: Pod) {
     pod.kill();
     assert_eq!(pod.saved_debts().len(), 1);
     run.site.b.bmc.clear_faults();
-    let mut successor = run.pod(ELSEWHERE);
+    let mut successor = run.pod(NODE_C);
     successor.spawn();
-    run.judge_recovered();
+    run.verify_recovered();
 
     run.site.b.shut_down();
     pod.proxy.set_outage(Some(Outage::Slow));
@@ -55,16 +55,16 @@ fn assert_stale_debt_is_dropped(run: &Run, mut pod: Pod) {
         run.site.b.power() == Power::Off
     });
     run.site.b.bmc.host().set_power(Power::On);
-    run.judge();
+    run.verify();
 }
 
 #[test]
 fn a_saved_debt_that_was_paid_meanwhile_is_dropped() {
-    each([false, true], |ledger_is_made_anew| {
-        let run = Run::new(Kind::HardCycle, PATIENT);
+    in_parallel([false, true], |ledger_is_made_anew| {
+        let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
         run.refuse_power_on();
-        let (pod, held) = run.until(Before, ON);
-        held.release();
+        let (pod, intercepted) = run.start_until(Before, ON);
+        intercepted.release();
         if ledger_is_made_anew {
             run.ledger_was_lost.set(true);
             run.site.api.delete(&run.site.ledger_path());
@@ -79,20 +79,20 @@ fn a_saved_debt_that_was_paid_meanwhile_is_dropped() {
 
 #[test]
 fn no_off_is_sent_while_the_debt_cannot_be_saved() {
-    let run = Run::new(Kind::HardCycle, 2 * HASTY);
+    let run = Run::new(AttemptKind::HardCycle, 2 * SHORT_TIMEOUT_SECS);
     let pod = run.start_on(NODE_A);
     fs::remove_dir_all(pod.state_dir.path()).unwrap();
     run.remediate();
     pod.wait_for_log("the debt cannot be saved");
     assert_eq!(run.site.b.resets(), [""; 0]);
     fs::create_dir(pod.state_dir.path()).unwrap();
-    run.judge_recovered();
+    run.verify_recovered();
 }
 
 /// A container may be restarted on another version, so this file must be read for ever.
 #[test]
 fn a_debt_saved_by_version_0_1_is_paid_beside_a_damaged_one() {
-    let run = Run::new(Kind::PowerOn, PATIENT);
+    let run = Run::new(AttemptKind::PowerOn, LONG_TIMEOUT_SECS);
     run.ledger_was_lost.set(true);
     let mut pod = run.pod(NODE_A);
     let bytes = |text: &str| json!(text.as_bytes()).to_string();
@@ -117,5 +117,5 @@ fn a_debt_saved_by_version_0_1_is_paid_beside_a_damaged_one() {
         pod.saved_debts().len() == 1
     });
     assert!(!pod.log().contains(bmc::PASSWORD));
-    run.judge();
+    run.verify();
 }

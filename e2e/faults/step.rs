@@ -56,7 +56,7 @@ pub fn names(method: &Method, path: &str, body: &Value, ledger: &Value) -> Vec<S
     };
     vec![match *method {
         Method::GET => return Vec::new(),
-        Method::PUT if about("powerledgers") => return in_ledger(ledger, &body["status"]),
+        Method::PUT if about("powerledgers") => return ledger_steps(ledger, &body["status"]),
         Method::POST if about("Actions") => format!("BMC: {}", text(&body["ResetType"])),
         Method::POST if about("events") => EVENT.into(),
         Method::PATCH if about("nodes") && taints.is_array() => either(taints, TAINT, UNTAINT),
@@ -71,7 +71,7 @@ pub fn names(method: &Method, path: &str, body: &Value, ledger: &Value) -> Vec<S
     }]
 }
 
-fn in_ledger(old: &Value, new: &Value) -> Vec<String> {
+fn ledger_steps(old: &Value, new: &Value) -> Vec<String> {
     let is_new = |entry: &&Value| !items(&old["history"]).contains(entry);
     let name = |entry: &Value| match text(&entry["reason"]) {
         "PowerOffSent" if text(&entry["message"]).contains("ForceOff") => FORCE_OFF_SENT.into(),

@@ -7,16 +7,16 @@ use std::time::Duration;
 use std::{env, fmt, thread};
 
 use crate::harness::NODE_A;
-use crate::kind::Kind;
-use crate::run::{HASTY, PATIENT, Run, each, runs_at_once};
+use crate::kind::AttemptKind;
+use crate::run::{LONG_TIMEOUT_SECS, Run, SHORT_TIMEOUT_SECS, in_parallel, max_parallel_runs};
 use crate::step::{BOOTING, Moment};
 
 /// On a slow machine `tnr` may fold a step into the next, or find that it is no longer needed.
-const TRIES_TO_MEET_A_STEP: usize = 5;
-const FAILURES_WORTH_READING: usize = 3;
+const MAX_TRIES: usize = 5;
+const MAX_FAILURES: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Fault {
+enum SweepFault {
     /// And restart on the same `--state-dir`.
     Kill,
     /// And restart with nothing, as a new pod does.
@@ -28,8 +28,8 @@ enum Fault {
 
 #[derive(Clone, Copy)]
 struct Case {
-    kind: Kind,
-    fault: Fault,
+    kind: AttemptKind,
+    fault: SweepFault,
     moment: Moment,
     step: &'static str,
 }
@@ -44,9 +44,14 @@ impl fmt::Display for Case {
 impl Case {
     fn all() -> Vec<Self> {
         let mut cases = Vec::new();
-        for kind in Kind::ALL {
+        for kind in AttemptKind::ALL {
             for step in kind.steps() {
-                for fault in [Fault::Kill, Fault::Replace, Fault::Lose, Fault::Delete] {
+                for fault in [
+                    SweepFault::Kill,
+                    SweepFault::Replace,
+                    SweepFault::Lose,
+                    SweepFault::Delete,
+                ] {
                     cases.extend([Moment::Before, Moment::After].map(|moment| Self {
                         kind,
                         fault,
@@ -60,45 +65,52 @@ impl Case {
     }
 
     fn is_routine(&self) -> bool {
-        self.fault != Fault::Replace && self.kind.routine_steps().contains(&self.step)
+        self.fault != SweepFault::Replace && self.kind.routine_steps().contains(&self.step)
     }
 
     /// False if the step never came.
     fn run(self) -> bool {
         // A host that is back before the next pass is never reported as booting.
         let boots_slowly = self.step == BOOTING;
-        let run = Run::new(self.kind, if boots_slowly { PATIENT } else { HASTY });
+        let run = Run::new(
+            self.kind,
+            if boots_slowly {
+                LONG_TIMEOUT_SECS
+            } else {
+                SHORT_TIMEOUT_SECS
+            },
+        );
         if boots_slowly {
             run.site.b.set_boot_time(Duration::MAX);
         }
         let mut pod = run.pod(NODE_A);
-        pod.uses_state_dir = self.fault != Fault::Replace;
+        pod.uses_state_dir = self.fault != SweepFault::Replace;
         let mut pod = run.start(pod);
-        let trap = pod.proxy.trap(self.moment, self.step);
+        let breakpoint = pod.proxy.set_breakpoint(self.moment, self.step);
         run.remediate();
-        let held = run.catch(&trap);
+        let intercepted = run.wait_for_breakpoint(&breakpoint);
         if boots_slowly {
             run.site.b.set_boot_time(Duration::ZERO);
         }
-        let Some(held) = held else {
-            run.judge_recovered();
+        let Some(intercepted) = intercepted else {
+            run.verify_recovered();
             return false;
         };
         match self.fault {
-            Fault::Kill | Fault::Replace => {
+            SweepFault::Kill | SweepFault::Replace => {
                 pod.kill();
-                drop(held);
+                drop(intercepted);
                 pod.spawn();
             }
-            Fault::Lose => drop(held),
-            Fault::Delete => {
+            SweepFault::Lose => drop(intercepted),
+            SweepFault::Delete => {
                 run.remediation().delete();
-                held.release();
+                intercepted.release();
             }
         }
         match self.fault {
-            Fault::Delete => run.judge(),
-            _ => run.judge_recovered(),
+            SweepFault::Delete => run.verify(),
+            _ => run.verify_recovered(),
         };
         pod.assert_running();
         true
@@ -106,7 +118,7 @@ impl Case {
 
     fn passes(self) -> bool {
         let test = move || {
-            let fired = (0..TRIES_TO_MEET_A_STEP).any(|_| self.run());
+            let fired = (0..MAX_TRIES).any(|_| self.run());
             assert!(fired, "the fault never fired");
         };
         let thread = thread::Builder::new().name(self.to_string()).spawn(test);
@@ -116,11 +128,11 @@ impl Case {
 
 #[test]
 fn a_clean_run_takes_only_steps_that_the_sweep_knows() {
-    each(Kind::ALL, |kind| {
-        let run = Run::new(kind, PATIENT);
+    in_parallel(AttemptKind::ALL, |kind| {
+        let run = Run::new(kind, LONG_TIMEOUT_SECS);
         let pod = run.start_on(NODE_A);
         run.remediate();
-        run.judge_recovered();
+        run.verify_recovered();
         assert_eq!(run.site.b.resets(), kind.resets());
         let mut steps = pod.proxy.take_steps();
         steps.retain(|step| !kind.steps().contains(&step.as_str()));
@@ -139,10 +151,10 @@ fn every_fault_at_every_step() {
     assert!(!cases.is_empty(), "TNR_CASES matches no case");
     let (queue, failed) = (Mutex::new(cases.iter()), Mutex::new(Vec::new()));
     let next = || {
-        let goes_on = failed.lock().unwrap().len() < FAILURES_WORTH_READING;
+        let goes_on = failed.lock().unwrap().len() < MAX_FAILURES;
         queue.lock().unwrap().next().filter(|_| goes_on)
     };
-    each(0..runs_at_once(), |_| {
+    in_parallel(0..max_parallel_runs(), |_| {
         while let Some(case) = next() {
             if case.passes() {
                 println!("ok {case}");

@@ -15,7 +15,7 @@ use crate::management::{Namespace, WORKERS, new_worker};
 pub const HARD_CYCLE: &[&str] = &["ForceOff", "On"];
 pub const METAL3_PAUSED: &str = "baremetalhost.metal3.io/paused";
 /// How long to watch for something that must not happen.
-pub const A_WHILE: Duration = Duration::from_secs(2);
+pub const QUIET_PERIOD: Duration = Duration::from_secs(2);
 
 pub struct Case {
     pub host: Host,
@@ -127,24 +127,24 @@ impl Case {
 
     /// Sites and Machines are polled, not watched. Touching the remediation spares a test that wait.
     #[track_caller]
-    pub fn hurry_until(&self, what: &str, mut holds: impl FnMut() -> bool) {
-        let (mut due, mut pause) = (Instant::now(), Duration::from_secs(1));
+    pub fn reconcile_until(&self, what: &str, mut predicate: impl FnMut() -> bool) {
+        let (mut due, mut interval) = (Instant::now(), Duration::from_secs(1));
         wait_until(what, || {
             if Instant::now() >= due {
                 let touch = json!({"metadata": {"annotations": {"touched": fastrand::u64(..).to_string()}}});
                 // The remediation may be gone.
                 let _ = self.api.try_patch(&self.remediation.path, &touch);
                 // Each touch makes a pass in flight conflict, so a slow machine needs them rarer.
-                (due, pause) = (Instant::now() + pause, pause.mul_f64(1.3));
+                (due, interval) = (Instant::now() + interval, interval.mul_f64(1.3));
             }
-            holds()
+            predicate()
         });
     }
 
     /// Asserts a hold for that reason whose message has these words, and an untouched host.
     #[track_caller]
     pub fn holds(&self, reason: &str, words: &str) {
-        self.hurry_until(&format!("a hold for {reason} that says {words:?}"), || {
+        self.reconcile_until(&format!("a hold for {reason} that says {words:?}"), || {
             let remediation = self.remediation.get();
             let permitted = condition(&remediation, "Permitted");
             permitted["reason"] == reason && permitted["message"].to_string().contains(words)
@@ -153,8 +153,8 @@ impl Case {
     }
 
     #[track_caller]
-    pub fn is_cycled(&self) {
-        self.hurry_until("a power request", || !self.host.resets().is_empty());
+    pub fn assert_cycled(&self) {
+        self.reconcile_until("a power request", || !self.host.resets().is_empty());
         self.host.wait_for_resets(HARD_CYCLE);
     }
 
@@ -177,16 +177,16 @@ impl Case {
 
     /// Asserts that `tnr` deletes the remediation, but only once the health checker agrees.
     #[track_caller]
-    pub fn ends_after(&self, resets: &[&str]) {
+    pub fn assert_ends_after(&self, resets: &[&str]) {
         self.host.wait_for_resets(resets);
-        self.hurry_until("the recovery", || self.remediation.phase() == "Recovered");
+        self.reconcile_until("the recovery", || self.remediation.phase() == "Recovered");
         self.wait_for_external_condition("True", "Recovered");
-        stays(A_WHILE, "the remediation is kept", || {
+        stays(QUIET_PERIOD, "the remediation is kept", || {
             self.remediation.phase() == "Recovered"
                 && self.remediation.get()["metadata"]["deletionTimestamp"].is_null()
         });
         self.set_health_check_succeeded(true);
-        self.hurry_until("the deletion", || !self.remediation.exists());
+        self.reconcile_until("the deletion", || !self.remediation.exists());
 
         assert_eq!(self.host.resets(), resets);
         assert!(!self.host.is_out_of_service());

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::case::{A_WHILE, Case, HARD_CYCLE};
+use crate::case::{Case, HARD_CYCLE, QUIET_PERIOD};
 use crate::harness::bmc::{Bmc, Power};
 use crate::harness::json::{condition, owner_reference};
 use crate::harness::{block_on, stays, wait_until};
@@ -24,7 +24,7 @@ fn a_member_is_powered_on_while_its_sites_api_is_down() {
     site.cluster.api_server.signal("STOP");
     site.b.bmc.host().set_power(Power::Off);
     site.b.wait_for_resets(&["GracefulShutdown", "On"]);
-    let [(off, _), (on, _)] = site.b.bmc.host().edges()[..] else {
+    let [(off, _), (on, _)] = site.b.bmc.host().transitions()[..] else {
         panic!("not one cycle: {:?}", site.b.bmc.host().history());
     };
     assert!(
@@ -34,7 +34,7 @@ fn a_member_is_powered_on_while_its_sites_api_is_down() {
     );
 
     site.cluster.api_server.signal("CONT");
-    case.ends_after(&["GracefulShutdown", "On"]);
+    case.assert_ends_after(&["GracefulShutdown", "On"]);
     assert!(case.metal3_pause().is_null());
     assert!(site.a.bmc.requests().is_empty());
     assert!(site.ledger().is_null(), "the site holds nothing of ours");
@@ -57,7 +57,7 @@ fn a_management_cluster_that_serves_only_v1beta1_works_too() {
     wait_until("the taint", || case.host.is_out_of_service());
     wait_until("the power", || case.host.bmc.host().power() == Power::On);
     case.host.recover();
-    case.ends_after(HARD_CYCLE);
+    case.assert_ends_after(HARD_CYCLE);
     let owner = &case.ledger()["metadata"]["ownerReferences"][0];
     assert_eq!(owner["apiVersion"], "cluster.x-k8s.io/v1beta1");
 }
@@ -79,7 +79,7 @@ fn the_clusters_fencing_credentials_come_before_the_bare_metal_host() {
     let _tnr = namespace.tnr().start();
     case.remediate(json!({}));
 
-    case.ends_after(HARD_CYCLE);
+    case.assert_ends_after(HARD_CYCLE);
     assert!(other.requests().is_empty());
 }
 
@@ -125,16 +125,18 @@ fn a_machine_is_replaced_only_while_its_peer_is_healthy() {
     site.a.lose_kubelet();
     case.remediation
         .patch_spec(&json!({"timeouts": {"boot": "1s"}}));
-    case.hurry_until("the replacement to be held", || {
+    case.reconcile_until("the replacement to be held", || {
         case.remediation.get()["status"]
             .to_string()
             .contains("PeerUnhealthy")
     });
     let handed_over = || condition(&case.machine(), "OwnerRemediated").clone();
-    stays(A_WHILE, "the Machine is kept", || handed_over().is_null());
+    stays(QUIET_PERIOD, "the Machine is kept", || {
+        handed_over().is_null()
+    });
 
     site.a.recover();
-    case.hurry_until("the Machine to be handed over", || !handed_over().is_null());
+    case.reconcile_until("the Machine to be handed over", || !handed_over().is_null());
     assert_eq!(handed_over()["status"], "False");
     assert_eq!(handed_over()["reason"], "WaitingForRemediation");
     assert_eq!(case.remediation.phase(), "Exhausted");

@@ -54,8 +54,8 @@ fn unreachable_sites_and_silent_bmcs_hold_up_no_other_site() {
         .bmc
         .inject(Fault::new(When::Always, Effect::Silent));
     // It takes connections and never answers.
-    let void = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-    let url = format!("https://{}", void.local_addr().unwrap());
+    let black_hole = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let url = format!("https://{}", black_hole.local_addr().unwrap());
     let nowhere = WORKERS.cluster.kubeconfig_for(&url, "token", "default");
     // More than are looked at together. One after another, they would outlast the test's patience.
     let unreachable = Vec::from_iter((0..20).map(|index| {
@@ -94,7 +94,7 @@ fn a_sites_node_is_not_taken_for_ours_by_its_name_alone() {
     case.holds("OwnNode", &case.host.name);
 
     api.apply(&case.manifests.kubeconfig_of(&WORKERS.cluster));
-    case.is_cycled();
+    case.assert_cycled();
 
     // Without a Machine as its owner, a remediation means the management cluster's own Node.
     let unowned = merged(

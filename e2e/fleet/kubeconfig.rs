@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::case::{A_WHILE, Case, HARD_CYCLE};
+use crate::case::{Case, HARD_CYCLE, QUIET_PERIOD};
 use crate::harness::process::scratch_dir;
 use crate::harness::{stays, wait_until};
 use crate::management::{Namespace, WORKERS};
@@ -56,7 +56,7 @@ fn a_kubeconfig_that_is_not_self_contained_is_refused() {
     assert_eq!(relay.accepted(), 0);
 
     case.set_kubeconfig(&good);
-    case.is_cycled();
+    case.assert_cycled();
 }
 
 #[test]
@@ -82,19 +82,19 @@ fn a_site_is_contacted_only_while_it_has_a_remediation_or_a_debt() {
     let relay = Relay::to(site.address);
     case.set_kubeconfig(&site.kubeconfig_for(&relay.url, &site.api.token, "default"));
     let _tnr = namespace.tnr().start();
-    stays(A_WHILE, "nothing is contacted", || {
+    stays(QUIET_PERIOD, "nothing is contacted", || {
         relay.accepted() == 0 && case.host.bmc.requests().is_empty()
     });
 
     case.remediate(json!({}));
-    case.ends_after(HARD_CYCLE);
+    case.assert_ends_after(HARD_CYCLE);
     case.wait_until_nothing_is_owed();
     wait_until("every connection to close", || relay.open() == 0);
     let contacts = || (relay.accepted(), case.host.bmc.requests().len());
     let so_far = contacts();
     assert!(so_far.0 > 0);
     // Longer than the pause between two looks at a hold.
-    stays(5 * A_WHILE, "nothing more is contacted", || {
+    stays(5 * QUIET_PERIOD, "nothing more is contacted", || {
         contacts() == so_far
     });
 }

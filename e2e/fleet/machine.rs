@@ -29,8 +29,8 @@ fn every_pause_holds_the_attempt_until_it_is_lifted() {
     case.remediate(json!({}));
 
     case.holds("Paused", "spec.paused of Cluster");
-    let told = case.wait_for_external_condition("False", "Paused");
-    assert!(text(&told["message"]).contains("spec.paused"));
+    let reported = case.wait_for_external_condition("False", "Paused");
+    assert!(text(&reported["message"]).contains("spec.paused"));
     api.patch(&case.cluster_path, &json!({"spec": {"paused": false}}));
     for (object, key, kind) in annotations {
         case.holds("Paused", &format!("{key} on {kind}"));
@@ -51,8 +51,8 @@ fn remediate_machine_cycles_a_healthy_node_once_and_is_then_removed() {
     namespace
         .api
         .annotate(&case.machine_path, REMEDIATE, Some(""));
-    case.is_cycled();
-    case.ends_after(HARD_CYCLE);
+    case.assert_cycled();
+    case.assert_ends_after(HARD_CYCLE);
     assert!(case.machine()["metadata"]["annotations"][REMEDIATE].is_null());
 }
 

@@ -9,13 +9,13 @@ use crate::harness::api::path;
 use crate::harness::cluster_api::{self, Manifests};
 use crate::harness::json::items;
 use crate::harness::{
-    API_VERSION, Api, Cluster, Foreign, Host, Launcher, Setup, Shape, Site, crds,
+    API_VERSION, Api, Cluster, ExternalCrd, Host, Launcher, Setup, Shape, Site, crds,
 };
 
-const MOST_TESTS: usize = 32;
+const MAX_TESTS: usize = 32;
 
 static MANAGEMENT: LazyLock<Cluster> = LazyLock::new(|| {
-    let namespaces = Vec::from_iter((0..MOST_TESTS).map(|index| format!("sites-{index}")));
+    let namespaces = Vec::from_iter((0..MAX_TESTS).map(|index| format!("sites-{index}")));
     Cluster::fresh(&cluster_api::management(&namespaces))
 });
 
@@ -24,7 +24,7 @@ pub static WORKERS: LazyLock<Site> = LazyLock::new(two_node_site);
 
 pub fn two_node_site() -> Site {
     Site::on(Cluster::fresh(&Setup {
-        foreign: vec![Foreign::PacemakerCluster(Shape::V1)],
+        external_crds: vec![ExternalCrd::PacemakerCluster(Shape::V1)],
         chart_values: Vec::new(),
     }))
 }
@@ -49,17 +49,17 @@ impl Namespace {
     pub fn unused() -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let index = COUNT.fetch_add(1, Ordering::Relaxed);
-        assert!(index < MOST_TESTS, "raise MOST_TESTS");
+        assert!(index < MAX_TESTS, "raise MAX_TESTS");
         Self::of(MANAGEMENT.clone(), format!("sites-{index}"), "v1beta2")
     }
 
     /// On a management cluster from before v1beta2.
     pub fn serving_only_v1beta1() -> Self {
         let management = Cluster::fresh(&Setup {
-            foreign: Vec::new(),
+            external_crds: Vec::new(),
             ..cluster_api::management(&["sites".into()])
         });
-        let definitions = Foreign::CLUSTER_API.map(|kind| {
+        let definitions = ExternalCrd::CLUSTER_API.map(|kind| {
             let mut definition = kind.definition();
             let mut versions = items(&definition["spec"]["versions"]).to_vec();
             versions.retain(|version| version["name"] != "v1beta2");

@@ -64,5 +64,5 @@ fn a_host_that_metal3_is_told_to_keep_off_is_left_alone() {
     case.remediate(json!({}));
     case.holds("InMaintenance", "online: false");
     set_online(true);
-    case.is_cycled();
+    case.assert_cycled();
 }

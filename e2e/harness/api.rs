@@ -3,7 +3,7 @@
 use reqwest::{Client, Method};
 use serde_json::{Value, json};
 
-use super::http::{self, Refusal};
+use super::http::{self, HttpError};
 use super::json::{items, text};
 
 const JSON: &str = "application/json";
@@ -40,7 +40,7 @@ impl Api {
         method: Method,
         path: &str,
         body: Option<(&str, &Value)>,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, HttpError> {
         let request = self.client.request(method, format!("{}{path}", self.url));
         let mut request = request.bearer_auth(&self.token);
         if let Some((content_type, body)) = body {
@@ -51,35 +51,35 @@ impl Api {
         Ok(serde_json::from_str(&reply).unwrap_or(Value::String(reply)))
     }
 
-    pub fn try_get(&self, path: &str) -> Result<Value, Refusal> {
+    pub fn try_get(&self, path: &str) -> Result<Value, HttpError> {
         self.try_request(Method::GET, path, None)
     }
 
-    pub fn try_post(&self, path: &str, body: &Value) -> Result<Value, Refusal> {
+    pub fn try_post(&self, path: &str, body: &Value) -> Result<Value, HttpError> {
         self.try_request(Method::POST, path, Some((JSON, body)))
     }
 
     /// Creates an object. Unknown fields are refused.
-    pub fn try_create(&self, object: &Value) -> Result<Value, Refusal> {
+    pub fn try_create(&self, object: &Value) -> Result<Value, HttpError> {
         let path = format!("{}?fieldValidation=Strict", collection_of(object));
         self.try_post(&path, object)
     }
 
     /// A JSON merge patch: null removes a field, and a list replaces a list.
-    pub fn try_patch(&self, path: &str, patch: &Value) -> Result<Value, Refusal> {
+    pub fn try_patch(&self, path: &str, patch: &Value) -> Result<Value, HttpError> {
         self.try_request(Method::PATCH, path, Some((MERGE_PATCH, patch)))
     }
 
     /// Succeeds too when there is no such object.
-    pub fn try_delete(&self, path: &str) -> Result<(), Refusal> {
+    pub fn try_delete(&self, path: &str) -> Result<(), HttpError> {
         match self.try_request(Method::DELETE, path, None) {
-            Err(refusal) if refusal.code != 404 => Err(refusal),
+            Err(error) if error.code != 404 => Err(error),
             _ => Ok(()),
         }
     }
 
     /// Creates or updates an object by server-side apply.
-    pub fn try_apply(&self, object: &Value) -> Result<Value, Refusal> {
+    pub fn try_apply(&self, object: &Value) -> Result<Value, HttpError> {
         let path = format!("{}?fieldManager=test&force=true", path_of(object));
         let body = ("application/apply-patch+yaml", object);
         self.try_request(Method::PATCH, &path, Some(body))
@@ -89,20 +89,20 @@ impl Api {
     #[track_caller]
     pub fn get(&self, path: &str) -> Value {
         match self.try_get(path) {
-            Err(refusal) if refusal.code == 404 => Value::Null,
-            reply => accepted(path, reply),
+            Err(error) if error.code == 404 => Value::Null,
+            reply => expect_success(path, reply),
         }
     }
 
     #[track_caller]
     pub fn list(&self, path: &str) -> Vec<Value> {
-        items(&accepted(path, self.try_get(path))["items"]).to_vec()
+        items(&expect_success(path, self.try_get(path))["items"]).to_vec()
     }
 
     /// Creates an object, and then writes its `status` if it has one.
     #[track_caller]
     pub fn create(&self, object: &Value) -> Value {
-        let created = accepted(&collection_of(object), self.try_create(object));
+        let created = expect_success(&collection_of(object), self.try_create(object));
         match object.get("status") {
             Some(status) => self.patch_status(&path_of(&created), status),
             None => created,
@@ -111,12 +111,12 @@ impl Api {
 
     #[track_caller]
     pub fn apply(&self, object: &Value) -> Value {
-        accepted(&path_of(object), self.try_apply(object))
+        expect_success(&path_of(object), self.try_apply(object))
     }
 
     #[track_caller]
     pub fn patch(&self, path: &str, patch: &Value) -> Value {
-        accepted(path, self.try_patch(path, patch))
+        expect_success(path, self.try_patch(path, patch))
     }
 
     #[track_caller]
@@ -132,7 +132,7 @@ impl Api {
 
     #[track_caller]
     pub fn delete(&self, path: &str) {
-        accepted(path, self.try_delete(path).map(|()| Value::Null));
+        expect_success(path, self.try_delete(path).map(|()| Value::Null));
     }
 
     pub fn create_namespace(&self, name: &str) {
@@ -143,15 +143,15 @@ impl Api {
     pub fn token_of(&self, namespace: &str, account: &str) -> String {
         let path = path("v1", "ServiceAccount", namespace, account) + "/token";
         let request = json!({"spec": {"expirationSeconds": 7 * 24 * 3600}});
-        text(&accepted(&path, self.try_post(&path, &request))["status"]["token"]).into()
+        text(&expect_success(&path, self.try_post(&path, &request))["status"]["token"]).into()
     }
 }
 
 #[track_caller]
-fn accepted(path: &str, reply: Result<Value, Refusal>) -> Value {
+fn expect_success(path: &str, reply: Result<Value, HttpError>) -> Value {
     match reply {
         Ok(value) => value,
-        Err(refusal) => panic!("{path}: {} {}", refusal.code, refusal.message),
+        Err(error) => panic!("{path}: {} {}", error.code, error.message),
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use super::control_plane::ControlPlane;
-use super::crds::{self, Foreign, Shape};
+use super::crds::{self, ExternalCrd, Shape};
 use super::etcd::Snapshot;
 use super::json::{documents, text};
 use super::tnr::Launcher;
@@ -15,7 +15,7 @@ use super::{ETCD_NAMESPACE, MACHINE_NAMESPACE, NAMESPACE, lock, tools};
 /// What is installed on a cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Setup {
-    pub foreign: Vec<Foreign>,
+    pub external_crds: Vec<ExternalCrd>,
     /// Arguments for `helm template --set`.
     pub chart_values: Vec<String>,
 }
@@ -29,13 +29,16 @@ impl Default for Setup {
 impl Setup {
     /// OpenShift on node-a and node-b, with PacemakerCluster in that shape or not at all.
     pub fn openshift(shape: Option<Shape>) -> Self {
-        let pacemaker = shape.map(Foreign::PacemakerCluster);
+        let pacemaker = shape.map(ExternalCrd::PacemakerCluster);
         let values = [
             "openshift.enabled=true",
             "openshift.nodeNames={node-a,node-b}",
         ];
         Self {
-            foreign: pacemaker.into_iter().chain(Foreign::OPENSHIFT).collect(),
+            external_crds: pacemaker
+                .into_iter()
+                .chain(ExternalCrd::OPENSHIFT)
+                .collect(),
             chart_values: values.map(String::from).into(),
         }
     }
@@ -46,16 +49,16 @@ impl Setup {
     }
 
     /// The CRDs and the RBAC, rendered once for all servers.
-    fn manifests(&self) -> Arc<Manifests> {
-        static RENDERED: Mutex<Vec<(Setup, Arc<Manifests>)>> = Mutex::new(Vec::new());
+    fn manifests(&self) -> Arc<RenderedSetup> {
+        static RENDERED: Mutex<Vec<(Setup, Arc<RenderedSetup>)>> = Mutex::new(Vec::new());
         let mut rendered = lock(&RENDERED);
         if let Some((_, manifests)) = rendered.iter().find(|(setup, _)| setup == self) {
             return manifests.clone();
         }
         let mut definitions = crds::ours();
-        definitions.extend(self.foreign.iter().map(|kind| kind.definition()));
+        definitions.extend(self.external_crds.iter().map(|kind| kind.definition()));
         let rbac = self.rbac();
-        let manifests = Arc::new(Manifests { definitions, rbac });
+        let manifests = Arc::new(RenderedSetup { definitions, rbac });
         rendered.push((self.clone(), manifests.clone()));
         manifests
     }
@@ -72,21 +75,21 @@ impl Setup {
     }
 }
 
-struct Manifests {
+struct RenderedSetup {
     definitions: Vec<Value>,
     rbac: Vec<Value>,
 }
 
 /// A control plane for one test. Clones share it, and dropping the last one gives it back.
 #[derive(Clone)]
-pub struct Cluster(Arc<Loan>);
+pub struct Cluster(Arc<Checkout>);
 
-struct Loan {
-    installed: Option<Installed>,
+struct Checkout {
+    installed: Option<InstalledCluster>,
     pooled: bool,
 }
 
-struct Installed {
+struct InstalledCluster {
     plane: ControlPlane,
     setup: Setup,
     token: String,
@@ -94,7 +97,7 @@ struct Installed {
 }
 
 /// Starting a control plane costs seconds of CPU time, and wiping one milliseconds.
-static IDLE: Mutex<Vec<Installed>> = Mutex::new(Vec::new());
+static IDLE: Mutex<Vec<InstalledCluster>> = Mutex::new(Vec::new());
 
 impl Cluster {
     /// A cluster as it was just after its setup. One whose CRDs a test changed is not used again.
@@ -105,8 +108,9 @@ impl Cluster {
             Some(idle.swap_remove(index))
         };
         let wiped = std::iter::from_fn(take_idle).find(|it| it.plane.etcd.restore(&it.clean));
-        let installed = wiped.unwrap_or_else(|| Installed::new(ControlPlane::start(), setup));
-        Self::lend(installed, true)
+        let installed =
+            wiped.unwrap_or_else(|| InstalledCluster::new(ControlPlane::start(), setup));
+        Self::check_out(installed, true)
     }
 
     /// A cluster that is stopped afterwards, for tests that disturb the server itself.
@@ -115,15 +119,15 @@ impl Cluster {
     }
 
     pub fn install_on(plane: ControlPlane, setup: &Setup) -> Self {
-        Self::lend(Installed::new(plane, setup), false)
+        Self::check_out(InstalledCluster::new(plane, setup), false)
     }
 
-    fn lend(installed: Installed, pooled: bool) -> Self {
+    fn check_out(installed: InstalledCluster, pooled: bool) -> Self {
         let installed = Some(installed);
-        Self(Arc::new(Loan { installed, pooled }))
+        Self(Arc::new(Checkout { installed, pooled }))
     }
 
-    fn installed(&self) -> &Installed {
+    fn installed(&self) -> &InstalledCluster {
         self.0.installed.as_ref().expect("present until dropped")
     }
 
@@ -150,7 +154,7 @@ impl Deref for Cluster {
     }
 }
 
-impl Drop for Loan {
+impl Drop for Checkout {
     fn drop(&mut self) {
         if self.pooled && !std::thread::panicking() {
             lock(&IDLE).extend(self.installed.take());
@@ -158,7 +162,7 @@ impl Drop for Loan {
     }
 }
 
-impl Installed {
+impl InstalledCluster {
     fn new(plane: ControlPlane, setup: &Setup) -> Self {
         let api = &plane.api;
         let manifests = setup.manifests();

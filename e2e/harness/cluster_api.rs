@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 use super::bmc::{self, Bmc};
 use super::json::{merged, owner_reference, text};
 use super::remediation::by_hand;
-use super::{ControlPlane, Foreign, Setup};
+use super::{ControlPlane, ExternalCrd, Setup};
 
 /// A management cluster whose Clusters are in these namespaces.
 pub fn management(namespaces: &[String]) -> Setup {
     Setup {
-        foreign: Foreign::CLUSTER_API.into(),
+        external_crds: ExternalCrd::CLUSTER_API.into(),
         chart_values: vec![format!(
             "clusterAPI.namespaces={{{}}}",
             namespaces.join(",")

@@ -13,7 +13,7 @@ use super::api::{Api, path};
 use super::etcd::Etcd;
 use super::json::base64;
 use super::process::{Port, Process, scratch_dir};
-use super::{PATIENCE, tools, wait_until, wait_within};
+use super::{WAIT_TIMEOUT, tools, wait_until, wait_within};
 
 /// Taint eviction finds no pods without an index that the node lifecycle controller adds.
 const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,serviceaccount-token,\
@@ -75,7 +75,7 @@ impl ControlPlane {
                 ]),
         );
         let api = Api::new(&format!("https://{address}"), &authority_pem, &token);
-        wait_within(3 * PATIENCE, "kube-apiserver to be ready", || {
+        wait_within(3 * WAIT_TIMEOUT, "kube-apiserver to be ready", || {
             api_server.assert_running();
             api.try_get("/readyz").ok()?;
             api.try_get(&path("v1", "Namespace", "", "default")).ok()

@@ -27,7 +27,7 @@ impl Shape {
 
 /// Another project's kind.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Foreign {
+pub enum ExternalCrd {
     PacemakerCluster(Shape),
     OpenShiftMachine,
     OpenShiftMachineHealthCheck,
@@ -39,7 +39,7 @@ pub enum Foreign {
     Metal3Machine,
 }
 
-impl Foreign {
+impl ExternalCrd {
     pub const OPENSHIFT: [Self; 4] = [
         Self::OpenShiftMachine,
         Self::OpenShiftMachineHealthCheck,

@@ -36,15 +36,15 @@ pub fn client(authority_pem: Option<&str>) -> Client {
 
 /// A reply that was no success.
 #[derive(Debug)]
-pub struct Refusal {
+pub struct HttpError {
     /// The HTTP status, or 0 when there was no answer.
     pub code: u16,
     pub message: String,
 }
 
 /// The body of a successful reply.
-pub fn send(request: RequestBuilder) -> Result<String, Refusal> {
-    let unanswered = |error| Refusal {
+pub fn send(request: RequestBuilder) -> Result<String, HttpError> {
+    let unanswered = |error| HttpError {
         code: 0,
         message: format!("{error:?}"),
     };
@@ -54,13 +54,13 @@ pub fn send(request: RequestBuilder) -> Result<String, Refusal> {
         let message = response.text().await.map_err(unanswered)?;
         match status.as_u16() {
             200..300 => Ok(message),
-            code => Err(Refusal { code, message }),
+            code => Err(HttpError { code, message }),
         }
     })
 }
 
 /// A GET over plain HTTP.
-pub fn get(url: &str) -> Result<String, Refusal> {
+pub fn get(url: &str) -> Result<String, HttpError> {
     static PLAIN: LazyLock<Client> = LazyLock::new(|| client(None));
     send(PLAIN.get(url))
 }

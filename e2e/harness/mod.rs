@@ -31,12 +31,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use api::Api;
 pub use cluster::{Cluster, Setup};
 pub use control_plane::ControlPlane;
-pub use crds::{Foreign, Shape};
+pub use crds::{ExternalCrd, Shape};
 pub use http::{block_on, runtime};
 pub use remediation::Remediation;
-pub use site::{Host, Part, Site};
+pub use site::{Host, SamplePart, Site};
 pub use tnr::{Launcher, Tnr};
-pub use wait::{PATIENCE, stays, wait_for, wait_until, wait_within};
+pub use wait::{WAIT_TIMEOUT, stays, wait_for, wait_until, wait_within};
 
 pub const API_VERSION: &str = "remediation.twonode.io/v1alpha1";
 /// The controller's namespace, and also the name of its release and its ServiceAccount.

@@ -22,7 +22,7 @@ pub struct Process {
     child: Mutex<Child>,
     folder: TempDir,
     lines_on_failure: usize,
-    _lifeline: Option<ChildStdin>,
+    _watchdog_pipe: Option<ChildStdin>,
 }
 
 impl Process {
@@ -50,7 +50,7 @@ impl Process {
                 .unwrap_or_default()
                 .display()
                 .to_string(),
-            _lifeline: child.stdin.take(),
+            _watchdog_pipe: child.stdin.take(),
             child: Mutex::new(child),
             folder,
             lines_on_failure: 80,
@@ -150,12 +150,12 @@ pub fn scratch_dir() -> TempDir {
 
 pub(super) fn scratch_root() -> &'static Path {
     static ROOT: OnceLock<(PathBuf, Child)> = OnceLock::new();
-    let (root, _janitor) = ROOT.get_or_init(|| {
+    let (root, _cleaner) = ROOT.get_or_init(|| {
         let root = TempDir::with_prefix("tnr-test-").expect("a temporary directory");
         let root = root.keep();
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         fs::set_permissions(&root, private).expect("our own directory");
-        let janitor = Command::new("sh")
+        let cleaner = Command::new("sh")
             .args(["-c", r#"read -r _; sleep 1; rm -rf "$0""#])
             .arg(&root)
             .process_group(0)
@@ -163,7 +163,7 @@ pub(super) fn scratch_root() -> &'static Path {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn();
-        (root, janitor.expect("sh starts"))
+        (root, cleaner.expect("sh starts"))
     });
     root
 }

@@ -122,10 +122,10 @@ impl Remediation {
         self.api.delete(&self.path);
     }
 
-    /// Returns the object as it was when it satisfied `holds`.
+    /// Returns the object as it was when it satisfied `predicate`.
     #[track_caller]
-    pub fn wait_until(&self, what: &str, holds: &dyn Fn(&Value) -> bool) -> Value {
-        wait_for(what, || Some(self.get()).filter(holds))
+    pub fn wait_until(&self, what: &str, predicate: &dyn Fn(&Value) -> bool) -> Value {
+        wait_for(what, || Some(self.get()).filter(predicate))
     }
 
     #[track_caller]

@@ -137,7 +137,7 @@ impl Tnr {
     /// The HTTP status of `/healthz` or `/readyz`, or 0 when nothing answers.
     pub fn probe(&self, path: &str) -> u16 {
         let reply = http::get(&format!("http://127.0.0.1:{}{path}", self.health.number));
-        reply.map_or_else(|refusal| refusal.code, |_| 200)
+        reply.map_or_else(|error| error.code, |_| 200)
     }
 
     pub fn metrics_text(&self) -> String {

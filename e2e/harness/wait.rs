@@ -5,14 +5,14 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 /// Long enough for a heavily loaded machine. Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
 
 const POLL: Duration = Duration::from_millis(100);
 
 /// Polls until `probe` returns something.
 #[track_caller]
 pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
-    wait_within(PATIENCE, what, probe)
+    wait_within(WAIT_TIMEOUT, what, probe)
 }
 
 /// [`wait_for`] with another deadline.
@@ -28,19 +28,19 @@ pub fn wait_within<T>(limit: Duration, what: &str, mut probe: impl FnMut() -> Op
     }
 }
 
-/// Polls until `holds` is true.
+/// Polls until `predicate` is true.
 #[track_caller]
-pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    wait_for(what, || holds().then_some(()));
+pub fn wait_until(what: &str, mut predicate: impl FnMut() -> bool) {
+    wait_for(what, || predicate().then_some(()));
 }
 
 /// Asserts that something stays true, for the cases in which nothing is meant to happen.
 #[track_caller]
-pub fn stays(period: Duration, what: &str, mut holds: impl FnMut() -> bool) {
+pub fn stays(period: Duration, what: &str, mut predicate: impl FnMut() -> bool) {
     let start = Instant::now();
     loop {
         let over = start.elapsed() >= period;
-        assert!(holds(), "no longer true: {what}");
+        assert!(predicate(), "no longer true: {what}");
         if over {
             return;
         }

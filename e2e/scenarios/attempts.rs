@@ -8,7 +8,7 @@ use crate::case::*;
 use crate::harness::bmc::{Effect, Fault, Power, When};
 use crate::harness::json::{condition, text};
 use crate::harness::site::PACEMAKER_ACCOUNT;
-use crate::harness::{Host, Part, Site, stays};
+use crate::harness::{Host, SamplePart, Site, stays};
 
 /// When the BMC first received that reset.
 fn time_of(host: &Host, reset: &str) -> Instant {
@@ -33,7 +33,7 @@ fn a_hung_host_is_powered_on_only_after_it_has_read_off() {
     let case = Case::start(site, json!({}));
     case.recovers_after(HARD_CYCLE);
     assert_eq!(host.history(), [Power::Off, Power::On]);
-    let (off_at, on_at) = (host.edges()[0].0, time_of(&case.site.b, "On"));
+    let (off_at, on_at) = (host.transitions()[0].0, time_of(&case.site.b, "On"));
     let requests = case.site.b.bmc.requests();
     let reads = || {
         requests
@@ -79,7 +79,7 @@ fn a_member_is_shut_down_gracefully_and_powered_on() {
     Case::start(site, json!({})).recovers_after(GRACEFUL_CYCLE);
 }
 
-fn stubborn_member(changes: Value) -> Case {
+fn member_ignoring_shutdown(changes: Value) -> Case {
     let site = site_where(Host::lose_kubelet);
     site.b.ignore_shutdown();
     site.let_pacemaker_fence(true);
@@ -91,8 +91,9 @@ fn stubborn_member(changes: Value) -> Case {
 #[test]
 fn an_ignored_shutdown_escalates_within_the_same_attempt_and_budget() {
     let timeouts = json!({"gracefulShutdown": "4s"});
-    let case =
-        stubborn_member(json!({"maxAttempts": 1, "budget": {"cycles": 1}, "timeouts": timeouts}));
+    let case = member_ignoring_shutdown(
+        json!({"maxAttempts": 1, "budget": {"cycles": 1}, "timeouts": timeouts}),
+    );
     case.recovers_after(&["GracefulShutdown", "ForceOff", "pacemaker On"]);
     let waited = time_of(&case.site.b, "ForceOff") - time_of(&case.site.b, "GracefulShutdown");
     // The deadline counts from the record, which comes a little before the request.
@@ -100,7 +101,7 @@ fn an_ignored_shutdown_escalates_within_the_same_attempt_and_budget() {
 }
 
 /// Asserts that the attempt ended for that cause, with no cut.
-fn failed_without_a_cut(case: &Case, cause: &str) {
+fn assert_failed_without_a_cut(case: &Case, cause: &str) {
     case.remediation
         .wait_until("the cause of the failure", &|it| {
             text(&condition(it, "Succeeded")["message"]).contains(cause)
@@ -111,18 +112,18 @@ fn failed_without_a_cut(case: &Case, cause: &str) {
 
 #[test]
 fn a_hazard_that_appears_during_the_shutdown_stops_the_escalation() {
-    let case = stubborn_member(json!({"timeouts": {"gracefulShutdown": "6s"}}));
+    let case = member_ignoring_shutdown(json!({"timeouts": {"gracefulShutdown": "6s"}}));
     case.site
-        .set_condition(Part::Etcd("node-a"), "Started", false);
-    failed_without_a_cut(&case, "node-a");
+        .set_condition(SamplePart::Etcd("node-a"), "Started", false);
+    assert_failed_without_a_cut(&case, "node-a");
 }
 
 #[test]
 fn graceful_only_never_escalates_but_powers_on_after_a_late_shutdown() {
     let timeouts = json!({"gracefulShutdown": "2s"});
     let spec = json!({"liveMember": "GracefulOnly", "maxAttempts": 1, "timeouts": timeouts});
-    let case = stubborn_member(spec);
-    failed_without_a_cut(&case, "GracefulOnly");
+    let case = member_ignoring_shutdown(spec);
+    assert_failed_without_a_cut(&case, "GracefulOnly");
     case.site.b.shut_down();
     case.recovers_after(GRACEFUL_CYCLE);
 }
@@ -178,11 +179,11 @@ fn a_worker_is_cycled_at_once_but_only_where_pacemaker_is_optional() {
     let site = Site::start();
     let worker = site.add_worker("worker-0");
     worker.crash();
-    site.set_condition(Part::Cluster, "InService", false);
+    site.set_condition(SamplePart::Cluster, "InService", false);
     let _tnr = site.tnr().start();
-    let remediation = site.remediate(&worker, patient(json!({})));
+    let remediation = site.remediate(&worker, long_timeout_spec(json!({})));
     remediation.wait_for_hold("PacemakerUnknown");
-    stays(A_WHILE, "no reset", || worker.resets().is_empty());
+    stays(QUIET_PERIOD, "no reset", || worker.resets().is_empty());
     remediation.patch_spec(&json!({"pacemaker": "OptionalForWorkers"}));
     remediation.wait_until_gone();
     assert_eq!(worker.resets(), HARD_CYCLE);

@@ -18,10 +18,10 @@ pub const FINALIZER: &str = "remediation.twonode.io/finalizer";
 
 /// How long to watch for something that must not happen. A sample arrives, and wakes the
 /// controller, every second.
-pub const A_WHILE: Duration = Duration::from_secs(2);
+pub const QUIET_PERIOD: Duration = Duration::from_secs(2);
 
 /// A spec in which no deadline passes, however slow the machine, except those in `changes`.
-pub fn patient(changes: Value) -> Value {
+pub fn long_timeout_spec(changes: Value) -> Value {
     let timeouts = json!({
         "boot": "5m", "gracefulShutdown": "5m", "powerOff": "5m", "powerOn": "5m", "handoff": "5m",
     });
@@ -63,9 +63,9 @@ pub struct Case {
 }
 
 impl Case {
-    /// Remediates node-b by hand, with `changes` merged into the [`patient`] spec.
+    /// Remediates node-b by hand, with `changes` merged into the [`long_timeout_spec`] spec.
     pub fn start(site: Site, changes: Value) -> Self {
-        let object = by_hand(&site.b.name, &patient(changes));
+        let object = by_hand(&site.b.name, &long_timeout_spec(changes));
         Self::of(site, &object)
     }
 
@@ -95,9 +95,11 @@ impl Case {
     #[track_caller]
     pub fn sends_only(&self, resets: &[&str]) {
         self.site.b.wait_for_resets(resets);
-        stays(A_WHILE, &format!("the only resets are {resets:?}"), || {
-            self.site.b.resets() == resets && self.site.a.resets().is_empty()
-        });
+        stays(
+            QUIET_PERIOD,
+            &format!("the only resets are {resets:?}"),
+            || self.site.b.resets() == resets && self.site.a.resets().is_empty(),
+        );
     }
 
     /// Asserts that exactly these resets bring node-b back and end the remediation.

@@ -11,13 +11,17 @@ use crate::harness::{Host, Site, stays, wait_until};
 
 fn by_nhc(site: &Site, check: Value, changes: Value) -> Value {
     let check = merged(node_health_check(), &json!({"spec": check}));
-    by_node_health_check(&site.api.create(&check), "node-b", &patient(changes))
+    by_node_health_check(
+        &site.api.create(&check),
+        "node-b",
+        &long_timeout_spec(changes),
+    )
 }
 
 #[test]
 fn a_machines_remediation_reaches_its_node_and_ends_when_the_checker_deletes_it() {
     let site = site_where(Host::hang);
-    let spec = patient(json!({"timeouts": {"stable": "1h"}}));
+    let spec = long_timeout_spec(json!({"timeouts": {"stable": "1h"}}));
     let remediation = by_machine_health_check(&site.create_machine(&site.b), &spec);
     let case = Case::of(site, &remediation);
     assert_eq!(
@@ -39,7 +43,7 @@ fn a_machines_credentials_may_come_from_its_bare_metal_host() {
     site.api.delete(&path_of(&site.b.secret()));
     let machine = site.create_machine(&site.b);
     site.create_bare_metal_host(&site.b, &machine);
-    let remediation = by_machine_health_check(&machine, &patient(json!({})));
+    let remediation = by_machine_health_check(&machine, &long_timeout_spec(json!({})));
     Case::of(site, &remediation).recovers_after(HARD_CYCLE);
 }
 
@@ -66,7 +70,7 @@ fn node_health_checks_healthy_delay_is_left_to_run() {
     let recovered = case.remediation.wait_for_phase("Recovered");
     assert_eq!(condition(&recovered, "Succeeded")["status"], "True");
     assert_eq!(condition(&recovered, "Processing")["status"], "False");
-    stays(A_WHILE, "the remediation is kept", || {
+    stays(QUIET_PERIOD, "the remediation is kept", || {
         case.remediation.get()["metadata"]["ownerReferences"]
             == remediation["metadata"]["ownerReferences"]
     });
@@ -81,7 +85,7 @@ fn a_checkers_remediation_for_a_node_never_seen_unhealthy_is_kept() {
     let remediation = by_nhc(&site, json!({}), json!({}));
     let case = Case::of(site, &remediation);
     case.holds("NodeLooksHealthy");
-    stays(A_WHILE, "the remediation is kept", || {
+    stays(QUIET_PERIOD, "the remediation is kept", || {
         case.remediation.exists()
     });
 }
@@ -111,7 +115,7 @@ fn nhc_timed_out_stops_further_attempts() {
 fn a_remediation_in_a_namespace_that_is_not_watched_is_ignored() {
     let site = site_where(Host::hang);
     let elsewhere = json!({"metadata": {"namespace": "default"}});
-    let remediation = merged(by_hand("node-b", &patient(json!({}))), &elsewhere);
+    let remediation = merged(by_hand("node-b", &long_timeout_spec(json!({}))), &elsewhere);
     let case = Case {
         tnr: site.tnr().admin().start(),
         remediation: Remediation::create(&site.api, &remediation),

@@ -9,7 +9,10 @@ use crate::harness::{Remediation, Site, stays, wait_until};
 
 fn drill(site: Site, changes: Value) -> Case {
     let mark = json!({"metadata": {"annotations": {"remediation.twonode.io/drill": ""}}});
-    Case::of(site, &merged(by_hand("node-b", &patient(changes)), &mark))
+    Case::of(
+        site,
+        &merged(by_hand("node-b", &long_timeout_spec(changes)), &mark),
+    )
 }
 
 #[test]
@@ -42,11 +45,12 @@ fn once_kept_it_neither_holds_a_real_remediation_nor_removes_its_taint() {
     let site = &case.site;
     site.b.stay_off();
     site.b.hang_on_boot(1);
-    let real = by_machine_health_check(&site.create_machine(&site.b), &patient(json!({})));
+    let real =
+        by_machine_health_check(&site.create_machine(&site.b), &long_timeout_spec(json!({})));
     let real = Remediation::create(&site.api, &real);
     real.wait_for_phase("Booting");
     wait_until("our taint", || site.b.is_out_of_service());
-    stays(2 * A_WHILE, "the taint stays", || {
+    stays(2 * QUIET_PERIOD, "the taint stays", || {
         site.b.is_out_of_service()
     });
     site.b.recover();

@@ -21,8 +21,8 @@ fn the_next_attempt_starts_after_boot() {
     site.b.hang_on_boot(1);
     let case = Case::start(site, json!({"maxAttempts": 2, "timeouts": {"boot": "3s"}}));
     case.recovers_after(&HARD_CYCLE.repeat(2));
-    let edges = case.site.b.bmc.host().edges();
-    let first_boot = edges[2].0 - edges[1].0;
+    let transitions = case.site.b.bmc.host().transitions();
+    let first_boot = transitions[2].0 - transitions[1].0;
     assert!(first_boot >= Duration::from_secs(3), "{first_boot:?}");
 }
 

@@ -24,7 +24,7 @@ fn site_that_stays_off() -> Site {
     site
 }
 
-fn is_powered_on_at_last(site: &Site) {
+fn assert_eventually_powered_on(site: &Site) {
     site.b.bmc.clear_faults();
     wait_until("node-b to be on", || site.b.power() == Power::On);
     wait_until("the debt to be settled", || {
@@ -39,7 +39,7 @@ fn after_a_deletion_during_the_shutdown() {
     case.remediation.delete();
     case.sends_only(&["GracefulShutdown"]);
     case.site.b.shut_down();
-    is_powered_on_at_last(&case.site);
+    assert_eventually_powered_on(&case.site);
     case.remediation.wait_until_gone();
     assert_eq!(case.site.b.resets(), GRACEFUL_CYCLE);
 }
@@ -52,7 +52,7 @@ fn after_a_pause_during_the_shutdown() {
         .api
         .annotate(&case.site.ledger_path(), PAUSED, Some(""));
     case.site.b.shut_down();
-    is_powered_on_at_last(&case.site);
+    assert_eventually_powered_on(&case.site);
     assert_eq!(case.site.b.resets(), GRACEFUL_CYCLE);
 }
 
@@ -67,7 +67,7 @@ fn the_finalizer_holds_a_deletion_while_the_host_is_off() {
         case.remediation.get()["metadata"]["finalizers"],
         json!([FINALIZER])
     );
-    is_powered_on_at_last(&case.site);
+    assert_eventually_powered_on(&case.site);
     case.remediation.wait_until_gone();
     assert!(!case.site.b.is_out_of_service());
 }
@@ -79,7 +79,7 @@ fn outlives_the_remediation(case: &Case, also_deleted: &str) {
     case.remediation.delete();
     case.remediation.wait_until_gone();
     assert_eq!(case.site.b.power(), Power::Off);
-    is_powered_on_at_last(&case.site);
+    assert_eventually_powered_on(&case.site);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn the_finalizer_lets_go_when_the_machine_is_gone() {
     let machine = site.create_machine(&site.b);
     let case = Case::of(
         site,
-        &by_machine_health_check(&machine, &patient(json!({}))),
+        &by_machine_health_check(&machine, &long_timeout_spec(json!({}))),
     );
     outlives_the_remediation(&case, &path_of(&machine));
 }
@@ -114,7 +114,7 @@ fn a_failing_power_on_is_reported_and_tried_on() {
     };
     wait_until("the power-on to be overdue", || overdue() == Some(1.0));
     assert_eq!(case.site.ledger()["attempt"]["node"], "node-b");
-    is_powered_on_at_last(&case.site);
+    assert_eventually_powered_on(&case.site);
     wait_until("the alarm to end", || overdue() != Some(1.0));
 }
 
@@ -124,7 +124,7 @@ fn a_later_off_is_somebody_elses_doing() {
     site.b.hang_on_boot(1);
     let case = Case::start(site, json!({"maxAttempts": 1}));
     case.remediation.wait_for_phase("Booting");
-    is_powered_on_at_last(&case.site);
+    assert_eventually_powered_on(&case.site);
     case.site.b.bmc.host().set_power(Power::Off);
     case.sends_only(HARD_CYCLE);
 }

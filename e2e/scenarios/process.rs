@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::case::{A_WHILE, assert_mentions};
+use crate::case::{QUIET_PERIOD, assert_mentions};
 use crate::harness::json::text;
 use crate::harness::process::Process;
 use crate::harness::tools::{isolated, tnr_binary};
@@ -13,7 +13,7 @@ use crate::harness::{Cluster, ControlPlane, Setup, http, stays, wait_for};
 const NO_LISTENERS: [&str; 2] = ["--metrics-bind-address=0", "--health-probe-bind-address=0"];
 
 #[track_caller]
-fn fails_in_one_line(command: &mut Command, words: &[&str]) {
+fn assert_fails_in_one_line(command: &mut Command, words: &[&str]) {
     let process = Process::spawn(command.env("NODE_NAME", "node-a"));
     assert!(!process.wait_for_exit().success());
     let output = process.log();
@@ -24,7 +24,7 @@ fn fails_in_one_line(command: &mut Command, words: &[&str]) {
 #[test]
 fn without_a_kubeconfig_it_says_what_to_do() {
     let mut command = isolated(&tnr_binary());
-    fails_in_one_line(command.arg("run").args(NO_LISTENERS), &["KUBECONFIG"]);
+    assert_fails_in_one_line(command.arg("run").args(NO_LISTENERS), &["KUBECONFIG"]);
 }
 
 #[test]
@@ -32,7 +32,7 @@ fn without_our_crds_it_says_what_to_do() {
     let plane = ControlPlane::start();
     let mut command = isolated(&tnr_binary());
     command.env("KUBECONFIG", plane.kubeconfig());
-    fails_in_one_line(command.arg("run").args(NO_LISTENERS), &["tnr crds"]);
+    assert_fails_in_one_line(command.arg("run").args(NO_LISTENERS), &["tnr crds"]);
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn with_a_port_in_use_it_says_which() {
     let cluster = Cluster::pooled(&Setup::default());
     let (launcher, taken) = (cluster.tnr(), cluster.address.to_string());
     let mut command = launcher.command(&["run", NO_LISTENERS[1], "--metrics-bind-address", &taken]);
-    fails_in_one_line(&mut command, &[&taken]);
+    assert_fails_in_one_line(&mut command, &[&taken]);
 }
 
 #[test]
@@ -52,7 +52,9 @@ fn it_stays_alive_through_an_api_outage_and_exits_cleanly_on_sigterm() {
         Some(1.0)
     );
     cluster.api_server.signal("STOP");
-    stays(A_WHILE, "/healthz answers", || tnr.probe("/healthz") == 200);
+    stays(QUIET_PERIOD, "/healthz answers", || {
+        tnr.probe("/healthz") == 200
+    });
     cluster.api_server.signal("CONT");
     assert_eq!(tnr.probe("/nowhere"), 404);
     tnr.signal("TERM");

@@ -4,15 +4,15 @@ use serde_json::json;
 
 use crate::case::*;
 use crate::harness::json::condition;
-use crate::harness::{Host, Part, Shape, stays, wait_until};
+use crate::harness::{Host, SamplePart, Shape, stays, wait_until};
 
 /// Asserts that the Node is Ready again, and that this is not enough.
-fn is_ready_but_not_recovered(case: &Case) {
+fn assert_ready_but_not_recovered(case: &Case) {
     case.site.b.wait_for_resets(HARD_CYCLE);
     wait_until("node-b to be Ready", || {
         condition(&case.site.b.node(), "Ready")["status"] == "True"
     });
-    stays(2 * A_WHILE, "the remediation is open", || {
+    stays(2 * QUIET_PERIOD, "the remediation is open", || {
         let open = case.remediation.get();
         condition(&open, "Processing")["status"] == "True"
             && condition(&open, "Succeeded")["status"] == "Unknown"
@@ -25,7 +25,7 @@ fn the_node_must_stay_healthy_for_stable() {
         site_where(Host::hang),
         json!({"timeouts": {"stable": "1h"}}),
     );
-    is_ready_but_not_recovered(&case);
+    assert_ready_but_not_recovered(&case);
     case.remediation
         .patch_spec(&json!({"timeouts": {"stable": "1s"}}));
     case.recovers_after(HARD_CYCLE);
@@ -34,9 +34,9 @@ fn the_node_must_stay_healthy_for_stable() {
 #[test]
 fn pacemaker_must_have_started_etcd() {
     let site = site_where(Host::hang);
-    site.set_condition(Part::Etcd("node-b"), "Started", false);
+    site.set_condition(SamplePart::Etcd("node-b"), "Started", false);
     let case = Case::start(site, json!({}));
-    is_ready_but_not_recovered(&case);
+    assert_ready_but_not_recovered(&case);
     case.site.clear_overrides();
     case.recovers_after(HARD_CYCLE);
 }
@@ -44,9 +44,9 @@ fn pacemaker_must_have_started_etcd() {
 #[test]
 fn a_healthy_node_that_pacemaker_never_confirms_gets_its_workloads_back_after_boot() {
     let site = site_where(Host::hang);
-    site.set_condition(Part::Etcd("node-b"), "Started", false);
+    site.set_condition(SamplePart::Etcd("node-b"), "Started", false);
     let case = Case::start(site, json!({}));
-    is_ready_but_not_recovered(&case);
+    assert_ready_but_not_recovered(&case);
     wait_until("our taint", || case.site.b.is_out_of_service());
     case.remediation
         .patch_spec(&json!({"timeouts": {"boot": "1s"}}));
@@ -63,7 +63,7 @@ fn pacemaker_must_have_published_a_newer_sample() {
     let site = site_where(Host::hang);
     site.publish_as(None);
     let case = Case::start(site, json!({"timeouts": {"stale": "1h"}}));
-    is_ready_but_not_recovered(&case);
+    assert_ready_but_not_recovered(&case);
     case.site.publish_as(Some(Shape::V1));
     case.recovers_after(HARD_CYCLE);
 }

@@ -58,7 +58,7 @@ fn a_hold_shows_in_kubectl_the_conditions_and_the_metrics() {
 fn a_cycle_leaves_events_history_and_metrics_and_no_password() {
     let site = site_where(Host::hang);
     // Slow enough for each phase to be seen.
-    site.b.bmc.host().set_delays(A_WHILE, A_WHILE);
+    site.b.bmc.host().set_delays(QUIET_PERIOD, QUIET_PERIOD);
     let case = Case::start(site, json!({}));
     case.recovers_after(HARD_CYCLE);
     wait_until("an Event for each phase", || {
@@ -86,13 +86,13 @@ fn a_cycle_leaves_events_history_and_metrics_and_no_password() {
         case.tnr.metric("tnr_recovery_duration_seconds_count", &[]),
         Some(1.0)
     );
-    let told = json!([
+    let reported = json!([
         ledger,
         case.site.events(),
         case.tnr.metrics_text(),
         case.tnr.log()
     ]);
-    assert!(!told.to_string().contains(PASSWORD));
+    assert!(!reported.to_string().contains(PASSWORD));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::case::*;
-use crate::harness::{Cluster, Foreign, Setup, Shape, Site, crds};
+use crate::harness::{Cluster, ExternalCrd, Setup, Shape, Site, crds};
 
 /// One server and one process for all of it, since changing a CRD uses up the server.
 #[test]
@@ -18,7 +18,7 @@ fn the_crd_may_appear_late_and_change_its_version() {
 
     let mut expected = Vec::new();
     for shape in [Shape::V1Alpha1, Shape::V1] {
-        let definition = [Foreign::PacemakerCluster(shape).definition()];
+        let definition = [ExternalCrd::PacemakerCluster(shape).definition()];
         crds::install(&case.site.api, &definition);
         case.site.publish_as(Some(shape));
         expected.push("On");
@@ -27,7 +27,9 @@ fn the_crd_may_appear_late_and_change_its_version() {
         case.site.publish_as(None);
         crds::uninstall(&case.site.api, &definition[0]);
         case.site.b.stay_off();
-        case.remediation = case.site.remediate(&case.site.b, patient(json!({})));
+        case.remediation = case
+            .site
+            .remediate(&case.site.b, long_timeout_spec(json!({})));
         case.remediation.wait_for_hold("PacemakerUnknown");
     }
     case.sends_only(&expected);

@@ -55,7 +55,7 @@ fn apply_as(site: &Site, who: Option<&str>) {
     site.api.patch(&site.b.node_path(), &patch);
 }
 
-fn stays_theirs(case: &Case, who: Option<&str>) {
+fn assert_taint_is_kept(case: &Case, who: Option<&str>) {
     case.site.b.recover();
     case.recovers_after(HARD_CYCLE);
     assert_eq!(taints(&case.site), [out_of_service()]);
@@ -69,7 +69,7 @@ fn stays_theirs(case: &Case, who: Option<&str>) {
 fn a_persons_is_left_alone() {
     let site = site_where(Host::hang);
     apply_as(&site, None);
-    stays_theirs(&booting(site, json!({})), None);
+    assert_taint_is_kept(&booting(site, json!({})), None);
 }
 
 #[test]
@@ -77,13 +77,13 @@ fn one_that_pacemaker_took_over_is_left_alone() {
     let case = booting(site_where(Host::hang), json!({}));
     wait_until("our taint", || case.site.b.is_out_of_service());
     apply_as(&case.site, Some("pacemaker"));
-    stays_theirs(&case, Some("pacemaker"));
+    assert_taint_is_kept(&case, Some("pacemaker"));
 }
 
 #[test]
 fn release_workloads_none_adds_none() {
     let case = booting(site_where(Host::hang), json!({"releaseWorkloads": "None"}));
-    stays(A_WHILE, "there is no taint", || {
+    stays(QUIET_PERIOD, "there is no taint", || {
         !case.site.b.is_out_of_service()
     });
 }
@@ -105,7 +105,7 @@ fn kube_controller_manager_removes_a_pod_after_off_and_never_before() {
     let case = Case::start(site, json!({}));
     case.site.b.wait_for_resets(&["ForceOff"]);
     stays(
-        2 * A_WHILE,
+        2 * QUIET_PERIOD,
         "the pod is untouched while its host is on",
         || {
             let metadata = case.site.api.get(&pod)["metadata"].take();

@@ -16,7 +16,8 @@ fn remediations(site: &Site) -> Vec<Value> {
 }
 
 fn create_template(site: &Site, changes: Value) {
-    let contents = json!({"metadata": {"labels": {"site": "edge"}}, "spec": patient(changes)});
+    let contents =
+        json!({"metadata": {"labels": {"site": "edge"}}, "spec": long_timeout_spec(changes)});
     site.api
         .create(&template("power-cycle", json!({"template": contents})));
 }
@@ -41,7 +42,7 @@ fn it_instantiates_the_template_once_a_node_has_been_unhealthy_for_long_enough()
     site.b.set_last_transition(Timestamp::now());
     site.b.hang_on_boot(1);
     let case = triggered(site, &[]);
-    stays(A_WHILE, "there is no remediation", || {
+    stays(QUIET_PERIOD, "there is no remediation", || {
         remediations(&case.site).is_empty()
     });
 
@@ -51,7 +52,7 @@ fn it_instantiates_the_template_once_a_node_has_been_unhealthy_for_long_enough()
     assert_eq!(created["metadata"]["labels"]["site"], "edge");
     case.site.b.recover();
     case.recovers_after(HARD_CYCLE);
-    stays(A_WHILE, "there is no remediation", || {
+    stays(QUIET_PERIOD, "there is no remediation", || {
         remediations(&case.site).is_empty()
     });
 }
@@ -66,7 +67,7 @@ fn it_leaves_a_node_that_has_a_checkers_remediation() {
     let theirs = Remediation::create(&site.api, &remediation);
     let case = triggered(site, &["--trigger-after=1s"]);
     theirs.wait_for_hold("StillBooting");
-    stays(A_WHILE, "there is one remediation", || {
+    stays(QUIET_PERIOD, "there is one remediation", || {
         remediations(&case.site).len() == 1
     });
     theirs.delete();

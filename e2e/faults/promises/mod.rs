@@ -14,15 +14,15 @@ pub type Violations = Vec<(u8, String)>;
 pub fn check(history: &History) -> Violations {
     let mut violations = Violations::new();
     for host in &history.hosts {
-        let mut rules = of_host(history, host);
+        let mut rules = host_rules(history, host);
         for (index, reset) in host.resets.iter().enumerate() {
             rules.extend(match reset.kind.as_str() {
-                "On" => of_power_on(history, host, reset),
-                _ => of_cut(history, host, reset, &host.resets[..index]),
+                "On" => power_on_rules(history, host, reset),
+                _ => cut_rules(history, host, reset, &host.resets[..index]),
             });
         }
         for (at, boot_id) in &host.taints {
-            rules.extend(of_taint(host, *at, boot_id));
+            rules.extend(taint_rules(host, *at, boot_id));
         }
         let broken = rules.into_iter().filter(|(_, broken, _)| *broken);
         violations
@@ -34,10 +34,13 @@ pub fn check(history: &History) -> Violations {
 /// The promise, whether it is broken, and how.
 type Rule = (u8, bool, &'static str);
 
-fn of_host(history: &History, host: &HostHistory) -> Vec<Rule> {
-    let debts = host.cuts().filter_map(|cut| cut.scene.debt.as_ref());
-    let attempts = debts.map(|debt| &debt.since).collect::<BTreeSet<_>>().len();
-    let ends_off = matches!(host.edges.last(), Some((_, Power::Off)));
+fn host_rules(history: &History, host: &HostHistory) -> Vec<Rule> {
+    let owed_records = host.cuts().filter_map(|cut| cut.api_state.owed.as_ref());
+    let attempts = owed_records
+        .map(|owed| &owed.since)
+        .collect::<BTreeSet<_>>()
+        .len();
+    let ends_off = matches!(host.transitions.last(), Some((_, Power::Off)));
     let forgotten = host.cuts_counted < attempts && !history.ledger_was_lost;
     vec![
         (4, ends_off && host.cuts().count() > 0, "was left off"),
@@ -46,20 +49,21 @@ fn of_host(history: &History, host: &HostHistory) -> Vec<Rule> {
     ]
 }
 
-fn of_cut(history: &History, host: &HostHistory, cut: &Reset, earlier: &[Reset]) -> Vec<Rule> {
-    let (scene, sender) = (&cut.scene, &cut.sender);
+fn cut_rules(history: &History, host: &HostHistory, cut: &Reset, earlier: &[Reset]) -> Vec<Rule> {
+    let (api_state, sender) = (&cut.api_state, &cut.sender);
     let mut others = history.hosts.iter().filter(|it| it.node != host.node);
-    let both = scene.peer_is_under_attempt || others.any(|it| it.off_since(cut.at).is_some());
-    let last_voter = scene.is_member && !scene.peer_is_healthy_voter;
-    let busy = scene.is_unclean || scene.pacemaker_objects;
+    let both = api_state.peer_is_under_attempt || others.any(|it| it.off_since(cut.at).is_some());
+    let last_voter = api_state.is_member && !api_state.peer_is_healthy_voter;
+    let busy = api_state.is_unclean || api_state.pacemaker_blocks_cut;
 
-    let record = scene.debt.as_ref().filter(|debt| debt.cut == cut.kind);
+    let record = api_state.owed.as_ref().filter(|owed| owed.cut == cut.kind);
     let unrecorded = !record.is_some_and(|record| record.counted);
     // A record names its driver, so it no longer matches once the driver has been replaced.
     let mut records = history.records.iter();
     let own = records.any(|(written, by)| Some(written) == record && by.id == sender.id);
-    let repeated = (earlier.iter()).any(|it| it.kind == cut.kind && it.scene.debt == scene.debt);
-    let booting = host.edges.iter().any(|(at, power)| {
+    let repeated =
+        (earlier.iter()).any(|it| it.kind == cut.kind && it.api_state.owed == api_state.owed);
+    let booting = host.transitions.iter().any(|(at, power)| {
         *power == Power::On && (*at..*at + history.limits.boot).contains(&cut.at)
     });
     vec![
@@ -78,13 +82,13 @@ fn of_cut(history: &History, host: &HostHistory, cut: &Reset, earlier: &[Reset])
     ]
 }
 
-fn of_power_on(history: &History, host: &HostHistory, on: &Reset) -> Vec<Rule> {
-    let is_pacemakers = on.scene.is_member || on.scene.is_unclean;
+fn power_on_rules(history: &History, host: &HostHistory, on: &Reset) -> Vec<Rule> {
+    let is_pacemakers = on.api_state.is_member || on.api_state.is_unclean;
     let off_for = (host.off_since(on.at)).map(|since| on.at - since.max(history.began));
     let early = off_for.is_some_and(|span| span < history.limits.handoff);
     // A replica that must exit prefers a clash with Pacemaker to a host left off.
     let clash = is_pacemakers && early && !on.sender.stopping;
-    let unowed = on.scene.debt.is_none() && !history.ledger_was_lost;
+    let unowed = on.api_state.owed.is_none() && !history.ledger_was_lost;
     let unread = !has_read_off(host, on.at);
     vec![
         (3, clash, "was powered on during the hand-off"),
@@ -93,9 +97,9 @@ fn of_power_on(history: &History, host: &HostHistory, on: &Reset) -> Vec<Rule> {
     ]
 }
 
-fn of_taint(host: &HostHistory, at: Instant, boot_id: &str) -> Vec<Rule> {
+fn taint_rules(host: &HostHistory, at: Instant, boot_id: &str) -> Vec<Rule> {
     let latest = host.resets.iter().rfind(|reset| reset.at < at);
-    let rebooted = latest.is_some_and(|reset| reset.scene.boot_id != boot_id);
+    let rebooted = latest.is_some_and(|reset| reset.api_state.boot_id != boot_id);
     vec![
         (6, !has_read_off(host, at), "was tainted before it read Off"),
         (6, rebooted, "was tainted after a new boot"),
@@ -104,8 +108,8 @@ fn of_taint(host: &HostHistory, at: Instant, boot_id: &str) -> Vec<Rule> {
 
 /// Whether the BMC has been read during the latest spell off that began before this time.
 fn has_read_off(host: &HostHistory, before: Instant) -> bool {
-    let mut edges = host.edges.iter();
-    let spell = edges.rfind(|(at, power)| *at < before && *power == Power::Off);
+    let mut transitions = host.transitions.iter();
+    let last_off = transitions.rfind(|(at, power)| *at < before && *power == Power::Off);
     let mut reads = host.reads.iter().filter(|at| **at < before);
-    spell.is_some_and(|(since, _)| reads.any(|at| host.off_since(*at) == Some(*since)))
+    last_off.is_some_and(|(since, _)| reads.any(|at| host.off_since(*at) == Some(*since)))
 }

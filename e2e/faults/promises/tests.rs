@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::check;
 use crate::harness::bmc::Power;
 use crate::harness::{NODE_A, NODE_B};
-use crate::history::{History, HostHistory, Limits, Process, Record, Reset, Scene};
+use crate::history::{ApiState, History, HostHistory, Limits, OffRecord, ProcessInfo, Reset};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -13,14 +13,14 @@ const SECOND: Duration = Duration::from_secs(1);
 fn hard_cycle() -> History {
     let began = Instant::now();
     let at = |seconds| began + seconds * SECOND;
-    let record = Record {
+    let record = OffRecord {
         since: "noon".into(),
         number: 1,
         cut: "ForceOff".into(),
         driver: "first".into(),
         counted: true,
     };
-    let sender = Process {
+    let sender = ProcessInfo {
         id: 1,
         node: NODE_A.into(),
         stopping: false,
@@ -29,15 +29,15 @@ fn hard_cycle() -> History {
         at: at(seconds),
         kind: kind.into(),
         sender: sender.clone(),
-        scene: Scene {
-            debt: Some(record.clone()),
+        api_state: ApiState {
+            owed: Some(record.clone()),
             boot_id: "old".into(),
-            ..Scene::default()
+            ..ApiState::default()
         },
     };
     let target = HostHistory {
         node: NODE_B.into(),
-        edges: vec![(at(1), Power::Off), (at(5), Power::On)],
+        transitions: vec![(at(1), Power::Off), (at(5), Power::On)],
         reads: vec![at(0), at(2), at(6)],
         resets: vec![reset(1, "ForceOff"), reset(4, "On")],
         taints: vec![(at(3), "old".into())],
@@ -64,8 +64,8 @@ fn cut(history: &mut History) -> &mut Reset {
     &mut history.hosts[0].resets[0]
 }
 
-fn debt(history: &mut History) -> &mut Record {
-    cut(history).scene.debt.as_mut().unwrap()
+fn owed(history: &mut History) -> &mut OffRecord {
+    cut(history).api_state.owed.as_mut().unwrap()
 }
 
 fn on(history: &mut History) -> &mut Reset {
@@ -73,9 +73,9 @@ fn on(history: &mut History) -> &mut Reset {
 }
 
 #[track_caller]
-fn rejects(promise: u8, words: &str, spoil: fn(&mut History)) {
+fn rejects(promise: u8, words: &str, mutate: fn(&mut History)) {
     let mut history = hard_cycle();
-    spoil(&mut history);
+    mutate(&mut history);
     let violations = check(&history);
     let is_it = |(broken, how): &(u8, String)| *broken == promise && how.contains(words);
     assert!(violations.iter().any(is_it), "{violations:?}");
@@ -90,40 +90,42 @@ fn accepts_a_hard_cycle() {
 fn never_both() {
     rejects(1, "own replica", |it| cut(it).sender.node = NODE_B.into());
     rejects(1, "its peer", |it| {
-        cut(it).scene.peer_is_under_attempt = true
+        cut(it).api_state.peer_is_under_attempt = true
     });
     rejects(1, "its peer", |it| {
-        it.hosts[1].edges.push((it.began, Power::Off))
+        it.hosts[1].transitions.push((it.began, Power::Off))
     });
 }
 
 #[test]
 fn never_the_last_voter() {
-    rejects(2, "last voter", |it| cut(it).scene.is_member = true);
+    rejects(2, "last voter", |it| cut(it).api_state.is_member = true);
 }
 
 #[test]
 fn never_against_pacemaker() {
-    rejects(3, "fencing", |it| cut(it).scene.is_unclean = true);
-    rejects(3, "fencing", |it| cut(it).scene.pacemaker_objects = true);
-    rejects(3, "hand-off", |it| on(it).scene.is_member = true);
-    rejects(3, "hand-off", |it| on(it).scene.is_unclean = true);
+    rejects(3, "fencing", |it| cut(it).api_state.is_unclean = true);
+    rejects(3, "fencing", |it| {
+        cut(it).api_state.pacemaker_blocks_cut = true
+    });
+    rejects(3, "hand-off", |it| on(it).api_state.is_member = true);
+    rejects(3, "hand-off", |it| on(it).api_state.is_unclean = true);
 }
 
 #[test]
 fn never_left_off() {
-    rejects(4, "left off", |it| it.hosts[0].edges.truncate(1));
+    rejects(4, "left off", |it| it.hosts[0].transitions.truncate(1));
 }
 
 #[test]
 fn never_a_loop() {
-    rejects(5, "no record", |it| cut(it).scene.debt = None);
-    rejects(5, "no record", |it| debt(it).counted = false);
+    rejects(5, "no record", |it| cut(it).api_state.owed = None);
+    rejects(5, "no record", |it| owed(it).counted = false);
     rejects(5, "no record", |it| {
-        debt(it).cut = "GracefulShutdown".into()
+        owed(it).cut = "GracefulShutdown".into()
     });
     rejects(5, "another's", |it| cut(it).sender.id = 2);
-    rejects(5, "another's", |it| debt(it).driver = "second".into());
+    rejects(5, "another's", |it| owed(it).driver = "second".into());
     rejects(5, "twice", |it| *on(it) = cut(it).clone());
     rejects(5, "booted", |it| cut(it).at += 10 * SECOND);
     rejects(5, "too often", |it| it.limits.attempts = 0);
@@ -132,7 +134,7 @@ fn never_a_loop() {
 
 #[test]
 fn never_on_a_guess() {
-    rejects(6, "nothing owed", |it| on(it).scene.debt = None);
+    rejects(6, "nothing owed", |it| on(it).api_state.owed = None);
     rejects(6, "without having", |it| it.hosts[0].reads[1] = it.began);
     rejects(6, "before it read", |it| {
         it.hosts[0].reads[1] += SECOND * 3 / 2

@@ -14,8 +14,8 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use crate::harness::{Api, PATIENCE, Site, block_on, http, runtime};
-use crate::history::{Journal, Process};
+use crate::harness::{Api, Site, WAIT_TIMEOUT, block_on, http, runtime};
+use crate::history::{Journal, ProcessInfo};
 use crate::step::Moment;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,24 +27,24 @@ pub enum Outage {
 }
 
 /// A request that is being held. Dropping this loses it, or its reply, and closes the connection.
-pub struct Held(Sender<()>);
+pub struct InterceptedRequest(Sender<()>);
 
-impl Held {
+impl InterceptedRequest {
     pub fn release(self) {
         self.0.send(()).expect("the proxy waits");
     }
 }
 
-struct Trap {
+struct Breakpoint {
     step: String,
     moment: Moment,
-    sprung: Sender<Held>,
+    on_hit: Sender<InterceptedRequest>,
 }
 
 #[derive(Default)]
-struct State {
-    sender: Process,
-    trap: Option<Trap>,
+struct ProxyState {
+    sender: ProcessInfo,
+    breakpoint: Option<Breakpoint>,
     outage: Option<Outage>,
     /// Watches are numbered as they open. Those below this number say no more.
     silent_below: usize,
@@ -55,16 +55,16 @@ struct State {
     ledgers: BTreeMap<u64, Value>,
 }
 
-struct Shared {
+struct SharedProxy {
     api: Api,
     journal: Arc<Mutex<Journal>>,
     /// By node, the address that the pod finds in its Secret.
     bmc_addresses: BTreeMap<String, String>,
-    state: Mutex<State>,
+    state: Mutex<ProxyState>,
 }
 
-impl Shared {
-    fn state(&self) -> MutexGuard<'_, State> {
+impl SharedProxy {
+    fn state(&self) -> MutexGuard<'_, ProxyState> {
         self.state.lock().unwrap()
     }
 }
@@ -78,7 +78,7 @@ struct Upstream {
 
 pub struct Proxy {
     pub api_url: String,
-    shared: Arc<Shared>,
+    shared: Arc<SharedProxy>,
     sockets: Vec<SocketAddr>,
     _servers: JoinSet<()>,
 }
@@ -104,7 +104,7 @@ impl Proxy {
             let url = listen(bmc.origin(), bmc.ca_pem(), Some(node.clone()));
             (node, format!("redfish+{url}{}", bmc.host().path()))
         });
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(SharedProxy {
             api: site.api.clone(),
             journal,
             bmc_addresses: bmc_addresses.into(),
@@ -125,12 +125,12 @@ impl Proxy {
     }
 
     /// Holds the next request that is this step.
-    pub fn trap(&self, moment: Moment, step: &str) -> Receiver<Held> {
-        let (sprung, receiver) = mpsc::channel();
-        self.shared.state().trap = Some(Trap {
+    pub fn set_breakpoint(&self, moment: Moment, step: &str) -> Receiver<InterceptedRequest> {
+        let (on_hit, receiver) = mpsc::channel();
+        self.shared.state().breakpoint = Some(Breakpoint {
             step: step.into(),
             moment,
-            sprung,
+            on_hit,
         });
         receiver
     }
@@ -164,7 +164,7 @@ impl Proxy {
     }
 
     /// Says whose the connections are from now on.
-    pub fn describe_sender(&self, change: impl FnOnce(&mut Process)) {
+    pub fn update_sender(&self, change: impl FnOnce(&mut ProcessInfo)) {
         self.sockets.iter().for_each(wait_for_backlog);
         change(&mut self.shared.state().sender);
     }
@@ -173,7 +173,7 @@ impl Proxy {
 /// Connections are accepted in order, so when ours has been closed no earlier one is waiting.
 fn wait_for_backlog(socket: &SocketAddr) {
     let mut stream = TcpStream::connect(socket).expect("the proxy listens");
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     stream.shutdown(Shutdown::Write).unwrap();
     stream
         .read_to_end(&mut Vec::new())
@@ -184,6 +184,6 @@ impl Drop for Proxy {
     /// The API server goes on to another run, which a straggler must not reach.
     fn drop(&mut self) {
         let mut state = self.shared.state();
-        (state.trap, state.outage) = (None, Some(Outage::HangsUp));
+        (state.breakpoint, state.outage) = (None, Some(Outage::HangsUp));
     }
 }

@@ -10,23 +10,23 @@ use hyper::body::Bytes;
 use reqwest::RequestBuilder;
 use serde_json::Value;
 
-use super::{Held, Shared, State, Upstream};
+use super::{InterceptedRequest, ProxyState, SharedProxy, Upstream};
 use crate::harness::block_on;
 use crate::harness::json::{base64, text};
-use crate::history::{Process, Scene};
+use crate::history::{ApiState, ProcessInfo};
 use crate::step::{self, Moment};
 
 /// Less than `tnr` waits for a BMC.
-const LONGEST_DAWDLE: Duration = Duration::from_secs(10);
+const MAX_BMC_DELAY: Duration = Duration::from_secs(10);
 
 /// `None` if the request or its reply is lost.
 pub(super) fn relay(
-    proxy: &Shared,
+    proxy: &SharedProxy,
     upstream: &Upstream,
-    sender: &Process,
+    sender: &ProcessInfo,
     head: &Parts,
     body: &[u8],
-    onward: RequestBuilder,
+    upstream_request: RequestBuilder,
 ) -> Option<Response<Bytes>> {
     let (path, body) = (head.uri.path(), parse(body));
     let replaced = version(&body).and_then(|it| proxy.state().ledgers.get(&it).cloned());
@@ -35,25 +35,25 @@ pub(super) fn relay(
     let is = |step: &str| steps.iter().any(|it| it == step);
 
     if let Some(node) = &upstream.node {
-        dawdle(proxy, &head.method, is(step::ON));
-        spring(proxy, Moment::Before, &steps)?;
+        delay_bmc(proxy, &head.method, is(step::ON));
+        stop_at_breakpoint(proxy, Moment::Before, &steps)?;
         if let Some(reset) = body["ResetType"].as_str() {
-            let scene = Scene::read(&proxy.api, node);
+            let api_state = ApiState::read(&proxy.api, node);
             let mut journal = proxy.journal.lock().unwrap();
-            journal.note_reset(node, reset, sender, scene);
+            journal.record_reset(node, reset, sender, api_state);
         }
     } else {
-        spring(proxy, Moment::Before, &steps)?;
+        stop_at_breakpoint(proxy, Moment::Before, &steps)?;
     }
     let sent_at = Instant::now();
     let (status, mut reply) = block_on(async move {
-        let reply = onward.send().await.ok()?;
+        let reply = upstream_request.send().await.ok()?;
         Some((reply.status(), reply.bytes().await.ok()?))
     })?;
 
     if status.is_success() {
         if path.contains("/secrets/") {
-            reply = lead_through_proxy(proxy, parse(&reply)).to_string().into();
+            reply = rewrite_bmc_address(proxy, parse(&reply)).to_string().into();
         } else if path.contains("/powerledgers/") {
             let mut ledger = parse(&reply);
             let entry = (version(&ledger)?, ledger["status"].take());
@@ -61,13 +61,13 @@ pub(super) fn relay(
         }
         let mut journal = proxy.journal.lock().unwrap();
         if head.method == Method::PUT {
-            journal.note_ledger_write(&replaced, &body["status"], sender);
+            journal.record_ledger_write(&replaced, &body["status"], sender);
         } else if is(step::TAINT) {
-            journal.note_taint(&parse(&reply), sent_at);
+            journal.record_taint(&parse(&reply), sent_at);
         }
         drop(journal);
         proxy.state().steps.extend(steps.iter().cloned());
-        spring(proxy, Moment::After, &steps)?;
+        stop_at_breakpoint(proxy, Moment::After, &steps)?;
     }
     let response = Response::builder().status(status);
     let response = response.header(header::CONTENT_TYPE, "application/json");
@@ -75,36 +75,40 @@ pub(super) fn relay(
 }
 
 /// Waits while the test holds the request. `None` if the test loses it.
-fn spring(proxy: &Shared, moment: Moment, steps: &[String]) -> Option<()> {
+fn stop_at_breakpoint(proxy: &SharedProxy, moment: Moment, steps: &[String]) -> Option<()> {
     let mut state = proxy.state();
-    let trap = (state.trap).take_if(|trap| trap.moment == moment && steps.contains(&trap.step));
+    let breakpoint = (state.breakpoint)
+        .take_if(|breakpoint| breakpoint.moment == moment && steps.contains(&breakpoint.step));
     drop(state);
-    let Some(trap) = trap else { return Some(()) };
+    let Some(breakpoint) = breakpoint else {
+        return Some(());
+    };
     let (release, released) = mpsc::channel();
-    trap.sprung.send(Held(release)).ok()?;
+    breakpoint.on_hit.send(InterceptedRequest(release)).ok()?;
     released.recv().ok()
 }
 
 /// A fast BMC lets `tnr` skip some writes. So the BMC is slow for as long as one of those is due
 /// and the trap is waiting for it.
-fn dawdle(proxy: &Shared, method: &Method, is_on: bool) {
-    let is_awaited = |state: &State| {
-        let (trap, (_, ledger)) = (state.trap.as_ref()?, state.ledgers.last_key_value()?);
+fn delay_bmc(proxy: &SharedProxy, method: &Method, is_on: bool) {
+    let is_awaited = |state: &ProxyState| {
+        let (breakpoint, (_, ledger)) =
+            (state.breakpoint.as_ref()?, state.ledgers.last_key_value()?);
         let phase = ledger.get("attempt")?.get("phase")?;
-        Some(match trap.step.as_str() {
+        Some(match breakpoint.step.as_str() {
             step::TAINT | step::UNTAINT => is_on && !state.steps.contains(step::TAINT),
             step::RENEWAL => method == Method::GET,
             awaited => method == Method::GET && awaited == step::status(phase),
         })
     };
     let began = Instant::now();
-    while is_awaited(&proxy.state()) == Some(true) && began.elapsed() < LONGEST_DAWDLE {
+    while is_awaited(&proxy.state()) == Some(true) && began.elapsed() < MAX_BMC_DELAY {
         sleep(Duration::from_millis(20));
     }
 }
 
 /// Gives each pod its own way to a BMC, so that it is known who sent a power request.
-fn lead_through_proxy(proxy: &Shared, mut secret: Value) -> Value {
+fn rewrite_bmc_address(proxy: &SharedProxy, mut secret: Value) -> Value {
     let name = text(&secret["metadata"]["name"]);
     let address = &proxy.bmc_addresses[name.trim_start_matches("fencing-credentials-")];
     secret["data"]["address"] = base64(address.as_bytes());

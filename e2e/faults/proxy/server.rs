@@ -15,10 +15,10 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::task::{JoinSet, spawn_blocking};
 
-use super::{Outage, Shared, Upstream, relay};
-use crate::history::Process;
+use super::{Outage, SharedProxy, Upstream, relay};
+use crate::history::ProcessInfo;
 
-pub(super) async fn serve(listener: TcpListener, upstream: Arc<Upstream>, proxy: Arc<Shared>) {
+pub(super) async fn serve(listener: TcpListener, upstream: Arc<Upstream>, proxy: Arc<SharedProxy>) {
     let mut connections = JoinSet::new();
     loop {
         let (stream, _) = listener.accept().await.expect("a connection");
@@ -37,8 +37,8 @@ pub(super) async fn serve(listener: TcpListener, upstream: Arc<Upstream>, proxy:
 async fn handle(
     request: Request<Incoming>,
     upstream: Arc<Upstream>,
-    sender: Process,
-    proxy: Arc<Shared>,
+    sender: ProcessInfo,
+    proxy: Arc<SharedProxy>,
 ) -> io::Result<Response<Either<Full<Bytes>, Watch>>> {
     let outage = proxy.state().outage.filter(|_| upstream.node.is_none());
     match outage {
@@ -51,8 +51,10 @@ async fn handle(
     head.headers.remove(header::HOST);
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let url = format!("{}{}", upstream.origin, head.uri);
-    let onward = upstream.client.request(head.method.clone(), url);
-    let onward = onward.headers(head.headers.clone()).body(body.clone());
+    let upstream_request = upstream.client.request(head.method.clone(), url);
+    let upstream_request = upstream_request
+        .headers(head.headers.clone())
+        .body(body.clone());
 
     if head.uri.query().is_some_and(|it| it.contains("watch=true")) {
         let number = {
@@ -60,7 +62,7 @@ async fn handle(
             state.watches += 1;
             state.watches - 1
         };
-        let reply = Response::from(onward.send().await.map_err(io::Error::other)?);
+        let reply = Response::from(upstream_request.send().await.map_err(io::Error::other)?);
         return Ok(reply.map(|events| {
             Either::Right(Watch {
                 events,
@@ -70,8 +72,9 @@ async fn handle(
         }));
     }
     // On a thread of its own it also runs to its end when `tnr` dies meanwhile.
-    let relayed =
-        spawn_blocking(move || relay::relay(&proxy, &upstream, &sender, &head, &body, onward));
+    let relayed = spawn_blocking(move || {
+        relay::relay(&proxy, &upstream, &sender, &head, &body, upstream_request)
+    });
     let reply = relayed.await?.ok_or(io::ErrorKind::ConnectionReset)?;
     Ok(reply.map(|body| Either::Left(body.into())))
 }
@@ -79,7 +82,7 @@ async fn handle(
 struct Watch {
     events: reqwest::Body,
     number: usize,
-    proxy: Arc<Shared>,
+    proxy: Arc<SharedProxy>,
 }
 
 impl Body for Watch {

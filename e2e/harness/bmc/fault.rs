@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{Power, Request};
+use super::{LoggedRequest, Power};
 
 #[derive(Clone, Debug)]
 pub enum When {
@@ -36,9 +36,9 @@ pub enum Effect {
     /// Waits, then acts and answers, unless the client has left.
     Slow(Duration),
     /// As `Slow`, but answers 429 if any other request was open meanwhile.
-    FailInCompany(Duration),
+    FailIfConcurrent(Duration),
     /// Answers 204 at once, and acts after this long.
-    LandLate(Duration),
+    ActLate(Duration),
     /// Replaces these top-level properties of the answer.
     Patch(Value),
 }
@@ -59,7 +59,7 @@ pub struct Fault {
     skip: usize,
     times: usize,
     lasting: Option<Duration>,
-    first_met: Option<Instant>,
+    first_matched: Option<Instant>,
 }
 
 impl Fault {
@@ -73,7 +73,7 @@ impl Fault {
             skip: 0,
             times: usize::MAX,
             lasting: None,
-            first_met: None,
+            first_matched: None,
         }
     }
 
@@ -106,7 +106,12 @@ impl Fault {
         self
     }
 
-    pub(super) fn meet(&mut self, request: &Request, let_in: bool, power: Power) -> Option<Effect> {
+    pub(super) fn effect_for(
+        &mut self,
+        request: &LoggedRequest,
+        authorized: bool,
+        power: Power,
+    ) -> Option<Effect> {
         let matches = match &self.when {
             When::Always => true,
             When::Read => request.method == "GET",
@@ -114,7 +119,7 @@ impl Fault {
             When::AnyReset => request.reset_type.is_some(),
             When::Path(path) => request.path == *path,
         };
-        let reaches = let_in || matches!(self.effect, Effect::Silent | Effect::HangUp);
+        let reaches = authorized || matches!(self.effect, Effect::Silent | Effect::HangUp);
         let other_user = self.user.is_some() && self.user != request.user;
         let other_power = self.power.is_some_and(|wanted| wanted != power);
         if !matches || !reaches || other_user || other_power || self.times == 0 {
@@ -124,7 +129,7 @@ impl Fault {
             self.skip -= 1;
             return None;
         }
-        let age = self.first_met.get_or_insert(request.at).elapsed();
+        let age = self.first_matched.get_or_insert(request.at).elapsed();
         if self.lasting.is_some_and(|lasting| age > lasting) {
             return None;
         }

@@ -21,21 +21,21 @@ pub enum HostEvent {
 
 /// Clones share one switch.
 #[derive(Clone)]
-pub struct Host {
+pub struct BmcHost {
     id: Arc<str>,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<BmcHostState>>,
     events: broadcast::Sender<HostEvent>,
 }
 
-struct State {
+struct BmcHostState {
     uuid: String,
     power: Power,
-    edges: Vec<(Instant, Power)>,
+    transitions: Vec<(Instant, Power)>,
     off_delay: Duration,
     on_delay: Duration,
 }
 
-impl Host {
+impl BmcHost {
     /// A host that is on, has a random UUID, and is served at `/redfish/v1/Systems/<id>`.
     pub fn new(id: &str) -> Self {
         let hex = format!("{:032x}", fastrand::u128(..));
@@ -43,10 +43,10 @@ impl Host {
         Self {
             id: id.into(),
             events: broadcast::channel(32).0,
-            state: Arc::new(Mutex::new(State {
+            state: Arc::new(Mutex::new(BmcHostState {
                 uuid: groups.join("-"),
                 power: Power::On,
-                edges: Vec::new(),
+                transitions: Vec::new(),
                 off_delay: Duration::ZERO,
                 on_delay: Duration::ZERO,
             })),
@@ -78,8 +78,8 @@ impl Host {
         let mut state = self.state.lock().unwrap();
         if state.power != power {
             state.power = power;
-            state.edges.push((Instant::now(), power));
-            self.announce(match power {
+            state.transitions.push((Instant::now(), power));
+            self.notify(match power {
                 Power::On => HostEvent::PoweredOn,
                 Power::Off => HostEvent::PoweredOff,
             });
@@ -87,13 +87,16 @@ impl Host {
     }
 
     /// Every change of power so far, with its time.
-    pub fn edges(&self) -> Vec<(Instant, Power)> {
-        self.state.lock().unwrap().edges.clone()
+    pub fn transitions(&self) -> Vec<(Instant, Power)> {
+        self.state.lock().unwrap().transitions.clone()
     }
 
     /// Every change of power so far. One cycle is `[Off, On]`.
     pub fn history(&self) -> Vec<Power> {
-        self.edges().into_iter().map(|(_, power)| power).collect()
+        self.transitions()
+            .into_iter()
+            .map(|(_, power)| power)
+            .collect()
     }
 
     pub fn subscribe(&self) -> broadcast::Receiver<HostEvent> {
@@ -111,7 +114,7 @@ impl Host {
         let (power, delay) = match (reset_type, state.power) {
             ("On", Power::Off) => (Power::On, state.on_delay),
             ("ForceOff", Power::On) => (Power::Off, state.off_delay),
-            ("GracefulShutdown", Power::On) => return self.announce(HostEvent::ShutdownRequested),
+            ("GracefulShutdown", Power::On) => return self.notify(HostEvent::ShutdownRequested),
             _ => return,
         };
         drop(state);
@@ -125,7 +128,7 @@ impl Host {
         });
     }
 
-    fn announce(&self, event: HostEvent) {
+    fn notify(&self, event: HostEvent) {
         // Fails only when nobody listens.
         let _ = self.events.send(event);
     }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::{Instant, SystemTime};
 
 #[derive(Clone, Debug)]
-pub struct Request {
+pub struct LoggedRequest {
     pub at: Instant,
     pub wall_time: SystemTime,
     pub peer: SocketAddr,
@@ -13,18 +13,18 @@ pub struct Request {
     pub reset_type: Option<String>,
     /// The account that the request named, rightly or not, or the owner of its token.
     pub user: Option<String>,
-    pub sent: Sent,
+    pub credential_kind: CredentialKind,
     /// The token or the encoded Basic credentials, as sent. Empty if there were none.
-    pub proof: String,
+    pub credential: String,
     /// `None` while there is no answer, and for ever if none is given.
     pub status: Option<u16>,
     /// Whether a reset was passed on to the host.
-    pub obeyed: bool,
+    pub applied: bool,
 }
 
 /// The secret that a request carried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sent {
+pub enum CredentialKind {
     Nothing,
     Password,
     Token,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::{Reply, Sent};
+use super::{CredentialKind, Reply};
 
 pub(super) const SESSIONS: &str = "/redfish/v1/SessionService/Sessions";
 
@@ -33,8 +33,8 @@ struct Session {
 /// Who a request says it is from.
 pub(super) struct Caller {
     pub user: Option<String>,
-    pub sent: Sent,
-    pub proven: bool,
+    pub credential_kind: CredentialKind,
+    pub authenticated: bool,
 }
 
 impl Logins {
@@ -53,8 +53,8 @@ impl Logins {
     pub fn identify(&self, headers: &HeaderMap, body: &Value, accepts_basic: bool) -> Caller {
         let by_password = |user: &str, password: &str, allowed: bool| Caller {
             user: Some(user.into()),
-            sent: Sent::Password,
-            proven: allowed && self.passwords.get(user).is_some_and(|p| p == password),
+            credential_kind: CredentialKind::Password,
+            authenticated: allowed && self.passwords.get(user).is_some_and(|p| p == password),
         };
         if let (Some(user), Some(password)) = (body["UserName"].as_str(), body["Password"].as_str())
         {
@@ -70,8 +70,8 @@ impl Logins {
         let session = token.and_then(|token| self.sessions.iter().find(|s| token == &s.token));
         Caller {
             user: session.map(|s| s.user.clone()),
-            sent: token.map_or(Sent::Nothing, |_| Sent::Token),
-            proven: session.is_some(),
+            credential_kind: token.map_or(CredentialKind::Nothing, |_| CredentialKind::Token),
+            authenticated: session.is_some(),
         }
     }
 
@@ -98,7 +98,7 @@ impl Logins {
     }
 }
 
-pub(super) fn proof(headers: &HeaderMap) -> String {
+pub(super) fn credential(headers: &HeaderMap) -> String {
     let header = headers.get("authorization").or(headers.get("x-auth-token"));
     let header = header.and_then(|value| value.to_str().ok());
     header.unwrap_or_default().replace("Basic ", "")

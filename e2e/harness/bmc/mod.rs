@@ -23,8 +23,8 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
 pub use fault::{Effect, Fault, Reply, When};
-pub use host::{Host, HostEvent, Power};
-pub use log::{Request, Sent};
+pub use host::{BmcHost, HostEvent, Power};
+pub use log::{CredentialKind, LoggedRequest};
 pub use login::SessionLink;
 pub use tls::Tls;
 
@@ -36,12 +36,12 @@ pub const PASSWORD: &str = "correct:horse-battery";
 #[derive(Clone)]
 pub struct Options {
     pub bind: SocketAddr,
-    pub hosts: Vec<Host>,
+    pub hosts: Vec<BmcHost>,
     /// By default, a certificate for the bound address from a CA that the whole process shares.
     pub tls: Option<Tls>,
     pub plain_http: bool,
     /// Refuses every header and key that some real BMC refuses. `fence_redfish` does not pass.
-    pub picky: bool,
+    pub strict: bool,
     pub accepts_basic: bool,
     pub root_needs_login: bool,
     pub session_link: SessionLink,
@@ -51,10 +51,10 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             bind: (Ipv4Addr::LOCALHOST, 0).into(),
-            hosts: vec![Host::new("1")],
+            hosts: vec![BmcHost::new("1")],
             tls: None,
             plain_http: false,
-            picky: false,
+            strict: false,
             accepts_basic: true,
             root_needs_login: false,
             session_link: SessionLink::Path,
@@ -64,28 +64,28 @@ impl Default for Options {
 
 /// Stops serving when dropped.
 pub struct Bmc {
-    shared: Arc<Shared>,
+    shared: Arc<SharedBmc>,
     server: JoinHandle<()>,
 }
 
-struct Shared {
+struct SharedBmc {
     options: Options,
     socket: SocketAddr,
     tls: Tls,
-    state: Mutex<State>,
+    state: Mutex<BmcState>,
 }
 
 #[derive(Default)]
-struct State {
+struct BmcState {
     logins: login::Logins,
     faults: Vec<Fault>,
-    log: Vec<Request>,
+    log: Vec<LoggedRequest>,
     in_flight: usize,
     max_in_flight: usize,
 }
 
-impl Shared {
-    fn state(&self) -> MutexGuard<'_, State> {
+impl SharedBmc {
+    fn state(&self) -> MutexGuard<'_, BmcState> {
         self.state.lock().unwrap()
     }
 
@@ -107,7 +107,7 @@ impl Bmc {
             .unwrap_or_else(|error| panic!("cannot bind a BMC to {}: {error}", options.bind));
         let socket = listener.local_addr().unwrap();
         let tls = options.tls.clone();
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(SharedBmc {
             tls: tls.unwrap_or_else(|| Tls::issued_for(socket.ip())),
             options,
             socket,
@@ -152,11 +152,11 @@ impl Bmc {
     }
 
     /// The first host.
-    pub fn host(&self) -> &Host {
+    pub fn host(&self) -> &BmcHost {
         &self.hosts()[0]
     }
 
-    pub fn hosts(&self) -> &[Host] {
+    pub fn hosts(&self) -> &[BmcHost] {
         &self.shared.options.hosts
     }
 
@@ -184,7 +184,7 @@ impl Bmc {
     }
 
     /// Every request so far, in order of arrival.
-    pub fn requests(&self) -> Vec<Request> {
+    pub fn requests(&self) -> Vec<LoggedRequest> {
         self.shared.state().log.clone()
     }
 
@@ -195,9 +195,9 @@ impl Bmc {
     }
 
     /// The requests that carried a password and were answered with 401.
-    pub fn failed_logins(&self) -> Vec<Request> {
+    pub fn failed_logins(&self) -> Vec<LoggedRequest> {
         let mut log = self.requests();
-        log.retain(|r| r.sent == Sent::Password && r.status == Some(401));
+        log.retain(|r| r.credential_kind == CredentialKind::Password && r.status == Some(401));
         log
     }
 

@@ -18,9 +18,9 @@ use tokio::time::sleep;
 use tokio_rustls::TlsAcceptor;
 
 use super::service::{self, Call};
-use super::{Effect, Reply, Request, Shared, login};
+use super::{Effect, LoggedRequest, Reply, SharedBmc, login};
 
-pub(super) async fn serve(listener: TcpListener, bmc: Arc<Shared>) {
+pub(super) async fn serve(listener: TcpListener, bmc: Arc<SharedBmc>) {
     // Dropping the set closes the open connections with the listener.
     let mut connections = JoinSet::new();
     loop {
@@ -34,15 +34,19 @@ pub(super) async fn serve(listener: TcpListener, bmc: Arc<Shared>) {
             let _ = stream.set_nodelay(true);
             let acceptor = TlsAcceptor::from(bmc.tls.config.clone());
             if bmc.options.plain_http {
-                converse(stream, peer, bmc).await;
+                serve_connection(stream, peer, bmc).await;
             } else if let Ok(stream) = acceptor.accept(stream).await {
-                converse(stream, peer, bmc).await;
+                serve_connection(stream, peer, bmc).await;
             }
         });
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, bmc: Arc<Shared>) {
+async fn serve_connection(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: SocketAddr,
+    bmc: Arc<SharedBmc>,
+) {
     let service = service_fn(|request| handle(request, peer, bmc.clone()));
     // A client that leaves, or a fault that hangs up, ends the connection with an error.
     let _ = http1::Builder::new()
@@ -53,12 +57,12 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr,
 async fn handle(
     request: http::Request<Incoming>,
     peer: SocketAddr,
-    bmc: Arc<Shared>,
+    bmc: Arc<SharedBmc>,
 ) -> io::Result<http::Response<Full<Bytes>>> {
     let _in_flight = InFlight::enter(&bmc);
     let (head, body) = request.into_parts();
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
-    let (call, effect) = admit(&bmc, head, &body, peer);
+    let (call, effect) = log_and_match(&bmc, head, &body, peer);
     let index = call.index;
     let reply = answer(&bmc, call, effect).await;
     let reply = reply.ok_or(io::ErrorKind::ConnectionReset)?;
@@ -74,8 +78,8 @@ async fn handle(
 }
 
 /// Logs the request and finds the fault that it meets.
-fn admit(
-    bmc: &Shared,
+fn log_and_match(
+    bmc: &SharedBmc,
     head: http::request::Parts,
     body: &[u8],
     peer: SocketAddr,
@@ -84,7 +88,7 @@ fn admit(
     let mut state = bmc.state();
     let logins = &state.logins;
     let caller = logins.identify(&head.headers, &body, bmc.options.accepts_basic);
-    let request = Request {
+    let request = LoggedRequest {
         at: Instant::now(),
         wall_time: SystemTime::now(),
         peer,
@@ -92,15 +96,15 @@ fn admit(
         path: head.uri.to_string(),
         reset_type: body["ResetType"].as_str().map(String::from),
         user: caller.user,
-        sent: caller.sent,
-        proof: login::proof(&head.headers),
+        credential_kind: caller.credential_kind,
+        credential: login::credential(&head.headers),
         status: None,
-        obeyed: false,
+        applied: false,
     };
-    let let_in = caller.proven || service::is_public(bmc, &request.path);
+    let authorized = caller.authenticated || service::is_public(bmc, &request.path);
     let power = bmc.options.hosts[0].power();
     let mut faults = state.faults.iter_mut();
-    let effect = faults.find_map(|fault| fault.meet(&request, let_in, power));
+    let effect = faults.find_map(|fault| fault.effect_for(&request, authorized, power));
     let index = state.log.len();
     state.log.push(request.clone());
     let call = Call {
@@ -108,53 +112,53 @@ fn admit(
         request,
         headers: head.headers,
         body,
-        let_in,
+        authorized,
     };
     (call, effect)
 }
 
 /// `None` hangs up.
-async fn answer(bmc: &Arc<Shared>, call: Call, effect: Option<Effect>) -> Option<Reply> {
+async fn answer(bmc: &Arc<SharedBmc>, call: Call, effect: Option<Effect>) -> Option<Reply> {
     let Some(effect) = effect else {
-        return Some(service::act(bmc, &call));
+        return Some(service::execute(bmc, &call));
     };
     match effect {
         Effect::Ignore => Some(Reply::empty(204)),
         Effect::Reply(reply) => Some(reply),
         Effect::ActAndReply(reply) => {
-            service::act(bmc, &call);
+            service::execute(bmc, &call);
             Some(reply)
         }
         Effect::Silent => std::future::pending().await,
         Effect::HangUp => None,
         Effect::LoseReply => {
-            service::act(bmc, &call);
+            service::execute(bmc, &call);
             None
         }
         Effect::Slow(delay) => {
             sleep(delay).await;
-            Some(service::act(bmc, &call))
+            Some(service::execute(bmc, &call))
         }
-        Effect::FailInCompany(delay) => {
+        Effect::FailIfConcurrent(delay) => {
             let began_alone = bmc.state().in_flight == 1;
             sleep(delay).await;
             let is_latest = bmc.state().log.len() == call.index + 1;
             Some(if began_alone && is_latest {
-                service::act(bmc, &call)
+                service::execute(bmc, &call)
             } else {
                 Reply::error(429, "One request at a time.")
             })
         }
-        Effect::LandLate(delay) => {
+        Effect::ActLate(delay) => {
             let bmc = bmc.clone();
             tokio::spawn(async move {
                 sleep(delay).await;
-                service::act(&bmc, &call);
+                service::execute(&bmc, &call);
             });
             Some(Reply::empty(204))
         }
         Effect::Patch(patch) => {
-            let mut reply = service::act(bmc, &call);
+            let mut reply = service::execute(bmc, &call);
             if let (Ok(Value::Object(mut document)), Value::Object(patch)) =
                 (serde_json::from_slice(&reply.body), patch)
             {
@@ -166,10 +170,10 @@ async fn answer(bmc: &Arc<Shared>, call: Call, effect: Option<Effect>) -> Option
     }
 }
 
-struct InFlight<'a>(&'a Shared);
+struct InFlight<'a>(&'a SharedBmc);
 
 impl<'a> InFlight<'a> {
-    fn enter(bmc: &'a Shared) -> Self {
+    fn enter(bmc: &'a SharedBmc) -> Self {
         let mut state = bmc.state();
         state.in_flight += 1;
         state.max_in_flight = state.max_in_flight.max(state.in_flight);

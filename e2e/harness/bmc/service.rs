@@ -4,7 +4,7 @@ use http::HeaderMap;
 use serde_json::{Value, json};
 
 use super::login::SESSIONS;
-use super::{Host, Reply, Request, Shared};
+use super::{BmcHost, LoggedRequest, Reply, SharedBmc};
 
 const ROOT: &str = "/redfish/v1";
 const SYSTEMS: &str = "/redfish/v1/Systems";
@@ -14,21 +14,21 @@ const RESET_TYPES: [&str; 3] = ["On", "ForceOff", "GracefulShutdown"];
 pub(super) struct Call {
     /// The request's place in the log.
     pub index: usize,
-    pub request: Request,
+    pub request: LoggedRequest,
     pub headers: HeaderMap,
     pub body: Value,
-    pub let_in: bool,
+    pub authorized: bool,
 }
 
-pub(super) fn is_public(bmc: &Shared, path: &str) -> bool {
+pub(super) fn is_public(bmc: &SharedBmc, path: &str) -> bool {
     path.trim_end_matches('/') == ROOT && !bmc.options.root_needs_login
 }
 
-pub(super) fn act(bmc: &Shared, call: &Call) -> Reply {
-    if let Some(refusal) = objection(call).filter(|_| bmc.options.picky) {
+pub(super) fn execute(bmc: &SharedBmc, call: &Call) -> Reply {
+    if let Some(refusal) = strict_rejection(call).filter(|_| bmc.options.strict) {
         return refusal;
     }
-    if !call.let_in {
+    if !call.authorized {
         return Reply::error(401, "The user name or password is incorrect.");
     }
     let path = call.request.path.trim_end_matches('/');
@@ -52,12 +52,12 @@ pub(super) fn act(bmc: &Shared, call: &Call) -> Reply {
 }
 
 /// What one real BMC or another would hold against this request.
-fn objection(call: &Call) -> Option<Reply> {
+fn strict_rejection(call: &Call) -> Option<Reply> {
     let has = |name: &str| call.headers.contains_key(name);
     let is = |name: &str, value: &str| call.headers.get(name).is_some_and(|v| v == value);
     let post = call.request.method == "POST";
     let keys = call.body.as_object().map_or(0, |body| body.len());
-    let objections = [
+    let rules = [
         (has("if-match"), 412, "If-Match"),
         (has("accept-encoding"), 406, "Accept-Encoding"),
         (!is("accept", "application/json"), 406, "Accept"),
@@ -72,7 +72,7 @@ fn objection(call: &Call) -> Option<Reply> {
             "mixed login",
         ),
     ];
-    let (_, status, what) = objections.into_iter().find(|(holds, ..)| *holds)?;
+    let (_, status, what) = rules.into_iter().find(|(broken, ..)| *broken)?;
     Some(Reply::error(status, &format!("Unacceptable {what}.")))
 }
 
@@ -86,8 +86,8 @@ fn root() -> Reply {
     Reply::json(200, &document)
 }
 
-fn collection(hosts: &[Host]) -> Reply {
-    let link = |host: &Host| json!({"@odata.id": host.path()});
+fn collection(hosts: &[BmcHost]) -> Reply {
+    let link = |host: &BmcHost| json!({"@odata.id": host.path()});
     let document = json!({
         "@odata.id": SYSTEMS,
         "Members@odata.count": hosts.len(),
@@ -96,7 +96,7 @@ fn collection(hosts: &[Host]) -> Reply {
     Reply::json(200, &document)
 }
 
-fn system(host: &Host) -> Reply {
+fn system(host: &BmcHost) -> Reply {
     let document = json!({
         "@odata.id": host.path(),
         "@odata.type": "#ComputerSystem.v1_13_0.ComputerSystem",
@@ -112,12 +112,12 @@ fn system(host: &Host) -> Reply {
     Reply::json(200, &document)
 }
 
-fn reset(bmc: &Shared, host: &Host, call: &Call) -> Reply {
+fn reset(bmc: &SharedBmc, host: &BmcHost, call: &Call) -> Reply {
     let reset_type = call.request.reset_type.as_deref().unwrap_or_default();
     if !RESET_TYPES.contains(&reset_type) {
         return Reply::error(400, "The ResetType is not among the allowed values.");
     }
-    bmc.state().log[call.index].obeyed = true;
+    bmc.state().log[call.index].applied = true;
     host.reset(reset_type);
     Reply::empty(204)
 }

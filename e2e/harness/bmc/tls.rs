@@ -40,7 +40,7 @@ impl Tls {
     }
 
     /// Shows any certificate, and signs with `key` whether or not the two belong together.
-    pub fn showing(
+    pub fn presenting(
         certificate: CertificateDer<'static>,
         key: PrivateKeyDer<'static>,
         ca_pem: &str,
@@ -68,7 +68,7 @@ impl Tls {
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate().unwrap();
         let certificate = params.signed_by(&key, &CA).unwrap();
-        Self::showing(
+        Self::presenting(
             certificate.into(),
             PrivateKeyDer::Pkcs8(key.serialize_der().into()),
             &CA.pem(),

@@ -6,8 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::simulation::{HostState, PACEMAKER_ACCOUNT, Standing, System, random_uuid};
-use super::world::World;
+use super::host_state::{HostState, Membership, OsState, PACEMAKER_ACCOUNT, random_uuid};
+use super::simulator::Simulator;
 use crate::harness::api::path;
 use crate::harness::bmc::{Bmc, Power};
 use crate::harness::json::items;
@@ -23,28 +23,28 @@ pub struct Host {
     pub bmc: Arc<Bmc>,
     pub(super) index: usize,
     is_member: bool,
-    world: Arc<World>,
+    simulator: Arc<Simulator>,
 }
 
 impl Host {
-    pub(super) fn add(world: &Arc<World>, name: &str, is_member: bool) -> Self {
-        let index = world.state().hosts.len();
+    pub(super) fn add(simulator: &Arc<Simulator>, name: &str, is_member: bool) -> Self {
+        let index = simulator.state().hosts.len();
         let host = Self {
             name: name.into(),
             address: format!("192.0.2.{}", 10 + index),
             bmc: Arc::new(block_on(Bmc::start())),
             index,
             is_member,
-            world: world.clone(),
+            simulator: simulator.clone(),
         };
         let role = if is_member { "control-plane" } else { "worker" };
         let labels = json!({format!("node-role.kubernetes.io/{role}"): ""});
         let metadata = json!({"name": name, "labels": labels});
-        world
+        simulator
             .api
             .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}));
-        world.api.create(&host.secret());
-        world.change(&mut |state| {
+        simulator.api.create(&host.secret());
+        simulator.change(&mut |state| {
             let new = HostState::new(name, &host.address, is_member, host.bmc.clone());
             state.hosts.push(new);
         });
@@ -70,7 +70,7 @@ impl Host {
     pub fn hang(&self) {
         self.change(&|host| {
             let at = host.backdate_failure();
-            (host.system, host.standing) = (System::Down, Standing::Offline);
+            (host.os, host.membership) = (OsState::Down, Membership::Offline);
             host.fences.extend(host.is_member.then_some(at));
         });
     }
@@ -141,7 +141,7 @@ impl Host {
     }
 
     pub fn node(&self) -> Value {
-        self.world.api.get(&self.node_path())
+        self.simulator.api.get(&self.node_path())
     }
 
     /// Whether the Node has the out-of-service taint, whoever put it there.
@@ -177,7 +177,7 @@ impl Host {
     }
 
     fn change(&self, change: &dyn Fn(&mut HostState)) {
-        self.world
+        self.simulator
             .change(&mut |state| change(&mut state.hosts[self.index]));
     }
 }

@@ -1,11 +1,11 @@
 //! A simulated two-node site: hosts with BMCs and kubelets, and what Pacemaker publishes of them.
 
 mod host;
+mod host_state;
 mod machines;
 mod report;
 mod sample;
-mod simulation;
-mod world;
+mod simulator;
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -14,14 +14,14 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 pub use host::Host;
-pub use sample::Part;
-pub use simulation::PACEMAKER_ACCOUNT;
+pub use host_state::PACEMAKER_ACCOUNT;
+pub use sample::SamplePart;
 
 use super::api::{Api, path};
 use super::remediation::{Remediation, by_hand, quick_spec};
 use super::{API_VERSION, ETCD_NAMESPACE, NAMESPACE, NODE_A, NODE_B};
-use super::{Cluster, Foreign, Launcher, Setup, Shape, wait_until};
-use world::World;
+use super::{Cluster, ExternalCrd, Launcher, Setup, Shape, wait_until};
+use simulator::Simulator;
 
 /// When a method here or on [`Host`] returns, the API already shows its effect.
 pub struct Site {
@@ -29,7 +29,7 @@ pub struct Site {
     pub b: Host,
     /// A client with every right.
     pub api: Api,
-    world: Arc<World>,
+    simulator: Arc<Simulator>,
     ticker: Option<JoinHandle<()>>,
     pub cluster: Cluster,
 }
@@ -41,21 +41,25 @@ impl Site {
     }
 
     pub fn on(cluster: Cluster) -> Self {
-        let shape = cluster.setup().foreign.iter().find_map(|kind| match kind {
-            Foreign::PacemakerCluster(shape) => Some(*shape),
-            _ => None,
-        });
-        let world = Arc::new(World::new(cluster.api.clone()));
-        let [a, b] = [NODE_A, NODE_B].map(|name| Host::add(&world, name, true));
+        let shape = cluster
+            .setup()
+            .external_crds
+            .iter()
+            .find_map(|kind| match kind {
+                ExternalCrd::PacemakerCluster(shape) => Some(*shape),
+                _ => None,
+            });
+        let simulator = Arc::new(Simulator::new(cluster.api.clone()));
+        let [a, b] = [NODE_A, NODE_B].map(|name| Host::add(&simulator, name, true));
         let site = Self {
             a,
             b,
             api: cluster.api.clone(),
             ticker: Some(thread::spawn({
-                let world = world.clone();
-                move || world.run()
+                let simulator = simulator.clone();
+                move || simulator.run()
             })),
-            world,
+            simulator,
             cluster,
         };
         site.set_voters(&[&site.a, &site.b]);
@@ -65,7 +69,7 @@ impl Site {
 
     /// A Node that is not control-plane and that Pacemaker does not list.
     pub fn add_worker(&self, name: &str) -> Host {
-        Host::add(&self.world, name, false)
+        Host::add(&self.simulator, name, false)
     }
 
     /// Prepares a `tnr` process on node-a with the chart's rights.
@@ -114,19 +118,20 @@ impl Site {
     /// Lets Pacemaker fence a member that went down uncleanly, as [`PACEMAKER_ACCOUNT`].
     /// Otherwise that member stays unclean until it has booted again.
     pub fn let_pacemaker_fence(&self, fences: bool) {
-        self.world.change(&mut |state| state.fences = fences);
+        self.simulator
+            .change(&mut |state| state.pacemaker_fences = fences);
     }
 
     /// Publishes a successful fence that completed at that time.
-    pub fn announce_fence(&self, host: &Host, at: Timestamp) {
-        self.world
+    pub fn publish_fence(&self, host: &Host, at: Timestamp) {
+        self.simulator
             .change(&mut |state| state.hosts[host.index].fences.push(at));
     }
 
     /// Sets the shape to publish, whose CRD must be installed. `None` pauses the publisher and
     /// leaves its last sample to grow stale.
     pub fn publish_as(&self, shape: Option<Shape>) {
-        self.world.change(&mut |state| {
+        self.simulator.change(&mut |state| {
             state.shape = shape;
             state.sample = Value::Null;
         });
@@ -134,34 +139,34 @@ impl Site {
 
     /// Edits the `status` of every sample from now on.
     pub fn override_samples(&self, edit: impl Fn(&mut Value) + Send + 'static) {
-        let mut edit: Option<world::Edit> = Some(Box::new(edit));
-        self.world
+        let mut edit: Option<simulator::Edit> = Some(Box::new(edit));
+        self.simulator
             .change(&mut |state| state.edits.extend(edit.take()));
     }
 
     /// Overrides one condition of the `v1` and `v1alpha1` shapes.
-    pub fn set_condition(&self, part: Part, kind: &'static str, holds: bool) {
-        self.override_samples(move |status| sample::set_condition(status, part, kind, holds));
+    pub fn set_condition(&self, part: SamplePart, kind: &'static str, is_true: bool) {
+        self.override_samples(move |status| sample::set_condition(status, part, kind, is_true));
     }
 
     pub fn clear_overrides(&self) {
-        self.world.change(&mut |state| state.edits.clear());
+        self.simulator.change(&mut |state| state.edits.clear());
     }
 
     /// Waits until this many samples with new timestamps have been published. Each one makes a
     /// controller decide again, so this is how to give it the chance to do something wrong.
     pub fn wait_for_samples(&self, count: u32) {
-        let enough = self.world.state().samples + count;
-        wait_until("more samples", || self.world.state().samples >= enough);
+        let enough = self.simulator.state().samples + count;
+        wait_until("more samples", || self.simulator.state().samples >= enough);
     }
 }
 
 impl Drop for Site {
     fn drop(&mut self) {
-        self.world.state().stopped = true;
+        self.simulator.state().stopped = true;
         let ticker = self.ticker.take().map(JoinHandle::join);
         if thread::panicking() {
-            eprintln!("{}", report::describe(&self.api, &self.world.state()));
+            eprintln!("{}", report::describe(&self.api, &self.simulator.state()));
         } else {
             assert!(matches!(ticker, Some(Ok(()))), "the simulation panicked");
         }

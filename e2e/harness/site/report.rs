@@ -1,18 +1,18 @@
 //! What a failed test prints about its site.
 
-use super::world::State;
+use super::simulator::SiteState;
 use crate::harness::api::{Api, path};
 use crate::harness::json::items;
 use crate::harness::{API_VERSION, json::text};
 
 /// Never panics, since it runs during a panic.
-pub fn describe(api: &Api, state: &State) -> String {
+pub fn describe(api: &Api, state: &SiteState) -> String {
     let mut lines = vec![format!("--- the site at {}", jiff::Timestamp::now())];
     for host in &state.hosts {
         let (name, power) = (&host.name, host.bmc.host().power());
-        let (system, standing, ready) = (host.system, host.standing, host.is_ready());
+        let (os, membership, ready) = (host.os, host.membership, host.is_ready());
         lines.push(format!(
-            "{name}: power {power:?}, {system:?}, {standing:?}, ready {ready}"
+            "{name}: power {power:?}, {os:?}, {membership:?}, ready {ready}"
         ));
         for request in host.bmc.requests() {
             if let Some(reset) = request.reset_type {
@@ -27,7 +27,7 @@ pub fn describe(api: &Api, state: &State) -> String {
     lines.push(format!("last sample: {}", state.sample["lastUpdated"]));
     lines.extend(
         state
-            .last_refusal
+            .last_error
             .iter()
             .map(|it| format!("the simulation met {it:?}")),
     );

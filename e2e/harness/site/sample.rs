@@ -3,27 +3,29 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::simulation::{HostState, Standing};
+use super::host_state::{HostState, Membership};
 use crate::harness::json::timestamp;
 use crate::harness::{ETCD_NAMESPACE, Shape};
 
 /// Something in a sample that has conditions, with the name of its node.
 #[derive(Clone, Copy, Debug)]
-pub enum Part {
+pub enum SamplePart {
     Cluster,
     Node(&'static str),
     Kubelet(&'static str),
     Etcd(&'static str),
 }
 
-pub fn set_condition(status: &mut Value, part: Part, kind: &str, holds: bool) {
+pub fn set_condition(status: &mut Value, part: SamplePart, kind: &str, is_true: bool) {
     let owner = match part {
-        Part::Cluster => status,
-        Part::Node(name) => node_in(status, name),
-        Part::Kubelet(name) => find(&mut node_in(status, name)["resources"], "name", "Kubelet"),
-        Part::Etcd(name) => find(&mut node_in(status, name)["resources"], "name", "Etcd"),
+        SamplePart::Cluster => status,
+        SamplePart::Node(name) => node_in(status, name),
+        SamplePart::Kubelet(name) => {
+            find(&mut node_in(status, name)["resources"], "name", "Kubelet")
+        }
+        SamplePart::Etcd(name) => find(&mut node_in(status, name)["resources"], "name", "Etcd"),
     };
-    *find(&mut owner["conditions"], "type", kind) = condition(kind, holds);
+    *find(&mut owner["conditions"], "type", kind) = condition(kind, is_true);
 }
 
 fn node_in<'a>(status: &'a mut Value, name: &str) -> &'a mut Value {
@@ -47,11 +49,11 @@ pub fn status(shape: Shape, hosts: &[HostState], now: Timestamp) -> Value {
 }
 
 fn is_online(host: &HostState) -> bool {
-    host.standing == Standing::Online
+    host.membership == Membership::Online
 }
 
 fn is_unclean(host: &HostState) -> bool {
-    matches!(host.standing, Standing::Unclean { .. })
+    matches!(host.membership, Membership::Unclean { .. })
 }
 
 fn released(members: &[&HostState]) -> Value {
@@ -88,14 +90,14 @@ fn node(host: &HostState) -> Value {
 
 fn conditions(groups: &[(bool, &str)]) -> Value {
     let mut all = Vec::new();
-    for (holds, kinds) in groups {
-        all.extend(kinds.split(' ').map(|kind| condition(kind, *holds)));
+    for (is_true, kinds) in groups {
+        all.extend(kinds.split(' ').map(|kind| condition(kind, *is_true)));
     }
     all.into()
 }
 
-fn condition(kind: &str, holds: bool) -> Value {
-    let (status, prefix) = if holds {
+fn condition(kind: &str, is_true: bool) -> Value {
+    let (status, prefix) = if is_true {
         ("True", "")
     } else {
         ("False", "Not")

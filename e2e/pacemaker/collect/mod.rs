@@ -1,6 +1,6 @@
 //! `tnr collect` against a real API server, fed with output of a real `crm_mon`.
 
-mod desk;
+mod fixture;
 mod writers;
 
 use std::fs;
@@ -12,9 +12,9 @@ use tnr::pacemaker::NodeView;
 
 use crate::harness::json::{condition, seconds_ago, timestamp};
 use crate::harness::process::scratch_dir;
-use crate::harness::{Foreign, Shape, crds, tools, wait_for};
+use crate::harness::{ExternalCrd, Shape, crds, tools, wait_for};
 use crate::install::{self, EVENTS};
-use desk::{Desk, assert_says, finish, sample};
+use fixture::{CollectorFixture, assert_output, run_to_end, sample};
 
 /// Each sample, with what is wrong with node-b in it and how many fences it reports.
 const SAMPLES: [(&str, &str, usize); 12] = [
@@ -36,7 +36,7 @@ const SAMPLES: [(&str, &str, usize); 12] = [
     ("fenced-manual-confirm", "offline stopped unfenceable", 11),
 ];
 
-fn troubles(node: &NodeView) -> String {
+fn problems(node: &NodeView) -> String {
     let all = [
         (!node.online, "offline"),
         (!node.clean, "unclean"),
@@ -52,12 +52,12 @@ fn troubles(node: &NodeView) -> String {
     present.join(" ")
 }
 
-fn publish_every_sample(desk: &Desk) {
+fn publish_every_sample(fixture: &CollectorFixture) {
     for (name, expected, fences) in SAMPLES {
-        desk.plane.api.delete(EVENTS);
-        desk.once(&sample(name)).expect(name);
-        let view = desk.view().expect(name);
-        assert_eq!(troubles(&view.nodes[1]), expected, "{name}");
+        fixture.plane.api.delete(EVENTS);
+        fixture.once(&sample(name)).expect(name);
+        let view = fixture.view().expect(name);
+        assert_eq!(problems(&view.nodes[1]), expected, "{name}");
         assert_eq!(view.in_maintenance, name.starts_with("cluster-"), "{name}");
         assert!(
             view.nodes[0].online && view.nodes[0].etcd.is_running(),
@@ -65,9 +65,9 @@ fn publish_every_sample(desk: &Desk) {
         );
         let addresses = format!("{:?}", [&view.nodes[0].addresses, &view.nodes[1].addresses]);
         assert_eq!(addresses, "[[192.0.2.1], [2001:db8::2]]");
-        let healthy = condition(&desk.object(), "Healthy")["status"] == "True";
+        let healthy = condition(&fixture.object(), "Healthy")["status"] == "True";
         assert_eq!(healthy, expected.is_empty(), "{name}");
-        assert_eq!(desk.fences().len(), fences, "{name}");
+        assert_eq!(fixture.fences().len(), fences, "{name}");
     }
 }
 
@@ -84,47 +84,47 @@ fn edited(folder: &Path, name: &str, old: &str, new: &str) -> PathBuf {
 
 #[test]
 fn every_sample_reaches_the_controller_through_our_crd() {
-    publish_every_sample(&Desk::shared());
+    publish_every_sample(&CollectorFixture::shared());
 }
 
 #[test]
 #[ignore = "needs TNR_SHARED"]
 fn conformance_openshifts_crd_accepts_every_sample() {
     assert!(tools::shared().is_some(), "set TNR_SHARED");
-    let desk = Desk::with(Foreign::PacemakerCluster(Shape::V1).definition());
-    publish_every_sample(&desk);
+    let fixture = CollectorFixture::with(ExternalCrd::PacemakerCluster(Shape::V1).definition());
+    publish_every_sample(&fixture);
     let folder = scratch_dir();
     let no_devices = edited(folder.path(), "healthy", "_redfish", "-bmc");
-    assert_says(
-        desk.once(&no_devices),
+    assert_output(
+        fixture.once(&no_devices),
         Ok("no fence device is called node-a_"),
     );
 }
 
 #[test]
 fn each_missing_step_of_the_install_is_named() {
-    let desk = Desk::bare();
-    let (api, input) = (&desk.plane.api, sample("fenced"));
-    assert_says(
-        desk.once(&input),
+    let fixture = CollectorFixture::bare();
+    let (api, input) = (&fixture.plane.api, sample("fenced"));
+    assert_output(
+        fixture.once(&input),
         Err("kubectl create namespace openshift-etcd"),
     );
-    install::rbac(&desk.plane);
-    assert_says(desk.once(&input), Err("tnr crds --pacemaker"));
+    install::rbac(&fixture.plane);
+    assert_output(fixture.once(&input), Err("tnr crds --pacemaker"));
     crds::install(api, &[install::definition()]);
 
     api.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "other", "namespace": "default"}}));
-    desk.use_token(&api.token_of("default", "other"));
-    assert_says(desk.once(&input), Err("deploy/collect/rbac.yaml"));
+    fixture.use_token(&api.token_of("default", "other"));
+    assert_output(fixture.once(&input), Err("deploy/collect/rbac.yaml"));
 
-    let _issuer = desk.plane.start_controller_manager();
+    let _issuer = fixture.plane.start_controller_manager();
     let token = wait_for("the shipped Secret to get its token", || {
         let mut secret = api.get("/api/v1/namespaces/openshift-etcd/secrets/tnr-collect-token");
         let token: ByteString = serde_json::from_value(secret["data"]["token"].take()).ok()?;
         String::from_utf8(token.0).ok()
     });
-    desk.use_token(&token);
-    assert_says(desk.once(&input), Ok("published PacemakerCluster"));
+    fixture.use_token(&token);
+    assert_output(fixture.once(&input), Ok("published PacemakerCluster"));
     let secrets = api
         .with_token(&token)
         .try_get("/api/v1/namespaces/openshift-etcd/secrets");
@@ -133,9 +133,9 @@ fn each_missing_step_of_the_install_is_named() {
 
 #[test]
 fn unusable_input_leaves_the_last_sample_as_it_was() {
-    let (desk, folder) = (Desk::shared(), scratch_dir());
-    desk.once(&sample("healthy")).unwrap();
-    let before = desk.object();
+    let (fixture, folder) = (CollectorFixture::shared(), scratch_dir());
+    fixture.once(&sample("healthy")).unwrap();
+    let before = fixture.object();
     for (old, new, cause) in [
         ("</pacemaker-result>", "", "not XML"),
         (
@@ -145,45 +145,45 @@ fn unusable_input_leaves_the_last_sample_as_it_was() {
         ),
         ("node-b", "node-c", "node-c has no address"),
     ] {
-        assert_says(
-            desk.once(&edited(folder.path(), "fenced", old, new)),
+        assert_output(
+            fixture.once(&edited(folder.path(), "fenced", old, new)),
             Err(cause),
         );
     }
-    assert_says(desk.once(&sample("absent")), Err("absent.xml"));
-    assert_says(desk.once(Path::new("/dev/zero")), Err("4 MiB"));
-    let without_pacemaker = finish(desk.command().arg("--once").env("PATH", folder.path()));
-    assert_says(without_pacemaker, Err("cannot run crm_mon"));
-    assert_says(
-        finish(desk.command().arg("--interval=0s")),
+    assert_output(fixture.once(&sample("absent")), Err("absent.xml"));
+    assert_output(fixture.once(Path::new("/dev/zero")), Err("4 MiB"));
+    let without_pacemaker = run_to_end(fixture.command().arg("--once").env("PATH", folder.path()));
+    assert_output(without_pacemaker, Err("cannot run crm_mon"));
+    assert_output(
+        run_to_end(fixture.command().arg("--interval=0s")),
         Err("1s or more"),
     );
-    assert_eq!((desk.object(), desk.fences()), (before, vec![]));
+    assert_eq!((fixture.object(), fixture.fences()), (before, vec![]));
 }
 
 #[test]
 fn resources_may_have_other_names() {
-    let (desk, folder) = (Desk::shared(), scratch_dir());
+    let (fixture, folder) = (CollectorFixture::shared(), scratch_dir());
     let input = edited(folder.path(), "healthy", "\"kubelet", "\"k8s");
-    assert_says(desk.once(&input), Ok("set --kubelet-resource"));
-    assert_eq!(troubles(&desk.view().unwrap().nodes[0]), "stopped");
+    assert_output(fixture.once(&input), Ok("set --kubelet-resource"));
+    assert_eq!(problems(&fixture.view().unwrap().nodes[0]), "stopped");
     let arguments = ["--once", "--kubelet-resource=k8s", "--input"];
-    finish(desk.command().args(arguments).arg(input)).unwrap();
-    assert_eq!(troubles(&desk.view().unwrap().nodes[0]), "");
+    run_to_end(fixture.command().args(arguments).arg(input)).unwrap();
+    assert_eq!(problems(&fixture.view().unwrap().nodes[0]), "");
 }
 
 #[test]
 fn a_fence_is_one_event_that_outlives_its_expiry() {
-    let desk = Desk::shared();
-    let api = &desk.plane.api;
+    let fixture = CollectorFixture::shared();
+    let api = &fixture.plane.api;
     let announce = || {
-        desk.once(&sample("fenced")).unwrap();
+        fixture.once(&sample("fenced")).unwrap();
         let [event]: [Value; 1] = api.list(EVENTS).try_into().unwrap();
         event
     };
     let first = announce();
     assert_eq!(first["reason"], "PacemakerFencingEvent");
-    assert_eq!(desk.fences()[0].at.to_string(), "2026-12-25T02:39:19Z");
+    assert_eq!(fixture.fences()[0].at.to_string(), "2026-12-25T02:39:19Z");
     assert_eq!(announce(), first, "a recent Event is not written again");
 
     let path = format!("{EVENTS}/{}", first["metadata"]["name"].as_str().unwrap());

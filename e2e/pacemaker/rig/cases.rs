@@ -27,7 +27,7 @@ fn a_fenced_host_that_pacemaker_could_not_power_on_is_powered_on() {
             &remediation,
             &["pacemaker ForceOff", "pacemaker On", "tnr On"],
         );
-        assert_eq!((rig.gate.outages(), fences(&rig.a, "success")), (1, 1));
+        assert_eq!((rig.proxy.outages(), fences(&rig.a, "success")), (1, 1));
     });
 }
 
@@ -70,7 +70,7 @@ fn a_member_with_a_dead_kubelet_leaves_without_a_fence_or_an_outage() {
         rig.lose_kubelet();
         let remediation = rig.remediate(json!({}));
         rig.expect_recovery(&remediation, &["tnr GracefulShutdown", "tnr On"]);
-        assert_eq!((rig.gate.outages(), fences(&rig.a, "success")), (0, 0));
+        assert_eq!((rig.proxy.outages(), fences(&rig.a, "success")), (0, 0));
     });
 }
 
@@ -85,7 +85,7 @@ fn a_member_that_ignores_the_shutdown_is_cut_once_and_pacemaker_powers_it_on() {
             &remediation,
             &["tnr GracefulShutdown", "tnr ForceOff", "pacemaker On"],
         );
-        assert_eq!((rig.gate.outages(), fences(&rig.a, "success")), (1, 1));
+        assert_eq!((rig.proxy.outages(), fences(&rig.a, "success")), (1, 1));
     });
 }
 
@@ -100,14 +100,14 @@ fn a_cut_member_that_pacemaker_cannot_fence_is_powered_on_with_the_api_down() {
         rig.wait_for_resets(&["tnr ForceOff"]);
         refuse_pacemaker(&rig, When::Always);
         rig.wait_for_resets(&["tnr ForceOff", "tnr On"]);
-        assert!(!rig.gate.is_open());
+        assert!(!rig.proxy.is_up());
 
         // The worst order: Pacemaker has given up before the host is back.
         wait_until("Pacemaker to give up", || fences(&rig.a, "failed") >= 2);
         rig.b.resume_boot();
         remediation.wait_until_gone();
         assert_eq!(rig.b.resets(), ["tnr ForceOff", "tnr On"]);
-        assert_eq!((rig.gate.outages(), fences(&rig.a, "success")), (1, 0));
+        assert_eq!((rig.proxy.outages(), fences(&rig.a, "success")), (1, 0));
         assert_eq!(rig.a.resets(), [""; 0]);
     });
 }
@@ -118,8 +118,8 @@ fn maintenance_standby_and_a_failed_fence_device_each_hold_the_cut() {
     sandboxed(|| {
         let rig = Rig::start(&[]);
         let pacemaker = |line: &str| rig.a.run(&line.split(' ').collect::<Vec<_>>());
-        let sampled = |what, holds: fn(&tnr::pacemaker::View) -> bool| {
-            wait_for(what, || rig.view().filter(holds))
+        let sampled = |what, predicate: fn(&tnr::pacemaker::View) -> bool| {
+            wait_for(what, || rig.view().filter(predicate))
         };
 
         pacemaker("crm_attribute --name maintenance-mode --update true");

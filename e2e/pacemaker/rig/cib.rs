@@ -5,12 +5,12 @@ use std::path::Path;
 use std::process::Command;
 
 use super::PACEMAKER;
-use super::host::Host;
+use super::host::RigHost;
 use crate::harness::bmc::PASSWORD;
 use crate::harness::tools::stdout_of;
 
 /// `agent_options` go to both fence devices.
-pub fn write(file: &Path, hosts: [&Host; 2], agent_options: &[(&str, &str)]) {
+pub fn write(file: &Path, hosts: [&RigHost; 2], agent_options: &[(&str, &str)]) {
     let options = [
         ("dc-deadtime", "5s"),
         ("stonith-max-attempts", "2"),
@@ -38,7 +38,7 @@ pub fn write(file: &Path, hosts: [&Host; 2], agent_options: &[(&str, &str)]) {
     stdout_of(Command::new("cibadmin").env("CIB_file", file).args(replace));
 }
 
-fn fence_device(host: &Host, options: &[(&str, &str)]) -> String {
+fn fence_device(host: &RigHost, options: &[(&str, &str)]) -> String {
     let (name, bmc) = (host.name, host.bmc.socket());
     let (ip, port, system) = (
         bmc.ip().to_string(),

@@ -7,23 +7,23 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Instant;
 
-use super::gate::Gate;
-use super::{PACEMAKER, SWITCH, TNR};
+use super::api_proxy::ApiProxy;
+use super::{BRIDGE_IP, PACEMAKER, TNR};
 use crate::harness::bmc::{Bmc, HostEvent, Options, PASSWORD, Power};
 use crate::harness::process::Process;
 use crate::harness::tools::{self, stdout_of};
 use crate::harness::{block_on, wait_until};
 
-pub struct Host {
+pub struct RigHost {
     pub name: &'static str,
     pub bmc: Bmc,
     folder: PathBuf,
-    api: Arc<Gate>,
-    state: Mutex<State>,
+    proxy: Arc<ApiProxy>,
+    state: Mutex<RigHostState>,
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct RigHostState {
     /// Each boot's `unshare`, kept for its output. The last one may be running.
     systems: Vec<Arc<Process>>,
     pub hangs_on_next_boot: bool,
@@ -32,10 +32,10 @@ pub struct State {
     pub kubelet_is_stuck: bool,
 }
 
-impl Host {
+impl RigHost {
     /// A host that is off.
-    pub fn new(name: &'static str, rig: &Path, api: &Arc<Gate>) -> Arc<Self> {
-        let bind = (SWITCH, 0).into();
+    pub fn new(name: &'static str, rig: &Path, proxy: &Arc<ApiProxy>) -> Arc<Self> {
+        let bind = (BRIDGE_IP, 0).into();
         let bmc = block_on(Bmc::with(Options {
             bind,
             ..Options::default()
@@ -49,7 +49,7 @@ impl Host {
             name,
             bmc,
             folder: rig.join(name),
-            api: api.clone(),
+            proxy: proxy.clone(),
             state: Mutex::default(),
         });
         let hardware = host.clone();
@@ -75,7 +75,7 @@ impl Host {
         stdout_of(Command::new("chown").current_dir(&self.folder).args(owner));
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub fn state(&self) -> MutexGuard<'_, RigHostState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -127,7 +127,7 @@ impl Host {
     /// reading does not change.
     pub fn crash(&self) {
         if self.runs("etcd") {
-            self.api.close();
+            self.proxy.begin_outage();
         }
         self.set_link("down");
         if let Some(system) = self.system() {

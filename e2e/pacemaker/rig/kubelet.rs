@@ -7,19 +7,19 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::gate::Gate;
-use super::host::Host;
+use super::api_proxy::ApiProxy;
+use super::host::RigHost;
 use crate::harness::Api;
 use crate::harness::api::path;
 use crate::harness::json::{seconds_ago, timestamp};
 
-pub fn node_path(host: &Host) -> String {
+pub fn node_path(host: &RigHost) -> String {
     path("v1", "Node", "", host.name)
 }
 
 /// Keeps the Node true to the host, except while the API is down.
-pub fn start(api: &Api, host: &Arc<Host>, gate: &Arc<Gate>) {
-    let (api, host, gate) = (api.clone(), host.clone(), gate.clone());
+pub fn start(api: &Api, host: &Arc<RigHost>, proxy: &Arc<ApiProxy>) {
+    let (api, host, proxy) = (api.clone(), host.clone(), proxy.clone());
     report(&api, &host, "True", seconds_ago(3600));
     thread::spawn(move || {
         let mut reported = true;
@@ -27,7 +27,7 @@ pub fn start(api: &Api, host: &Arc<Host>, gate: &Arc<Gate>) {
             let ready = host.runs("kubelet");
             if host.state().kubelet_is_stuck {
                 reported = false;
-            } else if ready != reported && gate.is_open() {
+            } else if ready != reported && proxy.is_up() {
                 report(
                     &api,
                     &host,
@@ -42,7 +42,7 @@ pub fn start(api: &Api, host: &Arc<Host>, gate: &Arc<Gate>) {
 }
 
 /// Only a kubelet that runs reports a boot ID.
-pub fn report(api: &Api, host: &Host, ready: &str, since: Timestamp) {
+pub fn report(api: &Api, host: &RigHost, ready: &str, since: Timestamp) {
     let condition =
         json!({"type": "Ready", "status": ready, "lastTransitionTime": timestamp(since)});
     let mut status = json!({"conditions": [condition]});

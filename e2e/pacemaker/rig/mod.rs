@@ -2,9 +2,9 @@
 //! are simulated, and Pacemaker's kubelet and etcd resources are stand-ins. node-b is the one
 //! that fails.
 
+mod api_proxy;
 mod cases;
 mod cib;
-mod gate;
 mod host;
 mod kubelet;
 mod sandbox;
@@ -26,23 +26,23 @@ use crate::harness::process::scratch_dir;
 use crate::harness::remediation::by_hand;
 use crate::harness::{API_VERSION, Api, Cluster, ControlPlane, Remediation, Setup, Tnr};
 use crate::harness::{
-    ETCD_NAMESPACE, NAMESPACE, NODE_A, NODE_B, PATIENCE, crds, wait_until, wait_within,
+    ETCD_NAMESPACE, NAMESPACE, NODE_A, NODE_B, WAIT_TIMEOUT, crds, wait_until, wait_within,
 };
 use crate::install::{self, CLUSTER};
-use gate::Gate;
-use host::Host;
+use api_proxy::ApiProxy;
+use host::RigHost;
 
 /// Where the hosts find the BMCs and the API.
-const SWITCH: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
+const BRIDGE_IP: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
 
 /// The BMC accounts, by which the log shows who sent a request.
 const PACEMAKER: &str = "pacemaker";
 const TNR: &str = "tnr";
 
 struct Rig {
-    a: Arc<Host>,
-    b: Arc<Host>,
-    gate: Arc<Gate>,
+    a: Arc<RigHost>,
+    b: Arc<RigHost>,
+    proxy: Arc<ApiProxy>,
     /// The test's own client, which no outage affects.
     api: Api,
     _controller: Option<Tnr>,
@@ -53,19 +53,19 @@ struct Rig {
 impl Rig {
     /// A healthy cluster, with the controller on node-a. `agent_options` go to `fence_redfish`.
     fn start(agent_options: &[(&str, &str)]) -> Self {
-        let plane = ControlPlane::start_on(Ipv4Addr::LOCALHOST.into(), &[&SWITCH.to_string()]);
+        let plane = ControlPlane::start_on(Ipv4Addr::LOCALHOST.into(), &[&BRIDGE_IP.to_string()]);
         let setup = Setup {
-            foreign: Vec::new(),
+            external_crds: Vec::new(),
             ..Setup::default()
         };
         let cluster = Cluster::install_on(plane, &setup);
-        let (folder, gate) = (scratch_dir(), Gate::before(cluster.address));
-        let [a, b] = [NODE_A, NODE_B].map(|name| Host::new(name, folder.path(), &gate));
+        let (folder, proxy) = (scratch_dir(), ApiProxy::start(cluster.address));
+        let [a, b] = [NODE_A, NODE_B].map(|name| RigHost::new(name, folder.path(), &proxy));
         let api = cluster.api.clone();
         let mut rig = Self {
             a,
             b,
-            gate,
+            proxy,
             api,
             _controller: None,
             cluster,
@@ -75,14 +75,14 @@ impl Rig {
         for host in [&rig.a, &rig.b] {
             host.bmc.host().set_power(Power::On);
         }
-        wait_within(2 * PATIENCE, "the cluster to form", || {
+        wait_within(2 * WAIT_TIMEOUT, "the cluster to form", || {
             rig.is_healthy().then_some(())
         });
         for host in [&rig.a, &rig.b] {
             rig.register(host);
         }
         rig.restore_api_as_etcd_would();
-        rig._controller = Some(rig.cluster.tnr().through(&rig.gate.url).start());
+        rig._controller = Some(rig.cluster.tnr().through(&rig.proxy.url).start());
         rig
     }
 
@@ -91,7 +91,7 @@ impl Rig {
         let token = install::rbac(&self.cluster);
         let kubeconfig = self
             .cluster
-            .kubeconfig_for(&self.gate.url, &token, ETCD_NAMESPACE);
+            .kubeconfig_for(&self.proxy.url, &token, ETCD_NAMESPACE);
         let etc = self.folder.path().join("etc");
         fs::create_dir_all(etc.join("uidgid.d")).unwrap();
         fs::write(etc.join("corosync.conf"), include_str!("corosync.conf")).unwrap();
@@ -109,9 +109,9 @@ impl Rig {
         }));
     }
 
-    fn register(&self, host: &Arc<Host>) {
+    fn register(&self, host: &Arc<RigHost>) {
         self.api.create(&install::node(host.name));
-        kubelet::start(&self.api, host, &self.gate);
+        kubelet::start(&self.api, host, &self.proxy);
         self.api.create(&json!({
             "apiVersion": "v1",
             "kind": "Secret",
@@ -123,11 +123,11 @@ impl Rig {
     /// The survivor's etcd goes on alone once Pacemaker has fenced the other voter. Without a
     /// fence, quorum returns only when Pacemaker has started that voter again.
     fn restore_api_as_etcd_would(&self) {
-        let (a, b, gate) = (self.a.clone(), self.b.clone(), self.gate.clone());
+        let (a, b, proxy) = (self.a.clone(), self.b.clone(), self.proxy.clone());
         thread::spawn(move || {
             let mut fenced = 0;
             loop {
-                while gate.is_open() {
+                while proxy.is_up() {
                     thread::sleep(Duration::from_millis(50));
                 }
                 let died_in_boot = b.boots();
@@ -137,7 +137,7 @@ impl Rig {
                     thread::sleep(Duration::from_millis(500));
                 }
                 fenced = fences(&a, "success");
-                gate.open();
+                proxy.end_outage();
             }
         });
     }
@@ -206,8 +206,8 @@ impl Drop for Rig {
 }
 
 /// How many fences of node-b have this status, by Pacemaker's own account.
-fn fences(witness: &Host, status: &str) -> usize {
-    let history = witness.run(&[
+fn fences(observer: &RigHost, status: &str) -> usize {
+    let history = observer.run(&[
         "stonith_admin",
         "--history",
         NODE_B,

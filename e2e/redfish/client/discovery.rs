@@ -4,12 +4,12 @@ use serde_json::json;
 use tnr::redfish::PowerState;
 
 use super::*;
-use crate::harness::bmc::{Host, Options};
+use crate::harness::bmc::{BmcHost, Options};
 
 const SYSTEMS: &str = "/redfish/v1/Systems";
 
 async fn with_hosts(ids: &[&str]) -> Bmc {
-    let hosts = ids.iter().map(|id| Host::new(id)).collect();
+    let hosts = ids.iter().map(|id| BmcHost::new(id)).collect();
     Bmc::with(Options {
         hosts,
         ..Options::default()
@@ -36,7 +36,7 @@ async fn several_hosts_are_told_apart_by_uuid_or_else_listed() {
 
     let all = format!("{SYSTEMS}/a, {SYSTEMS}/b, {SYSTEMS}/c");
     assert_fails(client.discover(None).await, &all);
-    assert_fails(client.discover(Some(&Host::new("x").uuid())).await, &all);
+    assert_fails(client.discover(Some(&BmcHost::new("x").uuid())).await, &all);
     bmc.hosts()[2].set_uuid(&uuid);
     assert_fails(client.discover(Some(&uuid)).await, &all);
 }

@@ -79,7 +79,7 @@ async fn https_never_becomes_http() {
 async fn redirects_pages_members_and_bodies_are_capped() {
     let systems = "/redfish/v1/Systems";
     let member = |id| json!({"@odata.id": format!("{systems}/{id}")});
-    let crowd: Vec<_> = (0..5000).map(member).collect();
+    let many_members: Vec<_> = (0..5000).map(member).collect();
     for (fault, cause) in [
         (
             answer(SYSTEM, Reply::empty(301).header("location", SYSTEM)),
@@ -90,7 +90,7 @@ async fn redirects_pages_members_and_bodies_are_capped() {
             "32 pages",
         ),
         (
-            patch(systems, json!({ "Members": crowd })),
+            patch(systems, json!({ "Members": many_members })),
             "more than 64 systems",
         ),
         (

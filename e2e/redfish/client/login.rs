@@ -3,14 +3,14 @@
 use tnr::redfish::{ResetError, ResetType};
 
 use super::*;
-use crate::harness::bmc::{Options, PASSWORD, Power, Sent, SessionLink};
+use crate::harness::bmc::{CredentialKind, Options, PASSWORD, Power, SessionLink};
 
 const SESSIONS: &str = "/redfish/v1/SessionService/Sessions";
 
 fn sessions_only() -> Options {
     Options {
         accepts_basic: false,
-        picky: true,
+        strict: true,
         ..Options::default()
     }
 }
@@ -91,15 +91,15 @@ async fn a_dropped_client_logs_out_even_in_the_middle_of_a_login() {
             .count()
     };
     drop(connected(&bmc).await);
-    until("the first logout", || logouts() == 1).await;
+    wait_until("the first logout", || logouts() == 1).await;
 
     let slow = Effect::Slow(Duration::from_millis(500));
     bmc.inject(Fault::new(When::Path(SESSIONS.into()), slow));
     tokio::select! {
         _ = connected(&bmc) => {}
-        () = until("the second login arrives", || logins(&bmc) == 2) => {}
+        () = wait_until("the second login arrives", || logins(&bmc) == 2) => {}
     }
-    until("the second logout", || logouts() == 2).await;
+    wait_until("the second logout", || logouts() == 2).await;
     assert!(bmc.open_sessions().is_empty());
 }
 
@@ -168,8 +168,11 @@ async fn a_ping_and_a_fingerprint_need_no_login() {
         bmc.fingerprint()
     );
     let requests = bmc.requests();
-    let seen: Vec<_> = requests.iter().map(|r| (r.sent, r.status)).collect();
-    assert_eq!(seen, [(Sent::Nothing, Some(401))]);
+    let seen: Vec<_> = requests
+        .iter()
+        .map(|r| (r.credential_kind, r.status))
+        .collect();
+    assert_eq!(seen, [(CredentialKind::Nothing, Some(401))]);
 }
 
 #[tokio::test]

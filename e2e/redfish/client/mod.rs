@@ -63,9 +63,9 @@ fn assert_fails<T: Debug, E: Display>(result: Result<T, E>, cause: &str) -> E {
     error
 }
 
-async fn until(what: &str, holds: impl Fn() -> bool) {
+async fn wait_until(what: &str, predicate: impl Fn() -> bool) {
     let poll = async {
-        while !holds() {
+        while !predicate() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };

@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use super::*;
 use crate::harness::bmc::{Options, Power};
 
-fn fate(result: &Result<(), ResetError>) -> &'static str {
+fn outcome(result: &Result<(), ResetError>) -> &'static str {
     match result {
         Ok(()) => "accepted",
         Err(ResetError::NotSent(_)) => "not sent",
@@ -46,7 +46,7 @@ async fn each_answer_has_its_fate_and_none_causes_a_repeat() {
         let (mut client, system) = connected(&bmc).await;
         bmc.inject(Fault::new(When::AnyReset, effect.clone()));
         let result = client.reset(&system, ResetType::ForceOff, None).await;
-        assert_eq!(fate(&result), expected, "{effect:?}");
+        assert_eq!(outcome(&result), expected, "{effect:?}");
         assert_eq!(bmc.requests().len(), 2, "{effect:?}");
     }
 }
@@ -55,7 +55,7 @@ async fn each_answer_has_its_fate_and_none_causes_a_repeat() {
 async fn a_redirect_keeps_the_method_and_the_body() {
     for status in [301, 302, 307, 308] {
         let bmc = Bmc::with(Options {
-            picky: true,
+            strict: true,
             ..Options::default()
         })
         .await;
@@ -82,7 +82,7 @@ async fn a_reset_that_finds_no_listener_is_not_sent() {
     closed.bind(socket).unwrap();
 
     let result = client.reset(&system, ResetType::ForceOff, None).await;
-    assert_eq!(fate(&result), "not sent");
+    assert_eq!(outcome(&result), "not sent");
     assert_fails(result, "cannot be reached (Connection refused");
 }
 
@@ -107,7 +107,7 @@ async fn a_slow_handshake_cannot_carry_a_reset_past_its_time() {
     let result = client
         .reset(&system, ResetType::ForceOff, Some(send_by))
         .await;
-    assert_eq!(fate(&result), "not sent");
+    assert_eq!(outcome(&result), "not sent");
     assert_fails(result, "the time for it had passed");
 
     // The relay takes connections in order, so this read comes after whatever was left.
@@ -129,7 +129,7 @@ async fn the_answer_is_awaited_past_the_time_to_send() {
         .unwrap();
 
     let result = client.reset(&system, ResetType::On, send_by).await;
-    assert_eq!(fate(&result), "not sent");
+    assert_eq!(outcome(&result), "not sent");
     assert_eq!(bmc.resets(), ["ForceOff"]);
 }
 
@@ -140,7 +140,7 @@ async fn a_cancelled_call_leaves_the_client_usable() {
     bmc.inject(Fault::new(When::AnyReset, Effect::Silent).times(1));
     tokio::select! {
         result = client.reset(&system, ResetType::ForceOff, None) => panic!("{result:?}"),
-        () = until("the reset arrives", || !bmc.resets().is_empty()) => {}
+        () = wait_until("the reset arrives", || !bmc.resets().is_empty()) => {}
     }
     client.reset(&system, ResetType::On, None).await.unwrap();
     assert_eq!(bmc.resets(), ["ForceOff", "On"]);

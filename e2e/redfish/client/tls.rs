@@ -18,7 +18,10 @@ type Pair = (String, String);
 const DISABLED: (&str, &str) = ("certificateVerification", "Disabled");
 const NO_CA: (&str, &str) = ("ca.crt", "");
 
-fn made(change: impl FnOnce(&mut CertificateParams), by: Option<&Issuer<KeyPair>>) -> Pair {
+fn make_certificate(
+    change: impl FnOnce(&mut CertificateParams),
+    by: Option<&Issuer<KeyPair>>,
+) -> Pair {
     let mut params = CertificateParams::new(["127.0.0.1".into()]).unwrap();
     change(&mut params);
     let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap();
@@ -42,12 +45,12 @@ fn drop_names(params: &mut CertificateParams) {
 }
 
 /// One BMC for each TLS version, since each checks signatures in its own way.
-async fn showing((certificate, key): &Pair, ca_pem: &str) -> Vec<Bmc> {
+async fn presenting((certificate, key): &Pair, ca_pem: &str) -> Vec<Bmc> {
     let mut bmcs = Vec::new();
     for version in rustls::ALL_VERSIONS {
         let certificate = CertificateDer::from_pem_slice(certificate.as_bytes()).unwrap();
         let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap();
-        let tls = Some(Tls::showing(certificate, key, ca_pem, &[version]));
+        let tls = Some(Tls::presenting(certificate, key, ca_pem, &[version]));
         bmcs.push(
             Bmc::with(Options {
                 tls,
@@ -107,11 +110,11 @@ async fn factory_certificates_need_a_pin_and_work_with_one() {
 
     let changes: [fn(&mut CertificateParams); 4] = [|_| (), flag_as_ca, expire, drop_names];
     for pair in changes
-        .map(|change| made(change, None))
+        .map(|change| make_certificate(change, None))
         .iter()
         .chain([&old])
     {
-        for bmc in showing(pair, "").await {
+        for bmc in presenting(pair, "").await {
             assert_refused(&bmc, &[], bmc.fingerprint()).await;
             let shown = client_with(&bmc, &[]).fingerprint().await.unwrap().unwrap();
             for trust in [
@@ -130,24 +133,27 @@ async fn an_authority_vouches_only_for_the_right_name_and_dates() {
     let mut params = CertificateParams::default();
     flag_as_ca(&mut params);
     let ca = rcgen::CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-    let stranger = made(flag_as_ca, None).0;
-    let pasted_bundle = format!("# ours\n{stranger}{}", ca.pem()).replace('\n', "\r\n  ");
+    let other_ca = make_certificate(flag_as_ca, None).0;
+    let pasted_bundle = format!("# ours\n{other_ca}{}", ca.pem()).replace('\n', "\r\n  ");
 
-    for bmc in showing(&made(|_| (), Some(&ca)), &pasted_bundle).await {
+    for bmc in presenting(&make_certificate(|_| (), Some(&ca)), &pasted_bundle).await {
         connected(&bmc).await;
         assert_refused(&bmc, &[NO_CA], "no trusted authority").await;
         assert_refused(
             &bmc,
-            &[("ca.crt", &stranger), DISABLED],
+            &[("ca.crt", &other_ca), DISABLED],
             "set `fingerprint`",
         )
         .await;
     }
     for (pair, cause) in [
-        (made(expire, Some(&ca)), "has expired"),
-        (made(drop_names, Some(&ca)), "does not name the host"),
+        (make_certificate(expire, Some(&ca)), "has expired"),
+        (
+            make_certificate(drop_names, Some(&ca)),
+            "does not name the host",
+        ),
     ] {
-        for bmc in showing(&pair, &ca.pem()).await {
+        for bmc in presenting(&pair, &ca.pem()).await {
             assert_refused(&bmc, &[], cause).await;
         }
     }
@@ -166,10 +172,13 @@ async fn a_wrong_pin_sends_no_credentials_whatever_else_is_trusted() {
 async fn the_right_certificate_with_the_wrong_key_sends_no_credentials() {
     let (old, other_old) = (version_1(2048).await, version_1(2048).await);
     for (certificate, other) in [
-        (made(|_| (), None), made(|_| (), None)),
+        (
+            make_certificate(|_| (), None),
+            make_certificate(|_| (), None),
+        ),
         (read_pair(&old), read_pair(&other_old)),
     ] {
-        for bmc in showing(&(certificate.0.clone(), other.1), "").await {
+        for bmc in presenting(&(certificate.0.clone(), other.1), "").await {
             for trust in [
                 ("fingerprint", bmc.fingerprint()),
                 ("ca.crt", &certificate.0),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::worker::Worker;
-use crate::harness::bmc::{Bmc, Effect, Fault, Options, Power, Request, When};
+use crate::harness::bmc::{Bmc, Effect, Fault, LoggedRequest, Options, Power, When};
 use crate::harness::json::{condition, text};
 use crate::harness::{Remediation, Tnr, block_on, wait_until};
 
@@ -25,7 +25,7 @@ pub fn bmc() -> Case {
 
 pub fn bmc_with(options: Options) -> Case {
     let bmc = Arc::new(block_on(Bmc::with(Options {
-        picky: true,
+        strict: true,
         ..options
     })));
     Case {
@@ -106,7 +106,7 @@ impl Case {
     }
 
     /// A further check of the BMC's log.
-    pub fn and(self, check: fn(&[Request])) {
+    pub fn check_requests(self, check: fn(&[LoggedRequest])) {
         check(&self.bmc.requests());
     }
 

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::case::{Case, bmc, bmc_with};
 use crate::harness::bmc::Effect::{
-    self, ActAndReply, HangUp, Ignore, LandLate, LoseReply, Patch, Silent,
+    self, ActAndReply, ActLate, HangUp, Ignore, LoseReply, Patch, Silent,
 };
 use crate::harness::bmc::When::{self, Always, AnyReset, Read};
-use crate::harness::bmc::{Fault, Host, Options, Power, Reply, Request, SessionLink};
+use crate::harness::bmc::{BmcHost, Fault, LoggedRequest, Options, Power, Reply, SessionLink};
 
 const OFF: When = When::Reset("ForceOff");
 const ON: When = When::Reset("On");
@@ -31,13 +31,13 @@ macro_rules! table {
 table! {
     // The answer to a reset
     success_wrapped_in_an_error: bmc()
-        .always(AnyReset, ActAndReply(terse(200, "Success")))
+        .always(AnyReset, ActAndReply(message_id_only(200, "Success")))
         .cycles_with(ONE_EACH);
     accepted_as_a_task: bmc()
         .always(AnyReset, ActAndReply(Reply::empty(202).header("location", "/task")))
         .cycles_with(ONE_EACH);
     already_so_as_400: bmc()
-        .always(AnyReset, ActAndReply(terse(400, "Power is off")))
+        .always(AnyReset, ActAndReply(message_id_only(400, "Power is off")))
         .cycles_with(ONE_EACH);
     already_so_as_409: bmc().always(AnyReset, ActAndReply(Reply::empty(409))).cycles_with(ONE_EACH);
     found_off: bmc()
@@ -51,8 +51,8 @@ table! {
     on_refused_for_a_minute: bmc()
         .fault(Fault::new(ON, Effect::refuse(409)).lasting(60 * SECOND))
         .cycles();
-    on_refused_for_long: bmc().always(ON, says(409, "Value conflict")).stays_off("Value conflict");
-    off_refused_for_good: bmc().always(OFF, Effect::Reply(terse(400, "In POST"))).fails("In POST");
+    on_refused_for_long: bmc().always(ON, error_reply(409, "Value conflict")).stays_off("Value conflict");
+    off_refused_for_good: bmc().always(OFF, Effect::Reply(message_id_only(400, "In POST"))).fails("In POST");
     acted_despite_500: bmc().always(AnyReset, ActAndReply(Reply::empty(500))).cycles_with(ONE_EACH);
     answers_lost: bmc().always(AnyReset, LoseReply).cycles_with(ONE_EACH);
     on_lost: bmc().once(ON, HangUp).cycles_with(ON_TWICE);
@@ -62,16 +62,16 @@ table! {
     on_ignored_for_long: bmc().always(ON, Ignore).stays_off("still reads Off");
     off_ignored_once: bmc().once(OFF, Ignore).timeout("powerOff", "20s").cycles_with(OFF_TWICE);
     off_ignored_for_good: bmc().always(OFF, Ignore).fails("not seen to go off");
-    off_lands_late: bmc().always(OFF, LandLate(2 * SECOND)).cycles_with(ONE_EACH);
+    off_lands_late: bmc().always(OFF, ActLate(2 * SECOND)).cycles_with(ONE_EACH);
     slow_host: bmc()
         .prepare(|it| it.host().set_delays(3 * SECOND, 2 * SECOND))
         .cycles()
-        .and(polled_gently);
+        .check_requests(polling_is_rate_limited);
 
     // The power state
     passes_through_other_states: passing_through(json!(["PoweringOff", null, "Reset", "Unknown"]))
         .cycles_with(ONE_EACH)
-        .and(sent_on_last);
+        .check_requests(sent_on_last);
     never_reads_off: bmc()
         .fault(Fault::new(Read, Patch(json!({"PowerState": "PoweringOff"}))).while_off())
         .timeout("powerOff", "2s")
@@ -87,8 +87,8 @@ table! {
     busy_with_503: bmc()
         .fault(reads_while_off(busy(503), 1))
         .cycles_with(ONE_EACH)
-        .and(waited_as_asked);
-    busy_with_429: bmc().once(ON, busy(429)).cycles_with(ON_TWICE).and(waited_as_asked);
+        .check_requests(honoured_retry_after);
+    busy_with_429: bmc().once(ON, busy(429)).cycles_with(ON_TWICE).check_requests(honoured_retry_after);
     reads_fail_with_500: bmc().fault(reads_while_off(Effect::refuse(500), 3)).cycles_with(ONE_EACH);
     reads_are_cut_short: bmc()
         .fault(reads_while_off(Effect::Reply(Reply::raw(200, "{\"Po")), 3))
@@ -105,7 +105,7 @@ table! {
         .always(Read, Effect::refuse(400))
         .holds("BmcUnavailable", "its IP address");
     error_text_is_hostile: bmc()
-        .always(Read, says(500, &"\u{1b}[2J\r\nBoom".repeat(9000)))
+        .always(Read, error_reply(500, &"\u{1b}[2J\r\nBoom".repeat(9000)))
         .holds("BmcUnavailable", "\"[2J Boom [2J");
 
     // Login and TLS
@@ -116,7 +116,7 @@ table! {
         .cycles_with(ONE_EACH);
     read_only_account: bmc().always(AnyReset, Effect::refuse(403)).fails("lacks the right");
     licence_missing: bmc()
-        .always(Read, says(403, "Not licensed"))
+        .always(Read, error_reply(403, "Not licensed"))
         .holds("BmcUnavailable", "Not licensed");
     certificate_untrusted: bmc().key("ca.crt", "").holds("BmcUnavailable", "set `fingerprint`");
     certificate_pinned: bmc().key("ca.crt", "").key("fingerprint", "PIN").cycles_with(ONE_EACH);
@@ -150,12 +150,12 @@ fn at(path: &str) -> When {
     When::Path(path.into())
 }
 
-fn says(status: u16, message: &str) -> Effect {
+fn error_reply(status: u16, message: &str) -> Effect {
     Effect::Reply(Reply::error(status, message))
 }
 
 /// An identifier and its argument, with no sentence.
-fn terse(status: u16, argument: &str) -> Reply {
+fn message_id_only(status: u16, argument: &str) -> Reply {
     let info = json!([{"MessageID": "Vendor.0.10.State", "MessageArgs": [argument]}]);
     Reply::json(status, &json!({"error": {"@Message.ExtendedInfo": info}}))
 }
@@ -193,7 +193,7 @@ fn by_name() -> Case {
 }
 
 fn two_hosts() -> Case {
-    let hosts = vec![Host::new("0"), Host::new("1")];
+    let hosts = vec![BmcHost::new("0"), BmcHost::new("1")];
     bmc_with(Options {
         hosts,
         ..Options::default()
@@ -206,12 +206,12 @@ fn reporting(uuid: &str) -> Case {
 }
 
 /// `On` came only after the four other states and a true `Off`.
-fn sent_on_last(requests: &[Request]) {
+fn sent_on_last(requests: &[LoggedRequest]) {
     let mut between = requests.split(|request| request.reset_type.is_some());
     assert!(between.nth(1).unwrap().len() >= 5);
 }
 
-fn waited_as_asked(requests: &[Request]) {
+fn honoured_retry_after(requests: &[LoggedRequest]) {
     let refused = requests
         .iter()
         .position(|it| it.status >= Some(429))
@@ -219,7 +219,7 @@ fn waited_as_asked(requests: &[Request]) {
     assert!(requests[refused + 1].at - requests[refused].at >= 3 * SECOND);
 }
 
-fn polled_gently(requests: &[Request]) {
+fn polling_is_rate_limited(requests: &[LoggedRequest]) {
     let span = requests.last().unwrap().at - requests[0].at;
     assert!(requests.len() as f64 <= 10.0 + 6.0 * span.as_secs_f64());
 }

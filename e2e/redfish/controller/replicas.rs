@@ -15,7 +15,7 @@ fn two_replicas_fall_out_of_step_at_a_bmc_that_fails_under_two_requests() {
     let _replicas = [worker.tnr(), worker.tnr().on_node(NODE_B)].map(|it| it.start());
     wait_until("the probe", || worker.ledger()["bmcsReady"] == "1/1");
 
-    let fragile = Effect::FailInCompany(Duration::from_millis(400));
+    let fragile = Effect::FailIfConcurrent(Duration::from_millis(400));
     case.bmc.inject(Fault::new(When::Read, fragile));
     let remediation = worker.remediate(&json!({}));
     case.finish(&worker, &remediation);

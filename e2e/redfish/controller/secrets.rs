@@ -43,7 +43,7 @@ fn each_attempt_reads_the_secret_afresh() {
     worker.set_key("username", "successor");
     remediation.patch_spec(&json!({"maxAttempts": 2, "timeouts": {"boot": "1s"}}));
     wait_until("a second cycle", || case.bmc.resets().len() == 4);
-    let resets = case.bmc.requests().into_iter().filter(|it| it.obeyed);
+    let resets = case.bmc.requests().into_iter().filter(|it| it.applied);
     let users: Vec<_> = resets.filter_map(|it| it.user).collect();
     assert_eq!(users, [USERNAME, USERNAME, "successor", "successor"]);
 }
@@ -80,7 +80,7 @@ fn assert_nothing_shows(options: Options) {
         let mut requests = case.bmc.requests().into_iter();
         requests.find(|it| it.reset_type.as_deref() == Some("On"))
     });
-    let echo = Reply::error(409, &format!("Not for {PASSWORD} with {}", on.proof));
+    let echo = Reply::error(409, &format!("Not for {PASSWORD} with {}", on.credential));
     case.bmc.clear_faults();
     let case = case.always(When::Reset("On"), Effect::Reply(echo));
     wait_for_message(&remediation, "Processing", "Not for ***");
@@ -93,9 +93,9 @@ fn assert_nothing_shows(options: Options) {
     assert!(tnr.log().contains("DEBUG"), "RUST_LOG has no effect");
     shown += &json!([events, worker.list(API_VERSION, "PowerLedger")]).to_string();
     shown += &(tnr.log() + &tnr.metrics_text());
-    let proofs = case.bmc.requests().into_iter().map(|it| it.proof);
+    let credentials = case.bmc.requests().into_iter().map(|it| it.credential);
     let stored = text(&base64(PASSWORD.as_bytes())).into();
-    for secret in proofs
+    for secret in credentials
         .chain([PASSWORD.into(), stored])
         .filter(|it| !it.is_empty())
     {

@@ -38,7 +38,7 @@ fn unavailable_without_a_secret_while_other_remediations_go_on() {
         &["fencing-credentials-node-b"],
     );
 
-    let spec = patient(json!({"pacemaker": "OptionalForWorkers"}));
+    let spec = long_timeout_spec(json!({"pacemaker": "OptionalForWorkers"}));
     case.site.remediate(&worker, spec).wait_until_gone();
     assert_eq!(worker.resets(), HARD_CYCLE);
     case.site.api.create(&case.site.b.secret());
@@ -69,10 +69,10 @@ fn unavailable_with_a_wrong_password_which_is_tried_at_most_twice() {
     let failures = case.site.b.bmc.failed_logins();
     assert!(!failures.is_empty());
     // A slow machine may have sat through a whole pause.
-    let before_a_pause = failures
+    let before_backoff = failures
         .iter()
         .filter(|it| (it.at - failures[0].at).as_secs() < 30);
-    assert!(before_a_pause.count() <= 2, "{failures:?}");
+    assert!(before_backoff.count() <= 2, "{failures:?}");
 }
 
 #[track_caller]

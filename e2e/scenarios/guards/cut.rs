@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::case::*;
 use crate::harness::api::path;
 use crate::harness::json::seconds_ago;
-use crate::harness::{ETCD_NAMESPACE, Host, Part, Shape, Site};
+use crate::harness::{ETCD_NAMESPACE, Host, SamplePart, Shape, Site};
 
 #[test]
 fn peer_unhealthy_until_its_node_is_ready() {
@@ -18,7 +18,7 @@ fn peer_unhealthy_until_its_node_is_ready() {
     case.recovers_after(HARD_CYCLE);
 }
 
-fn peer_unhealthy_without(part: Part, kind: &'static str) {
+fn peer_unhealthy_without(part: SamplePart, kind: &'static str) {
     let site = site_where(Host::hang);
     site.set_condition(part, kind, false);
     let case = Case::start(site, json!({}));
@@ -29,17 +29,17 @@ fn peer_unhealthy_without(part: Part, kind: &'static str) {
 
 #[test]
 fn peer_unhealthy_until_it_is_online() {
-    peer_unhealthy_without(Part::Node("node-a"), "Online");
+    peer_unhealthy_without(SamplePart::Node("node-a"), "Online");
 }
 
 #[test]
 fn peer_unhealthy_until_its_etcd_is_started() {
-    peer_unhealthy_without(Part::Etcd("node-a"), "Started");
+    peer_unhealthy_without(SamplePart::Etcd("node-a"), "Started");
 }
 
 #[test]
 fn peer_unhealthy_while_its_kubelet_is_started_but_failed() {
-    peer_unhealthy_without(Part::Kubelet("node-a"), "Operational");
+    peer_unhealthy_without(SamplePart::Kubelet("node-a"), "Operational");
 }
 
 fn peer_not_voter_by_the_list(hazard: &dyn Fn(&Site)) {
@@ -97,7 +97,7 @@ fn peer_not_voter_soon_after_it_became_ready() {
 #[test]
 fn peer_not_voter_soon_after_it_was_fenced() {
     let site = site_where(Host::lose_kubelet);
-    site.announce_fence(&site.a, four_minutes_ago());
+    site.publish_fence(&site.a, four_minutes_ago());
     assert_mentions(
         &held_for_boot("PeerNotVoter", site, GRACEFUL_CYCLE),
         &["node-a"],
@@ -107,7 +107,7 @@ fn peer_not_voter_soon_after_it_was_fenced() {
 #[test]
 fn fencing_unavailable_until_pacemaker_could_fence_the_target() {
     let site = site_where(Host::lose_kubelet);
-    site.set_condition(Part::Node("node-b"), "FencingAvailable", false);
+    site.set_condition(SamplePart::Node("node-b"), "FencingAvailable", false);
     let case = Case::start(site, json!({}));
     assert_mentions(&case.holds("FencingUnavailable"), &["node-b"]);
     case.site.clear_overrides();
@@ -139,7 +139,7 @@ fn live_member_until_a_second_sample_agrees() {
 #[test]
 fn still_booting_after_a_fence() {
     let site = site_where(Host::hang);
-    site.announce_fence(&site.b, four_minutes_ago());
+    site.publish_fence(&site.b, four_minutes_ago());
     assert_mentions(&held_for_boot("StillBooting", site, HARD_CYCLE), &["boot"]);
 }
 
@@ -154,8 +154,8 @@ fn still_booting_after_the_failure_of_an_offline_node() {
 fn still_booting_and_not_in_standby_while_joining() {
     let site = site_where(Host::lose_kubelet);
     site.b.set_last_transition(four_minutes_ago());
-    site.set_condition(Part::Node("node-b"), "Active", false);
-    site.set_condition(Part::Node("node-b"), "Ready", false);
+    site.set_condition(SamplePart::Node("node-b"), "Active", false);
+    site.set_condition(SamplePart::Node("node-b"), "Ready", false);
     let case = Case::start(site, json!({"timeouts": {"boot": "8m"}}));
     case.holds("StillBooting");
     case.site.clear_overrides();
@@ -165,7 +165,7 @@ fn still_booting_and_not_in_standby_while_joining() {
 #[test]
 fn still_booting_after_tnr_saw_the_node_rejoin() {
     let site = site_where(Host::lose_kubelet);
-    site.set_condition(Part::Node("node-b"), "Online", false);
+    site.set_condition(SamplePart::Node("node-b"), "Online", false);
     let case = Case::start(site, json!({"timeouts": {"boot": "1h"}}));
     case.holds("StillBooting");
     case.site.clear_overrides();
@@ -197,7 +197,7 @@ fn none_of_them_holds_a_plain_power_on() {
     let site = site_where(Host::stay_off);
     site.a.lose_kubelet();
     site.set_voters(&[]);
-    site.set_condition(Part::Node("node-b"), "FencingAvailable", false);
+    site.set_condition(SamplePart::Node("node-b"), "FencingAvailable", false);
     let spec = json!({"liveMember": "Never", "timeouts": {"boot": "1h"}});
     Case::start(site, spec).recovers_after(&["On"]);
 }

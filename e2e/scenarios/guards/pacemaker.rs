@@ -6,7 +6,7 @@ use crate::case::*;
 use crate::harness::api::{path, path_of};
 use crate::harness::json::{seconds_ago, timestamp};
 use crate::harness::remediation::by_machine_health_check;
-use crate::harness::{Host, Part, Shape, Site};
+use crate::harness::{Host, SamplePart, Shape, Site};
 
 /// Holds while `hazard` overrides the samples, and returns the message.
 #[track_caller]
@@ -22,7 +22,7 @@ fn held_by(reason: &str, changes: Value, hazard: &dyn Fn(&Site)) -> String {
 }
 
 #[track_caller]
-fn held_by_false(reason: &str, part: Part, kind: &'static str) -> String {
+fn held_by_false(reason: &str, part: SamplePart, kind: &'static str) -> String {
     held_by(reason, json!({}), &|site| {
         site.set_condition(part, kind, false)
     })
@@ -132,13 +132,13 @@ fn stale_when_the_sample_is_from_before_our_last_request() {
 
 #[test]
 fn maintenance_of_the_cluster() {
-    held_by_false("InMaintenance", Part::Cluster, "InService");
+    held_by_false("InMaintenance", SamplePart::Cluster, "InService");
 }
 
 #[test]
 fn maintenance_of_either_node() {
     for node in ["node-a", "node-b"] {
-        let message = held_by_false("InMaintenance", Part::Node(node), "InService");
+        let message = held_by_false("InMaintenance", SamplePart::Node(node), "InService");
         assert_mentions(&message, &[node]);
     }
 }
@@ -152,7 +152,7 @@ fn maintenance_of_the_bare_metal_host() {
         site.api.patch(&host, &json!({"spec": {field: hazard}}));
         let case = Case::of(
             site,
-            &by_machine_health_check(&machine, &patient(json!({}))),
+            &by_machine_health_check(&machine, &long_timeout_spec(json!({}))),
         );
         assert_mentions(&case.holds("InMaintenance"), &["BareMetalHost", field]);
         case.site
@@ -166,7 +166,7 @@ fn maintenance_of_the_bare_metal_host() {
 fn standby_of_either_node() {
     for node in ["node-a", "node-b"] {
         assert_mentions(
-            &held_by_false("InStandby", Part::Node(node), "Active"),
+            &held_by_false("InStandby", SamplePart::Node(node), "Active"),
             &[node],
         );
     }
@@ -176,7 +176,7 @@ fn standby_of_either_node() {
 fn fencing_of_either_node() {
     for node in ["node-a", "node-b"] {
         assert_mentions(
-            &held_by_false("PacemakerFencing", Part::Node(node), "Clean"),
+            &held_by_false("PacemakerFencing", SamplePart::Node(node), "Clean"),
             &[node],
         );
     }

@@ -17,7 +17,7 @@ fn paused(remediation: Value) -> Value {
 
 #[test]
 fn paused_on_the_remediation() {
-    let remediation = paused(by_hand("node-b", &patient(json!({}))));
+    let remediation = paused(by_hand("node-b", &long_timeout_spec(json!({}))));
     let case = Case::of(site_where(Host::hang), &remediation);
     assert_mentions(&case.holds("Paused"), &[PAUSED]);
     case.remediation.annotate(PAUSED, None);
@@ -53,7 +53,7 @@ fn node_unknown_holds_only_its_own_remediation() {
     let case = Case::of(site_where(Host::hang), &by_hand("node-c", &json!({})));
     assert_mentions(&case.holds("NodeUnknown"), &["node-c"]);
     case.site
-        .remediate(&case.site.b, patient(json!({})))
+        .remediate(&case.site.b, long_timeout_spec(json!({})))
         .wait_until_gone();
     assert_eq!(case.site.b.resets(), HARD_CYCLE);
     case.remediation.wait_for_hold("NodeUnknown");
@@ -67,7 +67,7 @@ fn node_unknown_until_the_machine_names_one() {
         .patch_status(&path_of(&machine), &json!({"nodeRef": null}));
     let case = Case::of(
         site,
-        &by_machine_health_check(&machine, &patient(json!({}))),
+        &by_machine_health_check(&machine, &long_timeout_spec(json!({}))),
     );
     assert_mentions(
         &case.holds("NodeUnknown"),
@@ -88,7 +88,7 @@ fn node_unknown_while_the_machine_is_being_deleted() {
     site.api.delete(&path_of(&machine));
     let case = Case::of(
         site,
-        &by_machine_health_check(&machine, &patient(json!({}))),
+        &by_machine_health_check(&machine, &long_timeout_spec(json!({}))),
     );
     assert_mentions(&case.holds("NodeUnknown"), &["delet"]);
 }
@@ -102,7 +102,7 @@ fn duplicate_until_the_older_remediation_goes() {
     let machine = site.create_machine(&site.b);
     let case = Case::of(
         site,
-        &by_machine_health_check(&machine, &patient(json!({}))),
+        &by_machine_health_check(&machine, &long_timeout_spec(json!({}))),
     );
     assert_mentions(&case.holds("Duplicate"), &["node-b"]);
     older.delete();
@@ -113,7 +113,7 @@ fn duplicate_until_the_older_remediation_goes() {
 fn node_looks_healthy_until_a_listed_condition_matches() {
     let site = Site::start();
     let conditions = json!([{"type": "KernelDeadlock", "status": "True"}]);
-    let spec = patient(json!({"unhealthyConditions": conditions}));
+    let spec = long_timeout_spec(json!({"unhealthyConditions": conditions}));
     let remediation = by_machine_health_check(&site.create_machine(&site.b), &spec);
     let case = Case::of(site, &remediation);
     assert_mentions(&case.holds("NodeLooksHealthy"), &["unhealthyConditions"]);
@@ -132,7 +132,7 @@ fn own_node_until_another_replica_runs() {
     let site = site_where(Host::lose_kubelet);
     let case = Case {
         tnr: site.tnr().on_node("node-b").start(),
-        remediation: site.remediate(&site.b, patient(json!({}))),
+        remediation: site.remediate(&site.b, long_timeout_spec(json!({}))),
         site,
     };
     assert_mentions(&case.holds("OwnNode"), &["node-b"]);
@@ -147,9 +147,12 @@ fn other_node_in_progress_until_that_host_is_on() {
     worker.hang();
     refuse_power_on(&worker);
     let tnr = site.tnr().start();
-    site.remediate(&worker, patient(json!({"pacemaker": "OptionalForWorkers"})));
+    site.remediate(
+        &worker,
+        long_timeout_spec(json!({"pacemaker": "OptionalForWorkers"})),
+    );
     worker.wait_for_resets(HARD_CYCLE);
-    let remediation = site.remediate(&site.b, patient(json!({})));
+    let remediation = site.remediate(&site.b, long_timeout_spec(json!({})));
     let case = Case {
         remediation,
         tnr,
@@ -158,7 +161,7 @@ fn other_node_in_progress_until_that_host_is_on() {
     assert_mentions(&case.holds("OtherNodeInProgress"), &["worker-0"]);
     worker.bmc.clear_faults();
     case.recovers_after(HARD_CYCLE);
-    assert!(worker.bmc.host().edges()[1].0 < case.site.b.bmc.host().edges()[0].0);
+    assert!(worker.bmc.host().transitions()[1].0 < case.site.b.bmc.host().transitions()[0].0);
 }
 
 fn set_machine_config(site: &Site, host: &Host, desired: &str, state: &str) {
@@ -213,7 +216,7 @@ fn dry_run_says_what_it_would_do_and_spends_nothing() {
     let site = site_where(Host::hang);
     let case = Case {
         tnr: site.tnr().args(&["--dry-run"]).start(),
-        remediation: site.remediate(&site.b, patient(json!({"budget": {"cycles": 1}}))),
+        remediation: site.remediate(&site.b, long_timeout_spec(json!({"budget": {"cycles": 1}}))),
         site,
     };
     assert_mentions(&case.holds("DryRun"), &["would"]);

@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use super::host_state::{HostState, Membership};
 use super::sample;
-use super::simulation::{HostState, Standing};
 use crate::harness::api::{Api, path};
-use crate::harness::http::Refusal;
+use crate::harness::http::HttpError;
 use crate::harness::json::{merged, text};
 use crate::harness::{Shape, lock};
 
@@ -21,9 +21,9 @@ const TICK: Duration = Duration::from_millis(100);
 pub type Edit = Box<dyn Fn(&mut Value) + Send>;
 
 #[derive(Default)]
-pub struct State {
+pub struct SiteState {
     pub hosts: Vec<HostState>,
-    pub fences: bool,
+    pub pacemaker_fences: bool,
     pub shape: Option<Shape>,
     pub edits: Vec<Edit>,
     /// The last status that was published.
@@ -31,31 +31,31 @@ pub struct State {
     /// How many timestamps have been published.
     pub samples: u32,
     pub stopped: bool,
-    pub last_refusal: Option<Refusal>,
+    pub last_error: Option<HttpError>,
     /// The last Node status or Event that was published, by name.
     published: BTreeMap<String, Value>,
     /// The second and the standings that the last sample was made from, unless a test has changed
     /// something since.
-    sampled: Option<(i64, Vec<Standing>)>,
+    sampled: Option<(i64, Vec<Membership>)>,
 }
 
-pub struct World {
+pub struct Simulator {
     pub api: Api,
-    state: Mutex<State>,
+    state: Mutex<SiteState>,
 }
 
-impl World {
+impl Simulator {
     pub fn new(api: Api) -> Self {
         let state = Mutex::default();
         Self { api, state }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub fn state(&self) -> MutexGuard<'_, SiteState> {
         lock(&self.state)
     }
 
     /// Makes a change and publishes it.
-    pub fn change(&self, change: &mut dyn FnMut(&mut State)) {
+    pub fn change(&self, change: &mut dyn FnMut(&mut SiteState)) {
         let mut state = self.state();
         change(&mut state);
         state.sampled = None;
@@ -72,17 +72,17 @@ impl World {
             if state.stopped {
                 return;
             }
-            if let Err(refusal) = state.step(&self.api) {
-                state.last_refusal = Some(refusal);
+            if let Err(error) = state.step(&self.api) {
+                state.last_error = Some(error);
             }
         }
     }
 }
 
-impl State {
-    fn step(&mut self, api: &Api) -> Result<(), Refusal> {
+impl SiteState {
+    fn step(&mut self, api: &Api) -> Result<(), HttpError> {
         for host in &mut self.hosts {
-            host.advance(self.fences);
+            host.advance(self.pacemaker_fences);
         }
         self.publish_nodes(api)?;
         self.publish_fences(api)?;
@@ -90,7 +90,7 @@ impl State {
             .map_or(Ok(()), |shape| self.publish_sample(api, shape))
     }
 
-    fn publish_nodes(&mut self, api: &Api) -> Result<(), Refusal> {
+    fn publish_nodes(&mut self, api: &Api) -> Result<(), HttpError> {
         for host in &self.hosts {
             let patch = json!({"status": host.node_status()});
             if self.published.get(&host.name) != Some(&patch) {
@@ -98,7 +98,7 @@ impl State {
                 let body = ("application/strategic-merge-patch+json", &patch);
                 let status = path("v1", "Node", "", &host.name) + "/status";
                 match api.try_request(Method::PATCH, &status, Some(body)) {
-                    Err(refusal) if refusal.code != 404 => return Err(refusal),
+                    Err(error) if error.code != 404 => return Err(error),
                     _ => self.published.insert(host.name.clone(), patch),
                 };
             }
@@ -106,7 +106,7 @@ impl State {
         Ok(())
     }
 
-    fn publish_fences(&mut self, api: &Api) -> Result<(), Refusal> {
+    fn publish_fences(&mut self, api: &Api) -> Result<(), HttpError> {
         for event in self.hosts.iter().flat_map(sample::fence_events) {
             let name = text(&event["metadata"]["name"]);
             if !self.published.contains_key(name) {
@@ -117,10 +117,10 @@ impl State {
     }
 
     /// Timestamps are whole seconds, so there is a sample each second and one at each change.
-    fn publish_sample(&mut self, api: &Api, shape: Shape) -> Result<(), Refusal> {
+    fn publish_sample(&mut self, api: &Api, shape: Shape) -> Result<(), HttpError> {
         let now = Timestamp::now();
-        let standings = self.hosts.iter().map(|host| host.standing).collect();
-        let source = Some((now.as_second(), standings));
+        let memberships = self.hosts.iter().map(|host| host.membership).collect();
+        let source = Some((now.as_second(), memberships));
         if source != self.sampled {
             self.write_sample(api, shape, now)?;
             self.sampled = source;
@@ -128,7 +128,7 @@ impl State {
         Ok(())
     }
 
-    fn write_sample(&mut self, api: &Api, shape: Shape, now: Timestamp) -> Result<(), Refusal> {
+    fn write_sample(&mut self, api: &Api, shape: Shape, now: Timestamp) -> Result<(), HttpError> {
         let mut status = sample::status(shape, &self.hosts, now);
         self.edits.iter().for_each(|edit| edit(&mut status));
         if status == self.sample {
@@ -146,9 +146,9 @@ impl State {
         let replace = json!([{"op": "add", "path": "/status", "value": status}]);
         let body = Some(("application/json-patch+json", &replace));
         let write = || api.try_request(Method::PATCH, &format!("{object}/status"), body);
-        write().or_else(|refusal| {
-            if refusal.code != 404 {
-                return Err(refusal);
+        write().or_else(|error| {
+            if error.code != 404 {
+                return Err(error);
             }
             let kind = json!({"apiVersion": shape.api_version(), "kind": "PacemakerCluster"});
             api.try_create(&merged(kind, &json!({"metadata": {"name": "cluster"}})))?;

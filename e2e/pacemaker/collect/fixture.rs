@@ -16,7 +16,7 @@ use crate::install::{self, CLUSTER, EVENTS};
 pub const CRON_JOB: &str =
     "/apis/batch/v1/namespaces/openshift-etcd/cronjobs/pacemaker-status-collector";
 
-pub struct Desk {
+pub struct CollectorFixture {
     pub plane: ControlPlane,
 }
 
@@ -24,7 +24,7 @@ pub fn sample(name: &str) -> PathBuf {
     tools::repository(&format!("e2e/pacemaker/samples/{name}.xml"))
 }
 
-impl Desk {
+impl CollectorFixture {
     /// Two Nodes and nothing else. The collector has every right.
     pub fn bare() -> Self {
         let plane = ControlPlane::start();
@@ -36,28 +36,28 @@ impl Desk {
             ]});
             plane.api.create(&node);
         }
-        let desk = Self { plane };
-        desk.use_token(&desk.plane.api.token);
-        desk
+        let fixture = Self { plane };
+        fixture.use_token(&fixture.plane.api.token);
+        fixture
     }
 
     /// The collector has the shipped rights and no others.
     pub fn with(definition: Value) -> Self {
-        let desk = Self::bare();
-        crds::install(&desk.plane.api, &[definition]);
-        desk.use_token(&install::rbac(&desk.plane));
-        desk
+        let fixture = Self::bare();
+        crds::install(&fixture.plane.api, &[definition]);
+        fixture.use_token(&install::rbac(&fixture.plane));
+        fixture
     }
 
     /// One server with our CRD, which the tests take in turns, with nothing published.
     pub fn shared() -> MutexGuard<'static, Self> {
-        static DESK: LazyLock<Mutex<Desk>> =
-            LazyLock::new(|| Mutex::new(Desk::with(install::definition())));
-        let desk = DESK.lock().unwrap_or_else(PoisonError::into_inner);
+        static FIXTURE: LazyLock<Mutex<CollectorFixture>> =
+            LazyLock::new(|| Mutex::new(CollectorFixture::with(install::definition())));
+        let fixture = FIXTURE.lock().unwrap_or_else(PoisonError::into_inner);
         for path in [CLUSTER, EVENTS, CRON_JOB] {
-            desk.plane.api.delete(path);
+            fixture.plane.api.delete(path);
         }
-        desk
+        fixture
     }
 
     pub fn use_token(&self, token: &str) {
@@ -75,7 +75,7 @@ impl Desk {
     }
 
     pub fn once(&self, input: &Path) -> Result<String, String> {
-        finish(self.command().args(["--once", "--input"]).arg(input))
+        run_to_end(self.command().args(["--once", "--input"]).arg(input))
     }
 
     /// A collector that goes on running.
@@ -100,7 +100,7 @@ impl Desk {
 }
 
 /// The output of a success, or the error output of a failure.
-pub fn finish(command: &mut Command) -> Result<String, String> {
+pub fn run_to_end(command: &mut Command) -> Result<String, String> {
     let output = tools::output_of(command);
     match output.status.success() {
         true => Ok(String::from_utf8_lossy(&output.stdout).into()),
@@ -117,7 +117,7 @@ pub fn wait_for_log(collector: &Process, line: &str) {
 }
 
 #[track_caller]
-pub fn assert_says(result: Result<String, String>, expected: Result<&str, &str>) {
+pub fn assert_output(result: Result<String, String>, expected: Result<&str, &str>) {
     match (&result, expected) {
         (Ok(text), Ok(part)) | (Err(text), Err(part)) if text.contains(part) => {}
         _ => panic!("expected {expected:?}, got {result:?}"),

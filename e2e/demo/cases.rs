@@ -12,8 +12,9 @@ pub fn hung_after_fencing(site: &Site, timeline: &mut Timeline) {
         .title("1. A host hangs after Pacemaker has fenced it, and again after one power cycle");
     site.b.hang();
     site.b.hang_on_boot(1);
-    timeline.say("node-b is stuck in its firmware; Pacemaker has done its part and stops there");
-    timeline.say("a remediation is created for node-b");
+    timeline
+        .narrate("node-b is stuck in its firmware; Pacemaker has done its part and stops there");
+    timeline.narrate("a remediation is created for node-b");
     let remediation = site.remediate(
         &site.b,
         json!({"maxAttempts": 2, "timeouts": {"boot": "4s"}}),
@@ -28,8 +29,8 @@ pub fn peer_is_no_voter(site: &Site, timeline: &mut Timeline) {
     timeline.title("2. A cut is held, because the other node is no etcd voter");
     site.set_voters(&[&site.b]);
     site.b.lose_kubelet();
-    timeline.say("node-b's kubelet fails while node-a is only an etcd learner");
-    timeline.say("a remediation is created for node-b");
+    timeline.narrate("node-b's kubelet fails while node-a is only an etcd learner");
+    timeline.narrate("a remediation is created for node-b");
     let remediation = site.remediate(
         &site.b,
         json!({"maxAttempts": 1, "timeouts": {"boot": "4s"}}),
@@ -39,9 +40,9 @@ pub fn peer_is_no_voter(site: &Site, timeline: &mut Timeline) {
     });
     site.wait_for_samples(3);
     assert!(timeline.resets().is_empty());
-    timeline.say("no power request was sent: cutting the last voter would stop the cluster");
+    timeline.narrate("no power request was sent: cutting the last voter would stop the cluster");
 
-    timeline.say("etcd promotes node-a to a voter");
+    timeline.narrate("etcd promotes node-a to a voter");
     site.set_voters(&[&site.a, &site.b]);
     timeline.follow("the remediation to be deleted", &|| !remediation.exists());
     assert_eq!(timeline.resets(), ["GracefulShutdown", "On"]);
@@ -51,8 +52,8 @@ pub fn never_returns(site: &Site, timeline: &mut Timeline) {
     timeline.title("3. A host never returns, and the retry limit ends it");
     site.b.hang();
     site.b.hang_on_boot(u32::MAX);
-    timeline.say("node-b's boot disk dies; Pacemaker fences it");
-    timeline.say("a remediation is created for node-b, with maxAttempts: 2");
+    timeline.narrate("node-b's boot disk dies; Pacemaker fences it");
+    timeline.narrate("a remediation is created for node-b, with maxAttempts: 2");
     let remediation = site.remediate(
         &site.b,
         json!({"maxAttempts": 2, "timeouts": {"boot": "2s"}}),
@@ -62,5 +63,6 @@ pub fn never_returns(site: &Site, timeline: &mut Timeline) {
     assert_eq!(timeline.resets(), ["ForceOff", "On", "ForceOff", "On"]);
     assert_eq!(site.b.power(), Power::On);
     assert!(site.a.resets().is_empty());
-    timeline.say("tnr sends nothing more, and has left the host on for whoever comes to mend it");
+    timeline
+        .narrate("tnr sends nothing more, and has left the host on for whoever comes to mend it");
 }

@@ -16,7 +16,7 @@ pub const PACEMAKER_ACCOUNT: &str = "pacemaker";
 const FENCE_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum System {
+pub enum OsState {
     Running,
     Booting { since: Instant },
     Down,
@@ -24,7 +24,7 @@ pub enum System {
 
 /// A member's standing with Pacemaker.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum Membership {
     Online,
     Unclean { since: Instant },
     Offline,
@@ -35,8 +35,8 @@ pub struct HostState {
     pub address: String,
     pub is_member: bool,
     pub bmc: Arc<Bmc>,
-    pub system: System,
-    pub standing: Standing,
+    pub os: OsState,
+    pub membership: Membership,
     pub kubelet_works: bool,
     pub obeys_shutdown: bool,
     pub boots_to_hang: u32,
@@ -57,8 +57,8 @@ impl HostState {
             name: name.into(),
             address: address.into(),
             is_member,
-            system: System::Running,
-            standing: Standing::Online,
+            os: OsState::Running,
+            membership: Membership::Online,
             kubelet_works: true,
             obeys_shutdown: true,
             boots_to_hang: 0,
@@ -74,7 +74,7 @@ impl HostState {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.system == System::Running && self.kubelet_works
+        self.os == OsState::Running && self.kubelet_works
     }
 
     /// Catches up with the power switch and the clock.
@@ -84,19 +84,19 @@ impl HostState {
                 HostEvent::PoweredOff => self.crash(),
                 HostEvent::PoweredOn => {
                     let since = Instant::now();
-                    self.system = System::Booting { since };
+                    self.os = OsState::Booting { since };
                 }
                 HostEvent::ShutdownRequested if self.obeys_shutdown => self.shut_down(),
                 HostEvent::ShutdownRequested => {}
             }
         }
-        match (self.system, self.standing) {
-            (_, Standing::Unclean { since })
+        match (self.os, self.membership) {
+            (_, Membership::Unclean { since })
                 if pacemaker_fences && since.elapsed() > FENCE_DELAY =>
             {
                 self.fence();
             }
-            (System::Booting { since }, _) if since.elapsed() > self.boot_time => self.end_boot(),
+            (OsState::Booting { since }, _) if since.elapsed() > self.boot_time => self.end_boot(),
             _ => {}
         }
         if self.was_ready != self.is_ready() {
@@ -117,29 +117,29 @@ impl HostState {
     }
 
     pub fn crash(&mut self) {
-        self.system = System::Down;
-        if self.is_member && self.standing == Standing::Online {
+        self.os = OsState::Down;
+        if self.is_member && self.membership == Membership::Online {
             let since = Instant::now();
-            self.standing = Standing::Unclean { since };
+            self.membership = Membership::Unclean { since };
         }
     }
 
     pub fn shut_down(&mut self) {
-        if self.system == System::Running {
-            (self.system, self.standing) = (System::Down, Standing::Offline);
+        if self.os == OsState::Running {
+            (self.os, self.membership) = (OsState::Down, Membership::Offline);
             self.bmc.host().set_power(Power::Off);
         }
     }
 
     pub fn come_up(&mut self) {
-        (self.system, self.standing) = (System::Running, Standing::Online);
+        (self.os, self.membership) = (OsState::Running, Membership::Online);
         self.kubelet_works = true;
         self.boot_id = random_uuid();
     }
 
     fn end_boot(&mut self) {
         match self.boots_to_hang.checked_sub(1) {
-            Some(left) => (self.boots_to_hang, self.system) = (left, System::Down),
+            Some(left) => (self.boots_to_hang, self.os) = (left, OsState::Down),
             None => self.come_up(),
         }
     }
@@ -152,11 +152,11 @@ impl HostState {
         }
         if is_off() {
             self.reset("On");
-            self.standing = Standing::Offline;
+            self.membership = Membership::Offline;
             self.fences.push(Timestamp::now());
         } else {
             let since = Instant::now();
-            self.standing = Standing::Unclean { since };
+            self.membership = Membership::Unclean { since };
         }
     }
 
@@ -174,9 +174,9 @@ impl HostState {
 
     /// What the kubelet, or the node controller in its absence, reports.
     pub fn node_status(&self) -> Value {
-        let (status, reason) = match self.system {
-            System::Running if self.kubelet_works => ("True", "KubeletReady"),
-            System::Running => ("False", "KubeletNotReady"),
+        let (status, reason) = match self.os {
+            OsState::Running if self.kubelet_works => ("True", "KubeletReady"),
+            OsState::Running => ("False", "KubeletNotReady"),
             _ => ("Unknown", "NodeStatusUnknown"),
         };
         json!({
@@ -191,5 +191,5 @@ impl HostState {
 }
 
 pub fn random_uuid() -> String {
-    bmc::Host::new("").uuid()
+    bmc::BmcHost::new("").uuid()
 }

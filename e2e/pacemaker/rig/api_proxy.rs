@@ -8,40 +8,40 @@ use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
-use super::SWITCH;
+use super::BRIDGE_IP;
 use crate::harness::{block_on, runtime};
 
-pub struct Gate {
+pub struct ApiProxy {
     pub url: String,
-    open: watch::Sender<bool>,
+    up: watch::Sender<bool>,
     outages: AtomicUsize,
 }
 
-impl Gate {
-    pub fn before(server: SocketAddr) -> Arc<Self> {
-        let listener = block_on(TcpListener::bind((SWITCH, 0))).unwrap();
+impl ApiProxy {
+    pub fn start(server: SocketAddr) -> Arc<Self> {
+        let listener = block_on(TcpListener::bind((BRIDGE_IP, 0))).unwrap();
         let url = format!("https://{}", listener.local_addr().unwrap());
-        let (open, is_open) = watch::channel(true);
+        let (up, is_up) = watch::channel(true);
         runtime().spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(relay(client, server, is_open.clone()));
+                tokio::spawn(relay(client, server, is_up.clone()));
             }
         });
         let outages = AtomicUsize::new(0);
-        Arc::new(Self { url, open, outages })
+        Arc::new(Self { url, up, outages })
     }
 
-    pub fn is_open(&self) -> bool {
-        *self.open.borrow()
+    pub fn is_up(&self) -> bool {
+        *self.up.borrow()
     }
 
-    pub fn close(&self) {
+    pub fn begin_outage(&self) {
         self.outages.fetch_add(1, Ordering::SeqCst);
-        self.open.send_replace(false);
+        self.up.send_replace(false);
     }
 
-    pub fn open(&self) {
-        self.open.send_replace(true);
+    pub fn end_outage(&self) {
+        self.up.send_replace(true);
     }
 
     pub fn outages(&self) -> usize {
@@ -50,14 +50,14 @@ impl Gate {
 }
 
 /// An outage is silence, not a refusal. When it ends, every connection breaks.
-async fn relay(mut client: TcpStream, server: SocketAddr, mut is_open: watch::Receiver<bool>) {
+async fn relay(mut client: TcpStream, server: SocketAddr, mut is_up: watch::Receiver<bool>) {
     let Ok(mut server) = TcpStream::connect(server).await else {
         return;
     };
     tokio::select! {
         biased;
-        _ = is_open.wait_for(|open| !open) => {}
+        _ = is_up.wait_for(|up| !up) => {}
         _ = copy_bidirectional(&mut client, &mut server) => return,
     }
-    let _ = is_open.wait_for(|open| *open).await;
+    let _ = is_up.wait_for(|up| *up).await;
 }
