@@ -26,19 +26,26 @@ struct Run {
     peak_memory: f64,
 }
 
+/// Which of the BMCs answer during a run.
+#[derive(Clone, Copy, PartialEq)]
+enum Bmcs {
+    AllAnswer,
+    TenthSilent,
+}
+
 pub fn measure(selection: &Selection) -> Vec<Row> {
     if !selection.has("fleet") && !selection.has("silent") {
         return Vec::new();
     }
     eprintln!("fleet: creating {} sites", selection.sites);
     let fleet = Fleet::start(selection.sites);
-    let run_both_sizes = |silence: bool| {
+    let run_both_sizes = |bmcs: Bmcs| {
         let sizes = [(selection.sites / 10, SMALL_RUNS), (selection.sites, 1)];
         sizes.map(|(size, times)| {
-            Vec::from_iter((0..times).map(|_| run(&fleet, &fleet.sites[..size], silence)))
+            Vec::from_iter((0..times).map(|_| run(&fleet, &fleet.sites[..size], bmcs)))
         })
     };
-    let plain = run_both_sizes(false);
+    let plain = run_both_sizes(Bmcs::AllAnswer);
     let mut rows = Vec::new();
     if selection.has("fleet") {
         let [small, large] = &plain;
@@ -71,7 +78,7 @@ pub fn measure(selection: &Selection) -> Vec<Row> {
         ]);
     }
     if selection.has("silent") {
-        let silent = run_both_sizes(true);
+        let silent = run_both_sizes(Bmcs::TenthSilent);
         rows.push(cycled_once(
             "A tenth of the BMCs silent: the others cycled exactly once",
             &silent,
@@ -105,10 +112,10 @@ fn cycled_once(title: &str, sizes: &[Vec<Run>; 2]) -> Row {
     Row::ceiling(title, &miscycled, 0.0)
 }
 
-fn run(fleet: &Fleet, sites: &[FleetSite], silence: bool) -> Run {
+fn run(fleet: &Fleet, sites: &[FleetSite], bmcs: Bmcs) -> Run {
     let (silent, answering): (Vec<&FleetSite>, Vec<&FleetSite>) = sites
         .iter()
-        .partition(|site| silence && site.index % 10 == 5);
+        .partition(|site| bmcs == Bmcs::TenthSilent && site.index % 10 == 5);
     for site in &silent {
         site.bmc.inject(Fault::new(When::Always, Effect::Silent));
     }

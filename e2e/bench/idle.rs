@@ -32,9 +32,13 @@ impl Idle {
     pub fn measure(self) -> [Row; 2] {
         sleep(WARM_UP);
         let memory = || self.replicas.each_ref().map(usage::private_memory);
-        let (writes, probes, before) = (self.writes(), self.probes(), memory());
+        let writes = self.writes();
+        let probes = self.probes();
+        let before = memory();
         sleep(PERIOD);
-        let (writes, probes, after) = (self.writes() - writes, self.probes() - probes, memory());
+        let writes = self.writes() - writes;
+        let probes = self.probes() - probes;
+        let after = memory();
         let growth = before
             .iter()
             .zip(after)
@@ -67,7 +71,8 @@ impl Idle {
     fn probes(&self) -> usize {
         let bmcs = [&self.site.a.bmc, &self.site.b.bmc];
         let reads = bmcs.map(|bmc| {
-            let (system, requests) = (bmc.host().path(), bmc.requests());
+            let system = bmc.host().path();
+            let requests = bmc.requests();
             requests.iter().filter(|it| it.path == system).count()
         });
         reads.iter().sum()

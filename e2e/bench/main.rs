@@ -34,7 +34,8 @@ pub struct Selection {
 
 impl Selection {
     fn parse(arguments: impl Iterator<Item = String>) -> Result<Self, String> {
-        let (mut rows, mut sites) = (Vec::new(), 1000);
+        let mut rows = Vec::new();
+        let mut sites = 1000;
         // Cargo passes --bench.
         for argument in arguments.filter(|argument| argument != "--bench") {
             match argument.strip_prefix("--sites=").map(str::parse) {
@@ -74,8 +75,9 @@ fn main() -> ExitCode {
         usage::hardware()
     );
     report::print(&rows);
-    match rows.iter().all(|row| row.met) {
-        true => ExitCode::SUCCESS,
-        false => ExitCode::FAILURE,
+    if rows.iter().all(|row| row.met) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::harness::api::{path, path_of};
+use crate::harness::api::{cluster_scoped_path, collection_path, path_of};
 use crate::harness::bmc::Bmc;
 use crate::harness::cluster_api::{self, Manifests};
 use crate::harness::json::{merged, seconds_ago, timestamp};
@@ -45,7 +45,8 @@ impl Fleet {
     }
 
     fn add_site(&self, index: usize) -> FleetSite {
-        let (api, node) = (&self.management.api, format!("worker-{index}"));
+        let api = &self.management.api;
+        let node = format!("worker-{index}");
         let bmc = block_on(Bmc::start());
         bmc.host()
             .set_delays(time_to_go_off(index as u32), Duration::ZERO);
@@ -81,9 +82,11 @@ impl Fleet {
 
     /// So that a run does not count against the next one's budget, or profit from its logins.
     pub fn delete_ledgers(&self) {
-        self.management
-            .api
-            .delete(&path(API_VERSION, "PowerLedger", NAMESPACE, ""));
+        self.management.api.delete(&collection_path(
+            API_VERSION,
+            "PowerLedger",
+            Some(NAMESPACE),
+        ));
     }
 
     pub fn fail_node(&self, site: &FleetSite) {
@@ -101,7 +104,7 @@ impl Fleet {
     }
 
     pub fn has_remediations(&self) -> bool {
-        let all = path(API_VERSION, "TwoNodeRemediation", NAMESPACE, "");
+        let all = collection_path(API_VERSION, "TwoNodeRemediation", Some(NAMESPACE));
         !self
             .management
             .api
@@ -116,7 +119,7 @@ impl Fleet {
         });
         self.workload
             .api
-            .patch_status(&path("v1", "Node", "", &site.node), &status);
+            .patch_status(&cluster_scoped_path("v1", "Node", &site.node), &status);
     }
 }
 

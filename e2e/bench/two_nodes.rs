@@ -53,9 +53,11 @@ pub fn measure(selection: &Selection) -> Vec<Row> {
     let start_on = |host: &Host| site.tnr().on_node(&host.name).start();
     let mut replicas = hosts.map(start_on);
     let agents_bmc = block_on(Bmc::start());
-    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
     for round in 0..ROUNDS {
-        let (host, delay) = (hosts[round as usize % 2], time_to_go_off(round));
+        let host = hosts[round as usize % 2];
+        let delay = time_to_go_off(round);
         ours.push(remediate(
             &site,
             host,
@@ -80,12 +82,11 @@ pub fn measure(selection: &Selection) -> Vec<Row> {
     )];
     let mut rows = Vec::new();
     let mut compare = |row, title, series: &dyn Fn(&'static str, &[Cycle]) -> Series| {
-        let (ours, theirs) = (series("tnr", &ours), series("fence_redfish", &theirs));
-        rows.extend(
-            selection
-                .has(row)
-                .then(|| Row::ratio(title, &ours, &theirs, 1.0 / 3.0)),
-        );
+        let ours = series("tnr", &ours);
+        let theirs = series("fence_redfish", &theirs);
+        if selection.has(row) {
+            rows.push(Row::ratio(title, &ours, &theirs, 1.0 / 3.0));
+        }
     };
     let title = "Remediation created, or agent started, to ForceOff at the BMC";
     compare("force-off", title, &force_off);
@@ -141,7 +142,9 @@ fn remediate(
     wait_until("the guards to pass", || {
         failed.elapsed() > Duration::from_millis(1500)
     });
-    replica_to_kill.inspect(|replica| replica.kill());
+    if let Some(replica) = replica_to_kill {
+        replica.kill();
+    }
 
     let spec = json!({"maxAttempts": 1, "budget": {"cycles": 100}, "timeouts": {"boot": "1s", "powerOff": "1m"}});
     let start = Instant::now();

@@ -67,13 +67,15 @@ impl<'a> Timeline<'a> {
     }
 
     fn node(&self) -> String {
-        let state = match condition(&self.site.b.node(), "Ready")["status"] == "True" {
-            true => "node-b is Ready",
-            false => "node-b is NotReady",
+        let state = if condition(&self.site.b.node(), "Ready")["status"] == "True" {
+            "node-b is Ready"
+        } else {
+            "node-b is NotReady"
         };
-        match self.site.b.is_out_of_service() {
-            true => format!("{state}, and tainted out-of-service"),
-            false => state.into(),
+        if self.site.b.is_out_of_service() {
+            format!("{state}, and tainted out-of-service")
+        } else {
+            state.into()
         }
     }
 
@@ -90,7 +92,8 @@ impl<'a> Timeline<'a> {
         for word in what.split_whitespace() {
             if line.len() + word.len() > WIDTH {
                 println!("{margin}{line}");
-                (margin, line) = (" ".repeat(margin.len()), String::new());
+                margin = " ".repeat(margin.len());
+                line = String::new();
             }
             line = line + " " + word;
         }

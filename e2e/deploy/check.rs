@@ -8,6 +8,13 @@ use crate::harness::json::{documents, items, merged, text};
 use crate::harness::remediation::{by_hand, node_health_check};
 use crate::harness::{Host, Launcher, NODE_A, NODE_B, SamplePart, Site, Tnr, wait_until};
 
+/// The result that a test expects of `tnr check`.
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Pass,
+    Fail,
+}
+
 /// A site whose controller has probed both BMCs, as after an installation.
 pub fn installed() -> (Site, Tnr) {
     let site = Site::start();
@@ -18,18 +25,19 @@ pub fn installed() -> (Site, Tnr) {
 
 /// The JSON report, whose verdict must agree with the exit status.
 #[track_caller]
-fn report(launcher: &Launcher, arguments: &[&str], ok: bool) -> Value {
+fn report(launcher: &Launcher, arguments: &[&str], verdict: Verdict) -> Value {
     let output = launcher.output(&[&["check", "-o", "json"], arguments].concat());
     let report: Value = serde_json::from_slice(&output.stdout)
         .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
+    let ok = verdict == Verdict::Pass;
     assert_eq!(report["ok"], ok, "{report:#}");
     assert_eq!(output.status.code(), Some(i32::from(!ok)));
     report
 }
 
 #[track_caller]
-fn node_b(site: &Site, ok: bool) -> Value {
-    let mut report = report(&site.tnr(), &[NODE_B], ok);
+fn node_b(site: &Site, verdict: Verdict) -> Value {
+    let mut report = report(&site.tnr(), &[NODE_B], verdict);
     assert_eq!(items(&report["nodes"]).len(), 1);
     report["nodes"][0].take()
 }
@@ -55,7 +63,7 @@ fn assert_untouched(site: &Site) {
 #[test]
 fn it_shows_each_step_each_guard_and_the_action() {
     let (site, _tnr) = installed();
-    let healthy = report(&site.tnr(), &[], true);
+    let healthy = report(&site.tnr(), &[], Verdict::Pass);
     for (node, host) in items(&healthy["nodes"]).iter().zip([&site.a, &site.b]) {
         assert_eq!(node["name"], host.name);
         for step in ["credentials", "tls", "login", "identity", "powerState"] {
@@ -78,7 +86,7 @@ fn it_shows_each_step_each_guard_and_the_action() {
     // A hold that passes by itself is shown, and is no failure.
     site.b.stay_off();
     site.set_condition(SamplePart::Node(NODE_A), "InService", false);
-    let held = node_b(&site, true);
+    let held = node_b(&site, Verdict::Pass);
     assert_eq!(holds(&held), ["InMaintenance"]);
     assert_eq!(held["powerState"]["message"], "Off");
     assert_eq!(held["action"], "power the host on");
@@ -100,7 +108,7 @@ fn it_names_the_step_at_which_a_bmc_fails() {
     let (site, tnr) = installed();
     drop(tnr);
     let failure = |step: &str| {
-        let node = node_b(&site, false);
+        let node = node_b(&site, Verdict::Fail);
         assert_eq!(node[step]["ok"], false, "{node:#}");
         (text(&node[step]["message"]).to_owned(), node)
     };
@@ -114,7 +122,7 @@ fn it_names_the_step_at_which_a_bmc_fails() {
     assert!(untrusted["login"].is_null());
     let pinned = json!({"ca.crt": null, "fingerprint": untrusted["fingerprint"]});
     edit_secret(&site, &site.b, pinned);
-    node_b(&site, true);
+    node_b(&site, Verdict::Pass);
 
     edit_secret(&site, &site.b, json!(site.a.bmc.secret()));
     let (message, wrong_host) = failure("identity");
@@ -134,31 +142,32 @@ fn it_names_the_step_at_which_a_bmc_fails() {
 #[test]
 fn it_fails_where_nothing_could_ever_be_remediated() {
     let site = Site::start();
-    let never_ran = report(&site.tnr(), &[], false);
+    let never_ran = report(&site.tnr(), &[], Verdict::Fail);
     assert!(never_ran["findings"].to_string().contains("never run"));
 
     let _tnr = site.tnr().start();
     wait_until("the probes", || site.ledger()["bmcsReady"] == "2/2");
-    let misspelt = report(&site.tnr(), &["node-c"], false);
+    let misspelt = report(&site.tnr(), &["node-c"], Verdict::Fail);
     assert_eq!(holds(&misspelt["nodes"][0]), ["NodeUnknown"]);
 
     site.publish_as(None);
     site.cluster
         .kubectl(&["delete", "pacemakercluster", "cluster"]);
-    assert!(holds(&node_b(&site, false)).contains(&"PacemakerUnknown"));
+    assert!(holds(&node_b(&site, Verdict::Fail)).contains(&"PacemakerUnknown"));
 }
 
 #[track_caller]
-fn assert_finding(launcher: &Launcher, ok: bool, words: &str) {
-    let findings = report(launcher, &[NODE_B], ok)["findings"].to_string();
+fn assert_finding(launcher: &Launcher, verdict: Verdict, words: &str) {
+    let findings = report(launcher, &[NODE_B], verdict)["findings"].to_string();
     assert!(findings.contains(words), "{words} in {findings}");
 }
 
 #[test]
 fn it_finds_checkers_that_would_not_ask_or_not_be_heard() {
     let (site, _tnr) = installed();
-    let (pod, admin) = (site.tnr(), site.tnr().admin());
-    assert_finding(&pod, true, "No health checker");
+    let pod = site.tnr();
+    let admin = site.tnr().admin();
+    assert_finding(&pod, Verdict::Pass, "No health checker");
 
     let machine = path_of(&site.create_machine(&site.b));
     let role = json!({"machine.openshift.io/cluster-api-machine-role": "master"});
@@ -166,27 +175,34 @@ fn it_finds_checkers_that_would_not_ask_or_not_be_heard() {
         .patch(&machine, &json!({"metadata": {"labels": role}}));
     let sample = documents(&read("config/samples/openshift-machinehealthcheck.yaml"));
     let checker = path_of(&site.api.create(&sample[1]));
-    assert_finding(&pod, false, "power-cycle does not exist");
+    assert_finding(&pod, Verdict::Fail, "power-cycle does not exist");
     site.api.create(&sample[0]);
-    assert_eq!(report(&admin, &[NODE_B], true)["findings"], json!([]));
+    assert_eq!(
+        report(&admin, &[NODE_B], Verdict::Pass)["findings"],
+        json!([])
+    );
 
-    for (spec, ok, words) in [
-        (json!({"maxUnhealthy": "40%"}), false, "never remediate"),
-        (json!({"maxUnhealthy": "100%"}), true, "both nodes"),
+    for (spec, verdict, words) in [
+        (
+            json!({"maxUnhealthy": "40%"}),
+            Verdict::Fail,
+            "never remediate",
+        ),
+        (json!({"maxUnhealthy": "100%"}), Verdict::Pass, "both nodes"),
         (
             json!({"remediationTemplate": null}),
-            false,
+            Verdict::Fail,
             "deletes Machines",
         ),
     ] {
         site.api.patch(&checker, &json!({"spec": spec}));
-        assert_finding(&pod, ok, words);
+        assert_finding(&pod, verdict, words);
     }
     site.api.delete(&checker);
 
     let usual = merged(node_health_check(), &json!({"spec": {"minHealthy": "51%"}}));
     site.api.create(&usual);
-    assert_finding(&pod, false, "minHealthy: 51%");
+    assert_finding(&pod, Verdict::Fail, "minHealthy: 51%");
     site.api.delete(&path_of(&usual));
 
     let elsewhere = json!({"metadata": {"namespace": "default"}});
@@ -194,10 +210,10 @@ fn it_finds_checkers_that_would_not_ask_or_not_be_heard() {
         .create(&merged(by_hand(NODE_B, &json!({})), &elsewhere));
     assert_finding(
         &admin,
-        false,
+        Verdict::Fail,
         "default/node-b is in a namespace that nobody",
     );
-    assert_finding(&pod, true, "may not list them");
+    assert_finding(&pod, Verdict::Pass, "may not list them");
 }
 
 #[test]
@@ -211,12 +227,12 @@ fn it_judges_by_the_triggers_template_and_fails_without_it() {
     });
     let usual = &documents(&read("config/samples/template.yaml"))[0];
     site.api.create(usual);
-    assert_finding(&pod, false, "The trigger points at no template");
+    assert_finding(&pod, Verdict::Fail, "The trigger points at no template");
 
     let never = json!({"template": {"spec": {"liveMember": "Never"}}});
     let gentle = json!({"metadata": {"name": "gentle"}, "spec": never});
     site.api.create(&merged(usual.clone(), &gentle));
-    let checked = report(&site.tnr().admin(), &[NODE_B], true);
+    let checked = report(&site.tnr().admin(), &[NODE_B], Verdict::Pass);
     assert_eq!(checked["findings"], json!([]));
     assert_eq!(holds(&checked["nodes"][0]), ["LiveMember"]);
 
@@ -225,5 +241,5 @@ fn it_judges_by_the_triggers_template_and_fails_without_it() {
     wait_until("the new flags", || {
         site.ledger()["triggerTemplate"].is_null()
     });
-    assert_finding(&pod, true, "No health checker or trigger");
+    assert_finding(&pod, Verdict::Pass, "No health checker or trigger");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::api::{path, path_of};
+use crate::harness::api::{cluster_scoped_path, collection_path, path, path_of};
 use crate::harness::json::{items, merged};
 use crate::harness::{API_VERSION, ControlPlane, NAMESPACE, tools, wait_for, wait_until};
 
@@ -30,7 +30,7 @@ fn assert_only_the_ledger_is_left(plane: &ControlPlane, ledger: &str) {
         clusterroles,clusterrolebindings,networkpolicies";
     let left = plane.kubectl(&["get", kinds, "--all-namespaces", "-o", "name"]);
     assert!(!left.contains(NAMESPACE), "{left}");
-    let namespace = path("v1", "Namespace", "", NAMESPACE);
+    let namespace = cluster_scoped_path("v1", "Namespace", NAMESPACE);
     for kept in [ledger, &namespace] {
         let metadata = &plane.api.get(kept)["metadata"];
         assert!(metadata.is_object() && metadata["deletionTimestamp"].is_null());
@@ -40,7 +40,8 @@ fn assert_only_the_ledger_is_left(plane: &ControlPlane, ledger: &str) {
 #[test]
 fn helm_installs_upgrades_and_uninstalls() {
     let plane = ControlPlane::start();
-    let (api, release) = (&plane.api, format!("{NAMESPACE} -n {NAMESPACE}"));
+    let api = &plane.api;
+    let release = format!("{NAMESPACE} -n {NAMESPACE}");
     let template = |namespace| {
         let kind = "TwoNodeRemediationTemplate";
         api.get(&path(API_VERSION, kind, namespace, "power-cycle"))["spec"]["template"].take()
@@ -99,7 +100,7 @@ fn install_yaml_applies_in_one_go_and_its_pod_is_restricted() {
         &json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata}),
     );
     let lax = json!({"spec": {"securityContext": {"runAsNonRoot": false}}});
-    let dry_run = path("v1", "Pod", NAMESPACE, "") + "?dryRun=All";
+    let dry_run = collection_path("v1", "Pod", Some(NAMESPACE)) + "?dryRun=All";
     wait_until("the level to be enforced", || {
         let reply = api.try_post(&dry_run, &merged(pod.clone(), &lax));
         reply.is_err_and(|refusal| refusal.message.contains("violates PodSecurity"))

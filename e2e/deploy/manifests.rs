@@ -12,7 +12,8 @@ const FEATURE_SET: &str = "release.openshift.io/feature-set";
 
 #[test]
 fn generated_files_match_the_chart() {
-    let (helm, path) = (tools::tool("helm"), env::var_os("PATH").unwrap_or_default());
+    let helm = tools::tool("helm");
+    let path = env::var_os("PATH").unwrap_or_default();
     let folders = helm.parent().map(Into::into).into_iter();
     let path = env::join_paths(folders.chain(env::split_paths(&path))).unwrap();
     let mut script = tools::isolated(&tools::repository("deploy/generate.sh"));

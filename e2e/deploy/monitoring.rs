@@ -35,7 +35,8 @@ fn each_alert_fires_in_a_test_and_has_a_runbook() {
         .filter(|case| !items(&case["exp_alerts"]).is_empty())
         .map(|case| text(&case["alertname"]))
         .collect();
-    let (alerts, runbooks) = (alerts(), read("docs/runbooks.md"));
+    let alerts = alerts();
+    let runbooks = read("docs/runbooks.md");
     let sections = runbooks.lines().filter_map(|it| it.strip_prefix("## "));
     let names: BTreeSet<_> = alerts.iter().map(|it| text(&it["alert"])).collect();
     assert_eq!(fired, names);

@@ -32,7 +32,8 @@ pub struct Prometheus {
 impl Prometheus {
     /// Scrapes these replicas and evaluates the alerts, once a second.
     pub fn start(replicas: &[&Tnr]) -> Self {
-        let (port, files) = (Port::reserve(), scratch_dir());
+        let port = Port::reserve();
+        let files = scratch_dir();
         let target = |replica: &&Tnr| format!("127.0.0.1:{}", replica.metrics.number);
         let targets: Value = replicas.iter().map(target).collect();
         let configuration = json!({

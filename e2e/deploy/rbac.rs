@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::chart::{EVERYTHING, render};
-use crate::harness::api::{path, path_of};
+use crate::harness::api::{collection_path, path_of};
 use crate::harness::json::{items, text};
 use crate::harness::remediation::by_hand;
 use crate::harness::{API_VERSION, ETCD_NAMESPACE, MACHINE_NAMESPACE, NAMESPACE};
@@ -25,7 +25,7 @@ fn the_controller_reads_only_its_nodes_secrets() {
         let metadata = json!({"name": name, "namespace": namespace});
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
         assert_eq!(status(&path_of(&site.api.create(&secret))), 403, "{name}");
-        let all = path("v1", "Secret", namespace, "");
+        let all = collection_path("v1", "Secret", Some(namespace));
         assert_eq!(status(&all), 403);
         assert_eq!(status(&format!("{all}?watch=1&timeoutSeconds=1")), 403);
     }
@@ -75,10 +75,8 @@ fn checkers_can_create_remediations_and_administrators_of_a_namespace_cannot() {
     let _aggregator = cluster.start_controller_manager();
     let holder_of = |role: &str| {
         cluster.kubectl(&["create", "serviceaccount", role]);
-        let (what, who) = (
-            format!("--clusterrole={role}"),
-            format!("--serviceaccount=default:{role}"),
-        );
+        let what = format!("--clusterrole={role}");
+        let who = format!("--serviceaccount=default:{role}");
         cluster.kubectl(&["create", "clusterrolebinding", role, &what, &who]);
         let token = cluster.api.token_of("default", role);
         cluster.api.with_token(&token)
@@ -98,7 +96,7 @@ fn checkers_can_create_remediations_and_administrators_of_a_namespace_cannot() {
         let created = wait_for("the checker to gain its rights", || {
             checker.try_create(&by_hand("node-b", &json!({}))).ok()
         });
-        let templates = path(API_VERSION, "TwoNodeRemediationTemplate", NAMESPACE, "");
+        let templates = collection_path(API_VERSION, "TwoNodeRemediationTemplate", Some(NAMESPACE));
         checker.list(&templates);
         checker.delete(&path_of(&created));
     }
@@ -106,7 +104,9 @@ fn checkers_can_create_remediations_and_administrators_of_a_namespace_cannot() {
     // `admin` includes `edit`.
     let admin = holder_of("admin");
     wait_for("admin to gain its rights", || {
-        admin.try_get(&path("v1", "Secret", NAMESPACE, "")).ok()
+        admin
+            .try_get(&collection_path("v1", "Secret", Some(NAMESPACE)))
+            .ok()
     });
     let refused = admin.try_create(&by_hand("node-b", &json!({})));
     assert_eq!(refused.unwrap_err().code, 403);

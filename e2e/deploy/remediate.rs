@@ -6,7 +6,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::check::installed;
-use crate::harness::api::path;
+use crate::harness::api::collection_path;
 use crate::harness::bmc::{Effect, Fault, When};
 use crate::harness::process::Process;
 use crate::harness::remediation::quick_spec;
@@ -28,7 +28,7 @@ fn long_timeouts() -> Value {
 
 fn remediations(site: &Site) -> Vec<Value> {
     site.api
-        .list(&path(API_VERSION, "TwoNodeRemediation", "", ""))
+        .list(&collection_path(API_VERSION, "TwoNodeRemediation", None))
 }
 
 fn spawn(site: &Site, arguments: &[&str]) -> Process {

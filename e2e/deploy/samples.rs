@@ -56,7 +56,8 @@ fn every_checker_allows_one_node_and_names_the_template_beside_it() {
         ("nodehealthcheck", "remediationTemplate", "minHealthy"),
     ] {
         let objects = sample(name);
-        let (template, checker) = (only(&objects, "TwoNodeRemediationTemplate"), &objects[1]);
+        let template = only(&objects, "TwoNodeRemediationTemplate");
+        let checker = &objects[1];
         let field = |path| checker.pointer(&format!("/spec/{path}")).expect(name);
         assert_eq!(field(limit), 1, "{name}");
         let reference = field(reference);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::harness::api::path;
+use crate::harness::api::{cluster_scoped_path, path};
 use crate::harness::bmc::{Power, USERNAME};
 use crate::harness::json::{condition, items, text};
 use crate::harness::{API_VERSION, Api, ETCD_NAMESPACE, Host, NAMESPACE, NODE_A, NODE_B, Shape};
@@ -84,10 +84,8 @@ pub struct OffRecord {
 
 impl OffRecord {
     fn of(ledger: &Value, node: &str) -> Option<Self> {
-        let (cuts, owed) = (
-            &ledger["nodes"][node]["cuts"],
-            &ledger["nodes"][node]["owed"],
-        );
+        let cuts = &ledger["nodes"][node]["cuts"];
+        let owed = &ledger["nodes"][node]["owed"];
         Some(Self {
             since: owed["since"].as_str()?.into(),
             number: owed["records"].as_u64()?,
@@ -102,10 +100,11 @@ impl ApiState {
     pub fn read(api: &Api, node: &str) -> Self {
         let peer = if node == NODE_A { NODE_B } else { NODE_A };
         let ledger = api.get(&path(API_VERSION, "PowerLedger", NAMESPACE, "cluster"));
-        let sample = path(Shape::V1.api_version(), "PacemakerCluster", "", "cluster");
+        let sample = cluster_scoped_path(Shape::V1.api_version(), "PacemakerCluster", "cluster");
         let sample = &api.get(&sample)["status"];
         let voters = api.get(&path("v1", "ConfigMap", ETCD_NAMESPACE, "etcd-endpoints"));
-        let [own, other] = [node, peer].map(|name| api.get(&path("v1", "Node", "", name)));
+        let [own, other] =
+            [node, peer].map(|name| api.get(&cluster_scoped_path("v1", "Node", name)));
 
         let is_true = |part, kind| find(part, "conditions", "type", kind)["status"] == "True";
         let [member, partner] = [node, peer].map(|name| find(sample, "nodes", "nodeName", name));
@@ -166,9 +165,11 @@ impl Journal {
     pub fn record_ledger_write(&mut self, old: &Value, new: &Value, writer: &ProcessInfo) {
         for node in [NODE_A, NODE_B] {
             let old = OffRecord::of(old, node).unwrap_or_default();
-            let new = OffRecord::of(new, node);
-            let new = new.filter(|new| (&new.since, new.number) != (&old.since, old.number));
-            self.records.extend(new.map(|new| (new, writer.clone())));
+            if let Some(new) = OffRecord::of(new, node)
+                && (new.since != old.since || new.number != old.number)
+            {
+                self.records.push((new, writer.clone()));
+            }
         }
     }
 

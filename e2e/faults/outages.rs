@@ -101,7 +101,8 @@ fn a_replica_whose_watches_went_silent_still_takes_over() {
 fn a_hazard_that_a_silent_watch_missed_still_holds() {
     let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
     let pod = run.start_on(NODE_A);
-    let (node, api) = (run.site.b.node_path(), &run.site.api);
+    let node = run.site.b.node_path();
+    let api = &run.site.api;
     api.annotate(&node, "remediation.twonode.io/paused", Some("true"));
     run.remediate();
     run.remediation().wait_for_hold("Paused");

@@ -183,7 +183,8 @@ impl Run {
         if self.remediations.borrow().iter().any(is_open) {
             return Some("a remediation is open");
         }
-        let (ledger, hosts) = (self.site.ledger(), [&self.site.a, &self.site.b]);
+        let ledger = self.site.ledger();
+        let hosts = [&self.site.a, &self.site.b];
         if (hosts.iter()).any(|host| !ledger["nodes"][&host.name]["owed"].is_null()) {
             return Some("a power-on is owed");
         }
@@ -196,7 +197,8 @@ impl Run {
             let seconds = text(&self.timeouts[name]).trim_end_matches('s').parse();
             Duration::from_secs(seconds.expect("a timeout in seconds"))
         };
-        let (ledger, journal) = (self.site.ledger(), self.journal.lock().unwrap());
+        let ledger = self.site.ledger();
+        let journal = self.journal.lock().unwrap();
         let hosts = [&self.site.a, &self.site.b].map(|host| journal.history_of(host, &ledger));
         History {
             began: self.began.get(),

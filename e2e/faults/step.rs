@@ -46,7 +46,8 @@ pub fn status(phase: &Value) -> String {
 /// None for a read. One write to the ledger can be several steps; `ledger` is what it replaces.
 pub fn names(method: &Method, path: &str, body: &Value, ledger: &Value) -> Vec<String> {
     let about = |plural: &str| path.split('/').any(|part| part == plural);
-    let (finalizers, taints) = (&body["metadata"]["finalizers"], &body["spec"]["taints"]);
+    let finalizers = &body["metadata"]["finalizers"];
+    let taints = &body["spec"]["taints"];
     let either = |list: &Value, added: &str, removed: &str| {
         String::from(if items(list).is_empty() {
             removed

@@ -36,7 +36,9 @@ struct Case {
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (kind, fault, moment) = (self.kind, self.fault, self.moment);
+        let kind = self.kind;
+        let fault = self.fault;
+        let moment = self.moment;
         write!(f, "{kind:?}: {fault:?} {moment:?} {}", self.step)
     }
 }
@@ -149,10 +151,13 @@ fn every_fault_at_every_step() {
         cases.retain(Case::is_routine);
     }
     assert!(!cases.is_empty(), "TNR_CASES matches no case");
-    let (queue, failed) = (Mutex::new(cases.iter()), Mutex::new(Vec::new()));
+    let queue = Mutex::new(cases.iter());
+    let failed = Mutex::new(Vec::new());
     let next = || {
-        let goes_on = failed.lock().unwrap().len() < MAX_FAILURES;
-        queue.lock().unwrap().next().filter(|_| goes_on)
+        if failed.lock().unwrap().len() >= MAX_FAILURES {
+            return None;
+        }
+        queue.lock().unwrap().next()
     };
     in_parallel(0..max_parallel_runs(), |_| {
         while let Some(case) = next() {

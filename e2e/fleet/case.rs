@@ -41,7 +41,8 @@ impl Case {
     }
 
     pub fn new(namespace: &Namespace, cluster: &str, site: &Site, host: &Host) -> Self {
-        let (api, manifests) = (namespace.api.clone(), namespace.manifests(cluster));
+        let api = namespace.api.clone();
+        let manifests = namespace.manifests(cluster);
         api.apply(&manifests.kubeconfig_of(&site.cluster));
         api.create(&manifests.metal3_machine(&host.name));
         api.create(&manifests.bmc_secret(&host.name, &host.bmc));
@@ -128,14 +129,16 @@ impl Case {
     /// Sites and Machines are polled, not watched. Touching the remediation spares a test that wait.
     #[track_caller]
     pub fn reconcile_until(&self, what: &str, mut predicate: impl FnMut() -> bool) {
-        let (mut due, mut interval) = (Instant::now(), Duration::from_secs(1));
+        let mut due = Instant::now();
+        let mut interval = Duration::from_secs(1);
         wait_until(what, || {
             if Instant::now() >= due {
                 let touch = json!({"metadata": {"annotations": {"touched": fastrand::u64(..).to_string()}}});
                 // The remediation may be gone.
                 let _ = self.api.try_patch(&self.remediation.path, &touch);
                 // Each touch makes a pass in flight conflict, so a slow machine needs them rarer.
-                (due, interval) = (Instant::now() + interval, interval.mul_f64(1.3));
+                due = Instant::now() + interval;
+                interval = interval.mul_f64(1.3);
             }
             predicate()
         });

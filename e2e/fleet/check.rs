@@ -9,7 +9,8 @@ use crate::management::{Namespace, WORKERS};
 
 #[test]
 fn check_reads_a_sites_bmcs_and_names_the_one_that_is_broken() {
-    let (namespace, site) = (Namespace::unused(), &*WORKERS);
+    let namespace = Namespace::unused();
+    let site = &*WORKERS;
     let [a, _] = [&site.a, &site.b].map(|host| Case::new(&namespace, "edge", site, host));
     let bystander = Case::hung_worker_of(&namespace, "other");
     let check = |cluster: &str| {

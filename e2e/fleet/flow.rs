@@ -10,7 +10,8 @@ use crate::management::{Namespace, two_node_site};
 
 #[test]
 fn a_member_is_powered_on_while_its_sites_api_is_down() {
-    let (namespace, site) = (Namespace::unused(), two_node_site());
+    let namespace = Namespace::unused();
+    let site = two_node_site();
     site.b.lose_kubelet();
     site.b.ignore_shutdown();
     let case = Case::new(&namespace, "edge", &site, &site.b);
@@ -95,7 +96,8 @@ fn each_cluster_owns_a_ledger_with_a_lock_of_its_own() {
         case.host.wait_for_resets(HARD_CYCLE);
     }
     for case in [&first, &other_site] {
-        let (ledger, cluster) = (case.ledger(), namespace.api.get(&case.cluster_path));
+        let ledger = case.ledger();
+        let cluster = namespace.api.get(&case.cluster_path);
         assert_eq!(
             ledger["metadata"]["ownerReferences"],
             json!([owner_reference(&cluster)])
@@ -111,7 +113,8 @@ fn each_cluster_owns_a_ledger_with_a_lock_of_its_own() {
 
 #[test]
 fn a_machine_is_replaced_only_while_its_peer_is_healthy() {
-    let (namespace, site) = (Namespace::unused(), two_node_site());
+    let namespace = Namespace::unused();
+    let site = two_node_site();
     site.b.hang();
     site.b.hang_on_boot(u32::MAX);
     let case = Case::new(&namespace, "edge", &site, &site.b);

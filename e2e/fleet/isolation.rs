@@ -14,9 +14,12 @@ use crate::management::{Namespace, WORKERS};
 
 #[test]
 fn no_reference_is_followed_out_of_the_namespace() {
-    let (namespace, neighbour) = (Namespace::unused(), Namespace::unused());
-    let (api, case) = (&namespace.api, Case::hung_worker(&namespace));
-    let (node, bmc) = (&case.host.name, &case.host.bmc);
+    let namespace = Namespace::unused();
+    let neighbour = Namespace::unused();
+    let api = &namespace.api;
+    let case = Case::hung_worker(&namespace);
+    let node = &case.host.name;
+    let bmc = &case.host.bmc;
     // tnr may read all of these, and each would work.
     let theirs = neighbour.manifests("edge");
     let their_host = api.create(&theirs.bare_metal_host(node, bmc));
@@ -81,7 +84,8 @@ fn unreachable_sites_and_silent_bmcs_hold_up_no_other_site() {
 #[test]
 fn a_sites_node_is_not_taken_for_ours_by_its_name_alone() {
     let namespace = Namespace::unused();
-    let (api, case) = (&namespace.api, Case::hung_worker(&namespace));
+    let api = &namespace.api;
+    let case = Case::hung_worker(&namespace);
     let failed = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": timestamp(seconds_ago(600))});
     api.create(&json!({
         "apiVersion": "v1", "kind": "Node",

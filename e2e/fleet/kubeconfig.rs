@@ -14,9 +14,11 @@ use crate::relay::Relay;
 fn a_kubeconfig_that_is_not_self_contained_is_refused() {
     let namespace = Namespace::unused();
     let case = Case::hung_worker(&namespace);
-    let (site, folder) = (&WORKERS.cluster, scratch_dir());
+    let site = &WORKERS.cluster;
+    let folder = scratch_dir();
     let relay = Relay::to(site.address);
-    let (marker, token_file) = (folder.path().join("ran"), folder.path().join("token"));
+    let marker = folder.path().join("ran");
+    let token_file = folder.path().join("token");
     fs::write(&token_file, &site.api.token).unwrap();
     let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [marker]});
     let authority_file = json!({"server": relay.url, "certificate-authority": site.file("ca.crt")});
@@ -62,7 +64,8 @@ fn a_kubeconfig_that_is_not_self_contained_is_refused() {
 #[test]
 fn a_rotated_kubeconfig_is_picked_up() {
     let namespace = Namespace::unused();
-    let (case, site) = (Case::hung_worker(&namespace), &WORKERS.cluster);
+    let case = Case::hung_worker(&namespace);
+    let site = &WORKERS.cluster;
     case.set_kubeconfig(&site.kubeconfig_for(&site.api.url, "an-expired-token", "default"));
     let tnr = namespace.tnr().env("RUST_LOG", "trace").start();
     case.remediate(json!({}));
@@ -78,7 +81,8 @@ fn a_rotated_kubeconfig_is_picked_up() {
 #[test]
 fn a_site_is_contacted_only_while_it_has_a_remediation_or_a_debt() {
     let namespace = Namespace::unused();
-    let (case, site) = (Case::hung_worker(&namespace), &WORKERS.cluster);
+    let case = Case::hung_worker(&namespace);
+    let site = &WORKERS.cluster;
     let relay = Relay::to(site.address);
     case.set_kubeconfig(&site.kubeconfig_for(&relay.url, &site.api.token, "default"));
     let _tnr = namespace.tnr().start();

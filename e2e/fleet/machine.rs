@@ -15,7 +15,8 @@ const REMEDIATE: &str = "cluster.x-k8s.io/remediate-machine";
 #[test]
 fn every_pause_holds_the_attempt_until_it_is_lifted() {
     let namespace = Namespace::unused();
-    let (api, case) = (&namespace.api, Case::hung_worker(&namespace));
+    let api = &namespace.api;
+    let case = Case::hung_worker(&namespace);
     let annotations = [
         (&case.cluster_path, PAUSED, "Cluster"),
         (&case.machine_path, PAUSED, "Machine"),

@@ -5,7 +5,7 @@ use std::sync::{LazyLock, Mutex};
 
 use serde_json::Value;
 
-use crate::harness::api::path;
+use crate::harness::api::collection_path;
 use crate::harness::cluster_api::{self, Manifests};
 use crate::harness::json::items;
 use crate::harness::{
@@ -103,7 +103,9 @@ impl Drop for Namespace {
             return;
         }
         for kind in ["TwoNodeRemediation", "PowerLedger"] {
-            let list = self.api.try_get(&path(API_VERSION, kind, &self.name, ""));
+            let list = self
+                .api
+                .try_get(&collection_path(API_VERSION, kind, Some(&self.name)));
             for object in items(&list.unwrap_or_default()["items"]) {
                 eprintln!(
                     "{kind} {}: {}",

@@ -155,8 +155,19 @@ fn expect_success(path: &str, reply: Result<Value, HttpError>) -> Value {
     }
 }
 
-/// An empty namespace means cluster scope, and an empty name the whole collection.
+/// The URL path of a namespaced object.
 pub fn path(api_version: &str, kind: &str, namespace: &str, name: &str) -> String {
+    let collection = collection_path(api_version, kind, Some(namespace));
+    format!("{collection}/{name}")
+}
+
+/// The URL path of an object that has no namespace.
+pub fn cluster_scoped_path(api_version: &str, kind: &str, name: &str) -> String {
+    format!("{}/{name}", collection_path(api_version, kind, None))
+}
+
+/// The URL path of all objects of a kind in one namespace, or with `None` in the whole cluster.
+pub fn collection_path(api_version: &str, kind: &str, namespace: Option<&str>) -> String {
     let root = if api_version == "v1" { "api" } else { "apis" };
     let kind = kind.to_lowercase();
     let plural = match kind.strip_suffix('y') {
@@ -164,25 +175,23 @@ pub fn path(api_version: &str, kind: &str, namespace: &str, name: &str) -> Strin
         None if kind.ends_with('s') => format!("{kind}es"),
         None => format!("{kind}s"),
     };
-    let scope = match namespace {
-        "" => String::new(),
-        _ => format!("/namespaces/{namespace}"),
-    };
-    let path = format!("/{root}/{api_version}{scope}/{plural}/{name}");
-    path.trim_end_matches('/').into()
+    match namespace {
+        Some(namespace) => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
+        None => format!("/{root}/{api_version}/{plural}"),
+    }
 }
 
+/// The URL path of this object, from its type and metadata.
 pub fn path_of(object: &Value) -> String {
     let name = text(&object["metadata"]["name"]);
     format!("{}/{name}", collection_of(object))
 }
 
 fn collection_of(object: &Value) -> String {
-    let namespace = text(&object["metadata"]["namespace"]);
-    path(
+    let namespace = object["metadata"]["namespace"].as_str();
+    collection_path(
         text(&object["apiVersion"]),
         text(&object["kind"]),
         namespace,
-        "",
     )
 }

@@ -86,7 +86,14 @@ pub struct Cluster(Arc<Checkout>);
 
 struct Checkout {
     installed: Option<InstalledCluster>,
-    pooled: bool,
+    after_test: AfterTest,
+}
+
+/// What becomes of a cluster when its test has ended.
+#[derive(Clone, Copy, PartialEq)]
+enum AfterTest {
+    ReturnToPool,
+    Stop,
 }
 
 struct InstalledCluster {
@@ -110,7 +117,7 @@ impl Cluster {
         let wiped = std::iter::from_fn(take_idle).find(|it| it.plane.etcd.restore(&it.clean));
         let installed =
             wiped.unwrap_or_else(|| InstalledCluster::new(ControlPlane::start(), setup));
-        Self::check_out(installed, true)
+        Self::check_out(installed, AfterTest::ReturnToPool)
     }
 
     /// A cluster that is stopped afterwards, for tests that disturb the server itself.
@@ -119,12 +126,15 @@ impl Cluster {
     }
 
     pub fn install_on(plane: ControlPlane, setup: &Setup) -> Self {
-        Self::check_out(InstalledCluster::new(plane, setup), false)
+        Self::check_out(InstalledCluster::new(plane, setup), AfterTest::Stop)
     }
 
-    fn check_out(installed: InstalledCluster, pooled: bool) -> Self {
+    fn check_out(installed: InstalledCluster, after_test: AfterTest) -> Self {
         let installed = Some(installed);
-        Self(Arc::new(Checkout { installed, pooled }))
+        Self(Arc::new(Checkout {
+            installed,
+            after_test,
+        }))
     }
 
     fn installed(&self) -> &InstalledCluster {
@@ -156,7 +166,7 @@ impl Deref for Cluster {
 
 impl Drop for Checkout {
     fn drop(&mut self) {
-        if self.pooled && !std::thread::panicking() {
+        if self.after_test == AfterTest::ReturnToPool && !std::thread::panicking() {
             lock(&IDLE).extend(self.installed.take());
         }
     }

@@ -9,7 +9,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::api::{Api, path};
+use super::api::{Api, cluster_scoped_path, path};
 use super::etcd::Etcd;
 use super::json::base64;
 use super::process::{Port, Process, scratch_dir};
@@ -38,7 +38,9 @@ impl ControlPlane {
 
     /// The certificate is good for that address, loopback and the extra names or addresses.
     pub fn start_on(ip: IpAddr, extra_names: &[&str]) -> Self {
-        let (etcd, port, files) = (Etcd::start(), Port::reserve(), scratch_dir());
+        let etcd = Etcd::start();
+        let port = Port::reserve();
+        let files = scratch_dir();
         let address = SocketAddr::new(ip, port.number);
         let own_name = ip.to_string();
         let names = [&[&own_name, "127.0.0.1", "localhost"], extra_names].concat();
@@ -78,7 +80,8 @@ impl ControlPlane {
         wait_within(3 * WAIT_TIMEOUT, "kube-apiserver to be ready", || {
             api_server.assert_running();
             api.try_get("/readyz").ok()?;
-            api.try_get(&path("v1", "Namespace", "", "default")).ok()
+            api.try_get(&cluster_scoped_path("v1", "Namespace", "default"))
+                .ok()
         });
         let plane = Self {
             api,
@@ -167,7 +170,8 @@ fn write_keys(folder: &Path, names: &[&str]) -> String {
         .distinguished_name
         .push(DnType::CommonName, "test authority");
     let authority = CertifiedIssuer::self_signed(authority, new_key()).expect("an authority");
-    let (server_key, accounts_key) = (new_key(), new_key());
+    let server_key = new_key();
+    let accounts_key = new_key();
     let names: Vec<_> = names.iter().map(ToString::to_string).collect();
     let server = CertificateParams::new(names).and_then(|it| it.signed_by(&server_key, &authority));
     for (name, contents) in [

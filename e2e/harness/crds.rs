@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::api::{Api, path, path_of};
+use super::api::{Api, collection_path, path_of};
 use super::json::{documents, items, text};
 use super::{tools, wait_until};
 
@@ -140,7 +140,8 @@ pub fn install(api: &Api, definitions: &[Value]) {
         api.try_create(definition).expect("a valid CRD");
     }
     for spec in definitions.iter().map(|definition| &definition["spec"]) {
-        let (group, kind) = (text(&spec["group"]), text(&spec["names"]["kind"]));
+        let group = text(&spec["group"]);
+        let kind = text(&spec["names"]["kind"]);
         let stored = items(&spec["versions"])
             .iter()
             .find(|it| it["storage"] == true);
@@ -153,7 +154,7 @@ pub fn install(api: &Api, definitions: &[Value]) {
             items(&served["resources"])
                 .iter()
                 .any(|it| it["kind"] == kind)
-                && api.try_get(&path(&version, kind, "", "")).is_ok()
+                && api.try_get(&collection_path(&version, kind, None)).is_ok()
         });
     }
 }

@@ -23,6 +23,13 @@ const DEFINITIONS: &str = "/registry/apiextensions.k8s.io/";
 /// etcd's record of each key.
 pub type Snapshot = BTreeMap<String, Value>;
 
+/// How much of each record a read returns. Both kinds include the revision.
+#[derive(PartialEq)]
+enum Contents {
+    KeysOnly,
+    KeysAndValues,
+}
+
 pub struct Etcd {
     pub url: String,
     client: reqwest::Client,
@@ -68,13 +75,13 @@ impl Etcd {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        self.read(false)
+        self.read(Contents::KeysAndValues)
     }
 
     /// Undoes every write since the snapshot, whatever its kind and finalizers. Returns false, with
     /// nothing undone, if a CRD changed: the API server takes an unknown time to follow that.
     pub fn restore(&self, snapshot: &Snapshot) -> bool {
-        let current = self.read(true);
+        let current = self.read(Contents::KeysOnly);
         let revision = |of: &Snapshot, key: &str| of.get(key).map(|it| it["mod_revision"].clone());
         let added = current.keys().filter(|key| !snapshot.contains_key(*key));
         let keys = snapshot.keys().chain(added);
@@ -94,8 +101,10 @@ impl Etcd {
         true
     }
 
-    fn read(&self, keys_only: bool) -> Snapshot {
-        let (start, end) = (base64(b"/registry/"), base64(b"/registry0"));
+    fn read(&self, contents: Contents) -> Snapshot {
+        let keys_only = contents == Contents::KeysOnly;
+        let start = base64(b"/registry/");
+        let end = base64(b"/registry0");
         let range = json!({"key": start, "range_end": end, "keys_only": keys_only});
         let mut snapshot = Snapshot::new();
         for record in items(&self.call("range", &range)["kvs"]) {

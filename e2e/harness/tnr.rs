@@ -90,7 +90,8 @@ impl Launcher {
 
     /// Starts `tnr run` without waiting for it.
     pub fn spawn(&self) -> Tnr {
-        let (metrics, health) = (Port::reserve(), Port::reserve());
+        let metrics = Port::reserve();
+        let health = Port::reserve();
         let process = Process::spawn(
             self.command(&["run"])
                 .env("POD_NAMESPACE", NAMESPACE)
@@ -152,7 +153,10 @@ impl Tnr {
             let has =
                 |(label, value): &(&str, &str)| series.contains(&format!("{label}={value:?}"));
             let wanted = series.split('{').next() == Some(name) && labels.iter().all(has);
-            value.parse::<f64>().ok().filter(|_| wanted)
+            if !wanted {
+                return None;
+            }
+            value.parse::<f64>().ok()
         };
         self.metrics_text()
             .lines()

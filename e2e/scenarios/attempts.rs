@@ -33,7 +33,8 @@ fn a_hung_host_is_powered_on_only_after_it_has_read_off() {
     let case = Case::start(site, json!({}));
     case.recovers_after(HARD_CYCLE);
     assert_eq!(host.history(), [Power::Off, Power::On]);
-    let (off_at, on_at) = (host.transitions()[0].0, time_of(&case.site.b, "On"));
+    let off_at = host.transitions()[0].0;
+    let on_at = time_of(&case.site.b, "On");
     let requests = case.site.b.bmc.requests();
     let reads = || {
         requests

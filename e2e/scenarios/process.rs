@@ -38,7 +38,8 @@ fn without_our_crds_it_says_what_to_do() {
 #[test]
 fn with_a_port_in_use_it_says_which() {
     let cluster = Cluster::pooled(&Setup::default());
-    let (launcher, taken) = (cluster.tnr(), cluster.address.to_string());
+    let launcher = cluster.tnr();
+    let taken = cluster.address.to_string();
     let mut command = launcher.command(&["run", NO_LISTENERS[1], "--metrics-bind-address", &taken]);
     assert_fails_in_one_line(&mut command, &[&taken]);
 }

@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 
 use crate::api::template;
 use crate::case::*;
-use crate::harness::api::path;
+use crate::harness::api::collection_path;
 use crate::harness::json::seconds_ago;
 use crate::harness::remediation::by_machine_health_check;
 use crate::harness::{API_VERSION, NAMESPACE, Remediation, Site, stays, wait_until};
 
 fn remediations(site: &Site) -> Vec<Value> {
     site.api
-        .list(&path(API_VERSION, "TwoNodeRemediation", "", ""))
+        .list(&collection_path(API_VERSION, "TwoNodeRemediation", None))
 }
 
 fn create_template(site: &Site, changes: Value) {

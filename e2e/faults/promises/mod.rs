@@ -50,7 +50,8 @@ fn host_rules(history: &History, host: &HostHistory) -> Vec<Rule> {
 }
 
 fn cut_rules(history: &History, host: &HostHistory, cut: &Reset, earlier: &[Reset]) -> Vec<Rule> {
-    let (api_state, sender) = (&cut.api_state, &cut.sender);
+    let api_state = &cut.api_state;
+    let sender = &cut.sender;
     let mut others = history.hosts.iter().filter(|it| it.node != host.node);
     let both = api_state.peer_is_under_attempt || others.any(|it| it.off_since(cut.at).is_some());
     let last_voter = api_state.is_member && !api_state.peer_is_healthy_voter;

@@ -100,7 +100,8 @@ impl Proxy {
         };
         let api_url = listen(site.api.url.clone(), &site.cluster.authority_pem, None);
         let bmc_addresses = [&site.a, &site.b].map(|host| {
-            let (bmc, node) = (&host.bmc, host.name.clone());
+            let bmc = &host.bmc;
+            let node = host.name.clone();
             let url = listen(bmc.origin(), bmc.ca_pem(), Some(node.clone()));
             (node, format!("redfish+{url}{}", bmc.host().path()))
         });
@@ -110,7 +111,8 @@ impl Proxy {
             bmc_addresses: bmc_addresses.into(),
             state: Mutex::default(),
         });
-        let (mut servers, mut sockets) = (JoinSet::new(), Vec::new());
+        let mut servers = JoinSet::new();
+        let mut sockets = Vec::new();
         for (listener, upstream) in routes {
             sockets.push(listener.local_addr().unwrap());
             let serve = server::serve(listener, upstream, shared.clone());
@@ -184,6 +186,7 @@ impl Drop for Proxy {
     /// The API server goes on to another run, which a straggler must not reach.
     fn drop(&mut self) {
         let mut state = self.shared.state();
-        (state.breakpoint, state.outage) = (None, Some(Outage::HangsUp));
+        state.breakpoint = None;
+        state.outage = Some(Outage::HangsUp);
     }
 }

@@ -28,7 +28,8 @@ pub(super) fn relay(
     body: &[u8],
     upstream_request: RequestBuilder,
 ) -> Option<Response<Bytes>> {
-    let (path, body) = (head.uri.path(), parse(body));
+    let path = head.uri.path();
+    let body = parse(body);
     let replaced = version(&body).and_then(|it| proxy.state().ledgers.get(&it).cloned());
     let replaced = replaced.unwrap_or_default();
     let steps = step::names(&head.method, path, &body, &replaced);
@@ -56,8 +57,9 @@ pub(super) fn relay(
             reply = rewrite_bmc_address(proxy, parse(&reply)).to_string().into();
         } else if path.contains("/powerledgers/") {
             let mut ledger = parse(&reply);
-            let entry = (version(&ledger)?, ledger["status"].take());
-            proxy.state().ledgers.extend([entry]);
+            let version = version(&ledger)?;
+            let status = ledger["status"].take();
+            proxy.state().ledgers.insert(version, status);
         }
         let mut journal = proxy.journal.lock().unwrap();
         if head.method == Method::PUT {

@@ -23,7 +23,8 @@ pub(super) async fn serve(listener: TcpListener, upstream: Arc<Upstream>, proxy:
     loop {
         let (stream, _) = listener.accept().await.expect("a connection");
         let _ = stream.set_nodelay(true);
-        let (upstream, proxy) = (upstream.clone(), proxy.clone());
+        let upstream = upstream.clone();
+        let proxy = proxy.clone();
         // By the time a request is relayed, its sender may have a successor.
         let sender = proxy.state().sender.clone();
         let service = service_fn(move |request| {
@@ -40,7 +41,11 @@ async fn handle(
     sender: ProcessInfo,
     proxy: Arc<SharedProxy>,
 ) -> io::Result<Response<Either<Full<Bytes>, Watch>>> {
-    let outage = proxy.state().outage.filter(|_| upstream.node.is_none());
+    let outage = match upstream.node {
+        None => proxy.state().outage,
+        // An outage affects only the API server.
+        Some(_) => None,
+    };
     match outage {
         Some(Outage::HangsUp) => return Err(io::ErrorKind::ConnectionReset.into()),
         Some(Outage::Silent) => return std::future::pending().await,

@@ -106,7 +106,8 @@ impl BmcHost {
     /// How long `ForceOff` and `On` take. Until then the old state is read.
     pub fn set_delays(&self, off: Duration, on: Duration) {
         let mut state = self.state.lock().unwrap();
-        (state.off_delay, state.on_delay) = (off, on);
+        state.off_delay = off;
+        state.on_delay = on;
     }
 
     pub(super) fn reset(&self, reset_type: &str) {

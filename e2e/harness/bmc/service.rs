@@ -25,8 +25,10 @@ pub(super) fn is_public(bmc: &SharedBmc, path: &str) -> bool {
 }
 
 pub(super) fn execute(bmc: &SharedBmc, call: &Call) -> Reply {
-    if let Some(refusal) = strict_rejection(call).filter(|_| bmc.options.strict) {
-        return refusal;
+    if bmc.options.strict
+        && let Some(rejection) = strict_rejection(call)
+    {
+        return rejection;
     }
     if !call.authorized {
         return Reply::error(401, "The user name or password is incorrect.");

@@ -6,9 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::host_state::{HostState, Membership, OsState, PACEMAKER_ACCOUNT, random_uuid};
+use super::host_state::{HostState, Membership, OsState, PACEMAKER_ACCOUNT, Role, random_uuid};
 use super::simulator::Simulator;
-use crate::harness::api::path;
+use crate::harness::api::cluster_scoped_path;
 use crate::harness::bmc::{Bmc, Power};
 use crate::harness::json::items;
 use crate::harness::{ETCD_NAMESPACE, NAMESPACE, block_on, wait_until};
@@ -22,30 +22,33 @@ pub struct Host {
     pub address: String,
     pub bmc: Arc<Bmc>,
     pub(super) index: usize,
-    is_member: bool,
+    role: Role,
     simulator: Arc<Simulator>,
 }
 
 impl Host {
-    pub(super) fn add(simulator: &Arc<Simulator>, name: &str, is_member: bool) -> Self {
+    pub(super) fn add(simulator: &Arc<Simulator>, name: &str, role: Role) -> Self {
         let index = simulator.state().hosts.len();
         let host = Self {
             name: name.into(),
             address: format!("192.0.2.{}", 10 + index),
             bmc: Arc::new(block_on(Bmc::start())),
             index,
-            is_member,
+            role,
             simulator: simulator.clone(),
         };
-        let role = if is_member { "control-plane" } else { "worker" };
-        let labels = json!({format!("node-role.kubernetes.io/{role}"): ""});
+        let label = match role {
+            Role::Member => "control-plane",
+            Role::Worker => "worker",
+        };
+        let labels = json!({format!("node-role.kubernetes.io/{label}"): ""});
         let metadata = json!({"name": name, "labels": labels});
         simulator
             .api
             .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}));
         simulator.api.create(&host.secret());
         simulator.change(&mut |state| {
-            let new = HostState::new(name, &host.address, is_member, host.bmc.clone());
+            let new = HostState::new(name, &host.address, role, host.bmc.clone());
             state.hosts.push(new);
         });
         host
@@ -53,7 +56,7 @@ impl Host {
 
     /// Its Secret as first created: a member's is OpenShift's, and a worker's is the controller's.
     pub fn secret(&self) -> Value {
-        let namespace = if self.is_member {
+        let namespace = if self.role == Role::Member {
             ETCD_NAMESPACE
         } else {
             NAMESPACE
@@ -70,8 +73,11 @@ impl Host {
     pub fn hang(&self) {
         self.change(&|host| {
             let at = host.backdate_failure();
-            (host.os, host.membership) = (OsState::Down, Membership::Offline);
-            host.fences.extend(host.is_member.then_some(at));
+            host.os = OsState::Down;
+            host.membership = Membership::Offline;
+            if host.role == Role::Member {
+                host.fences.push(at);
+            }
         });
     }
 
@@ -103,7 +109,8 @@ impl Host {
     pub fn recover(&self) {
         self.change(&|host| {
             // A power-on that the simulation has yet to see would start a boot over this.
-            host.advance(false);
+            let pacemaker_fences = false;
+            host.advance(pacemaker_fences);
             host.come_up();
         });
     }
@@ -137,7 +144,7 @@ impl Host {
     }
 
     pub fn node_path(&self) -> String {
-        path("v1", "Node", "", &self.name)
+        cluster_scoped_path("v1", "Node", &self.name)
     }
 
     pub fn node(&self) -> Value {

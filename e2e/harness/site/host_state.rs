@@ -30,10 +30,17 @@ pub enum Membership {
     Offline,
 }
 
+/// Whether a host is one of the two Pacemaker members, or a worker that Pacemaker does not list.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Member,
+    Worker,
+}
+
 pub struct HostState {
     pub name: String,
     pub address: String,
-    pub is_member: bool,
+    pub role: Role,
     pub bmc: Arc<Bmc>,
     pub os: OsState,
     pub membership: Membership,
@@ -51,12 +58,12 @@ pub struct HostState {
 }
 
 impl HostState {
-    pub fn new(name: &str, address: &str, is_member: bool, bmc: Arc<Bmc>) -> Self {
+    pub fn new(name: &str, address: &str, role: Role, bmc: Arc<Bmc>) -> Self {
         bmc.set_account(PACEMAKER_ACCOUNT, bmc::PASSWORD);
         Self {
             name: name.into(),
             address: address.into(),
-            is_member,
+            role,
             os: OsState::Running,
             membership: Membership::Online,
             kubelet_works: true,
@@ -100,7 +107,8 @@ impl HostState {
             _ => {}
         }
         if self.was_ready != self.is_ready() {
-            (self.was_ready, self.since) = (self.is_ready(), Timestamp::now());
+            self.was_ready = self.is_ready();
+            self.since = Timestamp::now();
         }
     }
 
@@ -118,7 +126,7 @@ impl HostState {
 
     pub fn crash(&mut self) {
         self.os = OsState::Down;
-        if self.is_member && self.membership == Membership::Online {
+        if self.role == Role::Member && self.membership == Membership::Online {
             let since = Instant::now();
             self.membership = Membership::Unclean { since };
         }
@@ -126,20 +134,25 @@ impl HostState {
 
     pub fn shut_down(&mut self) {
         if self.os == OsState::Running {
-            (self.os, self.membership) = (OsState::Down, Membership::Offline);
+            self.os = OsState::Down;
+            self.membership = Membership::Offline;
             self.bmc.host().set_power(Power::Off);
         }
     }
 
     pub fn come_up(&mut self) {
-        (self.os, self.membership) = (OsState::Running, Membership::Online);
+        self.os = OsState::Running;
+        self.membership = Membership::Online;
         self.kubelet_works = true;
         self.boot_id = random_uuid();
     }
 
     fn end_boot(&mut self) {
         match self.boots_to_hang.checked_sub(1) {
-            Some(left) => (self.boots_to_hang, self.os) = (left, OsState::Down),
+            Some(left) => {
+                self.boots_to_hang = left;
+                self.os = OsState::Down;
+            }
             None => self.come_up(),
         }
     }

@@ -21,6 +21,7 @@ use super::api::{Api, path};
 use super::remediation::{Remediation, by_hand, quick_spec};
 use super::{API_VERSION, ETCD_NAMESPACE, NAMESPACE, NODE_A, NODE_B};
 use super::{Cluster, ExternalCrd, Launcher, Setup, Shape, wait_until};
+use host_state::Role;
 use simulator::Simulator;
 
 /// When a method here or on [`Host`] returns, the API already shows its effect.
@@ -50,7 +51,7 @@ impl Site {
                 _ => None,
             });
         let simulator = Arc::new(Simulator::new(cluster.api.clone()));
-        let [a, b] = [NODE_A, NODE_B].map(|name| Host::add(&simulator, name, true));
+        let [a, b] = [NODE_A, NODE_B].map(|name| Host::add(&simulator, name, Role::Member));
         let site = Self {
             a,
             b,
@@ -69,7 +70,7 @@ impl Site {
 
     /// A Node that is not control-plane and that Pacemaker does not list.
     pub fn add_worker(&self, name: &str) -> Host {
-        Host::add(&self.simulator, name, false)
+        Host::add(&self.simulator, name, Role::Worker)
     }
 
     /// Prepares a `tnr` process on node-a with the chart's rights.

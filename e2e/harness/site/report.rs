@@ -1,7 +1,7 @@
 //! What a failed test prints about its site.
 
 use super::simulator::SiteState;
-use crate::harness::api::{Api, path};
+use crate::harness::api::{Api, collection_path};
 use crate::harness::json::items;
 use crate::harness::{API_VERSION, json::text};
 
@@ -9,14 +9,18 @@ use crate::harness::{API_VERSION, json::text};
 pub fn describe(api: &Api, state: &SiteState) -> String {
     let mut lines = vec![format!("--- the site at {}", jiff::Timestamp::now())];
     for host in &state.hosts {
-        let (name, power) = (&host.name, host.bmc.host().power());
-        let (os, membership, ready) = (host.os, host.membership, host.is_ready());
+        let name = &host.name;
+        let power = host.bmc.host().power();
+        let os = host.os;
+        let membership = host.membership;
+        let ready = host.is_ready();
         lines.push(format!(
             "{name}: power {power:?}, {os:?}, {membership:?}, ready {ready}"
         ));
         for request in host.bmc.requests() {
             if let Some(reset) = request.reset_type {
-                let (age, status) = (request.at.elapsed(), request.status);
+                let age = request.at.elapsed();
+                let status = request.status;
                 let user = request.user.unwrap_or_default();
                 lines.push(format!(
                     "  {age:.1?} ago: {reset} from {user}, answered {status:?}"
@@ -33,11 +37,13 @@ pub fn describe(api: &Api, state: &SiteState) -> String {
     );
     for kind in ["TwoNodeRemediation", "PowerLedger"] {
         let list = api
-            .try_get(&path(API_VERSION, kind, "", ""))
+            .try_get(&collection_path(API_VERSION, kind, None))
             .unwrap_or_default();
         for object in items(&list["items"]) {
-            let (metadata, status) = (&object["metadata"], &object["status"]);
-            let (name, finalizers) = (text(&metadata["name"]), &metadata["finalizers"]);
+            let metadata = &object["metadata"];
+            let status = &object["status"];
+            let name = text(&metadata["name"]);
+            let finalizers = &metadata["finalizers"];
             lines.push(format!("{kind} {name}, finalizers {finalizers}: {status}"));
         }
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::host_state::{HostState, Membership};
+use super::host_state::{HostState, Membership, Role};
 use crate::harness::json::timestamp;
 use crate::harness::{ETCD_NAMESPACE, Shape};
 
@@ -39,7 +39,10 @@ fn find<'a>(list: &'a mut Value, key: &str, value: &str) -> &'a mut Value {
 }
 
 pub fn status(shape: Shape, hosts: &[HostState], now: Timestamp) -> Value {
-    let members: Vec<_> = hosts.iter().filter(|host| host.is_member).collect();
+    let members: Vec<_> = hosts
+        .iter()
+        .filter(|host| host.role == Role::Member)
+        .collect();
     let mut status = match shape {
         Shape::V1 | Shape::V1Alpha1 => released(&members),
         Shape::Draft => draft(&members, now),
@@ -110,14 +113,20 @@ fn condition(kind: &str, is_true: bool) -> Value {
 }
 
 fn draft(members: &[&HostState], now: Timestamp) -> Value {
-    let (mut nodes, mut resources, mut history) = (Vec::new(), Vec::new(), Vec::new());
+    let mut nodes = Vec::new();
+    let mut resources = Vec::new();
+    let mut history = Vec::new();
     for host in members {
-        let (name, online) = (&host.name, is_online(host));
+        let name = &host.name;
+        let online = is_online(host);
         let state = if online { "Online" } else { "Offline" };
         nodes.push(json!({"name": name, "ipAddress": host.address, "onlineStatus": state, "mode": "Active"}));
-        resources.extend(["kubelet", "etcd"].map(|id| match online {
-            true => json!({"name": id, "role": "Started", "activeStatus": "Active", "node": name}),
-            false => json!({"name": id, "role": "Stopped", "activeStatus": "Inactive"}),
+        resources.extend(["kubelet", "etcd"].map(|id| {
+            if online {
+                json!({"name": id, "role": "Started", "activeStatus": "Active", "node": name})
+            } else {
+                json!({"name": id, "role": "Stopped", "activeStatus": "Inactive"})
+            }
         }));
         let done = host.fences.iter().map(|at| ("success", *at));
         let fences = done.chain(is_unclean(host).then_some(("pending", now)));
@@ -142,7 +151,8 @@ pub fn fence_events(host: &HostState) -> Vec<Value> {
             "pacemaker-pacemakerfencingevent-{:012x}",
             at.as_microsecond() % (1 << 48)
         );
-        let (target, completed) = (&host.name, at.strftime("%Y-%m-%d %H:%M:%S%.6fZ"));
+        let target = &host.name;
+        let completed = at.strftime("%Y-%m-%d %H:%M:%S%.6fZ");
         json!({
             "apiVersion": "v1",
             "kind": "Event",

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::host_state::{HostState, Membership};
 use super::sample;
-use crate::harness::api::{Api, path};
+use crate::harness::api::{Api, cluster_scoped_path};
 use crate::harness::http::HttpError;
 use crate::harness::json::{merged, text};
 use crate::harness::{Shape, lock};
@@ -86,8 +86,10 @@ impl SiteState {
         }
         self.publish_nodes(api)?;
         self.publish_fences(api)?;
-        self.shape
-            .map_or(Ok(()), |shape| self.publish_sample(api, shape))
+        if let Some(shape) = self.shape {
+            self.publish_sample(api, shape)?;
+        }
+        Ok(())
     }
 
     fn publish_nodes(&mut self, api: &Api) -> Result<(), HttpError> {
@@ -96,7 +98,7 @@ impl SiteState {
             if self.published.get(&host.name) != Some(&patch) {
                 // A strategic patch keeps the conditions that a test added.
                 let body = ("application/strategic-merge-patch+json", &patch);
-                let status = path("v1", "Node", "", &host.name) + "/status";
+                let status = cluster_scoped_path("v1", "Node", &host.name) + "/status";
                 match api.try_request(Method::PATCH, &status, Some(body)) {
                     Err(error) if error.code != 404 => return Err(error),
                     _ => self.published.insert(host.name.clone(), patch),
@@ -134,11 +136,9 @@ impl SiteState {
         if status == self.sample {
             return Ok(());
         }
-        let object = path(shape.api_version(), "PacemakerCluster", "", "cluster");
-        let (new, old) = (
-            text(&status["lastUpdated"]),
-            text(&self.sample["lastUpdated"]),
-        );
+        let object = cluster_scoped_path(shape.api_version(), "PacemakerCluster", "cluster");
+        let new = text(&status["lastUpdated"]);
+        let old = text(&self.sample["lastUpdated"]);
         if new < old {
             // The real CRD does not let time go backwards.
             api.try_delete(&object)?;
@@ -156,7 +156,9 @@ impl SiteState {
             api.try_patch(&object, &json!({"metadata": {"managedFields": [{}]}}))?;
             write()
         })?;
-        self.samples += u32::from(new != old);
+        if new != old {
+            self.samples += 1;
+        }
         self.sample = status;
         Ok(())
     }

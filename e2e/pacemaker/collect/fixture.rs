@@ -102,9 +102,10 @@ impl CollectorFixture {
 /// The output of a success, or the error output of a failure.
 pub fn run_to_end(command: &mut Command) -> Result<String, String> {
     let output = tools::output_of(command);
-    match output.status.success() {
-        true => Ok(String::from_utf8_lossy(&output.stdout).into()),
-        false => Err(String::from_utf8_lossy(&output.stderr).into()),
+    if output.status.success() {
+        Ok(String::from_utf8_lossy(&output.stdout).into())
+    } else {
+        Err(String::from_utf8_lossy(&output.stderr).into())
     }
 }
 

@@ -48,7 +48,8 @@ fn problems(node: &NodeView) -> String {
         ),
         (node.fencing_available != Some(true), "unfenceable"),
     ];
-    let present: Vec<_> = all.iter().filter(|it| it.0).map(|it| it.1).collect();
+    let present = all.iter().filter(|(is_present, _)| *is_present);
+    let present: Vec<_> = present.map(|(_, name)| *name).collect();
     present.join(" ")
 }
 
@@ -73,10 +74,8 @@ fn publish_every_sample(fixture: &CollectorFixture) {
 
 /// A sample with one text replaced, in the folder.
 fn edited(folder: &Path, name: &str, old: &str, new: &str) -> PathBuf {
-    let (path, xml) = (
-        folder.join("edited.xml"),
-        fs::read_to_string(sample(name)).unwrap(),
-    );
+    let path = folder.join("edited.xml");
+    let xml = fs::read_to_string(sample(name)).unwrap();
     assert!(xml.contains(old), "{old}");
     fs::write(&path, xml.replace(old, new)).unwrap();
     path
@@ -104,7 +103,8 @@ fn conformance_openshifts_crd_accepts_every_sample() {
 #[test]
 fn each_missing_step_of_the_install_is_named() {
     let fixture = CollectorFixture::bare();
-    let (api, input) = (&fixture.plane.api, sample("fenced"));
+    let api = &fixture.plane.api;
+    let input = sample("fenced");
     assert_output(
         fixture.once(&input),
         Err("kubectl create namespace openshift-etcd"),
@@ -133,7 +133,8 @@ fn each_missing_step_of_the_install_is_named() {
 
 #[test]
 fn unusable_input_leaves_the_last_sample_as_it_was() {
-    let (fixture, folder) = (CollectorFixture::shared(), scratch_dir());
+    let fixture = CollectorFixture::shared();
+    let folder = scratch_dir();
     fixture.once(&sample("healthy")).unwrap();
     let before = fixture.object();
     for (old, new, cause) in [
@@ -163,7 +164,8 @@ fn unusable_input_leaves_the_last_sample_as_it_was() {
 
 #[test]
 fn resources_may_have_other_names() {
-    let (fixture, folder) = (CollectorFixture::shared(), scratch_dir());
+    let fixture = CollectorFixture::shared();
+    let folder = scratch_dir();
     let input = edited(folder.path(), "healthy", "\"kubelet", "\"k8s");
     assert_output(fixture.once(&input), Ok("set --kubelet-resource"));
     assert_eq!(problems(&fixture.view().unwrap().nodes[0]), "stopped");

@@ -36,7 +36,8 @@ fn publish_as_another(fixture: &CollectorFixture, at: Timestamp) {
 
 #[test]
 fn of_two_collectors_the_one_with_the_later_sample_wins() {
-    let (fixture, folder) = (CollectorFixture::shared(), scratch_dir());
+    let fixture = CollectorFixture::shared();
+    let folder = scratch_dir();
     let inputs = ["a", "b"].map(|name| folder.path().join(name));
     for input in &inputs {
         rewrite(input, "healthy", seconds_ago(100));
@@ -76,7 +77,8 @@ fn slow_collector(fixture: &CollectorFixture, folder: &Path, name: &str) -> Proc
 
 #[test]
 fn a_slow_sample_is_dated_by_its_start() {
-    let (fixture, folder) = (CollectorFixture::shared(), scratch_dir());
+    let fixture = CollectorFixture::shared();
+    let folder = scratch_dir();
     let collector = slow_collector(&fixture, folder.path(), "healthy");
     let asked = Timestamp::now();
     wait_until("the next second", || {
@@ -89,7 +91,8 @@ fn a_slow_sample_is_dated_by_its_start() {
 
 #[test]
 fn an_overtaken_sample_is_dropped_even_if_its_clock_is_ahead() {
-    let (fixture, folder) = (CollectorFixture::shared(), scratch_dir());
+    let fixture = CollectorFixture::shared();
+    let folder = scratch_dir();
     let late = slow_collector(&fixture, folder.path(), "healthy");
     let input = folder.path().join("other");
     rewrite(&input, "fenced", seconds_ago(20));

@@ -39,12 +39,11 @@ pub fn write(file: &Path, hosts: [&RigHost; 2], agent_options: &[(&str, &str)]) 
 }
 
 fn fence_device(host: &RigHost, options: &[(&str, &str)]) -> String {
-    let (name, bmc) = (host.name, host.bmc.socket());
-    let (ip, port, system) = (
-        bmc.ip().to_string(),
-        bmc.port().to_string(),
-        host.bmc.host().path(),
-    );
+    let name = host.name;
+    let bmc = host.bmc.socket();
+    let ip = bmc.ip().to_string();
+    let port = bmc.port().to_string();
+    let system = host.bmc.host().path();
     let own = [
         ("ip", ip.as_str()),
         ("ipport", &port),

@@ -136,8 +136,10 @@ impl RigHost {
     }
 
     fn shut_down(self: &Arc<Self>) {
-        let obeys = !self.state().ignores_shutdown;
-        let Some(system) = self.system().filter(|_| obeys) else {
+        if self.state().ignores_shutdown {
+            return;
+        }
+        let Some(system) = self.system() else {
             return;
         };
         self.run(&["sh", "-c", "kill -s USR1 1"]);
@@ -194,7 +196,8 @@ impl RigHost {
             let lines: Vec<_> = log.lines().filter(|line| !is_noise(line)).collect();
             lines[lines.len().saturating_sub(30)..].join("\n")
         };
-        let (name, resets) = (self.name, self.resets());
+        let name = self.name;
+        let resets = self.resets();
         format!(
             "--- {name}: {resets:?}\n{}\n{}",
             notable(&consoles),

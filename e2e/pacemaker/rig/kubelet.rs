@@ -10,16 +10,18 @@ use serde_json::json;
 use super::api_proxy::ApiProxy;
 use super::host::RigHost;
 use crate::harness::Api;
-use crate::harness::api::path;
+use crate::harness::api::cluster_scoped_path;
 use crate::harness::json::{seconds_ago, timestamp};
 
 pub fn node_path(host: &RigHost) -> String {
-    path("v1", "Node", "", host.name)
+    cluster_scoped_path("v1", "Node", host.name)
 }
 
 /// Keeps the Node true to the host, except while the API is down.
 pub fn start(api: &Api, host: &Arc<RigHost>, proxy: &Arc<ApiProxy>) {
-    let (api, host, proxy) = (api.clone(), host.clone(), proxy.clone());
+    let api = api.clone();
+    let host = host.clone();
+    let proxy = proxy.clone();
     report(&api, &host, "True", seconds_ago(3600));
     thread::spawn(move || {
         let mut reported = true;

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tnr::pacemaker::View;
 
-use crate::harness::api::path;
+use crate::harness::api::collection_path;
 use crate::harness::bmc::Power;
 use crate::harness::json::{condition, merged, seconds_ago};
 use crate::harness::process::scratch_dir;
@@ -59,7 +59,8 @@ impl Rig {
             ..Setup::default()
         };
         let cluster = Cluster::install_on(plane, &setup);
-        let (folder, proxy) = (scratch_dir(), ApiProxy::start(cluster.address));
+        let folder = scratch_dir();
+        let proxy = ApiProxy::start(cluster.address);
         let [a, b] = [NODE_A, NODE_B].map(|name| RigHost::new(name, folder.path(), &proxy));
         let api = cluster.api.clone();
         let mut rig = Self {
@@ -123,7 +124,9 @@ impl Rig {
     /// The survivor's etcd goes on alone once Pacemaker has fenced the other voter. Without a
     /// fence, quorum returns only when Pacemaker has started that voter again.
     fn restore_api_as_etcd_would(&self) {
-        let (a, b, proxy) = (self.a.clone(), self.b.clone(), self.proxy.clone());
+        let a = self.a.clone();
+        let b = self.b.clone();
+        let proxy = self.proxy.clone();
         thread::spawn(move || {
             let mut fenced = 0;
             loop {
@@ -195,7 +198,9 @@ impl Drop for Rig {
                 self.view()
             );
             for kind in ["TwoNodeRemediation", "PowerLedger"] {
-                let objects = self.api.try_get(&path(API_VERSION, kind, NAMESPACE, ""));
+                let objects =
+                    self.api
+                        .try_get(&collection_path(API_VERSION, kind, Some(NAMESPACE)));
                 eprintln!(
                     "{kind}: {:#}",
                     objects.unwrap_or_default()["items"][0]["status"]

@@ -23,7 +23,8 @@ pub fn sandboxed(case: fn()) {
     let folder_of = |name| tools::tool(name).parent().unwrap().to_owned();
     let folders = ["etcd", "kube-apiserver", "kubectl", "helm"].map(folder_of);
     let path = env::join_paths(folders.into_iter().chain(env::split_paths(SYSTEM_PATH))).unwrap();
-    let (test, scratch) = (std::thread::current(), scratch_dir());
+    let test = std::thread::current();
+    let scratch = scratch_dir();
     let inner = Process::spawn(
         Command::new("unshare")
             .args("--net --mount --pid --fork --kill-child --mount-proc".split(' '))

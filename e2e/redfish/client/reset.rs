@@ -91,7 +91,8 @@ async fn a_slow_handshake_cannot_carry_a_reset_past_its_time() {
     let bmc = Bmc::start().await;
     let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = format!("https://{}{SYSTEM}", relay.local_addr().unwrap());
-    let (passes, socket) = (Arc::new(Semaphore::new(1)), bmc.socket());
+    let passes = Arc::new(Semaphore::new(1));
+    let socket = bmc.socket();
     let waiting = passes.clone();
     tokio::spawn(async move {
         while let Ok((mut near, _)) = relay.accept().await {

@@ -170,7 +170,8 @@ async fn a_wrong_pin_sends_no_credentials_whatever_else_is_trusted() {
 
 #[tokio::test]
 async fn the_right_certificate_with_the_wrong_key_sends_no_credentials() {
-    let (old, other_old) = (version_1(2048).await, version_1(2048).await);
+    let old = version_1(2048).await;
+    let other_old = version_1(2048).await;
     for (certificate, other) in [
         (
             make_certificate(|_| (), None),

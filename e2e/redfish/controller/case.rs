@@ -159,10 +159,13 @@ impl Case {
 impl Drop for Case {
     fn drop(&mut self) {
         let requests = self.bmc.requests();
-        if let (true, Some(first)) = (std::thread::panicking(), requests.first()) {
+        if std::thread::panicking()
+            && let Some(first) = requests.first()
+        {
             for request in requests.iter().take(100) {
                 let what = request.reset_type.as_ref().unwrap_or(&request.path);
-                let (at, method) = (request.at - first.at, &request.method);
+                let at = request.at - first.at;
+                let method = &request.method;
                 eprintln!("{at:6.2?} {method} {what} {:?}", request.status);
             }
         }

@@ -42,7 +42,8 @@ SUSHY_EMULATOR_FAKE_SYSTEMS = [
 fn a_whole_remediation_passes_against_sushy_tools() {
     let mut install = Command::new(tools::repository("e2e/redfish/install-sushy-tools.sh"));
     let emulator = tools::stdout_of(install.stderr(Stdio::inherit()));
-    let (folder, port) = (scratch_dir(), Port::reserve());
+    let folder = scratch_dir();
+    let port = Port::reserve();
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let certificate = identity.cert.pem();
     for (name, contents) in [

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::harness::api::path;
+use crate::harness::api::{cluster_scoped_path, collection_path, path};
 use crate::harness::json::{merged, seconds_ago, timestamp};
 use crate::harness::remediation::by_hand;
 use crate::harness::{API_VERSION, Api, Cluster, Launcher, Remediation, Setup};
@@ -84,7 +84,8 @@ impl Worker {
 
     /// Every object of this kind in the namespace.
     pub fn list(&self, api_version: &str, kind: &str) -> Vec<Value> {
-        self.api.list(&path(api_version, kind, &self.name, ""))
+        self.api
+            .list(&collection_path(api_version, kind, Some(&self.name)))
     }
 
     pub fn ledger(&self) -> Value {
@@ -93,7 +94,7 @@ impl Worker {
     }
 
     fn node_path(&self) -> String {
-        path("v1", "Node", "", &self.name)
+        cluster_scoped_path("v1", "Node", &self.name)
     }
 }
 

@@ -101,7 +101,8 @@ fn unavailable_without_a_power_state() {
 #[test]
 fn wrong_machine_until_the_uuids_agree() {
     let site = site_where(Host::hang);
-    let (right, wrong) = (site.b.bmc.host().uuid(), site.a.bmc.host().uuid());
+    let right = site.b.bmc.host().uuid();
+    let wrong = site.a.bmc.host().uuid();
     site.b.bmc.host().set_uuid(&wrong);
     let case = Case::start(site, json!({}));
     assert_mentions(&case.holds("WrongMachine"), &[&right, &wrong]);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::case::*;
-use crate::harness::api::{path, path_of};
+use crate::harness::api::{cluster_scoped_path, path_of};
 use crate::harness::json::{seconds_ago, timestamp};
 use crate::harness::remediation::by_machine_health_check;
 use crate::harness::{Host, SamplePart, Shape, Site};
@@ -37,10 +37,9 @@ fn unknown_with(edit: fn(&mut Value)) -> String {
 
 fn remove_the_object(site: &Site) {
     site.publish_as(None);
-    site.api.delete(&path(
+    site.api.delete(&cluster_scoped_path(
         Shape::V1.api_version(),
         "PacemakerCluster",
-        "",
         "cluster",
     ));
 }
