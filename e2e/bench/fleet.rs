@@ -19,7 +19,7 @@ struct Run {
     sites: usize,
     /// The hosts that did not get exactly one cycle or, behind a silent BMC, none.
     miscycled: usize,
-    /// Until the last `On`.
+    /// The time until the last `On`.
     seconds: f64,
     cpu_milliseconds_per_site: f64,
     requests_per_site: f64,
@@ -33,6 +33,7 @@ enum Bmcs {
     TenthSilent,
 }
 
+/// Measures the `fleet` and `silent` rows, if they are selected.
 pub fn measure(selection: &Selection) -> Vec<Row> {
     if !selection.has("fleet") && !selection.has("silent") {
         return Vec::new();
@@ -203,6 +204,7 @@ fn resets_since(start: Instant, site: &FleetSite) -> Vec<String> {
         .collect()
 }
 
+/// CPU seconds and API requests so far.
 struct ResourceUsage {
     tnr_cpu: f64,
     server_cpu: f64,

@@ -8,13 +8,16 @@ use crate::report::{Row, Series};
 use crate::usage;
 
 const PERIOD: Duration = Duration::from_mins(10);
-/// Long enough for each watch to have been renewed twice.
+/// The wait before measuring, which is long enough for each watch to have been renewed twice.
 const WARM_UP: Duration = Duration::from_secs(45);
-/// The allocator's noise, in KiB. A leak of half a KiB for each sample would exceed it.
+/// The growth in memory, in KiB, that is put down to the allocator. A leak of half a KiB for each
+/// sample would exceed it.
 const TOLERATED_GROWTH: f64 = 256.0;
-/// The site and the API server write these, and `tnr` has no right to.
+/// The resources whose writes are not counted. The site and the API server write these, and `tnr`
+/// has no right to.
 const WRITTEN_BY_OTHERS: [&str; 2] = ["pacemakerclusters", "leases"];
 
+/// A healthy site with a replica on each node, for the `idle` row.
 pub struct Idle {
     replicas: [Tnr; 2],
     site: Site,
@@ -29,6 +32,7 @@ impl Idle {
         Self { replicas, site }
     }
 
+    /// Waits for ten minutes, and reports the API writes and the growth in memory.
     pub fn measure(self) -> [Row; 2] {
         sleep(WARM_UP);
         let memory = || self.replicas.each_ref().map(usage::private_memory);

@@ -47,6 +47,7 @@ impl Selection {
         Ok(Self { rows, sites })
     }
 
+    /// Whether that row is to be measured. With no row named, all are.
     pub fn has(&self, row: &str) -> bool {
         self.rows.is_empty() || self.rows.iter().any(|wanted| wanted == row)
     }

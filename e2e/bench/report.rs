@@ -39,6 +39,7 @@ impl Series {
     }
 }
 
+/// One result of the benchmark, and whether it met its target.
 pub struct Row {
     pub title: String,
     pub details: Vec<String>,
@@ -46,7 +47,7 @@ pub struct Row {
 }
 
 impl Row {
-    /// The ratio of the medians must not exceed `max`.
+    /// A row whose target is that the ratio of the medians does not exceed `max`.
     pub fn ratio(title: &str, ours: &Series, base: &Series, max: f64) -> Self {
         let ratio = ours.median() / base.median();
         let verdict = format!("ratio {ratio:.2}, target {max:.2} or less");
@@ -57,7 +58,7 @@ impl Row {
         }
     }
 
-    /// No value may exceed `max`.
+    /// A row whose target is that no value exceeds `max`.
     pub fn ceiling(title: &str, series: &[Series], max: f64) -> Self {
         let target = format!("target {max} {} or less", series[0].unit);
         Self {

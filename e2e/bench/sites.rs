@@ -1,4 +1,5 @@
-//! A management cluster, and one more API server that plays all of its sites with a worker each.
+//! A management cluster, and one more API server that stands in for all of its sites, with a worker
+//! each.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
@@ -17,12 +18,14 @@ use crate::two_nodes::time_to_go_off;
 pub const NAMESPACE: &str = "sites";
 const THREADS: usize = 8;
 
+/// The two API servers, and the sites that they hold.
 pub struct Fleet {
     pub management: Cluster,
     pub workload: ControlPlane,
     pub sites: Vec<FleetSite>,
 }
 
+/// One Cluster with one worker, its BMC, and the remediation that a run creates for it.
 pub struct FleetSite {
     pub index: usize,
     pub bmc: Bmc,
@@ -80,7 +83,8 @@ impl Fleet {
         }
     }
 
-    /// So that a run does not count against the next one's budget, or profit from its logins.
+    /// Deletes every ledger, so that a run does not count against the next one's budget, or profit
+    /// from its logins.
     pub fn delete_ledgers(&self) {
         self.management.api.delete(&collection_path(
             API_VERSION,
@@ -89,6 +93,7 @@ impl Fleet {
         ));
     }
 
+    /// Reports the site's Node as not Ready for the last ten minutes.
     pub fn fail_node(&self, site: &FleetSite) {
         self.report(site, "Unknown", seconds_ago(600));
     }
@@ -97,7 +102,8 @@ impl Fleet {
         self.management.api.create(&site.remediation);
     }
 
-    /// The kubelet reports, and the health checker deletes the remediation.
+    /// Reports the Node as Ready and deletes the remediation, as the kubelet and the health checker
+    /// would.
     pub fn recover(&self, site: &FleetSite) {
         self.report(site, "True", Timestamp::now());
         self.management.api.delete(&path_of(&site.remediation));
@@ -123,7 +129,7 @@ impl Fleet {
     }
 }
 
-/// The results are in no particular order.
+/// Calls `work` on each item from several threads. The results are in no particular order.
 pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let next = AtomicUsize::new(0);
     let take = || items.get(next.fetch_add(1, Ordering::Relaxed));

@@ -12,7 +12,7 @@ use crate::{Selection, fence_agent, usage};
 
 const ROUNDS: u32 = 15;
 
-/// In milliseconds, from the BMC's log.
+/// The delays of one power cycle, in milliseconds, from the BMC's log.
 struct Cycle {
     until_force_off: f64,
     off_until_on: f64,
@@ -35,11 +35,13 @@ impl Cycle {
     }
 }
 
-/// From 0.3 to 2.7 s, in steps that are no multiple of either tool's pause between reads.
+/// How long the host takes to go off in that turn: from 0.3 to 2.7 s, in steps that are no multiple
+/// of either tool's polling interval.
 pub fn time_to_go_off(turn: u32) -> Duration {
     Duration::from_millis(300) + Duration::from_millis(2400) * (turn % ROUNDS) / (ROUNDS - 1)
 }
 
+/// Measures the `force-off`, `power-on`, `failover` and `memory` rows, if they are selected.
 pub fn measure(selection: &Selection) -> Vec<Row> {
     if !["force-off", "power-on", "failover", "memory"]
         .iter()
@@ -125,7 +127,7 @@ pub fn measure(selection: &Selection) -> Vec<Row> {
     rows
 }
 
-/// Hangs a host, and plays the health checker until it is back.
+/// Hangs a host, and acts as the health checker until it is back.
 fn remediate(
     site: &Site,
     host: &Host,

@@ -27,17 +27,17 @@ fn mebibytes(file: &str, name: &str) -> f64 {
     kibibytes.expect("a size") / 1024.0
 }
 
-/// The most that was ever resident, the program's own code included.
+/// The most MiB that were ever resident, the program's own code included.
 pub fn peak_memory(tnr: &Tnr) -> f64 {
     mebibytes(&format!("{}/status", tnr.id()), "VmHWM")
 }
 
-/// Heap and stacks. Code is left out, since the kernel pages it in and out as it likes.
+/// The MiB of heap and stacks. Code is left out, since the kernel pages it in and out as it likes.
 pub fn private_memory(tnr: &Tnr) -> f64 {
     mebibytes(&format!("{}/smaps_rollup", tnr.id()), "Anonymous")
 }
 
-/// User and system time.
+/// The user and system time that a process has used.
 pub fn cpu_seconds(process_id: u32) -> f64 {
     let stat = proc_file(&format!("{process_id}/stat"));
     let (_, fields) = stat.rsplit_once(')').expect("a command name");
@@ -66,7 +66,8 @@ pub fn requests(api: &Api) -> BTreeMap<(String, String), f64> {
     counts
 }
 
-/// A thousand BMCs need more sockets than the usual soft limit allows.
+/// Raises the soft limit on open files to the hard one. A thousand BMCs need more sockets than the
+/// usual limit allows.
 pub fn raise_file_limit() {
     let limits = proc_file("self/limits");
     let hard = field(&limits, "Max open files").split_whitespace().nth(1);
@@ -76,6 +77,7 @@ pub fn raise_file_limit() {
     );
 }
 
+/// Describes this machine's processors and memory.
 pub fn hardware() -> String {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let processors = proc_file("cpuinfo");

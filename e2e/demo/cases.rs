@@ -1,4 +1,4 @@
-//! What happens to the site, and what must follow.
+//! The demo's cases: what happens to the site, and what must follow.
 
 use serde_json::json;
 
@@ -7,6 +7,7 @@ use crate::harness::bmc::Power;
 use crate::harness::json::condition;
 use crate::timeline::Timeline;
 
+/// A fenced host hangs twice while booting, and the second power cycle brings it back.
 pub fn hung_after_fencing(site: &Site, timeline: &mut Timeline) {
     timeline
         .title("1. A host hangs after Pacemaker has fenced it, and again after one power cycle");
@@ -25,6 +26,7 @@ pub fn hung_after_fencing(site: &Site, timeline: &mut Timeline) {
     assert!(!site.b.is_out_of_service());
 }
 
+/// A cut is held until the peer is an etcd voter.
 pub fn peer_is_no_voter(site: &Site, timeline: &mut Timeline) {
     timeline.title("2. A cut is held, because the other node is no etcd voter");
     site.set_voters(&[&site.b]);
@@ -48,6 +50,7 @@ pub fn peer_is_no_voter(site: &Site, timeline: &mut Timeline) {
     assert_eq!(timeline.resets(), ["GracefulShutdown", "On"]);
 }
 
+/// A host never boots, and is left on after `maxAttempts` cycles.
 pub fn never_returns(site: &Site, timeline: &mut Timeline) {
     timeline.title("3. A host never returns, and the retry limit ends it");
     site.b.hang();

@@ -1,4 +1,4 @@
-//! Three stories, told by the real `tnr` against a real API server and a simulated site.
+//! The demo: three remediations by the real `tnr`, against a real API server and a simulated site.
 
 #[path = "../harness/mod.rs"]
 pub mod harness;
@@ -28,7 +28,7 @@ fn main() -> ExitCode {
         cases::peer_is_no_voter,
         cases::never_returns,
     ] {
-        // A story that goes otherwise panics, which is the non-zero exit.
+        // A case that goes wrong panics, which gives a non-zero exit status.
         case(&site, &mut Timeline::new(&site));
     }
     println!("\nAll three stories went as they should.\n");

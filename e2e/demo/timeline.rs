@@ -10,6 +10,7 @@ use crate::harness::{NAMESPACE, Remediation, Site, wait_until};
 
 const WIDTH: usize = 84;
 
+/// The output of one case, with times counted from its start.
 pub struct Timeline<'a> {
     site: &'a Site,
     start: Instant,
@@ -35,17 +36,17 @@ impl<'a> Timeline<'a> {
         println!("\n{title}\n");
     }
 
-    /// Tells of something that the story does.
+    /// Prints a line about something that the case does to the site.
     pub fn narrate(&self, what: &str) {
         self.print("site", what);
     }
 
-    /// What node-b's BMC has received during this story.
+    /// What node-b's BMC has received during this case.
     pub fn resets(&self) -> Vec<String> {
         self.site.b.resets().split_off(self.earlier_resets)
     }
 
-    /// Tells what happens until `done`.
+    /// Prints each change until `done` is true.
     pub fn follow(&mut self, what: &str, done: &dyn Fn() -> bool) {
         wait_until(what, || {
             let done = done();

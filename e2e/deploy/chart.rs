@@ -34,6 +34,7 @@ pub const EVERYTHING: [&str; 7] = [
     "networkPolicy.enabled=true",
 ];
 
+/// Returns the one object of this kind, and asserts that there is exactly one.
 #[track_caller]
 pub fn only<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
     let found: Vec<_> = objects.iter().filter(|it| it["kind"] == kind).collect();
@@ -41,11 +42,12 @@ pub fn only<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
     found[0]
 }
 
+/// The pod spec of the one Deployment.
 pub fn pod_spec(objects: &[Value]) -> &Value {
     &only(objects, "Deployment")["spec"]["template"]["spec"]
 }
 
-/// A file of this repository.
+/// Reads a file of this repository.
 pub fn read(path: &str) -> String {
     fs::read_to_string(tools::repository(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
 }

@@ -43,7 +43,7 @@ fn each_alert_fires_in_a_test_and_has_a_runbook() {
     assert_eq!(sections.collect::<BTreeSet<_>>(), names);
 }
 
-/// `name type labels`, from the table in docs/metrics.md.
+/// Each metric as `name type labels`, from the table in docs/metrics.md.
 fn documented() -> BTreeSet<String> {
     let page = read("docs/metrics.md").replace(['`', ','], "");
     let rows = page.lines().filter(|line| line.starts_with("| tnr_"));
@@ -52,7 +52,7 @@ fn documented() -> BTreeSet<String> {
         .collect()
 }
 
-/// The same from an exposition, whose labels are sorted.
+/// Each metric as `name type labels`, from an exposition, whose labels are sorted.
 fn exported(exposition: &str) -> BTreeSet<String> {
     let lines: Vec<_> = exposition.lines().collect();
     let describe = |pair: &[&str]| {

@@ -12,9 +12,10 @@ use crate::harness::json::items;
 use crate::harness::process::{Port, Process, scratch_dir};
 use crate::harness::{Tnr, http, tools, wait_until};
 
+/// The alerting rules, relative to the repository.
 pub const ALERTS: &str = "deploy/chart/alerts.yaml";
 
-/// `prometheus` or `promtool`, run in the repository.
+/// Prepares `prometheus` or `promtool` to run in the repository, and installs them if need be.
 pub fn command(program: &str) -> Command {
     let mut install = Command::new(tools::repository("e2e/deploy/install-prometheus.sh"));
     let folder = tools::stdout_of(install.stderr(Stdio::inherit()));
@@ -23,6 +24,7 @@ pub fn command(program: &str) -> Command {
     command
 }
 
+/// A running Prometheus. It stops when dropped.
 pub struct Prometheus {
     _process: Process,
     port: Port,
@@ -69,6 +71,7 @@ impl Prometheus {
         items(&reply["data"]["result"]).to_vec()
     }
 
+    /// Waits until the query gives at least one series.
     #[track_caller]
     pub fn wait_for(&self, expression: &str) {
         wait_until(expression, || !self.query(expression).is_empty());

@@ -21,7 +21,7 @@ fn create_template(site: &Site, name: &str, changes: &Value) {
     }));
 }
 
-/// Long enough that no second attempt starts on a slow machine.
+/// Spec changes under which no second attempt starts on a slow machine.
 fn long_timeouts() -> Value {
     json!({"timeouts": {"boot": "5m", "gracefulShutdown": "5m"}})
 }
@@ -34,7 +34,7 @@ fn remediations(site: &Site) -> Vec<Value> {
 fn spawn(site: &Site, arguments: &[&str]) -> Process {
     let launcher = site.tnr().admin();
     let process = Process::spawn(&launcher.command(&[&["remediate"], arguments].concat()));
-    // Its kubeconfig goes with the launcher.
+    // Dropping the launcher removes the kubeconfig, so wait until the process has read it.
     wait_until("the first line", || !process.log().is_empty());
     process
 }
@@ -43,7 +43,8 @@ fn wait_for_line(process: &Process, words: &str) {
     wait_until(words, || process.log().contains(words));
 }
 
-/// Whether it succeeded with this input, and all that it printed.
+/// Runs `tnr remediate` with this standard input. Returns whether it succeeded, and all that it
+/// printed.
 fn run_with_input(site: &Site, arguments: &[&str], input: &str) -> (bool, String) {
     let launcher = site.tnr().admin();
     let mut command = launcher.command(&[&["remediate"], arguments].concat());

@@ -9,6 +9,7 @@ use crate::harness::bmc::{Power, USERNAME};
 use crate::harness::json::{condition, items, text};
 use crate::harness::{API_VERSION, Api, ETCD_NAMESPACE, Host, NAMESPACE, NODE_A, NODE_B, Shape};
 
+/// The record of a whole run, which the promises are checked against.
 #[derive(Clone, Debug)]
 pub struct History {
     pub began: Instant,
@@ -20,6 +21,7 @@ pub struct History {
     pub ledger_was_lost: bool,
 }
 
+/// The limits in the spec of the run's remediations.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub attempts: usize,
@@ -27,28 +29,33 @@ pub struct Limits {
     pub handoff: Duration,
 }
 
+/// What happened to one host in a run.
 #[derive(Clone, Debug, Default)]
 pub struct HostHistory {
     pub node: String,
-    /// Every host starts on.
+    /// Each change of power. Every host starts on.
     pub transitions: Vec<(Instant, Power)>,
+    /// When `tnr` read the host's state from the BMC.
     pub reads: Vec<Instant>,
-    /// Those from `tnr`.
+    /// The resets that `tnr` sent.
     pub resets: Vec<Reset>,
     /// When the Node was tainted, and with which boot ID.
     pub taints: Vec<(Instant, String)>,
-    /// The ledger's count at the end.
+    /// How many cuts the ledger lists at the end of the run.
     pub cuts_counted: usize,
 }
 
+/// A power request from `tnr`, with its sender and the API's state at that time.
 #[derive(Clone, Debug)]
 pub struct Reset {
     pub at: Instant,
+    /// The Redfish `ResetType`.
     pub kind: String,
     pub sender: ProcessInfo,
     pub api_state: ApiState,
 }
 
+/// Identifies the `tnr` process that sent a request.
 #[derive(Clone, Debug, Default)]
 pub struct ProcessInfo {
     pub id: u64,
@@ -70,6 +77,7 @@ pub struct ApiState {
     pub boot_id: String,
 }
 
+/// The ledger's `owed` entry for a node, which must be written before an Off is sent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OffRecord {
     /// Identifies the attempt.
@@ -97,6 +105,7 @@ impl OffRecord {
 }
 
 impl ApiState {
+    /// Reads from the API everything that the promises need to know about this node and its peer.
     pub fn read(api: &Api, node: &str) -> Self {
         let peer = if node == NODE_A { NODE_B } else { NODE_A };
         let ledger = api.get(&path(API_VERSION, "PowerLedger", NAMESPACE, "cluster"));
@@ -162,6 +171,7 @@ impl Journal {
         self.resets.push((node.into(), reset));
     }
 
+    /// Records each Off that is in the `new` status of the ledger and not in the `old`.
     pub fn record_ledger_write(&mut self, old: &Value, new: &Value, writer: &ProcessInfo) {
         for node in [NODE_A, NODE_B] {
             let old = OffRecord::of(old, node).unwrap_or_default();
@@ -178,7 +188,8 @@ impl Journal {
         self.taints.push((name.into(), at, boot_id(node)));
     }
 
-    /// The BMC's log says what was asked. The journal only adds by whom, and in what state.
+    /// Builds a host's history. The BMC's log says what was asked; the journal only adds by whom,
+    /// and in what state.
     pub fn history_of(&self, host: &Host, ledger: &Value) -> HostHistory {
         let mut requests = host.bmc.requests();
         requests.retain(|request| request.user.as_deref() == Some(USERNAME));
@@ -216,6 +227,7 @@ impl HostHistory {
         (*power == Power::Off).then_some(*since)
     }
 
+    /// The resets that take power away.
     pub fn cuts(&self) -> impl Iterator<Item = &Reset> {
         self.resets.iter().filter(|reset| reset.kind != "On")
     }

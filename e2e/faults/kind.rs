@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::{NODE_B, SamplePart, Site};
 use crate::step::*;
 
+/// A way in which an attempt can go, each with its own sequence of steps.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum AttemptKind {
     PowerOn,
@@ -38,6 +39,7 @@ impl AttemptKind {
         Self::Escalation,
     ];
 
+    /// Fails node-b in the way that leads to this kind of attempt.
     pub fn fail(self, site: &Site) {
         site.let_pacemaker_fence(true);
         match self {
@@ -55,7 +57,7 @@ impl AttemptKind {
         }
     }
 
-    /// Deadlines of `seconds`, except for those that a run is meant to get past.
+    /// The spec's `timeouts`: `seconds` each, except for those that a run is meant to get past.
     pub fn timeouts(self, seconds: u32) -> Value {
         let usual = format!("{seconds}s");
         json!({
@@ -78,11 +80,13 @@ impl AttemptKind {
         }
     }
 
+    /// Every step that this kind of attempt may take.
     pub fn steps(self) -> Vec<&'static str> {
         [self.own_steps(), self.reports(), COMMON_STEPS].concat()
     }
 
-    /// Every step of a hard cycle, and of the other kinds those that set them apart from it.
+    /// The steps that the default sweep covers: every step of a hard cycle, and of the other kinds
+    /// those that set them apart from it.
     pub fn routine_steps(self) -> Vec<&'static str> {
         match self {
             Self::HardCycle => self.steps(),
@@ -131,6 +135,7 @@ impl AttemptKind {
         }
     }
 
+    /// Its writes to the remediation's status, apart from the common ones.
     fn reports(self) -> &'static [&'static str] {
         match self {
             Self::PowerOn => &["status: PoweringOn"],

@@ -76,7 +76,8 @@ fn a_driver_that_is_cut_off_from_the_api_pays_alone() {
     run.verify_recovered();
 }
 
-/// Two of remediations, two of ledgers, Nodes and PacemakerCluster.
+/// Silences the pod's watches once all six are open: two of remediations, two of ledgers, one of
+/// Nodes and one of PacemakerCluster.
 fn silence_watches(pod: &Pod) {
     wait_until("every watch to be open", || pod.proxy.watches_opened() >= 6);
     pod.proxy.silence_watches();

@@ -12,8 +12,9 @@ use crate::harness::{Launcher, Site, Tnr, wait_until};
 use crate::history::{Journal, ProcessInfo};
 use crate::proxy::Proxy;
 
+/// One replica, whose process can be killed and restarted. It dereferences to the current process.
 pub struct Pod {
-    /// The last is the current one. The others are kept for their logs.
+    /// Every process so far. The last is the current one, and the others are kept for their logs.
     processes: Vec<Tnr>,
     pub proxy: Proxy,
     pub launcher: Launcher,
@@ -51,6 +52,7 @@ impl Pod {
         self.processes.push(launcher.spawn());
     }
 
+    /// Sends SIGTERM, and marks later requests as coming from a process that is stopping.
     pub fn terminate(&self) {
         self.proxy.update_sender(|sender| sender.stopping = true);
         self.signal("TERM");
@@ -63,6 +65,7 @@ impl Pod {
         });
     }
 
+    /// The files in the state directory, apart from the replica's name.
     pub fn saved_debts(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.state_dir.path()).expect("the state directory");
         let paths = entries.flatten().map(|entry| entry.path());

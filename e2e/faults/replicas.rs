@@ -14,6 +14,7 @@ use crate::run::{LONG_TIMEOUT_SECS, NODE_C, Run, SHORT_TIMEOUT_SECS, in_parallel
 use crate::step::Moment::{After, Before};
 use crate::step::*;
 
+/// What a replica logs when it stops driving an attempt.
 const STOPS_DRIVING: &str = "stops driving it";
 
 /// Lets both replicas get as far as writing their record, and only then lets either through.
@@ -59,6 +60,7 @@ fn two_that_race_to_drill_each_others_node_take_turns() {
     }
 }
 
+/// Asserts that no cut of node-b was sent on the record with this index.
 #[track_caller]
 fn assert_unused(history: &History, record: usize) {
     let (record, _) = &history.records[record];

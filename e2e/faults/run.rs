@@ -19,22 +19,26 @@ use crate::promises;
 use crate::proxy::InterceptedRequest;
 use crate::step::Moment;
 
-/// Where a second replica runs that may cut node-b.
+/// A third node, for a second replica that may cut node-b.
 pub const NODE_C: &str = "node-c";
-/// Deadlines in seconds: for a run that has to get past some, and for one in which none may pass.
+/// The spec's timeouts in a run that has to get past some of them.
 pub const SHORT_TIMEOUT_SECS: u32 = 4;
+/// The spec's timeouts in a run in which none may pass.
 pub const LONG_TIMEOUT_SECS: u32 = 300;
 
-/// On a slow machine an attempt with hasty deadlines can fail by itself.
+/// The spec's `maxAttempts`. It is generous because on a slow machine an attempt with short
+/// timeouts can fail by itself.
 const MAX_ATTEMPTS: usize = 6;
 const POLL: Duration = Duration::from_millis(300);
 
-/// Runs mostly wait, but each needs an API server of 300 MB. Lower `TNR_RUNS` on a busy machine.
+/// How many runs may go at once: `TNR_RUNS`, or 12. Runs mostly wait, but each needs an API server
+/// of 300 MB.
 pub fn max_parallel_runs() -> usize {
     let chosen = std::env::var("TNR_RUNS").map(|it| it.parse::<NonZero<usize>>());
     chosen.map_or(12, |it| it.expect("TNR_RUNS is a number").get())
 }
 
+/// One site under test, with the journal that the proxies of all its pods write to.
 pub struct Run {
     pub site: Site,
     pub timeouts: Value,
@@ -46,6 +50,7 @@ pub struct Run {
 }
 
 impl Run {
+    /// Starts a run with both nodes healthy. Blocks while [`max_parallel_runs`] others are going.
     pub fn healthy(timeouts: Value) -> Self {
         Self {
             _slot: RunSlot::take(),
@@ -58,6 +63,7 @@ impl Run {
         }
     }
 
+    /// Starts a run in which node-b has failed in the way that leads to this kind of attempt.
     pub fn new(kind: AttemptKind, timeout_secs: u32) -> Self {
         let run = Self::healthy(kind.timeouts(timeout_secs));
         kind.fail(&run.site);
@@ -69,7 +75,7 @@ impl Run {
         Pod::new(&self.site, node, self.journal.clone())
     }
 
-    /// Returns when the writes of a start-up are over.
+    /// Starts a process in the pod, and waits until its start-up writes are over.
     pub fn start(&self, mut pod: Pod) -> Pod {
         pod.spawn();
         wait_until("tnr to have probed both BMCs", || {
@@ -84,10 +90,12 @@ impl Run {
         self.start(self.pod(node))
     }
 
+    /// Creates node-b's remediation.
     pub fn remediate(&self) {
         self.create(NODE_B, &json!({}));
     }
 
+    /// Creates a remediation for that node, with `changes` merged into the object.
     pub fn create(&self, node: &str, changes: &Value) {
         self.began.set(Instant::now());
         let spec = json!({"maxAttempts": MAX_ATTEMPTS, "timeouts": self.timeouts});
@@ -95,11 +103,13 @@ impl Run {
         self.remediations.borrow_mut().push(created);
     }
 
+    /// A handle on node-b's remediation.
     pub fn remediation(&self) -> Remediation {
         Remediation::named(&self.site.api, crate::harness::NAMESPACE, NODE_B)
     }
 
-    /// Starts a replica on node-a and the remediation, and holds that step.
+    /// Starts a replica on node-a, creates the remediation, and waits until the proxy has stopped
+    /// that step.
     #[track_caller]
     pub fn start_until(&self, moment: Moment, step: &str) -> (Pod, InterceptedRequest) {
         let pod = self.start_on(NODE_A);
@@ -112,7 +122,8 @@ impl Run {
         )
     }
 
-    /// `None` if the run ends without the step.
+    /// Waits for a request to reach the breakpoint. Returns `None` if the run ends without one, or
+    /// after [`WAIT_TIMEOUT`].
     pub fn wait_for_breakpoint(
         &self,
         breakpoint: &Receiver<InterceptedRequest>,
@@ -141,11 +152,13 @@ impl Run {
         });
     }
 
-    /// Who drives node-b's debt; empty if nobody does.
+    /// The replica that drives node-b's owed power-on, as the ledger names it. Empty if there is
+    /// none.
     pub fn driver(&self) -> String {
         text(&self.site.ledger()["nodes"][NODE_B]["owed"]["lease"]["driver"]).into()
     }
 
+    /// Whether node-b's Node is Ready.
     pub fn is_ready(&self) -> bool {
         condition(&self.site.b.node(), "Ready")["status"] == "True"
     }
@@ -166,7 +179,7 @@ impl Run {
         history
     }
 
-    /// The same, for a run that must also bring node-b back.
+    /// Like [`verify`](Self::verify), and also asserts that node-b is Ready.
     #[track_caller]
     pub fn verify_recovered(&self) -> History {
         let history = self.verify();
@@ -174,6 +187,7 @@ impl Run {
         history
     }
 
+    /// Why the run has not ended yet, or `None` if it has.
     fn unfinished(&self) -> Option<&'static str> {
         let is_open = |remediation: &Remediation| {
             let object = remediation.get();
@@ -214,7 +228,7 @@ impl Run {
     }
 }
 
-/// One of the [`max_parallel_runs`].
+/// A permit for one of the [`max_parallel_runs`], which is returned when dropped.
 struct RunSlot;
 
 static TAKEN: Mutex<usize> = Mutex::new(0);

@@ -38,7 +38,8 @@ fn a_restart_during_an_api_outage_pays() {
     });
 }
 
-/// Another replica pays the debt that `pod` has saved, and then a person shuts the host down.
+/// Lets another replica send the power-on that `pod` has saved as owed, shuts the host down as a
+/// person would, and asserts that the restarted `pod` leaves it off.
 fn assert_stale_debt_is_dropped(run: &Run, mut pod: Pod) {
     pod.kill();
     assert_eq!(pod.saved_debts().len(), 1);

@@ -31,6 +31,7 @@ pub const SHUTDOWN: &str = "BMC: GracefulShutdown";
 pub const FORCE_OFF: &str = "BMC: ForceOff";
 pub const ON: &str = "BMC: On";
 
+/// When a breakpoint stops a request.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Moment {
     /// The request has left `tnr`, and the server has not seen it.
@@ -39,11 +40,13 @@ pub enum Moment {
     After,
 }
 
+/// The name of the step that writes this phase to the remediation's status.
 pub fn status(phase: &Value) -> String {
     format!("status: {}", text(phase))
 }
 
-/// None for a read. One write to the ledger can be several steps; `ledger` is what it replaces.
+/// The steps that a request takes; none for a read. One write to the ledger can be several steps,
+/// and `ledger` is the status that it replaces.
 pub fn names(method: &Method, path: &str, body: &Value, ledger: &Value) -> Vec<String> {
     let about = |plural: &str| path.split('/').any(|part| part == plural);
     let finalizers = &body["metadata"]["finalizers"];

@@ -11,21 +11,26 @@ use crate::kind::AttemptKind;
 use crate::run::{LONG_TIMEOUT_SECS, Run, SHORT_TIMEOUT_SECS, in_parallel, max_parallel_runs};
 use crate::step::{BOOTING, Moment};
 
-/// On a slow machine `tnr` may fold a step into the next, or find that it is no longer needed.
+/// How often a case is run until its step occurs. On a slow machine `tnr` may fold a step into the
+/// next, or find that it is no longer needed.
 const MAX_TRIES: usize = 5;
+/// The sweep starts no more cases once this many have failed.
 const MAX_FAILURES: usize = 3;
 
+/// What the sweep does when a request reaches the breakpoint.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum SweepFault {
-    /// And restart on the same `--state-dir`.
+    /// Kills the process, and restarts it on the same `--state-dir`.
     Kill,
-    /// And restart with nothing, as a new pod does.
+    /// Kills the process, and restarts it with no saved state, as in a new pod.
     Replace,
-    /// The request, or after its effect the reply.
+    /// Loses the request or, after its effect, the reply.
     Lose,
+    /// Deletes the remediation.
     Delete,
 }
 
+/// One fault at one moment of one step.
 #[derive(Clone, Copy)]
 struct Case {
     kind: AttemptKind,
@@ -70,9 +75,9 @@ impl Case {
         self.fault != SweepFault::Replace && self.kind.routine_steps().contains(&self.step)
     }
 
-    /// False if the step never came.
+    /// Runs the case once and verifies it. Returns false if the step never came.
     fn run(self) -> bool {
-        // A host that is back before the next pass is never reported as booting.
+        // A host that is back before the next reconcile is never reported as booting.
         let boots_slowly = self.step == BOOTING;
         let run = Run::new(
             self.kind,

@@ -17,13 +17,14 @@ pub const METAL3_PAUSED: &str = "baremetalhost.metal3.io/paused";
 /// How long to watch for something that must not happen.
 pub const QUIET_PERIOD: Duration = Duration::from_secs(2);
 
+/// One host with its Cluster API objects, and a handle on its remediation.
 pub struct Case {
     pub host: Host,
     pub manifests: Manifests,
     pub cluster_path: String,
     pub machine_path: String,
     pub bare_metal_host_path: String,
-    /// It exists after [`Case::remediate`].
+    /// The Machine's remediation, which exists after [`Case::remediate`].
     pub remediation: Remediation,
     api: Api,
 }
@@ -34,12 +35,15 @@ impl Case {
         Self::hung_worker_of(namespace, "edge")
     }
 
+    /// A worker that has hung, in that Cluster.
     pub fn hung_worker_of(namespace: &Namespace, cluster: &str) -> Self {
         let host = new_worker();
         host.hang();
         Self::new(namespace, cluster, &WORKERS, &host)
     }
 
+    /// Creates the Cluster, its kubeconfig and the host's objects, and marks the Machine as failing
+    /// its health check.
     pub fn new(namespace: &Namespace, cluster: &str, site: &Site, host: &Host) -> Self {
         let api = namespace.api.clone();
         let manifests = namespace.manifests(cluster);
@@ -63,7 +67,8 @@ impl Case {
         case
     }
 
-    /// As the health checker asks for it. No deadline passes, except those in `changes`.
+    /// Creates the remediation as the health checker would. No deadline passes, except those in
+    /// `changes`.
     pub fn remediate(&self, changes: Value) {
         let timeouts = json!({
             "boot": "5m", "gracefulShutdown": "5m", "powerOff": "5m", "powerOn": "5m", "handoff": "5m",
@@ -91,7 +96,7 @@ impl Case {
         self.api.get(&self.ledger_path())
     }
 
-    /// The value of the BareMetalHost's pause, or null.
+    /// The value of the BareMetalHost's `paused` annotation, or null.
     pub fn metal3_pause(&self) -> Value {
         self.api.get(&self.bare_metal_host_path)["metadata"]["annotations"][METAL3_PAUSED].take()
     }
@@ -126,7 +131,8 @@ impl Case {
             .inject(Fault::new(When::Reset("On"), Effect::refuse(409)));
     }
 
-    /// Sites and Machines are polled, not watched. Touching the remediation spares a test that wait.
+    /// Waits for `predicate`, and meanwhile annotates the remediation to trigger reconciles. Sites
+    /// and Machines are polled, not watched, so the test would otherwise wait for the next poll.
     #[track_caller]
     pub fn reconcile_until(&self, what: &str, mut predicate: impl FnMut() -> bool) {
         let mut due = Instant::now();
@@ -136,7 +142,7 @@ impl Case {
                 let touch = json!({"metadata": {"annotations": {"touched": fastrand::u64(..).to_string()}}});
                 // The remediation may be gone.
                 let _ = self.api.try_patch(&self.remediation.path, &touch);
-                // Each touch makes a pass in flight conflict, so a slow machine needs them rarer.
+                // Each touch makes a running reconcile conflict, so back off for a slow machine.
                 due = Instant::now() + interval;
                 interval = interval.mul_f64(1.3);
             }
@@ -155,12 +161,15 @@ impl Case {
         assert_eq!(self.host.resets(), [""; 0]);
     }
 
+    /// Waits for a power request, and asserts that the resets begin with a hard cycle.
     #[track_caller]
     pub fn assert_cycled(&self) {
         self.reconcile_until("a power request", || !self.host.resets().is_empty());
         self.host.wait_for_resets(HARD_CYCLE);
     }
 
+    /// Waits until the Machine's `ExternallyRemediated` condition has this status and reason, and
+    /// returns it.
     #[track_caller]
     pub fn wait_for_external_condition(&self, status: &str, reason: &str) -> Value {
         wait_for(

@@ -1,4 +1,4 @@
-//! `tnr check --cluster`
+//! `tnr check --cluster`, which checks a site from its management cluster.
 
 use serde_json::{Value, json};
 

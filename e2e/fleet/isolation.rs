@@ -56,11 +56,11 @@ fn unreachable_sites_and_silent_bmcs_hold_up_no_other_site() {
         .host
         .bmc
         .inject(Fault::new(When::Always, Effect::Silent));
-    // It takes connections and never answers.
+    // A listener that takes connections and never answers.
     let black_hole = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     let url = format!("https://{}", black_hole.local_addr().unwrap());
     let nowhere = WORKERS.cluster.kubeconfig_for(&url, "token", "default");
-    // More than are looked at together. One after another, they would outlast the test's patience.
+    // More sites than are reconciled at once. One after another, they would outlast WAIT_TIMEOUT.
     let unreachable = Vec::from_iter((0..20).map(|index| {
         let manifests = namespace.manifests(&format!("dark-{index}"));
         namespace.api.create(&manifests.cluster());

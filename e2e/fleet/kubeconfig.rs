@@ -22,7 +22,7 @@ fn a_kubeconfig_that_is_not_self_contained_is_refused() {
     fs::write(&token_file, &site.api.token).unwrap();
     let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [marker]});
     let authority_file = json!({"server": relay.url, "certificate-authority": site.file("ca.crt")});
-    // Neighbours have different messages, so that each is seen to be read.
+    // Consecutive rows expect different messages, which shows that each kubeconfig was read.
     let refused = [
         (
             "/users/0/user",
@@ -97,7 +97,7 @@ fn a_site_is_contacted_only_while_it_has_a_remediation_or_a_debt() {
     let contacts = || (relay.accepted(), case.host.bmc.requests().len());
     let so_far = contacts();
     assert!(so_far.0 > 0);
-    // Longer than the pause between two looks at a hold.
+    // Longer than the requeue interval of a hold.
     stays(5 * QUIET_PERIOD, "nothing more is contacted", || {
         contacts() == so_far
     });

@@ -37,7 +37,7 @@ fn every_pause_holds_the_attempt_until_it_is_lifted() {
         case.holds("Paused", &format!("{key} on {kind}"));
         api.annotate(object, key, None);
     }
-    // With no help from the test.
+    // Nothing triggers a reconcile here, so `tnr` must notice the change by polling.
     case.host.wait_for_resets(HARD_CYCLE);
 }
 
@@ -110,7 +110,7 @@ fn a_host_is_powered_on_although_its_machine_is_deleted_in_mid_attempt() {
     case.remediate(json!({}));
     wait_until("the taint", || case.host.is_out_of_service());
 
-    // The garbage collector would delete the second.
+    // The garbage collector would delete the remediation with its Machine.
     namespace.api.delete(&case.machine_path);
     case.remediation.delete();
     case.remediation.wait_until_gone();

@@ -12,6 +12,7 @@ use crate::harness::{
     API_VERSION, Api, Cluster, ExternalCrd, Host, Launcher, Setup, Shape, Site, crds,
 };
 
+/// How many namespaces the shared management cluster has for tests.
 const MAX_TESTS: usize = 32;
 
 static MANAGEMENT: LazyLock<Cluster> = LazyLock::new(|| {
@@ -22,6 +23,7 @@ static MANAGEMENT: LazyLock<Cluster> = LazyLock::new(|| {
 /// The site of every test that needs no more than a worker.
 pub static WORKERS: LazyLock<Site> = LazyLock::new(two_node_site);
 
+/// Starts a site that has only PacemakerCluster of the other projects' CRDs.
 pub fn two_node_site() -> Site {
     Site::on(Cluster::fresh(&Setup {
         external_crds: vec![ExternalCrd::PacemakerCluster(Shape::V1)],
@@ -29,6 +31,7 @@ pub fn two_node_site() -> Site {
     }))
 }
 
+/// Adds a healthy worker with a new name to [`WORKERS`].
 pub fn new_worker() -> Host {
     // A site takes one new host at a time.
     static COUNT: Mutex<usize> = Mutex::new(0);
@@ -37,7 +40,8 @@ pub fn new_worker() -> Host {
     WORKERS.add_worker(&format!("worker-{count}"))
 }
 
-/// One of the chart's `clusterAPI.namespaces`.
+/// One test's namespace on a management cluster, from the chart's `clusterAPI.namespaces`. A
+/// failing test prints its remediations and ledgers.
 pub struct Namespace {
     pub name: String,
     pub api: Api,
@@ -46,6 +50,7 @@ pub struct Namespace {
 }
 
 impl Namespace {
+    /// Takes the next free namespace of the shared management cluster.
     pub fn unused() -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let index = COUNT.fetch_add(1, Ordering::Relaxed);
@@ -53,7 +58,7 @@ impl Namespace {
         Self::of(MANAGEMENT.clone(), format!("sites-{index}"), "v1beta2")
     }
 
-    /// On a management cluster from before v1beta2.
+    /// Starts a management cluster from before v1beta2, and returns its one namespace.
     pub fn serving_only_v1beta1() -> Self {
         let management = Cluster::fresh(&Setup {
             external_crds: Vec::new(),
@@ -81,6 +86,7 @@ impl Namespace {
         }
     }
 
+    /// A builder for the objects of that Cluster in this namespace.
     pub fn manifests(&self, cluster: &str) -> Manifests {
         Manifests {
             version: self.version,
@@ -89,7 +95,7 @@ impl Namespace {
         }
     }
 
-    /// With the chart's rights.
+    /// Prepares a `tnr` process that has the chart's rights and watches this namespace.
     pub fn tnr(&self) -> Launcher {
         self.management
             .tnr()

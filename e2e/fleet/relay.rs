@@ -10,6 +10,7 @@ use tokio::task::JoinHandle;
 
 use crate::harness::{block_on, runtime};
 
+/// A TCP proxy that counts connections. It stops accepting them when dropped.
 pub struct Relay {
     pub url: String,
     counts: Arc<Counts>,
@@ -23,6 +24,7 @@ struct Counts {
 }
 
 impl Relay {
+    /// Starts a relay to that server on a free loopback port.
     pub fn to(server: SocketAddr) -> Self {
         let listener = block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
         let counts = Arc::<Counts>::default();
@@ -33,10 +35,12 @@ impl Relay {
         }
     }
 
+    /// How many connections it has accepted so far.
     pub fn accepted(&self) -> usize {
         self.counts.accepted.load(Ordering::SeqCst)
     }
 
+    /// How many connections are open now.
     pub fn open(&self) -> usize {
         self.counts.open.load(Ordering::SeqCst)
     }

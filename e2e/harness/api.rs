@@ -9,7 +9,8 @@ use super::json::{items, text};
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
-/// The methods without `try_` panic on a refusal.
+/// A client of one API server, with one bearer token. The methods without `try_` panic if the
+/// request fails.
 #[derive(Clone)]
 pub struct Api {
     pub url: String,
@@ -26,7 +27,7 @@ impl Api {
         }
     }
 
-    /// The same server, as somebody else.
+    /// A client of the same server that authenticates with another token.
     pub fn with_token(&self, token: &str) -> Self {
         Self {
             token: token.into(),
@@ -34,7 +35,8 @@ impl Api {
         }
     }
 
-    /// Any request. A reply that is not JSON comes back as a string.
+    /// Sends a request, whose body comes with its content type. A reply that is not JSON is
+    /// returned as a string.
     pub fn try_request(
         &self,
         method: Method,
@@ -65,12 +67,12 @@ impl Api {
         self.try_post(&path, object)
     }
 
-    /// A JSON merge patch: null removes a field, and a list replaces a list.
+    /// Sends a JSON merge patch: null removes a field, and a list replaces a list.
     pub fn try_patch(&self, path: &str, patch: &Value) -> Result<Value, HttpError> {
         self.try_request(Method::PATCH, path, Some((MERGE_PATCH, patch)))
     }
 
-    /// Succeeds too when there is no such object.
+    /// Deletes an object or a collection. Succeeds too when there is no such object.
     pub fn try_delete(&self, path: &str) -> Result<(), HttpError> {
         match self.try_request(Method::DELETE, path, None) {
             Err(error) if error.code != 404 => Err(error),
@@ -85,7 +87,7 @@ impl Api {
         self.try_request(Method::PATCH, &path, Some(body))
     }
 
-    /// The object, or null when there is none.
+    /// Returns the object, or null when there is none.
     #[track_caller]
     pub fn get(&self, path: &str) -> Value {
         match self.try_get(path) {
@@ -94,6 +96,7 @@ impl Api {
         }
     }
 
+    /// Returns the items of a collection.
     #[track_caller]
     pub fn list(&self, path: &str) -> Vec<Value> {
         items(&expect_success(path, self.try_get(path))["items"]).to_vec()
@@ -139,7 +142,7 @@ impl Api {
         self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
     }
 
-    /// A token of a ServiceAccount.
+    /// Requests a token for a ServiceAccount, valid for a week.
     pub fn token_of(&self, namespace: &str, account: &str) -> String {
         let path = path("v1", "ServiceAccount", namespace, account) + "/token";
         let request = json!({"spec": {"expirationSeconds": 7 * 24 * 3600}});

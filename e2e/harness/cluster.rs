@@ -43,6 +43,7 @@ impl Setup {
         }
     }
 
+    /// Adds a chart value, written as for `--set`.
     pub fn with_value(mut self, value: &str) -> Self {
         self.chart_values.push(value.into());
         self
@@ -84,6 +85,7 @@ struct RenderedSetup {
 #[derive(Clone)]
 pub struct Cluster(Arc<Checkout>);
 
+/// One test's use of a cluster. Dropping it returns a pooled cluster, unless the test failed.
 struct Checkout {
     installed: Option<InstalledCluster>,
     after_test: AfterTest,
@@ -96,6 +98,7 @@ enum AfterTest {
     Stop,
 }
 
+/// A control plane with a [`Setup`] installed, and a snapshot of etcd from just afterwards.
 struct InstalledCluster {
     plane: ControlPlane,
     setup: Setup,
@@ -103,11 +106,13 @@ struct InstalledCluster {
     clean: Snapshot,
 }
 
-/// Starting a control plane costs seconds of CPU time, and wiping one milliseconds.
+/// The pool of clusters that no test is using. Starting a control plane costs seconds of CPU time,
+/// and wiping one milliseconds.
 static IDLE: Mutex<Vec<InstalledCluster>> = Mutex::new(Vec::new());
 
 impl Cluster {
-    /// A cluster as it was just after its setup. One whose CRDs a test changed is not used again.
+    /// Takes a cluster from the pool, or starts one, as it was just after its setup. One whose CRDs
+    /// a test changed is not used again.
     pub fn pooled(setup: &Setup) -> Self {
         let take_idle = || {
             let mut idle = lock(&IDLE);
@@ -120,11 +125,12 @@ impl Cluster {
         Self::check_out(installed, AfterTest::ReturnToPool)
     }
 
-    /// A cluster that is stopped afterwards, for tests that disturb the server itself.
+    /// Starts a cluster that is stopped afterwards, for tests that disturb the server itself.
     pub fn fresh(setup: &Setup) -> Self {
         Self::install_on(ControlPlane::start(), setup)
     }
 
+    /// Installs the setup on a running control plane, which is stopped afterwards.
     pub fn install_on(plane: ControlPlane, setup: &Setup) -> Self {
         Self::check_out(InstalledCluster::new(plane, setup), AfterTest::Stop)
     }

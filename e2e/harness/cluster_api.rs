@@ -18,7 +18,8 @@ pub fn management(namespaces: &[String]) -> Setup {
     }
 }
 
-/// One Cluster. A host's objects are named after it and the Node.
+/// Builds the objects of one Cluster API Cluster. A host's objects are named after the Cluster and
+/// the Node.
 #[derive(Clone)]
 pub struct Manifests {
     /// `v1beta2` or `v1beta1`.
@@ -33,16 +34,18 @@ impl Manifests {
         self.versioned("cluster.x-k8s.io", "Cluster", &self.cluster, body)
     }
 
-    /// The Secret that gives every right at the site.
+    /// The Cluster's kubeconfig Secret, with every right at that site.
     pub fn kubeconfig_of(&self, site: &ControlPlane) -> Value {
         self.kubeconfig(&site.kubeconfig_for(&site.api.url, &site.api.token, "default"))
     }
 
+    /// The Cluster's kubeconfig Secret, with these contents.
     pub fn kubeconfig(&self, contents: &Value) -> Value {
         let name = format!("{}-kubeconfig", self.cluster);
         self.secret(&name, json!({"value": contents.to_string()}))
     }
 
+    /// The Secret `<cluster>-fencing-credentials-<node>`, which reaches that BMC.
     pub fn fencing_credentials(&self, node: &str, bmc: &Bmc) -> Value {
         let name = format!("{}-fencing-credentials-{node}", self.cluster);
         self.secret(&name, json!(bmc.secret()))
@@ -74,7 +77,7 @@ impl Manifests {
         self.versioned(group, "Metal3Machine", &name, body)
     }
 
-    /// A host whose power Metal3 manages.
+    /// A BareMetalHost whose power Metal3 manages.
     pub fn bare_metal_host(&self, node: &str, bmc: &Bmc) -> Value {
         let name = self.name_for(node);
         let access = json!({"address": bmc.address(), "credentialsName": format!("{name}-bmc")});

@@ -15,16 +15,18 @@ use super::json::base64;
 use super::process::{Port, Process, scratch_dir};
 use super::{WAIT_TIMEOUT, tools, wait_until, wait_within};
 
-/// Taint eviction finds no pods without an index that the node lifecycle controller adds.
+/// The controllers that kube-controller-manager runs. `nodelifecycle` is among them because taint
+/// eviction finds no pods without an index that it adds.
 const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,serviceaccount-token,\
     root-ca-cert-publisher,clusterrole-aggregation,nodelifecycle,taint-eviction-controller,podgc";
 
+/// A running kube-apiserver and its etcd. Both stop when this is dropped.
 pub struct ControlPlane {
     /// A client with every right.
     pub api: Api,
     pub address: SocketAddr,
     pub authority_pem: String,
-    /// Send it `STOP` and `CONT` for an outage.
+    /// The kube-apiserver process. Send it `STOP` and `CONT` for an outage.
     pub api_server: Process,
     pub(super) etcd: Etcd,
     files: TempDir,
@@ -36,7 +38,8 @@ impl ControlPlane {
         Self::start_on(Ipv4Addr::LOCALHOST.into(), &[])
     }
 
-    /// The certificate is good for that address, loopback and the extra names or addresses.
+    /// Starts a control plane that listens on `ip`. Its certificate is valid for that address,
+    /// loopback and the extra names or addresses.
     pub fn start_on(ip: IpAddr, extra_names: &[&str]) -> Self {
         let etcd = Etcd::start();
         let port = Port::reserve();
@@ -97,7 +100,8 @@ impl ControlPlane {
         plane
     }
 
-    /// Runs until the result is dropped. It slowly notices CRDs that are installed later.
+    /// Starts kube-controller-manager, which runs until the result is dropped. It is slow to notice
+    /// CRDs that are installed later.
     pub fn start_controller_manager(&self) -> Process {
         let process = Process::spawn(
             tools::isolated(&tools::tool("kube-controller-manager"))
@@ -122,7 +126,8 @@ impl ControlPlane {
         process.quiet()
     }
 
-    /// `ca.crt`, or the server's `tls.crt` and `tls.key`, which a proxy may use too.
+    /// The path of a file in the server's directory, such as `ca.crt`, or `tls.crt` and `tls.key`,
+    /// which a proxy may use too.
     pub fn file(&self, name: &str) -> PathBuf {
         self.files.path().join(name)
     }
@@ -147,7 +152,7 @@ impl ControlPlane {
         })
     }
 
-    /// kubectl or helm, as the administrator.
+    /// Prepares a kubectl or helm command that runs as the administrator.
     pub fn command(&self, tool: &str) -> Command {
         let mut command = tools::isolated(&tools::tool(tool));
         command.env("HOME", self.files.path());
@@ -161,7 +166,8 @@ impl ControlPlane {
     }
 }
 
-/// Returns the authority's certificate.
+/// Writes a new CA, a server certificate for these names and the ServiceAccount keys. Returns the
+/// CA's certificate.
 fn write_keys(folder: &Path, names: &[&str]) -> String {
     let new_key = || KeyPair::generate().expect("a key");
     let mut authority = CertificateParams::default();

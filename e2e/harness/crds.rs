@@ -25,7 +25,7 @@ impl Shape {
     }
 }
 
-/// Another project's kind.
+/// A CRD that another project owns.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ExternalCrd {
     PacemakerCluster(Shape),
@@ -40,12 +40,14 @@ pub enum ExternalCrd {
 }
 
 impl ExternalCrd {
+    /// The CRDs of an OpenShift cluster, apart from PacemakerCluster.
     pub const OPENSHIFT: [Self; 4] = [
         Self::OpenShiftMachine,
         Self::OpenShiftMachineHealthCheck,
         Self::NodeHealthCheck,
         Self::BareMetalHost,
     ];
+    /// The CRDs of a Cluster API management cluster with Metal3.
     pub const CLUSTER_API: [Self; 5] = [
         Self::CapiCluster,
         Self::CapiMachine,
@@ -83,7 +85,7 @@ impl ExternalCrd {
         })
     }
 
-    /// The real names, scope and versions, with a status subresource and no validation.
+    /// A CRD with the real names, scope and versions, a status subresource and no validation.
     pub fn stand_in(self) -> Value {
         let (api_version, kind) = match self {
             Self::PacemakerCluster(shape) => (shape.api_version(), "PacemakerCluster"),
@@ -127,7 +129,7 @@ impl ExternalCrd {
     }
 }
 
-/// What `tnr crds` prints.
+/// This project's CRDs, as `tnr crds` prints them.
 pub fn ours() -> Vec<Value> {
     documents(&tools::stdout_of(
         tools::isolated(&tools::tnr_binary()).arg("crds"),

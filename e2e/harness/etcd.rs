@@ -10,7 +10,7 @@ use super::json::{base64, items};
 use super::process::{Port, Process, scratch_dir};
 use super::{http, tools, wait_until};
 
-/// What the API server keeps for itself.
+/// The prefixes of the keys that the API server writes for itself, which snapshots leave out.
 const SERVER_OWNED: [&str; 5] = [
     "/registry/leases/kube-system/",
     "/registry/ranges/",
@@ -20,7 +20,7 @@ const SERVER_OWNED: [&str; 5] = [
 ];
 const DEFINITIONS: &str = "/registry/apiextensions.k8s.io/";
 
-/// etcd's record of each key.
+/// The contents of etcd at one time: its record of each key.
 pub type Snapshot = BTreeMap<String, Value>;
 
 /// How much of each record a read returns. Both kinds include the revision.
@@ -30,6 +30,7 @@ enum Contents {
     KeysAndValues,
 }
 
+/// A running etcd with one member. It stops when dropped.
 pub struct Etcd {
     pub url: String,
     client: reqwest::Client,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::{Certificate, Client, RequestBuilder};
 use tokio::runtime::{Builder, Runtime};
 
-/// Runs the harness's clients and servers. Spawn proxies and the like here.
+/// The Tokio runtime of the harness's clients and servers. Spawn proxies and the like on it.
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         // With one thread a core, a busy machine starves the BMCs and proxies of every test at once.
@@ -34,7 +34,7 @@ pub fn client(authority_pem: Option<&str>) -> Client {
     builder.build().expect("an HTTP client")
 }
 
-/// A reply that was no success.
+/// A request that got an error status, or no answer.
 #[derive(Debug)]
 pub struct HttpError {
     /// The HTTP status, or 0 when there was no answer.
@@ -42,7 +42,7 @@ pub struct HttpError {
     pub message: String,
 }
 
-/// The body of a successful reply.
+/// Sends a request, and returns the body of a successful reply.
 pub fn send(request: RequestBuilder) -> Result<String, HttpError> {
     let unanswered = |error| HttpError {
         code: 0,

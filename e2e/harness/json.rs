@@ -4,10 +4,12 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
+/// The value as a string, or an empty one.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// The value as a list, or an empty one.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
@@ -51,7 +53,7 @@ pub fn documents(yaml: &str) -> Vec<Value> {
     documents.filter(Value::is_object).collect()
 }
 
-/// Whole seconds, as the API stores time.
+/// Formats a time in whole seconds, as the API stores it.
 pub fn timestamp(time: Timestamp) -> String {
     format!("{time:.0}")
 }
@@ -60,6 +62,7 @@ pub fn seconds_ago(seconds: i64) -> Timestamp {
     Timestamp::now() - SignedDuration::from_secs(seconds)
 }
 
+/// The bytes as a JSON string in base64.
 pub fn base64(bytes: &[u8]) -> Value {
     json!(ByteString(bytes.into()))
 }

@@ -46,7 +46,7 @@ pub const MACHINE_NAMESPACE: &str = "openshift-machine-api";
 pub const NODE_A: &str = "node-a";
 pub const NODE_B: &str = "node-b";
 
-/// Ignores poisoning, since a failed test still has to report and clean up.
+/// Locks a mutex even if it is poisoned, since a failed test still has to report and clean up.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -12,8 +12,8 @@ use tempfile::TempDir;
 
 use super::{lock, wait_for};
 
-/// Becomes the program, beside a watchdog that kills their process group once our end of the pipe
-/// closes. The kernel closes it however we die.
+/// A shell script that executes the program, beside a watchdog that kills their process group once
+/// our end of the pipe closes. The kernel closes it however the test process dies.
 const SUPERVISE: &str = r#"exec 3<&0; (read -r _ <&3; kill -s KILL 0) & exec "$@" 3<&- </dev/null"#;
 
 /// A program that is killed when this is dropped. A failing test prints the end of its output.
@@ -57,7 +57,8 @@ impl Process {
         }
     }
 
-    /// For programs whose output says little about a failed test.
+    /// Prints none of the output when a test fails, for programs whose output says little about
+    /// that.
     pub fn quiet(mut self) -> Self {
         self.lines_on_failure = 0;
         self
@@ -128,8 +129,8 @@ pub struct Port {
 }
 
 impl Port {
-    /// The kernel hands out no port of this range by itself, and holding the UDP port of the same
-    /// number keeps other tests, in any process, away from it.
+    /// Reserves a free port. The kernel hands out no port of this range by itself, and holding the
+    /// UDP port of the same number keeps other tests, in any process, away from it.
     pub fn reserve() -> Self {
         wait_for("a free port", || {
             let number = fastrand::u16(20_000..32_000);
@@ -148,6 +149,8 @@ pub fn scratch_dir() -> TempDir {
     TempDir::new_in(scratch_root()).expect("a scratch directory")
 }
 
+/// The parent of every scratch directory. A child process removes it once the test process has
+/// ended.
 pub(super) fn scratch_root() -> &'static Path {
     static ROOT: OnceLock<(PathBuf, Child)> = OnceLock::new();
     let (root, _cleaner) = ROOT.get_or_init(|| {

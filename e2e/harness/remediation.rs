@@ -6,7 +6,7 @@ use super::api::{Api, path, path_of};
 use super::json::{condition, merged, owner_reference, text};
 use super::{API_VERSION, MACHINE_NAMESPACE, NAMESPACE, wait_for, wait_until};
 
-/// Timeouts of seconds instead of minutes, with `changes` merged in.
+/// A remediation's spec with timeouts of seconds instead of minutes, and `changes` merged in.
 pub fn quick_spec(changes: &Value) -> Value {
     let timeouts = json!({
         "boot": "6s", "gracefulShutdown": "4s", "powerOff": "4s", "powerOn": "4s",
@@ -74,7 +74,7 @@ pub fn node_health_check() -> Value {
     })
 }
 
-/// A handle on a remediation.
+/// A handle on a TwoNodeRemediation, which reads it from the API at each call.
 pub struct Remediation {
     api: Api,
     pub path: String,
@@ -89,7 +89,7 @@ impl Remediation {
         }
     }
 
-    /// One that somebody else creates.
+    /// A handle on a remediation that somebody else creates.
     pub fn named(api: &Api, namespace: &str, name: &str) -> Self {
         Self {
             path: path(API_VERSION, "TwoNodeRemediation", namespace, name),
@@ -122,7 +122,7 @@ impl Remediation {
         self.api.delete(&self.path);
     }
 
-    /// Returns the object as it was when it satisfied `predicate`.
+    /// Waits until the object satisfies `predicate`, and returns it as it was then.
     #[track_caller]
     pub fn wait_until(&self, what: &str, predicate: &dyn Fn(&Value) -> bool) -> Value {
         wait_for(what, || Some(self.get()).filter(predicate))
@@ -135,7 +135,7 @@ impl Remediation {
         })
     }
 
-    /// Returns the message of the hold.
+    /// Waits for a hold with that reason, and returns its message.
     #[track_caller]
     pub fn wait_for_hold(&self, reason: &str) -> String {
         let held = self.wait_until(&format!("a hold for {reason}"), &|it| {

@@ -12,7 +12,7 @@ use super::cluster::Cluster;
 use super::process::{Port, Process, scratch_dir};
 use super::{NAMESPACE, NODE_A, http, tools, wait_until};
 
-/// How to run `tnr`. By default it has the chart's rights and runs on node-a.
+/// A builder for `tnr` processes. By default they have the chart's rights and run on node-a.
 #[derive(Clone)]
 pub struct Launcher {
     cluster: Cluster,
@@ -42,7 +42,7 @@ impl Launcher {
         self
     }
 
-    /// More arguments for `tnr run`.
+    /// Adds arguments for `tnr run`.
     pub fn args(mut self, arguments: &[&str]) -> Self {
         self.arguments
             .extend(arguments.iter().map(ToString::to_string));
@@ -64,13 +64,13 @@ impl Launcher {
         self
     }
 
-    /// Has every right instead of the chart's.
+    /// Gives the process every right instead of the chart's.
     pub fn admin(mut self) -> Self {
         self.token = self.cluster.api.token.clone();
         self
     }
 
-    /// Any subcommand, with a kubeconfig that lasts as long as this launcher.
+    /// Prepares any subcommand, with a kubeconfig that lasts as long as this launcher.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let contents = self
             .cluster

@@ -4,7 +4,8 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-/// Long enough for a heavily loaded machine. Only a failing test waits this long.
+/// The default deadline of a wait. It is long enough for a heavily loaded machine, and only a
+/// failing test waits this long.
 pub const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
 
 const POLL: Duration = Duration::from_millis(100);

@@ -7,6 +7,7 @@ use crate::harness::api::path_of;
 use crate::harness::remediation::by_hand;
 use crate::harness::{API_VERSION, Cluster, NAMESPACE, Setup};
 
+/// A TwoNodeRemediationTemplate, yet to be created.
 pub fn template(name: &str, spec: Value) -> Value {
     json!({
         "apiVersion": API_VERSION,

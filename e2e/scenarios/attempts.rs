@@ -80,6 +80,7 @@ fn a_member_is_shut_down_gracefully_and_powered_on() {
     Case::start(site, json!({})).recovers_after(GRACEFUL_CYCLE);
 }
 
+/// Starts a case, and waits until node-b has received a `GracefulShutdown`, which it ignores.
 fn member_ignoring_shutdown(changes: Value) -> Case {
     let site = site_where(Host::lose_kubelet);
     site.b.ignore_shutdown();

@@ -9,8 +9,11 @@ use crate::harness::json::{condition, merged};
 use crate::harness::remediation::{by_hand, quick_spec};
 use crate::harness::{Cluster, Host, Remediation, Setup, Site, Tnr, stays, wait_until};
 
+/// The resets of a forced power cycle.
 pub const HARD_CYCLE: &[&str] = &["ForceOff", "On"];
+/// The resets of a graceful power cycle.
 pub const GRACEFUL_CYCLE: &[&str] = &["GracefulShutdown", "On"];
+/// No resets.
 pub const NOTHING: &[&str] = &[];
 
 pub const PAUSED: &str = "remediation.twonode.io/paused";
@@ -35,7 +38,8 @@ pub fn site_where(fail: fn(&Host)) -> Site {
     site
 }
 
-/// A site with the chart's optional rights. They share one setup, since each setup costs a server.
+/// A site with all of the chart's optional rights. The tests that need any of them share this
+/// setup, since each setup costs a server.
 pub fn site_with_optional_rights() -> Site {
     let setup = Setup::default()
         .with_value("trigger.enabled=true")
@@ -56,6 +60,7 @@ pub fn assert_mentions(text: &str, words: &[&str]) {
     }
 }
 
+/// A site, a running `tnr` and the remediation under test.
 pub struct Case {
     pub remediation: Remediation,
     pub tnr: Tnr,
@@ -69,6 +74,7 @@ impl Case {
         Self::of(site, &object)
     }
 
+    /// Starts `tnr` at the site, and then creates this remediation.
     pub fn of(site: Site, remediation: &Value) -> Self {
         Self {
             tnr: site.tnr().start(),
@@ -112,6 +118,7 @@ impl Case {
         assert_eq!(condition(&self.site.b.node(), "Ready")["status"], "True");
     }
 
+    /// Waits until the ledger shows no attempt in progress.
     pub fn wait_for_free_lock(&self) {
         wait_until("the lock to be free", || {
             self.site.ledger()["attempt"].is_null()

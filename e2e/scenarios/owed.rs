@@ -9,7 +9,8 @@ use crate::harness::json::{condition, text};
 use crate::harness::remediation::by_machine_health_check;
 use crate::harness::{Host, Site, wait_until};
 
-/// node-b has been asked to shut down and is taking its time.
+/// Starts a case, and waits until node-b has been asked to shut down. It stays on until the test
+/// shuts it down.
 fn shutting_down() -> Case {
     let site = site_where(Host::lose_kubelet);
     site.b.ignore_shutdown();
@@ -72,7 +73,8 @@ fn the_finalizer_holds_a_deletion_while_the_host_is_off() {
     assert!(!case.site.b.is_out_of_service());
 }
 
-/// The remediation may go while the host is off, but the debt stays.
+/// Deletes that object and the remediation while the host is off, and asserts that the power-on is
+/// still owed and sent.
 fn outlives_the_remediation(case: &Case, also_deleted: &str) {
     case.site.b.wait_for_resets(HARD_CYCLE);
     case.site.api.delete(also_deleted);

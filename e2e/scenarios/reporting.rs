@@ -148,7 +148,7 @@ fn two_replicas_at_rest_write_nothing() {
         ])
     };
     let before = written();
-    // Longer than the ten seconds after which a hold is looked at again.
+    // Longer than the ten seconds after which a hold is requeued.
     stays(Duration::from_secs(12), "nothing is written", || {
         assert_eq!(written(), before);
         true

@@ -120,6 +120,6 @@ fn kube_controller_manager_removes_a_pod_after_off_and_never_before() {
         case.site.api.get(&pod).is_null()
     });
     assert!(case.site.b.is_out_of_service());
-    // Before its cluster goes back to the pool.
+    // Stop kube-controller-manager before its cluster goes back to the pool.
     drop(manager);
 }

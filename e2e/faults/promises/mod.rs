@@ -8,9 +8,10 @@ use std::time::Instant;
 use crate::harness::bmc::Power;
 use crate::history::{History, HostHistory, Reset};
 
-/// Each is the number of a promise, and how it was broken.
+/// The broken promises: the number of each, and how it was broken.
 pub type Violations = Vec<(u8, String)>;
 
+/// Checks a history against all six promises.
 pub fn check(history: &History) -> Violations {
     let mut violations = Violations::new();
     for host in &history.hosts {
@@ -107,7 +108,7 @@ fn taint_rules(host: &HostHistory, at: Instant, boot_id: &str) -> Vec<Rule> {
     ]
 }
 
-/// Whether the BMC has been read during the latest spell off that began before this time.
+/// Whether the BMC was read during the latest period off that began before this time.
 fn has_read_off(host: &HostHistory, before: Instant) -> bool {
     let mut transitions = host.transitions.iter();
     let last_off = transitions.rfind(|(at, power)| *at < before && *power == Power::Off);

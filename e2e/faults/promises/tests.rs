@@ -1,4 +1,4 @@
-//! The checker accepts a good history, and rejects each way of spoiling it.
+//! The checker accepts a good history, and rejects each change that breaks a promise.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,8 @@ use crate::history::{ApiState, History, HostHistory, Limits, OffRecord, ProcessI
 
 const SECOND: Duration = Duration::from_secs(1);
 
-/// Off at 1 s, read at 2 s, tainted at 3 s, and told to go on at 4 s.
+/// A history that keeps every promise: off at 1 s, read at 2 s, tainted at 3 s, and told to go on
+/// at 4 s.
 fn hard_cycle() -> History {
     let began = Instant::now();
     let at = |seconds| began + seconds * SECOND;

@@ -1,5 +1,5 @@
 //! All that one pod sends to the API server and the BMCs passes through its own proxy, which can
-//! hold a request, lose it, or cut the pod off from the API.
+//! stop a request at a breakpoint, lose it, or cut the pod off from the API.
 
 mod relay;
 mod server;
@@ -18,23 +18,29 @@ use crate::harness::{Api, Site, WAIT_TIMEOUT, block_on, http, runtime};
 use crate::history::{Journal, ProcessInfo};
 use crate::step::Moment;
 
+/// How the API server fails for one pod. Its BMCs are not affected.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outage {
+    /// Each connection is closed without a reply.
     HangsUp,
+    /// No request is ever answered.
     Silent,
-    /// Slower than a BMC, but well within every deadline.
+    /// Each request is delayed: slower than a BMC, but well within every deadline.
     Slow,
 }
 
-/// A request that is being held. Dropping this loses it, or its reply, and closes the connection.
+/// A request that is stopped at a breakpoint. Dropping this loses it, or its reply, and closes the
+/// connection.
 pub struct InterceptedRequest(Sender<()>);
 
 impl InterceptedRequest {
+    /// Lets the request, or its reply, go on.
     pub fn release(self) {
         self.0.send(()).expect("the proxy waits");
     }
 }
 
+/// Where the proxy stops the next matching request, to hand it to the test.
 struct Breakpoint {
     step: String,
     moment: Moment,
@@ -46,7 +52,7 @@ struct ProxyState {
     sender: ProcessInfo,
     breakpoint: Option<Breakpoint>,
     outage: Option<Outage>,
-    /// Watches are numbered as they open. Those below this number say no more.
+    /// Watches are numbered as they open. Those below this number deliver no more events.
     silent_below: usize,
     watches: usize,
     /// The steps that a server has accepted.
@@ -69,6 +75,7 @@ impl SharedProxy {
     }
 }
 
+/// A server that the proxy forwards to.
 struct Upstream {
     origin: String,
     client: reqwest::Client,
@@ -76,6 +83,7 @@ struct Upstream {
     node: Option<String>,
 }
 
+/// One pod's HTTP proxy, with a listener for the API server and one for each BMC.
 pub struct Proxy {
     pub api_url: String,
     shared: Arc<SharedProxy>,
@@ -126,7 +134,8 @@ impl Proxy {
         }
     }
 
-    /// Holds the next request that is this step.
+    /// Stops the next request that is this step, and delivers it to the receiver. Replaces any
+    /// earlier breakpoint.
     pub fn set_breakpoint(&self, moment: Moment, step: &str) -> Receiver<InterceptedRequest> {
         let (on_hit, receiver) = mpsc::channel();
         self.shared.state().breakpoint = Some(Breakpoint {
@@ -141,7 +150,7 @@ impl Proxy {
         self.shared.state().outage = outage;
     }
 
-    /// The watches that are open now stay open, and deliver nothing more.
+    /// Makes the watches that are open now deliver nothing more, without closing them.
     pub fn silence_watches(&self) {
         let mut state = self.shared.state();
         state.silent_below = state.watches;
@@ -157,22 +166,26 @@ impl Proxy {
         (state.ledgers.values().next_back().cloned()).unwrap_or_default()
     }
 
+    /// Returns the steps that a server has accepted since the last call.
     pub fn take_steps(&self) -> BTreeSet<String> {
         std::mem::take(&mut self.shared.state().steps)
     }
 
+    /// The Redfish address by which this pod reaches that node's BMC through the proxy.
     pub fn bmc_address(&self, node: &str) -> &str {
         &self.shared.bmc_addresses[node]
     }
 
-    /// Says whose the connections are from now on.
+    /// Changes the process that new connections are attributed to, once the waiting ones have been
+    /// accepted.
     pub fn update_sender(&self, change: impl FnOnce(&mut ProcessInfo)) {
         self.sockets.iter().for_each(wait_for_backlog);
         change(&mut self.shared.state().sender);
     }
 }
 
-/// Connections are accepted in order, so when ours has been closed no earlier one is waiting.
+/// Waits until the listener has accepted every earlier connection. It accepts them in order, so
+/// that is when it has closed a new one of ours.
 fn wait_for_backlog(socket: &SocketAddr) {
     let mut stream = TcpStream::connect(socket).expect("the proxy listens");
     stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
@@ -183,7 +196,8 @@ fn wait_for_backlog(socket: &SocketAddr) {
 }
 
 impl Drop for Proxy {
-    /// The API server goes on to another run, which a straggler must not reach.
+    /// Cuts the pod off from the API server, which goes on to another run that a late request must
+    /// not reach.
     fn drop(&mut self) {
         let mut state = self.shared.state();
         state.breakpoint = None;

@@ -1,4 +1,5 @@
-//! Passes on one request that is not a watch: names it, lets the trap at it, and notes its effect.
+//! Forwards one request that is not a watch: names its steps, stops it at a breakpoint, and records
+//! its effect.
 
 use std::sync::mpsc;
 use std::thread::sleep;
@@ -16,10 +17,10 @@ use crate::harness::json::{base64, text};
 use crate::history::{ApiState, ProcessInfo};
 use crate::step::{self, Moment};
 
-/// Less than `tnr` waits for a BMC.
+/// The longest that [`delay_bmc`] delays a request, which is less than `tnr` waits for a BMC.
 const MAX_BMC_DELAY: Duration = Duration::from_secs(10);
 
-/// `None` if the request or its reply is lost.
+/// Forwards a request and returns the reply, or `None` if the test loses either.
 pub(super) fn relay(
     proxy: &SharedProxy,
     upstream: &Upstream,
@@ -76,7 +77,8 @@ pub(super) fn relay(
     response.body(reply).ok()
 }
 
-/// Waits while the test holds the request. `None` if the test loses it.
+/// If the breakpoint matches, hands the request to the test and waits for its release. Returns
+/// `None` if the test loses it.
 fn stop_at_breakpoint(proxy: &SharedProxy, moment: Moment, steps: &[String]) -> Option<()> {
     let mut state = proxy.state();
     let breakpoint = (state.breakpoint)
@@ -90,8 +92,8 @@ fn stop_at_breakpoint(proxy: &SharedProxy, moment: Moment, steps: &[String]) -> 
     released.recv().ok()
 }
 
-/// A fast BMC lets `tnr` skip some writes. So the BMC is slow for as long as one of those is due
-/// and the trap is waiting for it.
+/// Delays a BMC request for as long as the breakpoint waits for a write that is due. With a fast
+/// BMC, `tnr` would skip some of those writes.
 fn delay_bmc(proxy: &SharedProxy, method: &Method, is_on: bool) {
     let is_awaited = |state: &ProxyState| {
         let (breakpoint, (_, ledger)) =
@@ -109,7 +111,7 @@ fn delay_bmc(proxy: &SharedProxy, method: &Method, is_on: bool) {
     }
 }
 
-/// Gives each pod its own way to a BMC, so that it is known who sent a power request.
+/// Points a fencing Secret at this pod's proxy, so that it is known who sent a power request.
 fn rewrite_bmc_address(proxy: &SharedProxy, mut secret: Value) -> Value {
     let name = text(&secret["metadata"]["name"]);
     let address = &proxy.bmc_addresses[name.trim_start_matches("fencing-credentials-")];

@@ -1,4 +1,4 @@
-//! Takes connections, and streams watches.
+//! The proxy's HTTP server: accepts connections, applies an outage, and streams watches.
 
 use std::io;
 use std::pin::Pin;
@@ -25,7 +25,7 @@ pub(super) async fn serve(listener: TcpListener, upstream: Arc<Upstream>, proxy:
         let _ = stream.set_nodelay(true);
         let upstream = upstream.clone();
         let proxy = proxy.clone();
-        // By the time a request is relayed, its sender may have a successor.
+        // Note the sender now: by the time a request is relayed, it may have a successor.
         let sender = proxy.state().sender.clone();
         let service = service_fn(move |request| {
             handle(request, upstream.clone(), sender.clone(), proxy.clone())
@@ -34,7 +34,7 @@ pub(super) async fn serve(listener: TcpListener, upstream: Arc<Upstream>, proxy:
     }
 }
 
-/// An error closes the connection without a reply.
+/// Serves one request. An error closes the connection without a reply.
 async fn handle(
     request: Request<Incoming>,
     upstream: Arc<Upstream>,
@@ -76,7 +76,7 @@ async fn handle(
             })
         }));
     }
-    // On a thread of its own it also runs to its end when `tnr` dies meanwhile.
+    // Relay on a thread of its own, so that the request is completed even if `tnr` dies meanwhile.
     let relayed = spawn_blocking(move || {
         relay::relay(&proxy, &upstream, &sender, &head, &body, upstream_request)
     });
@@ -84,6 +84,7 @@ async fn handle(
     Ok(reply.map(|body| Either::Left(body.into())))
 }
 
+/// The body of a watch, which an outage breaks and `Proxy::silence_watches` stalls.
 struct Watch {
     events: reqwest::Body,
     number: usize,

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{LoggedRequest, Power};
 
+/// The requests that a [`Fault`] applies to.
 #[derive(Clone, Debug)]
 pub enum When {
     Always,
@@ -18,7 +19,8 @@ pub enum When {
     Path(String),
 }
 
-/// `Silent` and `HangUp` meet anybody; the rest, only a request that is let in.
+/// What the BMC does with a request that a [`Fault`] matches. `Silent` and `HangUp` apply to any
+/// request; the rest, only to an authorized one.
 #[derive(Clone, Debug)]
 pub enum Effect {
     /// Answers 204 and does nothing.
@@ -50,6 +52,7 @@ impl Effect {
     }
 }
 
+/// A rule that makes the BMC misbehave on some requests. Pass it to `Bmc::inject`.
 #[derive(Clone, Debug)]
 pub struct Fault {
     when: When,
@@ -63,7 +66,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    /// Applies to every matching request until the faults are cleared.
+    /// A fault that applies to every matching request until the faults are cleared.
     pub fn new(when: When, effect: Effect) -> Self {
         Self {
             when,
@@ -77,13 +80,13 @@ impl Fault {
         }
     }
 
-    /// Only for this account.
+    /// Limits the fault to requests from this account.
     pub fn for_user(mut self, user: &str) -> Self {
         self.user = Some(user.into());
         self
     }
 
-    /// Only while the BMC's first host is off.
+    /// Limits the fault to times when the BMC's first host is off.
     pub fn while_off(mut self) -> Self {
         self.power = Some(Power::Off);
         self
@@ -95,17 +98,20 @@ impl Fault {
         self
     }
 
+    /// Ends the fault after it has applied to this many requests.
     pub fn times(mut self, requests: usize) -> Self {
         self.times = requests;
         self
     }
 
-    /// Ends this long after the first request that it meets.
+    /// Ends the fault this long after the first request that it applies to.
     pub fn lasting(mut self, duration: Duration) -> Self {
         self.lasting = Some(duration);
         self
     }
 
+    /// Returns the effect if the fault applies to this request, and counts the request towards
+    /// `after` and `times`.
     pub(super) fn effect_for(
         &mut self,
         request: &LoggedRequest,
@@ -138,6 +144,7 @@ impl Fault {
     }
 }
 
+/// An HTTP response of the simulated BMC.
 #[derive(Clone, Debug)]
 pub struct Reply {
     pub status: u16,
@@ -162,7 +169,7 @@ impl Reply {
         Self::raw(status, body.to_string())
     }
 
-    /// An error in the shape that the specification gives.
+    /// An error response in the format of the Redfish specification.
     pub fn error(status: u16, message: &str) -> Self {
         let error = json!({
             "code": "Base.1.8.GeneralError",

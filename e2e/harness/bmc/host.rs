@@ -1,25 +1,28 @@
-//! The power switch of one host, shared by the BMC and whatever plays the host.
+//! The power state of one host, shared by the BMC and whatever simulates the host.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::sync::broadcast;
 
+/// A host's true power state, whatever a fault makes the BMC report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Power {
     On,
     Off,
 }
 
+/// What a [`BmcHost`] announces to the code that simulates its operating system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HostEvent {
     PoweredOn,
     PoweredOff,
-    /// The BMC does no more than ask. A host that obeys calls `set_power(Power::Off)`.
+    /// The BMC received `GracefulShutdown`. A host that obeys calls `set_power(Power::Off)`.
     ShutdownRequested,
 }
 
-/// Clones share one switch.
+/// A host as its BMC sees it: a Redfish ComputerSystem with a UUID and a power state. Clones share
+/// that state.
 #[derive(Clone)]
 pub struct BmcHost {
     id: Arc<str>,
@@ -57,6 +60,7 @@ impl BmcHost {
         &self.id
     }
 
+    /// The path of its ComputerSystem resource.
     pub fn path(&self) -> String {
         format!("/redfish/v1/Systems/{}", self.id)
     }
@@ -73,7 +77,7 @@ impl BmcHost {
         self.state.lock().unwrap().power
     }
 
-    /// Takes effect at once, and is no request in the BMC's log.
+    /// Changes the power state at once, without a request in the BMC's log.
     pub fn set_power(&self, power: Power) {
         let mut state = self.state.lock().unwrap();
         if state.power != power {
@@ -103,13 +107,14 @@ impl BmcHost {
         self.events.subscribe()
     }
 
-    /// How long `ForceOff` and `On` take. Until then the old state is read.
+    /// Sets how long `ForceOff` and `On` take. Until then the BMC reports the old state.
     pub fn set_delays(&self, off: Duration, on: Duration) {
         let mut state = self.state.lock().unwrap();
         state.off_delay = off;
         state.on_delay = on;
     }
 
+    /// Carries out a Redfish reset, after the delay that is set for it.
     pub(super) fn reset(&self, reset_type: &str) {
         let state = self.state.lock().unwrap();
         let (power, delay) = match (reset_type, state.power) {

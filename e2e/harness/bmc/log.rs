@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::time::{Instant, SystemTime};
 
+/// One request in the BMC's log, and what came of it.
 #[derive(Clone, Debug)]
 pub struct LoggedRequest {
     pub at: Instant,
@@ -22,7 +23,7 @@ pub struct LoggedRequest {
     pub applied: bool,
 }
 
-/// The secret that a request carried.
+/// The kind of credential that a request carried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CredentialKind {
     Nothing,

@@ -17,6 +17,7 @@ pub enum SessionLink {
     BodyOnly,
 }
 
+/// A BMC's accounts and its open sessions.
 #[derive(Default)]
 pub(super) struct Logins {
     passwords: BTreeMap<String, String>,
@@ -50,6 +51,8 @@ impl Logins {
         self.sessions.clear();
     }
 
+    /// Finds out who sent a request, from a login in its body, Basic credentials or a session
+    /// token.
     pub fn identify(&self, headers: &HeaderMap, body: &Value, accepts_basic: bool) -> Caller {
         let by_password = |user: &str, password: &str, allowed: bool| Caller {
             user: Some(user.into()),
@@ -75,6 +78,7 @@ impl Logins {
         }
     }
 
+    /// Opens a session, and returns the answer to the login.
     pub fn open(&mut self, user: &str, link: SessionLink, origin: &str) -> Reply {
         self.opened += 1;
         let path = format!("{SESSIONS}/{}", self.opened);
@@ -91,6 +95,7 @@ impl Logins {
         reply
     }
 
+    /// Ends the session at this path. Returns `None` if there is none.
     pub fn close(&mut self, path: &str) -> Option<Reply> {
         let index = self.sessions.iter().position(|s| s.path == path)?;
         self.sessions.remove(index);
@@ -98,6 +103,7 @@ impl Logins {
     }
 }
 
+/// The token or the encoded Basic credentials in these headers. Empty if there are none.
 pub(super) fn credential(headers: &HeaderMap) -> String {
     let header = headers.get("authorization").or(headers.get("x-auth-token"));
     let header = header.and_then(|value| value.to_str().ok());

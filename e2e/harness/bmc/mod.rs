@@ -32,7 +32,7 @@ pub use tls::Tls;
 pub const USERNAME: &str = "admin";
 pub const PASSWORD: &str = "correct:horse-battery";
 
-/// What is fixed for the life of a BMC.
+/// The settings that are fixed for the life of a BMC.
 #[derive(Clone)]
 pub struct Options {
     pub bind: SocketAddr,
@@ -62,12 +62,13 @@ impl Default for Options {
     }
 }
 
-/// Stops serving when dropped.
+/// A running simulated BMC. It stops serving when dropped.
 pub struct Bmc {
     shared: Arc<SharedBmc>,
     server: JoinHandle<()>,
 }
 
+/// What a [`Bmc`] shares with the tasks that serve its connections.
 struct SharedBmc {
     options: Options,
     socket: SocketAddr,
@@ -96,11 +97,12 @@ impl SharedBmc {
 }
 
 impl Bmc {
-    /// One host that is on, on a free loopback port.
+    /// Starts a BMC with one host that is on, on a free loopback port.
     pub async fn start() -> Self {
         Self::with(Options::default()).await
     }
 
+    /// Starts a BMC with these options.
     pub async fn with(options: Options) -> Self {
         let listener = TcpListener::bind(options.bind)
             .await
@@ -123,7 +125,7 @@ impl Bmc {
         self.shared.socket
     }
 
-    /// `https://127.0.0.1:port`
+    /// The scheme, address and port, such as `https://127.0.0.1:8443`.
     pub fn origin(&self) -> String {
         self.shared.origin()
     }
@@ -137,6 +139,7 @@ impl Bmc {
         &self.shared.tls.ca_pem
     }
 
+    /// The SHA-256 fingerprint of its certificate, as colon-separated hex.
     pub fn fingerprint(&self) -> &str {
         &self.shared.tls.fingerprint
     }
@@ -174,7 +177,7 @@ impl Bmc {
         self.shared.state().logins.expire_sessions();
     }
 
-    /// Of the faults that match a request, the one injected first applies.
+    /// Adds a fault. Of the faults that match a request, the one injected first applies.
     pub fn inject(&self, fault: Fault) {
         self.shared.state().faults.push(fault);
     }

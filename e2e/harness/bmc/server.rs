@@ -1,4 +1,4 @@
-//! Takes connections, logs each request and lets the faults at it.
+//! The BMC's HTTP server: accepts connections, logs each request and applies the faults to it.
 
 use std::io;
 use std::net::SocketAddr;
@@ -77,7 +77,7 @@ async fn handle(
     Ok(response.body(Full::from(reply.body)).unwrap())
 }
 
-/// Logs the request and finds the fault that it meets.
+/// Logs the request, and finds the effect of the first fault that applies to it.
 fn log_and_match(
     bmc: &SharedBmc,
     head: http::request::Parts,
@@ -117,7 +117,7 @@ fn log_and_match(
     (call, effect)
 }
 
-/// `None` hangs up.
+/// Answers a request, with the effect of a fault if there is one. `None` closes the connection.
 async fn answer(bmc: &Arc<SharedBmc>, call: Call, effect: Option<Effect>) -> Option<Reply> {
     let Some(effect) = effect else {
         return Some(service::execute(bmc, &call));
@@ -170,6 +170,7 @@ async fn answer(bmc: &Arc<SharedBmc>, call: Call, effect: Option<Effect>) -> Opt
     }
 }
 
+/// Counts a request as open until this is dropped.
 struct InFlight<'a>(&'a SharedBmc);
 
 impl<'a> InFlight<'a> {

@@ -11,6 +11,7 @@ const SYSTEMS: &str = "/redfish/v1/Systems";
 const RESET: &str = "/Actions/ComputerSystem.Reset";
 const RESET_TYPES: [&str; 3] = ["On", "ForceOff", "GracefulShutdown"];
 
+/// A request that has been logged and authenticated, and is ready to be executed.
 pub(super) struct Call {
     /// The request's place in the log.
     pub index: usize,
@@ -20,10 +21,12 @@ pub(super) struct Call {
     pub authorized: bool,
 }
 
+/// Whether the path may be read without a login.
 pub(super) fn is_public(bmc: &SharedBmc, path: &str) -> bool {
     path.trim_end_matches('/') == ROOT && !bmc.options.root_needs_login
 }
 
+/// Carries out a request and returns the answer.
 pub(super) fn execute(bmc: &SharedBmc, call: &Call) -> Reply {
     if bmc.options.strict
         && let Some(rejection) = strict_rejection(call)
@@ -53,7 +56,7 @@ pub(super) fn execute(bmc: &SharedBmc, call: &Call) -> Reply {
     reply.unwrap_or_else(|| Reply::error(404, "The resource was not found."))
 }
 
-/// What one real BMC or another would hold against this request.
+/// The error with which some real BMC would reject this request's headers, query or body, if any.
 fn strict_rejection(call: &Call) -> Option<Reply> {
     let has = |name: &str| call.headers.contains_key(name);
     let is = |name: &str, value: &str| call.headers.get(name).is_some_and(|v| v == value);

@@ -1,4 +1,4 @@
-//! The certificate that a BMC shows.
+//! The certificate that a BMC presents.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, LazyLock};
@@ -22,6 +22,8 @@ static CA: LazyLock<CertifiedIssuer<'static, KeyPair>> = LazyLock::new(|| {
 
 static LOOPBACK: LazyLock<Tls> = LazyLock::new(|| Tls::issue(Ipv4Addr::LOCALHOST.into()));
 
+/// A BMC's TLS configuration, with the CA certificate and the fingerprint by which a client can
+/// trust it.
 #[derive(Clone)]
 pub struct Tls {
     pub(super) config: Arc<ServerConfig>,
@@ -39,7 +41,7 @@ impl Tls {
         }
     }
 
-    /// Shows any certificate, and signs with `key` whether or not the two belong together.
+    /// Presents any certificate, and signs with `key` whether or not the two belong together.
     pub fn presenting(
         certificate: CertificateDer<'static>,
         key: PrivateKeyDer<'static>,

@@ -13,12 +13,14 @@ use crate::harness::bmc::{Bmc, Power};
 use crate::harness::json::items;
 use crate::harness::{ETCD_NAMESPACE, NAMESPACE, block_on, wait_until};
 
+/// A simulated host of a [`Site`](super::Site), with its BMC, its Node and its Secret.
 /// [`hang`](Self::hang), [`stay_off`](Self::stay_off) and [`lose_kubelet`](Self::lose_kubelet) date
-/// a first failure ten minutes back. If `tnr` starts afterwards, a shorter `boot` has already passed.
+/// a first failure ten minutes back, so a shorter `boot` has already passed if `tnr` starts
+/// afterwards.
 #[derive(Clone)]
 pub struct Host {
     pub name: String,
-    /// A documentation address, which nothing contacts.
+    /// Its IP address, from a range for documentation. Nothing contacts it.
     pub address: String,
     pub bmc: Arc<Bmc>,
     pub(super) index: usize,
@@ -27,6 +29,7 @@ pub struct Host {
 }
 
 impl Host {
+    /// Starts a host's BMC, creates its Node and its Secret, and adds it to the simulation.
     pub(super) fn add(simulator: &Arc<Simulator>, name: &str, role: Role) -> Self {
         let index = simulator.state().hosts.len();
         let host = Self {
@@ -54,7 +57,8 @@ impl Host {
         host
     }
 
-    /// Its Secret as first created: a member's is OpenShift's, and a worker's is the controller's.
+    /// Its fencing Secret as first created: in OpenShift's etcd namespace for a member, and in the
+    /// controller's for a worker.
     pub fn secret(&self) -> Value {
         let namespace = if self.role == Role::Member {
             ETCD_NAMESPACE
@@ -69,7 +73,8 @@ impl Host {
         })
     }
 
-    /// Pacemaker has fenced it, and it hung while booting: powered on, offline and clean.
+    /// Fails the host as if Pacemaker had fenced it and it had hung while booting: powered on,
+    /// offline and clean.
     pub fn hang(&self) {
         self.change(&|host| {
             let at = host.backdate_failure();
@@ -81,13 +86,14 @@ impl Host {
         });
     }
 
-    /// Pacemaker has fenced it, and its power-on failed: powered off, offline and clean.
+    /// Fails the host as if Pacemaker had fenced it and the power-on had failed: powered off,
+    /// offline and clean.
     pub fn stay_off(&self) {
         self.hang();
         self.change(&|host| host.bmc.host().set_power(Power::Off));
     }
 
-    /// Its kubelet is NotReady until the next boot, and Pacemaker sees nothing wrong.
+    /// Makes its kubelet NotReady until the next boot. Pacemaker sees nothing wrong.
     pub fn lose_kubelet(&self) {
         self.change(&|host| {
             host.backdate_failure();
@@ -95,17 +101,17 @@ impl Host {
         });
     }
 
-    /// It dies now with the power on, which makes a member unclean.
+    /// Stops its operating system now with the power on, which makes a member unclean.
     pub fn crash(&self) {
         self.change(&HostState::crash);
     }
 
-    /// Somebody shuts it down in good order.
+    /// Shuts the host down cleanly and powers it off, as a person would.
     pub fn shut_down(&self) {
         self.change(&HostState::shut_down);
     }
 
-    /// A powered host is healthy again, with a new boot ID.
+    /// Makes a powered host healthy again, with a new boot ID.
     pub fn recover(&self) {
         self.change(&|host| {
             // A power-on that the simulation has yet to see would start a boot over this.
@@ -115,17 +121,17 @@ impl Host {
         });
     }
 
-    /// Its next boots hang. `u32::MAX` is a host that never returns.
+    /// Makes this many of its next boots hang. `u32::MAX` is a host that never returns.
     pub fn hang_on_boot(&self, times: u32) {
         self.change(&|host| host.boots_to_hang = times);
     }
 
-    /// Half a second by default.
+    /// Sets how long a boot takes. The default is half a second.
     pub fn set_boot_time(&self, time: Duration) {
         self.change(&|host| host.boot_time = time);
     }
 
-    /// By default a running system obeys `GracefulShutdown` at once.
+    /// Makes the host ignore `GracefulShutdown`, which by default it obeys at once.
     pub fn ignore_shutdown(&self) {
         self.change(&|host| host.obeys_shutdown = false);
     }
@@ -135,7 +141,7 @@ impl Host {
         self.change(&|host| host.since = at);
     }
 
-    /// Another machine takes its place: the BMC and the Node both report a new UUID.
+    /// Puts another machine in its place: the BMC and the Node both report a new UUID.
     pub fn replace_hardware(&self) {
         self.change(&|host| {
             host.system_uuid = random_uuid();
@@ -161,7 +167,8 @@ impl Host {
         self.bmc.host().power()
     }
 
-    /// The resets that its BMC received. The simulated Pacemaker's read `pacemaker On`.
+    /// The type of each reset that its BMC received. Those from the simulated Pacemaker have a
+    /// prefix, as in `pacemaker On`.
     pub fn resets(&self) -> Vec<String> {
         let requests = self.bmc.requests().into_iter();
         let resets = requests.filter_map(|request| match (request.reset_type?, request.user) {
@@ -171,7 +178,8 @@ impl Host {
         resets.collect()
     }
 
-    /// Waits until there are this many resets, which must begin with these.
+    /// Waits until its BMC has received at least this many resets, and asserts that they begin with
+    /// these.
     #[track_caller]
     pub fn wait_for_resets(&self, expected: &[&str]) {
         let what = format!("the BMC of {} to receive {expected:?}", self.name);
@@ -179,6 +187,7 @@ impl Host {
         assert_eq!(self.resets()[..expected.len()], *expected);
     }
 
+    /// Its etcd member ID, which is its key in `etcd-endpoints`.
     pub(super) fn member_id(&self) -> String {
         format!("8e9e05c52164694{:x}", self.index)
     }

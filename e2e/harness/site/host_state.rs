@@ -1,4 +1,4 @@
-//! How a host's operating system and Pacemaker answer to its power.
+//! How a host's operating system and Pacemaker react to changes in its power.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,6 +15,8 @@ use crate::harness::json::{seconds_ago, timestamp};
 pub const PACEMAKER_ACCOUNT: &str = "pacemaker";
 const FENCE_DELAY: Duration = Duration::from_secs(1);
 
+/// What a host's operating system is doing. `Down` covers both a host that is off and one that has
+/// hung.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum OsState {
     Running,
@@ -22,7 +24,7 @@ pub enum OsState {
     Down,
 }
 
-/// A member's standing with Pacemaker.
+/// A member's state as Pacemaker sees it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Membership {
     Online,
@@ -37,6 +39,7 @@ pub enum Role {
     Worker,
 }
 
+/// The simulated state of one host: its operating system, its kubelet and its Pacemaker membership.
 pub struct HostState {
     pub name: String,
     pub address: String,
@@ -52,6 +55,7 @@ pub struct HostState {
     pub system_uuid: String,
     /// When the Node's Ready condition last changed.
     pub since: Timestamp,
+    /// When each fence of this host completed.
     pub fences: Vec<Timestamp>,
     was_ready: bool,
     events: Receiver<HostEvent>,
@@ -84,7 +88,7 @@ impl HostState {
         self.os == OsState::Running && self.kubelet_works
     }
 
-    /// Catches up with the power switch and the clock.
+    /// Applies the power events since the last call, then ends a boot or runs a fence that is due.
     pub fn advance(&mut self, pacemaker_fences: bool) {
         while let Ok(event) = self.events.try_recv() {
             match event {
@@ -140,6 +144,7 @@ impl HostState {
         }
     }
 
+    /// Completes a boot: the host is running and online, with a new boot ID.
     pub fn come_up(&mut self) {
         self.os = OsState::Running;
         self.membership = Membership::Online;
@@ -157,7 +162,8 @@ impl HostState {
         }
     }
 
-    /// Like `fence_redfish`, this reports success even if the `On` fails.
+    /// Power-cycles the host through its BMC as Pacemaker would. Like `fence_redfish`, this reports
+    /// success even if the `On` fails.
     fn fence(&mut self) {
         let is_off = || self.bmc.host().power() == Power::Off;
         if !is_off() {
@@ -181,11 +187,11 @@ impl HostState {
             .header("content-type", "application/json")
             .timeout(Duration::from_secs(10))
             .body(json!({"ResetType": reset_type}).to_string());
-        // The agent judges by the power state alone.
+        // The reply is ignored, because the agent checks only the power state.
         let _ = http::send(request);
     }
 
-    /// What the kubelet, or the node controller in its absence, reports.
+    /// The Node status that the kubelet, or the node controller in its absence, reports.
     pub fn node_status(&self) -> Value {
         let (status, reason) = match self.os {
             OsState::Running if self.kubelet_works => ("True", "KubeletReady"),

@@ -24,7 +24,8 @@ use super::{Cluster, ExternalCrd, Launcher, Setup, Shape, wait_until};
 use host_state::Role;
 use simulator::Simulator;
 
-/// When a method here or on [`Host`] returns, the API already shows its effect.
+/// A cluster with two simulated hosts, node-a and node-b, and a simulated Pacemaker. When a method
+/// here or on [`Host`] returns, the API already shows its effect.
 pub struct Site {
     pub a: Host,
     pub b: Host,
@@ -36,11 +37,13 @@ pub struct Site {
 }
 
 impl Site {
-    /// Two nodes that have been healthy voters for hours, on a pooled cluster.
+    /// Starts a site on a pooled cluster. Both nodes have been healthy voters for hours.
     pub fn start() -> Self {
         Self::on(Cluster::pooled(&Setup::default()))
     }
 
+    /// Starts a site on this cluster, and publishes PacemakerCluster in the shape that the cluster
+    /// has a CRD for.
     pub fn on(cluster: Cluster) -> Self {
         let shape = cluster
             .setup()
@@ -68,7 +71,7 @@ impl Site {
         site
     }
 
-    /// A Node that is not control-plane and that Pacemaker does not list.
+    /// Adds a host whose Node is not control-plane and that Pacemaker does not list.
     pub fn add_worker(&self, name: &str) -> Host {
         Host::add(&self.simulator, name, Role::Worker)
     }
@@ -107,6 +110,7 @@ impl Site {
         self.set_etcd_endpoints(entries.collect());
     }
 
+    /// Replaces the data of the `etcd-endpoints` ConfigMap.
     pub fn set_etcd_endpoints(&self, data: Value) {
         self.api.apply(&json!({
             "apiVersion": "v1",
@@ -129,8 +133,8 @@ impl Site {
             .change(&mut |state| state.hosts[host.index].fences.push(at));
     }
 
-    /// Sets the shape to publish, whose CRD must be installed. `None` pauses the publisher and
-    /// leaves its last sample to grow stale.
+    /// Sets the shape to publish, whose CRD must be installed. `None` stops publishing and leaves
+    /// the last sample to grow stale.
     pub fn publish_as(&self, shape: Option<Shape>) {
         self.simulator.change(&mut |state| {
             state.shape = shape;
@@ -150,6 +154,8 @@ impl Site {
         self.override_samples(move |status| sample::set_condition(status, part, kind, is_true));
     }
 
+    /// Undoes [`override_samples`](Self::override_samples) and
+    /// [`set_condition`](Self::set_condition).
     pub fn clear_overrides(&self) {
         self.simulator.change(&mut |state| state.edits.clear());
     }

@@ -5,7 +5,8 @@ use crate::harness::api::{Api, collection_path};
 use crate::harness::json::items;
 use crate::harness::{API_VERSION, json::text};
 
-/// Never panics, since it runs during a panic.
+/// Describes the hosts, their resets, the remediations and the ledger. Never panics, since it runs
+/// during a panic.
 pub fn describe(api: &Api, state: &SiteState) -> String {
     let mut lines = vec![format!("--- the site at {}", jiff::Timestamp::now())];
     for host in &state.hosts {

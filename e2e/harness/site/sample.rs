@@ -7,7 +7,7 @@ use super::host_state::{HostState, Membership, Role};
 use crate::harness::json::timestamp;
 use crate::harness::{ETCD_NAMESPACE, Shape};
 
-/// Something in a sample that has conditions, with the name of its node.
+/// A part of a Pacemaker sample that has conditions, with the name of its node.
 #[derive(Clone, Copy, Debug)]
 pub enum SamplePart {
     Cluster,
@@ -16,6 +16,7 @@ pub enum SamplePart {
     Etcd(&'static str),
 }
 
+/// Replaces the condition of type `kind` on that part of a sample.
 pub fn set_condition(status: &mut Value, part: SamplePart, kind: &str, is_true: bool) {
     let owner = match part {
         SamplePart::Cluster => status,
@@ -38,6 +39,7 @@ fn find<'a>(list: &'a mut Value, key: &str, value: &str) -> &'a mut Value {
     found.unwrap_or_else(|| panic!("the sample has no {key} {value}"))
 }
 
+/// The `status` of a PacemakerCluster in that shape that describes these hosts.
 pub fn status(shape: Shape, hosts: &[HostState], now: Timestamp) -> Value {
     let members: Vec<_> = hosts
         .iter()
@@ -59,6 +61,7 @@ fn is_unclean(host: &HostState) -> bool {
     matches!(host.membership, Membership::Unclean { .. })
 }
 
+/// The status in the `v1` and `v1alpha1` shapes.
 fn released(members: &[&HostState]) -> Value {
     let healthy = members.iter().all(|host| is_online(host));
     json!({
@@ -91,6 +94,7 @@ fn node(host: &HostState) -> Value {
     })
 }
 
+/// Builds conditions from groups, each a status and a space-separated list of types.
 fn conditions(groups: &[(bool, &str)]) -> Value {
     let mut all = Vec::new();
     for (is_true, kinds) in groups {
@@ -145,6 +149,7 @@ fn draft(members: &[&HostState], now: Timestamp) -> Value {
     status
 }
 
+/// An Event for each completed fence of the host.
 pub fn fence_events(host: &HostState) -> Vec<Value> {
     let event = |at: &Timestamp| {
         let name = format!(

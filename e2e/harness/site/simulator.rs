@@ -18,8 +18,10 @@ use crate::harness::{Shape, lock};
 
 const TICK: Duration = Duration::from_millis(100);
 
+/// A change that a test makes to the `status` of every sample.
 pub type Edit = Box<dyn Fn(&mut Value) + Send>;
 
+/// The simulated hosts, the test's settings, and what has been published of them.
 #[derive(Default)]
 pub struct SiteState {
     pub hosts: Vec<HostState>,
@@ -39,6 +41,8 @@ pub struct SiteState {
     sampled: Option<(i64, Vec<Membership>)>,
 }
 
+/// Owns a site's state, and publishes it as Node statuses, PacemakerCluster samples and fence
+/// Events.
 pub struct Simulator {
     pub api: Api,
     state: Mutex<SiteState>,
@@ -64,7 +68,8 @@ impl Simulator {
             .expect("the API accepts the site's state");
     }
 
-    /// Outlasts an API outage, as kubelets and the collector do.
+    /// Advances and publishes the state every tick until the site stops. It outlasts an API outage,
+    /// as kubelets and the collector do.
     pub fn run(&self) {
         loop {
             sleep(TICK);
@@ -118,7 +123,8 @@ impl SiteState {
         Ok(())
     }
 
-    /// Timestamps are whole seconds, so there is a sample each second and one at each change.
+    /// Publishes a sample if one is due. Timestamps are whole seconds, so there is one each second
+    /// and one at each change.
     fn publish_sample(&mut self, api: &Api, shape: Shape) -> Result<(), HttpError> {
         let now = Timestamp::now();
         let memberships = self.hosts.iter().map(|host| host.membership).collect();

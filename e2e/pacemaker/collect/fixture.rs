@@ -13,19 +13,22 @@ use crate::harness::process::Process;
 use crate::harness::{ControlPlane, ETCD_NAMESPACE, NODE_A, NODE_B, crds, tools, wait_until};
 use crate::install::{self, CLUSTER, EVENTS};
 
+/// The path of the CronJob that runs OpenShift's own collector.
 pub const CRON_JOB: &str =
     "/apis/batch/v1/namespaces/openshift-etcd/cronjobs/pacemaker-status-collector";
 
+/// A control plane with two Nodes, and a kubeconfig for running `tnr collect` against it.
 pub struct CollectorFixture {
     pub plane: ControlPlane,
 }
 
+/// The path of a recorded output of `crm_mon`.
 pub fn sample(name: &str) -> PathBuf {
     tools::repository(&format!("e2e/pacemaker/samples/{name}.xml"))
 }
 
 impl CollectorFixture {
-    /// Two Nodes and nothing else. The collector has every right.
+    /// Starts a server with two Nodes and nothing else. The collector has every right.
     pub fn bare() -> Self {
         let plane = ControlPlane::start();
         for (name, address) in [(NODE_A, "192.0.2.1"), (NODE_B, "2001:DB8:0::2")] {
@@ -41,7 +44,8 @@ impl CollectorFixture {
         fixture
     }
 
-    /// The collector has the shipped rights and no others.
+    /// Starts a server with this PacemakerCluster CRD. The collector has the shipped rights and no
+    /// others.
     pub fn with(definition: Value) -> Self {
         let fixture = Self::bare();
         crds::install(&fixture.plane.api, &[definition]);
@@ -49,7 +53,8 @@ impl CollectorFixture {
         fixture
     }
 
-    /// One server with our CRD, which the tests take in turns, with nothing published.
+    /// Locks the one server with our CRD, which the tests use in turns, and deletes what was
+    /// published on it.
     pub fn shared() -> MutexGuard<'static, Self> {
         static FIXTURE: LazyLock<Mutex<CollectorFixture>> =
             LazyLock::new(|| Mutex::new(CollectorFixture::with(install::definition())));
@@ -60,12 +65,14 @@ impl CollectorFixture {
         fixture
     }
 
+    /// Makes later collectors authenticate with this token.
     pub fn use_token(&self, token: &str) {
         let plane = &self.plane;
         let kubeconfig = plane.kubeconfig_for(&plane.api.url, token, ETCD_NAMESPACE);
         fs::write(plane.file("collector"), kubeconfig.to_string()).unwrap();
     }
 
+    /// Prepares `tnr collect` with the fixture's kubeconfig.
     pub fn command(&self) -> Command {
         let mut command = tools::isolated(&tools::tnr_binary());
         command
@@ -74,32 +81,34 @@ impl CollectorFixture {
         command
     }
 
+    /// Runs `tnr collect --once` on this file. The result is as for [`run_to_end`].
     pub fn once(&self, input: &Path) -> Result<String, String> {
         run_to_end(self.command().args(["--once", "--input"]).arg(input))
     }
 
-    /// A collector that goes on running.
+    /// Starts a collector that reads this file every second.
     pub fn start(&self, input: &Path) -> Process {
         Process::spawn(self.command().args(["--interval=1s", "--input"]).arg(input))
     }
 
-    /// The object, or null.
+    /// The PacemakerCluster, or null.
     pub fn object(&self) -> Value {
         self.plane.api.get(CLUSTER)
     }
 
-    /// What the controller would read.
+    /// The PacemakerCluster as the controller would read it, if it can.
     pub fn view(&self) -> Option<View> {
         tnr::pacemaker::read(&self.object()).ok()
     }
 
+    /// The fences that the published Events report.
     pub fn fences(&self) -> Vec<Fence> {
         let read = |event: &Value| tnr::pacemaker::fence(text(&event["message"])).unwrap();
         self.plane.api.list(EVENTS).iter().map(read).collect()
     }
 }
 
-/// The output of a success, or the error output of a failure.
+/// Runs a command, and returns its output if it succeeds or its error output if it fails.
 pub fn run_to_end(command: &mut Command) -> Result<String, String> {
     let output = tools::output_of(command);
     if output.status.success() {
@@ -117,6 +126,8 @@ pub fn wait_for_log(collector: &Process, line: &str) {
     });
 }
 
+/// Asserts that a command succeeded or failed as expected, and that its output contains the
+/// expected text.
 #[track_caller]
 pub fn assert_output(result: Result<String, String>, expected: Result<&str, &str>) {
     match (&result, expected) {

@@ -1,4 +1,4 @@
-//! A TCP proxy before the API server, which plays etcd's loss of quorum.
+//! A TCP proxy in front of the API server, which simulates etcd's loss of quorum.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use super::BRIDGE_IP;
 use crate::harness::{block_on, runtime};
 
+/// The hosts' and the controller's route to the API server. During an outage it forwards nothing.
 pub struct ApiProxy {
     pub url: String,
     up: watch::Sender<bool>,
@@ -44,12 +45,14 @@ impl ApiProxy {
         self.up.send_replace(true);
     }
 
+    /// How many outages have begun so far.
     pub fn outages(&self) -> usize {
         self.outages.load(Ordering::SeqCst)
     }
 }
 
-/// An outage is silence, not a refusal. When it ends, every connection breaks.
+/// Forwards one connection. An outage is silence, not a refusal, and when it ends the connection
+/// breaks.
 async fn relay(mut client: TcpStream, server: SocketAddr, mut is_up: watch::Receiver<bool>) {
     let Ok(mut server) = TcpStream::connect(server).await else {
         return;

@@ -1,3 +1,5 @@
+//! Whole remediations of node-b beside a real Pacemaker.
+
 use std::time::Duration;
 
 use serde_json::json;

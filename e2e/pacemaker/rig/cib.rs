@@ -9,7 +9,7 @@ use super::host::RigHost;
 use crate::harness::bmc::PASSWORD;
 use crate::harness::tools::stdout_of;
 
-/// `agent_options` go to both fence devices.
+/// Writes the CIB of a two-node cluster to the file. `agent_options` go to both fence devices.
 pub fn write(file: &Path, hosts: [&RigHost; 2], agent_options: &[(&str, &str)]) {
     let options = [
         ("dc-deadtime", "5s"),

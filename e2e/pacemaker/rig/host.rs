@@ -14,6 +14,7 @@ use crate::harness::process::Process;
 use crate::harness::tools::{self, stdout_of};
 use crate::harness::{block_on, wait_until};
 
+/// A host that runs real corosync and Pacemaker, behind a simulated BMC.
 pub struct RigHost {
     pub name: &'static str,
     pub bmc: Bmc,
@@ -22,13 +23,14 @@ pub struct RigHost {
     state: Mutex<RigHostState>,
 }
 
+/// A host's boots so far, and the faults that a test has set on it.
 #[derive(Default)]
 pub struct RigHostState {
     /// Each boot's `unshare`, kept for its output. The last one may be running.
     systems: Vec<Arc<Process>>,
     pub hangs_on_next_boot: bool,
     pub ignores_shutdown: bool,
-    /// Until the next boot. Pacemaker does not see it.
+    /// The kubelet stays NotReady until the next boot. Pacemaker does not see it.
     pub kubelet_is_stuck: bool,
 }
 
@@ -65,6 +67,7 @@ impl RigHost {
         host
     }
 
+    /// Creates the host's directories, and gives it this CIB.
     pub fn install(&self, cib: &Path) {
         for folder in "run corosync log pacemaker/cib pacemaker/pengine pacemaker/cores".split(' ')
         {
@@ -84,6 +87,7 @@ impl RigHost {
         last.filter(|system| system.exit_status().is_none())
     }
 
+    /// How many times the host has booted.
     pub fn boots(&self) -> usize {
         self.state().systems.len()
     }
@@ -123,8 +127,8 @@ impl RigHost {
         });
     }
 
-    /// The system dies without a word, and if etcd had not left, so does the API. The BMC's
-    /// reading does not change.
+    /// Kills the host's processes and its network link, and begins an API outage if its etcd was
+    /// running. The BMC's power state does not change.
     pub fn crash(&self) {
         if self.runs("etcd") {
             self.proxy.begin_outage();
@@ -183,6 +187,7 @@ impl RigHost {
         self.timed_resets().into_iter().map(|it| it.0).collect()
     }
 
+    /// The host's resets and the end of its logs, for a failed test to print.
     pub fn describe(&self) -> String {
         let consoles: String = self.state().systems.iter().map(|it| it.log()).collect();
         let pacemaker =

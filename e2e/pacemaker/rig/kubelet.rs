@@ -1,4 +1,4 @@
-//! Plays a host's kubelet and the node lifecycle controller.
+//! Simulates a host's kubelet and the node lifecycle controller.
 
 use std::sync::Arc;
 use std::thread;
@@ -17,7 +17,8 @@ pub fn node_path(host: &RigHost) -> String {
     cluster_scoped_path("v1", "Node", host.name)
 }
 
-/// Keeps the Node true to the host, except while the API is down.
+/// Starts a thread that keeps the Node's status in step with the host, except while the API is
+/// down.
 pub fn start(api: &Api, host: &Arc<RigHost>, proxy: &Arc<ApiProxy>) {
     let api = api.clone();
     let host = host.clone();
@@ -43,7 +44,8 @@ pub fn start(api: &Api, host: &Arc<RigHost>, proxy: &Arc<ApiProxy>) {
     });
 }
 
-/// Only a kubelet that runs reports a boot ID.
+/// Writes the Node's Ready condition. The boot ID is written only with `True`, since only a running
+/// kubelet reports one.
 pub fn report(api: &Api, host: &RigHost, ready: &str, since: Timestamp) {
     let condition =
         json!({"type": "Ready", "status": ready, "lastTransitionTime": timestamp(since)});

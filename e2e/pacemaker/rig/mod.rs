@@ -32,13 +32,14 @@ use crate::install::{self, CLUSTER};
 use api_proxy::ApiProxy;
 use host::RigHost;
 
-/// Where the hosts find the BMCs and the API.
+/// The address on the hosts' network bridge at which they find the BMCs and the API.
 const BRIDGE_IP: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
 
 /// The BMC accounts, by which the log shows who sent a request.
 const PACEMAKER: &str = "pacemaker";
 const TNR: &str = "tnr";
 
+/// A two-node Pacemaker cluster with its API server and the controller.
 struct Rig {
     a: Arc<RigHost>,
     b: Arc<RigHost>,
@@ -121,8 +122,9 @@ impl Rig {
         }));
     }
 
-    /// The survivor's etcd goes on alone once Pacemaker has fenced the other voter. Without a
-    /// fence, quorum returns only when Pacemaker has started that voter again.
+    /// Starts a thread that ends each API outage when etcd would regain quorum. The survivor's etcd
+    /// goes on alone once Pacemaker has fenced the other voter. Without a fence, quorum returns
+    /// only when Pacemaker has started that voter again.
     fn restore_api_as_etcd_would(&self) {
         let a = self.a.clone();
         let b = self.b.clone();
@@ -160,7 +162,8 @@ impl Rig {
         kubelet::report(&self.api, &self.b, "False", seconds_ago(3600));
     }
 
-    /// Does what a health checker would. Only the timeouts that a case names can run out.
+    /// Waits until node-b is not Ready and creates its remediation, as a health checker would. Only
+    /// the timeouts that a case names can run out.
     fn remediate(&self, changes: Value) -> Remediation {
         wait_until("node-b to be unhealthy", || {
             condition(&self.api.get(&kubelet::node_path(&self.b)), "Ready")["status"] != "True"
@@ -177,7 +180,8 @@ impl Rig {
         assert_eq!(self.b.resets()[..expected.len()], *expected);
     }
 
-    /// node-b comes back with these resets and no others, and node-a is never touched.
+    /// Asserts that node-b comes back with these resets and no others, and that node-a is never
+    /// touched.
     #[track_caller]
     fn expect_recovery(&self, remediation: &Remediation, resets: &[&str]) {
         self.wait_for_resets(resets);

@@ -42,10 +42,12 @@ async fn connected(bmc: &Bmc) -> (Client, System) {
     (client, system)
 }
 
+/// A fault that gives this reply to every request for the path.
 fn answer(path: &str, reply: Reply) -> Fault {
     Fault::new(When::Path(path.into()), Effect::Reply(reply))
 }
 
+/// A fault that replaces these properties of the document at the path.
 fn patch(path: &str, properties: Value) -> Fault {
     Fault::new(When::Path(path.into()), Effect::Patch(properties))
 }

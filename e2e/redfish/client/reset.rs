@@ -1,4 +1,4 @@
-//! A reset is sent once, in time or not at all, and its fate is told truly.
+//! A reset is sent once, in time or not at all, and its outcome is reported accurately.
 
 use std::sync::Arc;
 use std::time::Instant;

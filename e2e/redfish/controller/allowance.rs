@@ -25,7 +25,7 @@ fn replicas_share_two_failed_logins_until_the_secret_changes() {
     let message = remediation.wait_for_hold("BmcUnavailable");
     assert!(message.contains("login was refused"), "{message}");
 
-    // Neither a restart nor another look at the hold, which comes every 10 s, brings a new allowance.
+    // Neither a restart nor a requeue of the hold, which comes every 10 s, brings a new allowance.
     first.kill();
     let _third = launchers[0].start();
     stays(Duration::from_secs(11), "the allowance is kept", || {

@@ -10,6 +10,8 @@ use crate::harness::bmc::{Bmc, Effect, Fault, LoggedRequest, Options, Power, Whe
 use crate::harness::json::{condition, text};
 use crate::harness::{Remediation, Tnr, block_on, wait_until};
 
+/// A builder for one test: a BMC with its faults, the Secret and the spec. A failing test prints
+/// the BMC's log.
 pub struct Case {
     pub bmc: Arc<Bmc>,
     secret: BTreeMap<String, String>,
@@ -18,11 +20,12 @@ pub struct Case {
     replicas: usize,
 }
 
-/// A BMC that objects to all that any real one does, but has no fault.
+/// A case whose BMC has no fault, but rejects every request that some real BMC rejects.
 pub fn bmc() -> Case {
     bmc_with(Options::default())
 }
 
+/// Like [`bmc`], with these options.
 pub fn bmc_with(options: Options) -> Case {
     let bmc = Arc::new(block_on(Bmc::with(Options {
         strict: true,
@@ -43,14 +46,17 @@ impl Case {
         self
     }
 
+    /// Injects a fault that applies to every matching request.
     pub fn always(self, when: When, effect: Effect) -> Self {
         self.fault(Fault::new(when, effect))
     }
 
+    /// Injects a fault that applies to the first matching request.
     pub fn once(self, when: When, effect: Effect) -> Self {
         self.fault(Fault::new(when, effect).times(1))
     }
 
+    /// Changes the BMC or its host before the test starts.
     pub fn prepare(self, change: impl FnOnce(&Bmc)) -> Self {
         change(&self.bmc);
         self
@@ -64,22 +70,26 @@ impl Case {
         self
     }
 
+    /// Sets the system UUID that the Node reports. By default it is the first host's.
     pub fn node_uuid(mut self, uuid: &str) -> Self {
         self.node_uuid = uuid.into();
         self
     }
 
+    /// Sets one of the spec's `timeouts`.
     pub fn timeout(mut self, name: &str, value: &str) -> Self {
         self.spec["timeouts"][name] = value.into();
         self
     }
 
-    /// The test starts a second replica. Each keeps to one request at a time, but not to the other's turn.
+    /// Allows two requests at once, for a test that starts a second replica. Each replica sends one
+    /// request at a time, but does not wait for the other.
     pub fn two_replicas(mut self) -> Self {
         self.replicas = 2;
         self
     }
 
+    /// Creates a failed worker whose Secret reaches this BMC.
     pub fn worker(&self) -> Worker {
         Worker::failed(&self.node_uuid, &self.secret)
     }
@@ -91,26 +101,26 @@ impl Case {
         (worker, tnr, remediation)
     }
 
-    /// The host ends on after exactly one cycle, and the BMC received exactly these resets.
+    /// Like [`cycles`](Self::cycles), and also asserts that the BMC received exactly these resets.
     pub fn cycles_with(self, resets: &[&str]) -> Self {
         let case = self.cycles();
         assert_eq!(case.bmc.resets(), resets);
         case
     }
 
-    /// The host ends on after exactly one cycle.
+    /// Runs a remediation, and asserts that the host ends on after exactly one cycle.
     pub fn cycles(self) -> Self {
         let (worker, _tnr, remediation) = self.start();
         self.finish(&worker, &remediation);
         self
     }
 
-    /// A further check of the BMC's log.
+    /// Runs a further check on the BMC's log.
     pub fn check_requests(self, check: fn(&[LoggedRequest])) {
         check(&self.bmc.requests());
     }
 
-    /// No reset is sent, and the hold names the cause.
+    /// Runs a remediation, and asserts that no reset is sent and that the hold names the cause.
     pub fn holds(self, reason: &str, cause: &str) {
         let (_worker, _tnr, remediation) = self.start();
         let message = remediation.wait_for_hold(reason);
@@ -118,7 +128,8 @@ impl Case {
         assert!(self.bmc.resets().is_empty());
     }
 
-    /// The attempt fails with the cause, and the workloads stay where they are.
+    /// Runs a remediation, and asserts that the attempt fails with the cause and that the Node is
+    /// not tainted.
     pub fn fails(mut self, cause: &str) {
         self = self.timeout("powerOff", "3s");
         let (worker, _tnr, remediation) = self.start();
@@ -127,7 +138,8 @@ impl Case {
         assert!(!worker.is_tainted());
     }
 
-    /// A host left off is reported with the cause, and is powered on once the fault ends.
+    /// Runs a remediation, and asserts that the host left off is reported with the cause and is
+    /// powered on once the fault ends.
     pub fn stays_off(mut self, cause: &str) {
         self = self.timeout("powerOn", "2s");
         let (worker, tnr, remediation) = self.start();
@@ -140,6 +152,8 @@ impl Case {
         self.finish(&worker, &remediation);
     }
 
+    /// Recovers the worker once it is booting, and waits for the remediation to go. Asserts one
+    /// cycle of only this host, no more requests at once than replicas, and a logout.
     pub fn finish(&self, worker: &Worker, remediation: &Remediation) {
         remediation.wait_for_phase("Booting");
         worker.recover();
@@ -172,6 +186,7 @@ impl Drop for Case {
     }
 }
 
+/// Waits until the message of the condition of type `kind` contains the cause.
 pub fn wait_for_message(remediation: &Remediation, kind: &str, cause: &str) {
     remediation.wait_until(&format!("{cause:?} in {kind}"), &|it| {
         text(&condition(it, kind)["message"]).contains(cause)

@@ -154,7 +154,7 @@ fn error_reply(status: u16, message: &str) -> Effect {
     Effect::Reply(Reply::error(status, message))
 }
 
-/// An identifier and its argument, with no sentence.
+/// An error that has a message ID and its argument, but no message.
 fn message_id_only(status: u16, argument: &str) -> Reply {
     let info = json!([{"MessageID": "Vendor.0.10.State", "MessageArgs": [argument]}]);
     Reply::json(status, &json!({"error": {"@Message.ExtendedInfo": info}}))
@@ -205,7 +205,7 @@ fn reporting(uuid: &str) -> Case {
     bmc().prepare(|it| it.host().set_uuid(uuid)).node_uuid(UUID)
 }
 
-/// `On` came only after the four other states and a true `Off`.
+/// Asserts that `On` came only after the four other states and a true `Off` were read.
 fn sent_on_last(requests: &[LoggedRequest]) {
     let mut between = requests.split(|request| request.reset_type.is_some());
     assert!(between.nth(1).unwrap().len() >= 5);

@@ -15,7 +15,8 @@ use crate::harness::{http, tools, wait_until};
 const UUID: &str = "27946b59-9e44-4fa7-8e91-f3527a1ef094";
 const PASSWORD: &str = "sushy-password";
 
-/// The configuration is Python, which also lets it shorten a random delay of up to 11 s.
+/// The configuration file for sushy-tools. It is Python, which also lets it shorten a random delay
+/// of up to 11 s.
 fn configuration(folder: &Path, port: u16) -> String {
     let folder = folder.display();
     format!(

@@ -13,13 +13,16 @@ use crate::harness::{API_VERSION, Api, Cluster, Launcher, Remediation, Setup};
 
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::fresh(&Setup::default()));
 
+/// A worker's Node, namespace and fencing Secret. The Node is deleted when this is dropped.
 pub struct Worker {
-    /// Of the Node and of the namespace.
+    /// The name of both the Node and the namespace.
     pub name: String,
     pub api: &'static Api,
 }
 
 impl Worker {
+    /// Creates a worker that has not been Ready for ten minutes, with this system UUID and these
+    /// keys in its Secret.
     pub fn failed(uuid: &str, secret: &BTreeMap<String, String>) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = format!("worker-{}", COUNT.fetch_add(1, Ordering::Relaxed));
@@ -45,13 +48,14 @@ impl Worker {
         Self { name, api }
     }
 
-    /// The chart grants no rights in this namespace, so it runs as the administrator.
+    /// Prepares a `tnr` process for this namespace. It runs as the administrator, because the chart
+    /// grants no rights here.
     pub fn tnr(&self) -> Launcher {
         let namespaces = ["--namespace", &self.name, "--watch-namespace", &self.name];
         CLUSTER.tnr().admin().args(&namespaces)
     }
 
-    /// One attempt, with time to spare on a slow machine.
+    /// Creates a remediation that allows one attempt, with time to spare on a slow machine.
     pub fn remediate(&self, changes: &Value) -> Remediation {
         let spec = json!({
             "pacemaker": "OptionalForWorkers",
@@ -63,6 +67,7 @@ impl Worker {
         Remediation::create(self.api, &object)
     }
 
+    /// Sets a key of the fencing Secret.
     pub fn set_key(&self, key: &str, value: &str) {
         let name = format!("fencing-credentials-{}", self.name);
         let secret = path("v1", "Secret", &self.name, &name);
@@ -70,6 +75,7 @@ impl Worker {
             .patch(&secret, &json!({"stringData": {key: value}}));
     }
 
+    /// Reports the Node as Ready, with a new boot ID.
     pub fn recover(&self) {
         let now = timestamp(seconds_ago(0));
         let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": now});
@@ -88,6 +94,7 @@ impl Worker {
             .list(&collection_path(api_version, kind, Some(&self.name)))
     }
 
+    /// The ledger's status, or null.
     pub fn ledger(&self) -> Value {
         let ledger = path(API_VERSION, "PowerLedger", &self.name, "cluster");
         self.api.get(&ledger)["status"].take()

@@ -68,7 +68,7 @@ fn unavailable_with_a_wrong_password_which_is_tried_at_most_twice() {
     let case = unavailable_with_secret(|keys| keys["password"] = "rotated".into(), &["login"]);
     let failures = case.site.b.bmc.failed_logins();
     assert!(!failures.is_empty());
-    // A slow machine may have sat through a whole pause.
+    // Count only the first 30 s: on a slow machine a whole login back-off may have passed.
     let before_backoff = failures
         .iter()
         .filter(|it| (it.at - failures[0].at).as_secs() < 30);

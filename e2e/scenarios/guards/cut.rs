@@ -69,7 +69,8 @@ fn peer_not_voter_when_the_list_lacks_it() {
     peer_not_voter_by_the_list(&|site| site.set_voters(&[&site.b]));
 }
 
-/// The hazard is four minutes old, so it passes when `boot` goes from eight minutes to three.
+/// Asserts a hold that ends when `boot` goes from eight minutes to three, and returns its message.
+/// The hazard must be four minutes old.
 #[track_caller]
 fn held_for_boot(reason: &str, site: Site, cycle: &[&str]) -> String {
     let case = Case::start(site, json!({"timeouts": {"boot": "8m"}}));
