@@ -34,7 +34,8 @@ pub struct Selection {
 
 impl Selection {
     fn parse(arguments: impl Iterator<Item = String>) -> Result<Self, String> {
-        let (mut rows, mut sites) = (Vec::new(), 1000);
+        let mut rows = Vec::new();
+        let mut sites = 1000;
         // Cargo passes --bench.
         for argument in arguments.filter(|argument| argument != "--bench") {
             match argument.strip_prefix("--sites=").map(str::parse) {
@@ -46,6 +47,7 @@ impl Selection {
         Ok(Self { rows, sites })
     }
 
+    /// Whether that row is to be measured. With no row named, all are.
     pub fn has(&self, row: &str) -> bool {
         self.rows.is_empty() || self.rows.iter().any(|wanted| wanted == row)
     }
@@ -74,8 +76,9 @@ fn main() -> ExitCode {
         usage::hardware()
     );
     report::print(&rows);
-    match rows.iter().all(|row| row.met) {
-        true => ExitCode::SUCCESS,
-        false => ExitCode::FAILURE,
+    if rows.iter().all(|row| row.met) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
     }
 }

@@ -1,4 +1,5 @@
-//! A management cluster, and one more API server that plays all of its sites with a worker each.
+//! A management cluster, and one more API server that stands in for all of its sites, with a worker
+//! each.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
@@ -7,23 +8,25 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::harness::api::{path, path_of};
+use crate::harness::api::{cluster_scoped_path, collection_path, path_of};
 use crate::harness::bmc::Bmc;
 use crate::harness::cluster_api::{self, Manifests};
 use crate::harness::json::{merged, seconds_ago, timestamp};
-use crate::harness::{API_VERSION, Cluster, ControlPlane, Foreign, Shape, block_on, crds};
+use crate::harness::{API_VERSION, Cluster, ControlPlane, ExternalCrd, Shape, block_on, crds};
 use crate::two_nodes::time_to_go_off;
 
 pub const NAMESPACE: &str = "sites";
 const THREADS: usize = 8;
 
+/// The two API servers, and the sites that they hold.
 pub struct Fleet {
     pub management: Cluster,
     pub workload: ControlPlane,
-    pub sites: Vec<Site>,
+    pub sites: Vec<FleetSite>,
 }
 
-pub struct Site {
+/// One Cluster with one worker, its BMC, and the remediation that a run creates for it.
+pub struct FleetSite {
     pub index: usize,
     pub bmc: Bmc,
     node: String,
@@ -37,15 +40,16 @@ impl Fleet {
             workload: ControlPlane::start(),
             sites: Vec::new(),
         };
-        let pacemaker = Foreign::PacemakerCluster(Shape::V1).definition();
+        let pacemaker = ExternalCrd::PacemakerCluster(Shape::V1).definition();
         crds::install(&fleet.workload.api, &[pacemaker]);
         fleet.sites = in_parallel(&Vec::from_iter(0..size), |index| fleet.add_site(*index));
         fleet.sites.sort_by_key(|site| site.index);
         fleet
     }
 
-    fn add_site(&self, index: usize) -> Site {
-        let (api, node) = (&self.management.api, format!("worker-{index}"));
+    fn add_site(&self, index: usize) -> FleetSite {
+        let api = &self.management.api;
+        let node = format!("worker-{index}");
         let bmc = block_on(Bmc::start());
         bmc.host()
             .set_delays(time_to_go_off(index as u32), Duration::ZERO);
@@ -71,7 +75,7 @@ impl Fleet {
             .api
             .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}));
         let spec = json!({"pacemaker": "OptionalForWorkers"});
-        Site {
+        FleetSite {
             index,
             bmc,
             node,
@@ -79,29 +83,34 @@ impl Fleet {
         }
     }
 
-    /// So that a run does not count against the next one's budget, or profit from its logins.
-    pub fn forget_ledgers(&self) {
-        self.management
-            .api
-            .delete(&path(API_VERSION, "PowerLedger", NAMESPACE, ""));
+    /// Deletes every ledger, so that a run does not count against the next one's budget, or profit
+    /// from its logins.
+    pub fn delete_ledgers(&self) {
+        self.management.api.delete(&collection_path(
+            API_VERSION,
+            "PowerLedger",
+            Some(NAMESPACE),
+        ));
     }
 
-    pub fn fail_node(&self, site: &Site) {
+    /// Reports the site's Node as not Ready for the last ten minutes.
+    pub fn fail_node(&self, site: &FleetSite) {
         self.report(site, "Unknown", seconds_ago(600));
     }
 
-    pub fn ask_for_remediation(&self, site: &Site) {
+    pub fn ask_for_remediation(&self, site: &FleetSite) {
         self.management.api.create(&site.remediation);
     }
 
-    /// The kubelet reports, and the health checker deletes the remediation.
-    pub fn recover(&self, site: &Site) {
+    /// Reports the Node as Ready and deletes the remediation, as the kubelet and the health checker
+    /// would.
+    pub fn recover(&self, site: &FleetSite) {
         self.report(site, "True", Timestamp::now());
         self.management.api.delete(&path_of(&site.remediation));
     }
 
     pub fn has_remediations(&self) -> bool {
-        let all = path(API_VERSION, "TwoNodeRemediation", NAMESPACE, "");
+        let all = collection_path(API_VERSION, "TwoNodeRemediation", Some(NAMESPACE));
         !self
             .management
             .api
@@ -109,18 +118,18 @@ impl Fleet {
             .is_empty()
     }
 
-    fn report(&self, site: &Site, ready: &str, since: Timestamp) {
+    fn report(&self, site: &FleetSite, ready: &str, since: Timestamp) {
         let status = json!({
             "nodeInfo": {"bootID": fastrand::u64(..).to_string(), "systemUUID": site.bmc.host().uuid()},
             "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": timestamp(since)}],
         });
         self.workload
             .api
-            .patch_status(&path("v1", "Node", "", &site.node), &status);
+            .patch_status(&cluster_scoped_path("v1", "Node", &site.node), &status);
     }
 }
 
-/// The results are in no particular order.
+/// Calls `work` on each item from several threads. The results are in no particular order.
 pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let next = AtomicUsize::new(0);
     let take = || items.get(next.fetch_add(1, Ordering::Relaxed));

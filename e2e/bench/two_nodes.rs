@@ -12,7 +12,7 @@ use crate::{Selection, fence_agent, usage};
 
 const ROUNDS: u32 = 15;
 
-/// In milliseconds, from the BMC's log.
+/// The delays of one power cycle, in milliseconds, from the BMC's log.
 struct Cycle {
     until_force_off: f64,
     off_until_on: f64,
@@ -25,8 +25,8 @@ impl Cycle {
         let resets = requests.filter_map(|it| Some((it.reset_type?, it.at)));
         let (names, times): (Vec<_>, Vec<_>) = resets.unzip();
         assert_eq!(names, ["ForceOff", "On"]);
-        let edges = bmc.host().edges();
-        let off = edges.iter().rfind(|(_, power)| *power == Power::Off);
+        let transitions = bmc.host().transitions();
+        let off = transitions.iter().rfind(|(_, power)| *power == Power::Off);
         let milliseconds = |span: Duration| span.as_secs_f64() * 1000.0;
         Self {
             until_force_off: milliseconds(times[0] - start),
@@ -35,11 +35,13 @@ impl Cycle {
     }
 }
 
-/// From 0.3 to 2.7 s, in steps that are no multiple of either tool's pause between reads.
+/// How long the host takes to go off in that turn: from 0.3 to 2.7 s, in steps that are no multiple
+/// of either tool's polling interval.
 pub fn time_to_go_off(turn: u32) -> Duration {
     Duration::from_millis(300) + Duration::from_millis(2400) * (turn % ROUNDS) / (ROUNDS - 1)
 }
 
+/// Measures the `force-off`, `power-on`, `failover` and `memory` rows, if they are selected.
 pub fn measure(selection: &Selection) -> Vec<Row> {
     if !["force-off", "power-on", "failover", "memory"]
         .iter()
@@ -53,9 +55,11 @@ pub fn measure(selection: &Selection) -> Vec<Row> {
     let start_on = |host: &Host| site.tnr().on_node(&host.name).start();
     let mut replicas = hosts.map(start_on);
     let agents_bmc = block_on(Bmc::start());
-    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
     for round in 0..ROUNDS {
-        let (host, delay) = (hosts[round as usize % 2], time_to_go_off(round));
+        let host = hosts[round as usize % 2];
+        let delay = time_to_go_off(round);
         ours.push(remediate(
             &site,
             host,
@@ -80,12 +84,11 @@ pub fn measure(selection: &Selection) -> Vec<Row> {
     )];
     let mut rows = Vec::new();
     let mut compare = |row, title, series: &dyn Fn(&'static str, &[Cycle]) -> Series| {
-        let (ours, theirs) = (series("tnr", &ours), series("fence_redfish", &theirs));
-        rows.extend(
-            selection
-                .has(row)
-                .then(|| Row::ratio(title, &ours, &theirs, 1.0 / 3.0)),
-        );
+        let ours = series("tnr", &ours);
+        let theirs = series("fence_redfish", &theirs);
+        if selection.has(row) {
+            rows.push(Row::ratio(title, &ours, &theirs, 1.0 / 3.0));
+        }
     };
     let title = "Remediation created, or agent started, to ForceOff at the BMC";
     compare("force-off", title, &force_off);
@@ -124,13 +127,13 @@ pub fn measure(selection: &Selection) -> Vec<Row> {
     rows
 }
 
-/// Hangs a host, and plays the health checker until it is back.
+/// Hangs a host, and acts as the health checker until it is back.
 fn remediate(
     site: &Site,
     host: &Host,
     time_to_go_off: Duration,
     meanwhile: impl FnOnce(),
-    victim: Option<&Tnr>,
+    replica_to_kill: Option<&Tnr>,
 ) -> Cycle {
     host.bmc.host().set_delays(time_to_go_off, Duration::ZERO);
     host.set_boot_time(Duration::ZERO);
@@ -141,14 +144,16 @@ fn remediate(
     wait_until("the guards to pass", || {
         failed.elapsed() > Duration::from_millis(1500)
     });
-    victim.inspect(|replica| replica.kill());
+    if let Some(replica) = replica_to_kill {
+        replica.kill();
+    }
 
     let spec = json!({"maxAttempts": 1, "budget": {"cycles": 100}, "timeouts": {"boot": "1s", "powerOff": "1m"}});
     let start = Instant::now();
     let remediation = site.remediate(host, spec);
     let is_on_again = |(at, power): &(Instant, Power)| *at > start && *power == Power::On;
     wait_until("the power-on", || {
-        host.bmc.host().edges().iter().any(is_on_again)
+        host.bmc.host().transitions().iter().any(is_on_again)
     });
     wait_until("the Node", || {
         condition(&host.node(), "Ready")["status"] == "True"

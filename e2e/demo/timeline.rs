@@ -10,12 +10,13 @@ use crate::harness::{NAMESPACE, Remediation, Site, wait_until};
 
 const WIDTH: usize = 84;
 
+/// The output of one case, with times counted from its start.
 pub struct Timeline<'a> {
     site: &'a Site,
     start: Instant,
     earlier_resets: usize,
-    resets_told: usize,
-    told: BTreeMap<&'static str, String>,
+    resets_printed: usize,
+    last_printed: BTreeMap<&'static str, String>,
 }
 
 impl<'a> Timeline<'a> {
@@ -24,10 +25,10 @@ impl<'a> Timeline<'a> {
             site,
             start: Instant::now(),
             earlier_resets: site.b.resets().len(),
-            resets_told: 0,
-            told: BTreeMap::new(),
+            resets_printed: 0,
+            last_printed: BTreeMap::new(),
         };
-        timeline.told.insert("Node", timeline.node());
+        timeline.last_printed.insert("Node", timeline.node());
         timeline
     }
 
@@ -35,52 +36,54 @@ impl<'a> Timeline<'a> {
         println!("\n{title}\n");
     }
 
-    /// Tells of something that the story does.
-    pub fn say(&self, what: &str) {
+    /// Prints a line about something that the case does to the site.
+    pub fn narrate(&self, what: &str) {
         self.print("site", what);
     }
 
-    /// What node-b's BMC has received during this story.
+    /// What node-b's BMC has received during this case.
     pub fn resets(&self) -> Vec<String> {
         self.site.b.resets().split_off(self.earlier_resets)
     }
 
-    /// Tells what happens until `done`.
+    /// Prints each change until `done` is true.
     pub fn follow(&mut self, what: &str, done: &dyn Fn() -> bool) {
         wait_until(what, || {
             let done = done();
-            self.catch_up();
+            self.print_changes();
             done
         });
     }
 
-    fn catch_up(&mut self) {
-        for reset in self.resets().split_off(self.resets_told) {
+    fn print_changes(&mut self) {
+        for reset in self.resets().split_off(self.resets_printed) {
             self.print("BMC", &format!("receives {reset}"));
-            self.resets_told += 1;
+            self.resets_printed += 1;
         }
-        self.tell_change("Node", self.node());
+        self.print_if_changed("Node", self.node());
         let remediation = Remediation::named(&self.site.api, NAMESPACE, &self.site.b.name).get();
         if let Some(state) = describe(&remediation) {
-            self.tell_change("tnr", state);
+            self.print_if_changed("tnr", state);
         }
     }
 
     fn node(&self) -> String {
-        let state = match condition(&self.site.b.node(), "Ready")["status"] == "True" {
-            true => "node-b is Ready",
-            false => "node-b is NotReady",
+        let state = if condition(&self.site.b.node(), "Ready")["status"] == "True" {
+            "node-b is Ready"
+        } else {
+            "node-b is NotReady"
         };
-        match self.site.b.is_out_of_service() {
-            true => format!("{state}, and tainted out-of-service"),
-            false => state.into(),
+        if self.site.b.is_out_of_service() {
+            format!("{state}, and tainted out-of-service")
+        } else {
+            state.into()
         }
     }
 
-    fn tell_change(&mut self, who: &'static str, state: String) {
-        if self.told.get(who) != Some(&state) {
+    fn print_if_changed(&mut self, who: &'static str, state: String) {
+        if self.last_printed.get(who) != Some(&state) {
             self.print(who, &state);
-            self.told.insert(who, state);
+            self.last_printed.insert(who, state);
         }
     }
 
@@ -90,7 +93,8 @@ impl<'a> Timeline<'a> {
         for word in what.split_whitespace() {
             if line.len() + word.len() > WIDTH {
                 println!("{margin}{line}");
-                (margin, line) = (" ".repeat(margin.len()), String::new());
+                margin = " ".repeat(margin.len());
+                line = String::new();
             }
             line = line + " " + word;
         }

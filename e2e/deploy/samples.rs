@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::chart::{only, read};
 use crate::harness::json::{documents, merged};
-use crate::harness::{Cluster, Foreign, Setup, tools};
+use crate::harness::{Cluster, ExternalCrd, Setup, tools};
 
 fn sample(name: &str) -> Vec<Value> {
     documents(&read(&format!("config/samples/{name}.yaml")))
@@ -17,7 +17,9 @@ fn sample(name: &str) -> Vec<Value> {
 #[test]
 fn every_sample_passes_a_strict_dry_run() {
     let mut setup = Setup::openshift(None);
-    setup.foreign.push(Foreign::CapiMachineHealthCheck);
+    setup
+        .external_crds
+        .push(ExternalCrd::CapiMachineHealthCheck);
     let cluster = Cluster::fresh(&setup);
     cluster.api.create_namespace("sites");
 
@@ -54,7 +56,8 @@ fn every_checker_allows_one_node_and_names_the_template_beside_it() {
         ("nodehealthcheck", "remediationTemplate", "minHealthy"),
     ] {
         let objects = sample(name);
-        let (template, checker) = (only(&objects, "TwoNodeRemediationTemplate"), &objects[1]);
+        let template = only(&objects, "TwoNodeRemediationTemplate");
+        let checker = &objects[1];
         let field = |path| checker.pointer(&format!("/spec/{path}")).expect(name);
         assert_eq!(field(limit), 1, "{name}");
         let reference = field(reference);

@@ -4,22 +4,24 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::harness::api::path;
+use crate::harness::api::{cluster_scoped_path, path};
 use crate::harness::bmc::{Power, USERNAME};
 use crate::harness::json::{condition, items, text};
 use crate::harness::{API_VERSION, Api, ETCD_NAMESPACE, Host, NAMESPACE, NODE_A, NODE_B, Shape};
 
+/// The record of a whole run, which the promises are checked against.
 #[derive(Clone, Debug)]
 pub struct History {
     pub began: Instant,
     pub limits: Limits,
     pub hosts: Vec<HostHistory>,
     /// Each Off that was written into the ledger, and by whom.
-    pub records: Vec<(Record, Process)>,
+    pub records: Vec<(OffRecord, ProcessInfo)>,
     /// The test deleted the ledger, or gave `tnr` a debt from another one.
     pub ledger_was_lost: bool,
 }
 
+/// The limits in the spec of the run's remediations.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub attempts: usize,
@@ -27,30 +29,35 @@ pub struct Limits {
     pub handoff: Duration,
 }
 
+/// What happened to one host in a run.
 #[derive(Clone, Debug, Default)]
 pub struct HostHistory {
     pub node: String,
-    /// Every host starts on.
-    pub edges: Vec<(Instant, Power)>,
+    /// Each change of power. Every host starts on.
+    pub transitions: Vec<(Instant, Power)>,
+    /// When `tnr` read the host's state from the BMC.
     pub reads: Vec<Instant>,
-    /// Those from `tnr`.
+    /// The resets that `tnr` sent.
     pub resets: Vec<Reset>,
     /// When the Node was tainted, and with which boot ID.
     pub taints: Vec<(Instant, String)>,
-    /// The ledger's count at the end.
+    /// How many cuts the ledger lists at the end of the run.
     pub cuts_counted: usize,
 }
 
+/// A power request from `tnr`, with its sender and the API's state at that time.
 #[derive(Clone, Debug)]
 pub struct Reset {
     pub at: Instant,
+    /// The Redfish `ResetType`.
     pub kind: String,
-    pub sender: Process,
-    pub scene: Scene,
+    pub sender: ProcessInfo,
+    pub api_state: ApiState,
 }
 
+/// Identifies the `tnr` process that sent a request.
 #[derive(Clone, Debug, Default)]
-pub struct Process {
+pub struct ProcessInfo {
     pub id: u64,
     pub node: String,
     /// It has been sent SIGTERM.
@@ -59,19 +66,20 @@ pub struct Process {
 
 /// The API's state as a power request went to the BMC.
 #[derive(Clone, Debug, Default)]
-pub struct Scene {
-    pub debt: Option<Record>,
+pub struct ApiState {
+    pub owed: Option<OffRecord>,
     pub peer_is_under_attempt: bool,
     pub peer_is_healthy_voter: bool,
     pub is_member: bool,
     pub is_unclean: bool,
     /// The sample is missing, or shows maintenance or an unclean peer.
-    pub pacemaker_objects: bool,
+    pub pacemaker_blocks_cut: bool,
     pub boot_id: String,
 }
 
+/// The ledger's `owed` entry for a node, which must be written before an Off is sent.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Record {
+pub struct OffRecord {
     /// Identifies the attempt.
     pub since: String,
     /// Which of the attempt's Offs this is.
@@ -82,48 +90,48 @@ pub struct Record {
     pub counted: bool,
 }
 
-impl Record {
+impl OffRecord {
     fn of(ledger: &Value, node: &str) -> Option<Self> {
-        let (cuts, debt) = (
-            &ledger["nodes"][node]["cuts"],
-            &ledger["nodes"][node]["owed"],
-        );
+        let cuts = &ledger["nodes"][node]["cuts"];
+        let owed = &ledger["nodes"][node]["owed"];
         Some(Self {
-            since: debt["since"].as_str()?.into(),
-            number: debt["records"].as_u64()?,
-            cut: text(&debt["cut"]).into(),
-            driver: text(&debt["lease"]["driver"]).into(),
-            counted: items(cuts).contains(&debt["since"]),
+            since: owed["since"].as_str()?.into(),
+            number: owed["records"].as_u64()?,
+            cut: text(&owed["cut"]).into(),
+            driver: text(&owed["lease"]["driver"]).into(),
+            counted: items(cuts).contains(&owed["since"]),
         })
     }
 }
 
-impl Scene {
+impl ApiState {
+    /// Reads from the API everything that the promises need to know about this node and its peer.
     pub fn read(api: &Api, node: &str) -> Self {
         let peer = if node == NODE_A { NODE_B } else { NODE_A };
         let ledger = api.get(&path(API_VERSION, "PowerLedger", NAMESPACE, "cluster"));
-        let sample = path(Shape::V1.api_version(), "PacemakerCluster", "", "cluster");
+        let sample = cluster_scoped_path(Shape::V1.api_version(), "PacemakerCluster", "cluster");
         let sample = &api.get(&sample)["status"];
         let voters = api.get(&path("v1", "ConfigMap", ETCD_NAMESPACE, "etcd-endpoints"));
-        let [own, other] = [node, peer].map(|name| api.get(&path("v1", "Node", "", name)));
+        let [own, other] =
+            [node, peer].map(|name| api.get(&cluster_scoped_path("v1", "Node", name)));
 
-        let holds = |part, kind| find(part, "conditions", "type", kind)["status"] == "True";
+        let is_true = |part, kind| find(part, "conditions", "type", kind)["status"] == "True";
         let [member, partner] = [node, peer].map(|name| find(sample, "nodes", "nodeName", name));
         let address = &other["status"]["addresses"][0]["address"];
         let mut voters = voters["data"].as_object().into_iter().flatten();
         let stage = ledger["status"]["nodes"][peer]["owed"]["stage"].as_str();
         Self {
-            debt: Record::of(&ledger["status"], node),
+            owed: OffRecord::of(&ledger["status"], node),
             peer_is_under_attempt: stage.is_some_and(|stage| stage != "Watching"),
             peer_is_healthy_voter: condition(&other, "Ready")["status"] == "True"
-                && holds(find(partner, "resources", "name", "Etcd"), "Started")
+                && is_true(find(partner, "resources", "name", "Etcd"), "Started")
                 && voters.any(|(_, listed)| listed == address),
-            is_member: holds(member, "Online"),
-            is_unclean: !holds(member, "Clean"),
-            pacemaker_objects: !holds(partner, "Clean")
+            is_member: is_true(member, "Online"),
+            is_unclean: !is_true(member, "Clean"),
+            pacemaker_blocks_cut: !is_true(partner, "Clean")
                 || ![sample, member, partner]
                     .iter()
-                    .all(|it| holds(it, "InService")),
+                    .all(|it| is_true(it, "InService")),
             boot_id: boot_id(&own),
         }
     }
@@ -141,46 +149,56 @@ fn boot_id(node: &Value) -> String {
 /// What the proxies of a run have seen.
 #[derive(Default)]
 pub struct Journal {
-    pub records: Vec<(Record, Process)>,
+    pub records: Vec<(OffRecord, ProcessInfo)>,
     resets: Vec<(String, Reset)>,
     taints: Vec<(String, Instant, String)>,
 }
 
 impl Journal {
-    pub fn note_reset(&mut self, node: &str, kind: &str, sender: &Process, scene: Scene) {
+    pub fn record_reset(
+        &mut self,
+        node: &str,
+        kind: &str,
+        sender: &ProcessInfo,
+        api_state: ApiState,
+    ) {
         let reset = Reset {
             at: Instant::now(),
             kind: kind.into(),
             sender: sender.clone(),
-            scene,
+            api_state,
         };
         self.resets.push((node.into(), reset));
     }
 
-    pub fn note_ledger_write(&mut self, old: &Value, new: &Value, writer: &Process) {
+    /// Records each Off that is in the `new` status of the ledger and not in the `old`.
+    pub fn record_ledger_write(&mut self, old: &Value, new: &Value, writer: &ProcessInfo) {
         for node in [NODE_A, NODE_B] {
-            let old = Record::of(old, node).unwrap_or_default();
-            let new = Record::of(new, node);
-            let new = new.filter(|new| (&new.since, new.number) != (&old.since, old.number));
-            self.records.extend(new.map(|new| (new, writer.clone())));
+            let old = OffRecord::of(old, node).unwrap_or_default();
+            if let Some(new) = OffRecord::of(new, node)
+                && (new.since != old.since || new.number != old.number)
+            {
+                self.records.push((new, writer.clone()));
+            }
         }
     }
 
-    pub fn note_taint(&mut self, node: &Value, at: Instant) {
+    pub fn record_taint(&mut self, node: &Value, at: Instant) {
         let name = text(&node["metadata"]["name"]);
         self.taints.push((name.into(), at, boot_id(node)));
     }
 
-    /// The BMC's log says what was asked. The journal only adds by whom, and in what state.
+    /// Builds a host's history. The BMC's log says what was asked; the journal only adds by whom,
+    /// and in what state.
     pub fn history_of(&self, host: &Host, ledger: &Value) -> HostHistory {
         let mut requests = host.bmc.requests();
         requests.retain(|request| request.user.as_deref() == Some(USERNAME));
-        let mut noted = self.resets.clone();
+        let mut recorded = self.resets.clone();
         let resets = requests.iter().filter_map(|request| {
             let kind = request.reset_type.as_ref()?;
             let is_it = |(node, reset): &(String, Reset)| *node == host.name && reset.kind == *kind;
-            let index = noted.iter().position(is_it);
-            let (_, reset) = noted.remove(index.expect("every reset passed a proxy"));
+            let index = recorded.iter().position(is_it);
+            let (_, reset) = recorded.remove(index.expect("every reset passed a proxy"));
             Some(Reset {
                 at: request.at,
                 ..reset
@@ -190,7 +208,7 @@ impl Journal {
         let taints = self.taints.iter().filter(|(node, ..)| *node == host.name);
         HostHistory {
             node: host.name.clone(),
-            edges: host.bmc.host().edges(),
+            transitions: host.bmc.host().transitions(),
             resets: resets.collect(),
             reads: reads.map(|request| request.at).collect(),
             taints: taints.map(|(_, at, boot)| (*at, boot.clone())).collect(),
@@ -202,10 +220,14 @@ impl Journal {
 impl HostHistory {
     /// When the host went off, if it is off at that time.
     pub fn off_since(&self, at: Instant) -> Option<Instant> {
-        let (since, power) = self.edges.iter().rfind(|(edge, _)| *edge <= at)?;
+        let (since, power) = self
+            .transitions
+            .iter()
+            .rfind(|(changed_at, _)| *changed_at <= at)?;
         (*power == Power::Off).then_some(*since)
     }
 
+    /// The resets that take power away.
     pub fn cuts(&self) -> impl Iterator<Item = &Reset> {
         self.resets.iter().filter(|reset| reset.kind != "On")
     }

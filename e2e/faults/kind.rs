@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{NODE_B, Part, Site};
+use crate::harness::{NODE_B, SamplePart, Site};
 use crate::step::*;
 
+/// A way in which an attempt can go, each with its own sequence of steps.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum AttemptKind {
     PowerOn,
     HardCycle,
     Graceful,
@@ -15,7 +16,7 @@ pub enum Kind {
     HandOff,
 }
 
-/// The steps that every kind takes, apart from [`Kind::own_steps`].
+/// The steps that every kind takes, apart from [`AttemptKind::own_steps`].
 const COMMON_STEPS: &[&str] = &[
     OBSERVATION,
     FINALIZER_ADDED,
@@ -29,7 +30,7 @@ const COMMON_STEPS: &[&str] = &[
     FINALIZER_REMOVED,
 ];
 
-impl Kind {
+impl AttemptKind {
     pub const ALL: [Self; 5] = [
         Self::HardCycle,
         Self::PowerOn,
@@ -38,6 +39,7 @@ impl Kind {
         Self::Escalation,
     ];
 
+    /// Fails node-b in the way that leads to this kind of attempt.
     pub fn fail(self, site: &Site) {
         site.let_pacemaker_fence(true);
         match self {
@@ -50,12 +52,12 @@ impl Kind {
             }
             Self::HandOff => {
                 site.b.stay_off();
-                site.set_condition(Part::Node(NODE_B), "Online", true);
+                site.set_condition(SamplePart::Node(NODE_B), "Online", true);
             }
         }
     }
 
-    /// Deadlines of `seconds`, except for those that a run is meant to get past.
+    /// The spec's `timeouts`: `seconds` each, except for those that a run is meant to get past.
     pub fn timeouts(self, seconds: u32) -> Value {
         let usual = format!("{seconds}s");
         json!({
@@ -78,11 +80,13 @@ impl Kind {
         }
     }
 
+    /// Every step that this kind of attempt may take.
     pub fn steps(self) -> Vec<&'static str> {
         [self.own_steps(), self.reports(), COMMON_STEPS].concat()
     }
 
-    /// Every step of a hard cycle, and of the other kinds those that set them apart from it.
+    /// The steps that the default sweep covers: every step of a hard cycle, and of the other kinds
+    /// those that set them apart from it.
     pub fn routine_steps(self) -> Vec<&'static str> {
         match self {
             Self::HardCycle => self.steps(),
@@ -131,6 +135,7 @@ impl Kind {
         }
     }
 
+    /// Its writes to the remediation's status, apart from the common ones.
     fn reports(self) -> &'static [&'static str] {
         match self {
             Self::PowerOn => &["status: PoweringOn"],

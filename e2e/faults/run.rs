@@ -11,30 +11,34 @@ use serde_json::{Value, json};
 use crate::harness::bmc::{Effect, Fault, Power, When};
 use crate::harness::json::{condition, merged, text};
 use crate::harness::remediation::by_hand;
-use crate::harness::{NODE_A, NODE_B, PATIENCE, Remediation, Site, wait_until};
+use crate::harness::{NODE_A, NODE_B, Remediation, Site, WAIT_TIMEOUT, wait_until};
 use crate::history::{History, Journal, Limits};
-use crate::kind::Kind;
+use crate::kind::AttemptKind;
 use crate::pod::Pod;
 use crate::promises;
-use crate::proxy::Held;
+use crate::proxy::InterceptedRequest;
 use crate::step::Moment;
 
-/// Where a second replica runs that may cut node-b.
-pub const ELSEWHERE: &str = "node-c";
-/// Deadlines in seconds: for a run that has to get past some, and for one in which none may pass.
-pub const HASTY: u32 = 4;
-pub const PATIENT: u32 = 300;
+/// A third node, for a second replica that may cut node-b.
+pub const NODE_C: &str = "node-c";
+/// The spec's timeouts in a run that has to get past some of them.
+pub const SHORT_TIMEOUT_SECS: u32 = 4;
+/// The spec's timeouts in a run in which none may pass.
+pub const LONG_TIMEOUT_SECS: u32 = 300;
 
-/// On a slow machine an attempt with hasty deadlines can fail by itself.
+/// The spec's `maxAttempts`. It is generous because on a slow machine an attempt with short
+/// timeouts can fail by itself.
 const MAX_ATTEMPTS: usize = 6;
 const POLL: Duration = Duration::from_millis(300);
 
-/// Runs mostly wait, but each needs an API server of 300 MB. Lower `TNR_RUNS` on a busy machine.
-pub fn runs_at_once() -> usize {
+/// How many runs may go at once: `TNR_RUNS`, or 12. Runs mostly wait, but each needs an API server
+/// of 300 MB.
+pub fn max_parallel_runs() -> usize {
     let chosen = std::env::var("TNR_RUNS").map(|it| it.parse::<NonZero<usize>>());
     chosen.map_or(12, |it| it.expect("TNR_RUNS is a number").get())
 }
 
+/// One site under test, with the journal that the proxies of all its pods write to.
 pub struct Run {
     pub site: Site,
     pub timeouts: Value,
@@ -42,13 +46,14 @@ pub struct Run {
     remediations: RefCell<Vec<Remediation>>,
     journal: Arc<Mutex<Journal>>,
     began: Cell<Instant>,
-    _place: Place,
+    _slot: RunSlot,
 }
 
 impl Run {
+    /// Starts a run with both nodes healthy. Blocks while [`max_parallel_runs`] others are going.
     pub fn healthy(timeouts: Value) -> Self {
         Self {
-            _place: Place::take(),
+            _slot: RunSlot::take(),
             site: Site::start(),
             timeouts,
             ledger_was_lost: Cell::new(false),
@@ -58,8 +63,9 @@ impl Run {
         }
     }
 
-    pub fn new(kind: Kind, deadlines: u32) -> Self {
-        let run = Self::healthy(kind.timeouts(deadlines));
+    /// Starts a run in which node-b has failed in the way that leads to this kind of attempt.
+    pub fn new(kind: AttemptKind, timeout_secs: u32) -> Self {
+        let run = Self::healthy(kind.timeouts(timeout_secs));
         kind.fail(&run.site);
         run
     }
@@ -69,7 +75,7 @@ impl Run {
         Pod::new(&self.site, node, self.journal.clone())
     }
 
-    /// Returns when the writes of a start-up are over.
+    /// Starts a process in the pod, and waits until its start-up writes are over.
     pub fn start(&self, mut pod: Pod) -> Pod {
         pod.spawn();
         wait_until("tnr to have probed both BMCs", || {
@@ -84,10 +90,12 @@ impl Run {
         self.start(self.pod(node))
     }
 
+    /// Creates node-b's remediation.
     pub fn remediate(&self) {
         self.create(NODE_B, &json!({}));
     }
 
+    /// Creates a remediation for that node, with `changes` merged into the object.
     pub fn create(&self, node: &str, changes: &Value) {
         self.began.set(Instant::now());
         let spec = json!({"maxAttempts": MAX_ATTEMPTS, "timeouts": self.timeouts});
@@ -95,27 +103,37 @@ impl Run {
         self.remediations.borrow_mut().push(created);
     }
 
+    /// A handle on node-b's remediation.
     pub fn remediation(&self) -> Remediation {
         Remediation::named(&self.site.api, crate::harness::NAMESPACE, NODE_B)
     }
 
-    /// Starts a replica on node-a and the remediation, and holds that step.
+    /// Starts a replica on node-a, creates the remediation, and waits until the proxy has stopped
+    /// that step.
     #[track_caller]
-    pub fn until(&self, moment: Moment, step: &str) -> (Pod, Held) {
+    pub fn start_until(&self, moment: Moment, step: &str) -> (Pod, InterceptedRequest) {
         let pod = self.start_on(NODE_A);
-        let trap = pod.proxy.trap(moment, step);
+        let breakpoint = pod.proxy.set_breakpoint(moment, step);
         self.remediate();
-        (pod, self.catch(&trap).expect("the step is taken"))
+        (
+            pod,
+            self.wait_for_breakpoint(&breakpoint)
+                .expect("the step is taken"),
+        )
     }
 
-    /// `None` if the run ends without the step.
-    pub fn catch(&self, trap: &Receiver<Held>) -> Option<Held> {
+    /// Waits for a request to reach the breakpoint. Returns `None` if the run ends without one, or
+    /// after [`WAIT_TIMEOUT`].
+    pub fn wait_for_breakpoint(
+        &self,
+        breakpoint: &Receiver<InterceptedRequest>,
+    ) -> Option<InterceptedRequest> {
         let began = Instant::now();
-        while began.elapsed() < PATIENCE {
+        while began.elapsed() < WAIT_TIMEOUT {
             let over = self.unfinished().is_none();
-            match trap.recv_timeout(5 * POLL) {
+            match breakpoint.recv_timeout(5 * POLL) {
                 Err(_) if !over => {}
-                held => return held.ok(),
+                intercepted => return intercepted.ok(),
             }
         }
         None
@@ -134,21 +152,23 @@ impl Run {
         });
     }
 
-    /// Who drives node-b's debt; empty if nobody does.
+    /// The replica that drives node-b's owed power-on, as the ledger names it. Empty if there is
+    /// none.
     pub fn driver(&self) -> String {
         text(&self.site.ledger()["nodes"][NODE_B]["owed"]["lease"]["driver"]).into()
     }
 
+    /// Whether node-b's Node is Ready.
     pub fn is_ready(&self) -> bool {
         condition(&self.site.b.node(), "Ready")["status"] == "True"
     }
 
     /// Waits for the end of the run, and fails if a promise was broken or something is left over.
     #[track_caller]
-    pub fn judge(&self) -> History {
+    pub fn verify(&self) -> History {
         let began = Instant::now();
         let mut unfinished = self.unfinished();
-        while unfinished.is_some() && began.elapsed() < PATIENCE {
+        while unfinished.is_some() && began.elapsed() < WAIT_TIMEOUT {
             std::thread::sleep(POLL);
             unfinished = self.unfinished();
         }
@@ -159,14 +179,15 @@ impl Run {
         history
     }
 
-    /// The same, for a run that must also bring node-b back.
+    /// Like [`verify`](Self::verify), and also asserts that node-b is Ready.
     #[track_caller]
-    pub fn judge_recovered(&self) -> History {
-        let history = self.judge();
+    pub fn verify_recovered(&self) -> History {
+        let history = self.verify();
         assert!(self.is_ready(), "node-b has not recovered");
         history
     }
 
+    /// Why the run has not ended yet, or `None` if it has.
     fn unfinished(&self) -> Option<&'static str> {
         let is_open = |remediation: &Remediation| {
             let object = remediation.get();
@@ -176,7 +197,8 @@ impl Run {
         if self.remediations.borrow().iter().any(is_open) {
             return Some("a remediation is open");
         }
-        let (ledger, hosts) = (self.site.ledger(), [&self.site.a, &self.site.b]);
+        let ledger = self.site.ledger();
+        let hosts = [&self.site.a, &self.site.b];
         if (hosts.iter()).any(|host| !ledger["nodes"][&host.name]["owed"].is_null()) {
             return Some("a power-on is owed");
         }
@@ -189,7 +211,8 @@ impl Run {
             let seconds = text(&self.timeouts[name]).trim_end_matches('s').parse();
             Duration::from_secs(seconds.expect("a timeout in seconds"))
         };
-        let (ledger, journal) = (self.site.ledger(), self.journal.lock().unwrap());
+        let ledger = self.site.ledger();
+        let journal = self.journal.lock().unwrap();
         let hosts = [&self.site.a, &self.site.b].map(|host| journal.history_of(host, &ledger));
         History {
             began: self.began.get(),
@@ -205,21 +228,21 @@ impl Run {
     }
 }
 
-/// One of the [`runs_at_once`].
-struct Place;
+/// A permit for one of the [`max_parallel_runs`], which is returned when dropped.
+struct RunSlot;
 
 static TAKEN: Mutex<usize> = Mutex::new(0);
 static FREED: Condvar = Condvar::new();
 
-impl Place {
+impl RunSlot {
     fn take() -> Self {
-        let taken = FREED.wait_while(TAKEN.lock().unwrap(), |taken| *taken == runs_at_once());
+        let taken = FREED.wait_while(TAKEN.lock().unwrap(), |taken| *taken == max_parallel_runs());
         *taken.unwrap() += 1;
         Self
     }
 }
 
-impl Drop for Place {
+impl Drop for RunSlot {
     fn drop(&mut self) {
         *TAKEN.lock().unwrap() -= 1;
         FREED.notify_one();
@@ -227,7 +250,7 @@ impl Drop for Place {
 }
 
 /// Runs the cases side by side. Each thread is named after its case, so that a failure says which.
-pub fn each<T: std::fmt::Debug + Send>(
+pub fn in_parallel<T: std::fmt::Debug + Send>(
     cases: impl IntoIterator<Item = T>,
     test: impl Fn(T) + Sync,
 ) {

@@ -31,6 +31,7 @@ pub const SHUTDOWN: &str = "BMC: GracefulShutdown";
 pub const FORCE_OFF: &str = "BMC: ForceOff";
 pub const ON: &str = "BMC: On";
 
+/// When a breakpoint stops a request.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Moment {
     /// The request has left `tnr`, and the server has not seen it.
@@ -39,14 +40,17 @@ pub enum Moment {
     After,
 }
 
+/// The name of the step that writes this phase to the remediation's status.
 pub fn status(phase: &Value) -> String {
     format!("status: {}", text(phase))
 }
 
-/// None for a read. One write to the ledger can be several steps; `ledger` is what it replaces.
+/// The steps that a request takes; none for a read. One write to the ledger can be several steps,
+/// and `ledger` is the status that it replaces.
 pub fn names(method: &Method, path: &str, body: &Value, ledger: &Value) -> Vec<String> {
     let about = |plural: &str| path.split('/').any(|part| part == plural);
-    let (finalizers, taints) = (&body["metadata"]["finalizers"], &body["spec"]["taints"]);
+    let finalizers = &body["metadata"]["finalizers"];
+    let taints = &body["spec"]["taints"];
     let either = |list: &Value, added: &str, removed: &str| {
         String::from(if items(list).is_empty() {
             removed
@@ -56,7 +60,7 @@ pub fn names(method: &Method, path: &str, body: &Value, ledger: &Value) -> Vec<S
     };
     vec![match *method {
         Method::GET => return Vec::new(),
-        Method::PUT if about("powerledgers") => return in_ledger(ledger, &body["status"]),
+        Method::PUT if about("powerledgers") => return ledger_steps(ledger, &body["status"]),
         Method::POST if about("Actions") => format!("BMC: {}", text(&body["ResetType"])),
         Method::POST if about("events") => EVENT.into(),
         Method::PATCH if about("nodes") && taints.is_array() => either(taints, TAINT, UNTAINT),
@@ -71,7 +75,7 @@ pub fn names(method: &Method, path: &str, body: &Value, ledger: &Value) -> Vec<S
     }]
 }
 
-fn in_ledger(old: &Value, new: &Value) -> Vec<String> {
+fn ledger_steps(old: &Value, new: &Value) -> Vec<String> {
     let is_new = |entry: &&Value| !items(&old["history"]).contains(entry);
     let name = |entry: &Value| match text(&entry["reason"]) {
         "PowerOffSent" if text(&entry["message"]).contains("ForceOff") => FORCE_OFF_SENT.into(),

@@ -7,36 +7,43 @@ use std::time::Duration;
 use std::{env, fmt, thread};
 
 use crate::harness::NODE_A;
-use crate::kind::Kind;
-use crate::run::{HASTY, PATIENT, Run, each, runs_at_once};
+use crate::kind::AttemptKind;
+use crate::run::{LONG_TIMEOUT_SECS, Run, SHORT_TIMEOUT_SECS, in_parallel, max_parallel_runs};
 use crate::step::{BOOTING, Moment};
 
-/// On a slow machine `tnr` may fold a step into the next, or find that it is no longer needed.
-const TRIES_TO_MEET_A_STEP: usize = 5;
-const FAILURES_WORTH_READING: usize = 3;
+/// How often a case is run until its step occurs. On a slow machine `tnr` may fold a step into the
+/// next, or find that it is no longer needed.
+const MAX_TRIES: usize = 5;
+/// The sweep starts no more cases once this many have failed.
+const MAX_FAILURES: usize = 3;
 
+/// What the sweep does when a request reaches the breakpoint.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Fault {
-    /// And restart on the same `--state-dir`.
+enum SweepFault {
+    /// Kills the process, and restarts it on the same `--state-dir`.
     Kill,
-    /// And restart with nothing, as a new pod does.
+    /// Kills the process, and restarts it with no saved state, as in a new pod.
     Replace,
-    /// The request, or after its effect the reply.
+    /// Loses the request or, after its effect, the reply.
     Lose,
+    /// Deletes the remediation.
     Delete,
 }
 
+/// One fault at one moment of one step.
 #[derive(Clone, Copy)]
 struct Case {
-    kind: Kind,
-    fault: Fault,
+    kind: AttemptKind,
+    fault: SweepFault,
     moment: Moment,
     step: &'static str,
 }
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (kind, fault, moment) = (self.kind, self.fault, self.moment);
+        let kind = self.kind;
+        let fault = self.fault;
+        let moment = self.moment;
         write!(f, "{kind:?}: {fault:?} {moment:?} {}", self.step)
     }
 }
@@ -44,9 +51,14 @@ impl fmt::Display for Case {
 impl Case {
     fn all() -> Vec<Self> {
         let mut cases = Vec::new();
-        for kind in Kind::ALL {
+        for kind in AttemptKind::ALL {
             for step in kind.steps() {
-                for fault in [Fault::Kill, Fault::Replace, Fault::Lose, Fault::Delete] {
+                for fault in [
+                    SweepFault::Kill,
+                    SweepFault::Replace,
+                    SweepFault::Lose,
+                    SweepFault::Delete,
+                ] {
                     cases.extend([Moment::Before, Moment::After].map(|moment| Self {
                         kind,
                         fault,
@@ -60,45 +72,52 @@ impl Case {
     }
 
     fn is_routine(&self) -> bool {
-        self.fault != Fault::Replace && self.kind.routine_steps().contains(&self.step)
+        self.fault != SweepFault::Replace && self.kind.routine_steps().contains(&self.step)
     }
 
-    /// False if the step never came.
+    /// Runs the case once and verifies it. Returns false if the step never came.
     fn run(self) -> bool {
-        // A host that is back before the next pass is never reported as booting.
+        // A host that is back before the next reconcile is never reported as booting.
         let boots_slowly = self.step == BOOTING;
-        let run = Run::new(self.kind, if boots_slowly { PATIENT } else { HASTY });
+        let run = Run::new(
+            self.kind,
+            if boots_slowly {
+                LONG_TIMEOUT_SECS
+            } else {
+                SHORT_TIMEOUT_SECS
+            },
+        );
         if boots_slowly {
             run.site.b.set_boot_time(Duration::MAX);
         }
         let mut pod = run.pod(NODE_A);
-        pod.uses_state_dir = self.fault != Fault::Replace;
+        pod.uses_state_dir = self.fault != SweepFault::Replace;
         let mut pod = run.start(pod);
-        let trap = pod.proxy.trap(self.moment, self.step);
+        let breakpoint = pod.proxy.set_breakpoint(self.moment, self.step);
         run.remediate();
-        let held = run.catch(&trap);
+        let intercepted = run.wait_for_breakpoint(&breakpoint);
         if boots_slowly {
             run.site.b.set_boot_time(Duration::ZERO);
         }
-        let Some(held) = held else {
-            run.judge_recovered();
+        let Some(intercepted) = intercepted else {
+            run.verify_recovered();
             return false;
         };
         match self.fault {
-            Fault::Kill | Fault::Replace => {
+            SweepFault::Kill | SweepFault::Replace => {
                 pod.kill();
-                drop(held);
+                drop(intercepted);
                 pod.spawn();
             }
-            Fault::Lose => drop(held),
-            Fault::Delete => {
+            SweepFault::Lose => drop(intercepted),
+            SweepFault::Delete => {
                 run.remediation().delete();
-                held.release();
+                intercepted.release();
             }
         }
         match self.fault {
-            Fault::Delete => run.judge(),
-            _ => run.judge_recovered(),
+            SweepFault::Delete => run.verify(),
+            _ => run.verify_recovered(),
         };
         pod.assert_running();
         true
@@ -106,7 +125,7 @@ impl Case {
 
     fn passes(self) -> bool {
         let test = move || {
-            let fired = (0..TRIES_TO_MEET_A_STEP).any(|_| self.run());
+            let fired = (0..MAX_TRIES).any(|_| self.run());
             assert!(fired, "the fault never fired");
         };
         let thread = thread::Builder::new().name(self.to_string()).spawn(test);
@@ -116,11 +135,11 @@ impl Case {
 
 #[test]
 fn a_clean_run_takes_only_steps_that_the_sweep_knows() {
-    each(Kind::ALL, |kind| {
-        let run = Run::new(kind, PATIENT);
+    in_parallel(AttemptKind::ALL, |kind| {
+        let run = Run::new(kind, LONG_TIMEOUT_SECS);
         let pod = run.start_on(NODE_A);
         run.remediate();
-        run.judge_recovered();
+        run.verify_recovered();
         assert_eq!(run.site.b.resets(), kind.resets());
         let mut steps = pod.proxy.take_steps();
         steps.retain(|step| !kind.steps().contains(&step.as_str()));
@@ -137,12 +156,15 @@ fn every_fault_at_every_step() {
         cases.retain(Case::is_routine);
     }
     assert!(!cases.is_empty(), "TNR_CASES matches no case");
-    let (queue, failed) = (Mutex::new(cases.iter()), Mutex::new(Vec::new()));
+    let queue = Mutex::new(cases.iter());
+    let failed = Mutex::new(Vec::new());
     let next = || {
-        let goes_on = failed.lock().unwrap().len() < FAILURES_WORTH_READING;
-        queue.lock().unwrap().next().filter(|_| goes_on)
+        if failed.lock().unwrap().len() >= MAX_FAILURES {
+            return None;
+        }
+        queue.lock().unwrap().next()
     };
-    each(0..runs_at_once(), |_| {
+    in_parallel(0..max_parallel_runs(), |_| {
         while let Some(case) = next() {
             if case.passes() {
                 println!("ok {case}");

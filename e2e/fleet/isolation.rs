@@ -14,9 +14,12 @@ use crate::management::{Namespace, WORKERS};
 
 #[test]
 fn no_reference_is_followed_out_of_the_namespace() {
-    let (namespace, neighbour) = (Namespace::unused(), Namespace::unused());
-    let (api, case) = (&namespace.api, Case::hung_worker(&namespace));
-    let (node, bmc) = (&case.host.name, &case.host.bmc);
+    let namespace = Namespace::unused();
+    let neighbour = Namespace::unused();
+    let api = &namespace.api;
+    let case = Case::hung_worker(&namespace);
+    let node = &case.host.name;
+    let bmc = &case.host.bmc;
     // tnr may read all of these, and each would work.
     let theirs = neighbour.manifests("edge");
     let their_host = api.create(&theirs.bare_metal_host(node, bmc));
@@ -53,11 +56,11 @@ fn unreachable_sites_and_silent_bmcs_hold_up_no_other_site() {
         .host
         .bmc
         .inject(Fault::new(When::Always, Effect::Silent));
-    // It takes connections and never answers.
-    let void = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-    let url = format!("https://{}", void.local_addr().unwrap());
+    // A listener that takes connections and never answers.
+    let black_hole = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let url = format!("https://{}", black_hole.local_addr().unwrap());
     let nowhere = WORKERS.cluster.kubeconfig_for(&url, "token", "default");
-    // More than are looked at together. One after another, they would outlast the test's patience.
+    // More sites than are reconciled at once. One after another, they would outlast WAIT_TIMEOUT.
     let unreachable = Vec::from_iter((0..20).map(|index| {
         let manifests = namespace.manifests(&format!("dark-{index}"));
         namespace.api.create(&manifests.cluster());
@@ -81,7 +84,8 @@ fn unreachable_sites_and_silent_bmcs_hold_up_no_other_site() {
 #[test]
 fn a_sites_node_is_not_taken_for_ours_by_its_name_alone() {
     let namespace = Namespace::unused();
-    let (api, case) = (&namespace.api, Case::hung_worker(&namespace));
+    let api = &namespace.api;
+    let case = Case::hung_worker(&namespace);
     let failed = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": timestamp(seconds_ago(600))});
     api.create(&json!({
         "apiVersion": "v1", "kind": "Node",
@@ -94,7 +98,7 @@ fn a_sites_node_is_not_taken_for_ours_by_its_name_alone() {
     case.holds("OwnNode", &case.host.name);
 
     api.apply(&case.manifests.kubeconfig_of(&WORKERS.cluster));
-    case.is_cycled();
+    case.assert_cycled();
 
     // Without a Machine as its owner, a remediation means the management cluster's own Node.
     let unowned = merged(

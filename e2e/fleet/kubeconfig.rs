@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::case::{A_WHILE, Case, HARD_CYCLE};
+use crate::case::{Case, HARD_CYCLE, QUIET_PERIOD};
 use crate::harness::process::scratch_dir;
 use crate::harness::{stays, wait_until};
 use crate::management::{Namespace, WORKERS};
@@ -14,13 +14,15 @@ use crate::relay::Relay;
 fn a_kubeconfig_that_is_not_self_contained_is_refused() {
     let namespace = Namespace::unused();
     let case = Case::hung_worker(&namespace);
-    let (site, folder) = (&WORKERS.cluster, scratch_dir());
+    let site = &WORKERS.cluster;
+    let folder = scratch_dir();
     let relay = Relay::to(site.address);
-    let (marker, token_file) = (folder.path().join("ran"), folder.path().join("token"));
+    let marker = folder.path().join("ran");
+    let token_file = folder.path().join("token");
     fs::write(&token_file, &site.api.token).unwrap();
     let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [marker]});
     let authority_file = json!({"server": relay.url, "certificate-authority": site.file("ca.crt")});
-    // Neighbours have different messages, so that each is seen to be read.
+    // Consecutive rows expect different messages, which shows that each kubeconfig was read.
     let refused = [
         (
             "/users/0/user",
@@ -56,13 +58,14 @@ fn a_kubeconfig_that_is_not_self_contained_is_refused() {
     assert_eq!(relay.accepted(), 0);
 
     case.set_kubeconfig(&good);
-    case.is_cycled();
+    case.assert_cycled();
 }
 
 #[test]
 fn a_rotated_kubeconfig_is_picked_up() {
     let namespace = Namespace::unused();
-    let (case, site) = (Case::hung_worker(&namespace), &WORKERS.cluster);
+    let case = Case::hung_worker(&namespace);
+    let site = &WORKERS.cluster;
     case.set_kubeconfig(&site.kubeconfig_for(&site.api.url, "an-expired-token", "default"));
     let tnr = namespace.tnr().env("RUST_LOG", "trace").start();
     case.remediate(json!({}));
@@ -78,23 +81,24 @@ fn a_rotated_kubeconfig_is_picked_up() {
 #[test]
 fn a_site_is_contacted_only_while_it_has_a_remediation_or_a_debt() {
     let namespace = Namespace::unused();
-    let (case, site) = (Case::hung_worker(&namespace), &WORKERS.cluster);
+    let case = Case::hung_worker(&namespace);
+    let site = &WORKERS.cluster;
     let relay = Relay::to(site.address);
     case.set_kubeconfig(&site.kubeconfig_for(&relay.url, &site.api.token, "default"));
     let _tnr = namespace.tnr().start();
-    stays(A_WHILE, "nothing is contacted", || {
+    stays(QUIET_PERIOD, "nothing is contacted", || {
         relay.accepted() == 0 && case.host.bmc.requests().is_empty()
     });
 
     case.remediate(json!({}));
-    case.ends_after(HARD_CYCLE);
+    case.assert_ends_after(HARD_CYCLE);
     case.wait_until_nothing_is_owed();
     wait_until("every connection to close", || relay.open() == 0);
     let contacts = || (relay.accepted(), case.host.bmc.requests().len());
     let so_far = contacts();
     assert!(so_far.0 > 0);
-    // Longer than the pause between two looks at a hold.
-    stays(5 * A_WHILE, "nothing more is contacted", || {
+    // Longer than the requeue interval of a hold.
+    stays(5 * QUIET_PERIOD, "nothing more is contacted", || {
         contacts() == so_far
     });
 }

@@ -15,7 +15,8 @@ const REMEDIATE: &str = "cluster.x-k8s.io/remediate-machine";
 #[test]
 fn every_pause_holds_the_attempt_until_it_is_lifted() {
     let namespace = Namespace::unused();
-    let (api, case) = (&namespace.api, Case::hung_worker(&namespace));
+    let api = &namespace.api;
+    let case = Case::hung_worker(&namespace);
     let annotations = [
         (&case.cluster_path, PAUSED, "Cluster"),
         (&case.machine_path, PAUSED, "Machine"),
@@ -29,14 +30,14 @@ fn every_pause_holds_the_attempt_until_it_is_lifted() {
     case.remediate(json!({}));
 
     case.holds("Paused", "spec.paused of Cluster");
-    let told = case.wait_for_external_condition("False", "Paused");
-    assert!(text(&told["message"]).contains("spec.paused"));
+    let reported = case.wait_for_external_condition("False", "Paused");
+    assert!(text(&reported["message"]).contains("spec.paused"));
     api.patch(&case.cluster_path, &json!({"spec": {"paused": false}}));
     for (object, key, kind) in annotations {
         case.holds("Paused", &format!("{key} on {kind}"));
         api.annotate(object, key, None);
     }
-    // With no help from the test.
+    // Nothing triggers a reconcile here, so `tnr` must notice the change by polling.
     case.host.wait_for_resets(HARD_CYCLE);
 }
 
@@ -51,8 +52,8 @@ fn remediate_machine_cycles_a_healthy_node_once_and_is_then_removed() {
     namespace
         .api
         .annotate(&case.machine_path, REMEDIATE, Some(""));
-    case.is_cycled();
-    case.ends_after(HARD_CYCLE);
+    case.assert_cycled();
+    case.assert_ends_after(HARD_CYCLE);
     assert!(case.machine()["metadata"]["annotations"][REMEDIATE].is_null());
 }
 
@@ -109,7 +110,7 @@ fn a_host_is_powered_on_although_its_machine_is_deleted_in_mid_attempt() {
     case.remediate(json!({}));
     wait_until("the taint", || case.host.is_out_of_service());
 
-    // The garbage collector would delete the second.
+    // The garbage collector would delete the remediation with its Machine.
     namespace.api.delete(&case.machine_path);
     case.remediation.delete();
     case.remediation.wait_until_gone();

@@ -5,30 +5,33 @@ use std::sync::{LazyLock, Mutex};
 
 use serde_json::Value;
 
-use crate::harness::api::path;
+use crate::harness::api::collection_path;
 use crate::harness::cluster_api::{self, Manifests};
 use crate::harness::json::items;
 use crate::harness::{
-    API_VERSION, Api, Cluster, Foreign, Host, Launcher, Setup, Shape, Site, crds,
+    API_VERSION, Api, Cluster, ExternalCrd, Host, Launcher, Setup, Shape, Site, crds,
 };
 
-const MOST_TESTS: usize = 32;
+/// How many namespaces the shared management cluster has for tests.
+const MAX_TESTS: usize = 32;
 
 static MANAGEMENT: LazyLock<Cluster> = LazyLock::new(|| {
-    let namespaces = Vec::from_iter((0..MOST_TESTS).map(|index| format!("sites-{index}")));
+    let namespaces = Vec::from_iter((0..MAX_TESTS).map(|index| format!("sites-{index}")));
     Cluster::fresh(&cluster_api::management(&namespaces))
 });
 
 /// The site of every test that needs no more than a worker.
 pub static WORKERS: LazyLock<Site> = LazyLock::new(two_node_site);
 
+/// Starts a site that has only PacemakerCluster of the other projects' CRDs.
 pub fn two_node_site() -> Site {
     Site::on(Cluster::fresh(&Setup {
-        foreign: vec![Foreign::PacemakerCluster(Shape::V1)],
+        external_crds: vec![ExternalCrd::PacemakerCluster(Shape::V1)],
         chart_values: Vec::new(),
     }))
 }
 
+/// Adds a healthy worker with a new name to [`WORKERS`].
 pub fn new_worker() -> Host {
     // A site takes one new host at a time.
     static COUNT: Mutex<usize> = Mutex::new(0);
@@ -37,7 +40,8 @@ pub fn new_worker() -> Host {
     WORKERS.add_worker(&format!("worker-{count}"))
 }
 
-/// One of the chart's `clusterAPI.namespaces`.
+/// One test's namespace on a management cluster, from the chart's `clusterAPI.namespaces`. A
+/// failing test prints its remediations and ledgers.
 pub struct Namespace {
     pub name: String,
     pub api: Api,
@@ -46,20 +50,21 @@ pub struct Namespace {
 }
 
 impl Namespace {
+    /// Takes the next free namespace of the shared management cluster.
     pub fn unused() -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let index = COUNT.fetch_add(1, Ordering::Relaxed);
-        assert!(index < MOST_TESTS, "raise MOST_TESTS");
+        assert!(index < MAX_TESTS, "raise MAX_TESTS");
         Self::of(MANAGEMENT.clone(), format!("sites-{index}"), "v1beta2")
     }
 
-    /// On a management cluster from before v1beta2.
+    /// Starts a management cluster from before v1beta2, and returns its one namespace.
     pub fn serving_only_v1beta1() -> Self {
         let management = Cluster::fresh(&Setup {
-            foreign: Vec::new(),
+            external_crds: Vec::new(),
             ..cluster_api::management(&["sites".into()])
         });
-        let definitions = Foreign::CLUSTER_API.map(|kind| {
+        let definitions = ExternalCrd::CLUSTER_API.map(|kind| {
             let mut definition = kind.definition();
             let mut versions = items(&definition["spec"]["versions"]).to_vec();
             versions.retain(|version| version["name"] != "v1beta2");
@@ -81,6 +86,7 @@ impl Namespace {
         }
     }
 
+    /// A builder for the objects of that Cluster in this namespace.
     pub fn manifests(&self, cluster: &str) -> Manifests {
         Manifests {
             version: self.version,
@@ -89,7 +95,7 @@ impl Namespace {
         }
     }
 
-    /// With the chart's rights.
+    /// Prepares a `tnr` process that has the chart's rights and watches this namespace.
     pub fn tnr(&self) -> Launcher {
         self.management
             .tnr()
@@ -103,7 +109,9 @@ impl Drop for Namespace {
             return;
         }
         for kind in ["TwoNodeRemediation", "PowerLedger"] {
-            let list = self.api.try_get(&path(API_VERSION, kind, &self.name, ""));
+            let list = self
+                .api
+                .try_get(&collection_path(API_VERSION, kind, Some(&self.name)));
             for object in items(&list.unwrap_or_default()["items"]) {
                 eprintln!(
                     "{kind} {}: {}",

@@ -3,13 +3,14 @@
 use reqwest::{Client, Method};
 use serde_json::{Value, json};
 
-use super::http::{self, Refusal};
+use super::http::{self, HttpError};
 use super::json::{items, text};
 
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
-/// The methods without `try_` panic on a refusal.
+/// A client of one API server, with one bearer token. The methods without `try_` panic if the
+/// request fails.
 #[derive(Clone)]
 pub struct Api {
     pub url: String,
@@ -26,7 +27,7 @@ impl Api {
         }
     }
 
-    /// The same server, as somebody else.
+    /// A client of the same server that authenticates with another token.
     pub fn with_token(&self, token: &str) -> Self {
         Self {
             token: token.into(),
@@ -34,13 +35,14 @@ impl Api {
         }
     }
 
-    /// Any request. A reply that is not JSON comes back as a string.
+    /// Sends a request, whose body comes with its content type. A reply that is not JSON is
+    /// returned as a string.
     pub fn try_request(
         &self,
         method: Method,
         path: &str,
         body: Option<(&str, &Value)>,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, HttpError> {
         let request = self.client.request(method, format!("{}{path}", self.url));
         let mut request = request.bearer_auth(&self.token);
         if let Some((content_type, body)) = body {
@@ -51,58 +53,59 @@ impl Api {
         Ok(serde_json::from_str(&reply).unwrap_or(Value::String(reply)))
     }
 
-    pub fn try_get(&self, path: &str) -> Result<Value, Refusal> {
+    pub fn try_get(&self, path: &str) -> Result<Value, HttpError> {
         self.try_request(Method::GET, path, None)
     }
 
-    pub fn try_post(&self, path: &str, body: &Value) -> Result<Value, Refusal> {
+    pub fn try_post(&self, path: &str, body: &Value) -> Result<Value, HttpError> {
         self.try_request(Method::POST, path, Some((JSON, body)))
     }
 
     /// Creates an object. Unknown fields are refused.
-    pub fn try_create(&self, object: &Value) -> Result<Value, Refusal> {
+    pub fn try_create(&self, object: &Value) -> Result<Value, HttpError> {
         let path = format!("{}?fieldValidation=Strict", collection_of(object));
         self.try_post(&path, object)
     }
 
-    /// A JSON merge patch: null removes a field, and a list replaces a list.
-    pub fn try_patch(&self, path: &str, patch: &Value) -> Result<Value, Refusal> {
+    /// Sends a JSON merge patch: null removes a field, and a list replaces a list.
+    pub fn try_patch(&self, path: &str, patch: &Value) -> Result<Value, HttpError> {
         self.try_request(Method::PATCH, path, Some((MERGE_PATCH, patch)))
     }
 
-    /// Succeeds too when there is no such object.
-    pub fn try_delete(&self, path: &str) -> Result<(), Refusal> {
+    /// Deletes an object or a collection. Succeeds too when there is no such object.
+    pub fn try_delete(&self, path: &str) -> Result<(), HttpError> {
         match self.try_request(Method::DELETE, path, None) {
-            Err(refusal) if refusal.code != 404 => Err(refusal),
+            Err(error) if error.code != 404 => Err(error),
             _ => Ok(()),
         }
     }
 
     /// Creates or updates an object by server-side apply.
-    pub fn try_apply(&self, object: &Value) -> Result<Value, Refusal> {
+    pub fn try_apply(&self, object: &Value) -> Result<Value, HttpError> {
         let path = format!("{}?fieldManager=test&force=true", path_of(object));
         let body = ("application/apply-patch+yaml", object);
         self.try_request(Method::PATCH, &path, Some(body))
     }
 
-    /// The object, or null when there is none.
+    /// Returns the object, or null when there is none.
     #[track_caller]
     pub fn get(&self, path: &str) -> Value {
         match self.try_get(path) {
-            Err(refusal) if refusal.code == 404 => Value::Null,
-            reply => accepted(path, reply),
+            Err(error) if error.code == 404 => Value::Null,
+            reply => expect_success(path, reply),
         }
     }
 
+    /// Returns the items of a collection.
     #[track_caller]
     pub fn list(&self, path: &str) -> Vec<Value> {
-        items(&accepted(path, self.try_get(path))["items"]).to_vec()
+        items(&expect_success(path, self.try_get(path))["items"]).to_vec()
     }
 
     /// Creates an object, and then writes its `status` if it has one.
     #[track_caller]
     pub fn create(&self, object: &Value) -> Value {
-        let created = accepted(&collection_of(object), self.try_create(object));
+        let created = expect_success(&collection_of(object), self.try_create(object));
         match object.get("status") {
             Some(status) => self.patch_status(&path_of(&created), status),
             None => created,
@@ -111,12 +114,12 @@ impl Api {
 
     #[track_caller]
     pub fn apply(&self, object: &Value) -> Value {
-        accepted(&path_of(object), self.try_apply(object))
+        expect_success(&path_of(object), self.try_apply(object))
     }
 
     #[track_caller]
     pub fn patch(&self, path: &str, patch: &Value) -> Value {
-        accepted(path, self.try_patch(path, patch))
+        expect_success(path, self.try_patch(path, patch))
     }
 
     #[track_caller]
@@ -132,31 +135,42 @@ impl Api {
 
     #[track_caller]
     pub fn delete(&self, path: &str) {
-        accepted(path, self.try_delete(path).map(|()| Value::Null));
+        expect_success(path, self.try_delete(path).map(|()| Value::Null));
     }
 
     pub fn create_namespace(&self, name: &str) {
         self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
     }
 
-    /// A token of a ServiceAccount.
+    /// Requests a token for a ServiceAccount, valid for a week.
     pub fn token_of(&self, namespace: &str, account: &str) -> String {
         let path = path("v1", "ServiceAccount", namespace, account) + "/token";
         let request = json!({"spec": {"expirationSeconds": 7 * 24 * 3600}});
-        text(&accepted(&path, self.try_post(&path, &request))["status"]["token"]).into()
+        text(&expect_success(&path, self.try_post(&path, &request))["status"]["token"]).into()
     }
 }
 
 #[track_caller]
-fn accepted(path: &str, reply: Result<Value, Refusal>) -> Value {
+fn expect_success(path: &str, reply: Result<Value, HttpError>) -> Value {
     match reply {
         Ok(value) => value,
-        Err(refusal) => panic!("{path}: {} {}", refusal.code, refusal.message),
+        Err(error) => panic!("{path}: {} {}", error.code, error.message),
     }
 }
 
-/// An empty namespace means cluster scope, and an empty name the whole collection.
+/// The URL path of a namespaced object.
 pub fn path(api_version: &str, kind: &str, namespace: &str, name: &str) -> String {
+    let collection = collection_path(api_version, kind, Some(namespace));
+    format!("{collection}/{name}")
+}
+
+/// The URL path of an object that has no namespace.
+pub fn cluster_scoped_path(api_version: &str, kind: &str, name: &str) -> String {
+    format!("{}/{name}", collection_path(api_version, kind, None))
+}
+
+/// The URL path of all objects of a kind in one namespace, or with `None` in the whole cluster.
+pub fn collection_path(api_version: &str, kind: &str, namespace: Option<&str>) -> String {
     let root = if api_version == "v1" { "api" } else { "apis" };
     let kind = kind.to_lowercase();
     let plural = match kind.strip_suffix('y') {
@@ -164,25 +178,23 @@ pub fn path(api_version: &str, kind: &str, namespace: &str, name: &str) -> Strin
         None if kind.ends_with('s') => format!("{kind}es"),
         None => format!("{kind}s"),
     };
-    let scope = match namespace {
-        "" => String::new(),
-        _ => format!("/namespaces/{namespace}"),
-    };
-    let path = format!("/{root}/{api_version}{scope}/{plural}/{name}");
-    path.trim_end_matches('/').into()
+    match namespace {
+        Some(namespace) => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
+        None => format!("/{root}/{api_version}/{plural}"),
+    }
 }
 
+/// The URL path of this object, from its type and metadata.
 pub fn path_of(object: &Value) -> String {
     let name = text(&object["metadata"]["name"]);
     format!("{}/{name}", collection_of(object))
 }
 
 fn collection_of(object: &Value) -> String {
-    let namespace = text(&object["metadata"]["namespace"]);
-    path(
+    let namespace = object["metadata"]["namespace"].as_str();
+    collection_path(
         text(&object["apiVersion"]),
         text(&object["kind"]),
         namespace,
-        "",
     )
 }

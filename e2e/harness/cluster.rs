@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use super::control_plane::ControlPlane;
-use super::crds::{self, Foreign, Shape};
+use super::crds::{self, ExternalCrd, Shape};
 use super::etcd::Snapshot;
 use super::json::{documents, text};
 use super::tnr::Launcher;
@@ -15,7 +15,7 @@ use super::{ETCD_NAMESPACE, MACHINE_NAMESPACE, NAMESPACE, lock, tools};
 /// What is installed on a cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Setup {
-    pub foreign: Vec<Foreign>,
+    pub external_crds: Vec<ExternalCrd>,
     /// Arguments for `helm template --set`.
     pub chart_values: Vec<String>,
 }
@@ -29,33 +29,37 @@ impl Default for Setup {
 impl Setup {
     /// OpenShift on node-a and node-b, with PacemakerCluster in that shape or not at all.
     pub fn openshift(shape: Option<Shape>) -> Self {
-        let pacemaker = shape.map(Foreign::PacemakerCluster);
+        let pacemaker = shape.map(ExternalCrd::PacemakerCluster);
         let values = [
             "openshift.enabled=true",
             "openshift.nodeNames={node-a,node-b}",
         ];
         Self {
-            foreign: pacemaker.into_iter().chain(Foreign::OPENSHIFT).collect(),
+            external_crds: pacemaker
+                .into_iter()
+                .chain(ExternalCrd::OPENSHIFT)
+                .collect(),
             chart_values: values.map(String::from).into(),
         }
     }
 
+    /// Adds a chart value, written as for `--set`.
     pub fn with_value(mut self, value: &str) -> Self {
         self.chart_values.push(value.into());
         self
     }
 
     /// The CRDs and the RBAC, rendered once for all servers.
-    fn manifests(&self) -> Arc<Manifests> {
-        static RENDERED: Mutex<Vec<(Setup, Arc<Manifests>)>> = Mutex::new(Vec::new());
+    fn manifests(&self) -> Arc<RenderedSetup> {
+        static RENDERED: Mutex<Vec<(Setup, Arc<RenderedSetup>)>> = Mutex::new(Vec::new());
         let mut rendered = lock(&RENDERED);
         if let Some((_, manifests)) = rendered.iter().find(|(setup, _)| setup == self) {
             return manifests.clone();
         }
         let mut definitions = crds::ours();
-        definitions.extend(self.foreign.iter().map(|kind| kind.definition()));
+        definitions.extend(self.external_crds.iter().map(|kind| kind.definition()));
         let rbac = self.rbac();
-        let manifests = Arc::new(Manifests { definitions, rbac });
+        let manifests = Arc::new(RenderedSetup { definitions, rbac });
         rendered.push((self.clone(), manifests.clone()));
         manifests
     }
@@ -72,32 +76,43 @@ impl Setup {
     }
 }
 
-struct Manifests {
+struct RenderedSetup {
     definitions: Vec<Value>,
     rbac: Vec<Value>,
 }
 
 /// A control plane for one test. Clones share it, and dropping the last one gives it back.
 #[derive(Clone)]
-pub struct Cluster(Arc<Loan>);
+pub struct Cluster(Arc<Checkout>);
 
-struct Loan {
-    installed: Option<Installed>,
-    pooled: bool,
+/// One test's use of a cluster. Dropping it returns a pooled cluster, unless the test failed.
+struct Checkout {
+    installed: Option<InstalledCluster>,
+    after_test: AfterTest,
 }
 
-struct Installed {
+/// What becomes of a cluster when its test has ended.
+#[derive(Clone, Copy, PartialEq)]
+enum AfterTest {
+    ReturnToPool,
+    Stop,
+}
+
+/// A control plane with a [`Setup`] installed, and a snapshot of etcd from just afterwards.
+struct InstalledCluster {
     plane: ControlPlane,
     setup: Setup,
     token: String,
     clean: Snapshot,
 }
 
-/// Starting a control plane costs seconds of CPU time, and wiping one milliseconds.
-static IDLE: Mutex<Vec<Installed>> = Mutex::new(Vec::new());
+/// The pool of clusters that no test is using. Starting a control plane costs seconds of CPU time,
+/// and wiping one milliseconds.
+static IDLE: Mutex<Vec<InstalledCluster>> = Mutex::new(Vec::new());
 
 impl Cluster {
-    /// A cluster as it was just after its setup. One whose CRDs a test changed is not used again.
+    /// Takes a cluster from the pool, or starts one, as it was just after its setup. One whose CRDs
+    /// a test changed is not used again.
     pub fn pooled(setup: &Setup) -> Self {
         let take_idle = || {
             let mut idle = lock(&IDLE);
@@ -105,25 +120,30 @@ impl Cluster {
             Some(idle.swap_remove(index))
         };
         let wiped = std::iter::from_fn(take_idle).find(|it| it.plane.etcd.restore(&it.clean));
-        let installed = wiped.unwrap_or_else(|| Installed::new(ControlPlane::start(), setup));
-        Self::lend(installed, true)
+        let installed =
+            wiped.unwrap_or_else(|| InstalledCluster::new(ControlPlane::start(), setup));
+        Self::check_out(installed, AfterTest::ReturnToPool)
     }
 
-    /// A cluster that is stopped afterwards, for tests that disturb the server itself.
+    /// Starts a cluster that is stopped afterwards, for tests that disturb the server itself.
     pub fn fresh(setup: &Setup) -> Self {
         Self::install_on(ControlPlane::start(), setup)
     }
 
+    /// Installs the setup on a running control plane, which is stopped afterwards.
     pub fn install_on(plane: ControlPlane, setup: &Setup) -> Self {
-        Self::lend(Installed::new(plane, setup), false)
+        Self::check_out(InstalledCluster::new(plane, setup), AfterTest::Stop)
     }
 
-    fn lend(installed: Installed, pooled: bool) -> Self {
+    fn check_out(installed: InstalledCluster, after_test: AfterTest) -> Self {
         let installed = Some(installed);
-        Self(Arc::new(Loan { installed, pooled }))
+        Self(Arc::new(Checkout {
+            installed,
+            after_test,
+        }))
     }
 
-    fn installed(&self) -> &Installed {
+    fn installed(&self) -> &InstalledCluster {
         self.0.installed.as_ref().expect("present until dropped")
     }
 
@@ -150,15 +170,15 @@ impl Deref for Cluster {
     }
 }
 
-impl Drop for Loan {
+impl Drop for Checkout {
     fn drop(&mut self) {
-        if self.pooled && !std::thread::panicking() {
+        if self.after_test == AfterTest::ReturnToPool && !std::thread::panicking() {
             lock(&IDLE).extend(self.installed.take());
         }
     }
 }
 
-impl Installed {
+impl InstalledCluster {
     fn new(plane: ControlPlane, setup: &Setup) -> Self {
         let api = &plane.api;
         let manifests = setup.manifests();

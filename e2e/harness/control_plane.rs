@@ -9,22 +9,24 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::api::{Api, path};
+use super::api::{Api, cluster_scoped_path, path};
 use super::etcd::Etcd;
 use super::json::base64;
 use super::process::{Port, Process, scratch_dir};
-use super::{PATIENCE, tools, wait_until, wait_within};
+use super::{WAIT_TIMEOUT, tools, wait_until, wait_within};
 
-/// Taint eviction finds no pods without an index that the node lifecycle controller adds.
+/// The controllers that kube-controller-manager runs. `nodelifecycle` is among them because taint
+/// eviction finds no pods without an index that it adds.
 const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,serviceaccount-token,\
     root-ca-cert-publisher,clusterrole-aggregation,nodelifecycle,taint-eviction-controller,podgc";
 
+/// A running kube-apiserver and its etcd. Both stop when this is dropped.
 pub struct ControlPlane {
     /// A client with every right.
     pub api: Api,
     pub address: SocketAddr,
     pub authority_pem: String,
-    /// Send it `STOP` and `CONT` for an outage.
+    /// The kube-apiserver process. Send it `STOP` and `CONT` for an outage.
     pub api_server: Process,
     pub(super) etcd: Etcd,
     files: TempDir,
@@ -36,9 +38,12 @@ impl ControlPlane {
         Self::start_on(Ipv4Addr::LOCALHOST.into(), &[])
     }
 
-    /// The certificate is good for that address, loopback and the extra names or addresses.
+    /// Starts a control plane that listens on `ip`. Its certificate is valid for that address,
+    /// loopback and the extra names or addresses.
     pub fn start_on(ip: IpAddr, extra_names: &[&str]) -> Self {
-        let (etcd, port, files) = (Etcd::start(), Port::reserve(), scratch_dir());
+        let etcd = Etcd::start();
+        let port = Port::reserve();
+        let files = scratch_dir();
         let address = SocketAddr::new(ip, port.number);
         let own_name = ip.to_string();
         let names = [&[&own_name, "127.0.0.1", "localhost"], extra_names].concat();
@@ -75,10 +80,11 @@ impl ControlPlane {
                 ]),
         );
         let api = Api::new(&format!("https://{address}"), &authority_pem, &token);
-        wait_within(3 * PATIENCE, "kube-apiserver to be ready", || {
+        wait_within(3 * WAIT_TIMEOUT, "kube-apiserver to be ready", || {
             api_server.assert_running();
             api.try_get("/readyz").ok()?;
-            api.try_get(&path("v1", "Namespace", "", "default")).ok()
+            api.try_get(&cluster_scoped_path("v1", "Namespace", "default"))
+                .ok()
         });
         let plane = Self {
             api,
@@ -94,7 +100,8 @@ impl ControlPlane {
         plane
     }
 
-    /// Runs until the result is dropped. It slowly notices CRDs that are installed later.
+    /// Starts kube-controller-manager, which runs until the result is dropped. It is slow to notice
+    /// CRDs that are installed later.
     pub fn start_controller_manager(&self) -> Process {
         let process = Process::spawn(
             tools::isolated(&tools::tool("kube-controller-manager"))
@@ -119,7 +126,8 @@ impl ControlPlane {
         process.quiet()
     }
 
-    /// `ca.crt`, or the server's `tls.crt` and `tls.key`, which a proxy may use too.
+    /// The path of a file in the server's directory, such as `ca.crt`, or `tls.crt` and `tls.key`,
+    /// which a proxy may use too.
     pub fn file(&self, name: &str) -> PathBuf {
         self.files.path().join(name)
     }
@@ -144,7 +152,7 @@ impl ControlPlane {
         })
     }
 
-    /// kubectl or helm, as the administrator.
+    /// Prepares a kubectl or helm command that runs as the administrator.
     pub fn command(&self, tool: &str) -> Command {
         let mut command = tools::isolated(&tools::tool(tool));
         command.env("HOME", self.files.path());
@@ -158,7 +166,8 @@ impl ControlPlane {
     }
 }
 
-/// Returns the authority's certificate.
+/// Writes a new CA, a server certificate for these names and the ServiceAccount keys. Returns the
+/// CA's certificate.
 fn write_keys(folder: &Path, names: &[&str]) -> String {
     let new_key = || KeyPair::generate().expect("a key");
     let mut authority = CertificateParams::default();
@@ -167,7 +176,8 @@ fn write_keys(folder: &Path, names: &[&str]) -> String {
         .distinguished_name
         .push(DnType::CommonName, "test authority");
     let authority = CertifiedIssuer::self_signed(authority, new_key()).expect("an authority");
-    let (server_key, accounts_key) = (new_key(), new_key());
+    let server_key = new_key();
+    let accounts_key = new_key();
     let names: Vec<_> = names.iter().map(ToString::to_string).collect();
     let server = CertificateParams::new(names).and_then(|it| it.signed_by(&server_key, &authority));
     for (name, contents) in [

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::api::{Api, path, path_of};
+use super::api::{Api, collection_path, path_of};
 use super::json::{documents, items, text};
 use super::{tools, wait_until};
 
@@ -25,9 +25,9 @@ impl Shape {
     }
 }
 
-/// Another project's kind.
+/// A CRD that another project owns.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Foreign {
+pub enum ExternalCrd {
     PacemakerCluster(Shape),
     OpenShiftMachine,
     OpenShiftMachineHealthCheck,
@@ -39,13 +39,15 @@ pub enum Foreign {
     Metal3Machine,
 }
 
-impl Foreign {
+impl ExternalCrd {
+    /// The CRDs of an OpenShift cluster, apart from PacemakerCluster.
     pub const OPENSHIFT: [Self; 4] = [
         Self::OpenShiftMachine,
         Self::OpenShiftMachineHealthCheck,
         Self::NodeHealthCheck,
         Self::BareMetalHost,
     ];
+    /// The CRDs of a Cluster API management cluster with Metal3.
     pub const CLUSTER_API: [Self; 5] = [
         Self::CapiCluster,
         Self::CapiMachine,
@@ -83,7 +85,7 @@ impl Foreign {
         })
     }
 
-    /// The real names, scope and versions, with a status subresource and no validation.
+    /// A CRD with the real names, scope and versions, a status subresource and no validation.
     pub fn stand_in(self) -> Value {
         let (api_version, kind) = match self {
             Self::PacemakerCluster(shape) => (shape.api_version(), "PacemakerCluster"),
@@ -127,7 +129,7 @@ impl Foreign {
     }
 }
 
-/// What `tnr crds` prints.
+/// This project's CRDs, as `tnr crds` prints them.
 pub fn ours() -> Vec<Value> {
     documents(&tools::stdout_of(
         tools::isolated(&tools::tnr_binary()).arg("crds"),
@@ -140,7 +142,8 @@ pub fn install(api: &Api, definitions: &[Value]) {
         api.try_create(definition).expect("a valid CRD");
     }
     for spec in definitions.iter().map(|definition| &definition["spec"]) {
-        let (group, kind) = (text(&spec["group"]), text(&spec["names"]["kind"]));
+        let group = text(&spec["group"]);
+        let kind = text(&spec["names"]["kind"]);
         let stored = items(&spec["versions"])
             .iter()
             .find(|it| it["storage"] == true);
@@ -153,7 +156,7 @@ pub fn install(api: &Api, definitions: &[Value]) {
             items(&served["resources"])
                 .iter()
                 .any(|it| it["kind"] == kind)
-                && api.try_get(&path(&version, kind, "", "")).is_ok()
+                && api.try_get(&collection_path(&version, kind, None)).is_ok()
         });
     }
 }

@@ -10,7 +10,7 @@ use super::json::{base64, items};
 use super::process::{Port, Process, scratch_dir};
 use super::{http, tools, wait_until};
 
-/// What the API server keeps for itself.
+/// The prefixes of the keys that the API server writes for itself, which snapshots leave out.
 const SERVER_OWNED: [&str; 5] = [
     "/registry/leases/kube-system/",
     "/registry/ranges/",
@@ -20,9 +20,17 @@ const SERVER_OWNED: [&str; 5] = [
 ];
 const DEFINITIONS: &str = "/registry/apiextensions.k8s.io/";
 
-/// etcd's record of each key.
+/// The contents of etcd at one time: its record of each key.
 pub type Snapshot = BTreeMap<String, Value>;
 
+/// How much of each record a read returns. Both kinds include the revision.
+#[derive(PartialEq)]
+enum Contents {
+    KeysOnly,
+    KeysAndValues,
+}
+
+/// A running etcd with one member. It stops when dropped.
 pub struct Etcd {
     pub url: String,
     client: reqwest::Client,
@@ -68,13 +76,13 @@ impl Etcd {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        self.read(false)
+        self.read(Contents::KeysAndValues)
     }
 
     /// Undoes every write since the snapshot, whatever its kind and finalizers. Returns false, with
     /// nothing undone, if a CRD changed: the API server takes an unknown time to follow that.
     pub fn restore(&self, snapshot: &Snapshot) -> bool {
-        let current = self.read(true);
+        let current = self.read(Contents::KeysOnly);
         let revision = |of: &Snapshot, key: &str| of.get(key).map(|it| it["mod_revision"].clone());
         let added = current.keys().filter(|key| !snapshot.contains_key(*key));
         let keys = snapshot.keys().chain(added);
@@ -94,8 +102,10 @@ impl Etcd {
         true
     }
 
-    fn read(&self, keys_only: bool) -> Snapshot {
-        let (start, end) = (base64(b"/registry/"), base64(b"/registry0"));
+    fn read(&self, contents: Contents) -> Snapshot {
+        let keys_only = contents == Contents::KeysOnly;
+        let start = base64(b"/registry/");
+        let end = base64(b"/registry0");
         let range = json!({"key": start, "range_end": end, "keys_only": keys_only});
         let mut snapshot = Snapshot::new();
         for record in items(&self.call("range", &range)["kvs"]) {

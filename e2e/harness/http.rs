@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::{Certificate, Client, RequestBuilder};
 use tokio::runtime::{Builder, Runtime};
 
-/// Runs the harness's clients and servers. Spawn proxies and the like here.
+/// The Tokio runtime of the harness's clients and servers. Spawn proxies and the like on it.
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         // With one thread a core, a busy machine starves the BMCs and proxies of every test at once.
@@ -34,17 +34,17 @@ pub fn client(authority_pem: Option<&str>) -> Client {
     builder.build().expect("an HTTP client")
 }
 
-/// A reply that was no success.
+/// A request that got an error status, or no answer.
 #[derive(Debug)]
-pub struct Refusal {
+pub struct HttpError {
     /// The HTTP status, or 0 when there was no answer.
     pub code: u16,
     pub message: String,
 }
 
-/// The body of a successful reply.
-pub fn send(request: RequestBuilder) -> Result<String, Refusal> {
-    let unanswered = |error| Refusal {
+/// Sends a request, and returns the body of a successful reply.
+pub fn send(request: RequestBuilder) -> Result<String, HttpError> {
+    let unanswered = |error| HttpError {
         code: 0,
         message: format!("{error:?}"),
     };
@@ -54,13 +54,13 @@ pub fn send(request: RequestBuilder) -> Result<String, Refusal> {
         let message = response.text().await.map_err(unanswered)?;
         match status.as_u16() {
             200..300 => Ok(message),
-            code => Err(Refusal { code, message }),
+            code => Err(HttpError { code, message }),
         }
     })
 }
 
 /// A GET over plain HTTP.
-pub fn get(url: &str) -> Result<String, Refusal> {
+pub fn get(url: &str) -> Result<String, HttpError> {
     static PLAIN: LazyLock<Client> = LazyLock::new(|| client(None));
     send(PLAIN.get(url))
 }

@@ -31,12 +31,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use api::Api;
 pub use cluster::{Cluster, Setup};
 pub use control_plane::ControlPlane;
-pub use crds::{Foreign, Shape};
+pub use crds::{ExternalCrd, Shape};
 pub use http::{block_on, runtime};
 pub use remediation::Remediation;
-pub use site::{Host, Part, Site};
+pub use site::{Host, SamplePart, Site};
 pub use tnr::{Launcher, Tnr};
-pub use wait::{PATIENCE, stays, wait_for, wait_until, wait_within};
+pub use wait::{WAIT_TIMEOUT, stays, wait_for, wait_until, wait_within};
 
 pub const API_VERSION: &str = "remediation.twonode.io/v1alpha1";
 /// The controller's namespace, and also the name of its release and its ServiceAccount.
@@ -46,7 +46,7 @@ pub const MACHINE_NAMESPACE: &str = "openshift-machine-api";
 pub const NODE_A: &str = "node-a";
 pub const NODE_B: &str = "node-b";
 
-/// Ignores poisoning, since a failed test still has to report and clean up.
+/// Locks a mutex even if it is poisoned, since a failed test still has to report and clean up.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

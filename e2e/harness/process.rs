@@ -12,8 +12,8 @@ use tempfile::TempDir;
 
 use super::{lock, wait_for};
 
-/// Becomes the program, beside a watchdog that kills their process group once our end of the pipe
-/// closes. The kernel closes it however we die.
+/// A shell script that executes the program, beside a watchdog that kills their process group once
+/// our end of the pipe closes. The kernel closes it however the test process dies.
 const SUPERVISE: &str = r#"exec 3<&0; (read -r _ <&3; kill -s KILL 0) & exec "$@" 3<&- </dev/null"#;
 
 /// A program that is killed when this is dropped. A failing test prints the end of its output.
@@ -22,7 +22,7 @@ pub struct Process {
     child: Mutex<Child>,
     folder: TempDir,
     lines_on_failure: usize,
-    _lifeline: Option<ChildStdin>,
+    _watchdog_pipe: Option<ChildStdin>,
 }
 
 impl Process {
@@ -50,14 +50,15 @@ impl Process {
                 .unwrap_or_default()
                 .display()
                 .to_string(),
-            _lifeline: child.stdin.take(),
+            _watchdog_pipe: child.stdin.take(),
             child: Mutex::new(child),
             folder,
             lines_on_failure: 80,
         }
     }
 
-    /// For programs whose output says little about a failed test.
+    /// Prints none of the output when a test fails, for programs whose output says little about
+    /// that.
     pub fn quiet(mut self) -> Self {
         self.lines_on_failure = 0;
         self
@@ -128,8 +129,8 @@ pub struct Port {
 }
 
 impl Port {
-    /// The kernel hands out no port of this range by itself, and holding the UDP port of the same
-    /// number keeps other tests, in any process, away from it.
+    /// Reserves a free port. The kernel hands out no port of this range by itself, and holding the
+    /// UDP port of the same number keeps other tests, in any process, away from it.
     pub fn reserve() -> Self {
         wait_for("a free port", || {
             let number = fastrand::u16(20_000..32_000);
@@ -148,14 +149,16 @@ pub fn scratch_dir() -> TempDir {
     TempDir::new_in(scratch_root()).expect("a scratch directory")
 }
 
+/// The parent of every scratch directory. A child process removes it once the test process has
+/// ended.
 pub(super) fn scratch_root() -> &'static Path {
     static ROOT: OnceLock<(PathBuf, Child)> = OnceLock::new();
-    let (root, _janitor) = ROOT.get_or_init(|| {
+    let (root, _cleaner) = ROOT.get_or_init(|| {
         let root = TempDir::with_prefix("tnr-test-").expect("a temporary directory");
         let root = root.keep();
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         fs::set_permissions(&root, private).expect("our own directory");
-        let janitor = Command::new("sh")
+        let cleaner = Command::new("sh")
             .args(["-c", r#"read -r _; sleep 1; rm -rf "$0""#])
             .arg(&root)
             .process_group(0)
@@ -163,7 +166,7 @@ pub(super) fn scratch_root() -> &'static Path {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn();
-        (root, janitor.expect("sh starts"))
+        (root, cleaner.expect("sh starts"))
     });
     root
 }

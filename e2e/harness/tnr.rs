@@ -12,7 +12,7 @@ use super::cluster::Cluster;
 use super::process::{Port, Process, scratch_dir};
 use super::{NAMESPACE, NODE_A, http, tools, wait_until};
 
-/// How to run `tnr`. By default it has the chart's rights and runs on node-a.
+/// A builder for `tnr` processes. By default they have the chart's rights and run on node-a.
 #[derive(Clone)]
 pub struct Launcher {
     cluster: Cluster,
@@ -42,7 +42,7 @@ impl Launcher {
         self
     }
 
-    /// More arguments for `tnr run`.
+    /// Adds arguments for `tnr run`.
     pub fn args(mut self, arguments: &[&str]) -> Self {
         self.arguments
             .extend(arguments.iter().map(ToString::to_string));
@@ -64,13 +64,13 @@ impl Launcher {
         self
     }
 
-    /// Has every right instead of the chart's.
+    /// Gives the process every right instead of the chart's.
     pub fn admin(mut self) -> Self {
         self.token = self.cluster.api.token.clone();
         self
     }
 
-    /// Any subcommand, with a kubeconfig that lasts as long as this launcher.
+    /// Prepares any subcommand, with a kubeconfig that lasts as long as this launcher.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let contents = self
             .cluster
@@ -90,7 +90,8 @@ impl Launcher {
 
     /// Starts `tnr run` without waiting for it.
     pub fn spawn(&self) -> Tnr {
-        let (metrics, health) = (Port::reserve(), Port::reserve());
+        let metrics = Port::reserve();
+        let health = Port::reserve();
         let process = Process::spawn(
             self.command(&["run"])
                 .env("POD_NAMESPACE", NAMESPACE)
@@ -137,7 +138,7 @@ impl Tnr {
     /// The HTTP status of `/healthz` or `/readyz`, or 0 when nothing answers.
     pub fn probe(&self, path: &str) -> u16 {
         let reply = http::get(&format!("http://127.0.0.1:{}{path}", self.health.number));
-        reply.map_or_else(|refusal| refusal.code, |_| 200)
+        reply.map_or_else(|error| error.code, |_| 200)
     }
 
     pub fn metrics_text(&self) -> String {
@@ -152,7 +153,10 @@ impl Tnr {
             let has =
                 |(label, value): &(&str, &str)| series.contains(&format!("{label}={value:?}"));
             let wanted = series.split('{').next() == Some(name) && labels.iter().all(has);
-            value.parse::<f64>().ok().filter(|_| wanted)
+            if !wanted {
+                return None;
+            }
+            value.parse::<f64>().ok()
         };
         self.metrics_text()
             .lines()

@@ -9,8 +9,11 @@ use crate::harness::json::{condition, merged};
 use crate::harness::remediation::{by_hand, quick_spec};
 use crate::harness::{Cluster, Host, Remediation, Setup, Site, Tnr, stays, wait_until};
 
+/// The resets of a forced power cycle.
 pub const HARD_CYCLE: &[&str] = &["ForceOff", "On"];
+/// The resets of a graceful power cycle.
 pub const GRACEFUL_CYCLE: &[&str] = &["GracefulShutdown", "On"];
+/// No resets.
 pub const NOTHING: &[&str] = &[];
 
 pub const PAUSED: &str = "remediation.twonode.io/paused";
@@ -18,10 +21,10 @@ pub const FINALIZER: &str = "remediation.twonode.io/finalizer";
 
 /// How long to watch for something that must not happen. A sample arrives, and wakes the
 /// controller, every second.
-pub const A_WHILE: Duration = Duration::from_secs(2);
+pub const QUIET_PERIOD: Duration = Duration::from_secs(2);
 
 /// A spec in which no deadline passes, however slow the machine, except those in `changes`.
-pub fn patient(changes: Value) -> Value {
+pub fn long_timeout_spec(changes: Value) -> Value {
     let timeouts = json!({
         "boot": "5m", "gracefulShutdown": "5m", "powerOff": "5m", "powerOn": "5m", "handoff": "5m",
     });
@@ -35,7 +38,8 @@ pub fn site_where(fail: fn(&Host)) -> Site {
     site
 }
 
-/// A site with the chart's optional rights. They share one setup, since each setup costs a server.
+/// A site with all of the chart's optional rights. The tests that need any of them share this
+/// setup, since each setup costs a server.
 pub fn site_with_optional_rights() -> Site {
     let setup = Setup::default()
         .with_value("trigger.enabled=true")
@@ -56,6 +60,7 @@ pub fn assert_mentions(text: &str, words: &[&str]) {
     }
 }
 
+/// A site, a running `tnr` and the remediation under test.
 pub struct Case {
     pub remediation: Remediation,
     pub tnr: Tnr,
@@ -63,12 +68,13 @@ pub struct Case {
 }
 
 impl Case {
-    /// Remediates node-b by hand, with `changes` merged into the [`patient`] spec.
+    /// Remediates node-b by hand, with `changes` merged into the [`long_timeout_spec`] spec.
     pub fn start(site: Site, changes: Value) -> Self {
-        let object = by_hand(&site.b.name, &patient(changes));
+        let object = by_hand(&site.b.name, &long_timeout_spec(changes));
         Self::of(site, &object)
     }
 
+    /// Starts `tnr` at the site, and then creates this remediation.
     pub fn of(site: Site, remediation: &Value) -> Self {
         Self {
             tnr: site.tnr().start(),
@@ -95,9 +101,11 @@ impl Case {
     #[track_caller]
     pub fn sends_only(&self, resets: &[&str]) {
         self.site.b.wait_for_resets(resets);
-        stays(A_WHILE, &format!("the only resets are {resets:?}"), || {
-            self.site.b.resets() == resets && self.site.a.resets().is_empty()
-        });
+        stays(
+            QUIET_PERIOD,
+            &format!("the only resets are {resets:?}"),
+            || self.site.b.resets() == resets && self.site.a.resets().is_empty(),
+        );
     }
 
     /// Asserts that exactly these resets bring node-b back and end the remediation.
@@ -110,6 +118,7 @@ impl Case {
         assert_eq!(condition(&self.site.b.node(), "Ready")["status"], "True");
     }
 
+    /// Waits until the ledger shows no attempt in progress.
     pub fn wait_for_free_lock(&self) {
         wait_until("the lock to be free", || {
             self.site.ledger()["attempt"].is_null()

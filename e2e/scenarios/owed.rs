@@ -9,7 +9,8 @@ use crate::harness::json::{condition, text};
 use crate::harness::remediation::by_machine_health_check;
 use crate::harness::{Host, Site, wait_until};
 
-/// node-b has been asked to shut down and is taking its time.
+/// Starts a case, and waits until node-b has been asked to shut down. It stays on until the test
+/// shuts it down.
 fn shutting_down() -> Case {
     let site = site_where(Host::lose_kubelet);
     site.b.ignore_shutdown();
@@ -24,7 +25,7 @@ fn site_that_stays_off() -> Site {
     site
 }
 
-fn is_powered_on_at_last(site: &Site) {
+fn assert_eventually_powered_on(site: &Site) {
     site.b.bmc.clear_faults();
     wait_until("node-b to be on", || site.b.power() == Power::On);
     wait_until("the debt to be settled", || {
@@ -39,7 +40,7 @@ fn after_a_deletion_during_the_shutdown() {
     case.remediation.delete();
     case.sends_only(&["GracefulShutdown"]);
     case.site.b.shut_down();
-    is_powered_on_at_last(&case.site);
+    assert_eventually_powered_on(&case.site);
     case.remediation.wait_until_gone();
     assert_eq!(case.site.b.resets(), GRACEFUL_CYCLE);
 }
@@ -52,7 +53,7 @@ fn after_a_pause_during_the_shutdown() {
         .api
         .annotate(&case.site.ledger_path(), PAUSED, Some(""));
     case.site.b.shut_down();
-    is_powered_on_at_last(&case.site);
+    assert_eventually_powered_on(&case.site);
     assert_eq!(case.site.b.resets(), GRACEFUL_CYCLE);
 }
 
@@ -67,19 +68,20 @@ fn the_finalizer_holds_a_deletion_while_the_host_is_off() {
         case.remediation.get()["metadata"]["finalizers"],
         json!([FINALIZER])
     );
-    is_powered_on_at_last(&case.site);
+    assert_eventually_powered_on(&case.site);
     case.remediation.wait_until_gone();
     assert!(!case.site.b.is_out_of_service());
 }
 
-/// The remediation may go while the host is off, but the debt stays.
+/// Deletes that object and the remediation while the host is off, and asserts that the power-on is
+/// still owed and sent.
 fn outlives_the_remediation(case: &Case, also_deleted: &str) {
     case.site.b.wait_for_resets(HARD_CYCLE);
     case.site.api.delete(also_deleted);
     case.remediation.delete();
     case.remediation.wait_until_gone();
     assert_eq!(case.site.b.power(), Power::Off);
-    is_powered_on_at_last(&case.site);
+    assert_eventually_powered_on(&case.site);
 }
 
 #[test]
@@ -94,7 +96,7 @@ fn the_finalizer_lets_go_when_the_machine_is_gone() {
     let machine = site.create_machine(&site.b);
     let case = Case::of(
         site,
-        &by_machine_health_check(&machine, &patient(json!({}))),
+        &by_machine_health_check(&machine, &long_timeout_spec(json!({}))),
     );
     outlives_the_remediation(&case, &path_of(&machine));
 }
@@ -114,7 +116,7 @@ fn a_failing_power_on_is_reported_and_tried_on() {
     };
     wait_until("the power-on to be overdue", || overdue() == Some(1.0));
     assert_eq!(case.site.ledger()["attempt"]["node"], "node-b");
-    is_powered_on_at_last(&case.site);
+    assert_eventually_powered_on(&case.site);
     wait_until("the alarm to end", || overdue() != Some(1.0));
 }
 
@@ -124,7 +126,7 @@ fn a_later_off_is_somebody_elses_doing() {
     site.b.hang_on_boot(1);
     let case = Case::start(site, json!({"maxAttempts": 1}));
     case.remediation.wait_for_phase("Booting");
-    is_powered_on_at_last(&case.site);
+    assert_eventually_powered_on(&case.site);
     case.site.b.bmc.host().set_power(Power::Off);
     case.sends_only(HARD_CYCLE);
 }

@@ -1,4 +1,4 @@
-//! Takes connections, and streams watches.
+//! The proxy's HTTP server: accepts connections, applies an outage, and streams watches.
 
 use std::io;
 use std::pin::Pin;
@@ -15,16 +15,17 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::task::{JoinSet, spawn_blocking};
 
-use super::{Outage, Shared, Upstream, relay};
-use crate::history::Process;
+use super::{Outage, SharedProxy, Upstream, relay};
+use crate::history::ProcessInfo;
 
-pub(super) async fn serve(listener: TcpListener, upstream: Arc<Upstream>, proxy: Arc<Shared>) {
+pub(super) async fn serve(listener: TcpListener, upstream: Arc<Upstream>, proxy: Arc<SharedProxy>) {
     let mut connections = JoinSet::new();
     loop {
         let (stream, _) = listener.accept().await.expect("a connection");
         let _ = stream.set_nodelay(true);
-        let (upstream, proxy) = (upstream.clone(), proxy.clone());
-        // By the time a request is relayed, its sender may have a successor.
+        let upstream = upstream.clone();
+        let proxy = proxy.clone();
+        // Note the sender now: by the time a request is relayed, it may have a successor.
         let sender = proxy.state().sender.clone();
         let service = service_fn(move |request| {
             handle(request, upstream.clone(), sender.clone(), proxy.clone())
@@ -33,14 +34,18 @@ pub(super) async fn serve(listener: TcpListener, upstream: Arc<Upstream>, proxy:
     }
 }
 
-/// An error closes the connection without a reply.
+/// Serves one request. An error closes the connection without a reply.
 async fn handle(
     request: Request<Incoming>,
     upstream: Arc<Upstream>,
-    sender: Process,
-    proxy: Arc<Shared>,
+    sender: ProcessInfo,
+    proxy: Arc<SharedProxy>,
 ) -> io::Result<Response<Either<Full<Bytes>, Watch>>> {
-    let outage = proxy.state().outage.filter(|_| upstream.node.is_none());
+    let outage = match upstream.node {
+        None => proxy.state().outage,
+        // An outage affects only the API server.
+        Some(_) => None,
+    };
     match outage {
         Some(Outage::HangsUp) => return Err(io::ErrorKind::ConnectionReset.into()),
         Some(Outage::Silent) => return std::future::pending().await,
@@ -51,8 +56,10 @@ async fn handle(
     head.headers.remove(header::HOST);
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let url = format!("{}{}", upstream.origin, head.uri);
-    let onward = upstream.client.request(head.method.clone(), url);
-    let onward = onward.headers(head.headers.clone()).body(body.clone());
+    let upstream_request = upstream.client.request(head.method.clone(), url);
+    let upstream_request = upstream_request
+        .headers(head.headers.clone())
+        .body(body.clone());
 
     if head.uri.query().is_some_and(|it| it.contains("watch=true")) {
         let number = {
@@ -60,7 +67,7 @@ async fn handle(
             state.watches += 1;
             state.watches - 1
         };
-        let reply = Response::from(onward.send().await.map_err(io::Error::other)?);
+        let reply = Response::from(upstream_request.send().await.map_err(io::Error::other)?);
         return Ok(reply.map(|events| {
             Either::Right(Watch {
                 events,
@@ -69,17 +76,19 @@ async fn handle(
             })
         }));
     }
-    // On a thread of its own it also runs to its end when `tnr` dies meanwhile.
-    let relayed =
-        spawn_blocking(move || relay::relay(&proxy, &upstream, &sender, &head, &body, onward));
+    // Relay on a thread of its own, so that the request is completed even if `tnr` dies meanwhile.
+    let relayed = spawn_blocking(move || {
+        relay::relay(&proxy, &upstream, &sender, &head, &body, upstream_request)
+    });
     let reply = relayed.await?.ok_or(io::ErrorKind::ConnectionReset)?;
     Ok(reply.map(|body| Either::Left(body.into())))
 }
 
+/// The body of a watch, which an outage breaks and `Proxy::silence_watches` stalls.
 struct Watch {
     events: reqwest::Body,
     number: usize,
-    proxy: Arc<Shared>,
+    proxy: Arc<SharedProxy>,
 }
 
 impl Body for Watch {

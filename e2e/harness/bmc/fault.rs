@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{Power, Request};
+use super::{LoggedRequest, Power};
 
+/// The requests that a [`Fault`] applies to.
 #[derive(Clone, Debug)]
 pub enum When {
     Always,
@@ -18,7 +19,8 @@ pub enum When {
     Path(String),
 }
 
-/// `Silent` and `HangUp` meet anybody; the rest, only a request that is let in.
+/// What the BMC does with a request that a [`Fault`] matches. `Silent` and `HangUp` apply to any
+/// request; the rest, only to an authorized one.
 #[derive(Clone, Debug)]
 pub enum Effect {
     /// Answers 204 and does nothing.
@@ -36,9 +38,9 @@ pub enum Effect {
     /// Waits, then acts and answers, unless the client has left.
     Slow(Duration),
     /// As `Slow`, but answers 429 if any other request was open meanwhile.
-    FailInCompany(Duration),
+    FailIfConcurrent(Duration),
     /// Answers 204 at once, and acts after this long.
-    LandLate(Duration),
+    ActLate(Duration),
     /// Replaces these top-level properties of the answer.
     Patch(Value),
 }
@@ -50,6 +52,7 @@ impl Effect {
     }
 }
 
+/// A rule that makes the BMC misbehave on some requests. Pass it to `Bmc::inject`.
 #[derive(Clone, Debug)]
 pub struct Fault {
     when: When,
@@ -59,11 +62,11 @@ pub struct Fault {
     skip: usize,
     times: usize,
     lasting: Option<Duration>,
-    first_met: Option<Instant>,
+    first_matched: Option<Instant>,
 }
 
 impl Fault {
-    /// Applies to every matching request until the faults are cleared.
+    /// A fault that applies to every matching request until the faults are cleared.
     pub fn new(when: When, effect: Effect) -> Self {
         Self {
             when,
@@ -73,17 +76,17 @@ impl Fault {
             skip: 0,
             times: usize::MAX,
             lasting: None,
-            first_met: None,
+            first_matched: None,
         }
     }
 
-    /// Only for this account.
+    /// Limits the fault to requests from this account.
     pub fn for_user(mut self, user: &str) -> Self {
         self.user = Some(user.into());
         self
     }
 
-    /// Only while the BMC's first host is off.
+    /// Limits the fault to times when the BMC's first host is off.
     pub fn while_off(mut self) -> Self {
         self.power = Some(Power::Off);
         self
@@ -95,18 +98,26 @@ impl Fault {
         self
     }
 
+    /// Ends the fault after it has applied to this many requests.
     pub fn times(mut self, requests: usize) -> Self {
         self.times = requests;
         self
     }
 
-    /// Ends this long after the first request that it meets.
+    /// Ends the fault this long after the first request that it applies to.
     pub fn lasting(mut self, duration: Duration) -> Self {
         self.lasting = Some(duration);
         self
     }
 
-    pub(super) fn meet(&mut self, request: &Request, let_in: bool, power: Power) -> Option<Effect> {
+    /// Returns the effect if the fault applies to this request, and counts the request towards
+    /// `after` and `times`.
+    pub(super) fn effect_for(
+        &mut self,
+        request: &LoggedRequest,
+        authorized: bool,
+        power: Power,
+    ) -> Option<Effect> {
         let matches = match &self.when {
             When::Always => true,
             When::Read => request.method == "GET",
@@ -114,7 +125,7 @@ impl Fault {
             When::AnyReset => request.reset_type.is_some(),
             When::Path(path) => request.path == *path,
         };
-        let reaches = let_in || matches!(self.effect, Effect::Silent | Effect::HangUp);
+        let reaches = authorized || matches!(self.effect, Effect::Silent | Effect::HangUp);
         let other_user = self.user.is_some() && self.user != request.user;
         let other_power = self.power.is_some_and(|wanted| wanted != power);
         if !matches || !reaches || other_user || other_power || self.times == 0 {
@@ -124,7 +135,7 @@ impl Fault {
             self.skip -= 1;
             return None;
         }
-        let age = self.first_met.get_or_insert(request.at).elapsed();
+        let age = self.first_matched.get_or_insert(request.at).elapsed();
         if self.lasting.is_some_and(|lasting| age > lasting) {
             return None;
         }
@@ -133,6 +144,7 @@ impl Fault {
     }
 }
 
+/// An HTTP response of the simulated BMC.
 #[derive(Clone, Debug)]
 pub struct Reply {
     pub status: u16,
@@ -157,7 +169,7 @@ impl Reply {
         Self::raw(status, body.to_string())
     }
 
-    /// An error in the shape that the specification gives.
+    /// An error response in the format of the Redfish specification.
     pub fn error(status: u16, message: &str) -> Self {
         let error = json!({
             "code": "Base.1.8.GeneralError",

@@ -1,41 +1,44 @@
-//! The power switch of one host, shared by the BMC and whatever plays the host.
+//! The power state of one host, shared by the BMC and whatever simulates the host.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::sync::broadcast;
 
+/// A host's true power state, whatever a fault makes the BMC report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Power {
     On,
     Off,
 }
 
+/// What a [`BmcHost`] announces to the code that simulates its operating system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HostEvent {
     PoweredOn,
     PoweredOff,
-    /// The BMC does no more than ask. A host that obeys calls `set_power(Power::Off)`.
+    /// The BMC received `GracefulShutdown`. A host that obeys calls `set_power(Power::Off)`.
     ShutdownRequested,
 }
 
-/// Clones share one switch.
+/// A host as its BMC sees it: a Redfish ComputerSystem with a UUID and a power state. Clones share
+/// that state.
 #[derive(Clone)]
-pub struct Host {
+pub struct BmcHost {
     id: Arc<str>,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<BmcHostState>>,
     events: broadcast::Sender<HostEvent>,
 }
 
-struct State {
+struct BmcHostState {
     uuid: String,
     power: Power,
-    edges: Vec<(Instant, Power)>,
+    transitions: Vec<(Instant, Power)>,
     off_delay: Duration,
     on_delay: Duration,
 }
 
-impl Host {
+impl BmcHost {
     /// A host that is on, has a random UUID, and is served at `/redfish/v1/Systems/<id>`.
     pub fn new(id: &str) -> Self {
         let hex = format!("{:032x}", fastrand::u128(..));
@@ -43,10 +46,10 @@ impl Host {
         Self {
             id: id.into(),
             events: broadcast::channel(32).0,
-            state: Arc::new(Mutex::new(State {
+            state: Arc::new(Mutex::new(BmcHostState {
                 uuid: groups.join("-"),
                 power: Power::On,
-                edges: Vec::new(),
+                transitions: Vec::new(),
                 off_delay: Duration::ZERO,
                 on_delay: Duration::ZERO,
             })),
@@ -57,6 +60,7 @@ impl Host {
         &self.id
     }
 
+    /// The path of its ComputerSystem resource.
     pub fn path(&self) -> String {
         format!("/redfish/v1/Systems/{}", self.id)
     }
@@ -73,13 +77,13 @@ impl Host {
         self.state.lock().unwrap().power
     }
 
-    /// Takes effect at once, and is no request in the BMC's log.
+    /// Changes the power state at once, without a request in the BMC's log.
     pub fn set_power(&self, power: Power) {
         let mut state = self.state.lock().unwrap();
         if state.power != power {
             state.power = power;
-            state.edges.push((Instant::now(), power));
-            self.announce(match power {
+            state.transitions.push((Instant::now(), power));
+            self.notify(match power {
                 Power::On => HostEvent::PoweredOn,
                 Power::Off => HostEvent::PoweredOff,
             });
@@ -87,31 +91,36 @@ impl Host {
     }
 
     /// Every change of power so far, with its time.
-    pub fn edges(&self) -> Vec<(Instant, Power)> {
-        self.state.lock().unwrap().edges.clone()
+    pub fn transitions(&self) -> Vec<(Instant, Power)> {
+        self.state.lock().unwrap().transitions.clone()
     }
 
     /// Every change of power so far. One cycle is `[Off, On]`.
     pub fn history(&self) -> Vec<Power> {
-        self.edges().into_iter().map(|(_, power)| power).collect()
+        self.transitions()
+            .into_iter()
+            .map(|(_, power)| power)
+            .collect()
     }
 
     pub fn subscribe(&self) -> broadcast::Receiver<HostEvent> {
         self.events.subscribe()
     }
 
-    /// How long `ForceOff` and `On` take. Until then the old state is read.
+    /// Sets how long `ForceOff` and `On` take. Until then the BMC reports the old state.
     pub fn set_delays(&self, off: Duration, on: Duration) {
         let mut state = self.state.lock().unwrap();
-        (state.off_delay, state.on_delay) = (off, on);
+        state.off_delay = off;
+        state.on_delay = on;
     }
 
+    /// Carries out a Redfish reset, after the delay that is set for it.
     pub(super) fn reset(&self, reset_type: &str) {
         let state = self.state.lock().unwrap();
         let (power, delay) = match (reset_type, state.power) {
             ("On", Power::Off) => (Power::On, state.on_delay),
             ("ForceOff", Power::On) => (Power::Off, state.off_delay),
-            ("GracefulShutdown", Power::On) => return self.announce(HostEvent::ShutdownRequested),
+            ("GracefulShutdown", Power::On) => return self.notify(HostEvent::ShutdownRequested),
             _ => return,
         };
         drop(state);
@@ -125,7 +134,7 @@ impl Host {
         });
     }
 
-    fn announce(&self, event: HostEvent) {
+    fn notify(&self, event: HostEvent) {
         // Fails only when nobody listens.
         let _ = self.events.send(event);
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::{Reply, Sent};
+use super::{CredentialKind, Reply};
 
 pub(super) const SESSIONS: &str = "/redfish/v1/SessionService/Sessions";
 
@@ -17,6 +17,7 @@ pub enum SessionLink {
     BodyOnly,
 }
 
+/// A BMC's accounts and its open sessions.
 #[derive(Default)]
 pub(super) struct Logins {
     passwords: BTreeMap<String, String>,
@@ -33,8 +34,8 @@ struct Session {
 /// Who a request says it is from.
 pub(super) struct Caller {
     pub user: Option<String>,
-    pub sent: Sent,
-    pub proven: bool,
+    pub credential_kind: CredentialKind,
+    pub authenticated: bool,
 }
 
 impl Logins {
@@ -50,11 +51,13 @@ impl Logins {
         self.sessions.clear();
     }
 
+    /// Finds out who sent a request, from a login in its body, Basic credentials or a session
+    /// token.
     pub fn identify(&self, headers: &HeaderMap, body: &Value, accepts_basic: bool) -> Caller {
         let by_password = |user: &str, password: &str, allowed: bool| Caller {
             user: Some(user.into()),
-            sent: Sent::Password,
-            proven: allowed && self.passwords.get(user).is_some_and(|p| p == password),
+            credential_kind: CredentialKind::Password,
+            authenticated: allowed && self.passwords.get(user).is_some_and(|p| p == password),
         };
         if let (Some(user), Some(password)) = (body["UserName"].as_str(), body["Password"].as_str())
         {
@@ -70,11 +73,12 @@ impl Logins {
         let session = token.and_then(|token| self.sessions.iter().find(|s| token == &s.token));
         Caller {
             user: session.map(|s| s.user.clone()),
-            sent: token.map_or(Sent::Nothing, |_| Sent::Token),
-            proven: session.is_some(),
+            credential_kind: token.map_or(CredentialKind::Nothing, |_| CredentialKind::Token),
+            authenticated: session.is_some(),
         }
     }
 
+    /// Opens a session, and returns the answer to the login.
     pub fn open(&mut self, user: &str, link: SessionLink, origin: &str) -> Reply {
         self.opened += 1;
         let path = format!("{SESSIONS}/{}", self.opened);
@@ -91,6 +95,7 @@ impl Logins {
         reply
     }
 
+    /// Ends the session at this path. Returns `None` if there is none.
     pub fn close(&mut self, path: &str) -> Option<Reply> {
         let index = self.sessions.iter().position(|s| s.path == path)?;
         self.sessions.remove(index);
@@ -98,7 +103,8 @@ impl Logins {
     }
 }
 
-pub(super) fn proof(headers: &HeaderMap) -> String {
+/// The token or the encoded Basic credentials in these headers. Empty if there are none.
+pub(super) fn credential(headers: &HeaderMap) -> String {
     let header = headers.get("authorization").or(headers.get("x-auth-token"));
     let header = header.and_then(|value| value.to_str().ok());
     header.unwrap_or_default().replace("Basic ", "")

@@ -3,27 +3,30 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::simulation::{HostState, Standing};
+use super::host_state::{HostState, Membership, Role};
 use crate::harness::json::timestamp;
 use crate::harness::{ETCD_NAMESPACE, Shape};
 
-/// Something in a sample that has conditions, with the name of its node.
+/// A part of a Pacemaker sample that has conditions, with the name of its node.
 #[derive(Clone, Copy, Debug)]
-pub enum Part {
+pub enum SamplePart {
     Cluster,
     Node(&'static str),
     Kubelet(&'static str),
     Etcd(&'static str),
 }
 
-pub fn set_condition(status: &mut Value, part: Part, kind: &str, holds: bool) {
+/// Replaces the condition of type `kind` on that part of a sample.
+pub fn set_condition(status: &mut Value, part: SamplePart, kind: &str, is_true: bool) {
     let owner = match part {
-        Part::Cluster => status,
-        Part::Node(name) => node_in(status, name),
-        Part::Kubelet(name) => find(&mut node_in(status, name)["resources"], "name", "Kubelet"),
-        Part::Etcd(name) => find(&mut node_in(status, name)["resources"], "name", "Etcd"),
+        SamplePart::Cluster => status,
+        SamplePart::Node(name) => node_in(status, name),
+        SamplePart::Kubelet(name) => {
+            find(&mut node_in(status, name)["resources"], "name", "Kubelet")
+        }
+        SamplePart::Etcd(name) => find(&mut node_in(status, name)["resources"], "name", "Etcd"),
     };
-    *find(&mut owner["conditions"], "type", kind) = condition(kind, holds);
+    *find(&mut owner["conditions"], "type", kind) = condition(kind, is_true);
 }
 
 fn node_in<'a>(status: &'a mut Value, name: &str) -> &'a mut Value {
@@ -36,8 +39,12 @@ fn find<'a>(list: &'a mut Value, key: &str, value: &str) -> &'a mut Value {
     found.unwrap_or_else(|| panic!("the sample has no {key} {value}"))
 }
 
+/// The `status` of a PacemakerCluster in that shape that describes these hosts.
 pub fn status(shape: Shape, hosts: &[HostState], now: Timestamp) -> Value {
-    let members: Vec<_> = hosts.iter().filter(|host| host.is_member).collect();
+    let members: Vec<_> = hosts
+        .iter()
+        .filter(|host| host.role == Role::Member)
+        .collect();
     let mut status = match shape {
         Shape::V1 | Shape::V1Alpha1 => released(&members),
         Shape::Draft => draft(&members, now),
@@ -47,13 +54,14 @@ pub fn status(shape: Shape, hosts: &[HostState], now: Timestamp) -> Value {
 }
 
 fn is_online(host: &HostState) -> bool {
-    host.standing == Standing::Online
+    host.membership == Membership::Online
 }
 
 fn is_unclean(host: &HostState) -> bool {
-    matches!(host.standing, Standing::Unclean { .. })
+    matches!(host.membership, Membership::Unclean { .. })
 }
 
+/// The status in the `v1` and `v1alpha1` shapes.
 fn released(members: &[&HostState]) -> Value {
     let healthy = members.iter().all(|host| is_online(host));
     json!({
@@ -86,16 +94,17 @@ fn node(host: &HostState) -> Value {
     })
 }
 
+/// Builds conditions from groups, each a status and a space-separated list of types.
 fn conditions(groups: &[(bool, &str)]) -> Value {
     let mut all = Vec::new();
-    for (holds, kinds) in groups {
-        all.extend(kinds.split(' ').map(|kind| condition(kind, *holds)));
+    for (is_true, kinds) in groups {
+        all.extend(kinds.split(' ').map(|kind| condition(kind, *is_true)));
     }
     all.into()
 }
 
-fn condition(kind: &str, holds: bool) -> Value {
-    let (status, prefix) = if holds {
+fn condition(kind: &str, is_true: bool) -> Value {
+    let (status, prefix) = if is_true {
         ("True", "")
     } else {
         ("False", "Not")
@@ -108,14 +117,20 @@ fn condition(kind: &str, holds: bool) -> Value {
 }
 
 fn draft(members: &[&HostState], now: Timestamp) -> Value {
-    let (mut nodes, mut resources, mut history) = (Vec::new(), Vec::new(), Vec::new());
+    let mut nodes = Vec::new();
+    let mut resources = Vec::new();
+    let mut history = Vec::new();
     for host in members {
-        let (name, online) = (&host.name, is_online(host));
+        let name = &host.name;
+        let online = is_online(host);
         let state = if online { "Online" } else { "Offline" };
         nodes.push(json!({"name": name, "ipAddress": host.address, "onlineStatus": state, "mode": "Active"}));
-        resources.extend(["kubelet", "etcd"].map(|id| match online {
-            true => json!({"name": id, "role": "Started", "activeStatus": "Active", "node": name}),
-            false => json!({"name": id, "role": "Stopped", "activeStatus": "Inactive"}),
+        resources.extend(["kubelet", "etcd"].map(|id| {
+            if online {
+                json!({"name": id, "role": "Started", "activeStatus": "Active", "node": name})
+            } else {
+                json!({"name": id, "role": "Stopped", "activeStatus": "Inactive"})
+            }
         }));
         let done = host.fences.iter().map(|at| ("success", *at));
         let fences = done.chain(is_unclean(host).then_some(("pending", now)));
@@ -134,13 +149,15 @@ fn draft(members: &[&HostState], now: Timestamp) -> Value {
     status
 }
 
+/// An Event for each completed fence of the host.
 pub fn fence_events(host: &HostState) -> Vec<Value> {
     let event = |at: &Timestamp| {
         let name = format!(
             "pacemaker-pacemakerfencingevent-{:012x}",
             at.as_microsecond() % (1 << 48)
         );
-        let (target, completed) = (&host.name, at.strftime("%Y-%m-%d %H:%M:%S%.6fZ"));
+        let target = &host.name;
+        let completed = at.strftime("%Y-%m-%d %H:%M:%S%.6fZ");
         json!({
             "apiVersion": "v1",
             "kind": "Event",

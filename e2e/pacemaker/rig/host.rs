@@ -7,35 +7,37 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Instant;
 
-use super::gate::Gate;
-use super::{PACEMAKER, SWITCH, TNR};
+use super::api_proxy::ApiProxy;
+use super::{BRIDGE_IP, PACEMAKER, TNR};
 use crate::harness::bmc::{Bmc, HostEvent, Options, PASSWORD, Power};
 use crate::harness::process::Process;
 use crate::harness::tools::{self, stdout_of};
 use crate::harness::{block_on, wait_until};
 
-pub struct Host {
+/// A host that runs real corosync and Pacemaker, behind a simulated BMC.
+pub struct RigHost {
     pub name: &'static str,
     pub bmc: Bmc,
     folder: PathBuf,
-    api: Arc<Gate>,
-    state: Mutex<State>,
+    proxy: Arc<ApiProxy>,
+    state: Mutex<RigHostState>,
 }
 
+/// A host's boots so far, and the faults that a test has set on it.
 #[derive(Default)]
-pub struct State {
+pub struct RigHostState {
     /// Each boot's `unshare`, kept for its output. The last one may be running.
     systems: Vec<Arc<Process>>,
     pub hangs_on_next_boot: bool,
     pub ignores_shutdown: bool,
-    /// Until the next boot. Pacemaker does not see it.
+    /// The kubelet stays NotReady until the next boot. Pacemaker does not see it.
     pub kubelet_is_stuck: bool,
 }
 
-impl Host {
+impl RigHost {
     /// A host that is off.
-    pub fn new(name: &'static str, rig: &Path, api: &Arc<Gate>) -> Arc<Self> {
-        let bind = (SWITCH, 0).into();
+    pub fn new(name: &'static str, rig: &Path, proxy: &Arc<ApiProxy>) -> Arc<Self> {
+        let bind = (BRIDGE_IP, 0).into();
         let bmc = block_on(Bmc::with(Options {
             bind,
             ..Options::default()
@@ -49,7 +51,7 @@ impl Host {
             name,
             bmc,
             folder: rig.join(name),
-            api: api.clone(),
+            proxy: proxy.clone(),
             state: Mutex::default(),
         });
         let hardware = host.clone();
@@ -65,6 +67,7 @@ impl Host {
         host
     }
 
+    /// Creates the host's directories, and gives it this CIB.
     pub fn install(&self, cib: &Path) {
         for folder in "run corosync log pacemaker/cib pacemaker/pengine pacemaker/cores".split(' ')
         {
@@ -75,7 +78,7 @@ impl Host {
         stdout_of(Command::new("chown").current_dir(&self.folder).args(owner));
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub fn state(&self) -> MutexGuard<'_, RigHostState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -84,6 +87,7 @@ impl Host {
         last.filter(|system| system.exit_status().is_none())
     }
 
+    /// How many times the host has booted.
     pub fn boots(&self) -> usize {
         self.state().systems.len()
     }
@@ -123,11 +127,11 @@ impl Host {
         });
     }
 
-    /// The system dies without a word, and if etcd had not left, so does the API. The BMC's
-    /// reading does not change.
+    /// Kills the host's processes and its network link, and begins an API outage if its etcd was
+    /// running. The BMC's power state does not change.
     pub fn crash(&self) {
         if self.runs("etcd") {
-            self.api.close();
+            self.proxy.begin_outage();
         }
         self.set_link("down");
         if let Some(system) = self.system() {
@@ -136,8 +140,10 @@ impl Host {
     }
 
     fn shut_down(self: &Arc<Self>) {
-        let obeys = !self.state().ignores_shutdown;
-        let Some(system) = self.system().filter(|_| obeys) else {
+        if self.state().ignores_shutdown {
+            return;
+        }
+        let Some(system) = self.system() else {
             return;
         };
         self.run(&["sh", "-c", "kill -s USR1 1"]);
@@ -181,6 +187,7 @@ impl Host {
         self.timed_resets().into_iter().map(|it| it.0).collect()
     }
 
+    /// The host's resets and the end of its logs, for a failed test to print.
     pub fn describe(&self) -> String {
         let consoles: String = self.state().systems.iter().map(|it| it.log()).collect();
         let pacemaker =
@@ -194,7 +201,8 @@ impl Host {
             let lines: Vec<_> = log.lines().filter(|line| !is_noise(line)).collect();
             lines[lines.len().saturating_sub(30)..].join("\n")
         };
-        let (name, resets) = (self.name, self.resets());
+        let name = self.name;
+        let resets = self.resets();
         format!(
             "--- {name}: {resets:?}\n{}\n{}",
             notable(&consoles),

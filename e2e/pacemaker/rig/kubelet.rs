@@ -1,4 +1,4 @@
-//! Plays a host's kubelet and the node lifecycle controller.
+//! Simulates a host's kubelet and the node lifecycle controller.
 
 use std::sync::Arc;
 use std::thread;
@@ -7,19 +7,22 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::gate::Gate;
-use super::host::Host;
+use super::api_proxy::ApiProxy;
+use super::host::RigHost;
 use crate::harness::Api;
-use crate::harness::api::path;
+use crate::harness::api::cluster_scoped_path;
 use crate::harness::json::{seconds_ago, timestamp};
 
-pub fn node_path(host: &Host) -> String {
-    path("v1", "Node", "", host.name)
+pub fn node_path(host: &RigHost) -> String {
+    cluster_scoped_path("v1", "Node", host.name)
 }
 
-/// Keeps the Node true to the host, except while the API is down.
-pub fn start(api: &Api, host: &Arc<Host>, gate: &Arc<Gate>) {
-    let (api, host, gate) = (api.clone(), host.clone(), gate.clone());
+/// Starts a thread that keeps the Node's status in step with the host, except while the API is
+/// down.
+pub fn start(api: &Api, host: &Arc<RigHost>, proxy: &Arc<ApiProxy>) {
+    let api = api.clone();
+    let host = host.clone();
+    let proxy = proxy.clone();
     report(&api, &host, "True", seconds_ago(3600));
     thread::spawn(move || {
         let mut reported = true;
@@ -27,7 +30,7 @@ pub fn start(api: &Api, host: &Arc<Host>, gate: &Arc<Gate>) {
             let ready = host.runs("kubelet");
             if host.state().kubelet_is_stuck {
                 reported = false;
-            } else if ready != reported && gate.is_open() {
+            } else if ready != reported && proxy.is_up() {
                 report(
                     &api,
                     &host,
@@ -41,8 +44,9 @@ pub fn start(api: &Api, host: &Arc<Host>, gate: &Arc<Gate>) {
     });
 }
 
-/// Only a kubelet that runs reports a boot ID.
-pub fn report(api: &Api, host: &Host, ready: &str, since: Timestamp) {
+/// Writes the Node's Ready condition. The boot ID is written only with `True`, since only a running
+/// kubelet reports one.
+pub fn report(api: &Api, host: &RigHost, ready: &str, since: Timestamp) {
     let condition =
         json!({"type": "Ready", "status": ready, "lastTransitionTime": timestamp(since)});
     let mut status = json!({"conditions": [condition]});

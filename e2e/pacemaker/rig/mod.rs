@@ -2,9 +2,9 @@
 //! are simulated, and Pacemaker's kubelet and etcd resources are stand-ins. node-b is the one
 //! that fails.
 
+mod api_proxy;
 mod cases;
 mod cib;
-mod gate;
 mod host;
 mod kubelet;
 mod sandbox;
@@ -19,30 +19,31 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tnr::pacemaker::View;
 
-use crate::harness::api::path;
+use crate::harness::api::collection_path;
 use crate::harness::bmc::Power;
 use crate::harness::json::{condition, merged, seconds_ago};
 use crate::harness::process::scratch_dir;
 use crate::harness::remediation::by_hand;
 use crate::harness::{API_VERSION, Api, Cluster, ControlPlane, Remediation, Setup, Tnr};
 use crate::harness::{
-    ETCD_NAMESPACE, NAMESPACE, NODE_A, NODE_B, PATIENCE, crds, wait_until, wait_within,
+    ETCD_NAMESPACE, NAMESPACE, NODE_A, NODE_B, WAIT_TIMEOUT, crds, wait_until, wait_within,
 };
 use crate::install::{self, CLUSTER};
-use gate::Gate;
-use host::Host;
+use api_proxy::ApiProxy;
+use host::RigHost;
 
-/// Where the hosts find the BMCs and the API.
-const SWITCH: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
+/// The address on the hosts' network bridge at which they find the BMCs and the API.
+const BRIDGE_IP: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
 
 /// The BMC accounts, by which the log shows who sent a request.
 const PACEMAKER: &str = "pacemaker";
 const TNR: &str = "tnr";
 
+/// A two-node Pacemaker cluster with its API server and the controller.
 struct Rig {
-    a: Arc<Host>,
-    b: Arc<Host>,
-    gate: Arc<Gate>,
+    a: Arc<RigHost>,
+    b: Arc<RigHost>,
+    proxy: Arc<ApiProxy>,
     /// The test's own client, which no outage affects.
     api: Api,
     _controller: Option<Tnr>,
@@ -53,19 +54,20 @@ struct Rig {
 impl Rig {
     /// A healthy cluster, with the controller on node-a. `agent_options` go to `fence_redfish`.
     fn start(agent_options: &[(&str, &str)]) -> Self {
-        let plane = ControlPlane::start_on(Ipv4Addr::LOCALHOST.into(), &[&SWITCH.to_string()]);
+        let plane = ControlPlane::start_on(Ipv4Addr::LOCALHOST.into(), &[&BRIDGE_IP.to_string()]);
         let setup = Setup {
-            foreign: Vec::new(),
+            external_crds: Vec::new(),
             ..Setup::default()
         };
         let cluster = Cluster::install_on(plane, &setup);
-        let (folder, gate) = (scratch_dir(), Gate::before(cluster.address));
-        let [a, b] = [NODE_A, NODE_B].map(|name| Host::new(name, folder.path(), &gate));
+        let folder = scratch_dir();
+        let proxy = ApiProxy::start(cluster.address);
+        let [a, b] = [NODE_A, NODE_B].map(|name| RigHost::new(name, folder.path(), &proxy));
         let api = cluster.api.clone();
         let mut rig = Self {
             a,
             b,
-            gate,
+            proxy,
             api,
             _controller: None,
             cluster,
@@ -75,14 +77,14 @@ impl Rig {
         for host in [&rig.a, &rig.b] {
             host.bmc.host().set_power(Power::On);
         }
-        wait_within(2 * PATIENCE, "the cluster to form", || {
+        wait_within(2 * WAIT_TIMEOUT, "the cluster to form", || {
             rig.is_healthy().then_some(())
         });
         for host in [&rig.a, &rig.b] {
             rig.register(host);
         }
         rig.restore_api_as_etcd_would();
-        rig._controller = Some(rig.cluster.tnr().through(&rig.gate.url).start());
+        rig._controller = Some(rig.cluster.tnr().through(&rig.proxy.url).start());
         rig
     }
 
@@ -91,7 +93,7 @@ impl Rig {
         let token = install::rbac(&self.cluster);
         let kubeconfig = self
             .cluster
-            .kubeconfig_for(&self.gate.url, &token, ETCD_NAMESPACE);
+            .kubeconfig_for(&self.proxy.url, &token, ETCD_NAMESPACE);
         let etc = self.folder.path().join("etc");
         fs::create_dir_all(etc.join("uidgid.d")).unwrap();
         fs::write(etc.join("corosync.conf"), include_str!("corosync.conf")).unwrap();
@@ -109,9 +111,9 @@ impl Rig {
         }));
     }
 
-    fn register(&self, host: &Arc<Host>) {
+    fn register(&self, host: &Arc<RigHost>) {
         self.api.create(&install::node(host.name));
-        kubelet::start(&self.api, host, &self.gate);
+        kubelet::start(&self.api, host, &self.proxy);
         self.api.create(&json!({
             "apiVersion": "v1",
             "kind": "Secret",
@@ -120,14 +122,17 @@ impl Rig {
         }));
     }
 
-    /// The survivor's etcd goes on alone once Pacemaker has fenced the other voter. Without a
-    /// fence, quorum returns only when Pacemaker has started that voter again.
+    /// Starts a thread that ends each API outage when etcd would regain quorum. The survivor's etcd
+    /// goes on alone once Pacemaker has fenced the other voter. Without a fence, quorum returns
+    /// only when Pacemaker has started that voter again.
     fn restore_api_as_etcd_would(&self) {
-        let (a, b, gate) = (self.a.clone(), self.b.clone(), self.gate.clone());
+        let a = self.a.clone();
+        let b = self.b.clone();
+        let proxy = self.proxy.clone();
         thread::spawn(move || {
             let mut fenced = 0;
             loop {
-                while gate.is_open() {
+                while proxy.is_up() {
                     thread::sleep(Duration::from_millis(50));
                 }
                 let died_in_boot = b.boots();
@@ -137,7 +142,7 @@ impl Rig {
                     thread::sleep(Duration::from_millis(500));
                 }
                 fenced = fences(&a, "success");
-                gate.open();
+                proxy.end_outage();
             }
         });
     }
@@ -157,7 +162,8 @@ impl Rig {
         kubelet::report(&self.api, &self.b, "False", seconds_ago(3600));
     }
 
-    /// Does what a health checker would. Only the timeouts that a case names can run out.
+    /// Waits until node-b is not Ready and creates its remediation, as a health checker would. Only
+    /// the timeouts that a case names can run out.
     fn remediate(&self, changes: Value) -> Remediation {
         wait_until("node-b to be unhealthy", || {
             condition(&self.api.get(&kubelet::node_path(&self.b)), "Ready")["status"] != "True"
@@ -174,7 +180,8 @@ impl Rig {
         assert_eq!(self.b.resets()[..expected.len()], *expected);
     }
 
-    /// node-b comes back with these resets and no others, and node-a is never touched.
+    /// Asserts that node-b comes back with these resets and no others, and that node-a is never
+    /// touched.
     #[track_caller]
     fn expect_recovery(&self, remediation: &Remediation, resets: &[&str]) {
         self.wait_for_resets(resets);
@@ -195,7 +202,9 @@ impl Drop for Rig {
                 self.view()
             );
             for kind in ["TwoNodeRemediation", "PowerLedger"] {
-                let objects = self.api.try_get(&path(API_VERSION, kind, NAMESPACE, ""));
+                let objects =
+                    self.api
+                        .try_get(&collection_path(API_VERSION, kind, Some(NAMESPACE)));
                 eprintln!(
                     "{kind}: {:#}",
                     objects.unwrap_or_default()["items"][0]["status"]
@@ -206,8 +215,8 @@ impl Drop for Rig {
 }
 
 /// How many fences of node-b have this status, by Pacemaker's own account.
-fn fences(witness: &Host, status: &str) -> usize {
-    let history = witness.run(&[
+fn fences(observer: &RigHost, status: &str) -> usize {
+    let history = observer.run(&[
         "stonith_admin",
         "--history",
         NODE_B,

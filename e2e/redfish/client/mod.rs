@@ -42,10 +42,12 @@ async fn connected(bmc: &Bmc) -> (Client, System) {
     (client, system)
 }
 
+/// A fault that gives this reply to every request for the path.
 fn answer(path: &str, reply: Reply) -> Fault {
     Fault::new(When::Path(path.into()), Effect::Reply(reply))
 }
 
+/// A fault that replaces these properties of the document at the path.
 fn patch(path: &str, properties: Value) -> Fault {
     Fault::new(When::Path(path.into()), Effect::Patch(properties))
 }
@@ -63,9 +65,9 @@ fn assert_fails<T: Debug, E: Display>(result: Result<T, E>, cause: &str) -> E {
     error
 }
 
-async fn until(what: &str, holds: impl Fn() -> bool) {
+async fn wait_until(what: &str, predicate: impl Fn() -> bool) {
     let poll = async {
-        while !holds() {
+        while !predicate() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };

@@ -15,7 +15,8 @@ use crate::harness::{http, tools, wait_until};
 const UUID: &str = "27946b59-9e44-4fa7-8e91-f3527a1ef094";
 const PASSWORD: &str = "sushy-password";
 
-/// The configuration is Python, which also lets it shorten a random delay of up to 11 s.
+/// The configuration file for sushy-tools. It is Python, which also lets it shorten a random delay
+/// of up to 11 s.
 fn configuration(folder: &Path, port: u16) -> String {
     let folder = folder.display();
     format!(
@@ -42,7 +43,8 @@ SUSHY_EMULATOR_FAKE_SYSTEMS = [
 fn a_whole_remediation_passes_against_sushy_tools() {
     let mut install = Command::new(tools::repository("e2e/redfish/install-sushy-tools.sh"));
     let emulator = tools::stdout_of(install.stderr(Stdio::inherit()));
-    let (folder, port) = (scratch_dir(), Port::reserve());
+    let folder = scratch_dir();
+    let port = Port::reserve();
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let certificate = identity.cert.pem();
     for (name, contents) in [

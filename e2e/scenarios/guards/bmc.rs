@@ -38,7 +38,7 @@ fn unavailable_without_a_secret_while_other_remediations_go_on() {
         &["fencing-credentials-node-b"],
     );
 
-    let spec = patient(json!({"pacemaker": "OptionalForWorkers"}));
+    let spec = long_timeout_spec(json!({"pacemaker": "OptionalForWorkers"}));
     case.site.remediate(&worker, spec).wait_until_gone();
     assert_eq!(worker.resets(), HARD_CYCLE);
     case.site.api.create(&case.site.b.secret());
@@ -68,11 +68,11 @@ fn unavailable_with_a_wrong_password_which_is_tried_at_most_twice() {
     let case = unavailable_with_secret(|keys| keys["password"] = "rotated".into(), &["login"]);
     let failures = case.site.b.bmc.failed_logins();
     assert!(!failures.is_empty());
-    // A slow machine may have sat through a whole pause.
-    let before_a_pause = failures
+    // Count only the first 30 s: on a slow machine a whole login back-off may have passed.
+    let before_backoff = failures
         .iter()
         .filter(|it| (it.at - failures[0].at).as_secs() < 30);
-    assert!(before_a_pause.count() <= 2, "{failures:?}");
+    assert!(before_backoff.count() <= 2, "{failures:?}");
 }
 
 #[track_caller]
@@ -101,7 +101,8 @@ fn unavailable_without_a_power_state() {
 #[test]
 fn wrong_machine_until_the_uuids_agree() {
     let site = site_where(Host::hang);
-    let (right, wrong) = (site.b.bmc.host().uuid(), site.a.bmc.host().uuid());
+    let right = site.b.bmc.host().uuid();
+    let wrong = site.a.bmc.host().uuid();
     site.b.bmc.host().set_uuid(&wrong);
     let case = Case::start(site, json!({}));
     assert_mentions(&case.holds("WrongMachine"), &[&right, &wrong]);

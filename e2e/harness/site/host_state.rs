@@ -1,4 +1,4 @@
-//! How a host's operating system and Pacemaker answer to its power.
+//! How a host's operating system and Pacemaker react to changes in its power.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,28 +15,38 @@ use crate::harness::json::{seconds_ago, timestamp};
 pub const PACEMAKER_ACCOUNT: &str = "pacemaker";
 const FENCE_DELAY: Duration = Duration::from_secs(1);
 
+/// What a host's operating system is doing. `Down` covers both a host that is off and one that has
+/// hung.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum System {
+pub enum OsState {
     Running,
     Booting { since: Instant },
     Down,
 }
 
-/// A member's standing with Pacemaker.
+/// A member's state as Pacemaker sees it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum Membership {
     Online,
     Unclean { since: Instant },
     Offline,
 }
 
+/// Whether a host is one of the two Pacemaker members, or a worker that Pacemaker does not list.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Member,
+    Worker,
+}
+
+/// The simulated state of one host: its operating system, its kubelet and its Pacemaker membership.
 pub struct HostState {
     pub name: String,
     pub address: String,
-    pub is_member: bool,
+    pub role: Role,
     pub bmc: Arc<Bmc>,
-    pub system: System,
-    pub standing: Standing,
+    pub os: OsState,
+    pub membership: Membership,
     pub kubelet_works: bool,
     pub obeys_shutdown: bool,
     pub boots_to_hang: u32,
@@ -45,20 +55,21 @@ pub struct HostState {
     pub system_uuid: String,
     /// When the Node's Ready condition last changed.
     pub since: Timestamp,
+    /// When each fence of this host completed.
     pub fences: Vec<Timestamp>,
     was_ready: bool,
     events: Receiver<HostEvent>,
 }
 
 impl HostState {
-    pub fn new(name: &str, address: &str, is_member: bool, bmc: Arc<Bmc>) -> Self {
+    pub fn new(name: &str, address: &str, role: Role, bmc: Arc<Bmc>) -> Self {
         bmc.set_account(PACEMAKER_ACCOUNT, bmc::PASSWORD);
         Self {
             name: name.into(),
             address: address.into(),
-            is_member,
-            system: System::Running,
-            standing: Standing::Online,
+            role,
+            os: OsState::Running,
+            membership: Membership::Online,
             kubelet_works: true,
             obeys_shutdown: true,
             boots_to_hang: 0,
@@ -74,33 +85,34 @@ impl HostState {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.system == System::Running && self.kubelet_works
+        self.os == OsState::Running && self.kubelet_works
     }
 
-    /// Catches up with the power switch and the clock.
+    /// Applies the power events since the last call, then ends a boot or runs a fence that is due.
     pub fn advance(&mut self, pacemaker_fences: bool) {
         while let Ok(event) = self.events.try_recv() {
             match event {
                 HostEvent::PoweredOff => self.crash(),
                 HostEvent::PoweredOn => {
                     let since = Instant::now();
-                    self.system = System::Booting { since };
+                    self.os = OsState::Booting { since };
                 }
                 HostEvent::ShutdownRequested if self.obeys_shutdown => self.shut_down(),
                 HostEvent::ShutdownRequested => {}
             }
         }
-        match (self.system, self.standing) {
-            (_, Standing::Unclean { since })
+        match (self.os, self.membership) {
+            (_, Membership::Unclean { since })
                 if pacemaker_fences && since.elapsed() > FENCE_DELAY =>
             {
                 self.fence();
             }
-            (System::Booting { since }, _) if since.elapsed() > self.boot_time => self.end_boot(),
+            (OsState::Booting { since }, _) if since.elapsed() > self.boot_time => self.end_boot(),
             _ => {}
         }
         if self.was_ready != self.is_ready() {
-            (self.was_ready, self.since) = (self.is_ready(), Timestamp::now());
+            self.was_ready = self.is_ready();
+            self.since = Timestamp::now();
         }
     }
 
@@ -117,34 +129,41 @@ impl HostState {
     }
 
     pub fn crash(&mut self) {
-        self.system = System::Down;
-        if self.is_member && self.standing == Standing::Online {
+        self.os = OsState::Down;
+        if self.role == Role::Member && self.membership == Membership::Online {
             let since = Instant::now();
-            self.standing = Standing::Unclean { since };
+            self.membership = Membership::Unclean { since };
         }
     }
 
     pub fn shut_down(&mut self) {
-        if self.system == System::Running {
-            (self.system, self.standing) = (System::Down, Standing::Offline);
+        if self.os == OsState::Running {
+            self.os = OsState::Down;
+            self.membership = Membership::Offline;
             self.bmc.host().set_power(Power::Off);
         }
     }
 
+    /// Completes a boot: the host is running and online, with a new boot ID.
     pub fn come_up(&mut self) {
-        (self.system, self.standing) = (System::Running, Standing::Online);
+        self.os = OsState::Running;
+        self.membership = Membership::Online;
         self.kubelet_works = true;
         self.boot_id = random_uuid();
     }
 
     fn end_boot(&mut self) {
         match self.boots_to_hang.checked_sub(1) {
-            Some(left) => (self.boots_to_hang, self.system) = (left, System::Down),
+            Some(left) => {
+                self.boots_to_hang = left;
+                self.os = OsState::Down;
+            }
             None => self.come_up(),
         }
     }
 
-    /// Like `fence_redfish`, this reports success even if the `On` fails.
+    /// Power-cycles the host through its BMC as Pacemaker would. Like `fence_redfish`, this reports
+    /// success even if the `On` fails.
     fn fence(&mut self) {
         let is_off = || self.bmc.host().power() == Power::Off;
         if !is_off() {
@@ -152,11 +171,11 @@ impl HostState {
         }
         if is_off() {
             self.reset("On");
-            self.standing = Standing::Offline;
+            self.membership = Membership::Offline;
             self.fences.push(Timestamp::now());
         } else {
             let since = Instant::now();
-            self.standing = Standing::Unclean { since };
+            self.membership = Membership::Unclean { since };
         }
     }
 
@@ -168,15 +187,15 @@ impl HostState {
             .header("content-type", "application/json")
             .timeout(Duration::from_secs(10))
             .body(json!({"ResetType": reset_type}).to_string());
-        // The agent judges by the power state alone.
+        // The reply is ignored, because the agent checks only the power state.
         let _ = http::send(request);
     }
 
-    /// What the kubelet, or the node controller in its absence, reports.
+    /// The Node status that the kubelet, or the node controller in its absence, reports.
     pub fn node_status(&self) -> Value {
-        let (status, reason) = match self.system {
-            System::Running if self.kubelet_works => ("True", "KubeletReady"),
-            System::Running => ("False", "KubeletNotReady"),
+        let (status, reason) = match self.os {
+            OsState::Running if self.kubelet_works => ("True", "KubeletReady"),
+            OsState::Running => ("False", "KubeletNotReady"),
             _ => ("Unknown", "NodeStatusUnknown"),
         };
         json!({
@@ -191,5 +210,5 @@ impl HostState {
 }
 
 pub fn random_uuid() -> String {
-    bmc::Host::new("").uuid()
+    bmc::BmcHost::new("").uuid()
 }
