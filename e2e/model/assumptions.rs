@@ -25,7 +25,7 @@ pub const SHORTEST_OUTAGE: Time = 20;
 pub const FENCE_TIMEOUT: Time = 60;
 pub const SAMPLE_PERIOD: Time = 30;
 /// A sample is published this soon after it was taken, or never.
-pub const LONGEST_SAMPLE_DELAY: Time = TICK;
+pub const MAX_SAMPLE_DELAY: Time = TICK;
 /// Nobody can know of a change to the peer that is this recent.
 pub const BLIND_SPOT: Time = TICK;
 
@@ -37,7 +37,7 @@ pub const SHUTDOWN_DELAYS: [Time; 2] = [GRACEFUL, GRACEFUL + BOOT - SHUTDOWN_TAK
 /// Just over the lease, and over every timeout of an attempt.
 pub const FREEZES: [Time; 2] = [20, 100];
 /// How long an outage, a pause, maintenance or a broken device lasts.
-pub const SPELL: Time = 60;
+pub const FAULT_DURATION: Time = 60;
 
 pub const BOOT: Time = 60;
 pub const GRACEFUL: Time = 30;
@@ -48,13 +48,13 @@ pub const BUDGET_CYCLES: usize = 2;
 pub const BUDGET_PERIOD: Time = 200;
 
 /// A host that we cut may stay off for this long while a replica could power it on.
-pub const LONGEST_OFF: Time = HANDOFF + 4 * TICK;
+pub const MAX_OFF: Time = HANDOFF + 4 * TICK;
 /// A hold may outlast its cause by two samples, and by a third that was missed.
-pub const LONGEST_IDLE_HOLD: Time = 3 * SAMPLE_PERIOD + TICK;
+pub const MAX_IDLE_HOLD: Time = 3 * SAMPLE_PERIOD + TICK;
 /// With neither host in working order for this long, the site needs a person.
 pub const STRANDED_AFTER: Time = 150;
 /// Every history ends within this long of the last moment at which a fault may strike.
-pub const LONGEST_RECOVERY: Time = 900;
+pub const MAX_RECOVERY: Time = 900;
 
 pub fn policy() -> Policy {
     let span = |seconds: Time| GoDuration::seconds(seconds.unsigned_abs().into());

@@ -4,8 +4,8 @@ use stateright::{Model, Property};
 
 use crate::assumptions::Time;
 use crate::faults::Fault;
-use crate::openings::OPENINGS;
-use crate::properties::{claims, milestones};
+use crate::properties::{invariants, milestones};
+use crate::scenarios::SCENARIOS;
 use crate::world::World;
 
 /// Every history with at most this many faults, none of them later than `faults_until`.
@@ -15,26 +15,28 @@ pub struct Histories {
     pub faults_until: Time,
 }
 
+/// What happens next in a history.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Choice {
     Proceed,
-    Suffer(Fault),
+    Inject(Fault),
 }
 
 impl World {
+    /// Takes one step.
     pub fn choose(&mut self, choice: Choice) {
         self.milestones.clear();
         match choice {
             Choice::Proceed => self.proceed(),
-            Choice::Suffer(fault) => self.suffer(fault),
+            Choice::Inject(fault) => self.inject(fault),
         }
     }
 
     /// Plays a history again from its first state, in words.
-    pub fn retell(mut self, choices: impl IntoIterator<Item = Choice>) -> String {
-        self.start_telling();
+    pub fn replay(mut self, choices: impl IntoIterator<Item = Choice>) -> String {
+        self.start_recording();
         choices.into_iter().for_each(|choice| self.choose(choice));
-        self.told()
+        self.render()
     }
 }
 
@@ -43,15 +45,15 @@ impl Model for Histories {
     type Action = Choice;
 
     fn init_states(&self) -> Vec<World> {
-        (0..OPENINGS.len())
-            .map(|opening| World::new(opening, self.faults, self.faults_until))
+        (0..SCENARIOS.len())
+            .map(|scenario| World::new(scenario, self.faults, self.faults_until))
             .collect()
     }
 
     fn actions(&self, world: &World, choices: &mut Vec<Choice>) {
         if !world.is_over() {
             choices.push(Choice::Proceed);
-            choices.extend(world.possible_faults().into_iter().map(Choice::Suffer));
+            choices.extend(world.possible_faults().into_iter().map(Choice::Inject));
         }
     }
 
@@ -62,6 +64,6 @@ impl Model for Histories {
     }
 
     fn properties(&self) -> Vec<Property<Self>> {
-        [claims(), milestones()].into_iter().flatten().collect()
+        [invariants(), milestones()].into_iter().flatten().collect()
     }
 }

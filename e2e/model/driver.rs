@@ -1,304 +1,349 @@
-//! The three loops of `src/controller/driver`, cut at each point where a fault matters.
+//! Carries out the commands of an `AttemptMachine`, as the controller's driver does. Its three loops
+//! take turns here, and stop at each point where a fault matters.
 
 use tnr::api::ledger::{Cut, Stage};
-use tnr::plan::lease::{self, LAPSE, OFF_WINDOW};
-use tnr::plan::{self, Action, Drive, Evidence, Power, Purpose, Reading, Reply, books, cleanup};
+use tnr::plan::{
+    self, AttemptMachine, Command, Input, Power, PowerReading, Purpose, Recheck, Renewal, Reply,
+    Uptime,
+};
 
 use crate::assumptions::{LONG_AGO, Time};
 use crate::host::NAMES;
-use crate::observe::span;
-use crate::pass::bmc_that_reads;
+use crate::observe::uptime;
 use crate::properties::Milestone;
-use crate::world::{Seat, World};
+use crate::world::{WorkerId, World};
 
-#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+/// Where a driver stands.
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Next {
-    /// Renew the lease and do the chores.
-    Wake,
-    Read,
-    /// The BMC has answered, or failed to, and the drive has not been told.
-    Consider(Option<Power>),
-    /// A further Off is ordered, and not in the ledger yet.
-    RecordOff(Cut),
-    SendOff(Cut),
-    SendOn {
-        decided_at: Time,
-    },
-    /// Take what has changed to the ledger.
-    Sleep {
-        changed: bool,
-    },
-}
-
-impl Next {
-    pub fn is_exposed(self) -> bool {
-        !matches!(self, Self::Wake | Self::Read | Self::Sleep { .. })
-    }
+    /// Ask the machine for its first command.
+    Begin,
+    Execute(Command),
+    /// The BMC has answered, or failed to, and the machine has not been told.
+    Answer(Option<Power>),
+    /// The command waits for the next tick. First the other loops write any progress.
+    Sleep(Command),
+    /// A new tick. The other loops take their turn, and then the command runs.
+    Wake(Command),
 }
 
 /// What the BMC does with a power request.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
+pub enum RequestOutcome {
     Obeyed,
     Refused,
     Ignored,
     Late(Time),
 }
 
+/// One replica's driver of one node.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Driver {
-    pub drive: Drive,
+    pub machine: AttemptMachine,
     pub next: Next,
-    evidence: Evidence,
-    looked_at: Time,
-    tried_at: Option<Time>,
-    /// When the write began that recorded the Off which is to be sent.
-    recorded_at: Option<Time>,
-    ordered_at: Option<Time>,
+    has_progressed: bool,
+    /// When the site was last read in time for a decision. Only the checks use this, and the next.
+    pub site_read_at: Time,
+    pub hand_over_failed: bool,
 }
 
 impl Driver {
-    pub fn new(mut drive: Drive, written_at: Option<Time>) -> Box<Self> {
-        Box::new(Self {
-            next: drive.take_order().map_or(Next::Wake, Next::SendOff),
-            drive,
-            evidence: Evidence::default(),
-            looked_at: LONG_AGO,
-            tried_at: written_at,
-            recorded_at: written_at,
-            ordered_at: None,
-        })
+    pub fn new(machine: AttemptMachine) -> Self {
+        Self {
+            machine,
+            next: Next::Begin,
+            has_progressed: false,
+            site_read_at: LONG_AGO,
+            hand_over_failed: false,
+        }
+    }
+
+    /// Whether a fault may strike before the next step.
+    pub fn is_exposed(&self) -> bool {
+        match self.next {
+            Next::Answer(_) | Next::Execute(Command::SendOff { .. } | Command::SendOn { .. }) => {
+                true
+            }
+            Next::Execute(Command::PrepareOff { .. }) => self.machine.awaits_record(),
+            _ => false,
+        }
+    }
+
+    fn is_interrupted(&self, now: Time) -> bool {
+        let due = self.machine.interrupt_at();
+        due.is_some_and(|due| uptime(now) >= due)
     }
 }
 
 impl World {
-    pub fn next_of(&self, seat: Seat) -> Option<Next> {
-        self.work(seat).driver.as_ref().map(|driver| driver.next)
+    pub fn start_driver(&mut self, worker: WorkerId, driver: Driver) {
+        self.work_mut(worker).driver = Some(Box::new(driver));
     }
 
-    /// One step. False once the driver has nothing more to do in this tick.
-    pub fn drive(&mut self, seat: Seat) -> bool {
-        self.drive_against(seat, Fate::Obeyed)
-    }
-
-    pub fn drive_against(&mut self, seat: Seat, fate: Fate) -> bool {
-        if !self.is_awake(seat.replica) {
+    /// One step, in which a power request has this outcome. False once the driver has nothing more
+    /// to do in this tick.
+    pub fn drive(&mut self, worker: WorkerId, outcome: RequestOutcome) -> bool {
+        if !self.is_awake(worker.replica) {
             return false;
         }
-        let Some(mut driver) = self.work_mut(seat).driver.take() else {
+        let Some(mut driver) = self.work_mut(worker).driver.take() else {
             return false;
         };
-        let Some(next) = self.step(seat, &mut driver, fate) else {
+        driver.next = self.step(worker, &mut driver, outcome);
+        if let Next::Execute(Command::Done | Command::Abandon) = driver.next {
             return false;
-        };
-        driver.next = next;
-        self.work_mut(seat).driver = Some(driver);
-        next != Next::Wake
+        }
+        let goes_on = !matches!(driver.next, Next::Wake(_)) || driver.is_interrupted(self.now);
+        self.work_mut(worker).driver = Some(driver);
+        goes_on
     }
 
-    /// `None` ends the driver.
-    fn step(&mut self, seat: Seat, driver: &mut Driver, fate: Fate) -> Option<Next> {
-        Some(match driver.next {
-            Next::Wake => {
-                self.renew(driver)?;
-                self.do_chores(seat.node, driver);
-                Next::Read
-            }
-            Next::Read => Next::Consider(self.read_bmc(seat.node)),
-            Next::Consider(power) => self.consider(seat, driver, power)?,
-            Next::RecordOff(cut) => {
-                let in_time = driver
-                    .ordered_at
-                    .take()
-                    .is_some_and(|at| span(self.now - at) <= OFF_WINDOW);
-                self.renew(driver)?;
-                driver.recorded_at = (in_time && self.ledger_is_reachable()).then_some(self.now);
-                Next::SendOff(cut)
-            }
-            Next::SendOff(cut) => {
-                let reply = match driver.recorded_at.take() {
-                    Some(at) if span(self.now - at) <= OFF_WINDOW => self.send_off(seat, cut, fate),
-                    _ => {
-                        self.reach(Milestone::OffWithheld);
-                        Reply::NotSent(String::new())
-                    }
-                };
-                driver.drive.off_replied(cut, reply, self.moment());
-                Next::Read
-            }
-            Next::SendOn { decided_at } => {
-                let reply = if span(self.now - decided_at) <= LAPSE {
-                    self.judge_on(seat.node, driver.looked_at);
-                    self.send_on(seat, fate)
-                } else {
-                    Reply::NotSent(String::new())
-                };
-                driver.drive.on_replied(reply, self.moment());
-                Next::Read
-            }
-            Next::Sleep { changed } => {
-                if changed {
-                    self.renew(driver)?;
-                    self.do_chores(seat.node, driver);
+    fn step(&mut self, worker: WorkerId, driver: &mut Driver, outcome: RequestOutcome) -> Next {
+        let input = match driver.next.clone() {
+            _ if driver.is_interrupted(self.now) => Input::Continue,
+            Next::Begin => {
+                if driver.machine.first_sync_delay().is_zero() {
+                    self.read_site(worker.node, driver);
                 }
-                Next::Wake
+                Input::Continue
             }
-        })
+            Next::Sleep(command) => {
+                if driver.has_progressed {
+                    self.run_other_loops(worker.node, driver);
+                }
+                return Next::Wake(command);
+            }
+            Next::Wake(command) => {
+                self.run_other_loops(worker.node, driver);
+                return Next::Execute(command);
+            }
+            Next::Execute(Command::ReadPower { .. }) => {
+                return Next::Answer(self.read_bmc(worker.node));
+            }
+            Next::Execute(Command::LogOut) => return Next::Sleep(Command::LogOut),
+            Next::Execute(command) => self.execute(worker, driver, command, outcome),
+            Next::Answer(Some(Power::On)) => Input::Power(PowerReading::On),
+            Next::Answer(Some(Power::Off)) => Input::Power(PowerReading::Off),
+            Next::Answer(None) => Input::Power(PowerReading::failed(String::new())),
+        };
+        let before = driver.machine.clone();
+        let has_just_read = matches!(input, Input::Power(_));
+        let command = driver.machine.step(input, self.moment());
+        driver.has_progressed |= driver.machine.has_progressed_since(&before);
+        self.record_stage_change(
+            worker.node,
+            before.record().stage,
+            driver.machine.record().stage,
+        );
+        match command {
+            // The short wait after a request takes no time here, and any other takes a tick.
+            Command::ReadPower { .. } if has_just_read => Next::Sleep(command),
+            command => Next::Execute(command),
+        }
     }
 
-    fn consider(&mut self, seat: Seat, driver: &mut Driver, power: Option<Power>) -> Option<Next> {
-        let reading = match power {
-            Some(Power::On) => Reading::On,
-            Some(Power::Off) => Reading::Off,
-            None => Reading::Failed {
-                why: String::new(),
-                retry_after: None,
-            },
-        };
-        let before = driver.drive.debt().stage;
-        let action = driver.drive.next(&reading, &driver.evidence, self.moment());
-        match (before, driver.drive.debt().stage) {
-            (Stage::HandedOff, Stage::Watching) => self.reach(Milestone::PoweredOnByPacemaker),
-            (Stage::HandedOff, Stage::PoweringOn) if self.site.hosts[seat.node].is_unclean() => {
-                self.reach(Milestone::HandoffRanOut)
+    fn execute(
+        &mut self,
+        worker: WorkerId,
+        driver: &mut Driver,
+        command: Command,
+        outcome: RequestOutcome,
+    ) -> Input {
+        let now = uptime(self.now);
+        match command {
+            Command::AskGuards { purpose, .. } => {
+                Input::Guards(self.ask_guards(worker, driver, purpose))
             }
-            (Stage::HandedOff, Stage::PoweringOn) => self.reach(Milestone::HandoffEndedBySample),
-            (Stage::Watching, Stage::HandedOff | Stage::PoweringOn) => {
-                self.reach(Milestone::LateOffCaught)
+            Command::PrepareOff { by } => {
+                if driver.machine.awaits_record() {
+                    self.renew(driver);
+                }
+                let is_prepared = now <= by && !driver.machine.awaits_record();
+                Input::OffPrepared(is_prepared.then_some(()).ok_or_else(String::new))
             }
-            _ => {}
-        }
-        Some(match action {
-            Action::Wait(_) | Action::Settled => Next::Sleep {
-                changed: action == Action::Settled
-                    || !driver.drive.journal().is_empty()
-                    || driver.drive.debt().stage != before,
-            },
-            Action::CutAgain(purpose) => {
-                self.ask_guards(seat, &mut driver.drive, purpose);
-                let order = driver.drive.take_order();
-                driver.ordered_at = order.map(|_| self.now);
-                order.map_or(Next::Read, Next::RecordOff)
+            Command::SendOff { cut, send_by } => {
+                Input::OffReply(cut, self.send_off(worker, cut, send_by, outcome))
             }
-            Action::PowerOn if driver.tried_at.is_none_or(|at| span(self.now - at) > LAPSE) => {
-                self.renew(driver)?;
-                Next::Read
+            Command::WithholdOff { cut, why } => {
+                self.reach(Milestone::OffWithheld);
+                Input::OffReply(cut, Reply::NotSent(why))
             }
-            Action::PowerOn => {
+            Command::RenewLease => {
+                self.renew(driver);
+                Input::Continue
+            }
+            Command::SendOn { send_by, .. } => {
                 // The taint goes first. News that comes with it is too late for this decision.
-                let looked_at = driver.looked_at;
-                self.do_chores(seat.node, driver);
-                driver.looked_at = looked_at;
-                Next::SendOn {
-                    decided_at: self.now,
+                if driver.machine.awaits_taint() {
+                    self.sync_cluster(worker.node, &mut driver.machine);
                 }
+                Input::OnReply(self.send_on(worker, driver, send_by, outcome))
             }
-        })
+            Command::HandOver => {
+                driver.hand_over_failed = !self.ledger_is_reachable();
+                self.renew(driver);
+                Input::HandOverTried
+            }
+            Command::ReadPower { .. } | Command::LogOut | Command::Done | Command::Abandon => {
+                unreachable!("{command:?} has no input")
+            }
+        }
     }
 
-    /// `None` once the debt is settled in the ledger, or is somebody else's.
-    fn renew(&mut self, driver: &mut Driver) -> Option<()> {
-        driver.tried_at = Some(self.now);
-        if !self.ledger_is_reachable() {
-            return Some(());
+    fn run_other_loops(&mut self, node: usize, driver: &mut Driver) {
+        self.renew(driver);
+        self.read_site(node, driver);
+    }
+
+    fn read_site(&mut self, node: usize, driver: &mut Driver) {
+        if !driver.is_interrupted(self.now) && self.sync_cluster(node, &mut driver.machine) {
+            driver.site_read_at = self.now;
         }
-        if !lease::renew(&mut self.ledger, &driver.drive, false) {
+    }
+
+    /// One turn of the lease loop.
+    fn renew(&mut self, driver: &mut Driver) {
+        driver.has_progressed = false;
+        let written = driver.machine.clone();
+        let mut ledger = self.ledger.clone();
+        let uid = self.ledger_uid();
+        let renewal = if !self.ledger_is_reachable() {
+            Renewal::Failed
+        } else if written.renew(&mut ledger, uid.as_deref()) {
+            if uid.as_deref() != written.ledger_uid() {
+                self.reach(Milestone::WrittenBackToNewLedger);
+            }
+            self.write_ledger(ledger);
+            let ledger_uid = self.ledger_uid();
+            Renewal::Written { ledger_uid }
+        } else {
             self.reach(Milestone::ReplacedDriverStopped);
-            return None;
-        }
-        for entry in driver.drive.journal_written(usize::MAX) {
-            self.tell(format_args!("ledger, {}: {}", entry.node, entry.message));
-        }
-        (!driver.drive.is_finished()).then_some(())
-    }
-
-    /// On SIGTERM.
-    pub fn hand_over(&mut self, seat: Seat) {
-        if let Some(driver) = self.work_mut(seat).driver.take()
-            && lease::renew(&mut self.ledger, &driver.drive, false)
-        {
-            lease::hand_over(&mut self.ledger, NAMES[seat.node]);
-        }
-    }
-
-    fn do_chores(&mut self, node: usize, driver: &mut Driver) {
-        if driver.drive.is_settled() || !self.site.api_is_up(self.now) {
-            return;
-        }
-        driver.looked_at = self.now;
-        let (facts, debt) = (self.facts(node), driver.drive.debt());
-        driver.evidence = Evidence::new(debt, NAMES[node], Some(&facts), self.view().as_ref());
-        if debt.holds_lock() && cleanup::may_taint(&facts, driver.drive.off_boot_id()) {
-            self.taint(node);
-        }
-    }
-
-    fn ask_guards(&mut self, seat: Seat, drive: &mut Drive, purpose: Purpose) {
-        let now = self.moment();
-        if !self.ledger_is_reachable() {
-            return drive.asked(purpose, None, now);
-        }
-        let Some(remediation) = self.remediations[seat.node].filter(|found| {
-            !found.deleting && found.uid.to_string() == drive.debt().remediation.uid
-        }) else {
-            return drive.remediation_is_gone(purpose, now);
+            Renewal::Lost
         };
-        let policy = &self.opening().policy;
-        let mut snapshot = self.observe(seat.replica, seat.node, remediation);
-        books::note(&mut snapshot, policy);
-        snapshot.bmc = bmc_that_reads(Power::On);
-        let answer = plan::permit_again(&snapshot, policy, purpose);
-        if answer.is_ok() {
-            self.tell(format_args!(
+        for entry in driver
+            .machine
+            .renewal_ended(&written, uptime(self.now), renewal)
+        {
+            self.log(format_args!("ledger, {}: {}", entry.node, entry.message));
+        }
+    }
+
+    /// One turn of the loop that reads the site. False if it read nothing.
+    fn sync_cluster(&mut self, node: usize, machine: &mut AttemptMachine) -> bool {
+        if machine.is_settled() || !self.site.api_is_up(self.now) {
+            return false;
+        }
+        let facts = self.node_facts(node);
+        machine.site_was_read(Some(&facts), self.view().as_ref());
+        if machine.should_taint(&facts) {
+            self.taint(node);
+            machine.taint_added();
+        }
+        true
+    }
+
+    fn ask_guards(&mut self, worker: WorkerId, driver: &Driver, purpose: Purpose) -> Recheck {
+        if !self.ledger_is_reachable() {
+            return Recheck::Unknown;
+        }
+        let uid = &driver.machine.record().remediation.uid;
+        let mut all = self.remediations.iter();
+        let Some(remediation) = all.find(|it| it.uid.to_string() == *uid).cloned() else {
+            return Recheck::Withdrawn;
+        };
+        let mut snapshot = self.observe(worker.replica, &remediation);
+        snapshot.bmc = Some(self.bmc_observation(worker.node, Some(Power::On)));
+        let answer = plan::recheck(&snapshot, &self.scenario().policy, uid, purpose);
+        if let Recheck::Permitted(_) = answer {
+            self.log(format_args!(
                 "tnr-{} permits another Off: {purpose:?}",
-                seat.replica
+                worker.replica
             ));
-            self.judge_permit(seat.node);
+            self.check_permit(&remediation);
         }
         match (purpose, &answer) {
-            (Purpose::Escalate, Ok(_)) => self.reach(Milestone::Escalated),
-            (Purpose::Escalate, Err(_)) => self.reach(Milestone::EscalationHeld),
-            (Purpose::Refused(_), Ok(_)) => self.reach(Milestone::RepeatedAfterRefusal),
-            (Purpose::Ignored, Ok(_)) => self.reach(Milestone::RepeatedAfterNoEffect),
+            (Purpose::Escalate, Recheck::Permitted(_)) => self.reach(Milestone::Escalated),
+            (Purpose::Escalate, Recheck::Held(_)) => self.reach(Milestone::EscalationHeld),
+            (Purpose::Refused(_), Recheck::Permitted(_)) => {
+                self.reach(Milestone::RepeatedAfterRefusal)
+            }
+            (Purpose::Ignored, Recheck::Permitted(_)) => {
+                self.reach(Milestone::RepeatedAfterNoEffect)
+            }
             _ => {}
         }
-        drive.asked(purpose, Some(answer), now);
+        answer
     }
 
-    fn send_off(&mut self, seat: Seat, cut: Cut, fate: Fate) -> Reply {
-        self.tell(format_args!(
+    fn send_off(
+        &mut self,
+        worker: WorkerId,
+        cut: Cut,
+        send_by: Uptime,
+        outcome: RequestOutcome,
+    ) -> Reply {
+        if uptime(self.now) > send_by {
+            self.reach(Milestone::OffTooLate);
+            return Reply::NotSent(String::new());
+        }
+        self.log(format_args!(
             "tnr-{} sends {cut:?} to {}",
-            seat.replica, NAMES[seat.node]
+            worker.replica, NAMES[worker.node]
         ));
-        self.judge_off(seat, fate);
-        let host = &mut self.site.hosts[seat.node];
+        self.check_off(worker, outcome);
+        let host = &mut self.site.hosts[worker.node];
         host.disturbed_at = self.now;
-        match fate {
+        match outcome {
             _ if self.now < host.bmc_silent_until => return Reply::Unknown(String::new()),
-            Fate::Refused => return refusal(),
-            Fate::Ignored => {}
-            Fate::Late(by) => host.late.push((self.now + by, cut)),
-            Fate::Obeyed => self.site.land(seat.node, cut, self.now),
+            RequestOutcome::Refused => return refusal(),
+            RequestOutcome::Ignored => {}
+            RequestOutcome::Late(by) => host.late.push((self.now + by, cut)),
+            RequestOutcome::Obeyed => self.site.land(worker.node, cut, self.now),
         }
         Reply::Accepted
     }
 
-    fn send_on(&mut self, seat: Seat, fate: Fate) -> Reply {
-        self.tell(format_args!(
+    fn send_on(
+        &mut self,
+        worker: WorkerId,
+        driver: &Driver,
+        send_by: Uptime,
+        outcome: RequestOutcome,
+    ) -> Reply {
+        if uptime(self.now) > send_by {
+            return Reply::NotSent(String::new());
+        }
+        self.log(format_args!(
             "tnr-{} sends On to {}",
-            seat.replica, NAMES[seat.node]
+            worker.replica, NAMES[worker.node]
         ));
-        if !self.ledger_is_reachable() {
+        self.check_on(worker.node, driver);
+        if driver.hand_over_failed {
+            self.reach(Milestone::PoweredOnBeforeExit);
+        } else if !self.ledger_is_reachable() {
             self.reach(Milestone::PoweredOnWithoutApi);
         }
-        let host = &mut self.site.hosts[seat.node];
+        let host = &mut self.site.hosts[worker.node];
         if self.now < host.bmc_silent_until {
             Reply::Unknown(String::new())
-        } else if fate == Fate::Ignored || host.power_on(self.now) {
+        } else if outcome == RequestOutcome::Ignored || host.power_on(self.now) {
             Reply::Accepted
         } else {
             refusal()
         }
+    }
+
+    fn record_stage_change(&mut self, node: usize, from: Stage, to: Stage) {
+        let milestone = match (from, to) {
+            (Stage::HandedOff, Stage::Watching) => Milestone::PoweredOnByPacemaker,
+            (Stage::HandedOff, Stage::PoweringOn) if self.site.hosts[node].is_unclean() => {
+                Milestone::HandoffRanOut
+            }
+            (Stage::HandedOff, Stage::PoweringOn) => Milestone::HandoffEndedBySample,
+            (Stage::Watching, Stage::HandedOff | Stage::PoweringOn) => Milestone::LateOffCaught,
+            _ => return,
+        };
+        self.reach(milestone);
     }
 }
 

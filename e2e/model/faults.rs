@@ -1,21 +1,23 @@
 //! What can go wrong, and at which points.
 
-use tnr::api::ledger::Cut;
+use tnr::api::ledger::{Cut, Ledger};
+use tnr::plan::Command;
 
 use crate::assumptions::*;
-use crate::driver::{Fate, Next};
-use crate::host::Life;
+use crate::driver::{Next, RequestOutcome};
+use crate::host::OsState;
 use crate::replica::Process;
-use crate::world::{Seat, Turn, World};
+use crate::world::{Turn, WorkerId, World};
 
+/// Something that goes wrong.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Host(usize, HostFault),
     Replica(usize, ReplicaFault),
     /// The request that is about to be sent.
-    Request(Seat, Fate),
+    Request(WorkerId, RequestOutcome),
     /// The write that starts an attempt lands, and its writer is told that it failed.
-    WriteReplyLost(Seat),
+    WriteReplyLost(WorkerId),
     SiteApiDown,
     ManagementApiDown,
     Maintenance,
@@ -24,8 +26,10 @@ pub enum Fault {
     SampleDelayed,
     SampleDeleted,
     Paused,
+    LedgerDeleted,
 }
 
+/// What happens to one host, its BMC or its remediation.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HostFault {
     Hangs,
@@ -38,25 +42,29 @@ pub enum HostFault {
     HasRemediationDeleted,
 }
 
+/// What happens to one replica.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ReplicaFault {
     Crashes,
     LosesItsPod,
     GetsSigterm,
+    /// Two faults that count as one, since only together do they leave nobody to hand over to.
+    GetsSigtermInAnOutage,
     Freezes(Time),
 }
 
 impl World {
+    /// The faults that may strike before the next step.
     pub fn possible_faults(&self) -> Vec<Fault> {
         let mut faults = Vec::new();
         match self.turn {
-            _ if self.faults_left == 0 => {}
-            Turn::Passes => self.faults_between_ticks(&mut faults),
-            Turn::Record(seat) => {
-                faults.push(Fault::WriteReplyLost(seat));
-                self.faults_before_a_cut(seat, &mut faults);
+            _ if self.faults_left == 0 || self.ledger_just_deleted => {}
+            Turn::Reconciles => self.faults_between_ticks(&mut faults),
+            Turn::Record(worker) => {
+                faults.push(Fault::WriteReplyLost(worker));
+                self.faults_before_a_cut(worker, &mut faults);
             }
-            Turn::Drive(seat) => self.faults_of_a_driver(seat, &mut faults),
+            Turn::Drive(worker) => self.faults_of_a_driver(worker, &mut faults),
             Turn::Clock | Turn::Takeovers => {}
         }
         faults
@@ -65,9 +73,10 @@ impl World {
     fn faults_between_ticks(&self, faults: &mut Vec<Fault>) {
         use HostFault::*;
         for (node, host) in self.site.hosts.iter().enumerate() {
-            let (up, remediated) = (host.life == Life::Up, self.remediations[node].is_some());
+            let up = host.os == OsState::Up;
+            let remediated = self.open_remediation(node).is_some();
             let possible = [
-                (Hangs, !host.is_off() && host.life != Life::Hung),
+                (Hangs, !host.is_off() && host.os != OsState::Hung),
                 (LosesPower, !host.is_off()),
                 (IsRebooted, up),
                 (LosesKubelet, up && host.kubelet_works),
@@ -106,55 +115,74 @@ impl World {
         if !self.is_on_the_nodes() {
             faults.push(Fault::SiteApiDown);
         }
-        for replica in 0..2 {
-            let has_work = self.replicas[replica]
-                .work
-                .iter()
-                .any(|work| work.driver.is_some());
-            if self.is_awake(replica) && has_work && self.ledger_is_reachable() {
-                faults.push(Fault::Replica(replica, ReplicaFault::GetsSigterm));
-            }
+        if self.may_lose_ledger() {
+            faults.push(Fault::LedgerDeleted);
+        }
+        for replica in (0..2).filter(|replica| self.is_working(*replica)) {
+            let fault = |fault| Fault::Replica(replica, fault);
             // A driver's other faults strike in mid-step.
-            if self.is_awake(replica)
-                && !has_work
-                && (before_sample || self.ledger.attempt.is_some())
-            {
-                faults.push(Fault::Replica(replica, ReplicaFault::Freezes(FREEZES[1])));
+            if self.replicas[replica].has_driver() {
+                faults.push(fault(ReplicaFault::GetsSigterm));
+                faults.push(fault(ReplicaFault::GetsSigtermInAnOutage));
+            } else if before_sample || self.ledger.attempt.is_some() {
+                faults.push(fault(ReplicaFault::Freezes(FREEZES[1])));
             }
         }
     }
 
-    fn faults_of_a_driver(&self, seat: Seat, faults: &mut Vec<Fault>) {
-        let request = |fate| Fault::Request(seat, fate);
-        match self.next_of(seat) {
-            Some(Next::SendOff(cut)) => {
+    /// An attempt that nobody is driving is lost with the ledger, as `docs/safety.md` says. So the
+    /// ledger is deleted only while each has a driver that is about to renew its lease.
+    fn may_lose_ledger(&self) -> bool {
+        let is_driven = |node: usize, driver_id: &str| {
+            (0..2).any(|replica| {
+                let worker = WorkerId { replica, node };
+                let driver = self.work(worker).driver.as_ref();
+                self.is_working(replica)
+                    && self.identity(worker).id == driver_id
+                    && driver.is_some_and(|driver| matches!(driver.next, Next::Wake(_)))
+            })
+        };
+        self.ledger_is_reachable()
+            && (0..2).all(|node| {
+                self.owed(node)
+                    .is_none_or(|it| is_driven(node, &it.lease.driver))
+            })
+    }
+
+    fn faults_of_a_driver(&self, worker: WorkerId, faults: &mut Vec<Fault>) {
+        let request = |outcome| Fault::Request(worker, outcome);
+        match self.work(worker).driver.as_ref().map(|driver| &driver.next) {
+            Some(Next::Execute(Command::SendOff { cut, .. })) => {
                 let delays = match cut {
                     Cut::ForceOff => FORCE_OFF_DELAYS,
                     Cut::GracefulShutdown => SHUTDOWN_DELAYS,
                 };
-                faults.extend([Fate::Refused, Fate::Ignored].map(request));
-                faults.extend(delays.map(Fate::Late).map(request));
-                self.faults_before_a_cut(seat, faults);
+                faults.extend([RequestOutcome::Refused, RequestOutcome::Ignored].map(request));
+                faults.extend(delays.map(RequestOutcome::Late).map(request));
+                self.faults_before_a_cut(worker, faults);
             }
-            Some(Next::RecordOff(_)) => self.faults_before_a_cut(seat, faults),
-            Some(Next::SendOn { .. }) => {
+            Some(Next::Execute(Command::PrepareOff { .. })) => {
+                faults.push(Fault::Replica(worker.replica, ReplicaFault::GetsSigterm));
+                self.faults_before_a_cut(worker, faults);
+            }
+            Some(Next::Execute(Command::SendOn { .. })) => {
                 faults.extend([
-                    request(Fate::Ignored),
-                    Fault::Host(seat.node, HostFault::RefusesOn),
+                    request(RequestOutcome::Ignored),
+                    Fault::Host(worker.node, HostFault::RefusesOn),
                     self.outage(),
                 ]);
-                self.faults_of_a_process(seat.replica, faults);
+                self.faults_of_a_process(worker.replica, faults);
             }
-            Some(Next::Consider(_)) => self.faults_of_a_process(seat.replica, faults),
+            Some(Next::Answer(_)) => self.faults_of_a_process(worker.replica, faults),
             _ => {}
         }
     }
 
-    fn faults_before_a_cut(&self, seat: Seat, faults: &mut Vec<Fault>) {
+    fn faults_before_a_cut(&self, worker: WorkerId, faults: &mut Vec<Fault>) {
         let running = (0..2).filter(|node| self.site.hosts[*node].is_running());
         faults.extend(running.map(|node| Fault::Host(node, HostFault::Hangs)));
         faults.push(self.outage());
-        self.faults_of_a_process(seat.replica, faults);
+        self.faults_of_a_process(worker.replica, faults);
     }
 
     fn faults_of_a_process(&self, replica: usize, faults: &mut Vec<Fault>) {
@@ -165,12 +193,12 @@ impl World {
             Freezes(FREEZES[0]),
             Freezes(FREEZES[1]),
         ];
-        if self.is_awake(replica) {
+        if self.is_working(replica) {
             faults.extend(all.map(|fault| Fault::Replica(replica, fault)));
         }
     }
 
-    /// Of the API server that holds the ledger.
+    /// An outage of the API server that holds the ledger.
     fn outage(&self) -> Fault {
         if self.is_on_the_nodes() {
             Fault::SiteApiDown
@@ -179,19 +207,25 @@ impl World {
         }
     }
 
-    pub fn suffer(&mut self, fault: Fault) {
-        self.tell_fault(fault);
+    pub fn inject(&mut self, fault: Fault) {
+        self.log_fault(fault);
         self.faults_left -= 1;
-        let until = self.now + SPELL;
+        self.apply_fault(fault);
+        self.reap_replicas();
+        self.log_changes();
+    }
+
+    fn apply_fault(&mut self, fault: Fault) {
+        let until = self.now + FAULT_DURATION;
         match fault {
-            Fault::Host(node, fault) => self.strike_host(node, fault),
-            Fault::Replica(replica, fault) => self.strike_replica(replica, fault),
-            Fault::Request(seat, fate) => {
-                self.drive_against(seat, fate);
+            Fault::Host(node, fault) => self.inject_host_fault(node, fault),
+            Fault::Replica(replica, fault) => self.inject_replica_fault(replica, fault),
+            Fault::Request(worker, outcome) => {
+                self.drive(worker, outcome);
             }
-            Fault::WriteReplyLost(seat) => {
-                self.record(seat);
-                self.work_mut(seat).driver = None;
+            Fault::WriteReplyLost(worker) => {
+                self.record_start(worker);
+                self.work_mut(worker).driver = None;
             }
             Fault::SiteApiDown => self.site.api_down_until = until,
             Fault::ManagementApiDown => self.management_down_until = until,
@@ -201,34 +235,46 @@ impl World {
             Fault::SampleDelayed => self.site.delays_next_sample = true,
             Fault::SampleDeleted => self.site.sample = None,
             Fault::Paused => self.paused_until = until,
+            Fault::LedgerDeleted => {
+                self.ledger = Ledger::default();
+                self.ledger_exists = false;
+                self.ledgers_deleted += 1;
+                self.ledger_just_deleted = true;
+                self.forgive_lost_ledger();
+            }
         }
-        self.bury_replicas();
-        self.tell_changes();
     }
 
-    fn strike_host(&mut self, node: usize, fault: HostFault) {
-        let (host, now) = (&mut self.site.hosts[node], self.now);
+    fn inject_host_fault(&mut self, node: usize, fault: HostFault) {
+        let now = self.now;
+        let open = self.open_remediation(node).map(|it| it.uid);
+        let host = &mut self.site.hosts[node];
         match fault {
-            HostFault::Hangs => host.stop(Life::Hung, now),
+            HostFault::Hangs => host.stop(OsState::Hung, now),
             HostFault::LosesPower => host.lose_power(now),
             HostFault::IsRebooted => self.site.shut_down(node, false, now),
             HostFault::LosesKubelet => host.kubelet_works = false,
             HostFault::RegainsKubelet => return host.kubelet_works = true,
-            HostFault::RefusesOn => return host.refuses_on_until = now + SPELL,
-            HostFault::HasSilentBmc => return host.bmc_silent_until = now + SPELL,
-            HostFault::HasRemediationDeleted => return self.delete_remediation(node),
+            HostFault::RefusesOn => return host.refuses_on_until = now + FAULT_DURATION,
+            HostFault::HasSilentBmc => return host.bmc_silent_until = now + FAULT_DURATION,
+            HostFault::HasRemediationDeleted => {
+                return open
+                    .into_iter()
+                    .for_each(|uid| self.delete_remediation(uid));
+            }
         }
-        self.watch.troubled[node] = true;
+        self.liveness.troubled[node] = true;
     }
 
-    fn strike_replica(&mut self, replica: usize, fault: ReplicaFault) {
+    fn inject_replica_fault(&mut self, replica: usize, fault: ReplicaFault) {
         let until = self.now + TICK;
         match fault {
             ReplicaFault::Crashes => self.replicas[replica].process = Process::Restarting { until },
             ReplicaFault::LosesItsPod => self.delete_pod(replica, until + TICK),
-            ReplicaFault::GetsSigterm => {
-                (0..2).for_each(|node| self.hand_over(Seat { replica, node }));
-                self.delete_pod(replica, until);
+            ReplicaFault::GetsSigterm => self.send_sigterm(replica),
+            ReplicaFault::GetsSigtermInAnOutage => {
+                self.apply_fault(self.outage());
+                self.send_sigterm(replica);
             }
             ReplicaFault::Freezes(span) => {
                 self.replicas[replica].process = Process::Frozen {
@@ -236,9 +282,6 @@ impl World {
                 }
             }
         }
-        // A successor starts the waits afresh.
-        self.facts
-            .iter_mut()
-            .for_each(|facts| facts.left_off_for = 0);
+        self.restart_left_off_timers();
     }
 }

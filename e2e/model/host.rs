@@ -10,8 +10,9 @@ pub fn peer_of(node: usize) -> usize {
     1 - node
 }
 
+/// What the host's operating system is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub enum Life {
+pub enum OsState {
     Off,
     Booting { until: Time },
     Hung,
@@ -19,9 +20,9 @@ pub enum Life {
     ShuttingDown { until: Time, for_tnr: bool },
 }
 
-/// In Pacemaker. A node is unclean while `Lost` or `Fencing`.
+/// The host's place in Pacemaker. It is unclean while `Lost` or `Fencing`.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub enum Standing {
+pub enum Membership {
     Member,
     Lost,
     /// The fence agent has sent its `ForceOff`, and polls for `Off`.
@@ -31,6 +32,7 @@ pub enum Standing {
     Offline,
 }
 
+/// The host's place in etcd.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Etcd {
     Out,
@@ -38,10 +40,11 @@ pub enum Etcd {
     Voter,
 }
 
+/// One host with its BMC.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Host {
-    pub life: Life,
-    pub standing: Standing,
+    pub os: OsState,
+    pub membership: Membership,
     pub etcd: Etcd,
     pub boot: u8,
     pub kubelet_works: bool,
@@ -57,15 +60,15 @@ pub struct Host {
     pub fenced_at: Option<Time>,
     /// When a sample first showed it in the cluster, since it last joined.
     pub join_reported_at: Option<Time>,
-    /// The latest change of its power, its standing or its Node.
+    /// The latest change of its power, its membership or its Node.
     pub disturbed_at: Time,
 }
 
 impl Host {
     pub fn healthy() -> Self {
         Self {
-            life: Life::Up,
-            standing: Standing::Member,
+            os: OsState::Up,
+            membership: Membership::Member,
             etcd: Etcd::Voter,
             boot: 0,
             kubelet_works: true,
@@ -83,19 +86,22 @@ impl Host {
     }
 
     pub fn is_running(&self) -> bool {
-        matches!(self.life, Life::Up | Life::ShuttingDown { .. })
+        matches!(self.os, OsState::Up | OsState::ShuttingDown { .. })
     }
 
     pub fn is_off(&self) -> bool {
-        matches!(self.life, Life::Off)
+        matches!(self.os, OsState::Off)
     }
 
     pub fn is_member(&self) -> bool {
-        matches!(self.standing, Standing::Member)
+        matches!(self.membership, Membership::Member)
     }
 
     pub fn is_unclean(&self) -> bool {
-        matches!(self.standing, Standing::Lost | Standing::Fencing { .. })
+        matches!(
+            self.membership,
+            Membership::Lost | Membership::Fencing { .. }
+        )
     }
 
     pub fn is_voter(&self) -> bool {
@@ -110,38 +116,38 @@ impl Host {
         self.is_member() && self.kubelet_works
     }
 
-    /// It is off on our word, or is going to be.
+    /// Whether it is off because tnr said so, or is going to be.
     pub fn is_in_our_hands(&self) -> bool {
         self.off_by_tnr
             || !self.late.is_empty()
-            || matches!(self.life, Life::ShuttingDown { for_tnr: true, .. })
+            || matches!(self.os, OsState::ShuttingDown { for_tnr: true, .. })
     }
 
-    /// The operating system ends, and `life` follows.
-    pub fn stop(&mut self, life: Life, now: Time) {
+    /// The operating system ends, and the host is in the state `os`.
+    pub fn stop(&mut self, os: OsState, now: Time) {
         if self.is_member() {
-            self.standing = Standing::Lost;
+            self.membership = Membership::Lost;
             self.lost_at = now;
         }
         if !self.is_voter() {
             self.etcd = Etcd::Out;
         }
         self.late.retain(|(_, cut)| *cut == Cut::ForceOff);
-        self.life = life;
+        self.os = os;
         self.disturbed_at = now;
     }
 
     pub fn force_off_for_tnr(&mut self, now: Time) {
         self.off_by_tnr |= !self.is_off();
-        self.stop(Life::Off, now);
+        self.stop(OsState::Off, now);
     }
 
     pub fn lose_power(&mut self, now: Time) {
-        self.stop(Life::Off, now);
+        self.stop(OsState::Off, now);
         self.late.clear();
     }
 
-    /// False if the BMC refuses.
+    /// Powers the host on if it is off. False if the BMC refuses.
     pub fn power_on(&mut self, now: Time) -> bool {
         let accepted = now >= self.refuses_on_until;
         if accepted && self.is_off() {
@@ -151,7 +157,7 @@ impl Host {
     }
 
     pub fn start_booting(&mut self, now: Time) {
-        self.life = Life::Booting {
+        self.os = OsState::Booting {
             until: now + BOOT_TAKES,
         };
         self.boot += 1;
@@ -162,10 +168,10 @@ impl Host {
     }
 
     pub fn finish_booting(&mut self) {
-        self.life = if self.bad_boots > 0 {
-            Life::Hung
+        self.os = if self.bad_boots > 0 {
+            OsState::Hung
         } else {
-            Life::Up
+            OsState::Up
         };
         self.bad_boots = self.bad_boots.saturating_sub(1);
     }

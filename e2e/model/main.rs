@@ -7,14 +7,15 @@ mod driver;
 mod faults;
 mod host;
 mod observe;
-mod openings;
-mod pass;
 mod progress;
 mod promises;
 mod properties;
+mod reconcile;
+mod remediation;
 mod replica;
+mod scenarios;
 mod site;
-mod story;
+mod timeline;
 mod world;
 
 use std::collections::BTreeMap;
@@ -42,13 +43,13 @@ fn search_finds_no_broken_promise() {
         .spawn_dfs()
         .join();
     let mut found = checker.discoveries();
-    let (mut stories, mut unreached) = (String::new(), Vec::new());
+    let (mut timelines, mut unreached) = (String::new(), Vec::new());
     for property in histories.properties() {
         match (property.expectation, found.remove(property.name)) {
             (Expectation::Always, Some(path)) => {
                 let steps = path.into_vec();
                 let first = steps[0].0.clone();
-                stories += &first.retell(steps.into_iter().filter_map(|(_, choice)| choice));
+                timelines += &first.replay(steps.into_iter().filter_map(|(_, choice)| choice));
             }
             (Expectation::Sometimes, None) => unreached.push(property.name),
             _ => {}
@@ -56,7 +57,7 @@ fn search_finds_no_broken_promise() {
     }
     let states = checker.unique_state_count();
     println!("{histories:?}: {states} unique states");
-    assert!(stories.is_empty(), "\n{stories}");
+    assert!(timelines.is_empty(), "\n{timelines}");
     assert!(unreached.is_empty(), "no history reaches {unreached:?}");
     assert!(!is_long_run() || states >= 1_000_000);
 }
@@ -68,15 +69,15 @@ fn simulated_histories_keep_the_promises_and_end_well() {
         faults: 6,
         faults_until: 400,
     };
-    let openings = histories.init_states();
+    let scenarios = histories.init_states();
     let mut endings = BTreeMap::new();
     for seed in 0..count {
-        let first = &openings[seed % openings.len()];
+        let first = &scenarios[seed % scenarios.len()];
         let (last, choices) = simulate(first.clone(), seed as u64);
         assert!(
-            last.breach.is_none(),
+            last.violation.is_none(),
             "seed {seed}: {}",
-            first.clone().retell(choices)
+            first.clone().replay(choices)
         );
         *endings.entry(last.ending).or_insert(0) += 1;
     }
@@ -91,7 +92,7 @@ fn simulate(mut world: World, seed: u64) -> (World, Vec<Choice>) {
     let mut choices = Vec::new();
     while !world.is_over() {
         let fault = (random.u8(..odds) == 0).then(|| random.choice(world.possible_faults()));
-        let choice = fault.flatten().map_or(Choice::Proceed, Choice::Suffer);
+        let choice = fault.flatten().map_or(Choice::Proceed, Choice::Inject);
         world.choose(choice);
         choices.push(choice);
     }

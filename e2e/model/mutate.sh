@@ -58,15 +58,15 @@ mutate() {
 
 # without_guard PROPERTY FAULTS REASON FUNCTION
 without_guard() {
-    mutate "$1" "$2" "no $3 guard" guards/mod.rs "$4" '|_| None'
+    mutate "$1" "$2" "no $3 guard" guards/table.rs "$4" '|_| None'
 }
 
-without_guard NeverBoth 1 OwnNode request::own_node
-without_guard NeverBoth 1 OtherNodeInProgress request::other_node
+without_guard NeverBoth 1 OwnNode remediation::own_node
+without_guard NeverBoth 1 OtherNodeInProgress remediation::other_node
 
 without_guard NeverTheLastVoter 1 PeerNotVoter peer::not_voter
 mutate NeverTheLastVoter 2 "a member is cut on a sample of any age" \
-    guards/peer.rs '(!new).then' 'false.then'
+    guards/peer.rs 'age.is_some_and(|age| age <= SHORTEST_OUTAGE)' 'true'
 mutate NeverTheLastVoter 2 "the peer's new boot ID is overlooked" \
     guards/peer.rs '.max(record.seen.rebooted_at)' ''
 
@@ -74,31 +74,41 @@ without_guard NeverAgainstPacemaker 1 PacemakerFencing pacemaker::fencing
 without_guard NeverAgainstPacemaker 1 InMaintenance pacemaker::maintenance
 without_guard NeverAgainstPacemaker 1 StillBooting host::still_booting
 mutate NeverAgainstPacemaker 2 "a node that joined after the record is not handed off" \
-    drive/inputs.rs 'node.is_member() || !node.clean' 'false'
+    attempt/site.rs 'target.is_member() || !target.clean' 'false'
 mutate NeverAgainstPacemaker 1 "no hand-off" \
-    drive/powering_on.rs 'if !finished &&' 'if false &&'
+    attempt/powering_on.rs '!self.is_hand_off_over(now)' 'false'
 
-mutate NeverLeftOff 1 "an early On reading settles the debt" \
-    drive/going_down.rs 'if evidence.rebooted {' 'if true { return self.settle(); } else {'
-mutate NeverLeftOff 2 "an On reading of any age settles the debt" \
-    drive/going_down.rs 'read_after < lapses' 'false'
+mutate NeverLeftOff 1 "an early On reading settles the attempt" \
+    attempt/going_down.rs 'if self.evidence.rebooted {' 'if true { return self.settle(); } else {'
+mutate NeverLeftOff 2 "an On reading of any age settles the attempt" \
+    attempt/going_down.rs 'taken_after < lapses' 'false'
 mutate NeverLeftOff 1 "a lease never lapses" \
-    lease.rs 'unchanged_for >= LAPSE' 'false'
+    takeover.rs 'now >= self.since + LEASE_DURATION' 'false'
+mutate NeverLeftOff 1 "an attempt is not written back to a new ledger" \
+    attempt/renewal.rs 'None if uid != self.ledger_uid()' 'None if false'
 
 without_guard NeverALoop 1 BudgetSpent host::budget_spent
 mutate NeverALoop 1 "a cut is not recorded" \
-    books.rs 'record.cuts.push(now.wall);' ''
+    attempt/start.rs 'node.spend_cut(record.since);' ''
+mutate NeverALoop 1 "an Off has no deadline" \
+    attempt/off.rs 'recorded_at.min(off.record_by) + OFF_WINDOW' 'Uptime::MAX'
+mutate NeverALoop 1 "an attempt that is written back is not counted" \
+    attempt/renewal.rs 'self.count_in(ledger);' ''
 mutate NeverALoop 1 "no retry limit" \
-    decide.rs 'if unlimited ||' 'if true ||'
+    step.rs 'if unlimited ||' 'if true ||'
 
 without_guard NeverOnAGuess 1 PacemakerStale pacemaker::stale
 mutate NeverOnAGuess 1 "workloads are released before Off is read" \
-    drive/mod.rs '(self.read_off && self.debt.release_workloads)' 'self.debt.release_workloads'
+    attempt/site.rs '(self.read_off && self.record.release_workloads)' 'self.record.release_workloads'
+mutate NeverOnAGuess 1 "no second look at the ledger after a freeze" \
+    attempt/powering_on.rs 'self.lease.may_have_lapsed(now.uptime)' 'false'
 
+mutate StatusIsTrue 1 "an attempt in flight is not followed" \
+    step.rs 'owed.holds_lock()' 'false'
 mutate HoldsEnd 1 "the budget never frees up" \
-    books.rs '.filter(|until| now < *until)' ''
+    ledger.rs '.filter(|until| now < *until)' ''
 mutate SiteRecovers 1 "a recovered remediation is not deleted" \
-    decide.rs 'Step::Recovered { kept }' 'Step::Recovered { kept: Some("") }'
+    step.rs 'Step::Recovered { kept }' 'Step::Recovered { kept: Some("") }'
 
 echo "$((tried - failed)) of $tried mutations were caught"
 ((tried > 0 && failed == 0))

@@ -1,59 +1,66 @@
 //! The model's state in the planner's terms, as `src/observe` would read it.
 
 use std::net::IpAddr;
-use std::time::Duration;
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use tnr::api::ledger::{ObjectRef, RemediationRef};
+use tnr::api::SiteId;
+use tnr::api::ledger::{BmcAccess, NamespacedName, RemediationRef};
 use tnr::api::spec::ConditionStatus;
 use tnr::pacemaker::{NodeView, ResourceView, View};
-use tnr::plan::{Bmc, Moment, NodeCondition, NodeFacts, Request, Snapshot, Taint};
+use tnr::plan::duplicate::RemediationSummary;
+use tnr::plan::{
+    BmcObservation, BmcReading, HostFacts, Moment, NodeCondition, NodeFacts, Power,
+    RemediationFacts, Snapshot, TaintState, Uptime,
+};
 
 use crate::assumptions::Time;
 use crate::host::{NAMES, peer_of};
-use crate::openings::Requester;
-use crate::world::{Remediation, World};
+use crate::remediation::Remediation;
+use crate::scenarios::Requester;
+use crate::world::{WorkerId, World};
+
+/// No decision depends on which site this is.
+pub static SITE: LazyLock<SiteId> = LazyLock::new(SiteId::default);
 
 const EPOCH: i64 = 1_800_000_000;
 
+/// A time of the model on the wall clock.
 pub fn wall(time: Time) -> Timestamp {
     Timestamp::constant(EPOCH + i64::from(time), 0)
 }
 
-pub fn span(seconds: Time) -> Duration {
-    Duration::from_secs(seconds.unsigned_abs().into())
+/// The same time on the monotonic clock, which all replicas share here.
+pub fn uptime(time: Time) -> Uptime {
+    Uptime::from_secs(time.max(0).unsigned_abs().into())
 }
 
 fn address(node: usize) -> IpAddr {
     IpAddr::from([192, 0, 2, node as u8 + 1])
 }
 
-/// Tells a new sample from an old one without trusting its date, like `observe::site::Site`.
-#[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub struct LatestSample {
-    sampled_at: Time,
-    read_at: Time,
-    appeared_after: Option<Time>,
+fn name(remediation: &Remediation) -> NamespacedName {
+    NamespacedName::new("", remediation.uid.to_string())
 }
 
 impl World {
     pub fn moment(&self) -> Moment {
         Moment {
             wall: wall(self.now),
-            uptime: span(self.now),
+            uptime: uptime(self.now),
         }
     }
 
-    pub fn facts(&self, index: usize) -> NodeFacts {
+    pub fn node_facts(&self, index: usize) -> NodeFacts {
         let node = &self.site.nodes[index];
         NodeFacts {
             name: NAMES[index].into(),
             boot_id: node.boot.to_string(),
             control_plane: true,
             taint: if node.tainted {
-                Taint::Ours
+                TaintState::Ours
             } else {
-                Taint::Absent
+                TaintState::Absent
             },
             conditions: vec![NodeCondition {
                 type_: "Ready".into(),
@@ -68,6 +75,7 @@ impl World {
         }
     }
 
+    /// The published PacemakerCluster, if there is one.
     pub fn view(&self) -> Option<View> {
         let sample = self.site.sample?;
         let node = |node: usize| {
@@ -97,58 +105,98 @@ impl World {
         })
     }
 
-    pub fn observe(&mut self, replica: usize, node: usize, remediation: Remediation) -> Snapshot {
-        let reachable = self.site.api_is_up(self.now);
+    pub fn summaries(&self) -> Vec<RemediationSummary> {
+        let summary = |remediation: &Remediation| RemediationSummary {
+            name: name(remediation),
+            created_at: wall(remediation.created_at),
+            site: SITE.clone(),
+            node: Some(NAMES[remediation.node].into()),
+            drill: remediation.drill,
+            deleting: remediation.deleting,
+            phase: remediation.status.phase,
+        };
+        self.remediations.iter().map(summary).collect()
+    }
+
+    /// The snapshot that a replica would build for a remediation.
+    pub fn observe(&mut self, replica: usize, remediation: &Remediation) -> Snapshot {
+        let node = remediation.node;
         let unreachable = || "The site does not answer.".to_owned();
-        let facts = |node| reachable.then(|| self.facts(node)).ok_or_else(unreachable);
-        let (target, peer) = (facts(node), facts(peer_of(node)));
+        let mut target = Err(unreachable());
+        let mut peer = Err(unreachable());
+        let mut pacemaker = Err(unreachable());
+        if self.site.api_is_up(self.now) {
+            target = Ok(self.node_facts(node));
+            peer = Ok(self.node_facts(peer_of(node)));
+            pacemaker = self.view().ok_or_else(unreachable);
+        }
+        let now = self.moment();
+        if let Ok(view) = &pacemaker {
+            self.replicas[replica]
+                .samples
+                .record(view.sampled_at, now.uptime);
+        }
         Snapshot {
-            now: wall(self.now),
-            request: Request {
+            now,
+            observed_at: now.uptime,
+            replica: self.identity(WorkerId { replica, node }),
+            site: SITE.clone(),
+            remediation: RemediationFacts {
                 id: RemediationRef {
-                    object: ObjectRef::new("", NAMES[node]),
+                    object: name(remediation),
                     uid: remediation.uid.to_string(),
                 },
                 created_at: wall(remediation.created_at),
-                from_checker: self.opening().requester == Requester::HealthChecker,
+                deleting: remediation.deleting,
+                has_finalizer: remediation.finalizer,
+                from_checker: self.scenario().requester == Requester::HealthChecker,
                 drill: remediation.drill,
-                phase: remediation.phase,
-                attempts: remediation.attempts,
-                ..Request::default()
+                status: remediation.status.clone(),
+                ..RemediationFacts::default()
             },
+            related: self.summaries(),
             paused: (self.now < self.paused_until).then(|| "an annotation".into()),
-            duplicate_of: None,
-            on_target: self.runs_on(replica, node),
-            dry_run: false,
             ledger: self.ledger.clone(),
             target,
+            node_is_gone: false,
             peer,
             machine: None,
-            host_maintenance: None,
-            pacemaker: self.view().filter(|_| reachable).ok_or_else(unreachable),
+            machine_is_gone: false,
+            host: HostFacts::default(),
+            pacemaker,
             unlisted: false,
-            sample_appeared_within: self.read_sample(replica),
+            samples: self.replicas[replica].samples,
             fences: Ok(Default::default()),
             voters: Ok(vec![address(0), address(1)]),
-            bmc: Bmc::NotRead,
+            bmc: None,
+            earlier_bmc: None,
         }
     }
 
-    fn read_sample(&mut self, replica: usize) -> Option<Duration> {
-        let sample = self.site.sample.filter(|_| self.site.api_is_up(self.now))?;
-        let latest = &mut self.replicas[replica].latest_sample;
-        let appeared_after = latest.and_then(|latest| {
-            if latest.sampled_at == sample.at {
-                latest.appeared_after
-            } else {
-                Some(latest.read_at)
-            }
-        });
-        *latest = Some(LatestSample {
-            sampled_at: sample.at,
-            read_at: self.now,
-            appeared_after,
-        });
-        appeared_after.map(|after| span(self.now - after))
+    /// The host's power state; `None` while its BMC is silent.
+    pub fn read_bmc(&mut self, node: usize) -> Option<Power> {
+        let host = &self.site.hosts[node];
+        if self.now < host.bmc_silent_until {
+            return None;
+        }
+        if !host.is_off() {
+            return Some(Power::On);
+        }
+        self.histories[node].read_off_after_boot = Some(host.boot);
+        Some(Power::Off)
+    }
+
+    /// A power state that has just been read, as the guards take it.
+    pub fn bmc_observation(&self, node: usize, power: Option<Power>) -> BmcObservation {
+        let reading = match power {
+            None => BmcReading::unavailable("The BMC does not answer."),
+            Some(power) => BmcReading::Read {
+                power,
+                offers_graceful: true,
+                other_uuid: None,
+                access: BmcAccess::default(),
+            },
+        };
+        BmcObservation::new(SITE.node(NAMES[node]), reading, uptime(self.now), 0.0)
     }
 }

@@ -1,56 +1,64 @@
-//! The six promises, judged on what really happened and not on what the planner believed.
+//! The six promises, checked on what really happened and not on what the planner believed.
 
 use tnr::api::spec::WhenExhausted;
+use tnr::api::status::{Phase, Status};
 
 use crate::assumptions::*;
-use crate::driver::Fate;
+use crate::driver::{Driver, RequestOutcome};
 use crate::host::{NAMES, peer_of};
 use crate::observe::wall;
-use crate::properties::Claim;
-use crate::world::{Seat, World};
+use crate::properties::Invariant;
+use crate::remediation::Remediation;
+use crate::world::{WorkerId, World};
 
+/// The first invariant that a history broke.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub struct Breach {
-    pub claim: Claim,
+pub struct Violation {
+    pub invariant: Invariant,
     pub node: usize,
     pub how: &'static str,
 }
 
-/// What the judge remembers about one host. The planner sees none of it.
+/// What the checks remember about one host. The planner sees none of it.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
-pub struct Facts {
+pub struct HostHistory {
     /// For how long it has not been a live voter.
     no_voter_for: Time,
     pub attempt_began: Time,
     offs_in_attempt: u8,
     /// When those attempts began, within the budget's period, that sent an Off.
     cycles: Vec<Time>,
-    /// Of the present remediation.
-    pub attempts: u32,
     pub read_off_after_boot: Option<u8>,
     pub left_off_for: Time,
 }
 
 impl World {
-    pub fn require(&mut self, holds: bool, claim: Claim, node: usize, how: &'static str) {
-        if !holds && self.breach.is_none() {
-            self.breach = Some(Breach { claim, node, how });
+    /// Records a violation unless `holds`.
+    pub fn require(&mut self, holds: bool, invariant: Invariant, node: usize, how: &'static str) {
+        if !holds && self.violation.is_none() {
+            self.violation = Some(Violation {
+                invariant,
+                node,
+                how,
+            });
         }
     }
 
-    pub fn note_voters(&mut self) {
-        for (facts, host) in self.facts.iter_mut().zip(&self.site.hosts) {
-            facts.no_voter_for = if host.is_live_voter() {
+    /// Counts, once a tick, for how long each host has been no live voter.
+    pub fn record_voters(&mut self) {
+        for (history, host) in self.histories.iter_mut().zip(&self.site.hosts) {
+            history.no_voter_for = if host.is_live_voter() {
                 0
             } else {
-                (facts.no_voter_for + TICK).min(BLIND_SPOT + TICK)
+                (history.no_voter_for + TICK).min(BLIND_SPOT + TICK)
             };
         }
     }
 
     /// The guards have passed, for an attempt or for a further Off.
-    pub fn judge_permit(&mut self, node: usize) {
-        use Claim::{NeverAgainstPacemaker, NeverOnAGuess};
+    pub fn check_permit(&mut self, remediation: &Remediation) {
+        use Invariant::{NeverAgainstPacemaker, NeverOnAGuess};
+        let node = remediation.node;
         let now = self.now;
         self.require(
             self.site.api_is_up(now),
@@ -79,7 +87,7 @@ impl World {
             node,
             "the report was stale",
         );
-        if self.remediations[node].is_some_and(|remediation| !remediation.drill) {
+        if !remediation.drill {
             let known = self.site.nodes[node];
             self.require(!known.ready, NeverOnAGuess, node, "its Node was Ready");
             self.require(
@@ -91,45 +99,50 @@ impl World {
         }
     }
 
-    pub fn judge_first_permit(&mut self, node: usize) {
+    /// The guards have passed for an attempt.
+    pub fn check_first_permit(&mut self, remediation: &Remediation) {
+        let node = remediation.node;
         let answers = self.now >= self.site.hosts[node].bmc_silent_until;
         self.require(
             answers,
-            Claim::NeverOnAGuess,
+            Invariant::NeverOnAGuess,
             node,
             "its BMC could not be read",
         );
-        self.judge_permit(node);
+        self.check_permit(remediation);
     }
 
     /// An attempt has been written to the ledger.
-    pub fn judge_attempt(&mut self, node: usize, uid: Option<u8>, began: Time) {
-        let policy = &self.opening().policy;
-        let facts = &mut self.facts[node];
-        (facts.attempt_began, facts.offs_in_attempt) = (began, 0);
-        let Some(remediation) = self.remediations[node].filter(|found| Some(found.uid) == uid)
-        else {
+    pub fn check_attempt(&mut self, remediation: &Remediation, began: Time) {
+        let policy = &self.scenario().policy;
+        let node = remediation.node;
+        self.histories[node].attempt_began = began;
+        self.histories[node].offs_in_attempt = 0;
+        let Some(stored) = self.remediation_mut(remediation.uid) else {
             return;
         };
-        facts.attempts += 1;
+        stored.true_attempts += 1;
         let allowed = match policy.when_exhausted {
-            _ if remediation.drill => facts.attempts == 1,
+            _ if stored.drill => stored.true_attempts == 1,
             WhenExhausted::KeepTrying => true,
-            _ => facts.attempts <= policy.max_attempts,
+            _ => stored.true_attempts <= policy.max_attempts,
         };
         self.require(
             allowed,
-            Claim::NeverALoop,
+            Invariant::NeverALoop,
             node,
             "it had more attempts than its remediation allows",
         );
     }
 
-    pub fn judge_off(&mut self, Seat { replica, node }: Seat, fate: Fate) {
-        use Claim::*;
-        let (host, peer) = (&self.site.hosts[node], &self.site.hosts[peer_of(node)]);
+    /// An Off is being sent.
+    pub fn check_off(&mut self, WorkerId { replica, node }: WorkerId, outcome: RequestOutcome) {
+        use Invariant::*;
+        let host = &self.site.hosts[node];
+        let peer = &self.site.hosts[peer_of(node)];
         let alone = !peer.is_in_our_hands();
-        let survives = !host.is_member() || self.facts[peer_of(node)].no_voter_for <= BLIND_SPOT;
+        let survives =
+            !host.is_member() || self.histories[peer_of(node)].no_voter_for <= BLIND_SPOT;
         // A host that rejoins between two reports can be cycled twice.
         let lets_it_boot = host.fenced_at.is_none_or(|at| self.now >= at + BOOT)
             || host.join_reported_at.is_none()
@@ -159,20 +172,21 @@ impl World {
             "it was cut while booting after Pacemaker's fence",
         );
 
-        let facts = &mut self.facts[node];
-        let began = facts.attempt_began;
-        facts.offs_in_attempt += 1;
-        facts.cycles.retain(|at| began - at < BUDGET_PERIOD);
-        if fate != Fate::Refused && !facts.cycles.contains(&began) {
-            facts.cycles.push(began);
+        let history = &mut self.histories[node];
+        let began = history.attempt_began;
+        history.offs_in_attempt += 1;
+        history.cycles.retain(|at| began - at < BUDGET_PERIOD);
+        if outcome != RequestOutcome::Refused && !history.cycles.contains(&began) {
+            history.cycles.push(began);
         }
-        let (offs, cycles) = (facts.offs_in_attempt, facts.cycles.len());
+        let offs = history.offs_in_attempt;
+        let cycles = history.cycles.len();
         let recorded = self.ledger.nodes.get(NAMES[node]).is_some_and(|record| {
             record.cuts.contains(&wall(began))
                 && record
                     .owed
                     .as_ref()
-                    .is_some_and(|debt| debt.records >= offs)
+                    .is_some_and(|owed| owed.offs_recorded >= offs)
         });
         self.require(
             recorded,
@@ -188,60 +202,110 @@ impl World {
         );
     }
 
-    /// An `On` in the midst of a fence hangs the agent, or brings on a second cut.
-    /// `looked_at` is when the sender could last read the site's API.
-    pub fn judge_on(&mut self, node: usize, looked_at: Time) {
+    /// An `On` is being sent. One in the midst of a fence hangs the agent, or brings on a second cut.
+    pub fn check_on(&mut self, node: usize, driver: &Driver) {
+        self.require(
+            self.owed(node).is_some() || !self.ledger_is_reachable(),
+            Invariant::NeverOnAGuess,
+            node,
+            "it was sent On although the ledger would have said that none was owed",
+        );
         let host = &self.site.hosts[node];
-        let knew_until = looked_at.max(self.facts[node].attempt_began);
+        let knew_until = driver.site_read_at.max(self.histories[node].attempt_began);
         let joined_unseen = host.join_reported_at.is_none_or(|at| at > knew_until);
-        let waited = !host.is_unclean() || self.now >= host.lost_at + HANDOFF || joined_unseen;
+        // A replica that must exit, and cannot hand over, puts promise 4 first.
+        let waited = !host.is_unclean()
+            || self.now >= host.lost_at + HANDOFF
+            || joined_unseen
+            || driver.hand_over_failed;
         self.require(
             waited,
-            Claim::NeverAgainstPacemaker,
+            Invariant::NeverAgainstPacemaker,
             node,
             "it was powered on while Pacemaker was fencing it",
         );
     }
 
-    pub fn judge_release(&mut self, node: usize) {
-        let read_off = self.facts[node].read_off_after_boot >= Some(self.site.nodes[node].boot);
+    /// The taint is being added.
+    pub fn check_release(&mut self, node: usize) {
+        let read_off = self.histories[node].read_off_after_boot >= Some(self.site.nodes[node].boot);
         self.require(
             read_off,
-            Claim::NeverOnAGuess,
+            Invariant::NeverOnAGuess,
             node,
             "its workloads were released although their boot had not been read Off",
         );
     }
 
-    /// At the end of each tick.
-    pub fn judge_debts(&mut self) {
+    /// A status is being written. A health checker, an alert or a person acts on what it says.
+    pub fn check_status(&mut self, remediation: &Remediation, status: &Status) {
+        let node = remediation.node;
+        let uid = remediation.uid.to_string();
+        let owed = self.owed(node);
+        let in_flight = owed.filter(|owed| owed.holds_lock() && owed.remediation.uid == uid);
+        let is_true = match (status.phase, in_flight) {
+            (phase, Some(owed)) => phase == Some(owed.phase()),
+            (Some(Phase::Recovered), None) => {
+                self.site.nodes[node].ready || remediation.status.phase == status.phase
+            }
+            (Some(Phase::Exhausted), None) => remediation.true_attempts > 0,
+            (Some(Phase::Holding), None) => status.hold().is_some(),
+            (phase, None) => phase == Some(Phase::Booting),
+        };
+        let invariant = Invariant::StatusIsTrue;
+        self.require(
+            is_true,
+            invariant,
+            node,
+            "its status gives a phase that it is not in",
+        );
+        self.record_status(remediation, status);
+    }
+
+    /// Deleting the ledger resets the budget.
+    pub fn forgive_lost_ledger(&mut self) {
+        for history in &mut self.histories {
+            history.cycles.clear();
+        }
+    }
+
+    /// A successor starts the waits of an attempt afresh.
+    pub fn restart_left_off_timers(&mut self) {
+        for history in &mut self.histories {
+            history.left_off_for = 0;
+        }
+    }
+
+    /// At the end of each tick: a host that is off on our word is owed a power-on, and gets it.
+    pub fn check_owed(&mut self) {
         for node in 0..2 {
             let host = &self.site.hosts[node];
             if !host.is_in_our_hands() {
-                self.facts[node].left_off_for = 0;
+                self.histories[node].left_off_for = 0;
                 continue;
             }
             let can_pay = |replica| {
-                let drives = self.work(Seat { replica, node }).driver.is_some();
-                self.is_awake(replica) && (drives || self.ledger_is_reachable())
+                let drives = self.work(WorkerId { replica, node }).driver.is_some();
+                (self.is_awake(replica) && drives)
+                    || (self.is_working(replica) && self.ledger_is_reachable())
             };
             let payable = self.now >= host.refuses_on_until.max(host.bmc_silent_until)
                 && (can_pay(0) || can_pay(1));
             let left_off_for = if host.off_by_tnr && payable {
-                self.facts[node].left_off_for + TICK
+                self.histories[node].left_off_for + TICK
             } else {
                 0
             };
-            self.facts[node].left_off_for = left_off_for;
+            self.histories[node].left_off_for = left_off_for;
             self.require(
-                self.debt(node).is_some(),
-                Claim::NeverLeftOff,
+                self.owed(node).is_some(),
+                Invariant::NeverLeftOff,
                 node,
                 "it is off, or going off, on our word, and no power-on is owed",
             );
             self.require(
-                left_off_for <= LONGEST_OFF,
-                Claim::NeverLeftOff,
+                left_off_for <= MAX_OFF,
+                Invariant::NeverLeftOff,
                 node,
                 "it stayed off although a replica could have powered it on",
             );

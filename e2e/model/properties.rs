@@ -7,13 +7,14 @@ use tnr::plan::Reason;
 use crate::checker::Histories;
 
 macro_rules! always {
-    ($($claim:ident,)*) => {
+    ($($invariant:ident,)*) => {
+        /// What must hold in every state.
         #[derive(Clone, Copy, Debug, PartialEq, Hash)]
-        pub enum Claim { $($claim),* }
+        pub enum Invariant { $($invariant),* }
 
-        pub fn claims() -> Vec<Property<Histories>> {
-            vec![$(Property::<Histories>::always(stringify!($claim), |_, world| {
-                world.breach.is_none_or(|breach| breach.claim != Claim::$claim)
+        pub fn invariants() -> Vec<Property<Histories>> {
+            vec![$(Property::<Histories>::always(stringify!($invariant), |_, world| {
+                world.violation.is_none_or(|violation| violation.invariant != Invariant::$invariant)
             })),*]
         }
     };
@@ -21,6 +22,7 @@ macro_rules! always {
 
 macro_rules! sometimes {
     ($($milestone:ident,)* [$($reason:ident,)*]) => {
+        /// What some history must reach.
         #[derive(Clone, Copy, Debug, PartialEq, Hash)]
         pub enum Milestone { $($milestone,)* Held(Reason) }
 
@@ -44,6 +46,7 @@ always! {
     NeverLeftOff,
     NeverALoop,
     NeverOnAGuess,
+    StatusIsTrue,
     HoldsEnd,
     SiteRecovers,
 }
@@ -59,11 +62,15 @@ sometimes! {
     RepeatedAfterRefusal,
     RepeatedAfterNoEffect,
     OffWithheld,
+    OffTooLate,
     LateOffCaught,
     PoweredOnByPacemaker,
     HandoffEndedBySample,
     HandoffRanOut,
     PoweredOnWithoutApi,
+    PoweredOnBeforeExit,
+    WrittenBackToNewLedger,
+    DriverGivenGrace,
     LostTheRace,
     TakenOverAfterLapse,
     TakenOverAfterSigterm,

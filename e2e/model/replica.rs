@@ -1,20 +1,22 @@
-//! A `tnr` process: when it runs, and how it takes a debt over (`src/controller/takeover.rs`).
+//! A `tnr` process: when it runs, how it stops, and how it takes an attempt over.
 
-use tnr::api::ledger::Lease;
-use tnr::plan::{Drive, lease};
+use tnr::plan::{AttemptMachine, LeaseObserver, SampleHistory};
 
-use crate::assumptions::Time;
+use crate::assumptions::{TICK, Time};
 use crate::driver::Driver;
 use crate::host::NAMES;
-use crate::observe::{LatestSample, span};
-use crate::pass::Intent;
+use crate::observe::uptime;
 use crate::properties::Milestone;
-use crate::world::{Seat, World};
+use crate::reconcile::PendingStart;
+use crate::world::{WorkerId, World};
 
+/// Whether a replica's process runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
 pub enum Process {
     #[default]
     Running,
+    /// It has had SIGTERM, and runs only its drivers until they stop.
+    Terminating,
     Frozen {
         until: Time,
     },
@@ -28,37 +30,59 @@ pub enum Process {
     },
 }
 
+/// One of the Deployment's two pods.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Replica {
     pub process: Process,
     generation: u8,
-    pub latest_sample: Option<LatestSample>,
+    pub samples: SampleHistory,
     pub work: [Work; 2],
 }
 
+/// What one replica is doing about one node.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Work {
-    pub intent: Option<Box<Intent>>,
+    pub pending_start: Option<Box<PendingStart>>,
     pub driver: Option<Box<Driver>>,
-    /// A lease, and since when it has been so.
-    sighting: Option<(Lease, Time)>,
+    lease_observer: Option<LeaseObserver>,
+}
+
+impl Replica {
+    pub fn has_driver(&self) -> bool {
+        self.work.iter().any(|work| work.driver.is_some())
+    }
 }
 
 impl World {
-    pub fn work(&self, seat: Seat) -> &Work {
-        &self.replicas[seat.replica].work[seat.node]
+    pub fn work(&self, worker: WorkerId) -> &Work {
+        &self.replicas[worker.replica].work[worker.node]
     }
 
-    pub fn work_mut(&mut self, seat: Seat) -> &mut Work {
-        &mut self.replicas[seat.replica].work[seat.node]
+    pub fn work_mut(&mut self, worker: WorkerId) -> &mut Work {
+        &mut self.replicas[worker.replica].work[worker.node]
     }
 
+    /// Whether the replica's drivers run.
     pub fn is_awake(&self, replica: usize) -> bool {
-        matches!(self.replicas[replica].process, Process::Running)
+        matches!(
+            self.replicas[replica].process,
+            Process::Running | Process::Terminating
+        )
     }
 
-    pub fn replica_id(&self, replica: usize) -> String {
-        format!("tnr-{replica}.{}", self.replicas[replica].generation)
+    /// Whether all its tasks do.
+    pub fn is_working(&self, replica: usize) -> bool {
+        self.replicas[replica].process == Process::Running
+    }
+
+    /// The replica as the planner knows it.
+    pub fn identity(&self, worker: WorkerId) -> tnr::plan::Replica {
+        let WorkerId { replica, node } = worker;
+        tnr::plan::Replica {
+            id: format!("tnr-{replica}.{}", self.replicas[replica].generation),
+            on_target: self.runs_on(replica, node),
+            dry_run: false,
+        }
     }
 
     pub fn delete_pod(&mut self, replica: usize, until: Time) {
@@ -69,14 +93,30 @@ impl World {
         };
     }
 
-    pub fn bury_replicas(&mut self) {
+    pub fn send_sigterm(&mut self, replica: usize) {
+        let now = uptime(self.now);
+        let replica = &mut self.replicas[replica];
+        replica.process = Process::Terminating;
+        for driver in replica.work.iter_mut().flat_map(|work| &mut work.driver) {
+            driver.machine.shut_down(now);
+        }
+    }
+
+    /// Ends the replicas whose host has stopped, and those that have finished terminating.
+    pub fn reap_replicas(&mut self) {
         for (replica, host) in NAMES.into_iter().enumerate() {
-            if !self.site.hosts[replica].is_running()
-                && !matches!(self.replicas[replica].process, Process::Gone { .. })
-                && self.is_on_the_nodes()
-            {
-                self.tell(format_args!("tnr-{replica} dies with {host}"));
-                self.delete_pod(replica, self.now);
+            match self.replicas[replica].process {
+                Process::Gone { .. } => {}
+                _ if self.is_on_the_nodes() && !self.site.hosts[replica].is_running() => {
+                    self.log(format_args!("tnr-{replica} dies with {host}"));
+                    self.delete_pod(replica, self.now);
+                }
+                Process::Terminating if !self.replicas[replica].has_driver() => {
+                    self.log(format_args!("tnr-{replica} exits"));
+                    self.delete_pod(replica, self.now + TICK);
+                    self.restart_left_off_timers();
+                }
+                _ => {}
             }
         }
     }
@@ -92,63 +132,82 @@ impl World {
                 _ => continue,
             }
             self.replicas[replica].process = Process::Running;
-            self.tell(format_args!("tnr-{replica} runs again"));
+            self.log(format_args!("tnr-{replica} runs again"));
         }
     }
 
-    /// Only the debts under `--state-dir` are left.
+    /// Only what is saved under `--state-dir` is left.
     fn restart(&mut self, replica: usize) {
-        let now = self.moment();
-        self.replicas[replica].latest_sample = None;
+        self.replicas[replica].samples = SampleHistory::default();
         for (node, name) in NAMES.into_iter().enumerate() {
-            let work = self.work_mut(Seat { replica, node });
-            let saved = std::mem::take(work).driver;
-            if let Some(saved) = saved.filter(|driver| !driver.drive.is_settled()) {
-                let drive = Drive::resume(name, saved.drive.debt().clone(), now);
-                work.driver = Some(Driver::new(drive, None));
+            let worker = WorkerId { replica, node };
+            let driver = std::mem::take(self.work_mut(worker)).driver;
+            if let Some(saved) = driver.map(|it| it.machine).filter(|it| !it.is_settled()) {
+                let uid = saved.ledger_uid().map(String::from);
+                let machine =
+                    AttemptMachine::resume(name, saved.record().clone(), uid, self.moment());
+                self.start_driver(worker, Driver::new(machine));
                 self.reach(Milestone::ResumedFromStateDir);
             }
         }
     }
 
-    pub fn look_for_lapsed_lease(&mut self, seat: Seat) {
-        if !self.is_awake(seat.replica) {
+    /// One turn of the takeover task. While the API is down, its watch shows what it last did.
+    pub fn observe_lease(&mut self, worker: WorkerId) {
+        if !self.is_working(worker.replica) {
             return;
         }
-        let (name, now) = (NAMES[seat.node], self.now);
-        let sighting = self.work_mut(seat).sighting.take();
-        let work = self.work(seat);
-        if work.driver.is_some() || work.intent.is_some() || !self.ledger_is_reachable() {
+        let now = uptime(self.now);
+        let mut observer = self.work_mut(worker).lease_observer.take();
+        let work = self.work(worker);
+        if work.driver.is_some() || work.pending_start.is_some() {
             return;
         }
-        let Some(debt) = self.debt(seat.node) else {
+        if self.ledger_is_reachable() {
+            let Some(owed) = self.owed(worker.node) else {
+                return;
+            };
+            if observer.as_ref().is_none_or(|it| it.watched != owed.lease) {
+                observer = Some(LeaseObserver::new(owed.lease.clone(), now));
+            }
+        }
+        let Some(mut observer) = observer else {
             return;
         };
-        let (lease, since) = sighting
-            .filter(|(lease, _)| *lease == debt.lease)
-            .unwrap_or_else(|| (debt.lease.clone(), now));
-        let id = self.replica_id(seat.replica);
-        let me = lease::Replica {
-            id: &id,
-            on_target: self.runs_on(seat.replica, seat.node),
+        if observer.is_due(&self.identity(worker), now) {
+            if !self.ledger_is_reachable() {
+                observer.api_failed(now);
+            } else if self.take_over(worker, &mut observer) {
+                return;
+            }
+        }
+        self.work_mut(worker).lease_observer = Some(observer);
+    }
+
+    fn take_over(&mut self, worker: WorkerId, observer: &mut LeaseObserver) -> bool {
+        let name = NAMES[worker.node];
+        let identity = self.identity(worker);
+        let now = self.moment();
+        let Some(mut machine) = observer.take_over(&mut self.ledger, name, &identity, now) else {
+            self.reach(Milestone::DriverGivenGrace);
+            return false;
         };
-        if !lease::is_up_for_taking(&lease, span(now - since), me) {
-            self.work_mut(seat).sighting = Some((lease, since));
-            return;
-        }
-        let moment = self.moment();
-        if let Some(drive) = lease::take_over(&mut self.ledger, name, &lease, me, moment) {
-            self.work_mut(seat).driver = Some(Driver::new(drive, Some(now)));
-            self.tell(format_args!(
-                "tnr-{} takes over the debt of {name}",
-                seat.replica
-            ));
-            self.reach(match () {
-                () if lease.driver.is_empty() => Milestone::TakenOverAfterSigterm,
-                () if lease.driver == id => Milestone::TakenOverFromItself,
-                () if lease.on_target => Milestone::TakenOverFromTheTarget,
-                () => Milestone::TakenOverAfterLapse,
-            });
-        }
+        machine.was_written(self.ledger_uid(), now.uptime);
+        self.start_driver(worker, Driver::new(machine));
+        self.log(format_args!(
+            "tnr-{} takes over the attempt on {name}",
+            worker.replica
+        ));
+        let lease = &observer.watched;
+        self.reach(if lease.driver.is_empty() {
+            Milestone::TakenOverAfterSigterm
+        } else if lease.driver == identity.id {
+            Milestone::TakenOverFromItself
+        } else if lease.on_target {
+            Milestone::TakenOverFromTheTarget
+        } else {
+            Milestone::TakenOverAfterLapse
+        });
+        true
     }
 }

@@ -3,8 +3,9 @@
 use tnr::api::ledger::Cut;
 
 use crate::assumptions::*;
-use crate::host::{Etcd, Host, Life, Standing, peer_of};
+use crate::host::{Etcd, Host, Membership, OsState, peer_of};
 
+/// A host's Node object.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct Node {
     pub ready: bool,
@@ -25,6 +26,7 @@ pub struct Sample {
     pub fenced_at: [Option<Time>; 2],
 }
 
+/// The two hosts, and what Kubernetes holds about them.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Site {
     pub hosts: [Host; 2],
@@ -71,13 +73,14 @@ impl Site {
         now >= self.api_down_until && self.has_quorum()
     }
 
+    /// Lets ten seconds pass.
     pub fn tick(&mut self, now: Time) {
         if !self.has_quorum() {
             let lost_at = self.hosts[0].lost_at.max(self.hosts[1].lost_at);
             self.api_down_until = self.api_down_until.max(lost_at + SHORTEST_OUTAGE);
         }
         for node in 0..2 {
-            self.live(node, now);
+            self.run_host(node, now);
         }
         for node in 0..2 {
             self.run_pacemaker(node, now);
@@ -103,27 +106,27 @@ impl Site {
     pub fn shut_down(&mut self, node: usize, for_tnr: bool, now: Time) {
         let may_leave = self.hosts[peer_of(node)].is_live_voter();
         let host = &mut self.hosts[node];
-        if host.life != Life::Up {
+        if host.os != OsState::Up {
             return;
         }
         if may_leave || !host.is_voter() {
             host.etcd = Etcd::Out;
         }
-        host.life = Life::ShuttingDown {
+        host.os = OsState::ShuttingDown {
             until: now + SHUTDOWN_TAKES,
             for_tnr,
         };
     }
 
-    fn live(&mut self, node: usize, now: Time) {
+    fn run_host(&mut self, node: usize, now: Time) {
         let host = &mut self.hosts[node];
-        match host.life {
-            Life::Booting { until } if now >= until => host.finish_booting(),
-            Life::ShuttingDown { until, for_tnr } if now >= until => {
+        match host.os {
+            OsState::Booting { until } if now >= until => host.finish_booting(),
+            OsState::ShuttingDown { until, for_tnr } if now >= until => {
                 if host.is_member() {
-                    host.standing = Standing::Offline;
+                    host.membership = Membership::Offline;
                 }
-                host.stop(Life::Off, now);
+                host.stop(OsState::Off, now);
                 host.off_by_tnr = for_tnr;
                 if !for_tnr {
                     host.start_booting(now);
@@ -146,25 +149,25 @@ impl Site {
             peer.is_member() && now >= self.maintenance_until && now >= self.fence_broken_until;
         let has_quorum = self.has_quorum();
         let host = &mut self.hosts[node];
-        match host.standing {
+        match host.membership {
             // The agent reports success even if the BMC refuses its On.
-            Standing::Lost | Standing::Fencing { .. }
+            Membership::Lost | Membership::Fencing { .. }
                 if may_fence && host.is_off() && now > host.lost_at =>
             {
                 host.power_on(now);
-                host.standing = Standing::Offline;
+                host.membership = Membership::Offline;
                 host.fenced_at = Some(now);
                 host.disturbed_at = now;
                 if peer_votes {
                     host.etcd = Etcd::Out;
                 }
             }
-            Standing::Fencing { since } if !may_fence || now >= since + FENCE_TIMEOUT => {
-                host.standing = Standing::Lost
+            Membership::Fencing { since } if !may_fence || now >= since + FENCE_TIMEOUT => {
+                host.membership = Membership::Lost
             }
             // With `wait_for_all`, a node that boots alone stays inert.
-            Standing::Lost | Standing::Offline if host.life == Life::Up && peer_runs => {
-                host.standing = Standing::Member;
+            Membership::Lost | Membership::Offline if host.os == OsState::Up && peer_runs => {
+                host.membership = Membership::Member;
                 host.join_reported_at = None;
                 host.disturbed_at = now;
                 if !host.is_voter() {
@@ -173,9 +176,9 @@ impl Site {
                     };
                 }
             }
-            Standing::Lost if may_fence && now > host.lost_at => {
+            Membership::Lost if may_fence && now > host.lost_at => {
                 host.lose_power(now);
-                host.standing = Standing::Fencing { since: now };
+                host.membership = Membership::Fencing { since: now };
             }
             _ => {}
         }
@@ -206,7 +209,7 @@ impl Site {
     fn collect(&mut self, now: Time) {
         let mut sample = self
             .delayed_sample
-            .take_if(|sample| now >= sample.at + LONGEST_SAMPLE_DELAY);
+            .take_if(|sample| now >= sample.at + MAX_SAMPLE_DELAY);
         if now % SAMPLE_PERIOD == 0 && now >= self.collector_stalled_until {
             sample = Some(self.take_sample(now));
             if std::mem::take(&mut self.delays_next_sample) {

@@ -1,48 +1,37 @@
 //! The whole state, and the order in which its parts take their turns.
 
 use tnr::api::ledger::Ledger;
-use tnr::api::status::Phase;
 
 use crate::assumptions::{LONG_AGO, TICK, Time};
-use crate::driver::Next;
-use crate::host::{Host, NAMES};
-use crate::openings::{OPENINGS, Opening, Placement, Requester};
-use crate::progress::{Ending, Watch};
-use crate::promises::{Breach, Facts};
+use crate::driver::RequestOutcome;
+use crate::host::Host;
+use crate::progress::{Ending, Liveness};
+use crate::promises::{HostHistory, Violation};
 use crate::properties::Milestone;
+use crate::remediation::Remediation;
 use crate::replica::Replica;
+use crate::scenarios::{Placement, Requester, SCENARIOS, Scenario};
 use crate::site::Site;
-use crate::story::Story;
-
-#[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub struct Remediation {
-    pub uid: u8,
-    pub created_at: Time,
-    pub drill: bool,
-    pub finalizer: bool,
-    pub deleting: bool,
-    pub phase: Option<Phase>,
-    pub attempts: u32,
-}
+use crate::timeline::Timeline;
 
 /// What happens next. Both replicas decide before either records, so they race for the ledger.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Turn {
     Clock,
-    Passes,
-    Record(Seat),
+    Reconciles,
+    Record(WorkerId),
     Takeovers,
-    Drive(Seat),
+    Drive(WorkerId),
 }
 
 /// One replica's work on one node.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub struct Seat {
+pub struct WorkerId {
     pub replica: usize,
     pub node: usize,
 }
 
-impl Seat {
+impl WorkerId {
     const FIRST: Self = Self {
         replica: 0,
         node: 0,
@@ -60,76 +49,85 @@ impl Seat {
     }
 
     fn all() -> impl Iterator<Item = Self> {
-        std::iter::successors(Some(Self::FIRST), |seat| seat.following())
+        std::iter::successors(Some(Self::FIRST), |worker| worker.following())
     }
 }
 
+/// One state of the model: the site, the API objects, the replicas, and what the checks remember.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct World {
-    opening: usize,
+    scenario: usize,
     pub now: Time,
     pub turn: Turn,
     pub faults_left: u8,
     pub faults_until: Time,
+    /// The ledger has been deleted in this tick, so no further fault strikes in it.
+    pub ledger_just_deleted: bool,
     pub site: Site,
     pub ledger: Ledger,
-    pub remediations: [Option<Remediation>; 2],
-    remediations_made: u8,
+    pub ledger_exists: bool,
+    pub ledgers_deleted: u8,
+    /// Oldest first.
+    pub remediations: Vec<Remediation>,
+    pub remediations_made: u8,
     pub paused_until: Time,
     pub management_down_until: Time,
     pub replicas: [Replica; 2],
-    pub facts: [Facts; 2],
-    pub watch: Watch,
-    pub breach: Option<Breach>,
+    pub histories: [HostHistory; 2],
+    pub liveness: Liveness,
+    pub violation: Option<Violation>,
     pub ending: Option<Ending>,
     /// Those of the latest step only, so that they do not tell equal states apart for long.
     pub milestones: Vec<Milestone>,
-    pub story: Story,
+    pub timeline: Timeline,
 }
 
 impl World {
-    pub fn new(opening: usize, faults: u8, faults_until: Time) -> Self {
-        let hosts = [Host::healthy(), OPENINGS[opening].node_b.clone()];
+    pub fn new(scenario: usize, faults: u8, faults_until: Time) -> Self {
+        let hosts = [Host::healthy(), SCENARIOS[scenario].node_b.clone()];
         let mut world = Self {
-            opening,
+            scenario,
             now: -TICK,
             turn: Turn::Clock,
             faults_left: faults,
             faults_until,
-            watch: Watch::new(&hosts),
+            ledger_just_deleted: false,
+            liveness: Liveness::new(&hosts),
             site: Site::new(hosts),
             ledger: Ledger::default(),
-            remediations: [None; 2],
+            ledger_exists: true,
+            ledgers_deleted: 0,
+            remediations: Vec::new(),
             remediations_made: 0,
             paused_until: LONG_AGO,
             management_down_until: LONG_AGO,
             replicas: Default::default(),
-            facts: Default::default(),
-            breach: None,
+            histories: Default::default(),
+            violation: None,
             ending: None,
             milestones: Vec::new(),
-            story: Story::default(),
+            timeline: Timeline::default(),
         };
         // tnr has seen both nodes before, so it can tell a new boot from an old one.
-        world.note_nodes();
-        if world.opening().requester == Requester::Driller {
-            world.request(0, true);
-            world.request(1, true);
-            world.watch.troubled = [true; 2];
+        world.apply_ledger_sync();
+        if world.scenario().requester == Requester::Driller {
+            world.create_remediation(0).drill = true;
+            world.create_remediation(1).drill = true;
+            world.liveness.troubled = [true; 2];
         }
         world
     }
 
-    pub fn opening(&self) -> &'static Opening {
-        &OPENINGS[self.opening]
+    pub fn scenario(&self) -> &'static Scenario {
+        &SCENARIOS[self.scenario]
     }
 
     pub fn is_over(&self) -> bool {
-        self.breach.is_some() || self.ending.is_some()
+        self.violation.is_some() || self.ending.is_some()
     }
 
     pub fn is_on_the_nodes(&self) -> bool {
-        matches!(self.opening().placement, Placement::OnTheNodes)
+        matches!(self.scenario().placement, Placement::OnTheNodes)
     }
 
     pub fn runs_on(&self, replica: usize, node: usize) -> bool {
@@ -148,9 +146,9 @@ impl World {
     pub fn proceed(&mut self) {
         loop {
             self.take_turn();
-            self.bury_replicas();
-            self.tell_changes();
-            if self.is_over() || self.turn == Turn::Passes || self.is_mid_step() {
+            self.reap_replicas();
+            self.log_changes();
+            if self.is_over() || self.turn == Turn::Reconciles || self.is_mid_step() {
                 break;
             }
         }
@@ -158,14 +156,16 @@ impl World {
         self.ledger.history.clear();
     }
 
+    /// Whether a replica is at a point where a fault may strike within the tick.
     fn is_mid_step(&self) -> bool {
         self.faults_left > 0
             && match self.turn {
-                Turn::Record(seat) => {
-                    self.is_awake(seat.replica) && self.work(seat).intent.is_some()
+                Turn::Record(worker) => {
+                    self.is_awake(worker.replica) && self.work(worker).pending_start.is_some()
                 }
-                Turn::Drive(seat) => {
-                    self.is_awake(seat.replica) && self.next_of(seat).is_some_and(Next::is_exposed)
+                Turn::Drive(worker) => {
+                    let driver = self.work(worker).driver.as_ref();
+                    self.is_awake(worker.replica) && driver.is_some_and(|it| it.is_exposed())
                 }
                 _ => false,
             }
@@ -175,80 +175,51 @@ impl World {
         self.turn = match self.turn {
             Turn::Clock => {
                 self.tick();
-                Turn::Passes
+                Turn::Reconciles
             }
-            Turn::Passes => {
-                self.keep_house();
-                Seat::all().for_each(|seat| self.pass(seat));
-                Turn::Record(Seat::FIRST)
+            Turn::Reconciles => {
+                self.sync_ledger();
+                WorkerId::all().for_each(|worker| self.reconcile_all(worker));
+                Turn::Record(WorkerId::FIRST)
             }
-            Turn::Record(seat) => {
-                self.record(seat);
-                seat.following().map_or(Turn::Takeovers, Turn::Record)
+            Turn::Record(worker) => {
+                self.record_start(worker);
+                worker.following().map_or(Turn::Takeovers, Turn::Record)
             }
             Turn::Takeovers => {
-                Seat::all().for_each(|seat| self.look_for_lapsed_lease(seat));
-                Turn::Drive(Seat::FIRST)
+                WorkerId::all().for_each(|worker| self.observe_lease(worker));
+                Turn::Drive(WorkerId::FIRST)
             }
-            Turn::Drive(seat) => {
-                if self.drive(seat) {
+            Turn::Drive(worker) => {
+                if self.drive(worker, RequestOutcome::Obeyed) {
                     return;
                 }
-                seat.following().map_or(Turn::Clock, Turn::Drive)
+                worker.following().map_or(Turn::Clock, Turn::Drive)
             }
         };
     }
 
     fn tick(&mut self) {
-        self.judge_debts();
-        self.judge_progress();
+        self.check_owed();
+        self.check_progress();
         if self.is_over() {
             return;
         }
         self.now += TICK;
+        self.ledger_just_deleted = false;
         if self.now > self.faults_until {
             self.faults_left = 0;
         }
         self.site.tick(self.now);
-        self.note_voters();
-        self.bury_replicas();
+        self.record_voters();
+        self.reap_replicas();
         self.wake_replicas();
         if self.ledger_is_reachable() && self.site.api_is_up(self.now) {
-            (0..2).for_each(|node| self.check_health(node));
+            (0..2).for_each(|node| self.run_health_check(node));
         }
     }
 
-    fn check_health(&mut self, node: usize) {
-        let by_checker = self.opening().requester == Requester::HealthChecker;
-        match (self.site.nodes[node].ready, self.remediations[node]) {
-            (false, None) => self.request(node, false),
-            (true, Some(_)) if by_checker => self.delete_remediation(node),
-            _ => {}
-        }
-    }
-
-    fn request(&mut self, node: usize, drill: bool) {
-        self.remediations_made += 1;
-        self.remediations[node] = Some(Remediation {
-            uid: self.remediations_made,
-            created_at: self.now,
-            drill,
-            finalizer: false,
-            deleting: false,
-            phase: None,
-            attempts: 0,
-        });
-        self.facts[node].attempts = 0;
-        self.tell(format_args!("a remediation of {} is created", NAMES[node]));
-    }
-
-    pub fn delete_remediation(&mut self, node: usize) {
-        match &mut self.remediations[node] {
-            Some(remediation) if remediation.finalizer => remediation.deleting = true,
-            slot => *slot = None,
-        }
-    }
-
+    /// Records that this step did something that some history must do.
     pub fn reach(&mut self, milestone: Milestone) {
         self.milestones.push(milestone);
     }

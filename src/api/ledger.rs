@@ -13,16 +13,18 @@ use serde::{Deserialize, Serialize};
 use super::spec::{Budget, Timeouts};
 use super::status::Phase;
 
-pub type Unknown = BTreeMap<String, serde_json::Value>;
+/// The fields that a later version wrote, kept so that they are written back.
+pub type UnknownFields = BTreeMap<String, serde_json::Value>;
 
+/// The lock, the budgets and the owed power-ons of one site.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Ledger {
-    /// A summary for people of the debt that holds the lock. Decisions read the debts themselves.
+    /// The attempt that holds the lock, for `kubectl get`. Decisions read `nodes` instead.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub attempt: Option<Attempt>,
+    pub attempt: Option<AttemptSummary>,
     pub nodes: BTreeMap<String, NodeRecord>,
-    pub history: Vec<Entry>,
+    pub history: Vec<HistoryEntry>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bmcs_ready: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -32,43 +34,45 @@ pub struct Ledger {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trigger_template: Option<String>,
     #[serde(flatten)]
-    pub unknown: Unknown,
+    pub unknown: UnknownFields,
 }
 
+/// The columns that `kubectl get` shows of the attempt in flight.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Attempt {
+pub struct AttemptSummary {
     pub node: String,
     pub remediation: String,
     pub phase: Phase,
     #[serde(default)]
     pub driver: String,
     #[serde(flatten)]
-    pub unknown: Unknown,
+    pub unknown: UnknownFields,
 }
 
+/// All that the ledger keeps about one node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct NodeRecord {
     /// The host that `cuts` belong to.
     pub system_uuid: Option<String>,
     pub cuts: Vec<Timestamp>,
-    /// That of the latest attempt, for the metric.
+    /// The budget of the latest attempt, for the metric.
     pub budget: Option<Budget>,
     pub last_power_request: Option<Timestamp>,
-    pub owed: Option<Debt>,
-    pub remediation: Option<Progress>,
-    pub seen: Seen,
-    pub probe: Option<Probe>,
+    pub owed: Option<AttemptRecord>,
+    pub remediation: Option<RemediationProgress>,
+    pub seen: Observations,
+    pub probe: Option<ProbeRecord>,
     pub login: Option<LoginRecord>,
     #[serde(flatten)]
-    pub unknown: Unknown,
+    pub unknown: UnknownFields,
 }
 
-/// A power-on that is owed, with all that a successor needs to pay it.
+/// An attempt whose power-on is still owed, with all that another replica needs to finish it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Debt {
+pub struct AttemptRecord {
     pub remediation: RemediationRef,
     pub attempt: u32,
     pub since: Timestamp,
@@ -76,7 +80,8 @@ pub struct Debt {
     /// The latest Off that was recorded; none if the host was found off.
     pub cut: Option<Cut>,
     /// How many Offs this attempt has recorded.
-    pub records: u8,
+    #[serde(rename = "records")]
+    pub offs_recorded: u8,
     /// `ForceOff`s that were neither refused nor seen to land.
     pub pending_force_offs: u8,
     pub pending_shutdown: bool,
@@ -87,17 +92,18 @@ pub struct Debt {
     pub boot_id: String,
     pub release_workloads: bool,
     pub timeouts: Timeouts,
-    pub access: Access,
+    pub access: BmcAccess,
     /// A BareMetalHost that we pause, and must unpause.
-    pub paused_host: Option<ObjectRef>,
+    pub paused_host: Option<NamespacedName>,
     /// The latest thing that went wrong, in the BMC's words where it gave any.
     pub problem: Option<String>,
     pub overdue: bool,
     pub lease: Lease,
     #[serde(flatten)]
-    pub unknown: Unknown,
+    pub unknown: UnknownFields,
 }
 
+/// How far an attempt has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Stage {
     /// An Off is recorded and the host has not read `Off` yet.
@@ -108,45 +114,49 @@ pub enum Stage {
     Watching,
 }
 
+/// The two ways to take a host down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Cut {
     GracefulShutdown,
     ForceOff,
 }
 
+/// Which replica drives an attempt. It lives in the ledger, and not in a Lease object, so that one
+/// write takes it together with the lock and the budget.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Lease {
-    /// Empty once the debt has been handed over.
+    /// The replica's name; empty once the attempt has been handed over.
     pub driver: String,
     /// The driver runs on the host in question, and would go down with it.
     pub on_target: bool,
-    /// A count and not a time, because the replicas' clocks need not agree.
+    /// How often it was renewed: a count and not a time, because clocks need not agree.
     pub renewals: u64,
     #[serde(flatten)]
-    pub unknown: Unknown,
+    pub unknown: UnknownFields,
 }
 
 /// How to reach the BMC again. It names the credentials and never holds them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Access {
-    pub secret: ObjectRef,
+pub struct BmcAccess {
+    pub secret: NamespacedName,
     /// Set when the Secret is a BareMetalHost's, which keeps the address itself.
-    pub host: Option<ObjectRef>,
-    /// The Node's, to choose among the BMC's systems.
+    pub host: Option<NamespacedName>,
+    /// The Node's system UUID, to choose among the BMC's systems.
     pub system_uuid: String,
     #[serde(flatten)]
-    pub unknown: Unknown,
+    pub unknown: UnknownFields,
 }
 
+/// The namespace and name of an object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ObjectRef {
+pub struct NamespacedName {
     pub namespace: String,
     pub name: String,
 }
 
-impl ObjectRef {
+impl NamespacedName {
     pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
         Self {
             namespace: namespace.into(),
@@ -155,23 +165,24 @@ impl ObjectRef {
     }
 }
 
-impl fmt::Display for ObjectRef {
+impl fmt::Display for NamespacedName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }
 }
 
+/// A remediation, told apart from a later one of the same name by its UID.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RemediationRef {
     #[serde(flatten)]
-    pub object: ObjectRef,
+    pub object: NamespacedName,
     pub uid: String,
 }
 
 /// How far the node's latest remediation has come.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Progress {
+pub struct RemediationProgress {
     pub uid: String,
     pub attempts: u32,
     pub seen_unhealthy: bool,
@@ -183,13 +194,13 @@ pub struct Progress {
     /// Why the latest attempt failed, if it did.
     pub failure: Option<String>,
     #[serde(flatten)]
-    pub unknown: Unknown,
+    pub unknown: UnknownFields,
 }
 
 /// What `tnr` itself has seen change.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Seen {
+pub struct Observations {
     pub online: Option<bool>,
     /// The first sample that showed `online`. An older one cannot change it back.
     pub online_sample: Option<Timestamp>,
@@ -204,17 +215,18 @@ pub struct Seen {
     /// The first sample that showed the node in the cluster although it had failed.
     pub live_member_sample: Option<Timestamp>,
     #[serde(flatten)]
-    pub unknown: Unknown,
+    pub unknown: UnknownFields,
 }
 
+/// The result of the latest periodic read of the BMC.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Probe {
+pub struct ProbeRecord {
     pub at: Timestamp,
     pub ready: bool,
     pub message: String,
     #[serde(flatten)]
-    pub unknown: Unknown,
+    pub unknown: UnknownFields,
 }
 
 /// The allowance of failed logins that all replicas share.
@@ -225,28 +237,33 @@ pub struct LoginRecord {
     pub secret_version: String,
     /// How the latest login succeeded, if it did.
     pub method: Option<LoginMethod>,
-    pub pauses: u32,
-    pub paused_until: Option<Timestamp>,
-    /// Why the latest login failed. A pause without it means that a login is being tried.
+    /// How many logins in a row were refused. The back-off doubles with each.
+    #[serde(rename = "pauses")]
+    pub refusals: u32,
+    #[serde(rename = "pausedUntil")]
+    pub backoff_until: Option<Timestamp>,
+    /// Why the latest login failed. A back-off without it means that a login is being tried.
     pub refusal: Option<String>,
     #[serde(flatten)]
-    pub unknown: Unknown,
+    pub unknown: UnknownFields,
 }
 
+/// How a BMC takes the credentials.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum LoginMethod {
     Basic,
     Session,
 }
 
+/// One thing that happened. It is published as an Event too.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Entry {
+pub struct HistoryEntry {
     pub at: Timestamp,
     pub node: String,
     pub reason: String,
     pub message: String,
     #[serde(flatten)]
-    pub unknown: Unknown,
+    pub unknown: UnknownFields,
 }
 
 /// What tnr remembers about one cluster. Only tnr writes it.

@@ -1,11 +1,16 @@
-//! Our three kinds as plain data. Field comments here are the text of `kubectl explain`.
+//! Our three kinds and the stored formats, as plain data. Field comments in `spec` and `status` are
+//! the text of `kubectl explain`.
 
 mod crd;
 mod duration;
 pub mod ledger;
 pub mod names;
+mod power_ledger;
+pub mod saved;
 pub mod spec;
 pub mod status;
 
 pub use crd::{Crd, crds};
 pub use duration::GoDuration;
+pub use power_ledger::{NodeId, PowerLedger, SiteId};
+pub use spec::{TwoNodeRemediation, TwoNodeRemediationTemplate};

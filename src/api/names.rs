@@ -4,7 +4,7 @@ pub const GROUP: &str = "remediation.twonode.io";
 pub const VERSION: &str = "v1alpha1";
 pub const API_VERSION: &str = "remediation.twonode.io/v1alpha1";
 
-/// How we sign Events, taints and pauses.
+/// The name with which `tnr` signs Events, taints and pauses.
 pub const CONTROLLER: &str = "two-node-remediation";
 pub const LOCAL_LEDGER: &str = "cluster";
 
@@ -14,18 +14,12 @@ pub const DRILL: &str = "remediation.twonode.io/drill";
 pub const TAINTED_AT: &str = "remediation.twonode.io/tainted-at";
 
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
-/// Pacemaker's alert overwrites this when it fences, which hands the taint over to it.
+/// The annotation that says who set the taint. Pacemaker's alert overwrites it when it fences,
+/// which hands the taint over to Pacemaker.
 pub const TAINTED_BY: &str = "node.kubernetes.io/out-of-service-applied-by";
 
-pub const NHC_NODE_NAME: &str = "remediation.medik8s.io/node-name";
-pub const NHC_TIMED_OUT: &str = "remediation.medik8s.io/nhc-timed-out";
-pub const NHC_HEALTHY_DELAY: &str = "remediation.medik8s.io/healthy-delay";
+/// The label that ties a ledger or a remediation to its Cluster API Cluster.
+pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 
-pub const CAPI_CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
-pub const CAPI_PAUSED: &str = "cluster.x-k8s.io/paused";
-pub const CAPI_SKIP: &str = "cluster.x-k8s.io/skip-remediation";
-pub const CAPI_REMEDIATE: &str = "cluster.x-k8s.io/remediate-machine";
-
-pub const METAL3_PAUSED: &str = "baremetalhost.metal3.io/paused";
-
-pub const MACHINE_API_NAMESPACE: &str = "openshift-machine-api";
+/// The value of `--watch-namespace` that means every namespace. The ledger stores it too.
+pub const ALL_NAMESPACES: &str = "*";

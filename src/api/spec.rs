@@ -2,13 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use kube::CustomResource;
+use kube::api::ObjectMeta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::GoDuration;
+use super::status::Status;
 
 /// How the node is remediated. Every field has a default.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(group = "remediation.twonode.io", version = "v1alpha1", namespaced)]
+#[kube(kind = "TwoNodeRemediation", status = "Status", schema = "disabled")]
 #[serde(rename_all = "camelCase", default)]
 pub struct Spec {
     /// The retry limit, first attempt included. 0 only observes.
@@ -59,6 +64,7 @@ impl Default for Spec {
     }
 }
 
+/// What follows the last attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum WhenExhausted {
     Stop,
@@ -66,12 +72,14 @@ pub enum WhenExhausted {
     ReplaceMachine,
 }
 
+/// Whether Pacemaker must report on a node before it is remediated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum PacemakerUse {
     Required,
     OptionalForWorkers,
 }
 
+/// How a node that is still in the Pacemaker cluster is taken down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum LiveMember {
     GracefulThenForce,
@@ -80,12 +88,14 @@ pub enum LiveMember {
     Never,
 }
 
+/// Whether pods and volumes may leave a host that reads Off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum ReleaseWorkloads {
     OutOfServiceTaint,
     None,
 }
 
+/// The status of a Kubernetes condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum ConditionStatus {
     True,
@@ -93,6 +103,7 @@ pub enum ConditionStatus {
     Unknown,
 }
 
+// A Node condition that counts as a failure. A doc comment here would change the CRD.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct UnhealthyCondition {
     /// The type of a Node condition, such as Ready.
@@ -103,6 +114,7 @@ pub struct UnhealthyCondition {
     pub status: ConditionStatus,
 }
 
+/// The limit on power cuts per host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Budget {
@@ -114,7 +126,8 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub const MOST_CYCLES: usize = 100;
+    /// The largest `cycles` that the CRD allows, and so the most cuts that a ledger must keep.
+    pub const MAX_CYCLES: usize = 100;
 }
 
 impl Default for Budget {
@@ -126,6 +139,7 @@ impl Default for Budget {
     }
 }
 
+/// How long each step may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Timeouts {
@@ -163,13 +177,16 @@ impl Default for Timeouts {
 }
 
 /// The remediations to make from this template.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(group = "remediation.twonode.io", version = "v1alpha1", namespaced)]
+#[kube(kind = "TwoNodeRemediationTemplate", schema = "disabled")]
 #[serde(default)]
 pub struct TemplateSpec {
     /// What is copied into each remediation.
     pub template: Template,
 }
 
+/// What is copied into each remediation.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Template {
@@ -180,6 +197,7 @@ pub struct Template {
     pub spec: Spec,
 }
 
+/// The labels and annotations that a template gives its remediations.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TemplateMetadata {
@@ -189,4 +207,21 @@ pub struct TemplateMetadata {
     /// Annotations for each remediation.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
+}
+
+impl Template {
+    /// A new remediation, made as a health checker makes it.
+    pub fn remediation(&self, name: &str) -> TwoNodeRemediation {
+        let metadata = self.metadata.clone().unwrap_or_default();
+        TwoNodeRemediation {
+            metadata: ObjectMeta {
+                name: Some(name.into()),
+                labels: Some(metadata.labels),
+                annotations: Some(metadata.annotations),
+                ..ObjectMeta::default()
+            },
+            spec: self.spec.clone(),
+            status: None,
+        }
+    }
 }

@@ -13,7 +13,7 @@ pub const PROCESSING: &str = "Processing";
 pub const SUCCEEDED: &str = "Succeeded";
 
 /// Where the remediation stands, and why.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     /// The Node that is being remediated.
@@ -48,6 +48,7 @@ impl Status {
     }
 }
 
+/// The step that a remediation is at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
     Holding,
@@ -61,6 +62,7 @@ pub enum Phase {
 }
 
 impl Phase {
+    /// Whether no further attempt follows by itself.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Recovered | Self::Exhausted)
     }
@@ -72,7 +74,8 @@ impl fmt::Display for Phase {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+// One entry of `conditions`. A doc comment here would change the CRD.
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
     /// Permitted, Processing or Succeeded.

@@ -4,152 +4,153 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::controller::contact::{self, Connection, Contact};
-use crate::controller::ledger::Handle;
-use crate::observe::credentials::{self, BmcSecret};
-use crate::observe::pacemaker::sentence;
+use crate::api::NodeId;
+use crate::api::ledger::LoginMethod;
+use crate::api::saved::BmcSecret;
+use crate::bmc::{self, BmcSession, Opened, credentials};
 use crate::observe::{Observed, Observer};
-use crate::plan;
-use crate::redfish::{
-    Credentials, IdentityMatch as Identity, Login, PowerState, RedfishClient as Bmc,
-};
+use crate::plan::{BmcReading, sentence};
+use crate::redfish::{self, Credentials, IdentityMatch, Login, PowerState, RedfishClient, System};
+use crate::store::LedgerStore;
 use crate::telemetry::Metrics;
 
-const WHILE_BUSY: Duration = Duration::from_millis(500);
-const MOST_WAITS: usize = 80;
+const BUSY_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_BUSY_WAITS: usize = 80;
 
-/// A step is absent when an earlier one failed.
+/// Each step of reaching a BMC. A step is absent when an earlier one failed.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct BmcReport {
-    pub credentials: Option<Check>,
-    pub tls: Option<Check>,
+    pub credentials: Option<StepReport>,
+    pub tls: Option<StepReport>,
     pub fingerprint: Option<String>,
-    pub login: Option<Check>,
-    pub identity: Option<Check>,
-    pub power_state: Option<Check>,
+    pub login: Option<StepReport>,
+    pub identity: Option<StepReport>,
+    pub power_state: Option<StepReport>,
 }
 
+/// How one step ended.
 #[derive(Serialize)]
-pub struct Check {
+pub struct StepReport {
     pub ok: bool,
     pub message: String,
 }
 
-fn passed(message: impl Into<String>) -> Option<Check> {
-    Some(Check {
-        ok: true,
-        message: message.into(),
-    })
+fn passed(message: impl Into<String>) -> Option<StepReport> {
+    let message = message.into();
+    Some(StepReport { ok: true, message })
 }
 
-fn failed(step: &mut Option<Check>, why: String) -> plan::Bmc {
-    *step = Some(Check {
-        ok: false,
-        message: why.clone(),
-    });
-    plan::Bmc::Unavailable(why)
+/// Marks a step as failed, and returns what the guards are told.
+fn fail(step: &mut Option<StepReport>, message: String) -> BmcReading {
+    let reading = BmcReading::unavailable(&message);
+    *step = Some(StepReport { ok: false, message });
+    reading
 }
 
 impl BmcReport {
     /// Fills in the report, and returns what the guards would be told.
-    pub async fn inspect(
+    pub async fn read(
         &mut self,
         observer: &Observer,
         observed: &mut Observed,
-    ) -> anyhow::Result<plan::Bmc> {
-        let Ok(Some(node)) = &observed.node else {
-            return Ok(plan::Bmc::NotRead);
-        };
-        let host = observed.host.as_ref().ok().and_then(Option::as_ref);
-        let found = credentials::find(observer, &observed.site.id, node, host)
-            .await
-            .map_err(|missing| missing.to_string());
-        let (credentials, secret) =
-            match found.and_then(|secret| Ok((secret.credentials()?, secret))) {
-                Ok(found) => found,
-                Err(why) => return Ok(failed(&mut self.credentials, why)),
-            };
-        self.credentials = passed(format!("{}, for {}", secret.source(), credentials.origin()));
-        if let Err(error) = self.reach(&credentials).await {
-            return Ok(failed(&mut self.tls, sentence(&error.to_string())));
-        }
-        let (node, mut ledger) = (
-            observed.node_name(),
-            Handle::of_observed(&observer.home, observed),
+        node: NodeId,
+    ) -> anyhow::Result<BmcReading> {
+        let host = observed.host.as_ref();
+        let found = credentials::find(
+            &observer.management,
+            &node.site,
+            observed.node.as_ref(),
+            host,
         );
-        Ok(match log_in(&mut ledger, &node, secret).await? {
-            Contact::Failed { why, .. } => failed(&mut self.login, why),
-            Contact::Busy => failed(
-                &mut self.login,
-                "The controller is trying these credentials just now. Try again.".into(),
-            ),
-            Contact::Open(connection) => {
-                self.describe(&connection, &credentials);
-                let reading = connection.for_planner();
-                connection.bmc.close().await;
+        let secret = match found.await {
+            Ok(secret) => secret,
+            Err(missing) => return Ok(fail(&mut self.credentials, missing.to_string())),
+        };
+        let credentials = match credentials::parse(&secret) {
+            Ok(credentials) => credentials,
+            Err(why) => return Ok(fail(&mut self.credentials, why)),
+        };
+        self.credentials = passed(format!("{}, for {}", secret.source(), credentials.origin()));
+        if let Err(error) = self.connect(&credentials).await {
+            return Ok(fail(&mut self.tls, sentence(&error.to_string())));
+        }
+        let opened = log_in(&mut observed.store, node, secret).await?;
+        Ok(match (opened.session, opened.reading) {
+            (Some(session), reading) => {
+                if let Some(system) = &session.system {
+                    self.describe(&session, system);
+                }
+                session.close().await;
                 reading
+            }
+            (None, BmcReading::Unavailable { why, .. }) => fail(&mut self.login, why),
+            (None, _) => {
+                let why = "The controller is trying these credentials just now. Try again.";
+                fail(&mut self.login, why.into())
             }
         })
     }
 
-    async fn reach(&mut self, credentials: &Credentials) -> Result<(), crate::redfish::Error> {
-        let bmc = Bmc::new(credentials, Login::Basic)?;
-        self.fingerprint = bmc.fingerprint().await?;
-        bmc.ping().await?;
-        self.tls = passed(if self.fingerprint.is_some() {
-            "connected, with the Secret's settings"
-        } else {
-            "none: the password travels in clear text"
+    /// Tries TLS, and sends no credentials.
+    async fn connect(&mut self, credentials: &Credentials) -> Result<(), redfish::Error> {
+        let client = RedfishClient::new(credentials, Login::Basic)?;
+        self.fingerprint = client.fingerprint().await?;
+        client.ping().await?;
+        self.tls = passed(match self.fingerprint {
+            Some(_) => "connected, with the Secret's settings",
+            None => "none: the password travels in clear text",
         });
         Ok(())
     }
 
-    fn describe(&mut self, connection: &Connection, credentials: &Credentials) {
-        let system = &connection.system;
-        let method = if matches!(connection.bmc.accepted_login(), Some(Login::Session)) {
-            "a session"
-        } else {
-            "Basic"
+    fn describe(&mut self, session: &BmcSession, system: &System) {
+        let method = match session.login_method() {
+            Some(LoginMethod::Session) => "a session",
+            _ => "Basic",
         };
-        self.login = passed(format!(
-            "accepted with {method}; the system is {}",
-            system.path
-        ));
+        let path = &system.path;
+        self.login = passed(format!("accepted with {method}; the system is {path}"));
         let uuid = system.uuid.as_deref().unwrap_or("none");
-        let message = match connection.identity {
-            _ if !credentials.checks_identity() => "not checked: identityCheck is Disabled".into(),
-            Identity::Match => format!("match: {uuid}"),
-            Identity::Mismatch => format!(
-                "mismatch: the BMC has {uuid}, and the Node {}",
-                connection.secret.access.system_uuid
-            ),
-            Identity::CannotTell => format!("cannot tell: the BMC's UUID is {uuid}"),
-        };
-        self.identity = Some(Check {
-            ok: connection.identity != Identity::Mismatch,
-            message,
+        let node_uuid = &session.secret.access.system_uuid;
+        self.identity = Some(StepReport {
+            ok: session.identity() != Some(IdentityMatch::Mismatch),
+            message: match session.identity() {
+                None => "not checked: identityCheck is Disabled".into(),
+                Some(IdentityMatch::Match) => format!("match: {uuid}"),
+                Some(IdentityMatch::Mismatch) => {
+                    format!("mismatch: the BMC has {uuid}, and the Node {node_uuid}")
+                }
+                Some(IdentityMatch::CannotTell) => format!("cannot tell: the BMC's UUID is {uuid}"),
+            },
         });
-        self.power_state = Some(Check {
+        self.power_state = Some(StepReport {
             ok: matches!(system.power, PowerState::On | PowerState::Off),
             message: system.power.to_string(),
         });
     }
 }
 
-async fn log_in(ledger: &mut Handle, node: &str, secret: BmcSecret) -> anyhow::Result<Contact> {
+/// Opens a session, and waits for its turn if the controller is trying the same credentials.
+async fn log_in(
+    store: &mut LedgerStore,
+    node: NodeId,
+    secret: BmcSecret,
+) -> anyhow::Result<Opened> {
     let metrics = Metrics::new()?;
-    for _ in 0..MOST_WAITS {
-        match contact::open(ledger, node, secret.clone(), &metrics).await {
-            Ok(Contact::Busy) => tokio::time::sleep(WHILE_BUSY).await,
-            Ok(contact) => return Ok(contact),
+    for _ in 0..MAX_BUSY_WAITS {
+        match bmc::open(store, node.clone(), secret.clone(), &metrics).await {
+            Ok(opened) if opened.reading == BmcReading::Busy => {}
+            Ok(opened) => return Ok(opened),
             Err(error) => {
-                return Ok(Contact::failed(format!(
+                let why = format!(
                     "A login must be counted in the ledger, which cannot be written: {error}."
-                )));
+                );
+                return Ok(BmcReading::unavailable(why).into());
             }
         }
-        ledger.read().await?;
+        tokio::time::sleep(BUSY_INTERVAL).await;
+        store.read().await?;
     }
-    Ok(Contact::Busy)
+    Ok(BmcReading::Busy.into())
 }

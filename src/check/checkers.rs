@@ -1,281 +1,159 @@
 //! Would a health checker or the trigger ever ask us to remediate these nodes?
 
-use std::collections::{BTreeMap, BTreeSet};
+use kube::ResourceExt;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::core::{Selector, SelectorExt};
-use serde_json::Value;
-
-use super::scope::{self, Scope};
+use super::inventory::{self, Inventory};
 use super::{Finding, Severity, Subject};
-use crate::api::ledger::ObjectRef;
-use crate::api::names::MACHINE_API_NAMESPACE;
-use crate::kubernetes::{Error, Foreign, Kind, Kube, kinds};
+use crate::api::ledger::NamespacedName;
+use crate::kubernetes::{Error, GroupKind, KubeClient, MetadataExt};
+use crate::platform::health_check::HealthCheck;
+use crate::platform::{cluster_api, node_health_check, openshift};
 
-/// OpenShift's own, for spot instances.
-const TERMINATION_HANDLER: &str = "machine-api-termination-handler";
-
+/// What was found out about the health checkers and the trigger.
 #[derive(Default)]
-pub struct Checked {
+pub struct CheckerFindings {
     pub findings: Vec<Finding>,
     /// The template that a checker of these nodes uses, or else the trigger.
-    pub template: Option<ObjectRef>,
+    pub template: Option<NamespacedName>,
 }
 
-pub async fn inspect(home: &Kube, scope: &Scope, subjects: &[Subject]) -> Checked {
-    let sources = match scope.site.remote {
-        true => vec![(
-            kinds::CAPI_HEALTH_CHECK,
-            vec![scope.site.ledger.namespace.clone()],
-        )],
-        false => vec![
-            (
-                kinds::OPENSHIFT_HEALTH_CHECK,
-                vec![MACHINE_API_NAMESPACE.into()],
-            ),
-            (kinds::NODE_HEALTH_CHECK, vec![]),
-        ],
+/// Looks at every checker that covers one of the nodes, and at the trigger.
+pub async fn check(
+    client: &KubeClient,
+    inventory: &Inventory,
+    subjects: &[Subject],
+) -> CheckerFindings {
+    let site = &inventory.site;
+    let kinds = if site.remote {
+        vec![(cluster_api::HEALTH_CHECK, Some(&*site.ledger.namespace))]
+    } else {
+        let namespace = Some(openshift::MACHINE_API_NAMESPACE);
+        vec![
+            (openshift::HEALTH_CHECK, namespace),
+            (node_health_check::KIND, None),
+        ]
     };
-    let mut checked = Checked::default();
-    for (kind, namespaces) in sources {
-        match list(home, kind, namespaces.into_iter().collect()).await {
-            Ok(checkers) => checkers
-                .iter()
-                .filter(|checker| covers(kind, checker, scope, subjects))
-                .for_each(|checker| checked.judge(kind, checker, scope)),
-            Err(why) => checked
-                .findings
-                .push(Severity::NotChecked.of(format!("{}s: {why}.", kind.kind))),
+    let mut found = CheckerFindings::default();
+    for (kind, namespace) in kinds {
+        match list(client, kind, namespace).await {
+            Ok(checkers) => {
+                for checker in checkers.iter().filter(|it| covers(it, inventory, subjects)) {
+                    found.check_settings(checker, inventory);
+                }
+            }
+            Err(why) => found.add(Severity::NotChecked, format!("{}s: {why}.", kind.kind)),
         }
     }
-    if let Some(template) = &scope.trigger {
-        if scope.lacks_template(template) {
+    if let Some(template) = &inventory.trigger {
+        if inventory.lacks_template(template) {
             let message = format!("The trigger {}", points_at_nothing(template));
-            checked.findings.push(Severity::Error.of(message));
+            found.add(Severity::Error, message);
         }
-        checked.template.get_or_insert_with(|| template.clone());
+        found.template.get_or_insert_with(|| template.clone());
     }
-    if checked.findings.is_empty() && checked.template.is_none() {
+    if found.findings.is_empty() && found.template.is_none() {
         let message = "No health checker or trigger covers these nodes, so only a person creates remediations.";
-        checked.findings.push(Severity::Warning.of(message));
+        found.add(Severity::Warning, message.into());
     }
-    checked
+    found
 }
 
+/// The checkers of a kind in all namespaces, or else in this one.
 async fn list(
-    home: &Kube,
-    kind: Kind<'_>,
-    namespaces: BTreeSet<String>,
-) -> Result<Vec<Foreign>, String> {
-    let resource = match home.discover(kind).await {
+    client: &KubeClient,
+    kind: GroupKind<'_>,
+    namespace: Option<&str>,
+) -> Result<Vec<HealthCheck>, String> {
+    let resource = match client.discover(kind).await {
         Err(Error::NotServed) => return Ok(Vec::new()),
         resource => resource.map_err(|error| error.to_string())?,
     };
-    let listing = scope::list(home, &resource, &namespaces)
-        .await
-        .map_err(|error| error.to_string())?;
-    let forbidden = !listing.all_namespaces && listing.unlisted.len() == namespaces.len();
-    if forbidden {
-        Err("this account may not list them".into())
-    } else {
-        Ok(listing.items)
+    let namespaces = namespace.map(String::from).into_iter().collect();
+    let listing = inventory::list(|it| client.foreign(&resource, it), &namespaces).await;
+    let listing = listing.map_err(|error| error.to_string())?;
+    if !listing.all_namespaces && listing.unlisted.len() == namespaces.len() {
+        return Err("this account may not list them".into());
     }
+    Ok(listing.items)
 }
 
-/// A checker is given the benefit of the doubt only where the labels are known.
-fn covers(kind: Kind, checker: &Foreign, scope: &Scope, subjects: &[Subject]) -> bool {
-    let cluster = &scope.site.ledger;
-    if scope.site.remote
-        && (checker.metadata.namespace != cluster.namespace
-            || checker.spec["clusterName"] != cluster.name.as_str())
+/// Whether a checker selects one of the nodes. It is taken to where their labels are unknown.
+fn covers(checker: &HealthCheck, inventory: &Inventory, subjects: &[Subject]) -> bool {
+    let cluster = &inventory.site.ledger;
+    let is_of_cluster = checker.metadata.namespace.as_ref() == Some(&cluster.namespace)
+        && checker.spec.cluster_name.as_ref() == Some(&cluster.name);
+    if (inventory.site.remote && !is_of_cluster)
+        || checker.name_any() == openshift::TERMINATION_HANDLER
     {
         return false;
     }
-    let selector = serde_json::from_value::<LabelSelector>(checker.spec["selector"].clone())
-        .ok()
-        .and_then(|selector| Selector::try_from(selector).ok());
-    let selects = |labels: Option<&BTreeMap<String, String>>| {
-        selector
-            .as_ref()
-            .zip(labels)
-            .is_none_or(|(selector, labels)| selector.matches(labels))
-    };
-    checker.metadata.name != TERMINATION_HANDLER
-        && subjects.iter().any(|subject| match kind {
-            kinds::NODE_HEALTH_CHECK => selects(subject.node_labels.as_ref()),
-            _ => selects(
-                subject
-                    .target
-                    .machine
-                    .as_ref()
-                    .map(|machine| &machine.meta().labels),
-            ),
-        })
+    subjects.iter().any(|subject| {
+        let labels = if checker.kind == node_health_check::KIND.kind {
+            subject.node_labels.as_ref()
+        } else {
+            subject.target.machine.as_ref().map(|it| it.labels())
+        };
+        labels.is_none_or(|labels| checker.selects(labels))
+    })
 }
 
-impl Checked {
-    fn judge(&mut self, kind: Kind, checker: &Foreign, scope: &Scope) {
-        let meta = &checker.metadata;
-        let name = format!(
-            "{} {}",
-            kind.kind,
-            if meta.namespace.is_empty() {
-                meta.name.clone()
-            } else {
-                meta.reference().to_string()
-            }
-        );
-        let mut find = |severity: Severity, problem: String| {
-            self.findings.push(severity.of(format!("{name} {problem}")))
+impl CheckerFindings {
+    fn add(&mut self, severity: Severity, message: String) {
+        self.findings.push(severity.of(message));
+    }
+
+    /// Reports what would keep a checker from asking us, or make it ask too much.
+    fn check_settings(&mut self, checker: &HealthCheck, inventory: &Inventory) {
+        let name = match checker.namespace() {
+            Some(_) => format!("{} {}", checker.kind, checker.namespaced_name()),
+            None => format!("{} {}", checker.kind, checker.name_any()),
         };
-        let references = template_references(&checker.spec);
-        let Some(ours) = references
-            .iter()
-            .find(|reference| reference["kind"] == "TwoNodeRemediationTemplate")
-        else {
-            let field = if checker.spec["remediationTemplate"].is_null() && scope.site.remote {
+        let mut find = |severity, problem: String| self.add(severity, format!("{name} {problem}"));
+        let mut templates = checker.templates();
+        let Some(ours) = templates.find(|it| it.kind == "TwoNodeRemediationTemplate") else {
+            let field = if checker.spec.remediation_template.is_none() && inventory.site.remote {
                 "remediation.templateRef (v1beta1: remediationTemplate)"
             } else {
                 "remediationTemplate"
             };
-            let instead = references
-                .first()
-                .and_then(|other| other["kind"].as_str())
-                .unwrap_or("its built-in remediation, which deletes Machines");
-            return find(
-                Severity::Error,
-                format!("points at no template of ours, and uses {instead}. Set spec.{field}."),
-            );
+            let other = checker.templates().next().map(|other| &*other.kind);
+            let instead = other.unwrap_or("its built-in remediation, which deletes Machines");
+            let problem =
+                format!("points at no template of ours, and uses {instead}. Set spec.{field}.");
+            return find(Severity::Error, problem);
         };
         // A MachineHealthCheck ignores the namespace in the reference.
-        let namespace = if meta.namespace.is_empty() {
-            ours["namespace"].as_str().unwrap_or_default()
-        } else {
-            &meta.namespace
-        };
-        let template = ObjectRef::new(namespace, ours["name"].as_str().unwrap_or_default());
-        if scope.lacks_template(&template) {
+        let namespace = checker.namespace().unwrap_or(ours.namespace.clone());
+        let template = NamespacedName::new(&namespace, &ours.name);
+        if inventory.lacks_template(&template) {
             find(Severity::Error, points_at_nothing(&template));
         }
-        if scope.watches(namespace) == Some(false) {
-            find(
-                Severity::Error,
-                format!(
-                    "makes its remediations in {namespace}, which nobody watches. Add that to --watch-namespace."
-                ),
+        if inventory.watches(&namespace) == Some(false) {
+            let problem = format!(
+                "makes its remediations in {namespace}, which nobody watches. Add that to --watch-namespace."
             );
+            find(Severity::Error, problem);
         }
-        match limit(checker) {
-            Some((setting, 0, _)) => find(
-                Severity::Error,
-                format!("would never remediate: {setting} allows no unhealthy node. Set it to 1."),
-            ),
-            Some((setting, allowed, 2)) if allowed >= 2 => {
-                find(
-                    Severity::Warning,
-                    format!(
-                        "would ask for both nodes at once: {setting} allows that. tnr cuts only one, but set it to 1."
-                    ),
+        if let Some(limit) = checker.limit() {
+            let setting = limit.setting;
+            if limit.allowed == 0 {
+                let problem = format!(
+                    "would never remediate: {setting} allows no unhealthy node. Set it to 1."
                 );
+                find(Severity::Error, problem);
+            } else if limit.nodes == 2 && limit.allowed >= 2 {
+                let problem = format!(
+                    "would ask for both nodes at once: {setting} allows that. tnr cuts only one, but set it to 1."
+                );
+                find(Severity::Warning, problem);
             }
-            _ => {}
         }
         self.template.get_or_insert(template);
     }
 }
 
-fn points_at_nothing(template: &ObjectRef) -> String {
+fn points_at_nothing(template: &NamespacedName) -> String {
     format!(
         "points at no template: TwoNodeRemediationTemplate {template} does not exist. Create it."
     )
-}
-
-fn template_references(spec: &Value) -> Vec<&Value> {
-    let escalating = spec["escalatingRemediations"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|step| &step["remediationTemplate"]);
-    [
-        &spec["remediationTemplate"],
-        &spec["remediation"]["templateRef"],
-    ]
-    .into_iter()
-    .chain(escalating)
-    .filter(|reference| reference.is_object())
-    .collect()
-}
-
-/// The setting, how many unhealthy nodes it allows, and out of how many.
-fn limit(checker: &Foreign) -> Option<(String, u64, u64)> {
-    let (spec, status) = (&checker.spec, &checker.status);
-    let trigger = &spec["remediation"]["triggerIf"];
-    if !spec["unhealthyRange"].is_null() || !trigger["unhealthyInRange"].is_null() {
-        return None;
-    }
-    let nodes = status["expectedMachines"]
-        .as_u64()
-        .or(status["observedNodes"].as_u64())
-        .filter(|count| *count > 0)
-        .unwrap_or(2);
-    let settings = [
-        ("minHealthy", &spec["minHealthy"]),
-        ("maxUnhealthy", &spec["maxUnhealthy"]),
-        (
-            "unhealthyLessThanOrEqualTo",
-            &trigger["unhealthyLessThanOrEqualTo"],
-        ),
-    ];
-    let Some((field, value)) = settings.into_iter().find(|(_, value)| !value.is_null()) else {
-        return Some(("the default limit of 100%".into(), nodes, nodes));
-    };
-    let text = value
-        .as_str()
-        .map_or_else(|| value.to_string(), String::from);
-    // NodeHealthCheck, the one without a namespace, rounds up, and the others round down.
-    let count = match text.strip_suffix('%').map(str::parse::<u64>) {
-        Some(percent) if checker.metadata.namespace.is_empty() => {
-            percent.ok()?.saturating_mul(nodes).div_ceil(100)
-        }
-        Some(percent) => percent.ok()?.saturating_mul(nodes) / 100,
-        None => text.parse().ok()?,
-    };
-    Some((
-        format!("{field}: {text}"),
-        if field == "minHealthy" {
-            nodes.saturating_sub(count)
-        } else {
-            count
-        },
-        nodes,
-    ))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    #[test]
-    fn each_checker_rounds_its_own_way() {
-        for (namespace, spec, allowed) in [
-            ("ns", json!({"maxUnhealthy": "49%"}), 0),
-            ("ns", json!({"maxUnhealthy": "50%"}), 1),
-            ("ns", json!({"maxUnhealthy": 1}), 1),
-            ("ns", json!({}), 2),
-            (
-                "ns",
-                json!({"remediation": {"triggerIf": {"unhealthyLessThanOrEqualTo": "40%"}}}),
-                0,
-            ),
-            ("", json!({"minHealthy": "51%"}), 0),
-            ("", json!({"minHealthy": "50%"}), 1),
-            ("", json!({"minHealthy": 0}), 2),
-            ("", json!({"maxUnhealthy": "1%"}), 1),
-        ] {
-            let checker =
-                serde_json::from_value(json!({"metadata": {"namespace": namespace}, "spec": spec}))
-                    .unwrap();
-            assert_eq!(super::limit(&checker).unwrap().1, allowed, "{spec}");
-        }
-    }
 }

@@ -3,17 +3,18 @@
 
 mod bmc;
 mod checkers;
+mod inventory;
 mod node;
-mod scope;
 mod subjects;
 
 use serde::Serialize;
 
-pub use self::node::{NodeReport, inspect_node};
-pub use self::scope::Scope;
+pub use self::inventory::Inventory;
+pub use self::node::{NodeReport, Supposed, check_node};
 use self::subjects::Subject;
 use crate::observe::Observer;
 
+/// All that `tnr check` says.
 #[derive(Serialize)]
 pub struct Report {
     /// False if remediation could not work.
@@ -22,12 +23,14 @@ pub struct Report {
     pub findings: Vec<Finding>,
 }
 
+/// Something about the installation that concerns no one node.
 #[derive(Serialize)]
 pub struct Finding {
     pub severity: Severity,
     pub message: String,
 }
 
+/// How much a finding matters. Only an error fails the check.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Severity {
     Error,
@@ -44,22 +47,25 @@ impl Severity {
     }
 }
 
-pub async fn inspect(
+/// Checks a site, or one node of it.
+pub async fn check(
     observer: &Observer,
-    mut scope: Scope,
+    mut inventory: Inventory,
     node: Option<&str>,
 ) -> anyhow::Result<Report> {
-    let subjects = scope.subjects(observer, node).await?;
-    let mut findings = scope.findings(&observer.namespace);
-    let checked = checkers::inspect(&observer.home, &scope, &subjects).await;
+    let subjects = inventory.subjects(observer, node).await?;
+    let mut findings = inventory.findings(&observer.namespace);
+    let checked = checkers::check(&observer.management, &inventory, &subjects).await;
     findings.extend(checked.findings);
-    scope.prefer_template(checked.template);
+    if let Some(template) = &checked.template {
+        inventory.prefer_template(template);
+    }
     if subjects.is_empty() {
         findings.push(Severity::Error.of("There is no node to check: Pacemaker lists none, and none is control-plane. Name one to check it."));
     }
     let mut nodes = Vec::new();
     for subject in subjects {
-        nodes.push(inspect_node(observer, &scope, subject, false).await?);
+        nodes.push(check_node(observer, &inventory, subject, Supposed::Failure).await?);
     }
     let ok = nodes.iter().all(|node| node.ok)
         && findings

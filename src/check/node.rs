@@ -2,25 +2,21 @@
 
 use anyhow::Context;
 use jiff::Timestamp;
-use serde::Serialize;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+use serde::{Serialize, Serializer};
 
 use super::bmc::BmcReport;
-use super::{Scope, Subject};
+use super::{Inventory, Subject};
+use crate::api::TwoNodeRemediation;
 use crate::api::names::DRILL;
-use crate::api::status::{PROCESSING, Phase, Status};
-use crate::kubernetes::{Meta, Remediation};
+use crate::api::status::{PROCESSING, Phase};
+use crate::clock;
+use crate::kubernetes::MetadataExt;
 use crate::observe::Observer;
-use crate::plan::{self, Reason, Verdict, cleanup};
+use crate::plan::{self, BmcObservation, Reason, Verdict};
 
-/// The holds that say that the installation is broken, and not that the cluster is busy.
-const FAULTS: [Reason; 5] = [
-    Reason::NodeUnknown,
-    Reason::PacemakerUnknown,
-    Reason::PacemakerStale,
-    Reason::BmcUnavailable,
-    Reason::WrongMachine,
-];
-
+/// All that `tnr check` says about one node.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeReport {
@@ -30,116 +26,119 @@ pub struct NodeReport {
     pub healthy: bool,
     /// Where the spec that was used comes from.
     pub policy: String,
-    pub remediation: Option<Open>,
+    pub remediation: Option<OpenRemediation>,
     #[serde(flatten)]
     pub bmc: BmcReport,
-    pub guards: Vec<Guard>,
+    pub guards: Vec<GuardReport>,
     /// What would be done once no guard holds, if that is known.
     pub action: Option<&'static str>,
 }
 
+/// The remediation that the node has already.
 #[derive(Serialize)]
-pub struct Open {
+pub struct OpenRemediation {
     pub name: String,
     pub phase: Option<Phase>,
     pub message: Option<String>,
 }
 
+/// One guard's verdict.
 #[derive(Serialize)]
-pub struct Guard {
-    pub name: String,
-    pub verdict: &'static str,
+pub struct GuardReport {
+    pub name: Reason,
+    #[serde(serialize_with = "verdict_name")]
+    pub verdict: Verdict,
     /// Only for a guard that holds.
     pub message: Option<String>,
 }
 
-pub async fn inspect_node(
+/// The kind of remediation to suppose for a node that has none.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Supposed {
+    Failure,
+    Drill,
+}
+
+/// Observes and judges a node as the controller would, but goes on past the first hold.
+pub async fn check_node(
     observer: &Observer,
-    scope: &Scope,
+    inventory: &Inventory,
     subject: Subject,
-    drill: bool,
+    supposed: Supposed,
 ) -> anyhow::Result<NodeReport> {
-    let open = scope.remediation_of(&subject.name);
-    let (remediation, policy) = open.map_or_else(
-        || imagined(scope, drill),
-        |open| {
-            (
-                open.clone(),
-                format!("remediation {}", open.metadata.reference()),
-            )
-        },
-    );
-    let mut observed = observer
-        .observe_target(&remediation, subject.target)
-        .await
-        .context("cannot read the ledger")?;
+    let open = inventory.remediation_of(&subject.name);
+    let (remediation, policy) = match open {
+        Some(open) => (
+            open.clone(),
+            format!("remediation {}", open.namespaced_name()),
+        ),
+        None => hypothetical(inventory, supposed),
+    };
+    let observed = observer.observe_target(remediation, subject.target, clock::uptime());
+    let mut observed = observed.await.context("cannot read the ledger")?;
     let mut bmc = BmcReport::default();
-    observed.snapshot.bmc = bmc.inspect(observer, &mut observed).await?;
+    if let Some(node) = &observed.node {
+        let node = observed.site.id.node(&node.name_any());
+        let reading = bmc.read(observer, &mut observed, node.clone()).await?;
+        observed.snapshot.bmc = Some(BmcObservation::new(node, reading, clock::uptime(), 0.0));
+    }
+    observed.snapshot.replica.dry_run = inventory.dry_run;
 
-    observed.snapshot.dry_run = scope.dry_run;
-
-    let snapshot = &observed.snapshot;
-    let (verdicts, action) = plan::rehearse(snapshot, &remediation.spec);
-    let ok = !verdicts
-        .iter()
-        .any(|(reason, verdict)| matches!(verdict, Verdict::Holds(_)) && FAULTS.contains(reason));
-    let guards = verdicts.into_iter().map(|(reason, verdict)| {
-        let (verdict, message) = match verdict {
-            Verdict::Passes => ("Passes", None),
-            Verdict::DoesNotApply => ("DoesNotApply", None),
-            Verdict::Holds(hold) => ("Holds", Some(hold.message)),
-        };
-        Guard {
-            name: reason.to_string(),
-            verdict,
-            message,
-        }
-    });
+    let spec = &observed.remediation.spec;
+    let evaluation = plan::evaluate_all(&observed.snapshot, spec);
+    let guards =
+        Vec::from_iter(
+            evaluation
+                .verdicts
+                .into_iter()
+                .map(|(name, verdict)| GuardReport {
+                    name,
+                    message: verdict.hold().map(|hold| hold.message.clone()),
+                    verdict,
+                }),
+        );
+    let status = &observed.snapshot.remediation.status;
     Ok(NodeReport {
         name: subject.name,
-        ok,
-        healthy: cleanup::looks_recovered(snapshot, &remediation.spec),
+        ok: !guards
+            .iter()
+            .any(|it| it.message.is_some() && it.name.is_fault()),
+        healthy: plan::looks_recovered(&observed.snapshot, spec),
         policy,
-        remediation: open.map(|open| Open {
-            name: open.metadata.reference().to_string(),
-            phase: open.status.phase,
-            message: open
-                .status
-                .condition(PROCESSING)
-                .map(|condition| condition.message.clone()),
+        remediation: open.map(|open| OpenRemediation {
+            name: open.namespaced_name().to_string(),
+            phase: status.phase,
+            message: status.condition(PROCESSING).map(|it| it.message.clone()),
         }),
         bmc,
-        guards: guards.collect(),
-        action: if remediation.spec.max_attempts == 0 {
-            Some("only observe, since maxAttempts is 0")
-        } else {
-            action
-        },
+        guards,
+        action: evaluation.action,
     })
 }
 
 /// The remediation that would be made now, and where its spec comes from.
-fn imagined(scope: &Scope, drill: bool) -> (Remediation, String) {
-    let template = scope
-        .template()
-        .map(|template| template.spec.template.clone())
-        .unwrap_or_default();
-    let mut annotations = template.metadata.unwrap_or_default().annotations;
-    annotations.extend(drill.then(|| (DRILL.into(), String::new())));
-    let metadata = Meta {
-        creation_timestamp: Timestamp::now(),
-        annotations,
-        ..Meta::default()
+fn hypothetical(inventory: &Inventory, supposed: Supposed) -> (TwoNodeRemediation, String) {
+    let (template, source) = match inventory.template() {
+        Some(found) => (
+            found.spec.template.clone(),
+            format!("template {}", found.namespaced_name()),
+        ),
+        None => (Default::default(), "the defaults".into()),
     };
-    let source = scope.template().map_or("the defaults".into(), |template| {
-        format!("template {}", template.metadata.reference())
-    });
-    (
-        Remediation {
-            metadata,
-            spec: template.spec,
-            status: Status::default(),
-        },
-        source,
-    )
+    let mut remediation = template.remediation("hypothetical");
+    remediation.metadata.creation_timestamp = Some(Time(Timestamp::now()));
+    if supposed == Supposed::Drill {
+        remediation
+            .annotations_mut()
+            .insert(DRILL.into(), "true".into());
+    }
+    (remediation, source)
+}
+
+fn verdict_name<S: Serializer>(verdict: &Verdict, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(match verdict {
+        Verdict::Passes => "Passes",
+        Verdict::Holds(_) => "Holds",
+        Verdict::DoesNotApply => "DoesNotApply",
+    })
 }

@@ -1,16 +1,16 @@
-//! Which nodes of a site are inspected.
+//! Which nodes of a site are checked.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, bail};
+use kube::ResourceExt;
 
-use super::Scope;
-use crate::kubernetes::{Foreign, Served, kinds, resources};
-use crate::observe::machine::Machine;
-use crate::observe::node::{self, Node};
-use crate::observe::target::Target;
-use crate::observe::{Observer, pacemaker};
+use super::Inventory;
+use crate::observe::{Observer, Target, pacemaker};
+use crate::platform::machine::Machine;
+use crate::platform::{cluster_api, node};
 
+/// A node to check.
 pub struct Subject {
     pub name: String,
     pub(super) target: Target,
@@ -18,7 +18,7 @@ pub struct Subject {
     pub(super) node_labels: Option<BTreeMap<String, String>>,
 }
 
-impl Scope {
+impl Inventory {
     /// The named node, or else the pair and every node that is being remediated.
     pub async fn subjects(
         &self,
@@ -28,77 +28,60 @@ impl Scope {
         if self.site.remote {
             return self.machines(observer, only).await;
         }
-        let home = &observer.home;
-        let mut names: BTreeSet<String> = only.map(String::from).into_iter().collect();
-        if names.is_empty() {
-            names.extend(
-                pacemaker::sample(home, &observer.sites.get(&self.site))
-                    .await
-                    .listed
-                    .into_iter()
-                    .flatten(),
-            );
-            if names.is_empty() {
-                let nodes: Vec<Node> = home
-                    .list(&resources::NODES, "", "")
-                    .await
-                    .context("cannot list the Nodes")?;
-                names.extend(
-                    nodes
-                        .iter()
-                        .map(Node::facts)
-                        .filter(|node| node.control_plane)
-                        .map(|node| node.name),
-                );
-            }
-            names.extend(self.open_remediations().map(|(node, _)| node));
-        }
+        let names = match only {
+            Some(name) => [name.into()].into(),
+            None => self.local_nodes(observer).await?,
+        };
         let mut subjects = Vec::new();
         for name in names {
             // What cannot be read here is read again, and reported, with the node.
-            let node = node::read(home, &name).await.unwrap_or_default();
+            let client = &observer.management;
+            let node = node::read(client, &name).await.unwrap_or_default();
             let mut target = Target::new(self.site.clone(), Ok(name.clone()));
-            let _ = target.find_machine(home, node.as_ref()).await;
+            let _ = target.find_machine(client, node.as_ref()).await;
             subjects.push(Subject {
                 name,
                 target,
-                node_labels: node.map(|node| node.metadata.labels),
+                node_labels: node.map(|node| node.labels().clone()),
             });
         }
         Ok(subjects)
     }
 
+    /// The nodes that Pacemaker lists, or else the control plane, and those with a remediation.
+    async fn local_nodes(&self, observer: &Observer) -> anyhow::Result<BTreeSet<String>> {
+        let client = &observer.management;
+        let site = observer.sites.get(&self.site);
+        let sample = pacemaker::sample(&site.connect(client).await, &site).await;
+        let mut names: BTreeSet<String> = sample.listed.into_iter().flatten().collect();
+        if names.is_empty() {
+            let nodes = client.all().list().await.context("cannot list the Nodes")?;
+            let nodes = nodes.iter().map(node::facts);
+            names.extend(nodes.filter(|it| it.control_plane).map(|it| it.name));
+        }
+        let named = self.summaries.iter().filter_map(|it| it.node.clone());
+        names.extend(named.filter(|node| self.remediation_of(node).is_some()));
+        Ok(names)
+    }
+
+    /// The Machines of a Cluster, or the one that has this name or Node.
     async fn machines(
         &self,
         observer: &Observer,
         only: Option<&str>,
     ) -> anyhow::Result<Vec<Subject>> {
+        let client = &observer.management;
         let cluster = &self.site.ledger;
-        let resource = observer
-            .home
-            .discover(kinds::CAPI_MACHINE)
-            .await
-            .context("cannot find Cluster API's Machines")?;
-        let objects: Vec<Foreign> = observer
-            .home
-            .list(&resource, &cluster.namespace, "")
-            .await
-            .context("cannot list the Machines")?;
+        let resource = client.discover(cluster_api::MACHINE).await;
+        let resource = resource.context("cannot find Cluster API's Machines")?;
+        let api = client.foreign(&resource, Some(&cluster.namespace));
+        let machines: Vec<Machine> = api.list().await.context("cannot list the Machines")?;
         let mut subjects = Vec::new();
-        for object in objects {
-            let machine = Machine {
-                served: Served {
-                    resource: resource.clone(),
-                    object,
-                },
-                cluster_api: true,
-            };
-            let name = machine
-                .node_name()
-                .unwrap_or(&machine.meta().name)
-                .to_owned();
-            if machine.cluster_name() == Some(&cluster.name)
-                && only.is_none_or(|only| only == name || only == machine.meta().name)
+        for machine in machines {
+            let machine_name = machine.name_any();
+            let name = machine.node_name().unwrap_or(&machine_name).to_owned();
+            if machine.spec.cluster_name.as_ref() == Some(&cluster.name)
+                && only.is_none_or(|only| only == name || only == machine_name)
             {
                 subjects.push(Subject {
                     name,
@@ -108,10 +91,10 @@ impl Scope {
             }
         }
         if subjects.is_empty() {
+            let node = only.map(|node| format!(" for node {node}"));
             bail!(
                 "Cluster {cluster} has no Machine{}",
-                only.map(|node| format!(" for node {node}"))
-                    .unwrap_or_default()
+                node.unwrap_or_default()
             );
         }
         Ok(subjects)

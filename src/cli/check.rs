@@ -3,12 +3,10 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::Context;
-
-use super::connection::{self, Connection};
+use super::connection::Connection;
 use super::table;
-use crate::check::{self as inspect, Scope};
-use crate::observe::site::SiteId;
+use crate::api::SiteId;
+use crate::check::{self, Inventory};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,25 +44,16 @@ enum Output {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<ExitCode> {
-    let observer = connection.observer(None, false).await?;
-    connection::require_crds(&observer.home)
-        .await?
-        .context("cannot ask the cluster")?;
-    let site = args
-        .cluster
-        .as_deref()
-        .map_or(SiteId::local(&observer.namespace), |cluster| {
-            let (namespace, name) = cluster
-                .split_once('/')
-                .unwrap_or((&observer.namespace, cluster));
-            SiteId::remote(namespace, name)
-        });
-    let report = inspect::inspect(
-        &observer,
-        Scope::read(&observer, site).await?,
-        args.node.as_deref(),
-    )
-    .await?;
+    let observer = connection.observer_for_command().await?;
+    let site = match args.cluster.as_deref() {
+        None => SiteId::local(&observer.namespace),
+        Some(cluster) => match cluster.split_once('/') {
+            Some((namespace, name)) => SiteId::remote(namespace, name),
+            None => SiteId::remote(&observer.namespace, cluster),
+        },
+    };
+    let inventory = Inventory::read(&observer, site).await?;
+    let report = check::check(&observer, inventory, args.node.as_deref()).await?;
     let text = match args.output {
         Output::Table => table::report(&report),
         Output::Json => serde_json::to_string_pretty(&report)? + "\n",

@@ -4,13 +4,20 @@ use std::env;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::api::names::{API_VERSION, CONTROLLER};
-use crate::kubernetes::{Error, Kube, resources};
+use crate::kubernetes::{Error, KubeClient};
 use crate::observe::Observer;
 
+const PLURALS: [&str; 3] = [
+    "twonoderemediations",
+    "twonoderemediationtemplates",
+    "powerledgers",
+];
+
+// A doc comment here would become the help text.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Connection {
@@ -28,7 +35,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(&self) -> anyhow::Result<Kube> {
+    /// Makes a client from the flags, the environment, or the pod's service account.
+    pub async fn open(&self) -> anyhow::Result<KubeClient> {
         let config = if self.is_in_cluster() {
             kube::Config::incluster().context("cannot read the pod's service account; set automountServiceAccountToken, or pass --kubeconfig")?
         } else {
@@ -45,24 +53,33 @@ impl Connection {
                 .await
                 .map_err(explain)?
         };
-        Kube::new(&config, Arc::default())
+        KubeClient::new(&config, Arc::default())
             .map_err(|error| anyhow!("cannot use the cluster's credentials: {error}"))
     }
 
-    pub async fn observer(
-        &self,
-        own_node: Option<String>,
-        dry_run: bool,
-    ) -> anyhow::Result<Observer> {
+    /// An observer that runs on no node and is no dry run.
+    pub async fn observer(&self) -> anyhow::Result<Observer> {
         Ok(Observer {
-            home: self.open().await?,
+            management: self.open().await?,
             namespace: self.namespace.clone(),
-            own_node,
-            dry_run,
+            own_node: None,
+            replica_id: String::new(),
+            dry_run: false,
             sites: Default::default(),
         })
     }
 
+    /// The same for a command that cannot wait: it fails unless our CRDs are being served.
+    pub async fn observer_for_command(&self) -> anyhow::Result<Observer> {
+        let observer = self.observer().await?;
+        let missing = missing_crd(&observer.management).await;
+        match missing.context("cannot ask the cluster")? {
+            Some(missing) => Err(missing),
+            None => Ok(observer),
+        }
+    }
+
+    /// Whether this runs in a pod, and no kubeconfig has been chosen.
     pub fn is_in_cluster(&self) -> bool {
         let home_file = env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
         let chosen = self.kubeconfig.is_some()
@@ -72,28 +89,20 @@ impl Connection {
     }
 }
 
-/// The outer error says that a CRD is missing, and the inner one that the API could not be asked.
-pub async fn require_crds(kube: &Kube) -> anyhow::Result<Result<(), Error>> {
-    let served = match kube.served_plurals(API_VERSION).await {
-        Ok(served) => served,
+/// What to tell the user if one of our CRDs is not installed.
+pub async fn missing_crd(client: &KubeClient) -> Result<Option<anyhow::Error>, Error> {
+    let served = match client.resources(API_VERSION).await {
         Err(Error::NotServed) => Vec::new(),
-        Err(error) => return Ok(Err(error)),
+        list => list?.resources,
     };
-    for resource in [
-        &resources::REMEDIATIONS,
-        &resources::TEMPLATES,
-        &resources::LEDGERS,
-    ] {
-        if !served.iter().any(|plural| *plural == resource.plural) {
-            bail!(
-                "the CRD for {} is not installed; run: tnr crds | kubectl apply --server-side -f -",
-                resource.plural
-            );
-        }
-    }
-    Ok(Ok(()))
+    let mut plurals = PLURALS.into_iter();
+    let missing = plurals.find(|plural| !served.iter().any(|it| it.name == *plural));
+    Ok(missing.map(|plural| {
+        anyhow!("the CRD for {plural} is not installed; run: tnr crds | kubectl apply --server-side -f -")
+    }))
 }
 
+/// A kubeconfig error with its cure, and without any of the file's contents.
 fn explain(error: KubeconfigError) -> anyhow::Error {
     const CURE: &str = "pass --kubeconfig, set KUBECONFIG, or run in a pod";
     match error {
@@ -109,6 +118,7 @@ fn explain(error: KubeconfigError) -> anyhow::Error {
     }
 }
 
+/// Parses a namespace on the command line.
 pub fn namespace(text: &str) -> Result<String, &'static str> {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     let valid =

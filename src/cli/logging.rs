@@ -5,12 +5,14 @@ use std::io::{self, IsTerminal};
 use tracing_subscriber::filter::{EnvFilter, LevelFilter, filter_fn};
 use tracing_subscriber::prelude::*;
 
+/// The values of `--log-format`.
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
     Text,
     Json,
 }
 
+/// Installs the process's logger.
 pub fn start(format: Format) {
     let level = EnvFilter::builder()
         .with_default_directive(LevelFilter::INFO.into())

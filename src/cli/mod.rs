@@ -31,11 +31,11 @@ struct Cli {
     #[command(flatten)]
     connection: Connection,
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     Run(run::Args),
     Check(check::Args),
     Remediate(remediate::Args),
@@ -48,6 +48,7 @@ enum Command {
     },
 }
 
+/// Runs the command line, and returns the exit status.
 pub fn main() -> ExitCode {
     // A controller with a dead task looks healthy and does nothing. A restart pays what is owed.
     let report_panic = std::panic::take_hook();
@@ -92,15 +93,15 @@ async fn dispatch(
     }: Cli,
 ) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Run(args) => run::run(args, &connection).await?,
-        Command::Check(args) => return check::run(args, &connection).await,
-        Command::Remediate(args) => remediate::run(args, &connection).await?,
-        Command::Collect(args) => {
+        CliCommand::Run(args) => run::run(args, &connection).await?,
+        CliCommand::Check(args) => return check::run(args, &connection).await,
+        CliCommand::Remediate(args) => remediate::run(args, &connection).await?,
+        CliCommand::Collect(args) => {
             logging::start(logging::Format::Text);
-            collect::run(args, connection.open().await?.client()).await?;
+            collect::run(args, connection.open().await?.inner).await?;
         }
-        Command::Crds(args) => crds::run(&args)?,
-        Command::Completions { shell } => {
+        CliCommand::Crds(args) => crds::run(&args)?,
+        CliCommand::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tnr", &mut script);
             io::stdout().write_all(&script)?;

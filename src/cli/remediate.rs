@@ -5,18 +5,19 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use jiff::Timestamp;
-use serde_json::json;
+use kube::ResourceExt;
 
-use super::connection::{self, Connection};
+use super::connection::Connection;
 use super::table;
-use crate::api::ledger::ObjectRef;
-use crate::api::names::{DRILL, NHC_NODE_NAME};
-use crate::api::status::{PROCESSING, Phase};
-use crate::check::{self as inspect, Scope};
-use crate::kubernetes::{Kube, Remediation, resources};
-use crate::observe::site::SiteId;
-use crate::observe::{Observer, node};
-use crate::plan::{Reason, clock};
+use crate::api::ledger::NamespacedName;
+use crate::api::names::DRILL;
+use crate::api::status::{PROCESSING, Phase, Status};
+use crate::api::{SiteId, TwoNodeRemediation};
+use crate::check::{self, Inventory, Supposed};
+use crate::kubernetes::{KubeClient, MetadataExt};
+use crate::observe::Observer;
+use crate::plan::{Reason, format_time};
+use crate::platform::{node, node_health_check};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -51,37 +52,35 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
-    let observer = connection.observer(None, false).await?;
-    connection::require_crds(&observer.home)
-        .await?
-        .context("cannot ask the cluster")?;
-    let mut scope = Scope::read(&observer, SiteId::local(&observer.namespace)).await?;
-    let remediation = match scope.remediation_of(&args.node) {
-        Some(open) if args.drill => bail!(
-            "{} is being remediated by {}, so it cannot be drilled",
-            args.node,
-            open.metadata.reference()
-        ),
+    let observer = connection.observer_for_command().await?;
+    let mut inventory = Inventory::read(&observer, SiteId::local(&observer.namespace)).await?;
+    let node = &args.node;
+    let remediation = match inventory.remediation_of(node) {
         Some(open) => {
+            let name = open.namespaced_name();
+            ensure!(
+                !args.drill,
+                "{node} is being remediated by {name}, so it cannot be drilled"
+            );
             say(&format!(
-                "{} already has remediation {}. Following it.",
-                args.node,
-                open.metadata.reference()
+                "{node} already has remediation {name}. Following it."
             ))?;
             open.clone()
         }
-        None => create(&observer, &mut scope, &args).await?,
+        None => create(&observer, &mut inventory, &args).await?,
     };
-    follow(&observer.home, remediation, &args.node).await
+    follow(&observer.management, remediation, node).await
 }
 
+/// Shows what would happen, asks, and creates the remediation.
 async fn create(
     observer: &Observer,
-    scope: &mut Scope,
+    inventory: &mut Inventory,
     args: &Args,
-) -> anyhow::Result<Remediation> {
-    let (namespace, node) = (&observer.namespace, &args.node);
-    match scope.watches(namespace) {
+) -> anyhow::Result<TwoNodeRemediation> {
+    let namespace = &observer.namespace;
+    let node = &args.node;
+    match inventory.watches(namespace) {
         None => bail!(
             "the controller has never run in namespace {namespace}; install it, or pass its namespace with -n"
         ),
@@ -92,23 +91,21 @@ async fn create(
     }
     if let Some(name) = &args.template {
         ensure!(
-            scope.prefer_template(Some(ObjectRef::new(namespace, name))),
+            inventory.prefer_template(&NamespacedName::new(namespace, name)),
             "there is no TwoNodeRemediationTemplate {namespace}/{name}"
         );
     }
-    let subject = scope
-        .subjects(observer, Some(node))
-        .await?
-        .pop()
-        .context("no node to remediate")?;
-    let report = inspect::inspect_node(observer, scope, subject, args.drill).await?;
-    if let Some(why) = report
-        .guards
-        .iter()
-        .find(|guard| guard.name == Reason::NodeUnknown.to_string())
-        .and_then(|guard| guard.message.as_ref())
-    {
-        bail!("{why}");
+    let subject = inventory.subjects(observer, Some(node)).await?.pop();
+    let subject = subject.context("no node to remediate")?;
+    let supposed = if args.drill {
+        Supposed::Drill
+    } else {
+        Supposed::Failure
+    };
+    let report = check::check_node(observer, inventory, subject, supposed).await?;
+    let mut holds = report.guards.iter().filter_map(|it| it.verdict.hold());
+    if let Some(hold) = holds.find(|hold| hold.reason == Reason::NodeUnknown) {
+        bail!("{}", hold.message);
     }
     ensure!(
         args.drill || !report.healthy,
@@ -131,25 +128,22 @@ async fn create(
         node[..node.floor_char_boundary(200)].trim_end_matches(['.', '-']),
         Timestamp::now().strftime("%Y%m%d-%H%M%S")
     );
-    let template = scope
-        .template()
-        .map(|template| template.spec.template.clone())
-        .unwrap_or_default();
-    let taken = scope.has_remediation_named(&ObjectRef::new(namespace, node));
-    let mut remediation =
-        Remediation::from_template(&template, if args.drill || taken { &name } else { node });
-    remediation["metadata"]["annotations"][NHC_NODE_NAME] = json!(node);
+    let own_name = NamespacedName::new(namespace, node);
+    let is_taken = inventory.remediation_named(&own_name).is_some();
+    let template = inventory.template().map(|it| it.spec.template.clone());
+    let name = if args.drill || is_taken { &name } else { node };
+    let mut remediation = template.unwrap_or_default().remediation(name);
+    let annotations = remediation.annotations_mut();
+    annotations.insert(node_health_check::NODE_NAME.into(), node.clone());
     if args.drill {
-        remediation["metadata"]["annotations"][DRILL] = json!("true");
+        annotations.insert(DRILL.into(), "true".into());
     }
-    let created: Remediation = observer
-        .home
-        .create(&resources::REMEDIATIONS, namespace, &remediation)
-        .await
-        .context("cannot create the remediation")?;
+    let remediations = observer.management.namespaced(namespace);
+    let created = remediations.create(&remediation).await;
+    let created = created.context("cannot create the remediation")?;
     say(&format!(
         "Created remediation {}.",
-        created.metadata.reference()
+        created.namespaced_name()
     ))?;
     Ok(created)
 }
@@ -162,38 +156,37 @@ fn confirmed() -> io::Result<bool> {
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-/// Polls, because the API goes away in the middle of some attempts.
-async fn follow(home: &Kube, remediation: Remediation, node: &str) -> anyhow::Result<()> {
-    let (meta, mut said) = (remediation.metadata, String::new());
+/// Prints each change until the remediation ends. It polls, because the API goes away in the middle
+/// of some attempts.
+async fn follow(
+    client: &KubeClient,
+    remediation: TwoNodeRemediation,
+    node: &str,
+) -> anyhow::Result<()> {
+    let name = remediation.namespaced_name();
+    let remediations = client.namespaced::<TwoNodeRemediation>(&name.namespace);
+    let mut said = String::new();
     loop {
-        let (line, phase) = match home
-            .get::<Remediation>(&resources::REMEDIATIONS, &meta.namespace, &meta.name)
-            .await
-        {
-            Ok(Some(Remediation {
-                metadata, status, ..
-            })) if metadata.uid == meta.uid => match (status.phase, status.condition(PROCESSING)) {
-                (Some(phase @ Phase::Holding), Some(now)) => (
-                    format!("{phase:<12}  {}: {}", now.reason, now.message),
-                    Some(phase),
-                ),
-                (Some(phase), Some(now)) => (format!("{phase:<12}  {}", now.message), Some(phase)),
-                _ => ("Waiting for the controller.".into(), None),
-            },
+        let mut phase = None;
+        let line = match remediations.get(&name.name).await {
+            Ok(Some(found)) if found.uid() == remediation.uid() => {
+                let status = found.status.unwrap_or_default();
+                phase = status.phase;
+                progress(&status)
+            }
             Ok(_) => break,
             Err(error)
                 if error.is_forbidden() || error.has_code(http::StatusCode::UNAUTHORIZED) =>
             {
                 return Err(error).context("cannot follow the remediation");
             }
-            Err(_) => (
+            Err(_) => {
                 "The API server does not answer, as is usual while Pacemaker fences. Waiting."
-                    .into(),
-                None,
-            ),
+                    .into()
+            }
         };
         if line != said {
-            say(&format!("{}  {line}", clock(Timestamp::now())))?;
+            say(&format!("{}  {line}", format_time(Timestamp::now())))?;
             said = line;
         }
         match phase {
@@ -203,25 +196,33 @@ async fn follow(home: &Kube, remediation: Remediation, node: &str) -> anyhow::Re
         }
     }
     ensure!(
-        !meta.has(DRILL),
+        !remediation.has_annotation(DRILL),
         "the drill was deleted before it ended; a host that was told to go off is still powered on"
     );
-    let ready = node::read(home, node)
-        .await
-        .map_err(anyhow::Error::msg)?
-        .is_some_and(|node| node.facts().is_ready());
+    let found = node::read(client, node).await.map_err(anyhow::Error::msg)?;
     ensure!(
-        ready,
+        found.is_some_and(|node| node::facts(&node).is_ready()),
         "the remediation was deleted before {node} recovered; a host that was told to go off is still powered on"
     );
     say(&format!(
         "{}  {:<12}  The Node is Ready, and the remediation is deleted.",
-        clock(Timestamp::now()),
+        format_time(Timestamp::now()),
         Phase::Recovered
     ))
 }
 
-/// Unlike a listing that is cut short, this must not count as a success.
+/// A status as one line.
+fn progress(status: &Status) -> String {
+    match (status.phase, status.condition(PROCESSING)) {
+        (Some(phase @ Phase::Holding), Some(now)) => {
+            format!("{phase:<12}  {}: {}", now.reason, now.message)
+        }
+        (Some(phase), Some(now)) => format!("{phase:<12}  {}", now.message),
+        _ => "Waiting for the controller.".into(),
+    }
+}
+
+/// Prints a line. A closed pipe is an error here, since the remediation's outcome would be unknown.
 fn say(line: &str) -> anyhow::Result<()> {
     writeln!(io::stdout(), "{line}").map_err(|error| anyhow!("cannot write the output: {error}"))
 }

@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
 
 use super::connection::{self, Connection};
 use super::logging;
 use crate::api::GoDuration;
-use crate::api::names::MACHINE_API_NAMESPACE;
-use crate::controller::{ALL_NAMESPACES, Controller, Options, Trigger};
+use crate::api::names::ALL_NAMESPACES;
+use crate::controller::{Controller, Options, Trigger};
+use crate::platform::openshift::MACHINE_API_NAMESPACE;
 use crate::telemetry::{self, BindAddress};
 
-const LONGEST_STOP: Duration = Duration::from_secs(25);
+const STOP_TIMEOUT: Duration = Duration::from_secs(25);
+const CRD_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -65,10 +68,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let own_node = args.node_name.filter(|name| !name.is_empty());
     ensure!(
         own_node.is_some() || !connection.is_in_cluster(),
@@ -86,39 +87,38 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
                 .any(|namespace| namespace == own || namespace == ALL_NAMESPACES),
         "the trigger makes remediations in {own}; add that to --watch-namespace"
     );
-    let observer = connection.observer(own_node, args.dry_run).await?;
-    let home = observer.home.clone();
+    let mut observer = connection.observer().await?;
+    let name = own_node.as_deref().unwrap_or("tnr");
+    observer.replica_id = format!("{name}-{:08x}", fastrand::u32(..));
+    observer.own_node = own_node;
+    observer.dry_run = args.dry_run;
+    let client = observer.management.clone();
     let trigger = args.trigger_template.map(|template| Trigger {
         template,
         after: args.trigger_after,
     });
-    let controller = Controller::new(
-        observer,
-        Options {
-            watch_namespaces,
-            state_dir: args.state_dir,
-            trigger,
-        },
-    )?;
+    let options = Options {
+        watch_namespaces,
+        state_dir: args.state_dir,
+        trigger,
+    };
+    let controller = Controller::new(observer, options)?;
 
     logging::start(args.log_format);
-    // With a debt to pay nothing may stop us, and an API that does not answer must not delay us.
-    if !controller.resume_saved_debts()
-        && let Ok(found) =
-            tokio::time::timeout(Duration::from_secs(5), connection::require_crds(&home)).await
-        && let Err(error) = found?
-    {
-        tracing::warn!(%error, "starting without the API server, and waiting for it");
+    // With a power-on owed nothing may stop us, and an API that does not answer must not delay us.
+    if controller.resume_saved_attempts() == 0 {
+        match timeout(CRD_CHECK_TIMEOUT, connection::missing_crd(&client)).await {
+            Ok(Ok(Some(missing))) => return Err(missing),
+            Ok(Err(error)) => {
+                tracing::warn!(%error, "starting without the API server, and waiting for it")
+            }
+            Ok(Ok(None)) | Err(_) => {}
+        }
     }
-    let (for_metrics, for_health) = (controller.clone(), controller.clone());
-    telemetry::serve_metrics(&args.metrics_bind_address, move || {
-        for_metrics.render_metrics()
-    })
-    .await?;
-    telemetry::serve_health(&args.health_probe_bind_address, move || {
-        for_health.is_ready()
-    })
-    .await?;
+    let shared = controller.clone();
+    telemetry::serve_metrics(&args.metrics_bind_address, move || shared.render_metrics()).await?;
+    let shared = controller.clone();
+    telemetry::serve_health(&args.health_probe_bind_address, move || shared.is_ready()).await?;
     controller.start();
 
     tokio::select! {
@@ -127,9 +127,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     }
     tracing::info!("stopping, once what is owed is paid or handed over");
     ensure!(
-        tokio::time::timeout(LONGEST_STOP, controller.stop())
-            .await
-            .is_ok(),
+        timeout(STOP_TIMEOUT, controller.stop()).await.is_ok(),
         "stopped with a power-on still owed; the ledger has it"
     );
     Ok(())

@@ -1,77 +1,63 @@
-//! An inspection, laid out for people.
+//! The report of `tnr check`, laid out for people.
 
 use crate::check::{NodeReport, Report, Severity};
+use crate::plan::Verdict;
 
+/// The whole report as a table.
 pub fn report(report: &Report) -> String {
     let mut lines = Vec::new();
     for node in &report.nodes {
         lines.extend(facts(node));
-        lines.extend(
-            node.guards
-                .iter()
-                .map(|guard| match (guard.verdict, &guard.message) {
-                    (_, Some(message)) => row(&guard.name, "HOLDS", message),
-                    ("Passes", None) => row(&guard.name, "ok", ""),
-                    _ => row(&guard.name, "-", ""),
-                }),
-        );
+        for guard in &node.guards {
+            let name = &guard.name.to_string();
+            lines.push(match &guard.verdict {
+                Verdict::Holds(hold) => row(name, "HOLDS", &hold.message),
+                Verdict::Passes => row(name, "ok", ""),
+                Verdict::DoesNotApply => row(name, "-", ""),
+            });
+        }
         lines.extend([outlook(node), String::new()]);
     }
-    lines.extend(
-        report
-            .findings
-            .iter()
-            .map(|finding| match finding.severity {
-                Severity::Error => format!("ERROR: {}", finding.message),
-                Severity::Warning => format!("Warning: {}", finding.message),
-                Severity::NotChecked => format!("Not checked: {}", finding.message),
-            }),
-    );
-    lines.push(
-        if report.ok {
-            "Remediation can work.\n"
-        } else {
-            "Remediation cannot work until the faults above are mended.\n"
-        }
-        .into(),
-    );
+    for finding in &report.findings {
+        let label = match finding.severity {
+            Severity::Error => "ERROR",
+            Severity::Warning => "Warning",
+            Severity::NotChecked => "Not checked",
+        };
+        lines.push(format!("{label}: {}", finding.message));
+    }
+    let conclusion = if report.ok {
+        "Remediation can work.\n"
+    } else {
+        "Remediation cannot work until the faults above are mended.\n"
+    };
+    lines.push(conclusion.into());
     lines.join("\n")
 }
 
 /// The same for one node, without the guards that pass.
 pub fn plan(node: &NodeReport) -> String {
-    let holds = node
-        .guards
-        .iter()
-        .filter_map(|guard| Some(row(&guard.name, "HOLDS", guard.message.as_ref()?)));
-    facts(node)
-        .into_iter()
-        .chain(holds)
-        .collect::<Vec<_>>()
-        .join("\n")
+    let mut lines = facts(node);
+    for hold in node.guards.iter().filter_map(|it| it.verdict.hold()) {
+        lines.push(row(&hold.reason.to_string(), "HOLDS", &hold.message));
+    }
+    lines.join("\n")
 }
 
+/// The lines about the node, its remediation and its BMC.
 fn facts(node: &NodeReport) -> Vec<String> {
-    let mut lines = vec![format!(
-        "{} ({}, under {})",
-        node.name,
-        if node.healthy {
-            "healthy"
-        } else {
-            "not healthy"
-        },
-        node.policy
-    )];
+    let health = if node.healthy {
+        "healthy"
+    } else {
+        "not healthy"
+    };
+    let mut lines = vec![format!("{} ({health}, under {})", node.name, node.policy)];
     if let Some(open) = &node.remediation {
-        let status = open
-            .phase
-            .zip(open.message.as_ref())
-            .map(|(phase, message)| format!("{phase}: {message}"));
-        lines.push(row(
-            "Remediation",
-            "",
-            &status.unwrap_or("no replica has looked at it yet".into()),
-        ));
+        let status = match (open.phase, &open.message) {
+            (Some(phase), Some(message)) => format!("{phase}: {message}"),
+            _ => "no replica has looked at it yet".into(),
+        };
+        lines.push(row("Remediation", "", &status));
     }
     let bmc = &node.bmc;
     for (name, step) in [
@@ -85,16 +71,14 @@ fn facts(node: &NodeReport) -> Vec<String> {
             Some(check) => row(name, if check.ok { "ok" } else { "FAILS" }, &check.message),
             None => row(name, "-", "not tried"),
         });
-        lines.extend(
-            bmc.fingerprint
-                .iter()
-                .filter(|_| name == "TLS")
-                .map(|fingerprint| row("Fingerprint", "", fingerprint)),
-        );
+        if let ("TLS", Some(fingerprint)) = (name, &bmc.fingerprint) {
+            lines.push(row("Fingerprint", "", fingerprint));
+        }
     }
     lines
 }
 
+/// The sentence on what would happen to the node.
 fn outlook(node: &NodeReport) -> String {
     let premise = if node.healthy {
         "If it failed now,"

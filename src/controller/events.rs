@@ -1,102 +1,52 @@
-//! Events on a remediation, each with its log line. One that cannot be written is only logged.
-
-use std::sync::Arc;
+//! Events on a remediation. They are made by hand because kube's `Recorder` merges two Events with
+//! one reason, and loses the second note.
 
 use jiff::Timestamp;
-use serde::de::IgnoredAny;
-use serde_json::json;
-use tracing::Instrument;
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
 use super::Controller;
-use crate::api::ledger::{Entry, RemediationRef};
+use crate::api::ledger::RemediationRef;
 use crate::api::names::{API_VERSION, CONTROLLER, GROUP};
-use crate::api::status::{PROCESSING, Phase, Status};
-use crate::kubernetes::{Remediation, resources};
+use crate::plan::EventNote;
 
-const LONGEST_NOTE: usize = 1024;
+// The API server's limits, and room for a suffix in the name.
+const MAX_NOTE: usize = 1024;
+const MAX_INSTANCE: usize = 128;
+const MAX_NAME_PREFIX: usize = 40;
 
-/// Only the replica whose write changed the status calls this, so each transition is told once.
-pub async fn transition(controller: &Controller, remediation: &Remediation, before: &Status) {
-    let status = &remediation.status;
-    let Some(now) = status.condition(PROCESSING) else {
-        return;
-    };
-    if before
-        .condition(PROCESSING)
-        .is_some_and(|before| before.reason == now.reason)
-        && before.attempts == status.attempts
-    {
-        return;
-    }
-    let warning =
-        matches!(status.phase, Some(Phase::Holding | Phase::Exhausted)) || is_failure(&now.reason);
-    tracing::info!(
-        node = status.node_name,
-        phase = status.phase.map(|phase| phase.to_string()),
-        reason = now.reason,
-        "{}",
-        now.message
-    );
-    publish(
-        controller,
-        &remediation.id(),
-        warning,
-        &now.reason,
-        &now.message,
-    )
-    .await;
-}
-
-/// Tells what a driver did, without making it wait.
-pub fn history(controller: &Arc<Controller>, remediation: RemediationRef, entries: Vec<Entry>) {
-    let controller = controller.clone();
-    let task = async move {
-        for entry in entries {
-            publish(
-                &controller,
-                &remediation,
-                is_failure(&entry.reason),
-                &entry.reason,
-                &entry.message,
-            )
-            .await;
-        }
-    };
-    tokio::spawn(task.in_current_span());
-}
-
-fn is_failure(reason: &str) -> bool {
-    reason.ends_with("Failed") || reason.ends_with("Failing")
-}
-
-// kube's Recorder would merge two Events with one reason, and lose the second note.
-async fn publish(
-    controller: &Controller,
-    remediation: &RemediationRef,
-    warning: bool,
-    reason: &str,
-    note: &str,
-) {
+/// Writes an Event. A failure is only logged.
+pub async fn publish(controller: &Controller, remediation: &RemediationRef, note: &EventNote) {
     let object = &remediation.object;
-    let prefix = object.name[..object.name.floor_char_boundary(40)].trim_end_matches(['.', '-']);
-    let event = json!({
-        "apiVersion": "events.k8s.io/v1",
-        "kind": "Event",
-        "metadata": {"name": format!("{prefix}.{:x}{:04x}", Timestamp::now().as_microsecond(), fastrand::u16(..))},
-        "eventTime": format!("{:.6}", Timestamp::now()),
-        "type": if warning { "Warning" } else { "Normal" },
-        "action": "Remediate",
-        "reason": reason,
-        "note": &note[..note.floor_char_boundary(LONGEST_NOTE)],
-        "reportingController": format!("{GROUP}/{CONTROLLER}"),
-        "reportingInstance": &controller.replica[..controller.replica.floor_char_boundary(128)],
-        "regarding": {"apiVersion": API_VERSION, "kind": "TwoNodeRemediation", "namespace": object.namespace, "name": object.name, "uid": remediation.uid},
-    });
-    if let Err(error) = controller
-        .home()
-        .create::<IgnoredAny>(&resources::EVENTS, &object.namespace, &event)
-        .await
-    {
+    let now = Timestamp::now();
+    let mut event = Event {
+        event_time: Some(MicroTime(now)),
+        type_: Some(if note.is_warning { "Warning" } else { "Normal" }.into()),
+        action: Some("Remediate".into()),
+        reason: Some(note.reason.clone()),
+        note: Some(truncate(&note.message, MAX_NOTE).into()),
+        reporting_controller: Some(format!("{GROUP}/{CONTROLLER}")),
+        reporting_instance: Some(truncate(&controller.observer.replica_id, MAX_INSTANCE).into()),
+        regarding: Some(ObjectReference {
+            api_version: Some(API_VERSION.into()),
+            kind: Some("TwoNodeRemediation".into()),
+            namespace: Some(object.namespace.clone()),
+            name: Some(object.name.clone()),
+            uid: Some(remediation.uid.clone()),
+            ..ObjectReference::default()
+        }),
+        ..Event::default()
+    };
+    let prefix = truncate(&object.name, MAX_NAME_PREFIX).trim_end_matches(['.', '-']);
+    let suffix = format!("{:x}{:04x}", now.as_microsecond(), fastrand::u16(..));
+    event.metadata.name = Some(format!("{prefix}.{suffix}"));
+    let events = controller.management().namespaced(&object.namespace);
+    if let Err(error) = events.create(&event).await {
         controller.api_failed("write an Event", &error);
     }
+}
+
+fn truncate(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
 }

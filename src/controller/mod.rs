@@ -1,157 +1,135 @@
-//! The loop: observe, decide, record, act. The decisions are the planner's.
+//! The controller's tasks. They read, write and wait; `plan` decides.
 //!
-//! Watches only wake tasks up. Each remediation has a task that makes passes over it, and each
-//! owed power-on has a driver, so nothing that is slow holds up anything else.
+//! Watches only schedule work. Each remediation is reconciled in a task of its own, and each owed
+//! power-on has a driver, so nothing that is slow holds up anything else.
 
+mod apply;
 mod cache;
-pub mod contact;
 mod driver;
 mod events;
-mod finalizer;
-mod housekeeping;
-pub mod ledger;
-mod machine;
-mod metal3;
-mod pass;
+mod ledger_sync;
 mod probe;
-mod state_dir;
-mod taint;
+mod reconcile;
+mod scheduler;
 mod takeover;
 mod trigger;
-mod watches;
-mod worker;
+mod watch;
 
-use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
-use std::time::Instant;
-
-use jiff::Timestamp;
-use tokio::sync::{Semaphore, watch};
+use std::sync::Arc;
 
 use self::cache::Cache;
 use self::driver::Drivers;
-use self::state_dir::StateDir;
+use self::scheduler::Scheduler;
 pub use self::trigger::Trigger;
-use crate::kubernetes::{Error, Kube, Remediation};
-use crate::observe::site::SiteId;
+use crate::api::SiteId;
+use crate::api::ledger::NamespacedName;
+use crate::kubernetes::{Error, KubeClient};
 use crate::observe::{Observed, Observer};
-use crate::plan::Moment;
-use crate::sync::Locked;
+use crate::plan::duplicate::RemediationSummary;
+use crate::plan::ledger_sync::Flags;
+use crate::store::StateDir;
 use crate::telemetry::{ErrorSource, Metrics, ScrapeGauges};
 
-pub const ALL_NAMESPACES: &str = "*";
-
+/// The flags of `tnr run` that only the controller needs.
 pub struct Options {
     pub watch_namespaces: Vec<String>,
     pub state_dir: Option<PathBuf>,
     pub trigger: Option<Trigger>,
 }
 
+/// What all the tasks of one replica share.
 pub struct Controller {
     observer: Observer,
-    /// Our name in a lease.
-    replica: String,
-    watch_namespaces: Vec<String>,
+    flags: Flags,
     trigger: Option<Trigger>,
     state_dir: Option<StateDir>,
     cache: Cache,
+    scheduler: Scheduler,
     drivers: Drivers,
     metrics: Metrics,
-    remote_passes: Semaphore,
-    started: Instant,
-    /// The watched namespaces whose remediations are not known yet. "" stands for all.
-    unlisted: Mutex<BTreeSet<String>>,
-    stopping: watch::Sender<bool>,
+    stopping: tokio::sync::watch::Sender<bool>,
 }
 
 impl Controller {
-    pub fn new(observer: Observer, options: Options) -> anyhow::Result<Arc<Self>> {
-        let new_name = format!(
-            "{}-{:08x}",
-            observer.own_node.as_deref().unwrap_or("tnr"),
-            fastrand::u32(..)
-        );
-        let state_dir = options
-            .state_dir
-            .map(|path| StateDir::open(path, &new_name))
-            .transpose()?;
-        let mut unlisted: BTreeSet<String> = options.watch_namespaces.iter().cloned().collect();
-        if unlisted.contains(ALL_NAMESPACES) {
-            unlisted = [String::new()].into();
-        }
+    /// Starts nothing. With a state directory, the replica takes the name of its predecessor there.
+    pub fn new(mut observer: Observer, options: Options) -> anyhow::Result<Arc<Self>> {
+        let open = |path| StateDir::open(path, &mut observer.replica_id);
+        let state_dir = options.state_dir.map(open).transpose()?;
         Ok(Arc::new(Self {
+            cache: Cache::new(&options.watch_namespaces, &observer.namespace),
+            flags: Flags {
+                watch_namespaces: options.watch_namespaces,
+                dry_run: observer.dry_run,
+                trigger_template: options.trigger.as_ref().map(|it| it.template.clone()),
+            },
             observer,
-            replica: state_dir
-                .as_ref()
-                .map_or(new_name, |state| state.replica().into()),
-            watch_namespaces: options.watch_namespaces,
             trigger: options.trigger,
             state_dir,
-            cache: Cache::default(),
+            scheduler: Scheduler::new(),
             drivers: Drivers::default(),
             metrics: Metrics::new()?,
-            remote_passes: Semaphore::new(worker::REMOTE_PASSES),
-            started: Instant::now(),
-            unlisted: Mutex::new(unlisted),
-            stopping: watch::Sender::new(false),
+            stopping: tokio::sync::watch::Sender::new(false),
         }))
     }
 
-    /// Pays what a predecessor in this pod left owing, with or without the API. False if it left nothing.
-    pub fn resume_saved_debts(self: &Arc<Self>) -> bool {
-        let debts = self
-            .state_dir
-            .as_ref()
-            .map(StateDir::load)
-            .unwrap_or_default();
-        let any = !debts.is_empty();
-        for saved in debts {
-            driver::resume(self, saved);
-        }
-        any
+    /// Resumes the attempts that a predecessor in this pod left, with or without the API. Returns
+    /// how many there are.
+    pub fn resume_saved_attempts(self: &Arc<Self>) -> usize {
+        let saved = self.state_dir.iter().flat_map(StateDir::load);
+        saved.map(|saved| driver::resume(self, saved)).count()
     }
 
+    /// Spawns the tasks that run for as long as the process does.
     pub fn start(self: &Arc<Self>) {
-        tracing::info!(replica = self.replica, namespaces = ?self.watch_namespaces, dry_run = self.observer.dry_run, "started");
-        watches::start(self);
+        let replica = &self.observer.replica_id;
+        tracing::info!(replica, namespaces = ?self.flags.watch_namespaces, dry_run = self.flags.dry_run, "started");
+        watch::start(self);
         tokio::spawn(takeover::run(self.clone()));
-        tokio::spawn(housekeeping::run(self.clone()));
+        tokio::spawn(ledger_sync::run(self.clone()));
         tokio::spawn(probe::run(self.clone()));
         tokio::spawn(trigger::run(self.clone()));
     }
 
-    /// Starts nothing more, and returns once every debt is paid or handed over.
+    /// Starts nothing more, and returns once every owed power-on is sent or handed over.
     pub async fn stop(&self) {
         self.stopping.send_replace(true);
         self.drivers.all_done().await;
     }
 
-    /// It stays ready through an API outage, so that its metrics can still be scraped.
+    /// Whether the remediations have been listed. A replica stays ready through an API outage, so
+    /// that its metrics can still be scraped.
     pub fn is_ready(&self) -> bool {
-        self.unlisted.locked().is_empty() && !self.is_stopping()
+        self.cache.knows_all_remediations() && !self.is_stopping()
     }
 
     pub fn render_metrics(&self) -> prometheus::Result<String> {
         let gauges = ScrapeGauges::new()?;
-        self.cache.count(&gauges)?;
+        self.cache.measure(&gauges)?;
         self.metrics.render(&gauges)
     }
 
-    fn home(&self) -> &Kube {
-        &self.observer.home
+    fn management(&self) -> &KubeClient {
+        &self.observer.management
     }
 
-    /// Adds the one fact that only the watches have: which other remediations exist.
-    async fn observe(&self, remediation: &Remediation) -> Result<Observed, Error> {
-        let mut observed = Box::pin(self.observer.observe(remediation)).await?;
-        let (meta, site) = (&remediation.metadata, &observed.site.id);
-        self.cache.correct_site(&meta.reference(), site);
-        observed.snapshot.duplicate_of = self
-            .cache
-            .older_remediation(meta, site, &observed.node_name())
-            .map(|name| name.to_string());
+    /// Observes a remediation, and adds the one fact that comes from the watch: which other
+    /// remediations its Node has.
+    async fn observe(&self, name: &NamespacedName) -> Result<Option<Observed>, Error> {
+        let mut observed = Box::pin(self.observer.observe(name)).await?;
+        if let Some(observed) = &mut observed
+            && let Ok(node) = &observed.target.node_name
+        {
+            observed.snapshot.related = self.cache.summaries(Some(node));
+            self.scheduler.correct_sites(&mut observed.snapshot.related);
+        }
         Ok(observed)
+    }
+
+    /// Every remediation that the watches show; `None` until they have all been listed.
+    fn all_remediations(&self) -> Option<Vec<RemediationSummary>> {
+        self.is_ready().then(|| self.cache.summaries(None))
     }
 
     fn local_site(&self) -> SiteId {
@@ -162,15 +140,9 @@ impl Controller {
         *self.stopping.borrow()
     }
 
-    fn now(&self) -> Moment {
-        Moment {
-            wall: Timestamp::now(),
-            uptime: self.started.elapsed(),
-        }
-    }
-
-    fn api_failed(&self, doing: &str, error: &dyn std::fmt::Display) {
+    /// Logs and counts a failed call. `action` continues "cannot".
+    fn api_failed(&self, action: &str, error: &dyn Display) {
         self.metrics.error(ErrorSource::Api);
-        tracing::warn!(%error, "cannot {doing}");
+        tracing::warn!(%error, "cannot {action}");
     }
 }

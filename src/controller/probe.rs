@@ -1,4 +1,5 @@
-//! Reads each BMC of our own cluster now and then, so that a fault is found before a failure.
+//! The task that reads each BMC of our own cluster now and then, so that a fault is found before a
+//! failure.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,83 +8,76 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::Controller;
-use super::contact::{self, Contact};
-use super::ledger::Handle;
+use crate::bmc;
+use crate::bmc::credentials::{self, Missing};
 use crate::kubernetes::Error;
-use crate::observe::credentials::{self, Missing};
-use crate::observe::target::Target;
-use crate::observe::{machine, node};
-use crate::plan::probe::{self, INTERVAL};
+use crate::observe::Target;
+use crate::plan::{BmcReading, probe};
+use crate::platform::node;
+use crate::store::LedgerStore;
 
 const TICK: Duration = Duration::from_secs(1);
-const UNTIL_NODES_ARE_LISTED: Duration = Duration::from_millis(100);
-const WHEN_PUT_OFF: Duration = Duration::from_secs(10);
+const TICK_UNTIL_NODES_ARE_LISTED: Duration = Duration::from_millis(100);
+const RETRY_AFTER_ERROR: Duration = Duration::from_secs(10);
 
 pub async fn run(controller: Arc<Controller>) {
     let mut due: HashMap<String, Instant> = HashMap::new();
     while !controller.is_stopping() {
-        let nodes = controller.cache.nodes();
+        let nodes = controller.cache.node_facts();
         due.retain(|name, _| nodes.iter().any(|node| node.name == *name));
         for node in nodes {
             if due.get(&node.name).is_some_and(|at| Instant::now() < *at) {
                 continue;
             }
-            let pause = Box::pin(probe(&controller, &node.name))
-                .await
-                .unwrap_or_else(|error| {
-                    controller.api_failed("record a BMC probe", &error);
-                    WHEN_PUT_OFF
-                });
-            // The jitter lets one replica see that the other has just been.
-            due.insert(
-                node.name,
-                Instant::now() + pause.mul_f64(1.0 + fastrand::f64() / 20.0),
-            );
+            let result = Box::pin(probe(&controller, &node.name)).await;
+            let interval = result.unwrap_or_else(|error| {
+                controller.api_failed("record a BMC probe", &error);
+                RETRY_AFTER_ERROR
+            });
+            // The jitter lets one replica see that the other has just probed.
+            let interval = interval.mul_f64(1.0 + fastrand::f64() / 20.0);
+            due.insert(node.name, Instant::now() + interval);
         }
         // Not on each change, which would wake both replicas together.
-        tokio::time::sleep(if due.is_empty() {
-            UNTIL_NODES_ARE_LISTED
+        let tick = if due.is_empty() {
+            TICK_UNTIL_NODES_ARE_LISTED
         } else {
             TICK
-        })
-        .await;
+        };
+        tokio::time::sleep(tick).await;
     }
 }
 
 /// Returns how long the node's next probe can wait.
 async fn probe(controller: &Controller, name: &str) -> Result<Duration, Error> {
-    let (home, site) = (controller.home(), controller.local_site());
-    let mut ledger = Handle::new(home, site.clone());
-    ledger.read().await?;
-    let Some(node) = node::read(home, name).await.map_err(Error::Unreachable)? else {
-        return Ok(INTERVAL);
+    let client = controller.management();
+    let site = controller.local_site();
+    let mut store = LedgerStore::open(client, &site).await?;
+    let Some(node) = client.all().get(name).await? else {
+        return Ok(probe::INTERVAL);
     };
     let mut target = Target::new(site.clone(), Ok(name.into()));
-    let host = match target.find_machine(home, Some(&node)).await {
-        Ok(()) => machine::host(home, target.machine.as_ref())
-            .await
-            .unwrap_or_default(),
-        Err(_) => None,
-    };
-    let secret = credentials::find(&controller.observer, &site, &node, host.as_ref()).await;
-    let status = ledger.status();
-    let record = status.nodes.get(name);
-    if let Some(pause) = probe::put_off(
-        record,
-        secret.as_ref().ok().map(|secret| secret.version.as_str()),
-        Timestamp::now(),
-    ) {
-        return Ok(pause);
+    let _ = target.find_machine(client, Some(&node)).await;
+    let host = target.host(client).await.unwrap_or_default();
+    let secret = credentials::find(client, &site, Some(&node), host.as_ref()).await;
+
+    let record = store.ledger().nodes.remove(name);
+    let version = secret.as_ref().ok().map(|secret| secret.version.as_str());
+    if let Some(delay) = probe::postponement(record.as_ref(), version, Timestamp::now()) {
+        return Ok(delay);
     }
-    let contact = match secret {
-        Ok(secret) => contact::open(&mut ledger, name, secret, &controller.metrics).await?,
-        Err(Missing::NoneExist(_)) if !probe::expects_credentials(record) => {
-            return Ok(WHEN_PUT_OFF * 6);
+    let reading = match secret {
+        Ok(secret) => {
+            let opened = bmc::open(&mut store, site.node(name), secret, &controller.metrics);
+            opened.await?.reading
         }
-        Err(missing) => Contact::failed(missing.to_string()),
+        Err(Missing::NoneExist(_)) if !probe::expects_credentials(record.as_ref()) => {
+            return Ok(probe::WHILE_NOT_READY);
+        }
+        Err(missing) => BmcReading::unavailable(missing.to_string()),
     };
-    let (facts, reading) = (node.facts(), contact.for_planner());
-    ledger
-        .update(|ledger, _| probe::record(ledger, &facts, &reading, Timestamp::now()))
-        .await
+    let facts = node::facts(&node);
+    let recorded =
+        store.update(|ledger, _| probe::record(ledger, &facts, &reading, Timestamp::now()));
+    recorded.await
 }

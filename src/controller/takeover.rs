@@ -1,135 +1,71 @@
-//! Notices debts that nobody is driving, and takes them over.
+//! The task that notices attempts which nobody is driving, and takes them over.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::Controller;
 use super::driver::{self, Claim};
-use super::ledger::Handle;
-use crate::api::ledger::Lease;
-use crate::observe::site::SiteId;
-use crate::plan::lease::{self, LAPSE, Replica};
-use crate::sync::Locked;
+use crate::api::NodeId;
+use crate::clock;
+use crate::plan::{LeaseObserver, Replica};
+use crate::store::LedgerStore;
 
-const TICK: Duration = Duration::from_millis(250);
-const AFTER_ERROR: Duration = Duration::from_secs(1);
-/// When the API comes back, the driver was cut off just as we were. It gets this long to renew.
-const AFTER_OUTAGE: Duration = Duration::from_secs(6);
+const INTERVAL: Duration = Duration::from_millis(250);
 
-/// A lease as this replica first saw it.
-#[derive(Clone)]
-struct Sighting {
-    lease: Lease,
-    /// What the watch showed, which lags if the watch has gone silent.
-    watched: Lease,
-    since: Instant,
-    not_before: Instant,
-    api_was_down: bool,
-}
-
-impl Sighting {
-    fn new(lease: Lease) -> Self {
-        let now = Instant::now();
-        Self {
-            watched: lease.clone(),
-            lease,
-            since: now,
-            not_before: now,
-            api_was_down: false,
-        }
-    }
-}
+/// A try at a takeover is a task of its own, which reports to the observer when it ends.
+type SharedObserver = Arc<Mutex<LeaseObserver>>;
 
 pub async fn run(controller: Arc<Controller>) {
-    let mut sightings: BTreeMap<(SiteId, String), Arc<Mutex<Sighting>>> = BTreeMap::new();
+    let mut observers: BTreeMap<NodeId, SharedObserver> = BTreeMap::new();
     while !controller.is_stopping() {
-        let leases = controller.cache.leases();
-        sightings.retain(|key, sighting| leases.get(key) == Some(&sighting.locked().watched));
-        for ((site, node), lease) in leases {
-            let shared = sightings
-                .entry((site.clone(), node.clone()))
-                .or_insert_with(|| Arc::new(Mutex::new(Sighting::new(lease))));
-            let sighting = shared.locked().clone();
-            let due = Instant::now() >= sighting.not_before
-                && lease::is_up_for_taking(
-                    &sighting.lease,
-                    sighting.since.elapsed(),
-                    me(&controller, &node),
-                );
-            if let Some(claim) = due
-                .then(|| driver::claim(&controller, &site, &node))
-                .flatten()
+        let now = clock::uptime();
+        let mut earlier = std::mem::take(&mut observers);
+        controller.cache.for_each_ledger(|site, ledger| {
+            for (name, owed) in ledger.owed() {
+                let node = site.node(name);
+                let observer = match earlier.remove(&node) {
+                    Some(observer) if observer.lock().watched == owed.lease => observer,
+                    _ => Arc::new(Mutex::new(LeaseObserver::new(owed.lease.clone(), now))),
+                };
+                observers.insert(node, observer);
+            }
+        });
+        for (node, observer) in &observers {
+            let on_target = controller.observer.is_own_node_name(&node.name);
+            let replica = controller.observer.replica(on_target);
+            if observer.lock().is_due(&replica, now)
+                && let Some(claim) = driver::claim(&controller, node.clone())
             {
-                tokio::spawn(try_to_take(
-                    controller.clone(),
-                    claim,
-                    site,
-                    node,
-                    shared.clone(),
-                ));
+                tokio::spawn(take_over(claim, replica, observer.clone()));
             }
         }
-        tokio::time::sleep(TICK).await;
+        tokio::time::sleep(INTERVAL).await;
     }
 }
 
-async fn try_to_take(
-    controller: Arc<Controller>,
-    claim: Claim,
-    site: SiteId,
-    node: String,
-    shared: Arc<Mutex<Sighting>>,
-) {
-    let sighting = shared.locked().clone();
-    let mut ledger = Handle::new(controller.home(), site);
-    let me = me(&controller, &node);
-    let waits_for_driver =
-        sighting.api_was_down && !lease::is_up_for_taking(&sighting.lease, Duration::ZERO, me);
-    let writing_at = Instant::now();
-    let taken = ledger.update(|ledger, _| {
-        (!waits_for_driver)
-            .then(|| lease::take_over(ledger, &node, &sighting.lease, me, controller.now()))
-            .flatten()
+async fn take_over(claim: Claim, replica: Replica, observer: SharedObserver) {
+    let node = &claim.node.name;
+    let mut store = LedgerStore::new(claim.controller.management(), &claim.node.site);
+    let began = clock::uptime();
+    let taken = store.update(|ledger, _| {
+        observer
+            .lock()
+            .take_over(ledger, node, &replica, clock::now())
     });
-    let taken = taken.await;
-    let mut next = shared.locked();
-    match taken {
-        Ok(Some(drive)) => {
-            tracing::warn!(
-                node,
-                from = sighting.lease.driver,
-                "took over a power-on that is owed"
-            );
-            driver::start(claim, drive, ledger, writing_at, None);
+    match taken.await {
+        Ok(Some(machine)) => {
+            let from = observer.lock().watched.driver.clone();
+            tracing::warn!(node, from, "took over a power-on that is owed");
+            driver::start(claim, machine, store, began, None);
         }
-        Ok(None) => match ledger
-            .status()
-            .nodes
-            .remove(&node)
-            .and_then(|record| record.owed)
-        {
-            Some(debt) if debt.lease != sighting.lease => {
-                *next = Sighting {
-                    watched: sighting.watched,
-                    ..Sighting::new(debt.lease)
-                }
-            }
-            Some(_) => {
-                (next.not_before, next.api_was_down) = (Instant::now() + AFTER_OUTAGE, false)
-            }
-            None => next.not_before = Instant::now() + LAPSE,
-        },
+        Ok(None) => {}
         Err(error) => {
-            controller.api_failed("take over a power-on that is owed", &error);
-            (next.not_before, next.api_was_down) = (Instant::now() + AFTER_ERROR, true);
+            let action = "take over a power-on that is owed";
+            claim.controller.api_failed(action, &error);
+            observer.lock().api_failed(clock::uptime());
         }
-    }
-}
-
-fn me<'a>(controller: &'a Controller, node: &str) -> Replica<'a> {
-    Replica {
-        id: &controller.replica,
-        on_target: controller.observer.is_own_node_name(node),
     }
 }

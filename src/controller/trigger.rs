@@ -1,25 +1,22 @@
-//! Makes remediations from a template, for a cluster that has no health checker.
+//! The task that makes remediations from a template, for a cluster that has no health checker.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::de::IgnoredAny;
-use serde_json::json;
+use kube::ResourceExt;
 
 use super::Controller;
-use crate::api::GoDuration;
-use crate::api::ledger::ObjectRef;
-use crate::api::names::NHC_NODE_NAME;
-use crate::api::spec;
-use crate::kubernetes::{Error, Remediation, Template, resources};
-use crate::observe::node::Node;
-use crate::plan::trigger::due_at;
+use crate::api::spec::Template;
+use crate::api::{GoDuration, TwoNodeRemediationTemplate};
+use crate::kubernetes::Error;
+use crate::plan::trigger::{TriggerTimer, remediation_name};
+use crate::platform::{node, node_health_check};
 
 const TICK: Duration = Duration::from_secs(1);
-const TICKS_PER_READ: usize = 10;
+const TICKS_PER_TEMPLATE_READ: usize = 10;
 
+/// `--trigger-template` and `--trigger-after`.
 pub struct Trigger {
     pub template: String,
     pub after: GoDuration,
@@ -29,17 +26,13 @@ pub async fn run(controller: Arc<Controller>) {
     let Some(trigger) = &controller.trigger else {
         return;
     };
-    let mut first_seen = HashMap::new();
+    let mut timer = TriggerTimer::new(trigger.after);
     while !controller.is_stopping() {
         let template = read_template(&controller, trigger).await;
-        for _ in 0..TICKS_PER_READ {
-            // Until each remediation's Node is known, a Node may wrongly seem to have none.
-            let informed = controller.is_ready()
-                && !controller
-                    .cache
-                    .has_remediation_of_unknown_node(&controller.local_site());
-            if let Some(template) = template.as_ref().filter(|_| informed)
-                && let Err(error) = look(&controller, trigger, template, &mut first_seen).await
+        for _ in 0..TICKS_PER_TEMPLATE_READ {
+            if let Some(template) = &template
+                && let Err(error) =
+                    remediate_due_nodes(&controller, trigger, template, &mut timer).await
             {
                 controller.api_failed("create a remediation", &error);
             }
@@ -48,86 +41,60 @@ pub async fn run(controller: Arc<Controller>) {
     }
 }
 
-async fn read_template(controller: &Controller, trigger: &Trigger) -> Option<spec::Template> {
-    let name = ObjectRef::new(&controller.observer.namespace, &trigger.template);
-    match controller
-        .home()
-        .get::<Template>(&resources::TEMPLATES, &name.namespace, &name.name)
-        .await
-    {
-        Ok(Some(template)) => return Some(template.spec.template),
+async fn read_template(controller: &Controller, trigger: &Trigger) -> Option<Template> {
+    let namespace = &controller.observer.namespace;
+    let name = &trigger.template;
+    let templates = controller.management().namespaced(namespace);
+    match templates.get(name).await {
+        Ok(Some(TwoNodeRemediationTemplate { spec, .. })) => return Some(spec.template),
         Ok(None) => controller.api_failed(
             "run the trigger",
-            &format!("TwoNodeRemediationTemplate {name} does not exist; create it"),
+            &format!("TwoNodeRemediationTemplate {namespace}/{name} does not exist; create it"),
         ),
         Err(error) => controller.api_failed("read the trigger's template", &error),
     }
     None
 }
 
-async fn look(
+/// Finds the Nodes that are due in the cache, and reads each and the template again before acting.
+async fn remediate_due_nodes(
     controller: &Controller,
     trigger: &Trigger,
-    template: &spec::Template,
-    first_seen: &mut HashMap<String, Timestamp>,
+    template: &Template,
+    timer: &mut TriggerTimer,
 ) -> Result<(), Error> {
+    let client = controller.management();
     let now = Timestamp::now();
-    let mut nodes = controller.cache.nodes();
-    nodes.retain(|node| due_at(node, &template.spec, trigger.after, now).is_some());
-    first_seen.retain(|name, _| nodes.iter().any(|node| node.name == *name));
-    for node in nodes {
-        let since = *first_seen.entry(node.name.clone()).or_insert(now);
-        let is_due =
-            |node| due_at(node, &template.spec, trigger.after, since).is_some_and(|due| due <= now);
-        if !is_due(&node)
-            || controller
-                .cache
-                .has_remediation(&controller.local_site(), &node.name)
+    let nodes = controller.cache.node_facts();
+    timer.observe(&nodes, &template.spec, now);
+    for cached in nodes
+        .iter()
+        .filter(|it| timer.is_due(it, &template.spec, now))
+    {
+        if let Some(all) = controller.all_remediations()
+            && let Some(name) = remediation_name(&all, &controller.local_site(), &cached.name)
+            && let Some(fresh) = client.all().get(&cached.name).await?
+            && timer.is_due(&node::facts(&fresh), &template.spec, now)
+            && let Some(template) = read_template(controller, trigger).await
         {
-            continue;
+            let node = &cached.name;
+            let mut remediation = template.remediation(&name);
+            if name != *node {
+                let annotations = remediation.annotations_mut();
+                annotations.insert(node_health_check::NODE_NAME.into(), node.clone());
+            }
+            let remediations = client.namespaced(&controller.observer.namespace);
+            match remediations.create(&remediation).await {
+                Ok(_) => tracing::info!(
+                    node,
+                    "created a remediation: the Node has been unhealthy for {}",
+                    trigger.after
+                ),
+                // The other replica was first.
+                Err(error) if error.is_conflict() => {}
+                Err(error) => return Err(error),
+            }
         }
-        let fresh = controller
-            .home()
-            .get::<Node>(&resources::NODES, "", &node.name)
-            .await?
-            .map(|node| node.facts());
-        if fresh.as_ref().is_some_and(is_due) {
-            create(controller, trigger, &node.name).await?;
-        }
-    }
-    Ok(())
-}
-
-/// Both replicas choose the same name, so only one of them succeeds.
-async fn create(controller: &Controller, trigger: &Trigger, node: &str) -> Result<(), Error> {
-    let Some(template) = read_template(controller, trigger).await else {
-        return Ok(());
-    };
-    let namespace = &controller.observer.namespace;
-    let mut remediation = Remediation::from_template(&template, node);
-    // A finished drill may have the Node's name.
-    if controller
-        .cache
-        .is_name_taken(&ObjectRef::new(namespace, node))
-        && !controller
-            .cache
-            .has_remediation(&controller.local_site(), node)
-    {
-        remediation["metadata"]["name"] = json!(format!("{node}-failed"));
-        remediation["metadata"]["annotations"][NHC_NODE_NAME] = json!(node);
-    }
-    match controller
-        .home()
-        .create(&resources::REMEDIATIONS, namespace, &remediation)
-        .await
-    {
-        Ok(IgnoredAny) => tracing::info!(
-            node,
-            "created a remediation: the Node has been unhealthy for {}",
-            trigger.after
-        ),
-        Err(error) if error.is_conflict() => {}
-        Err(error) => return Err(error),
     }
     Ok(())
 }

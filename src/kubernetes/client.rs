@@ -1,263 +1,118 @@
-//! JSON in and out of one API server.
+//! One API server, and the versions at which it serves other projects' kinds.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use http::{Method, Request, StatusCode, header};
-use http_body_util::{BodyExt, Limited};
-use kube::client::Body;
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
+use kube::api::{ApiResource, GroupVersionKind};
+use kube::{Api, Resource};
+use parking_lot::Mutex;
 
-use super::transport::{self, DEADLINE};
-use super::{Resource, ServedKinds};
+use super::bounded::check_name;
+use super::foreign::Fields;
+use super::transport::{self, with_deadline};
+use super::{BoundedApi, Error, ForeignObject, GroupKind};
 
-const LARGEST_BODY: usize = 16 << 20;
-const PAGE_SIZE: usize = 500;
-const MOST_PAGES: usize = 20;
-const LONGEST_MESSAGE: usize = 400;
+const MAX_VERSIONS: usize = 16;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{message}")]
-    Refused { code: StatusCode, message: String },
-    /// The kind, or this version of it, is unknown to the server.
-    #[error("the API server does not serve this kind")]
-    NotServed,
-    #[error("the API server did not answer in time")]
-    Timeout,
-    #[error("the API server cannot be reached: {0}")]
-    Unreachable(String),
-    #[error("the API server's answer is unusable: {0}")]
-    Unusable(String),
-    #[error("{0:?} is not a valid object name")]
-    BadName(String),
-}
+/// The kinds that discovery has found, by group and kind. Those that it did not find are not
+/// remembered, so that a CRD which appears later is noticed.
+pub type ServedKinds = Arc<Mutex<HashMap<(String, String), ApiResource>>>;
 
-impl Error {
-    /// Somebody else wrote first, so what was read is out of date.
-    pub fn is_conflict(&self) -> bool {
-        self.has_code(StatusCode::CONFLICT)
-    }
-
-    pub fn is_forbidden(&self) -> bool {
-        self.has_code(StatusCode::FORBIDDEN)
-    }
-
-    pub fn is_not_found(&self) -> bool {
-        self.has_code(StatusCode::NOT_FOUND)
-    }
-
-    pub fn has_code(&self, wanted: StatusCode) -> bool {
-        matches!(self, Self::Refused { code, .. } if *code == wanted)
-    }
-}
-
+/// A client of one API server.
 #[derive(Clone)]
-pub struct Kube {
-    client: kube::Client,
-    pub(super) served: Arc<ServedKinds>,
+pub struct KubeClient {
+    pub inner: kube::Client,
+    served: ServedKinds,
 }
 
-impl Kube {
-    pub fn new(config: &kube::Config, served: Arc<ServedKinds>) -> Result<Self, kube::Error> {
-        Ok(Self {
-            client: transport::open(config)?,
-            served,
+impl KubeClient {
+    /// Opens no connection yet. `served` may be that of an earlier client of the same server.
+    pub fn new(config: &kube::Config, served: ServedKinds) -> Result<Self, kube::Error> {
+        let inner = transport::open(config)?;
+        Ok(Self { inner, served })
+    }
+
+    /// A cluster-scoped kind, or a namespaced one in all namespaces.
+    pub fn all<K: Resource<DynamicType = ()>>(&self) -> BoundedApi<K> {
+        BoundedApi(Api::all(self.inner.clone()))
+    }
+
+    pub fn namespaced<K>(&self, namespace: &str) -> BoundedApi<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        BoundedApi(Api::namespaced(self.inner.clone(), namespace))
+    }
+
+    /// A namespaced kind, in one namespace or in all.
+    pub fn scoped<K>(&self, namespace: Option<&str>) -> BoundedApi<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        namespace.map_or_else(|| self.all(), |namespace| self.namespaced(namespace))
+    }
+
+    /// A discovered kind, in one namespace or in the whole cluster.
+    pub fn foreign<Spec, Status>(
+        &self,
+        resource: &ApiResource,
+        namespace: Option<&str>,
+    ) -> BoundedApi<ForeignObject<Spec, Status>> {
+        let client = self.inner.clone();
+        BoundedApi(match namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, resource),
+            None => Api::all_with(client, resource),
         })
     }
 
-    pub fn client(&self) -> kube::Client {
-        self.client.clone()
-    }
-
-    /// Always uncached.
-    pub async fn get<T: DeserializeOwned>(
+    /// Reads another project's object, at whichever version is served just now.
+    pub async fn get_foreign<Spec: Fields, Status: Fields>(
         &self,
-        resource: &Resource,
-        namespace: &str,
+        kind: GroupKind<'_>,
+        namespace: Option<&str>,
         name: &str,
-    ) -> Result<Option<T>, Error> {
-        match self.get_path(resource.object(namespace, name)?).await {
-            Err(error) if error.is_not_found() => Ok(None),
-            found => found.map(Some),
-        }
-    }
-
-    pub(super) async fn get_path<T: DeserializeOwned>(&self, path: String) -> Result<T, Error> {
-        decode(&self.call(Method::GET, path, Vec::new()).await?)
-    }
-
-    pub async fn list<T: DeserializeOwned>(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-        field_selector: &str,
-    ) -> Result<Vec<T>, Error> {
-        #[derive(Deserialize)]
-        struct Page<T> {
-            items: Option<Vec<T>>,
-            metadata: kube::api::ListMeta,
-        }
-        let collection = resource.collection(namespace)?;
-        let (mut items, mut next) = (Vec::new(), String::new());
-        for _ in 0..MOST_PAGES {
-            let query = url::form_urlencoded::Serializer::new(String::new())
-                .extend_pairs([
-                    ("limit", PAGE_SIZE.to_string().as_str()),
-                    ("fieldSelector", field_selector),
-                    ("continue", &next),
-                ])
-                .finish();
-            let page: Page<T> = self.get_path(format!("{collection}?{query}")).await?;
-            items.extend(page.items.into_iter().flatten());
-            next = page.metadata.continue_.unwrap_or_default();
-            if next.is_empty() {
-                return Ok(items);
+    ) -> Result<Option<ForeignObject<Spec, Status>>, Error> {
+        let remembered = self.served.lock().get(&key(kind)).cloned();
+        if let Some(resource) = remembered {
+            match self.foreign(&resource, namespace).get(name).await {
+                Err(Error::NotServed) => {}
+                found => return found,
             }
         }
-        Err(Error::Unusable(format!(
-            "there are more than {} {}",
-            PAGE_SIZE * MOST_PAGES,
-            resource.plural
-        )))
+        let resource = self.discover(kind).await?;
+        self.foreign(&resource, namespace).get(name).await
     }
 
-    pub async fn create<T: DeserializeOwned>(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-        object: &Value,
-    ) -> Result<T, Error> {
-        decode(
-            &self
-                .call(
-                    Method::POST,
-                    resource.collection(namespace)?,
-                    encode(object)?,
-                )
-                .await?,
-        )
-    }
-
-    pub async fn replace_status<T: Serialize + DeserializeOwned>(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-        name: &str,
-        object: &T,
-    ) -> Result<T, Error> {
-        decode(
-            &self
-                .call(
-                    Method::PUT,
-                    format!("{}/status", resource.object(namespace, name)?),
-                    encode(object)?,
-                )
-                .await?,
-        )
-    }
-
-    /// A merge patch that fails with a conflict unless the object is still as `read`.
-    pub async fn patch<T: DeserializeOwned>(
-        &self,
-        resource: &Resource,
-        read: &super::Meta,
-        mut patch: Value,
-    ) -> Result<T, Error> {
-        let mut path = resource.object(&read.namespace, &read.name)?;
-        if patch.get("status").is_some() {
-            path.push_str("/status");
-        }
-        patch["metadata"]["resourceVersion"] = json!(read.resource_version);
-        decode(&self.call(Method::PATCH, path, encode(&patch)?).await?)
-    }
-
-    /// Fails with a conflict unless the object is still as `read`.
-    pub async fn delete(&self, resource: &Resource, read: &super::Meta) -> Result<(), Error> {
-        let options =
-            json!({"preconditions": {"uid": read.uid, "resourceVersion": read.resource_version}});
-        let reply = self
-            .call(
-                Method::DELETE,
-                resource.object(&read.namespace, &read.name)?,
-                encode(&options)?,
-            )
-            .await?;
-        decode(&reply).map(|IgnoredAny| ())
-    }
-
-    async fn call(&self, method: Method, path: String, body: Vec<u8>) -> Result<Vec<u8>, Error> {
-        let content_type = if method == Method::PATCH {
-            "application/merge-patch+json"
-        } else {
-            "application/json"
-        };
-        let request = Request::builder()
-            .method(method)
-            .uri(path)
-            .header(header::CONTENT_TYPE, content_type)
-            .header(
-                header::USER_AGENT,
-                concat!("tnr/", env!("CARGO_PKG_VERSION")),
-            )
-            .body(Body::from(body))
-            .map_err(|error| Error::Unusable(error.to_string()))?;
-        let exchange = async {
-            let (head, body) = self
-                .client
-                .send(request)
-                .await
-                .map_err(|error| Error::Unreachable(root_cause(&error)))?
-                .into_parts();
-            let body = Limited::new(body, LARGEST_BODY)
-                .collect()
-                .await
-                .map_err(|error| Error::Unusable(root_cause(&*error)))?;
-            let body = Vec::from(body.to_bytes());
-            if head.status.is_success() {
-                Ok(body)
-            } else {
-                Err(refusal(head.status, &body))
+    /// Finds the most preferred version that serves a kind.
+    ///
+    /// kube's `discovery::group` looks the group up in the list of all groups. That list may be
+    /// incomplete while a server starts, and "not served" is taken as a certainty here.
+    pub async fn discover(&self, kind: GroupKind<'_>) -> Result<ApiResource, Error> {
+        check_name(kind.group)?;
+        let request = http::Request::get(format!("/apis/{}", kind.group)).body(Vec::new());
+        let request = request.map_err(kube::Error::HttpError)?;
+        let group: APIGroup = with_deadline(self.inner.request(request)).await?;
+        for version in group.versions.iter().take(MAX_VERSIONS) {
+            let gvk = GroupVersionKind::gvk(kind.group, &version.version, kind.kind);
+            let mut resources = self.resources(&gvk.api_version()).await?.resources;
+            resources.retain(|it| it.kind == kind.kind && !it.name.contains('/'));
+            if let Some(found) = resources.first() {
+                let resource = ApiResource::from_gvk_with_plural(&gvk, &found.name);
+                self.served.lock().insert(key(kind), resource.clone());
+                return Ok(resource);
             }
-        };
-        // Boxed, because a task holds its largest future for as long as it lives.
-        Box::pin(tokio::time::timeout(DEADLINE, exchange))
-            .await
-            .unwrap_or(Err(Error::Timeout))
+        }
+        Err(Error::NotServed)
+    }
+
+    /// The resources of one version of a group.
+    pub async fn resources(&self, api_version: &str) -> Result<APIResourceList, Error> {
+        with_deadline(self.inner.list_api_group_resources(api_version)).await
     }
 }
 
-fn refusal(code: StatusCode, body: &[u8]) -> Error {
-    let status: Value = serde_json::from_slice(body).unwrap_or_default();
-    // A missing object is named in the answer, and a missing route is not.
-    if code == StatusCode::NOT_FOUND && status["details"]["name"].is_null() {
-        return Error::NotServed;
-    }
-    let message = status["message"]
-        .as_str()
-        .map_or(format!("the API server answered {code}"), shorten);
-    Error::Refused { code, message }
-}
-
-fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    shorten(&error.to_string())
-}
-
-fn shorten(text: &str) -> String {
-    text.chars()
-        .filter(|c| !c.is_control())
-        .take(LONGEST_MESSAGE)
-        .collect()
-}
-
-fn encode(object: &impl Serialize) -> Result<Vec<u8>, Error> {
-    serde_json::to_vec(object).map_err(|error| Error::Unusable(error.to_string()))
-}
-
-fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
-    serde_json::from_slice(body).map_err(|error| Error::Unusable(shorten(&error.to_string())))
+fn key(kind: GroupKind) -> (String, String) {
+    (kind.group.into(), kind.kind.into())
 }

@@ -1,12 +1,15 @@
-//! Talking to an API server: every call has a deadline, and every body and list a bound.
+//! A thin layer over kube's `Api<K>`: every call has a deadline, every body and list a bound, and
+//! every write a precondition.
 
+mod bounded;
 mod client;
-mod discovery;
-mod objects;
-mod resource;
+mod error;
+mod foreign;
+mod metadata;
 mod transport;
 
-pub use client::{Error, Kube};
-pub use discovery::{Served, ServedKinds};
-pub use objects::{Foreign, LedgerObject, Meta, Remediation, Template};
-pub use resource::{Kind, Resource, kinds, resources};
+pub use bounded::BoundedApi;
+pub use client::{KubeClient, ServedKinds};
+pub use error::Error;
+pub use foreign::{Fields, ForeignObject, GroupKind};
+pub use metadata::MetadataExt;

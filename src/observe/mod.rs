@@ -1,155 +1,142 @@
-//! Builds the planner's [`Snapshot`] from uncached reads. What cannot be read becomes a message.
+//! Builds the planner's [`Snapshot`] from uncached reads, and writes nothing. What cannot be read
+//! becomes a message in the snapshot.
 
-pub mod credentials;
-pub mod machine;
-pub mod node;
 pub mod pacemaker;
-pub mod site;
-pub mod target;
+pub mod remediation;
+mod site;
+mod target;
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
 
-use self::machine::Host;
-use self::node::Node;
-use self::site::{Site, Sites};
-use self::target::Target;
-use crate::api::ledger::Ledger;
-use crate::api::names::{DRILL, NHC_HEALTHY_DELAY, NHC_TIMED_OUT, PAUSED};
-use crate::kubernetes::{Error, Kube, LedgerObject, Remediation, kinds, resources};
-use crate::plan::{Bmc, Request, Snapshot};
+pub use self::site::{Site, Sites};
+pub use self::target::Target;
+use crate::api::TwoNodeRemediation;
+use crate::api::ledger::NamespacedName;
+use crate::api::names::PAUSED;
+use crate::clock;
+use crate::kubernetes::{Error, KubeClient, MetadataExt};
+use crate::plan::{HostFacts, NodeFacts, Replica, Snapshot, Uptime};
+use crate::platform::metal3::BareMetalHost;
+use crate::platform::{cluster_api, node};
+use crate::store::LedgerStore;
 
 /// What is the same for every observation of one process.
 pub struct Observer {
-    /// The cluster that holds the remediations.
-    pub home: Kube,
+    /// The cluster that holds the remediations and ledgers. It may be the site too.
+    pub management: KubeClient,
+    /// The controller's namespace.
     pub namespace: String,
     pub own_node: Option<String>,
+    /// This replica's name in a lease.
+    pub replica_id: String,
     pub dry_run: bool,
     pub sites: Sites,
 }
 
-/// A snapshot, and the objects behind it that may be written next.
+/// A snapshot, and the objects behind it. Their versions are the preconditions of any write.
 pub struct Observed {
     pub snapshot: Snapshot,
+    pub remediation: TwoNodeRemediation,
     pub target: Target,
     pub site: Arc<Site>,
     /// The cluster that holds the Node.
-    pub workload: Result<Kube, String>,
-    /// `Ok(None)` when it is certain that there is none.
-    pub node: Result<Option<Node>, String>,
-    pub host: Result<Option<Host>, String>,
-    pub ledger: Option<LedgerObject>,
-}
-
-impl Observed {
-    /// Empty if the remediation leads to no Node.
-    pub fn node_name(&self) -> String {
-        self.target.node_name.clone().unwrap_or_default()
-    }
+    pub workload: Result<KubeClient, String>,
+    /// `None` if there is none, or it cannot be read.
+    pub node: Option<Node>,
+    pub host: Option<BareMetalHost>,
+    pub store: LedgerStore,
 }
 
 impl Observer {
-    /// Fails only if the ledger cannot be read: without it nothing can be said.
-    pub async fn observe(&self, remediation: &Remediation) -> Result<Observed, Error> {
-        self.observe_target(remediation, Target::of(self, remediation).await)
-            .await
+    /// `None` if the remediation does not exist. It fails only if that or the ledger cannot be read.
+    pub async fn observe(&self, name: &NamespacedName) -> Result<Option<Observed>, Error> {
+        let began = clock::uptime();
+        let remediations = self.management.namespaced(&name.namespace);
+        let Some(remediation) = remediations.get(&name.name).await? else {
+            return Ok(None);
+        };
+        let target = Target::of(self, &remediation).await;
+        let observed = self.observe_target(remediation, target, began).await?;
+        Ok(Some(observed))
     }
 
+    /// The same for a remediation that is at hand, or only supposed, and whose target is known.
     pub async fn observe_target(
         &self,
-        remediation: &Remediation,
+        remediation: TwoNodeRemediation,
         mut target: Target,
+        began: Uptime,
     ) -> Result<Observed, Error> {
+        let management = &self.management;
         let site = self.sites.get(&target.site);
-        let workload = site.connect(&self.home).await;
-        let read_node = async { node::read(workload.as_ref()?, target.node_name.as_ref()?).await };
-        let read_sample =
-            async { Ok::<_, String>(pacemaker::sample(workload.as_ref()?, &site).await) };
-        let read_ledger = self.home.get::<LedgerObject>(
-            &resources::LEDGERS,
-            &site.id.ledger.namespace,
-            &site.id.ledger.name,
+        let workload = site.connect(management).await;
+        let (store, node, sample) = tokio::join!(
+            LedgerStore::open(management, &site.id),
+            async { node::read(workload.as_ref()?, target.node_name.as_ref()?).await },
+            pacemaker::sample(&workload, &site)
         );
-        let (ledger, node, sample) = tokio::join!(read_ledger, read_node, read_sample);
-        let (ledger, sample) = (
-            ledger?,
-            sample.unwrap_or_else(pacemaker::Sample::unreadable),
-        );
+        let mut store = store?;
+        if let Some(cluster) = &target.cluster {
+            store.owners = vec![cluster.as_owner()];
+        }
 
         let name = target.node_name.clone().unwrap_or_default();
         let found = node.as_ref().ok().and_then(Option::as_ref);
-        let read_host = async {
-            target.find_machine(&self.home, found).await?;
-            Ok::<_, String>(machine::host(&self.home, target.machine.as_ref()).await)
-        };
-        let (pair, host, on_target) = tokio::join!(
-            pacemaker::pair(&workload, &sample, &name),
-            read_host,
+        let (peer, (machine_found, host), on_target) = tokio::join!(
+            pacemaker::peer_evidence(&workload, &sample, &name),
+            async {
+                let machine_found = target.find_machine(management, found).await;
+                (machine_found, target.host(management).await)
+            },
             self.runs_on(&site, found)
         );
-        let (facts, host) = match host {
-            Ok(host) => (
-                node.clone()
-                    .and_then(|node| node::facts_of(node.as_ref(), &name)),
-                host,
-            ),
-            Err(why) => (Err(why), Ok(None)),
-        };
 
-        let ledger_paused = ledger
-            .as_ref()
-            .and_then(|ledger| ledger.metadata.annotations.as_ref())
-            .is_some_and(|all| all.contains_key(PAUSED));
-        let own_pause = [
-            (remediation.metadata.has(PAUSED), "this remediation".into()),
-            (ledger_paused, format!("PowerLedger {}", site.id.ledger)),
-        ];
-        let paused = own_pause
-            .into_iter()
-            .find_map(|(set, place): (bool, String)| {
-                set.then(|| format!("annotation {PAUSED} on {place}"))
-            });
+        let machine = target.machine.as_ref();
         let snapshot = Snapshot {
-            now: Timestamp::now(),
-            request: request(remediation),
-            paused: paused.or_else(|| target.paused.clone()),
-            duplicate_of: None,
-            on_target,
-            dry_run: self.dry_run,
-            ledger: ledger
-                .as_ref()
-                .map_or_else(Ledger::default, |ledger| ledger.status.clone()),
-            target: facts,
-            peer: pair.peer,
-            machine: target.machine.as_ref().map(machine::Machine::facts),
-            host_maintenance: host
-                .as_ref()
-                .map_or_else(|why| Some(why.clone()), |host| host.as_ref()?.maintenance()),
-            unlisted: sample
-                .listed
-                .as_ref()
-                .is_some_and(|listed| !listed.contains(&name)),
-            sample_appeared_within: sample
-                .view
-                .as_ref()
-                .ok()
-                .and_then(|view| site.sample_appeared_within(view.sampled_at)),
+            now: clock::now(),
+            observed_at: began,
+            replica: self.replica(on_target),
+            site: site.id.clone(),
+            remediation: remediation::facts(&remediation),
+            related: Vec::new(),
+            paused: pause(&remediation, &store),
+            ledger: store.ledger(),
+            target: machine_found.and_then(|()| target_facts(&node, &name)),
+            node_is_gone: matches!(node, Ok(None)),
+            peer: peer.node,
+            machine: machine.map(|it| cluster_api::machine_facts(it, target.cluster.as_ref())),
+            machine_is_gone: target.machine_is_gone,
+            host: host_facts(&host),
+            unlisted: sample.listed.is_some_and(|listed| !listed.contains(&name)),
             pacemaker: sample.view,
-            fences: pair.fences,
-            voters: pair.voters,
-            bmc: Bmc::NotRead,
+            samples: *site.samples.lock(),
+            fences: peer.fences,
+            voters: peer.voters,
+            bmc: None,
+            earlier_bmc: None,
         };
         Ok(Observed {
             snapshot,
+            remediation,
             target,
             site,
             workload,
-            node,
-            host,
-            ledger,
+            node: node.ok().flatten(),
+            host: host.ok().flatten(),
+            store,
         })
+    }
+
+    /// This process, as `plan` knows it.
+    pub fn replica(&self, on_target: bool) -> Replica {
+        Replica {
+            id: self.replica_id.clone(),
+            on_target,
+            dry_run: self.dry_run,
+        }
     }
 
     pub fn is_own_node_name(&self, name: &str) -> bool {
@@ -157,30 +144,48 @@ impl Observer {
     }
 
     async fn runs_on(&self, site: &Site, node: Option<&Node>) -> bool {
-        let Some(node) = node.filter(|node| self.is_own_node_name(&node.metadata.name)) else {
+        let Some(node) = node.filter(|node| self.is_own_node_name(&node.name_any())) else {
             return false;
         };
+        if !site.id.remote {
+            return true;
+        }
         // A site may reuse our Node's name, or may be this very cluster managing itself.
-        !site.id.remote
-            || !matches!(node::read(&self.home, &node.metadata.name).await, Ok(Some(own)) if own.metadata.uid != node.metadata.uid)
+        match node::read(&self.management, &node.name_any()).await {
+            Ok(Some(own)) => own.uid() == node.uid(),
+            _ => true,
+        }
     }
 }
 
-fn request(remediation: &Remediation) -> Request {
-    let meta = &remediation.metadata;
-    let checkers = [
-        kinds::OPENSHIFT_MACHINE,
-        kinds::CAPI_MACHINE,
-        kinds::NODE_HEALTH_CHECK,
-    ];
-    Request {
-        id: remediation.id(),
-        created_at: meta.creation_timestamp,
-        from_checker: checkers.into_iter().any(|kind| meta.owner(kind).is_some()),
-        drill: meta.has(DRILL),
-        told_to_stop: meta.has(NHC_TIMED_OUT),
-        healthy_delay: meta.has(NHC_HEALTHY_DELAY),
-        phase: remediation.status.phase,
-        attempts: remediation.status.attempts.unwrap_or(0),
+fn target_facts(node: &Result<Option<Node>, String>, name: &str) -> Result<NodeFacts, String> {
+    node.as_ref()?.as_ref().map(node::facts).ok_or_else(|| {
+        format!(
+            "There is no Node {name}. Name the remediation after an existing Node, or delete it."
+        )
+    })
+}
+
+/// A BareMetalHost that cannot be read may forbid the attempt, so it counts as in maintenance.
+fn host_facts(host: &Result<Option<BareMetalHost>, String>) -> HostFacts {
+    match host {
+        Ok(host) => host.as_ref().map(BareMetalHost::facts).unwrap_or_default(),
+        Err(why) => HostFacts {
+            maintenance: Some(why.clone()),
+            managed: None,
+        },
     }
+}
+
+/// Where our own pause annotation is set, apart from the Node.
+fn pause(remediation: &TwoNodeRemediation, store: &LedgerStore) -> Option<String> {
+    if remediation.has_annotation(PAUSED) {
+        return Some(format!("annotation {PAUSED} on this remediation"));
+    }
+    let ledger = store
+        .object
+        .as_ref()
+        .filter(|it| it.has_annotation(PAUSED))?;
+    let name = ledger.namespaced_name();
+    Some(format!("annotation {PAUSED} on PowerLedger {name}"))
 }

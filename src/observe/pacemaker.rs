@@ -2,174 +2,141 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::time::Instant;
 
 use jiff::Timestamp;
-use serde::Deserialize;
-use serde_json::json;
+use k8s_openapi::api::core::v1::{ConfigMap, Event};
+use kube::api::ListParams;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
 
-use super::node;
-use super::site::Site;
-use crate::kubernetes::{Error, Kube, kinds, resources};
+use super::Site;
+use crate::clock;
+use crate::kubernetes::{Error, ForeignObject, GroupKind, KubeClient};
 use crate::pacemaker::{self, FENCE_REASON, NAMESPACE, View};
-use crate::plan::NodeFacts;
+use crate::plan::{NodeFacts, sentence};
+use crate::platform::node;
 
-pub const OBJECT_NAME: &str = "cluster";
-const NO_COLLECTOR: &str =
-    "OpenShift publishes it from 4.22; elsewhere run `tnr collect` on both nodes.";
+pub const KIND: GroupKind = GroupKind::new("etcd.openshift.io", "PacemakerCluster");
+const NAME: &str = "cluster";
 
+/// Its status has several shapes, which [`pacemaker::read`] tells apart.
+pub type PacemakerCluster = ForeignObject<IgnoredAny, Value>;
+
+impl PacemakerCluster {
+    pub fn view(&self) -> Result<View, String> {
+        pacemaker::read(&json!({"status": self.status})).map_err(|why| sentence(&why.to_string()))
+    }
+
+    /// The nodes that it names, even if it is otherwise unreadable.
+    fn listed(&self) -> Vec<String> {
+        let nodes = self.status["nodes"].as_array().into_iter().flatten();
+        let names = nodes.filter_map(|it| it["nodeName"].as_str().or(it["name"].as_str()));
+        names.map(String::from).collect()
+    }
+}
+
+/// One read of a site's PacemakerCluster.
 pub struct Sample {
     pub view: Result<View, String>,
-    /// The nodes that the object names, even if it is otherwise unreadable; `None` if unknown.
+    /// The nodes that Pacemaker has; `None` if that is unknown.
     pub listed: Option<Vec<String>>,
 }
 
-impl Sample {
-    pub(super) fn unreadable(why: String) -> Self {
-        Self {
-            view: Err(why),
-            listed: None,
-        }
-    }
-
-    fn absent(what: &str) -> Self {
-        Self {
-            view: Err(format!(
-                "There is no PacemakerCluster {what}. {NO_COLLECTOR}"
-            )),
-            listed: Some(Vec::new()),
-        }
-    }
-}
-
-pub async fn sample(kube: &Kube, site: &Site) -> Sample {
-    let read_at = Instant::now();
-    let status = match kube
-        .get_served(kinds::PACEMAKER_CLUSTER, "", OBJECT_NAME)
-        .await
-    {
-        Ok(Some(served)) => served.object.status,
-        Ok(None) => return Sample::absent("named `cluster`"),
-        Err(Error::NotServed) => return Sample::absent("CRD"),
-        Err(error) => return Sample::unreadable(format!("Cannot read PacemakerCluster: {error}.")),
+/// Reads the PacemakerCluster, and remembers when, which tells a new sample from an old one.
+pub async fn sample(client: &Result<KubeClient, String>, site: &Site) -> Sample {
+    let absent = |what| Sample {
+        view: Err(format!(
+            "There is no PacemakerCluster {what}. OpenShift publishes it from 4.22; elsewhere run `tnr collect` on both nodes."
+        )),
+        listed: Some(Vec::new()),
     };
-    let nodes = status["nodes"].as_array().into_iter().flatten();
-    let listed = nodes
-        .filter_map(|node| {
-            Some(
-                node["nodeName"]
-                    .as_str()
-                    .or(node["name"].as_str())?
-                    .to_owned(),
-            )
-        })
-        .collect();
-    let view =
-        pacemaker::read(&json!({"status": status})).map_err(|why| sentence(&why.to_string()));
+    let unreadable = |why| Sample {
+        view: Err(why),
+        listed: None,
+    };
+    let client = match client {
+        Ok(client) => client,
+        Err(why) => return unreadable(why.clone()),
+    };
+    let read_at = clock::uptime();
+    let object: PacemakerCluster = match client.get_foreign(KIND, None, NAME).await {
+        Ok(Some(object)) => object,
+        Ok(None) => return absent("named `cluster`"),
+        Err(Error::NotServed) => return absent("CRD"),
+        Err(error) => return unreadable(format!("Cannot read PacemakerCluster: {error}.")),
+    };
+    let view = object.view();
     if let Ok(view) = &view {
-        site.sample_was_read(view.sampled_at, read_at);
+        site.samples.lock().record(view.sampled_at, read_at);
     }
-    Sample {
-        view,
-        listed: Some(listed),
-    }
+    let listed = Some(object.listed());
+    Sample { view, listed }
 }
 
-/// What matters only for a node that Pacemaker lists.
-pub(super) struct Pair {
-    pub peer: Result<NodeFacts, String>,
+/// What is read only for a node that Pacemaker lists.
+pub(super) struct PeerEvidence {
+    pub node: Result<NodeFacts, String>,
     pub fences: Result<BTreeMap<String, Timestamp>, String>,
     pub voters: Result<Vec<IpAddr>, String>,
 }
 
-pub(super) async fn pair(kube: &Result<Kube, String>, sample: &Sample, target: &str) -> Pair {
-    let view = sample
-        .view
-        .as_ref()
-        .ok()
-        .filter(|view| view.node(target).is_some());
-    let (Ok(kube), Some(peer)) = (
-        kube,
-        view.and_then(|view| view.nodes.iter().find(|node| node.name != target)),
-    ) else {
-        let why = || format!("Pacemaker does not list {target}.");
-        return Pair {
-            peer: Err(why()),
-            fences: Err(why()),
-            voters: Err(why()),
+pub(super) async fn peer_evidence(
+    client: &Result<KubeClient, String>,
+    sample: &Sample,
+    target: &str,
+) -> PeerEvidence {
+    let view = sample.view.iter().find(|it| it.node(target).is_some());
+    let peer = view.and_then(|view| view.nodes.iter().find(|node| node.name != target));
+    let (Ok(client), Some(peer)) = (client, peer) else {
+        let why = format!("Pacemaker does not list {target}.");
+        return PeerEvidence {
+            node: Err(why.clone()),
+            fences: Err(why.clone()),
+            voters: Err(why),
         };
     };
-    let read_peer = async {
-        let node = node::read(kube, &peer.name).await?;
-        node.map(|node| node.facts())
-            .ok_or_else(|| format!("There is no Node {}.", peer.name))
+    let read_node = async {
+        let found = node::read(client, &peer.name).await?;
+        let facts = found.as_ref().map(node::facts);
+        facts.ok_or_else(|| format!("There is no Node {}.", peer.name))
     };
-    let (peer, fences, voters) =
-        tokio::join!(read_peer, fences(kube), voters(kube, [target, &peer.name]));
-    Pair {
-        peer,
+    let read_voters = voters(client, [target, &peer.name]);
+    let (node, fences, voters) = tokio::join!(read_node, fences(client), read_voters);
+    PeerEvidence {
+        node,
         fences,
         voters,
     }
 }
 
-async fn fences(kube: &Kube) -> Result<BTreeMap<String, Timestamp>, String> {
-    #[derive(Deserialize)]
-    struct Event {
-        #[serde(default)]
-        message: String,
-    }
-    let events = kube
-        .list::<Event>(
-            &resources::CORE_EVENTS,
-            NAMESPACE,
-            &format!("reason={FENCE_REASON}"),
-        )
+/// Pacemaker's last fence of each node. One that failed may still have cycled the host, so it counts.
+async fn fences(client: &KubeClient) -> Result<BTreeMap<String, Timestamp>, String> {
+    let params = ListParams::default().fields(&format!("reason={FENCE_REASON}"));
+    let events = client
+        .namespaced::<Event>(NAMESPACE)
+        .list_with(params)
         .await;
     let events =
         events.map_err(|error| format!("Cannot list the fence Events in {NAMESPACE}: {error}."))?;
-    // A fence that failed may still have cycled the host, so it counts too.
-    let mut fences: Vec<_> = events
-        .iter()
-        .filter_map(|event| pacemaker::fence(&event.message))
-        .collect();
-    fences.sort_by_key(|fence| fence.at);
+    let messages = events.iter().filter_map(|event| event.message.as_deref());
     let mut latest = BTreeMap::new();
-    latest.extend(fences.into_iter().map(|fence| (fence.target, fence.at)));
+    for fence in messages.filter_map(pacemaker::fence) {
+        let at = latest.entry(fence.target).or_insert(fence.at);
+        *at = fence.at.max(*at);
+    }
     Ok(latest)
 }
 
-async fn voters(kube: &Kube, nodes: [&str; 2]) -> Result<Vec<IpAddr>, String> {
-    #[derive(Deserialize)]
-    struct ConfigMap {
-        #[serde(default)]
-        data: BTreeMap<String, String>,
+/// The addresses of etcd's voters.
+async fn voters(client: &KubeClient, nodes: [&str; 2]) -> Result<Vec<IpAddr>, String> {
+    let name = format!("ConfigMap {NAMESPACE}/etcd-endpoints");
+    let config_maps = client.namespaced::<ConfigMap>(NAMESPACE);
+    let found = config_maps.get("etcd-endpoints").await;
+    let found = found.map_err(|error| format!("cannot read {name}: {error}"))?;
+    let found = found.ok_or_else(|| format!("{name}, which lists the voters, is missing"))?;
+    let data = found.data.unwrap_or_default();
+    if nodes.iter().any(|node| data.contains_key(*node)) {
+        return Err("etcd-endpoints is keyed by node name, which says nothing about voters".into());
     }
-    match kube
-        .get::<ConfigMap>(&resources::CONFIG_MAPS, NAMESPACE, "etcd-endpoints")
-        .await
-    {
-        Err(error) => Err(format!(
-            "cannot read ConfigMap {NAMESPACE}/etcd-endpoints: {error}"
-        )),
-        Ok(None) => Err(format!(
-            "ConfigMap {NAMESPACE}/etcd-endpoints, which lists the voters, is missing"
-        )),
-        Ok(Some(map)) if nodes.iter().any(|node| map.data.contains_key(*node)) => {
-            Err("etcd-endpoints is keyed by node name, which says nothing about voters".into())
-        }
-        Ok(Some(map)) => pacemaker::voters(&map.data).map_err(|why| why.to_string()),
-    }
-}
-
-/// Another module's error, as the start of a message.
-pub fn sentence(text: &str) -> String {
-    let mut chars = text.trim_end_matches('.').chars();
-    chars
-        .next()
-        .into_iter()
-        .flat_map(char::to_uppercase)
-        .chain(chars)
-        .chain(['.'])
-        .collect()
+    pacemaker::voters(&data).map_err(|why| why.to_string())
 }

@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::time::{TOLERATED_SKEW, after, clock};
-use super::{NodeCondition, NodeFacts, Policy, Snapshot};
+use super::time::{TOLERATED_SKEW, after};
+use super::{NodeCondition, NodeFacts, Policy, Snapshot, format_time};
 use crate::api::spec::PacemakerUse;
 
 /// The Node's conditions that the policy calls unhealthy.
-pub(super) fn symptoms<'a>(
+pub(super) fn unhealthy_conditions<'a>(
     node: &'a NodeFacts,
     policy: &'a Policy,
 ) -> impl Iterator<Item = &'a NodeCondition> {
@@ -17,25 +17,38 @@ pub(super) fn symptoms<'a>(
     })
 }
 
+/// Whether any of the Node's conditions is one that the policy calls unhealthy.
+pub(super) fn is_unhealthy(node: &NodeFacts, policy: &Policy) -> bool {
+    unhealthy_conditions(node, policy).next().is_some()
+}
+
+/// Whether the target is Ready and healthy just now. A health checker deletes its remediation as
+/// soon as this holds, without waiting for `stable`.
+pub fn looks_recovered(snapshot: &Snapshot, policy: &Policy) -> bool {
+    let target = snapshot.target.as_ref();
+    target.is_ok_and(|node| node.is_ready() && !is_unhealthy(node, policy))
+}
+
 /// When the target failed; `None` if it looks healthy. A drill counts as a failure until the reboot.
 pub(super) fn failed_at(
     snapshot: &Snapshot,
     policy: &Policy,
     target: &NodeFacts,
 ) -> Option<Timestamp> {
-    let latest = symptoms(target, policy)
+    let latest = unhealthy_conditions(target, policy)
         .map(|condition| changed_at(snapshot, condition))
         .max();
-    latest.max(awaits_reboot(snapshot, target).then_some(snapshot.request.created_at))
+    latest.max(awaits_reboot(snapshot, target).then_some(snapshot.remediation.created_at))
 }
 
-/// A worker that the policy lets us cycle with no word from Pacemaker.
+/// Whether the target is a worker that the policy lets us cycle with no word from Pacemaker.
 pub(super) fn is_exempt(snapshot: &Snapshot, policy: &Policy, target: &NodeFacts) -> bool {
     policy.pacemaker == PacemakerUse::OptionalForWorkers
         && !target.control_plane
         && snapshot.unlisted
 }
 
+/// How far the target is from counting as recovered.
 pub(super) enum Recovery {
     NotYet,
     /// The Node is healthy, and something else is still awaited.
@@ -46,6 +59,7 @@ pub(super) enum Recovery {
     Done,
 }
 
+/// The target has recovered once it has been healthy for `stable`, and Pacemaker agrees.
 pub(super) fn recovery(snapshot: &Snapshot, policy: &Policy, target: &NodeFacts) -> Recovery {
     if failed_at(snapshot, policy, target).is_some() || !target.is_ready() {
         return Recovery::NotYet;
@@ -65,10 +79,10 @@ pub(super) fn recovery(snapshot: &Snapshot, policy: &Policy, target: &NodeFacts)
     // A quick reboot changes no condition, so the end of our attempt counts as a change too.
     let healthy_since = changes
         .chain(snapshot.progress().and_then(|progress| progress.ended_at))
-        .fold(snapshot.request.created_at, Timestamp::max);
+        .fold(snapshot.remediation.created_at, Timestamp::max);
     let stable_at = after(healthy_since, policy.timeouts.stable);
-    if snapshot.now < stable_at {
-        let awaited = format!("it must stay so until {}", clock(stable_at));
+    if snapshot.now.wall < stable_at {
+        let awaited = format!("it must stay so until {}", format_time(stable_at));
         return Recovery::Settling {
             awaited,
             until: Some(stable_at),
@@ -90,22 +104,19 @@ pub(super) fn recovery(snapshot: &Snapshot, policy: &Policy, target: &NodeFacts)
     }
 }
 
+/// Whether a drill or `remediate-machine` asks for a reboot that has not happened yet.
 fn awaits_reboot(snapshot: &Snapshot, target: &NodeFacts) -> bool {
-    let requested = snapshot.request.drill
-        || snapshot
-            .machine
-            .as_ref()
-            .is_some_and(|machine| machine.forced);
-    let before = snapshot
-        .progress()
-        .and_then(|progress| progress.first_boot_id.as_ref());
+    let machine = snapshot.machine.as_ref();
+    let requested = snapshot.remediation.drill || machine.is_some_and(|machine| machine.forced);
+    let before = snapshot.progress().and_then(|it| it.first_boot_id.as_ref());
     requested && before.is_none_or(|boot_id| *boot_id == target.boot_id)
 }
 
-/// A node that boots with a wrong clock must not put its failure years ahead.
+/// When a condition last changed. A time in the future is not believed, because a node that boots
+/// with a wrong clock must not put its failure years ahead.
 fn changed_at(snapshot: &Snapshot, condition: &NodeCondition) -> Timestamp {
     let plausible = condition
         .since
-        .filter(|since| *since <= after(snapshot.now, TOLERATED_SKEW));
-    plausible.unwrap_or(snapshot.request.created_at)
+        .filter(|since| *since <= after(snapshot.now.wall, TOLERATED_SKEW));
+    plausible.unwrap_or(snapshot.remediation.created_at)
 }

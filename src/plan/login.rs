@@ -1,140 +1,149 @@
 //! The allowance of failed logins. Too many would lock the account that Pacemaker fences with.
 //!
 //! Credentials that worked last time are simply used, in the way that worked: one failure at most
-//! for each replica. Any others are tried by one party at a time, which first writes a pause into
+//! for each replica. Any others are tried by one party at a time, which first writes a back-off into
 //! the ledger and may then fail twice: once with Basic and once with a session.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::clock;
-use super::time::after;
+use super::time::{after, doubled};
+use super::{format_time, sentence};
 use crate::api::GoDuration;
 use crate::api::ledger::{LoginMethod, LoginRecord};
 
 /// Over the 30 s after which BMCs commonly forget failed logins.
-const FIRST_PAUSE: Duration = Duration::from_secs(35);
-const LONGEST_PAUSE: Duration = Duration::from_mins(30);
+const FIRST_BACKOFF: Duration = Duration::from_secs(35);
+const MAX_BACKOFF: Duration = Duration::from_mins(30);
 /// A host that is off should not wait half an hour for a passing failure.
-const LONGEST_PAUSE_WHILE_OWED: Duration = Duration::from_mins(5);
+const MAX_BACKOFF_WHILE_OWED: Duration = Duration::from_mins(5);
 
+/// Whether and how a login may be tried now.
 #[derive(Debug, PartialEq)]
-pub enum Turn {
+pub enum LoginPermission {
+    /// The credentials worked last time, in this way.
     Use(LoginMethod),
-    /// Write this record, and only then try both ways.
-    Claim(LoginRecord),
+    /// Write a [`claim`] to the ledger, and only then try both ways.
+    Claim,
     /// Somebody else has claimed the next try.
     Taken,
-    Paused(String),
+    /// A login failed lately. The message says why, and how long the wait is.
+    BackOff(String),
 }
 
-pub fn turn(record: Option<&LoginRecord>, secret_version: &str, now: Timestamp) -> Turn {
-    let record = for_secret(record, secret_version);
-    match (
-        record.method,
-        record.paused_until.filter(|until| now < *until),
-        &record.refusal,
-    ) {
-        (Some(method), ..) => Turn::Use(method),
-        (None, Some(_), None) => Turn::Taken,
-        (None, Some(until), Some(why)) => Turn::Paused(paused_message(why, until)),
-        (None, None, _) => Turn::Claim(LoginRecord {
-            paused_until: Some(after(now, GoDuration(FIRST_PAUSE))),
-            refusal: None,
-            ..record
-        }),
-    }
-}
-
-pub fn accepted(
-    record: Option<&LoginRecord>,
-    secret_version: &str,
-    method: LoginMethod,
-) -> LoginRecord {
-    LoginRecord {
-        method: Some(method),
-        pauses: 0,
-        paused_until: None,
-        refusal: None,
-        ..for_secret(record, secret_version)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Failure {
-    Refused,
-    RefusedWhileOwed,
-    /// The BMC failed before saying whether the login was good. It may have counted it.
-    Inconclusive,
-}
-
-pub fn failed(
-    record: Option<&LoginRecord>,
-    secret_version: &str,
-    failure: Failure,
-    why: String,
-    now: Timestamp,
-) -> LoginRecord {
-    let record = for_secret(record, secret_version);
-    let grown = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(record.pauses));
-    let pause = grown.min(match failure {
-        Failure::Refused => LONGEST_PAUSE,
-        Failure::RefusedWhileOwed => LONGEST_PAUSE_WHILE_OWED,
-        Failure::Inconclusive => FIRST_PAUSE,
-    });
-    let pauses = record
-        .pauses
-        .saturating_add(u32::from(failure != Failure::Inconclusive));
-    LoginRecord {
-        method: None,
-        pauses,
-        paused_until: Some(after(now, GoDuration(pause))),
-        refusal: Some(why),
-        ..record
-    }
-}
-
-/// While a power-on is owed, a login that has worked is tried once more before the pause, since a
-/// refusal may be a passing one.
-#[derive(Default)]
-pub struct Grace {
-    used: bool,
-}
-
-impl Grace {
-    /// The new record, or none if this refusal is forgiven.
-    pub fn refused(
-        &mut self,
-        record: Option<&LoginRecord>,
-        secret_version: &str,
+/// What a request to the BMC showed about the credentials.
+#[derive(Clone, Debug, PartialEq)]
+pub enum LoginResult {
+    Accepted(LoginMethod),
+    Refused(String),
+    /// The request failed for another reason.
+    Failed {
         why: String,
-        now: Timestamp,
-    ) -> Option<LoginRecord> {
-        let has_worked = matches!(turn(record, secret_version, now), Turn::Use(_));
-        let forgiven = has_worked && !std::mem::replace(&mut self.used, true);
-        (!forgiven).then(|| failed(record, secret_version, Failure::RefusedWhileOwed, why, now))
-    }
+        /// How the BMC had accepted the credentials before that, if it had.
+        accepted: Option<LoginMethod>,
+    },
+}
 
-    /// A BMC may accept every read and refuse every reset, so amid trouble a read earns nothing.
-    pub fn accepted(&mut self, was_reset: bool, troubled: bool) {
-        self.used &= !was_reset && troubled;
+/// Who made the request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Caller {
+    /// A reconcile, probe or check with [`LoginPermission::Use`].
+    Reader,
+    /// The same with [`LoginPermission::Claim`].
+    Claimant,
+    /// The driver of an attempt, which owes a power-on.
+    Driver,
+}
+
+/// What the record allows for this version of the Secret.
+pub fn permission(
+    record: Option<&LoginRecord>,
+    secret_version: &str,
+    now: Timestamp,
+) -> LoginPermission {
+    let record = for_secret(record, secret_version);
+    let backoff_until = record.backoff_until.filter(|until| now < *until);
+    match (record.method, backoff_until, &record.refusal) {
+        (Some(method), ..) => LoginPermission::Use(method),
+        (None, Some(_), None) => LoginPermission::Taken,
+        (None, Some(until), Some(why)) => LoginPermission::BackOff(format!(
+            "{}. To avoid a lockout, the next login waits until {} or until the Secret changes.",
+            why.trim_end_matches('.'),
+            format_time(until)
+        )),
+        (None, None, _) => LoginPermission::Claim,
     }
 }
 
-/// A changed Secret starts afresh.
+/// The same, and a claim is entered in the record.
+pub fn claim(
+    record: &mut Option<LoginRecord>,
+    secret_version: &str,
+    now: Timestamp,
+) -> LoginPermission {
+    let permission = permission(record.as_ref(), secret_version, now);
+    if permission == LoginPermission::Claim {
+        *record = Some(LoginRecord {
+            backoff_until: Some(after(now, GoDuration(FIRST_BACKOFF))),
+            refusal: None,
+            ..for_secret(record.as_ref(), secret_version)
+        });
+    }
+    permission
+}
+
+/// Updates the record with the result of a request.
+pub fn count(
+    record: &mut Option<LoginRecord>,
+    secret_version: &str,
+    result: &LoginResult,
+    caller: Caller,
+    now: Timestamp,
+) {
+    let mut next = for_secret(record.as_ref(), secret_version);
+    match result {
+        // A driver's session lasts long, so what it accepted once says nothing about this request.
+        LoginResult::Failed { .. } if caller == Caller::Driver => return,
+        LoginResult::Accepted(method)
+        | LoginResult::Failed {
+            accepted: Some(method),
+            ..
+        } => {
+            next.method = Some(*method);
+            next.refusals = 0;
+            next.backoff_until = None;
+            next.refusal = None;
+        }
+        LoginResult::Refused(why) => {
+            let max = match caller {
+                Caller::Driver => MAX_BACKOFF_WHILE_OWED,
+                Caller::Reader | Caller::Claimant => MAX_BACKOFF,
+            };
+            let span = doubled(FIRST_BACKOFF, next.refusals, max);
+            back_off(&mut next, why, after(now, GoDuration(span)));
+            next.refusals = next.refusals.saturating_add(1);
+        }
+        // The BMC failed before saying whether unproven credentials are good. It may have counted them.
+        LoginResult::Failed { why, .. } if caller == Caller::Claimant => {
+            back_off(&mut next, why, after(now, GoDuration(FIRST_BACKOFF)));
+        }
+        LoginResult::Failed { .. } => return,
+    }
+    *record = Some(next);
+}
+
+fn back_off(record: &mut LoginRecord, why: &str, until: Timestamp) {
+    record.method = None;
+    record.backoff_until = Some(until);
+    record.refusal = Some(sentence(why));
+}
+
+/// The record as it applies to this version of the Secret: a changed Secret starts afresh.
 fn for_secret(record: Option<&LoginRecord>, secret_version: &str) -> LoginRecord {
     let same = record.filter(|record| record.secret_version == secret_version);
     same.cloned().unwrap_or_else(|| LoginRecord {
         secret_version: secret_version.into(),
         ..LoginRecord::default()
     })
-}
-
-fn paused_message(why: &str, until: Timestamp) -> String {
-    format!(
-        "{}. To avoid a lockout, the next login waits until {} or until the Secret changes.",
-        why.trim_end_matches('.'),
-        clock(until)
-    )
 }

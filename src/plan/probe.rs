@@ -4,17 +4,18 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::books::entry;
-use super::{Bmc, NodeFacts};
-use crate::api::ledger::{Ledger, NodeRecord, Probe};
+use super::{BmcReading, NodeFacts};
+use crate::api::ledger::{HistoryEntry, Ledger, NodeRecord, ProbeRecord};
 
+/// The time between probes of a BMC that is ready.
 pub const INTERVAL: Duration = Duration::from_mins(5);
-/// So that an alert ends soon after its cause.
-const WHILE_NOT_READY: Duration = Duration::from_mins(1);
+/// A shorter interval, so that an alert ends soon after its cause.
+pub const WHILE_NOT_READY: Duration = Duration::from_mins(1);
 const WHILE_BUSY: Duration = Duration::from_secs(5);
 
-/// How long to wait instead of probing now, because a driver has the BMC or a replica has just been.
-pub fn put_off(
+/// How long to wait instead of probing now, because a driver has the BMC or another replica has
+/// just probed it.
+pub fn postponement(
     record: Option<&NodeRecord>,
     secret_version: Option<&str>,
     now: Timestamp,
@@ -35,24 +36,30 @@ pub fn put_off(
     INTERVAL.checked_sub(now.duration_since(probe.at).unsigned_abs())
 }
 
-/// A node that Pacemaker lists must have credentials. Any other may well have no BMC.
+/// Whether missing credentials are a fault. A node that Pacemaker lists must have some; any other
+/// may well have no BMC.
 pub fn expects_credentials(record: Option<&NodeRecord>) -> bool {
     record.is_some_and(|record| record.seen.online.is_some() || record.probe.is_some())
 }
 
-/// Returns how long the next probe can wait.
-pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &Bmc, now: Timestamp) -> Duration {
+/// Enters the result of a probe, and returns how long the next can wait.
+pub fn record(
+    ledger: &mut Ledger,
+    node: &NodeFacts,
+    reading: &BmcReading,
+    now: Timestamp,
+) -> Duration {
     let (ready, message) = match reading {
         // A reading from before an attempt must not be taken for one after it.
         _ if ledger.node(&node.name).owed.is_some() => return WHILE_BUSY,
-        Bmc::NotRead | Bmc::Busy => return WHILE_BUSY,
-        Bmc::Unavailable(why) => (false, why.clone()),
-        Bmc::Read {
+        BmcReading::Busy => return WHILE_BUSY,
+        BmcReading::Unavailable { why, .. } => (false, why.clone()),
+        BmcReading::Read {
             other_uuid: Some(uuid),
             ..
-        } => (false, node.mismatch(uuid)),
-        Bmc::Read { power, .. } => {
-            ledger.note_power(&node.name, *power, now);
+        } => (false, node.wrong_machine_message(uuid)),
+        BmcReading::Read { power, .. } => {
+            ledger.record_power(&node.name, *power, now);
             (
                 true,
                 format!("The BMC answers, and the host reads {power:?}."),
@@ -61,7 +68,7 @@ pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &Bmc, now: Timesta
     };
     let before = ledger.node(&node.name).probe.take();
     if before.as_ref().is_none_or(|probe| probe.ready) != ready {
-        ledger.log(entry(
+        ledger.log(HistoryEntry::new(
             now,
             &node.name,
             if ready { "BmcReady" } else { "BmcNotReady" },
@@ -69,12 +76,12 @@ pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &Bmc, now: Timesta
         ));
     }
     let unknown = before.map(|probe| probe.unknown).unwrap_or_default();
-    ledger.node(&node.name).probe = Some(Probe {
+    ledger.node(&node.name).probe = Some(ProbeRecord {
         at: now,
         ready,
         message,
         unknown,
     });
-    ledger.summarise();
+    ledger.refresh_summary();
     if ready { INTERVAL } else { WHILE_NOT_READY }
 }

@@ -9,19 +9,22 @@ use crate::api::GoDuration;
 /// How far ahead of ours another machine's clock may be.
 pub(super) const TOLERATED_SKEW: GoDuration = GoDuration::seconds(30);
 
-/// One instant on both clocks: `wall` is written down, `uptime` times the steps of an attempt.
+/// A point on this process's monotonic clock, as the time since the process started.
+pub type Uptime = Duration;
+
+/// One instant on both clocks. `wall` is what gets stored; deadlines run on `uptime`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Moment {
     pub wall: Timestamp,
-    pub uptime: Duration,
+    pub uptime: Uptime,
 }
 
-/// Saturates, because times come from outside.
+/// Adds a span to a time. It saturates, because times come from outside.
 pub(super) fn after(time: Timestamp, span: GoDuration) -> Timestamp {
     time.checked_add(span.0).unwrap_or(Timestamp::MAX)
 }
 
-/// Messages give times and never ages, so that they stay the same while the verdict does.
-pub fn clock(time: Timestamp) -> String {
-    format!("{time:.0}")
+/// An exponential back-off: `first`, doubled `times`, up to `max`.
+pub(super) fn doubled(first: Duration, times: u32, max: Duration) -> Duration {
+    first.saturating_mul(2_u32.saturating_pow(times)).min(max)
 }

@@ -1,23 +1,61 @@
 //! When `tnr` makes a remediation itself, on a cluster with no health checker.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
+use super::duplicate::{self, RemediationSummary};
 use super::time::after;
 use super::{NodeFacts, Policy, health};
-use crate::api::GoDuration;
+use crate::api::{GoDuration, SiteId};
 
-/// When the Node will have been unhealthy for long enough; `None` while it is healthy.
-/// `first_seen` is when this replica first saw it so, for a condition with no usable time.
-pub fn due_at(
-    node: &NodeFacts,
-    policy: &Policy,
+/// Times how long each Node has been unhealthy.
+pub struct TriggerTimer {
     delay: GoDuration,
-    first_seen: Timestamp,
-) -> Option<Timestamp> {
-    let since = health::symptoms(node, policy).map(|condition| {
-        condition
-            .since
-            .map_or(first_seen, |since| since.min(first_seen))
-    });
-    since.min().map(|since| after(since, delay))
+    /// When this replica first saw each Node unhealthy, for a condition with no usable time.
+    first_seen: BTreeMap<String, Timestamp>,
+}
+
+impl TriggerTimer {
+    pub fn new(delay: GoDuration) -> Self {
+        Self {
+            delay,
+            first_seen: BTreeMap::new(),
+        }
+    }
+
+    /// Starts timing the Nodes that have become unhealthy, and stops timing all that are not.
+    pub fn observe(&mut self, nodes: &[NodeFacts], policy: &Policy, now: Timestamp) {
+        let before = std::mem::take(&mut self.first_seen);
+        for node in nodes.iter().filter(|it| health::is_unhealthy(it, policy)) {
+            let since = before.get(&node.name).unwrap_or(&now);
+            self.first_seen.insert(node.name.clone(), *since);
+        }
+    }
+
+    /// Whether the Node has been unhealthy for the whole delay.
+    pub fn is_due(&self, node: &NodeFacts, policy: &Policy, now: Timestamp) -> bool {
+        let first_seen = *self.first_seen.get(&node.name).unwrap_or(&now);
+        health::unhealthy_conditions(node, policy).any(|condition| {
+            let since = condition.since.unwrap_or(first_seen).min(first_seen);
+            now >= after(since, self.delay)
+        })
+    }
+}
+
+/// The name of the remediation to create for a Node that is due; `None` if it has one, or may have.
+/// Both replicas choose the same name, so only one of them succeeds.
+pub fn remediation_name(all: &[RemediationSummary], site: &SiteId, node: &str) -> Option<String> {
+    let node_is_not_known_yet = |it: &RemediationSummary| {
+        it.site == *site && it.node.is_none() && it.phase.is_none() && !it.deleting
+    };
+    if duplicate::active(all, site, node).is_some() || all.iter().any(node_is_not_known_yet) {
+        return None;
+    }
+    // A finished drill may have the Node's name.
+    let mut names = all.iter().map(|it| &it.name);
+    if names.any(|it| it.namespace == site.ledger.namespace && it.name == node) {
+        return Some(format!("{node}-failed"));
+    }
+    Some(node.into())
 }

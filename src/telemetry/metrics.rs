@@ -9,7 +9,7 @@ use prometheus::{
     Registry, TextEncoder,
 };
 
-use crate::api::ledger::{Ledger, ObjectRef};
+use crate::api::ledger::{Ledger, NamespacedName};
 use crate::api::status::Phase;
 
 const ACTIONS: [&str; 3] = ["On", "ForceOff", "GracefulShutdown"];
@@ -202,7 +202,7 @@ impl ScrapeGauges {
     }
 
     /// Sets the gauges of each node in a ledger.
-    pub fn ledger(&self, name: &ObjectRef, ledger: &Ledger) {
+    pub fn ledger(&self, name: &NamespacedName, ledger: &Ledger) {
         let name = name.to_string();
         let now = Timestamp::now();
         for (node, record) in &ledger.nodes {

@@ -1,109 +1,57 @@
-//! Renews the lease, and takes the drive's progress to the ledger with it.
-
-use std::time::{Duration, Instant};
+//! The loop that renews the lease.
 
 use tokio::time::timeout;
+use tracing::Instrument;
 
 use super::Driver;
+use crate::clock;
 use crate::controller::events;
-use crate::controller::ledger::Handle;
 use crate::kubernetes::Error;
-use crate::plan::{Drive, lease};
-use crate::sync::Locked;
+use crate::plan::{AttemptMachine, Renewal};
 
-// Two deadlines and a pause are shorter than the lease, so even in an outage a try that began
-// within the lease has always finished. If none has, this process was frozen.
-const PAUSE: Duration = Duration::from_secs(2);
-const DEADLINE: Duration = Duration::from_millis(3500);
-
-/// Returns once the ledger shows the debt settled, or no longer ours.
-pub async fn keep(driver: &Driver, ledger: &mut Handle) {
-    if driver.renewal.borrow().tried_at.is_none() {
+/// Renews at each interval, and at once when there is progress to write. It never returns.
+pub async fn run(driver: &Driver) {
+    // After a restart the ledger has not been asked yet whether the attempt is still ours.
+    if driver.machine.borrow().renewal_tried_at().is_none() {
         driver.renew_now.notify_one();
     }
     loop {
-        let _ = timeout(PAUSE, driver.renew_now.notified()).await;
-        let (began, drive) = (Instant::now(), driver.drive.locked().clone());
-        let written = write(driver, ledger, &drive, false).await;
-        match &written {
-            Ok(true) => {
-                adopt(driver, ledger);
-                tell(driver, &drive);
-            }
-            Ok(false) if drive.is_finished() => return tell(driver, &drive),
-            Ok(false) => {
-                return tracing::warn!(
-                    "the ledger no longer has this debt in our name, so this replica stops driving it"
-                );
-            }
-            Err(error) => driver.controller.api_failed("renew the lease", error),
-        }
-        if written.is_ok() && drive.is_finished() {
-            return;
-        }
-        driver.renewal.send_modify(|renewal| {
-            renewal.tried_at = Some(began);
-            if written.is_ok() {
-                renewal.recorded = Some((drive.debt().records, began));
-            }
-        });
+        let _ = timeout(AttemptMachine::RENEW_INTERVAL, driver.renew_now.notified()).await;
+        renew(driver, "renew the lease").await;
     }
 }
 
-/// False if the ledger could not be told.
-pub async fn hand_over(driver: &Driver, ledger: &mut Handle) -> bool {
-    let drive = driver.drive.locked().clone();
-    let written = write(driver, ledger, &drive, true).await;
-    match &written {
-        Ok(true) => tracing::info!("handed the owed power-on over"),
-        Ok(false) => {}
-        Err(error) => driver
-            .controller
-            .api_failed("hand the owed power-on over", error),
-    }
-    written.is_ok()
-}
-
-async fn write(
-    driver: &Driver,
-    ledger: &mut Handle,
-    drive: &Drive,
-    hand_over: bool,
-) -> Result<bool, Error> {
-    let known_uid = driver.ledger.locked().uid.clone();
-    let update = ledger.update(|ledger, uid| {
-        // A ledger that is gone with its Cluster is not made again just to say that nothing is owed.
-        let recreated = uid != known_uid.as_deref() && (uid.is_some() || !drive.is_finished());
-        let ours = lease::renew(ledger, drive, recreated);
-        if ours && hand_over {
-            lease::hand_over(ledger, drive.node());
+/// Writes the machine as it is now to the ledger, and tells it how that ended.
+pub async fn renew(driver: &Driver, action: &str) {
+    let began = clock::uptime();
+    let written = driver.machine.borrow().clone();
+    let mut store = driver.store.lock().clone();
+    let write = Box::pin(store.update(|ledger, uid| written.renew(ledger, uid)));
+    let result = timeout(AttemptMachine::RENEW_TIMEOUT, write).await;
+    let renewal = match result.unwrap_or(Err(Error::Timeout)) {
+        Ok(true) => Renewal::Written {
+            ledger_uid: store.uid(),
+        },
+        Ok(false) => Renewal::Lost,
+        Err(error) => {
+            driver.controller.api_failed(action, &error);
+            Renewal::Failed
         }
-        ours
-    });
-    timeout(DEADLINE, Box::pin(update))
-        .await
-        .unwrap_or(Err(Error::Timeout))
-}
-
-/// A ledger that was made anew has the debt now, so from here on its absence means that it is paid.
-fn adopt(driver: &Driver, ledger: &Handle) {
-    if driver.ledger.locked().uid.as_deref() != ledger.uid() {
-        *driver.ledger.locked() = ledger.identity();
-        driver.save();
-    }
-}
-
-fn tell(driver: &Driver, written: &Drive) {
-    driver.drive.locked().login_written(written);
-    let entries = driver
-        .drive
-        .locked()
-        .journal_written(written.journal().len());
-    if !entries.is_empty() {
-        events::history(
-            &driver.controller,
-            written.debt().remediation.clone(),
-            entries,
+    };
+    if renewal == Renewal::Lost && !written.is_finished() {
+        tracing::warn!(
+            "the ledger no longer has this attempt in our name, so this replica stops driving it"
         );
     }
+    *driver.store.lock() = store;
+    let history = driver.update(|machine, _| machine.renewal_ended(&written, began, renewal));
+
+    // The Events are written in the background, so that the next renewal does not wait for them.
+    let controller = driver.controller.clone();
+    let publish = async move {
+        for entry in history {
+            events::publish(&controller, &written.record().remediation, &entry.into()).await;
+        }
+    };
+    tokio::spawn(publish.in_current_span());
 }

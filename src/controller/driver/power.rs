@@ -1,176 +1,200 @@
-//! Reads the power state, and does what the drive says.
+//! The loop that carries out the machine's commands.
 
-use std::time::{Duration, Instant};
+use std::future::pending;
 
 use jiff::Timestamp;
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep, timeout_at};
 
-use super::Driver;
-use super::link::{Link, reset_type};
+use super::{Driver, lease};
 use crate::api::ledger::Cut;
-use crate::controller::metal3;
-use crate::kubernetes::{Error, Remediation, resources};
-use crate::plan::lease::{LAPSE, OFF_WINDOW};
-use crate::plan::{self, Action, Bmc, Drive, Hold, Permit, Power, Purpose, Reply, books};
+use crate::bmc::BmcSession;
+use crate::clock;
+use crate::kubernetes::Error;
+use crate::plan::{
+    self, BmcObservation, Command, Input, PowerReading, Purpose, Recheck, Reply, Uptime,
+};
+use crate::platform::metal3;
 use crate::redfish::ResetType;
-use crate::sync::Locked;
 
-/// The taint is best in place before the host starts, but the power-on does not depend on it.
-const WAIT_FOR_TAINT: Duration = Duration::from_millis(500);
-/// The host is not read meanwhile, and the evidence must be fresh.
-const TIME_FOR_GUARDS: Duration = Duration::from_secs(4);
-
-/// Never returns: the lease loop ends the driver, once the ledger knows.
-pub async fn run(driver: &Driver, link: &mut Link) {
-    until_settled(driver, link).await;
-    link.close().await;
-    std::future::pending().await
-}
-
-pub async fn until_settled(driver: &Driver, link: &mut Link) {
-    let mut waited_for_taint = false;
-    let mut guards_asked_at = Instant::now();
+/// Returns when the machine says that the driver is to stop.
+pub async fn run(driver: &Driver, session: &mut Option<BmcSession>) {
+    let mut input = Input::Continue;
     loop {
-        if let Some(cut) = driver.change(|drive, _| drive.take_order()) {
-            let reply = send_off(driver, link, cut, guards_asked_at).await;
-            sleep(driver.change(|drive, now| drive.off_replied(cut, reply, now))).await;
+        let command = driver.update(|machine, now| machine.step(input, now));
+        match command {
+            Command::Done => {
+                driver.remove_saved();
+                return;
+            }
+            Command::Abandon => {
+                return tracing::error!(
+                    "exiting with a power-on still owed; the ledger has it, and the next replica to reach the API pays it"
+                );
+            }
+            _ => {}
         }
-        let reading = link.read(driver).await;
-        let evidence = *driver.evidence.borrow();
-        match driver.change(|drive, now| drive.next(&reading, &evidence, now)) {
-            Action::Settled => return,
-            Action::Wait(pause) => sleep(pause).await,
-            Action::CutAgain(purpose) => {
-                guards_asked_at = Instant::now();
-                ask_guards(driver, link, purpose).await;
-            }
-            // After a freeze or a restart the debt may be long settled, and the host off for a reason.
-            Action::PowerOn
-                if driver
-                    .renewal
-                    .borrow()
-                    .tried_at
-                    .is_none_or(|at| at.elapsed() > LAPSE) =>
-            {
-                let mut renewals = driver.renewal.subscribe();
-                driver.renew_now.notify_one();
-                let _ = renewals.changed().await;
-            }
-            Action::PowerOn => {
-                let send_by = Instant::now() + LAPSE;
-                if !std::mem::replace(&mut waited_for_taint, true)
-                    && driver.drive.locked().off_boot_id().is_some()
-                {
-                    let _ = timeout(
-                        WAIT_FOR_TAINT,
-                        driver.released.subscribe().wait_for(|released| *released),
-                    )
-                    .await;
-                }
-                let reply = link.reset(driver, ResetType::On, send_by).await;
-                sleep(driver.change(|drive, now| drive.on_replied(reply, now))).await;
-            }
+        input = tokio::select! {
+            biased;
+            () = interrupt(driver) => Input::Continue,
+            input = execute(driver, session, command) => input,
+        };
+    }
+}
+
+/// Returns once the machine wants the running command dropped.
+async fn interrupt(driver: &Driver) {
+    loop {
+        let due = driver.machine.borrow().interrupt_at();
+        let moved = driver.wait_until(|machine| machine.interrupt_at() != due);
+        match due {
+            None => moved.await,
+            Some(at) if at <= clock::uptime() || before(at, moved).await.is_none() => return,
+            Some(_) => {}
         }
     }
 }
 
-async fn send_off(driver: &Driver, link: &mut Link, cut: Cut, guards_asked_at: Instant) -> Reply {
-    let debt = driver.drive.locked().debt().clone();
-    let prepare = async {
-        let mut renewals = driver.renewal.subscribe();
-        let renewal = renewals
-            .wait_for(|renewal| {
-                renewal
-                    .recorded
-                    .is_some_and(|(records, _)| records == debt.records)
-            })
-            .await
-            .map(|renewal| *renewal);
-        if let Some(host) = &debt.paused_host {
-            metal3::pause(driver.controller.home(), host)
-                .await
-                .map_err(|error| format!("cannot pause BareMetalHost {host}: {error}"))?;
+async fn execute(driver: &Driver, session: &mut Option<BmcSession>, command: Command) -> Input {
+    match command {
+        Command::ReadPower { after } => {
+            sleep(after).await;
+            let reading = read_power(driver, session).await;
+            Input::Power(reading.unwrap_or_else(PowerReading::failed))
         }
-        renewal
-            .ok()
-            .and_then(|renewal| renewal.recorded)
-            .ok_or_else(String::new)
-    };
-    let why = match timeout(OFF_WINDOW, Box::pin(prepare)).await {
-        Ok(Ok(_)) if driver.controller.is_stopping() => "this replica is stopping".into(),
-        Ok(Ok(_)) if !driver.save() => "the debt cannot be saved under --state-dir".into(),
-        Ok(Ok((_, recorded_at))) => {
-            // A freeze between the guards and the record must not make an old verdict look new.
-            let send_by = recorded_at.min(guards_asked_at + TIME_FOR_GUARDS) + OFF_WINDOW;
-            return link.reset(driver, reset_type(cut), send_by).await;
+        Command::AskGuards { purpose, by } => {
+            let answer = before(by, Box::pin(ask_guards(driver, session, purpose))).await;
+            Input::Guards(
+                answer
+                    .unwrap_or(Err(Error::Timeout))
+                    .unwrap_or_else(|error| {
+                        driver.controller.api_failed("evaluate the guards", &error);
+                        Recheck::Unknown
+                    }),
+            )
         }
-        Ok(Err(why)) => why,
-        Err(_) => "the API server did not record it in time".into(),
-    };
-    driver
-        .controller
-        .metrics
-        .power_request(reset_type(cut).as_str(), "not_sent");
-    Reply::NotSent(why)
+        Command::PrepareOff { by } => {
+            let result = before(by, Box::pin(prepare_off(driver))).await;
+            let too_late = || Err("the API server did not record it in time".into());
+            Input::OffPrepared(result.unwrap_or_else(too_late))
+        }
+        Command::SendOff { cut, send_by } => {
+            Input::OffReply(cut, reset(driver, session, Some(cut), send_by).await)
+        }
+        Command::WithholdOff { cut, why } => {
+            let metrics = &driver.controller.metrics;
+            metrics.power_request(reset_type(Some(cut)).as_str(), "not_sent");
+            Input::OffReply(cut, Reply::NotSent(why))
+        }
+        Command::RenewLease => {
+            let tried_at = driver.machine.borrow().renewal_tried_at();
+            driver.renew_now.notify_one();
+            driver
+                .wait_until(|it| it.renewal_tried_at() != tried_at)
+                .await;
+            Input::Continue
+        }
+        Command::SendOn { taint_by, send_by } => {
+            before(taint_by, driver.wait_until(|it| !it.awaits_taint())).await;
+            Input::OnReply(reset(driver, session, None, send_by).await)
+        }
+        Command::LogOut => {
+            if let Some(session) = session.take() {
+                session.close().await;
+            }
+            pending().await
+        }
+        Command::HandOver => {
+            tracing::info!("handing the attempt over");
+            Box::pin(lease::renew(driver, "hand the owed power-on over")).await;
+            Input::HandOverTried
+        }
+        Command::Done | Command::Abandon => Input::Continue,
+    }
 }
 
-async fn ask_guards(driver: &Driver, link: &Link, purpose: Purpose) {
-    let began = Instant::now();
-    let verdict = timeout(TIME_FOR_GUARDS, Box::pin(verdict(driver, link, purpose)))
-        .await
-        .unwrap_or(Err(Error::Timeout));
-    let verdict =
-        verdict.inspect_err(|error| driver.controller.api_failed("evaluate the guards", error));
-    // A timeout that passes during a freeze does not discard an answer that is ready on waking.
-    let fresh = began.elapsed() <= TIME_FOR_GUARDS && !driver.controller.is_stopping();
-    driver.change(|drive: &mut Drive, now| match verdict {
-        Ok(None) => drive.remediation_is_gone(purpose, now),
-        verdict => drive.asked(purpose, verdict.ok().flatten().filter(|_| fresh), now),
-    });
-}
-
-/// `None` if the remediation is gone or going.
-async fn verdict(
+/// Reads the power state, in a new session if there is none or the Secret has changed.
+async fn read_power(
     driver: &Driver,
-    link: &Link,
+    session: &mut Option<BmcSession>,
+) -> Result<PowerReading, String> {
+    let secret = driver.secret.lock().clone().ok_or_else(|| {
+        let name = driver.machine.borrow().record().access.secret.clone();
+        format!("the credentials in Secret {name} cannot be read yet")
+    })?;
+    let version = &secret.version.clone();
+    let method = driver
+        .machine
+        .borrow()
+        .login_method(version, Timestamp::now())?;
+    let session = match session.take() {
+        Some(open) if open.secret.version == *version => session.insert(open),
+        _ => session.insert(BmcSession::new(driver.node.clone(), secret)?),
+    };
+    let (reading, login) = session.read_power(method, &driver.controller.metrics).await;
+    driver.update(|machine, now| machine.count_read_login(version, &login, now.wall));
+    Ok(reading)
+}
+
+async fn ask_guards(
+    driver: &Driver,
+    session: &Option<BmcSession>,
     purpose: Purpose,
-) -> Result<Option<Result<Permit, Hold>>, Error> {
-    let id = driver.drive.locked().debt().remediation.clone();
-    let found = driver
-        .controller
-        .home()
-        .get::<Remediation>(
-            &resources::REMEDIATIONS,
-            &id.object.namespace,
-            &id.object.name,
-        )
-        .await?;
-    let Some(remediation) = found.filter(|found| {
-        found.metadata.uid == id.uid && found.metadata.deletion_timestamp.is_none()
-    }) else {
-        return Ok(None);
+) -> Result<Recheck, Error> {
+    let id = driver.machine.borrow().record().remediation.clone();
+    let Some(mut observed) = driver.controller.observe(&id.object).await? else {
+        return Ok(Recheck::Withdrawn);
     };
-    let observed = driver.controller.observe(&remediation).await?;
-    // The remediation may have been pointed at another Node, for which this BMC is the wrong one.
-    if observed
-        .target
-        .node_name
-        .as_ref()
-        .is_ok_and(|name| *name != driver.node || observed.site.id != driver.site.id)
-    {
-        return Ok(None);
+    let snapshot = &mut observed.snapshot;
+    let now = snapshot.now.uptime;
+    snapshot.bmc =
+        (session.as_ref()).map(|it| BmcObservation::new(it.node.clone(), it.reading(), now, 0.0));
+    let policy = &observed.remediation.spec;
+    Ok(plan::recheck(snapshot, policy, &id.uid, purpose))
+}
+
+async fn prepare_off(driver: &Driver) -> Result<(), String> {
+    driver.wait_until(|machine| !machine.awaits_record()).await;
+    let host = driver.machine.borrow().record().paused_host.clone();
+    if let Some(host) = host {
+        let paused = metal3::pause(driver.controller.management(), &host).await;
+        paused.map_err(|error| format!("cannot pause BareMetalHost {host}: {error}"))?;
     }
-    let mut snapshot = observed.snapshot;
-    snapshot.now = Timestamp::now();
-    books::note(&mut snapshot, &remediation.spec);
-    snapshot.bmc = Bmc::Read {
-        power: Power::On,
-        offers_graceful: link.offers_graceful(),
-        other_uuid: None,
-    };
-    Ok(Some(plan::permit_again(
-        &snapshot,
-        &remediation.spec,
-        purpose,
-    )))
+    if !driver.save() {
+        return Err("the debt cannot be saved under --state-dir".into());
+    }
+    Ok(())
+}
+
+/// Sends this Off, or else `On`, to the system that was read last.
+async fn reset(
+    driver: &Driver,
+    session: &mut Option<BmcSession>,
+    cut: Option<Cut>,
+    send_by: Uptime,
+) -> Reply {
+    let metrics = &driver.controller.metrics;
+    if let Some(session) = session
+        && let Some((reply, login)) = session
+            .reset(reset_type(cut), clock::instant(send_by), metrics)
+            .await
+    {
+        let version = &session.secret.version;
+        driver.update(|machine, now| machine.count_reset_login(version, &login, now.wall));
+        return reply;
+    }
+    Reply::NotSent("the BMC has not been read".into())
+}
+
+/// The Redfish name of this Off, or else of `On`.
+pub fn reset_type(cut: Option<Cut>) -> ResetType {
+    match cut {
+        Some(Cut::GracefulShutdown) => ResetType::GracefulShutdown,
+        Some(Cut::ForceOff) => ResetType::ForceOff,
+        None => ResetType::On,
+    }
+}
+
+/// `None` if the deadline passes first.
+async fn before<T>(deadline: Uptime, work: impl Future<Output = T>) -> Option<T> {
+    timeout_at(clock::instant(deadline).into(), work).await.ok()
 }

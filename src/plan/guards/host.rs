@@ -2,55 +2,51 @@
 
 use jiff::Timestamp;
 
-use super::{Case, Objection, Purpose};
+use super::{GuardContext, Objection, Purpose};
 use crate::api::ledger::Cut;
 use crate::plan::time::after;
-use crate::plan::{Bmc, clock};
+use crate::plan::{BmcReading, format_time};
 
-pub(super) fn updating(case: &Case) -> Option<Objection> {
-    let peer = case.pair.as_ref().and(case.snapshot.peer.as_ref().ok());
-    [Some(case.target), peer]
-        .into_iter()
-        .flatten()
-        .filter(|node| node.updating)
-        .find_map(|node| {
-            let since = case
-                .snapshot
-                .record(&node.name)
-                .and_then(|record| record.seen.updating_since);
-            let until = after(
-                since.unwrap_or(case.snapshot.now),
-                case.policy.timeouts.update,
-            );
-            let message = format!(
-                "{} is in a machine-config update, which reboots it. That excuses it until {}.",
-                node.name,
-                clock(until)
-            );
-            (case.snapshot.now < until).then_some(Objection(message, Some(until)))
-        })
+/// Holds while either node is in a machine-config update, for up to `update`.
+pub(super) fn updating(context: &GuardContext) -> Option<Objection> {
+    let snapshot = context.snapshot;
+    let peer = context.pair.as_ref().and(snapshot.peer.as_ref().ok());
+    let nodes = [Some(context.target), peer].into_iter().flatten();
+    nodes.filter(|node| node.updating).find_map(|node| {
+        let since = snapshot.record(&node.name)?.seen.updating_since?;
+        let until = after(since, context.policy.timeouts.update);
+        let message = format!(
+            "{} is in a machine-config update, which reboots it. That excuses it until {}.",
+            node.name,
+            format_time(until)
+        );
+        (snapshot.now.wall < until).then_some(Objection(message, Some(until)))
+    })
 }
 
-pub(super) fn cordoned(case: &Case) -> Option<Objection> {
-    let node = &case.target.name;
-    (case.target.cordoned && !case.target.updating)
+/// Holds while the target is cordoned by somebody other than the updater.
+pub(super) fn cordoned(context: &GuardContext) -> Option<Objection> {
+    let node = &context.target.name;
+    (context.target.cordoned && !context.target.updating)
         .then(|| format!("{node} is cordoned, so somebody may be working on it. To go on: kubectl uncordon {node}").into())
 }
 
-pub(super) fn still_booting(case: &Case) -> Option<Objection> {
-    let node = &case.target.name;
-    let owed = case.record().and_then(|record| record.owed.as_ref());
-    if let Some(debt) = owed.filter(|_| case.purpose == Purpose::Start) {
+/// Holds a cut until `boot` after the host last started, and any attempt while an earlier Off may
+/// still land.
+pub(super) fn still_booting(context: &GuardContext) -> Option<Objection> {
+    let node = &context.target.name;
+    let owed = context.record().and_then(|record| record.owed.as_ref());
+    if let (Some(owed), Purpose::Start) = (owed, context.purpose) {
         let message = format!(
             "{node} was told to go off in the attempt of {}, and may still do so. It is powered on again if it does.",
-            clock(debt.since)
+            format_time(owed.since)
         );
         return Some(message.into());
     }
-    if !case.cuts() {
+    if !context.cuts() {
         return None;
     }
-    let (started_at, event) = match last_start(case, owed.map(|debt| debt.since)) {
+    let (started_at, event) = match last_start(context, owed.map(|owed| owed.since)) {
         Ok(start) => start?,
         Err(why) => {
             return Some(
@@ -58,93 +54,90 @@ pub(super) fn still_booting(case: &Case) -> Option<Objection> {
             );
         }
     };
-    let until = after(started_at, case.policy.timeouts.boot);
+    let until = after(started_at, context.policy.timeouts.boot);
     let message = format!(
         "{node} may still be booting: {event} at {}. It has until {}.",
-        clock(started_at),
-        clock(until)
+        format_time(started_at),
+        format_time(until)
     );
-    (case.snapshot.now < until).then_some(Objection(message, Some(until)))
+    (context.snapshot.now.wall < until).then_some(Objection(message, Some(until)))
 }
 
 /// The latest sign that the host started. Within an attempt, only a restart by Pacemaker since it
 /// began counts: we may have missed the moment when the host was off.
 fn last_start<'a>(
-    case: &Case<'a>,
+    context: &GuardContext<'a>,
     attempt_since: Option<Timestamp>,
 ) -> Result<Option<(Timestamp, &'static str)>, &'a String> {
-    let in_pacemaker = case.pair.as_ref().map(|pair| pair.target);
-    let fence = in_pacemaker
-        .map(|node| case.last_fence(node))
-        .transpose()?
-        .flatten();
+    let in_pacemaker = context.pair.as_ref().map(|pair| pair.target);
+    let fence = match in_pacemaker {
+        Some(node) => context.last_fence(node)?,
+        None => None,
+    };
     let fenced = fence.map(|at| (at, "Pacemaker fenced it"));
     if let Some(since) = attempt_since {
         return Ok(fenced.filter(|(at, _)| *at > since));
     }
-    let down =
-        in_pacemaker.is_some_and(|node| !node.online || node.pending || !node.kubelet.started);
-    let others = [
-        (
-            case.record().and_then(|record| record.last_power_request),
-            "tnr last sent it a power request",
-        ),
-        (
-            case.record().and_then(|record| record.seen.changed_at),
-            "tnr saw it power on, join or leave the cluster",
-        ),
-        (case.failed_at.filter(|_| down), "its Node failed"),
+    let record = context.record();
+    let requested_at = record.and_then(|record| record.last_power_request);
+    let changed_at = record.and_then(|record| record.seen.changed_at);
+    let mut signs = vec![
+        fenced,
+        requested_at.map(|at| (at, "tnr last sent it a power request")),
+        changed_at.map(|at| (at, "tnr saw it power on, join or leave the cluster")),
     ];
-    Ok(others
-        .into_iter()
-        .filter_map(|(at, event)| Some((at?, event)))
-        .chain(fenced)
-        .max())
+    if in_pacemaker.is_some_and(|node| !node.online || node.pending || !node.kubelet.started) {
+        signs.push(context.failed_at.map(|at| (at, "its Node failed")));
+    }
+    Ok(signs.into_iter().flatten().max())
 }
 
-pub(super) fn budget_spent(case: &Case) -> Option<Objection> {
-    if case.purpose != Purpose::Start {
+/// Holds a new attempt while the host has no cut left. A further Off belongs to the same cut.
+pub(super) fn budget_spent(context: &GuardContext) -> Option<Objection> {
+    if context.purpose != Purpose::Start {
         return None;
     }
-    let budget = case.policy.budget;
-    let until = case
+    let budget = context.policy.budget;
+    let until = context
         .record()?
-        .budget_spent_until(budget, case.snapshot.now)?;
+        .budget_spent_until(budget, context.snapshot.now.wall)?;
     let message = format!(
         "{} has used its budget of {} cuts per {}. The next is allowed at {}, or when budget.cycles is raised.",
-        case.target.name,
+        context.target.name,
         budget.cycles,
         budget.per,
-        clock(until)
+        format_time(until)
     );
     Some(Objection(message, Some(until)))
 }
 
-pub(super) fn bmc_unavailable(case: &Case) -> Option<Objection> {
-    let message = match &case.snapshot.bmc {
-        Bmc::Unavailable(why) => why.clone(),
-        Bmc::NotRead | Bmc::Busy => "The BMC has not been read yet.".into(),
+/// Holds while the BMC gives no power state, or cannot do what a drill needs.
+pub(super) fn bmc_unavailable(context: &GuardContext) -> Option<Objection> {
+    let message = match context.snapshot.reading() {
+        Some(BmcReading::Unavailable { why, .. }) => why.clone(),
+        None | Some(BmcReading::Busy) => "The BMC has not been read yet.".into(),
         // For a member `LiveMember` has said this already.
-        Bmc::Read { .. }
-            if case.cuts()
-                && case.cut() == Cut::GracefulShutdown
-                && !case.offers_graceful()
-                && !case.is_member() =>
+        Some(BmcReading::Read { .. })
+            if context.cuts()
+                && context.cut() == Cut::GracefulShutdown
+                && !context.offers_graceful()
+                && !context.is_member() =>
         {
             "The BMC does not offer GracefulShutdown, and a drill never cuts the power.".into()
         }
-        Bmc::Read { .. } => return None,
+        Some(BmcReading::Read { .. }) => return None,
     };
     Some(message.into())
 }
 
-pub(super) fn wrong_machine(case: &Case) -> Option<Objection> {
-    let Bmc::Read {
+/// Holds while the BMC is known to control another system than the Node's.
+pub(super) fn wrong_machine(context: &GuardContext) -> Option<Objection> {
+    let BmcReading::Read {
         other_uuid: Some(uuid),
         ..
-    } = &case.snapshot.bmc
+    } = context.snapshot.reading()?
     else {
         return None;
     };
-    Some(case.target.mismatch(uuid).into())
+    Some(context.target.wrong_machine_message(uuid).into())
 }

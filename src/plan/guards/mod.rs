@@ -1,19 +1,27 @@
-//! The guards, in order, and the only place where a [`Permit`] is made.
+//! Evaluating the guards. This is the only module that can make a [`Permit`].
 
-mod case;
+mod context;
+mod hold;
 mod host;
 mod pacemaker;
 mod peer;
-mod request;
+mod remediation;
+mod table;
 
 use jiff::Timestamp;
 
-use self::case::Case;
-pub(super) use self::request::pause;
-use super::{Bmc, Hold, Policy, Reason, Snapshot};
+use self::context::GuardContext;
+use self::hold::Objection;
+pub use self::hold::{Hold, Verdict};
+pub(super) use self::remediation::pause;
+pub use self::table::Reason;
+use self::table::{GUARDS, Scope};
+use super::observations::record_observations;
+use super::step::Step;
+use super::{BmcReading, Policy, Snapshot};
 use crate::api::ledger::Cut;
 
-/// Leave to start an attempt, or to send one more Off within it.
+/// Proof that every guard has passed, which an attempt needs for each Off.
 #[derive(Debug, PartialEq)]
 pub struct Permit {
     cut: Option<Cut>,
@@ -21,8 +29,16 @@ pub struct Permit {
 }
 
 impl Permit {
-    /// `None` when the host is off already.
-    pub fn cut(&self) -> Option<Cut> {
+    fn new(context: &GuardContext) -> Self {
+        let pair = context.pair.as_ref().filter(|it| it.target.is_member());
+        Self {
+            cut: context.cuts().then(|| context.cut()),
+            member_at: pair.map(|pair| pair.view.sampled_at),
+        }
+    }
+
+    /// The Off to send; `None` when the host is off already.
+    pub(super) fn cut(&self) -> Option<Cut> {
         self.cut
     }
 
@@ -31,7 +47,8 @@ impl Permit {
         self.member_at
     }
 
-    pub fn describe(&self) -> &'static str {
+    /// What the attempt will do, to follow "tnr would".
+    pub(super) fn describe(&self) -> &'static str {
         match (self.cut, self.member_at.is_some()) {
             (None, false) => "power the host on",
             (None, true) => "leave the host to Pacemaker, and power it on if Pacemaker does not",
@@ -44,6 +61,7 @@ impl Permit {
     }
 }
 
+/// Why the guards are asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Purpose {
     Start,
@@ -55,210 +73,111 @@ pub enum Purpose {
     Ignored,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Scope {
-    All,
-    Cut,
-    CutOfMember,
-}
-
-/// Why a guard holds, and until when.
-struct Objection(String, Option<Timestamp>);
-
-impl From<String> for Objection {
-    fn from(message: String) -> Self {
-        Self(message, None)
-    }
-}
-
-type Guard = (Reason, Scope, fn(&Case) -> Option<Objection>);
-
-/// `Paused` and `NodeUnknown` come before these, in [`Case::open`].
-const GUARDS: [Guard; 20] = [
-    (Reason::Duplicate, Scope::All, request::duplicate),
-    (Reason::NodeLooksHealthy, Scope::All, request::looks_healthy),
-    (Reason::OwnNode, Scope::All, request::own_node),
-    (Reason::OtherNodeInProgress, Scope::All, request::other_node),
-    (Reason::PacemakerUnknown, Scope::All, pacemaker::unknown),
-    (Reason::PacemakerStale, Scope::All, pacemaker::stale),
-    (Reason::InMaintenance, Scope::All, pacemaker::maintenance),
-    (Reason::InStandby, Scope::All, pacemaker::standby),
-    (Reason::PacemakerFencing, Scope::All, pacemaker::fencing),
-    (Reason::NodeUpdating, Scope::All, host::updating),
-    (Reason::NodeCordoned, Scope::All, host::cordoned),
-    (Reason::PeerUnhealthy, Scope::Cut, peer::unhealthy),
-    (Reason::PeerNotVoter, Scope::CutOfMember, peer::not_voter),
-    (
-        Reason::FencingUnavailable,
-        Scope::CutOfMember,
-        pacemaker::cannot_fence,
-    ),
-    (
-        Reason::LiveMember,
-        Scope::CutOfMember,
-        pacemaker::live_member,
-    ),
-    (Reason::StillBooting, Scope::All, host::still_booting),
-    (Reason::BudgetSpent, Scope::Cut, host::budget_spent),
-    (Reason::BmcUnavailable, Scope::All, host::bmc_unavailable),
-    (Reason::WrongMachine, Scope::All, host::wrong_machine),
-    (Reason::DryRun, Scope::All, request::dry_run),
-];
-
-pub(super) enum Outcome {
-    NeedsPowerState,
-    Busy,
-    Held(Hold),
+/// The guards' answer before a further Off in one attempt.
+#[derive(Debug, PartialEq)]
+pub enum Recheck {
     Permitted(Permit),
+    Held(Hold),
+    /// The remediation is gone, going, or about another node now, so nobody wants the cut.
+    Withdrawn,
+    /// The API could not be read in time.
+    Unknown,
 }
 
-pub(super) fn evaluate(snapshot: &Snapshot, policy: &Policy) -> Outcome {
-    Case::open(snapshot, policy, Purpose::Start).map_or_else(Outcome::Held, |case| judge(&case))
-}
-
-/// The guards once more, before a second Off in one attempt. The host must have read `On` just now.
-pub fn permit_again(
-    snapshot: &Snapshot,
-    policy: &Policy,
-    purpose: Purpose,
-) -> Result<Permit, Hold> {
-    if snapshot.request.told_to_stop {
-        return Err(Hold::new(
-            Reason::Paused,
-            "NodeHealthCheck has told the remediation to stop.",
-        ));
-    }
-    if snapshot.request.drill && purpose == Purpose::Escalate {
-        return Err(Hold::new(Reason::LiveMember, "A drill is never forced."));
-    }
-    match judge(&Case::open(snapshot, policy, purpose)?) {
-        Outcome::Permitted(permit) if permit.cut.is_some() => Ok(permit),
-        Outcome::Held(hold) => Err(hold),
-        _ => Err(Hold::new(
-            Reason::BmcUnavailable,
-            "The host does not read On.",
-        )),
+/// Whether an attempt may start: the first hold, the need for a power state, or the permit.
+pub(super) fn evaluate(snapshot: &Snapshot, policy: &Policy) -> Step {
+    match GuardContext::new(snapshot, policy, Purpose::Start) {
+        Ok(context) => first_hold(&context),
+        Err(hold) => Step::Hold(hold),
     }
 }
 
-/// Replacing a Machine takes its host down, so all but the guards on the power switch apply.
+/// The guards once more, for the remediation with this UID. The snapshot's BMC reading must be the
+/// driver's own, just taken.
+pub fn recheck(snapshot: &Snapshot, policy: &Policy, uid: &str, purpose: Purpose) -> Recheck {
+    let snapshot = &record_observations(snapshot, policy);
+    let remediation = &snapshot.remediation;
+    let is_other_node = snapshot.target.is_ok() && snapshot.bmc.is_none();
+    if remediation.id.uid != uid || remediation.deleting || is_other_node {
+        return Recheck::Withdrawn;
+    }
+    if remediation.told_to_stop {
+        let message = "NodeHealthCheck has told the remediation to stop.";
+        return Recheck::Held(Hold::new(Reason::Paused, message));
+    }
+    if remediation.drill && purpose == Purpose::Escalate {
+        return Recheck::Held(Hold::new(Reason::LiveMember, "A drill is never forced."));
+    }
+    match GuardContext::new(snapshot, policy, purpose).map(|context| first_hold(&context)) {
+        Ok(Step::Start(permit)) if permit.cut.is_some() => Recheck::Permitted(permit),
+        Ok(Step::Hold(hold)) | Err(hold) => Recheck::Held(hold),
+        Ok(_) => Recheck::Unknown,
+    }
+}
+
+/// The first hold on handing the Machine to its owner for replacement.
 pub(super) fn against_replacement(snapshot: &Snapshot, policy: &Policy) -> Option<Hold> {
-    use Reason::{
-        BmcUnavailable, BudgetSpent, FencingUnavailable, LiveMember, StillBooting, WrongMachine,
-    };
-    let case = match Case::open(snapshot, policy, Purpose::Start) {
-        Ok(case) => Case {
-            replaces: true,
-            ..case
-        },
+    let mut context = match GuardContext::new(snapshot, policy, Purpose::Start) {
+        Ok(context) => context,
         Err(hold) => return Some(hold),
     };
-    GUARDS
-        .iter()
-        .filter(|(reason, ..)| {
-            !matches!(
-                reason,
-                FencingUnavailable
-                    | LiveMember
-                    | StillBooting
-                    | BudgetSpent
-                    | BmcUnavailable
-                    | WrongMachine
-            )
-        })
-        .filter(|(_, scope, _)| *scope != Scope::CutOfMember || case.is_member())
-        .find_map(|guard| check(guard, &case))
+    context.replaces = true;
+    let mut verdicts = GUARDS.iter().map(|guard| guard.evaluate(&context));
+    verdicts.find_map(|verdict| verdict.hold().cloned())
 }
 
-fn judge(case: &Case) -> Outcome {
-    for guard @ (_, scope, _) in &GUARDS {
-        match (scope, &case.snapshot.bmc) {
-            (Scope::Cut, Bmc::NotRead) => return Outcome::NeedsPowerState,
-            (Scope::Cut, Bmc::Busy) => return Outcome::Busy,
+fn first_hold(context: &GuardContext) -> Step {
+    for guard in GUARDS {
+        // Whether this is a cut depends on the power state, so the BMC is read only now.
+        match (guard.scope, context.snapshot.reading()) {
+            (Scope::Cut | Scope::CutOfMember, None) => return Step::ReadBmc,
+            (Scope::Cut | Scope::CutOfMember, Some(BmcReading::Busy)) => return Step::Wait,
             _ => {}
         }
-        if let Some(hold) = applies(*scope, case).then(|| check(guard, case)).flatten() {
-            return Outcome::Held(hold);
+        if let Verdict::Holds(hold) = guard.evaluate(context) {
+            return Step::Hold(hold);
         }
     }
     // Last, so that the status shows any lasting obstacle instead of this passing one.
-    if let Some(hold) = applies(Scope::CutOfMember, case)
-        .then(|| peer::sample_not_new(case))
-        .flatten()
+    if context.is_in(Scope::CutOfMember)
+        && let Some(hold) = peer::sample_not_new(context)
     {
-        return Outcome::Held(hold);
+        return Step::Hold(hold);
     }
-    Outcome::Permitted(permit(case))
+    Step::Start(Permit::new(context))
 }
 
-fn permit(case: &Case) -> Permit {
-    let member_at = case
-        .pair
-        .as_ref()
-        .filter(|_| case.is_member())
-        .map(|pair| pair.view.sampled_at);
-    Permit {
-        cut: case.cuts().then(|| case.cut()),
-        member_at,
-    }
+/// What `tnr check` shows for one node.
+pub struct Evaluation {
+    pub verdicts: Vec<(Reason, Verdict)>,
+    /// What would be done once no guard holds, if that is known.
+    pub action: Option<&'static str>,
 }
 
-fn applies(scope: Scope, case: &Case) -> bool {
-    match scope {
-        Scope::All => true,
-        Scope::Cut => case.cuts(),
-        Scope::CutOfMember => case.cuts() && case.is_member(),
-    }
-}
-
-fn check((reason, _, guard): &Guard, case: &Case) -> Option<Hold> {
-    guard(case).map(|Objection(message, until)| Hold {
-        until,
-        ..Hold::new(*reason, message)
-    })
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Verdict {
-    Passes,
-    Holds(Hold),
-    DoesNotApply,
-}
-
-/// Every guard's verdict, and the action that would follow if all passed. A healthy target is
-/// taken to have failed while staying as it is in Pacemaker.
-pub fn rehearse(
-    snapshot: &Snapshot,
-    policy: &Policy,
-) -> (Vec<(Reason, Verdict)>, Option<&'static str>) {
-    let verdict = |hold: Option<Hold>| hold.map_or(Verdict::Passes, Verdict::Holds);
-    let mut verdicts = vec![(Reason::Paused, verdict(pause(snapshot)))];
-    let case = match Case::imagine(snapshot, policy) {
-        Ok(case) => case,
+/// Every guard's verdict, where a reconcile stops at the first hold. A healthy target is taken to
+/// have failed while staying as it is in Pacemaker.
+pub fn evaluate_all(observed: &Snapshot, policy: &Policy) -> Evaluation {
+    let snapshot = &record_observations(observed, policy);
+    let observes_only =
+        (policy.max_attempts == 0).then_some("only observe, since maxAttempts is 0");
+    let target = match context::target(snapshot) {
+        Ok(target) => target,
         Err(hold) => {
-            verdicts.push((Reason::NodeUnknown, Verdict::Holds(hold)));
-            return (verdicts, None);
+            let paused = pause(snapshot).map_or(Verdict::Passes, Verdict::Holds);
+            let unknown = (Reason::NodeUnknown, Verdict::Holds(hold));
+            return Evaluation {
+                verdicts: vec![(Reason::Paused, paused), unknown],
+                action: observes_only,
+            };
         }
     };
-    verdicts.push((Reason::NodeUnknown, Verdict::Passes));
-    verdicts.extend(GUARDS.iter().map(|guard @ (reason, scope, _)| {
-        let needs_sample = matches!(
-            reason,
-            Reason::PacemakerStale
-                | Reason::InStandby
-                | Reason::PacemakerFencing
-                | Reason::PeerUnhealthy
-        );
-        let relevant = applies(*scope, &case) && (case.pair.is_some() || !needs_sample);
-        (
-            *reason,
-            if relevant {
-                verdict(check(guard, &case))
-            } else {
-                Verdict::DoesNotApply
-            },
-        )
-    }));
-    let known = snapshot.power().is_some() && (case.exempt || case.pair.is_some());
-    (verdicts, known.then(|| permit(&case).describe()))
+    let mut context = GuardContext::of(target, snapshot, policy, Purpose::Start);
+    // Without a remediation nobody has been counting samples.
+    context.hypothetical = context.failed_at.is_none() || observed.progress().is_none();
+    let verdicts = GUARDS.iter().map(|it| (it.reason, it.evaluate(&context)));
+    let is_known = snapshot.power().is_some() && (context.exempt || context.pair.is_some());
+    Evaluation {
+        verdicts: verdicts.collect(),
+        action: observes_only.or(is_known.then(|| Permit::new(&context).describe())),
+    }
 }

@@ -1,3 +1,5 @@
+//! Each guard, its boundaries, and their order.
+
 use super::*;
 use crate::api::ledger::Cut;
 use crate::api::status::Status;
@@ -5,18 +7,20 @@ use crate::api::status::Status;
 type Change = fn(&mut Snapshot);
 
 /// One hazard for each guard, in the documented order.
-const HAZARDS: [(Reason, Change); 22] = [
+pub(super) const HAZARDS: [(Reason, Change); 22] = [
     (Reason::Paused, |s| s.paused = Some("an annotation".into())),
     (Reason::NodeUnknown, |s| s.target = Err("no Node".into())),
-    (Reason::Duplicate, |s| s.duplicate_of = Some("old".into())),
+    (Reason::Duplicate, |s| {
+        s.related = vec![summary("old", -2 * DAY)]
+    }),
     (Reason::NodeLooksHealthy, |s| {
         s.target_mut().conditions.clear()
     }),
-    (Reason::OwnNode, |s| s.on_target = true),
+    (Reason::OwnNode, |s| s.replica.on_target = true),
     (Reason::OtherNodeInProgress, |s| {
-        let mut debt = hung().begin().debt().clone();
-        debt.remediation.uid = "other".into();
-        s.ledger.node("worker").owed = Some(debt);
+        let mut owed = hung().begin().record().clone();
+        owed.remediation.uid = "other".into();
+        s.ledger.node("worker").owed = Some(owed);
     }),
     (Reason::PacemakerUnknown, |s| s.view().nodes.truncate(1)),
     (Reason::PacemakerStale, |s| s.view().sampled_at = at(-91)),
@@ -31,7 +35,7 @@ const HAZARDS: [(Reason, Change); 22] = [
     }),
     (Reason::NodeCordoned, |s| s.target_mut().cordoned = true),
     (Reason::PeerUnhealthy, |s| {
-        s.peer_mut().taint = Taint::Overruled
+        s.peer_mut().taint = TaintState::Overruled
     }),
     (Reason::PeerNotVoter, |s| {
         s.voters = Ok(vec![address(TARGET)])
@@ -47,14 +51,14 @@ const HAZARDS: [(Reason, Change); 22] = [
         s.entry().cuts = vec![at(-2 * BOOT); 6]
     }),
     (Reason::BmcUnavailable, |s| {
-        s.bmc = Bmc::Unavailable("silent".into())
+        s.bmc = says(BmcReading::unavailable("silent"))
     }),
     (Reason::WrongMachine, |s| {
-        if let Bmc::Read { other_uuid, .. } = &mut s.bmc {
+        if let BmcReading::Read { other_uuid, .. } = &mut s.bmc.as_mut().unwrap().reading {
             *other_uuid = Some("another".into());
         }
     }),
-    (Reason::DryRun, |s| s.dry_run = true),
+    (Reason::DryRun, |s| s.replica.dry_run = true),
 ];
 
 #[test]
@@ -85,32 +89,27 @@ fn the_guards_on_cuts_do_not_hold_a_power_on() {
 
 #[test]
 fn the_bmc_is_read_only_when_its_answer_matters() {
-    let unread = || hung().with(|s| s.bmc = Bmc::NotRead);
+    let unread = || hung().with(|s| s.bmc = None);
     assert_eq!(unread().step(), Step::ReadBmc);
     let cordoned = unread().with(|s| s.target_mut().cordoned = true);
     assert_eq!(cordoned.held_by(), Some(Reason::NodeCordoned));
-    assert_eq!(hung().with(|s| s.bmc = Bmc::Busy).step(), Step::Wait);
+    assert_eq!(
+        hung().with(|s| s.bmc = says(BmcReading::Busy)).step(),
+        Step::Wait
+    );
 }
 
 #[test]
 fn a_status_does_not_change_with_the_clock_alone() {
     for (reason, hazard) in HAZARDS {
         let status = |now, present: &Status| {
-            let mut snapshot = member().with(hazard).with(|s| s.now = at(now));
-            report::status(
-                &snapshot.step(),
-                &snapshot,
-                &Policy::default(),
-                present,
-                Some(1),
-            )
+            let mut snapshot = member().with(hazard).with(|s| s.now.wall = at(now));
+            snapshot.remediation.status = present.clone();
+            snapshot.plan().status.map(|update| update.status)
         };
         let first = status(0, &Status::default()).unwrap();
         assert_eq!(first.hold().unwrap().reason, reason.to_string());
-        assert!(
-            status(20, &first).is_none_or(|next| next == first),
-            "{reason}"
-        );
+        assert_eq!(status(20, &first), None, "{reason}");
     }
 }
 
@@ -187,7 +186,7 @@ fn a_peer_may_be_a_learner_for_boot_after_each_sign_of_its_return() {
             |s, time| s.ledger.node(PEER).last_power_request = Some(at(time)),
             |s, time| {
                 s.ledger.node(PEER).seen.boot_id = Some("earlier".into());
-                s.ledger.note_node(s.peer.as_ref().unwrap(), at(time));
+                s.ledger.record_node(s.peer.as_ref().unwrap(), at(time));
             },
         ],
     );
@@ -196,7 +195,10 @@ fn a_peer_may_be_a_learner_for_boot_after_each_sign_of_its_return() {
 #[test]
 fn a_member_is_cut_only_just_after_a_sample_appears() {
     let awaits_sample = |seconds: Option<u64>| {
-        let aged = member().with(|s| s.sample_appeared_within = seconds.map(Duration::from_secs));
+        let aged = member().with(|s| match seconds {
+            Some(seconds) => s.sample_appeared(seconds),
+            None => s.samples = SampleHistory::default(),
+        });
         aged.hold().map(|hold| hold.awaits_sample)
     };
     assert_eq!(
@@ -204,7 +206,9 @@ fn a_member_is_cut_only_just_after_a_sample_appears() {
         [None, Some(true), Some(true)]
     );
     assert_eq!(
-        hung().with(|s| s.sample_appeared_within = None).held_by(),
+        hung()
+            .with(|s| s.samples = SampleHistory::default())
+            .held_by(),
         None
     );
 }
@@ -213,7 +217,8 @@ fn a_member_is_cut_only_just_after_a_sample_appears() {
 fn an_update_excuses_a_node_only_for_so_long() {
     let updating_since = |time| {
         hung().with(|s| {
-            (s.target_mut().updating, s.target_mut().cordoned) = (true, true);
+            s.target_mut().updating = true;
+            s.target_mut().cordoned = true;
             s.entry().seen.updating_since = Some(at(time));
         })
     };
@@ -226,14 +231,12 @@ fn an_update_excuses_a_node_only_for_so_long() {
 
 fn escalate(mut snapshot: Snapshot, meanwhile: Change) -> Result<Option<Cut>, Reason> {
     snapshot.begin();
-    (snapshot.now, snapshot.view().sampled_at) = (at(600), at(600));
-    permit_again(
-        &snapshot.with(meanwhile),
-        &Policy::default(),
-        Purpose::Escalate,
-    )
-    .map(|permit| permit.cut())
-    .map_err(|hold| hold.reason)
+    snapshot.advance_to(600);
+    match snapshot.with(meanwhile).recheck(Purpose::Escalate) {
+        Recheck::Permitted(permit) => Ok(permit.cut()),
+        Recheck::Held(hold) => Err(hold.reason),
+        other => panic!("no verdict: {other:?}"),
+    }
 }
 
 #[test]
@@ -245,13 +248,13 @@ fn an_escalation_belongs_to_its_attempt_unless_pacemaker_restarted_the_host() {
         Err(Reason::StillBooting)
     );
     assert_eq!(
-        escalate(member(), |s| s.request.told_to_stop = true),
+        escalate(member(), |s| s.remediation.told_to_stop = true),
         Err(Reason::Paused)
     );
 }
 
 #[test]
 fn a_drill_never_escalates() {
-    let drill = member().with(|s| s.request.drill = true);
+    let drill = member().with(|s| s.remediation.drill = true);
     assert_eq!(escalate(drill, |_| ()), Err(Reason::LiveMember));
 }

@@ -1,10 +1,15 @@
 //! Boundaries and corners that the end-to-end tests and the model reach badly.
 
-mod books;
-mod drive;
+mod attempt;
+mod deadlines;
 mod guards;
+mod lease;
+mod ledger;
+mod login;
+mod machine;
+mod reconcile;
 mod stored;
-mod turns;
+mod tasks;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -12,27 +17,37 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::books::{Start, begin, note};
+use super::observations::record_observations;
+use super::step::{Step, next_step};
 use super::*;
-use crate::api::ledger::{Access, Ledger, NodeRecord, ObjectRef, RemediationRef};
+use crate::api::SiteId;
+use crate::api::ledger::{BmcAccess, Ledger, NamespacedName, NodeRecord, RemediationRef};
 use crate::api::spec::ConditionStatus;
 use crate::pacemaker::{NodeView, ResourceView, View};
 
 const PEER: &str = "node-a";
 const TARGET: &str = "node-b";
+const UID: &str = "uid-1";
+const LEDGER_UID: &str = "first-ledger";
 const DAY: i64 = 86_400;
 /// The default `boot`, in seconds.
 const BOOT: i64 = 1200;
+/// The uptime at the snapshot's present. It leaves room for earlier reads.
+const STARTED: Duration = Duration::from_secs(100);
 
 /// Seconds from the snapshot's present.
 fn at(seconds: i64) -> Timestamp {
     Timestamp::constant(1_800_000_000 + seconds, 0)
 }
 
+fn uptime(seconds: u64) -> Uptime {
+    STARTED + Duration::from_secs(seconds)
+}
+
 fn moment(seconds: u64) -> Moment {
     Moment {
         wall: at(seconds.cast_signed()),
-        uptime: Duration::from_secs(seconds),
+        uptime: uptime(seconds),
     }
 }
 
@@ -75,54 +90,116 @@ fn in_pacemaker(name: &str, online: bool) -> NodeView {
     }
 }
 
-fn reads(power: Power) -> Bmc {
-    Bmc::Read {
+fn site() -> SiteId {
+    SiteId::local("site")
+}
+
+fn reading(power: Power) -> BmcReading {
+    BmcReading::Read {
         power,
         offers_graceful: true,
         other_uuid: None,
+        access: BmcAccess::default(),
+    }
+}
+
+/// The target's BMC has just said this.
+fn says(reading: BmcReading) -> Option<BmcObservation> {
+    Some(BmcObservation::new(
+        site().node(TARGET),
+        reading,
+        uptime(0),
+        0.0,
+    ))
+}
+
+fn reads(power: Power) -> Option<BmcObservation> {
+    says(reading(power))
+}
+
+fn replica(id: &str) -> Replica {
+    Replica {
+        id: id.into(),
+        ..Replica::default()
+    }
+}
+
+/// Another remediation of the target.
+fn summary(name: &str, created_at: i64) -> duplicate::RemediationSummary {
+    duplicate::RemediationSummary {
+        name: NamespacedName::new("site", name),
+        created_at: at(created_at),
+        site: site(),
+        node: Some(TARGET.into()),
+        ..Default::default()
     }
 }
 
 /// A target that failed a day ago, is offline and has power. Nothing holds its cut.
 fn hung() -> Snapshot {
-    Snapshot {
-        now: at(0),
-        request: Request {
+    let snapshot = Snapshot {
+        now: moment(0),
+        observed_at: uptime(0),
+        replica: replica("first-driver"),
+        site: site(),
+        remediation: RemediationFacts {
             id: RemediationRef {
-                object: ObjectRef::new("site", TARGET),
-                uid: "uid-1".into(),
+                object: NamespacedName::new("site", TARGET),
+                uid: UID.into(),
             },
             created_at: at(-DAY),
-            ..Request::default()
+            generation: Some(1),
+            ..RemediationFacts::default()
         },
+        related: Vec::new(),
         paused: None,
-        duplicate_of: None,
-        on_target: false,
-        dry_run: false,
         ledger: Ledger::default(),
         target: Ok(node(TARGET, ConditionStatus::Unknown)),
+        node_is_gone: false,
         peer: Ok(node(PEER, ConditionStatus::True)),
         machine: None,
-        host_maintenance: None,
+        machine_is_gone: false,
+        host: HostFacts::default(),
         pacemaker: Ok(View {
             sampled_at: at(0),
             in_maintenance: false,
             nodes: vec![in_pacemaker(PEER, true), in_pacemaker(TARGET, false)],
         }),
         unlisted: false,
-        sample_appeared_within: Some(Duration::ZERO),
+        samples: SampleHistory::default(),
         fences: Ok(BTreeMap::new()),
         voters: Ok(vec![address(PEER)]),
         bmc: reads(Power::On),
-    }
+        earlier_bmc: None,
+    };
+    snapshot.with(|s| s.sample_appeared(0))
 }
 
 /// The same, but two samples have shown it in the cluster.
 fn member() -> Snapshot {
     let mut snapshot = hung();
     snapshot.view().nodes[1] = in_pacemaker(TARGET, true);
-    let seen = &mut snapshot.entry().seen;
-    (seen.online, seen.live_member_sample) = (Some(true), Some(at(-60)));
+    snapshot.entry().seen.online = Some(true);
+    snapshot.entry().seen.live_member_sample = Some(at(-60));
+    snapshot
+}
+
+/// A hung target whose attempt has been made and is over, with the host on since a day ago.
+fn cycled() -> Snapshot {
+    let mut snapshot = hung();
+    snapshot.begin();
+    snapshot.remediation.has_finalizer = true;
+    snapshot.entry().owed = None;
+    snapshot.entry().last_power_request = Some(at(-DAY));
+    snapshot.entry().remediation.as_mut().unwrap().ended_at = Some(at(-DAY));
+    snapshot
+}
+
+/// The same, and it has been healthy and back in the cluster ever since.
+fn recovered() -> Snapshot {
+    let mut snapshot = cycled();
+    snapshot.target = Ok(node(TARGET, ConditionStatus::True));
+    snapshot.view().nodes[1] = in_pacemaker(TARGET, true);
     snapshot
 }
 
@@ -152,9 +229,28 @@ impl Snapshot {
         self.fences = Ok([(node.into(), at(time))].into());
     }
 
+    /// This replica last read an older sample so many seconds ago.
+    fn sample_appeared(&mut self, seconds_ago: u64) {
+        let sampled_at = self.view().sampled_at;
+        let now = self.now.uptime;
+        self.samples = SampleHistory::default();
+        self.samples
+            .record(at(-DAY), now - Duration::from_secs(seconds_ago));
+        self.samples.record(sampled_at, now);
+    }
+
+    /// Moves on to a later moment, at which a sample has just appeared.
+    fn advance_to(&mut self, seconds: u64) {
+        self.now = moment(seconds);
+        self.observed_at = self.now.uptime;
+        self.view().sampled_at = moment(seconds).wall;
+        self.sample_appeared(0);
+    }
+
+    /// The step, with the observations left in the ledger.
     fn step(&mut self) -> Step {
-        note(self, &Policy::default());
-        decide(self, &Policy::default())
+        *self = record_observations(self, &Policy::default());
+        next_step(self, &Policy::default())
     }
 
     /// `None` means that an attempt would start.
@@ -170,16 +266,79 @@ impl Snapshot {
         self.hold().map(|hold| hold.reason)
     }
 
-    fn begin(&mut self) -> Drive {
-        let Step::Start(permit) = self.step() else {
-            panic!("no attempt starts: {:?}", self.step());
-        };
-        let start = Start {
-            permit,
-            driver: "first-driver".into(),
-            access: Access::default(),
-            managed_host: None,
-        };
-        begin(self, &Policy::default(), start, moment(0)).unwrap()
+    fn plan_under(&self, policy: &Policy) -> Plan {
+        match super::reconcile(self, policy) {
+            Decision::Apply(plan) => *plan,
+            decision => panic!("no plan: {decision:?}"),
+        }
     }
+
+    fn plan(&self) -> Plan {
+        self.plan_under(&Policy::default())
+    }
+
+    /// Starts the attempt, and leaves it in the ledger.
+    fn begin(&mut self) -> AttemptMachine {
+        let plan = self.plan();
+        let mut machine = plan.start.expect("an attempt starts").machine;
+        self.ledger = plan.ledger;
+        machine.was_written(Some(LEDGER_UID.into()), self.now.uptime);
+        machine
+    }
+
+    fn recheck(&self, purpose: Purpose) -> Recheck {
+        recheck(self, &Policy::default(), UID, purpose)
+    }
+}
+
+impl AttemptMachine {
+    /// Carries out the Off that is due, with the ledger's help, and gives it this reply.
+    fn send_off(&mut self, reply: Reply, second: u64) {
+        self.renewed(second);
+        let command = self.step(Input::OffPrepared(Ok(())), moment(second));
+        let Command::SendOff { cut, .. } = command else {
+            panic!("no Off: {command:?}");
+        };
+        self.step(Input::OffReply(cut, reply), moment(second));
+    }
+
+    /// A renewal has just succeeded.
+    fn renewed(&mut self, second: u64) {
+        let ledger_uid = Some(LEDGER_UID.into());
+        self.renewal_ended(
+            &self.clone(),
+            uptime(second),
+            Renewal::Written { ledger_uid },
+        );
+    }
+
+    /// A reading, with the lease loop running as it should.
+    fn read(&mut self, reading: PowerReading, second: u64) -> Command {
+        self.renewal_ended(&self.clone(), uptime(second), Renewal::Failed);
+        self.step(Input::Power(reading), moment(second))
+    }
+}
+
+/// An attempt whose first Off has had this reply.
+fn sent(mut snapshot: Snapshot, reply: Reply) -> AttemptMachine {
+    let mut machine = snapshot.begin();
+    machine.send_off(reply, 0);
+    machine
+}
+
+/// An attempt on a host that was found off.
+fn found_off() -> AttemptMachine {
+    hung().with(|s| s.bmc = reads(Power::Off)).begin()
+}
+
+fn waits(command: &Command) -> bool {
+    matches!(command, Command::ReadPower { .. })
+}
+
+fn powers_on(command: &Command) -> bool {
+    matches!(command, Command::SendOn { .. })
+}
+
+fn settles(command: &Command) -> bool {
+    *command == Command::LogOut
 }

@@ -24,7 +24,7 @@ fn a_stored_ledger_round_trips_whole() {
 fn every_stored_field_but_the_future_ones_is_understood() {
     let mut ledger = stored();
     let record = ledger.nodes.remove(TARGET).unwrap();
-    let debt = record.owed.unwrap();
+    let owed = record.owed.unwrap();
     for unknown in [
         ledger.unknown,
         ledger.attempt.unwrap().unknown,
@@ -34,9 +34,9 @@ fn every_stored_field_but_the_future_ones_is_understood() {
         record.seen.unknown,
         record.probe.unwrap().unknown,
         record.login.unwrap().unknown,
-        debt.unknown,
-        debt.access.unknown,
-        debt.lease.unknown,
+        owed.unknown,
+        owed.access.unknown,
+        owed.lease.unknown,
     ] {
         assert_eq!(unknown.keys().collect::<Vec<_>>(), ["future"]);
     }
@@ -59,13 +59,10 @@ fn the_planner_keeps_unknown_fields_through_its_own_changes() {
     let count = |ledger: &Ledger| json!(ledger).to_string().matches("\"future\"").count();
     let mut snapshot = member().with(|s| s.ledger = stored());
     assert_eq!(snapshot.step(), Step::Follow);
-    let judged = snapshot.debt().unwrap().lease.clone();
-    let me = lease::Replica {
-        id: "tnr-1",
-        on_target: false,
-    };
-    let mut drive = lease::take_over(&mut snapshot.ledger, TARGET, &judged, me, moment(0)).unwrap();
-    drive.next(&Reading::Off, &Evidence::default(), moment(1));
-    assert!(lease::renew(&mut snapshot.ledger, &drive, false));
+    let mut observer = LeaseObserver::new(snapshot.owed().unwrap().lease.clone(), uptime(0));
+    let taken = observer.take_over(&mut snapshot.ledger, TARGET, &replica("tnr-1"), moment(0));
+    let mut machine = taken.unwrap();
+    machine.read(PowerReading::Off, 1);
+    assert!(machine.renew(&mut snapshot.ledger, None));
     assert_eq!(count(&snapshot.ledger), count(&stored()));
 }

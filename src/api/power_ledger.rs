@@ -1,0 +1,79 @@
+//! The PowerLedger kind, and the site that each one stands for.
+
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::ObjectMeta;
+use serde::{Deserialize, Serialize};
+
+use super::ledger::{Ledger, NamespacedName};
+use super::names::{API_VERSION, GROUP, LOCAL_LEDGER, VERSION};
+
+/// A site's [`Ledger`] as an object. It has no spec, which kube's `CustomResource` would demand.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PowerLedger {
+    pub api_version: String,
+    pub kind: String,
+    pub metadata: ObjectMeta,
+    pub status: Ledger,
+}
+
+impl k8s_openapi::Resource for PowerLedger {
+    const API_VERSION: &str = API_VERSION;
+    const GROUP: &str = GROUP;
+    const KIND: &str = "PowerLedger";
+    const VERSION: &str = VERSION;
+    const URL_PATH_SEGMENT: &str = "powerledgers";
+    type Scope = NamespaceResourceScope;
+}
+
+impl k8s_openapi::Metadata for PowerLedger {
+    type Ty = ObjectMeta;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+/// A cluster whose nodes are remediated: the controller's own, or one that Cluster API manages.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SiteId {
+    /// The site's ledger. For a remote site this is also the Cluster's namespace and name.
+    pub ledger: NamespacedName,
+    pub remote: bool,
+}
+
+impl SiteId {
+    /// The cluster that the controller runs in, given the controller's namespace.
+    pub fn local(namespace: &str) -> Self {
+        Self {
+            ledger: NamespacedName::new(namespace, LOCAL_LEDGER),
+            remote: false,
+        }
+    }
+
+    /// The site of a Cluster API Cluster.
+    pub fn remote(namespace: &str, cluster: &str) -> Self {
+        Self {
+            ledger: NamespacedName::new(namespace, cluster),
+            remote: true,
+        }
+    }
+
+    pub fn node(&self, name: &str) -> NodeId {
+        NodeId {
+            site: self.clone(),
+            name: name.into(),
+        }
+    }
+}
+
+/// One node of one site. Sites reuse node names, so a name alone does not identify a host.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId {
+    pub site: SiteId,
+    pub name: String,
+}

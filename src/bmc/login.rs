@@ -1,0 +1,84 @@
+//! Opening a session within the allowance of failed logins that the ledger keeps.
+
+use jiff::Timestamp;
+
+use super::BmcSession;
+use crate::api::NodeId;
+use crate::api::saved::BmcSecret;
+use crate::kubernetes::Error;
+use crate::plan::login::{self, Caller, LoginPermission};
+use crate::plan::{BmcReading, sentence};
+use crate::redfish;
+use crate::store::LedgerStore;
+use crate::telemetry::Metrics;
+
+/// What the guards are told, and the session if the login succeeded.
+pub struct Opened {
+    pub reading: BmcReading,
+    pub session: Option<BmcSession>,
+}
+
+impl From<BmcReading> for Opened {
+    fn from(reading: BmcReading) -> Self {
+        let session = None;
+        Self { reading, session }
+    }
+}
+
+/// Logs in and reads the node's system. It fails only if the ledger cannot be written.
+pub async fn open(
+    store: &mut LedgerStore,
+    node: NodeId,
+    secret: BmcSecret,
+    metrics: &Metrics,
+) -> Result<Opened, Error> {
+    let name = &node.name.clone();
+    let version = &secret.version.clone();
+    let mut session = match BmcSession::new(node, secret) {
+        Ok(session) => session,
+        Err(why) => return Ok(BmcReading::unavailable(why).into()),
+    };
+    let record = store.ledger().node(name).login.take();
+    let mut permission = login::permission(record.as_ref(), version, Timestamp::now());
+    if permission == LoginPermission::Claim {
+        // A BMC that cannot be reached counts no failures, so it costs no back-off.
+        if let Err(error) = metrics.time_bmc("ping", session.client.ping()).await {
+            return Ok(unavailable(&error).into());
+        }
+        permission = store
+            .update(|ledger, _| {
+                login::claim(&mut ledger.node(name).login, version, Timestamp::now())
+            })
+            .await?;
+    }
+    let (method, caller) = match permission {
+        LoginPermission::Use(method) => (Some(method), Caller::Reader),
+        LoginPermission::Claim => (None, Caller::Claimant),
+        LoginPermission::Taken => return Ok(BmcReading::Busy.into()),
+        LoginPermission::BackOff(why) => return Ok(BmcReading::unavailable(why).into()),
+    };
+
+    let error = session.read(method, metrics).await.err();
+    let result = session.login_result(error.as_ref());
+    let next_permission = store.update(|ledger, _| {
+        let record = &mut ledger.node(name).login;
+        login::count(record, version, &result, caller, Timestamp::now());
+        login::permission(record.as_ref(), version, Timestamp::now())
+    });
+    Ok(match (error, next_permission.await?) {
+        (None, _) => Opened {
+            reading: session.reading(),
+            session: Some(session),
+        },
+        // The other replica will read these very words from the ledger.
+        (Some(_), LoginPermission::BackOff(why)) => BmcReading::unavailable(why).into(),
+        (Some(error), _) => unavailable(&error).into(),
+    })
+}
+
+fn unavailable(error: &redfish::Error) -> BmcReading {
+    BmcReading::Unavailable {
+        why: sentence(&error.to_string()),
+        retry_after: error.retry_after(),
+    }
+}

@@ -1,0 +1,185 @@
+//! The one way in which `tnr` talks to a BMC.
+
+use std::time::{Duration, Instant};
+
+use super::credentials;
+use crate::api::NodeId;
+use crate::api::ledger::LoginMethod;
+use crate::api::saved::BmcSecret;
+use crate::plan::login::LoginResult;
+use crate::plan::{BmcReading, Power, PowerReading, Reply, sentence};
+use crate::redfish::{
+    self, IdentityMatch, Login, PowerState, RedfishClient, ResetError, ResetType, System,
+};
+use crate::telemetry::Metrics;
+
+const LOGOUT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// One version of a Secret, used for one node. Dropping it logs out in the background.
+pub struct BmcSession {
+    /// The node that it was opened for. `plan` ignores its readings for any other.
+    pub node: NodeId,
+    pub secret: BmcSecret,
+    pub(super) client: RedfishClient,
+    checks_identity: bool,
+    /// The host's system, once it has been found, with the latest power state.
+    pub system: Option<System>,
+}
+
+impl BmcSession {
+    /// Sends nothing. It fails if the Secret is unusable.
+    pub fn new(node: NodeId, secret: BmcSecret) -> Result<Self, String> {
+        let credentials = credentials::parse(&secret)?;
+        let client = RedfishClient::new(&credentials, Login::Either);
+        Ok(Self {
+            node,
+            secret,
+            client: client.map_err(|error| sentence(&error.to_string()))?,
+            checks_identity: credentials.checks_identity(),
+            system: None,
+        })
+    }
+
+    /// Reads the power state, after finding the system if that has not been done. With no `method`
+    /// both ways of logging in are tried.
+    pub(super) async fn read(
+        &mut self,
+        method: Option<LoginMethod>,
+        metrics: &Metrics,
+    ) -> Result<PowerState, redfish::Error> {
+        self.client.set_login(match method {
+            Some(LoginMethod::Basic) => Login::Basic,
+            Some(LoginMethod::Session) => Login::Session,
+            None => Login::Either,
+        });
+        if let Some(system) = &mut self.system {
+            let read = self.client.power_state(system);
+            system.power = metrics.time_bmc("read", read).await?;
+            return Ok(system.power.clone());
+        }
+        let discover = self.client.discover(node_uuid(&self.secret));
+        let system = metrics.time_bmc("discover", discover).await?;
+        Ok(self.system.insert(system).power.clone())
+    }
+
+    /// The same for a driver, to which another host's power state is no answer.
+    pub async fn read_power(
+        &mut self,
+        method: Option<LoginMethod>,
+        metrics: &Metrics,
+    ) -> (PowerReading, LoginResult) {
+        let result = self.read(method, metrics).await;
+        let login = self.login_result(result.as_ref().err());
+        let reading = match result {
+            // The Secret may have been pointed at another host, whose `On` would settle nothing.
+            Ok(_) if self.identity() == Some(IdentityMatch::Mismatch) => {
+                self.system = None;
+                let source = self.secret.source();
+                PowerReading::failed(format!(
+                    "{source} now leads to another host than the one that is owed a power-on"
+                ))
+            }
+            Ok(PowerState::On) => PowerReading::On,
+            Ok(PowerState::Off) => PowerReading::Off,
+            Ok(other) => PowerReading::Other(other.to_string()),
+            Err(error) => PowerReading::Failed {
+                why: error.to_string(),
+                retry_after: error.retry_after(),
+            },
+        };
+        (reading, login)
+    }
+
+    /// Sends a power request to the system that was read last, unless `send_by` passes first.
+    /// `None` if none has been read.
+    pub async fn reset(
+        &mut self,
+        reset: ResetType,
+        send_by: Instant,
+        metrics: &Metrics,
+    ) -> Option<(Reply, LoginResult)> {
+        let request = self
+            .client
+            .reset(self.system.as_ref()?, reset, Some(send_by));
+        let (label, reply, error) = match metrics.time_bmc("reset", request).await {
+            Ok(()) => ("accepted", Reply::Accepted, None),
+            Err(ResetError::NotSent(error)) => {
+                ("not_sent", Reply::NotSent(error.to_string()), Some(error))
+            }
+            Err(ResetError::Unknown(error)) => {
+                ("unknown", Reply::Unknown(error.to_string()), Some(error))
+            }
+            Err(ResetError::Refused(error)) => {
+                let reply = Reply::Refused {
+                    why: error.to_string(),
+                    retry_after: error.retry_after(),
+                    for_good: error.is_forbidden(),
+                };
+                ("refused", reply, Some(error))
+            }
+        };
+        metrics.power_request(reset.as_str(), label);
+        Some((reply, self.login_result(error.as_ref())))
+    }
+
+    /// The latest read, as the guards take it.
+    pub fn reading(&self) -> BmcReading {
+        let Some(system) = &self.system else {
+            return BmcReading::unavailable("The BMC has not been read yet.");
+        };
+        let power = match &system.power {
+            PowerState::On => Power::On,
+            PowerState::Off => Power::Off,
+            other => {
+                return BmcReading::unavailable(format!(
+                    "The BMC gives the power state as {other}, and tnr acts only on On or Off."
+                ));
+            }
+        };
+        BmcReading::Read {
+            power,
+            offers_graceful: system.offers_graceful,
+            other_uuid: match self.identity() {
+                Some(IdentityMatch::Mismatch) => system.uuid.clone(),
+                _ => None,
+            },
+            access: self.secret.access.clone(),
+        }
+    }
+
+    /// Whether the system is the Node's; `None` before it is found, or if the check is disabled.
+    pub fn identity(&self) -> Option<IdentityMatch> {
+        let uuid = self.system.as_ref()?.uuid.as_deref();
+        let identity = redfish::identity(uuid, node_uuid(&self.secret));
+        self.checks_identity.then_some(identity)
+    }
+
+    /// How the BMC has accepted the credentials, if it has.
+    pub fn login_method(&self) -> Option<LoginMethod> {
+        Some(match self.client.accepted_login()? {
+            Login::Session => LoginMethod::Session,
+            Login::Basic | Login::Either => LoginMethod::Basic,
+        })
+    }
+
+    /// Logs out, and waits a short while for that.
+    pub async fn close(self) {
+        let _ = tokio::time::timeout(LOGOUT_TIMEOUT, self.client.close()).await;
+    }
+
+    /// What a request that ended with this error, or with none, showed about the credentials.
+    pub(super) fn login_result(&self, error: Option<&redfish::Error>) -> LoginResult {
+        match error {
+            None => LoginResult::Accepted(self.login_method().unwrap_or(LoginMethod::Basic)),
+            Some(error) if error.is_login_refused() => LoginResult::Refused(error.to_string()),
+            Some(error) => LoginResult::Failed {
+                why: error.to_string(),
+                accepted: self.login_method(),
+            },
+        }
+    }
+}
+
+fn node_uuid(secret: &BmcSecret) -> Option<&str> {
+    Some(secret.access.system_uuid.as_str()).filter(|uuid| !uuid.is_empty())
+}

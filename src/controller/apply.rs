@@ -1,0 +1,151 @@
+//! Making the writes of a [`Plan`]. Each has the version that was observed as its precondition.
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{Controller, driver, events};
+use crate::api::TwoNodeRemediation;
+use crate::api::names::FINALIZER;
+use crate::bmc::BmcSession;
+use crate::clock;
+use crate::kubernetes::{BoundedApi, Error};
+use crate::observe::Observed;
+use crate::plan::{FinalizerChange, Plan, StatusUpdate, TaintChange};
+use crate::platform::{cluster_api, taint};
+
+/// Adds the finalizer, writes the ledger, and gives a new attempt its driver. False means that the
+/// attempt cannot start now: the ledger has not been written, and the rest of the plan is void.
+pub async fn record(
+    controller: &Arc<Controller>,
+    observed: &mut Observed,
+    plan: &Plan,
+    session: Option<BmcSession>,
+) -> Result<bool, Error> {
+    if plan.finalizer == Some(FinalizerChange::Add) {
+        let mut finalizers = observed.remediation.finalizers().to_vec();
+        finalizers.push(FINALIZER.into());
+        set_finalizers(controller, observed, finalizers).await?;
+    }
+    let Some(start) = &plan.start else {
+        observed.store.write(plan.ledger.clone()).await?;
+        return Ok(true);
+    };
+    // An earlier driver of this node may still be finishing.
+    let node = observed.site.id.node(start.machine.node());
+    let Some(claim) = driver::claim(controller, node) else {
+        return Ok(false);
+    };
+    let began = clock::uptime();
+    if !start.is_in_time(began) || controller.is_stopping() {
+        tracing::warn!("not starting: the guards passed too long ago, or this replica is stopping");
+        return Ok(false);
+    }
+    observed.store.write(plan.ledger.clone()).await?;
+    let store = observed.store.clone();
+    driver::start(claim, start.machine.clone(), store, began, session);
+    Ok(true)
+}
+
+/// Makes the writes that follow the ledger's.
+pub async fn apply(
+    controller: &Controller,
+    observed: &mut Observed,
+    plan: &Plan,
+) -> Result<(), Error> {
+    if let Some(change) = plan.taint {
+        match (change_taint(observed, change).await, change) {
+            (Err(error), TaintChange::Add) => controller.api_failed("taint the Node", &error),
+            (Err(error), TaintChange::TryRemove) if !error.is_conflict() => {
+                controller.api_failed("look for our taint", &error)
+            }
+            (result, _) => result?,
+        }
+    }
+    if let Some(update) = &plan.status {
+        update_status(controller, observed, update).await?;
+    }
+    if let (Some(change), Some(machine)) = (&plan.machine, &observed.target.machine) {
+        cluster_api::change_machine(controller.management(), machine, change).await?;
+    }
+    if let Some(FinalizerChange::Remove { counts_recovery }) = plan.finalizer {
+        let mut finalizers = observed.remediation.finalizers().to_vec();
+        finalizers.retain(|name| name != FINALIZER);
+        set_finalizers(controller, observed, finalizers).await?;
+        tracing::info!("deleted");
+        if counts_recovery {
+            count_recovery(controller, observed);
+        }
+    }
+    if plan.delete {
+        let api = remediations(controller, observed);
+        api.delete(&observed.remediation).await?;
+    }
+    Ok(())
+}
+
+async fn change_taint(observed: &Observed, change: TaintChange) -> Result<(), Error> {
+    let snapshot = &observed.snapshot;
+    let workload = || observed.workload.clone().map_err(Error::Unreachable);
+    let node = match (&observed.node, &snapshot.remediation.status.node_name) {
+        // Once the Machine is gone, only the status remembers the Node.
+        (None, Some(name)) if !snapshot.node_is_gone => workload()?.all().get(name).await?,
+        (node, _) => node.clone(),
+    };
+    match (node, change) {
+        (None, _) => Ok(()),
+        (Some(node), TaintChange::Add) => taint::add(&workload()?, &node).await,
+        (Some(node), _) => taint::remove(&workload()?, &node).await,
+    }
+}
+
+async fn update_status(
+    controller: &Controller,
+    observed: &mut Observed,
+    update: &StatusUpdate,
+) -> Result<(), Error> {
+    let status = &update.status;
+    let api = remediations(controller, observed);
+    observed.remediation = api
+        .patch_status(&observed.remediation, json!(status))
+        .await?;
+    if update.counts_recovery {
+        count_recovery(controller, observed);
+    }
+    if let Some(event) = &update.event {
+        let phase = status.phase.map(|phase| phase.to_string());
+        tracing::info!(
+            node = status.node_name,
+            phase,
+            reason = event.reason,
+            "{}",
+            event.message
+        );
+        events::publish(controller, &observed.snapshot.remediation.id, event).await;
+    }
+    Ok(())
+}
+
+/// kube's `finalizer` helper would add one to every remediation. Ours is added only when `plan`
+/// sees something to undo.
+async fn set_finalizers(
+    controller: &Controller,
+    observed: &mut Observed,
+    finalizers: Vec<String>,
+) -> Result<(), Error> {
+    let patch = json!({"metadata": {"finalizers": finalizers}});
+    let api = remediations(controller, observed);
+    observed.remediation = api.patch(&observed.remediation, patch).await?;
+    Ok(())
+}
+
+fn count_recovery(controller: &Controller, observed: &Observed) {
+    let created_at = observed.snapshot.remediation.created_at;
+    controller.metrics.recovered(created_at);
+}
+
+fn remediations(controller: &Controller, observed: &Observed) -> BoundedApi<TwoNodeRemediation> {
+    let namespace = &observed.snapshot.remediation.id.object.namespace;
+    controller.management().namespaced(namespace)
+}

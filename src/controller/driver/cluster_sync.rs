@@ -1,0 +1,108 @@
+//! The loop for what needs the API and can wait for it: evidence, the taint, fresh credentials, and
+//! the end of a BareMetalHost's pause.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::Driver;
+use crate::bmc::credentials;
+use crate::observe::pacemaker;
+use crate::platform::cluster_api::Cluster;
+use crate::platform::{metal3, node, taint};
+
+const RETRY_AFTER_ERROR: Duration = Duration::from_secs(2);
+
+/// It never returns.
+pub async fn run(driver: &Driver) {
+    let mut local_changes = driver.controller.cache.local_changes.subscribe();
+    let mut delay = driver.machine.borrow().first_sync_delay();
+    loop {
+        tokio::select! {
+            () = sleep(delay) => {}
+            () = driver.sync_now.notified() => {}
+            _ = local_changes.changed(), if !driver.node.site.remote => {}
+        }
+        let sync = async {
+            tokio::join!(
+                read_site(driver),
+                refresh_secret(driver),
+                unpause_host(driver)
+            )
+        };
+        let (site, secret, host) = Box::pin(sync).await;
+        delay = driver.machine.borrow().sync_interval();
+        if let Err(error) = site.and(secret).and(host) {
+            tracing::debug!(error, "cannot sync with the cluster, and will try again");
+            delay = RETRY_AFTER_ERROR;
+        }
+    }
+}
+
+/// Tells the machine what the site shows, and adds the taint if it then asks for that.
+async fn read_site(driver: &Driver) -> Result<(), String> {
+    if driver.machine.borrow().is_settled() {
+        return Ok(());
+    }
+    let management = driver.controller.management();
+    let workload = driver.site.connect(management).await;
+    // The Nodes of a Cluster that has been deleted are gone too.
+    if workload.is_err()
+        && matches!(
+            Cluster::read(management, &driver.node.site.ledger).await,
+            Ok(None)
+        )
+    {
+        driver.update(|machine, _| machine.site_was_read(None, None));
+    }
+    let client = workload.as_ref()?;
+    let (node, sample) = tokio::join!(
+        node::read(client, &driver.node.name),
+        pacemaker::sample(&workload, &driver.site)
+    );
+    let node = node?;
+    let facts = node.as_ref().map(node::facts);
+    driver.update(|machine, _| machine.site_was_read(facts.as_ref(), sample.view.as_ref().ok()));
+
+    if let (Some(node), Some(facts)) = (node, facts)
+        && driver.machine.borrow().should_taint(&facts)
+    {
+        match taint::add(client, &node).await {
+            Ok(()) => driver.update(|machine, _| machine.taint_added()),
+            Err(error) if error.is_conflict() => driver.sync_now.notify_one(),
+            Err(error) => {
+                driver.update(|machine, _| machine.taint_failed());
+                return Err(error.to_string());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Reads the credentials if there are none yet, or if something is going wrong with those at hand.
+async fn refresh_secret(driver: &Driver) -> Result<(), String> {
+    let record = driver.machine.borrow().record().clone();
+    if record.problem.is_none() && driver.secret.lock().is_some() {
+        return Ok(());
+    }
+    let management = driver.controller.management();
+    let secret = credentials::reread(management, &driver.node.site, record.access).await?;
+    let before = driver.secret.lock().replace(secret.clone());
+    if before != Some(secret) {
+        driver.save();
+    }
+    Ok(())
+}
+
+async fn unpause_host(driver: &Driver) -> Result<(), String> {
+    let Some(host) = driver.machine.borrow().host_to_unpause().cloned() else {
+        return Ok(());
+    };
+    let controller = &driver.controller;
+    if let Err(error) = metal3::unpause(controller.management(), &host).await {
+        controller.api_failed("unpause the BareMetalHost", &error);
+        return Err(error.to_string());
+    }
+    driver.update(|machine, _| machine.host_unpaused());
+    Ok(())
+}

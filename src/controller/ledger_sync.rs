@@ -1,0 +1,77 @@
+//! The task that keeps our own cluster's ledger current between remediations, and removes taints
+//! that were left behind. It plans on the cache first, and reads the API only if that needs a write.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+
+use super::Controller;
+use crate::kubernetes::Error;
+use crate::observe::pacemaker;
+use crate::plan::ledger_sync::{ClusterSnapshot, sync};
+use crate::platform::{node, taint};
+use crate::store::LedgerStore;
+
+const INTERVAL: Duration = Duration::from_secs(10);
+
+pub async fn run(controller: Arc<Controller>) {
+    let mut changes = controller.cache.local_changes.subscribe();
+    let mut has_published_flags = false;
+    while !controller.is_stopping() {
+        if !has_published_flags || is_needed(&controller) {
+            match sync_ledger(&controller, has_published_flags).await {
+                Ok(()) => has_published_flags = true,
+                Err(error) if error.is_conflict() => {}
+                Err(error) => controller.api_failed("update the ledger", &error),
+            }
+        }
+        let _ = tokio::time::timeout(INTERVAL, changes.changed()).await;
+    }
+}
+
+fn is_needed(controller: &Controller) -> bool {
+    let cache = &controller.cache;
+    let snapshot = ClusterSnapshot {
+        now: Timestamp::now(),
+        site: controller.local_site(),
+        ledger: cache.local_ledger().unwrap_or_default(),
+        nodes: cache.node_facts(),
+        sample: cache.sample.lock().clone(),
+        remediations: controller.all_remediations(),
+        has_published_flags: true,
+    };
+    let plan = sync(&snapshot, &controller.flags);
+    plan.ledger != snapshot.ledger || !plan.untaint.is_empty()
+}
+
+async fn sync_ledger(controller: &Controller, has_published_flags: bool) -> Result<(), Error> {
+    let client = controller.management();
+    let site = controller.observer.sites.get(&controller.local_site());
+    // The ledger comes first, so that its precondition covers the other reads.
+    let mut store = LedgerStore::open(client, &site.id).await?;
+    let workload = site.connect(client).await;
+    let all_nodes = client.all::<Node>();
+    let (nodes, sample) = tokio::join!(all_nodes.list(), pacemaker::sample(&workload, &site));
+    let nodes = nodes?;
+    let snapshot = ClusterSnapshot {
+        now: Timestamp::now(),
+        site: site.id.clone(),
+        ledger: store.ledger(),
+        nodes: nodes.iter().map(node::facts).collect(),
+        sample: sample.view.ok(),
+        remediations: controller.all_remediations(),
+        has_published_flags,
+    };
+    let plan = sync(&snapshot, &controller.flags);
+    store.write(plan.ledger).await?;
+    for node in nodes
+        .iter()
+        .filter(|it| plan.untaint.contains(&it.name_any()))
+    {
+        taint::remove(client, node).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,224 @@
+//! When each remediation is reconciled. kube's `applier` keeps the queue and the timers; this adds
+//! what one reconcile leaves for the next, and the limit on reconciles of remote sites.
+//!
+//! kube's `Controller` is not used because its watches share one back-off, so that one which fails
+//! would delay all, and because its concurrency limit would let silent sites take every place.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::channel::mpsc::{self, UnboundedSender};
+use futures::{FutureExt, StreamExt};
+use kube::runtime::controller::{Action, Config, applier};
+use kube::runtime::reflector::{ObjectRef, Store};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tracing::Instrument;
+
+use super::Controller;
+use super::cache::CachedRemediation;
+use super::reconcile::reconcile;
+use crate::api::SiteId;
+use crate::api::ledger::NamespacedName;
+use crate::kubernetes::{Error, MetadataExt};
+use crate::observe::{Site, remediation};
+use crate::plan::BmcObservation;
+use crate::plan::duplicate::RemediationSummary;
+
+/// When a whole fleet fails at once, this many sites are reconciled together, so that drivers can
+/// still renew their leases.
+const MAX_REMOTE_RECONCILES: usize = 8;
+/// A slower reconcile is waiting for its own site or BMC, and gives its permit to the next.
+const PERMIT_DURATION: Duration = Duration::from_millis(250);
+/// Unless it has taken less than this many reads of our own API server do: if that is what is slow,
+/// more reconciles would only make it slower.
+const PERMIT_READS: u32 = 30;
+/// Replicas that queue in different orders share the sites instead of racing for each.
+const QUEUE_JITTER: Duration = Duration::from_secs(1);
+/// The replica on the target cannot cut it, and its writes would only make the other one start over.
+const ON_TARGET_DELAY: Duration = Duration::from_millis(500);
+/// It grows with each conflict in a row. The first is usually the other replica's one write.
+const CONFLICT_BACKOFF: Duration = Duration::from_millis(4);
+const ERROR_BACKOFF: Duration = Duration::from_secs(2);
+
+/// Asks one namespace's `applier` for a reconcile.
+pub type Queue = UnboundedSender<ObjectRef<CachedRemediation>>;
+
+/// What one reconcile of a remediation leaves for the next.
+#[derive(Clone)]
+pub struct ReconcileState {
+    /// Its site, which is remembered for as long as somebody holds this.
+    pub site: Arc<Site>,
+    pub bmc: Option<BmcObservation>,
+    conflict_backoff: Duration,
+    queue: Queue,
+}
+
+/// The state of every remediation that has been reconciled and still exists.
+pub struct Scheduler {
+    states: Mutex<HashMap<NamespacedName, ReconcileState>>,
+    remote_permits: Semaphore,
+}
+
+impl Scheduler {
+    pub fn new() -> Self {
+        Self {
+            states: Mutex::default(),
+            remote_permits: Semaphore::new(MAX_REMOTE_RECONCILES),
+        }
+    }
+
+    /// Schedules the remediations of one site.
+    pub fn enqueue(&self, site: &SiteId) {
+        for (name, state) in self.states.lock().iter() {
+            if state.site.id == *site {
+                let _ = state.queue.unbounded_send(object_ref(name));
+            }
+        }
+    }
+
+    /// Drops the state of a remediation that is gone. A duplicate may have been waiting for that.
+    pub fn forget(&self, name: &NamespacedName) {
+        let state = self.states.lock().remove(name);
+        if let Some(state) = state {
+            self.enqueue(&state.site.id);
+        }
+    }
+
+    /// Replaces the sites that were guessed from labels with those that reconciles have found.
+    pub fn correct_sites(&self, summaries: &mut [RemediationSummary]) {
+        let states = self.states.lock();
+        for summary in summaries {
+            if let Some(state) = states.get(&summary.name) {
+                summary.site = state.site.id.clone();
+            }
+        }
+    }
+}
+
+/// An object's key in a store or a queue.
+pub fn object_ref<K: kube::Resource<DynamicType = ()>>(name: &NamespacedName) -> ObjectRef<K> {
+    ObjectRef::new(&name.name).within(&name.namespace)
+}
+
+/// Starts reconciling the remediations in a store, each when the returned queue asks for it.
+pub fn start(controller: &Arc<Controller>, store: Store<CachedRemediation>) -> Queue {
+    let (queue, requests) = mpsc::unbounded();
+    let own_queue = queue.clone();
+    let reconciler = move |cached: Arc<CachedRemediation>, controller: Arc<Controller>| {
+        // A panic ends the process, so the task always has a result.
+        let task = spawn(controller, &cached, &own_queue);
+        task.map(|joined| joined.unwrap_or(Ok(Action::await_change())))
+    };
+    let error_policy =
+        |cached: Arc<CachedRemediation>, error: &Error, controller: Arc<Controller>| {
+            let name = cached.namespaced_name();
+            span(&name).in_scope(|| controller.api_failed("reconcile", error));
+            Action::requeue(ERROR_BACKOFF)
+        };
+    let requests = requests.map(Ok::<_, Infallible>);
+    let config = Config::default();
+    let results = applier(
+        reconciler,
+        error_policy,
+        controller.clone(),
+        store,
+        requests,
+        config,
+    );
+    // What is left to report is only that a remediation was gone before its turn.
+    tokio::spawn(results.for_each(|_| async {}));
+    queue
+}
+
+/// Runs one reconcile as a task, with the remediation's state.
+fn spawn(
+    controller: Arc<Controller>,
+    cached: &CachedRemediation,
+    queue: &Queue,
+) -> tokio::task::JoinHandle<Result<Action, Error>> {
+    let name = cached.namespaced_name();
+    let observer = &controller.observer;
+    let mut delay = Duration::ZERO;
+    let mut states = controller.scheduler.states.lock();
+    let state = states.entry(name.clone()).or_insert_with(|| {
+        let site = remediation::guess_site(cached, &observer.namespace);
+        let node = remediation::node_name(cached, None);
+        if node.is_some_and(|node| observer.is_own_node_name(node)) {
+            delay = ON_TARGET_DELAY;
+        }
+        ReconcileState {
+            site: observer.sites.get(&site),
+            bmc: None,
+            conflict_backoff: CONFLICT_BACKOFF,
+            queue: queue.clone(),
+        }
+    });
+    let mut state = state.clone();
+    drop(states);
+    let span = span(&name);
+    let task = async move {
+        if !delay.is_zero() {
+            sleep(delay).await;
+        }
+        let result = run(&controller, &name, &mut state).await;
+        if let Some(kept) = controller.scheduler.states.lock().get_mut(&name) {
+            *kept = state;
+        }
+        result
+    };
+    tokio::spawn(task.instrument(span))
+}
+
+async fn run(
+    controller: &Arc<Controller>,
+    name: &NamespacedName,
+    state: &mut ReconcileState,
+) -> Result<Action, Error> {
+    if controller.is_stopping() {
+        return Ok(Action::await_change());
+    }
+    let backoff = std::mem::replace(&mut state.conflict_backoff, CONFLICT_BACKOFF);
+    let result = if state.site.id.remote {
+        with_remote_permit(controller, Box::pin(reconcile(controller, name, state))).await
+    } else {
+        Box::pin(reconcile(controller, name, state)).await
+    };
+    match result {
+        Ok(requeue) => Ok(requeue.map_or(Action::await_change(), Action::requeue)),
+        // The jitter keeps two replicas from colliding again.
+        Err(error) if error.is_outdated() => {
+            state.conflict_backoff = ERROR_BACKOFF.min(4 * backoff);
+            Ok(Action::requeue(backoff.mul_f64(fastrand::f64())))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Runs a reconcile once there is a permit, and gives that back early if the reconcile is slow.
+async fn with_remote_permit<T>(controller: &Controller, reconcile: impl Future<Output = T>) -> T {
+    let permits = &controller.scheduler.remote_permits;
+    if permits.available_permits() == 0 {
+        sleep(QUEUE_JITTER.mul_f64(fastrand::f64())).await;
+    }
+    let permit = permits.acquire().await;
+    let began = Instant::now();
+    let mut reconcile = pin!(reconcile);
+    loop {
+        if let Ok(result) = timeout(PERMIT_DURATION, &mut reconcile).await {
+            return result;
+        }
+        if began.elapsed() >= PERMIT_READS * controller.observer.sites.connect_time() {
+            drop(permit);
+            return reconcile.await;
+        }
+    }
+}
+
+fn span(name: &NamespacedName) -> tracing::Span {
+    tracing::info_span!(parent: None, "remediation", %name)
+}

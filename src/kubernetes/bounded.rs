@@ -1,0 +1,140 @@
+//! The calls that `tnr` makes on one kind.
+
+use std::fmt::Debug;
+
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Api, Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::Error;
+use super::transport::with_deadline;
+
+const PAGE_SIZE: u32 = 500;
+const MAX_PAGES: u32 = 20;
+
+/// An [`Api`] whose calls end in time. Its reads are never cached.
+pub struct BoundedApi<K>(pub(super) Api<K>);
+
+impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
+    /// The plain `Api`, for a watch.
+    pub fn into_inner(self) -> Api<K> {
+        self.0
+    }
+
+    /// `None` if the object does not exist. A kind that is not served is an error.
+    pub async fn get(&self, name: &str) -> Result<Option<K>, Error> {
+        self.0.namespace().map_or(Ok(()), check_name)?;
+        check_name(name)?;
+        match with_deadline(self.0.get(name)).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    pub async fn list(&self) -> Result<Vec<K>, Error> {
+        self.list_with(ListParams::default()).await
+    }
+
+    /// Lists the objects that the selectors in `params` match, page by page.
+    pub async fn list_with(&self, params: ListParams) -> Result<Vec<K>, Error> {
+        let mut params = params.limit(PAGE_SIZE);
+        let mut items = Vec::new();
+        for _ in 0..MAX_PAGES {
+            let page = with_deadline(self.0.list(&params)).await?;
+            items.extend(page.items);
+            params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(items);
+            }
+        }
+        let limit = PAGE_SIZE * MAX_PAGES;
+        Err(Error::Unusable(format!(
+            "it lists more than {limit} objects"
+        )))
+    }
+
+    pub async fn create(&self, object: &K) -> Result<K, Error>
+    where
+        K: Serialize,
+    {
+        with_deadline(self.0.create(&PostParams::default(), object)).await
+    }
+
+    /// Conflicts unless the object still has the `resourceVersion` of `object`.
+    pub async fn replace_status(&self, object: &K) -> Result<K, Error>
+    where
+        K: Serialize,
+    {
+        let params = PostParams::default();
+        with_deadline(self.0.replace_status(&object.name_any(), &params, object)).await
+    }
+
+    /// A merge patch that conflicts unless the object is still as `read`.
+    pub async fn patch(&self, read: &K, patch: Value) -> Result<K, Error> {
+        let patch = if_unchanged(read, patch);
+        let params = PatchParams::default();
+        with_deadline(self.0.patch(&read.name_any(), &params, &patch)).await
+    }
+
+    /// The same for the status.
+    pub async fn patch_status(&self, read: &K, status: Value) -> Result<K, Error> {
+        let patch = if_unchanged(read, json!({"status": status}));
+        let params = PatchParams::default();
+        with_deadline(self.0.patch_status(&read.name_any(), &params, &patch)).await
+    }
+
+    /// Conflicts unless the object is still as `read`.
+    pub async fn delete(&self, read: &K) -> Result<(), Error> {
+        let params = DeleteParams::default().preconditions(Preconditions {
+            uid: read.uid(),
+            resource_version: read.resource_version(),
+        });
+        with_deadline(self.0.delete(&read.name_any(), &params)).await?;
+        Ok(())
+    }
+}
+
+fn if_unchanged(read: &impl Resource, mut patch: Value) -> Patch<Value> {
+    patch["metadata"]["resourceVersion"] = json!(read.resource_version());
+    Patch::Merge(patch)
+}
+
+/// Refuses what is no object name. Names come from annotations too, and the API server decodes an
+/// escaped slash, so one with a slash would address another object.
+pub(super) fn check_name(name: &str) -> Result<(), Error> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
+    if name.len() <= 253 && starts_well && name.chars().all(is_allowed) {
+        return Ok(());
+    }
+    Err(Error::BadName(name.chars().take(64).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Secret;
+
+    use super::*;
+
+    /// The client answers every request with an error, so `BadName` shows that none was made.
+    #[tokio::test]
+    async fn a_name_cannot_leave_its_collection() {
+        let refuse =
+            |_| async { Err::<http::Response<kube::client::Body>, _>("a request was made") };
+        let client = kube::Client::new(tower::service_fn(refuse), "default");
+        let get = async |namespace: &str, name: &str| {
+            let api = BoundedApi::<Secret>(Api::namespaced(client.clone(), namespace));
+            api.get(name).await.unwrap_err()
+        };
+        assert!(matches!(
+            get("a", "a.example.com").await,
+            Error::Unreachable(_)
+        ));
+        for name in ["", "..", "a/../../secrets", "a?watch=1", "a%2Fb", "a b"] {
+            assert!(matches!(get("a", name).await, Error::BadName(_)), "{name}");
+            assert!(matches!(get(name, "a").await, Error::BadName(_)), "{name}");
+        }
+    }
+}

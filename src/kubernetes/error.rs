@@ -1,0 +1,79 @@
+//! Why a call to an API server failed, in one line that is fit for a status.
+
+use http::StatusCode;
+
+const MAX_MESSAGE: usize = 400;
+
+/// A failed call. kube's own error is not kept, because its text can quote a whole body.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    /// The kind, or this version of it, is unknown to the server.
+    #[error("the API server does not serve this kind")]
+    NotServed,
+    #[error("the API server did not answer in time")]
+    Timeout,
+    #[error("the API server cannot be reached: {0}")]
+    Unreachable(String),
+    #[error("the API server's answer is unusable: {0}")]
+    Unusable(String),
+    #[error("{0:?} is not a valid object name")]
+    BadName(String),
+}
+
+impl Error {
+    /// Whether somebody else wrote first, so that what was read is out of date.
+    pub fn is_conflict(&self) -> bool {
+        self.has_code(StatusCode::CONFLICT)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.has_code(StatusCode::FORBIDDEN)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.has_code(StatusCode::NOT_FOUND)
+    }
+
+    /// Whether the object has changed or gone since it was read, so that reading it again helps.
+    pub fn is_outdated(&self) -> bool {
+        self.is_conflict() || self.is_not_found()
+    }
+
+    pub fn has_code(&self, wanted: StatusCode) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == wanted)
+    }
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        let status = match error {
+            kube::Error::Api(status) => status,
+            kube::Error::SerdeError(error) => return Self::Unusable(shorten(&error.to_string())),
+            other => return Self::Unreachable(root_cause(&other)),
+        };
+        let code = status.code;
+        // A missing object is named in the answer, and a missing route is not.
+        if code == StatusCode::NOT_FOUND && status.details.is_none_or(|it| it.name.is_empty()) {
+            return Self::NotServed;
+        }
+        let message = match shorten(&status.message) {
+            message if message.is_empty() => format!("the API server answered {code}"),
+            message => message,
+        };
+        Self::Refused { code, message }
+    }
+}
+
+fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    shorten(&error.to_string())
+}
+
+fn shorten(text: &str) -> String {
+    let printable = text.chars().filter(|c| !c.is_control());
+    printable.take(MAX_MESSAGE).collect()
+}

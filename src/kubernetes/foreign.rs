@@ -1,0 +1,79 @@
+//! Other projects' objects, whose API version is known only from discovery.
+
+use std::borrow::Cow;
+use std::fmt::Debug;
+
+use kube::Resource;
+use kube::api::{ApiResource, GroupVersionKind, ObjectMeta};
+use kube::core::DynamicResourceScope;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{BoundedApi, KubeClient};
+
+/// A kind without a version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GroupKind<'a> {
+    pub group: &'a str,
+    pub kind: &'a str,
+}
+
+impl<'a> GroupKind<'a> {
+    pub const fn new(group: &'a str, kind: &'a str) -> Self {
+        Self { group, kind }
+    }
+}
+
+/// The fields of a spec or status that `tnr` reads.
+pub trait Fields: Clone + Debug + Default + DeserializeOwned {}
+
+impl<T: Clone + Debug + Default + DeserializeOwned> Fields for T {}
+
+/// Like kube's `Object`, except that a missing spec or status counts as an empty one.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ForeignObject<Spec, Status> {
+    pub api_version: String,
+    pub kind: String,
+    pub metadata: ObjectMeta,
+    pub spec: Spec,
+    pub status: Status,
+}
+
+impl<Spec, Status> ForeignObject<Spec, Status> {
+    /// Where to write this object back: at the version at which it was read.
+    pub fn api(&self, client: &KubeClient) -> BoundedApi<Self> {
+        let (group, version) = self.api_version.split_once('/').unwrap_or_default();
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &self.kind));
+        client.foreign(&resource, self.metadata.namespace.as_deref())
+    }
+}
+
+impl<Spec, Status> Resource for ForeignObject<Spec, Status> {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}

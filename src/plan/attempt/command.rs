@@ -1,0 +1,84 @@
+//! What an [`AttemptMachine`](super::AttemptMachine) tells its driver to do, and what it hears back.
+
+use std::time::Duration;
+
+use crate::api::ledger::Cut;
+use crate::plan::{Purpose, Recheck, Uptime};
+
+/// The driver's next action. Each names the [`Input`] with which the driver answers.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub enum Command {
+    /// Wait, then read the power state. Answer: `Power`.
+    ReadPower { after: Duration },
+    /// Evaluate the guards on fresh reads. Answer: `Guards`.
+    AskGuards { purpose: Purpose, by: Uptime },
+    /// Wait until the ledger records the Off, pause the BareMetalHost, and save the attempt under
+    /// `--state-dir`. Answer: `OffPrepared`.
+    PrepareOff { by: Uptime },
+    /// Send the Off, which must not leave after `send_by`. Answer: `OffReply`.
+    SendOff { cut: Cut, send_by: Uptime },
+    /// Count the Off as not sent. Answer: `OffReply` with [`Reply::NotSent`].
+    WithholdOff { cut: Cut, why: String },
+    /// Wait for one more try at renewing the lease. Answer: `Continue`.
+    RenewLease,
+    /// Wait for the taint until `taint_by`, then send `On`, which must not leave after `send_by`.
+    /// Answer: `OnReply`.
+    SendOn { taint_by: Uptime, send_by: Uptime },
+    /// Nothing is owed any more: log out of the BMC, and wait to be interrupted.
+    LogOut,
+    /// Renew the lease once more, which now hands the attempt over. Answer: `HandOverTried`.
+    HandOver,
+    /// Stop, and remove the saved attempt.
+    Done,
+    /// Stop although the power-on is still owed, and keep the saved attempt.
+    Abandon,
+}
+
+/// The result of a [`Command`].
+#[derive(Debug)]
+pub enum Input {
+    /// There is no result: the driver has just started, has waited, or was interrupted.
+    Continue,
+    Power(PowerReading),
+    Guards(Recheck),
+    OffPrepared(Result<(), String>),
+    OffReply(Cut, Reply),
+    OnReply(Reply),
+    HandOverTried,
+}
+
+/// One read of the host's power state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PowerReading {
+    On,
+    Off,
+    /// Any other state, or none. It proves nothing.
+    Other(String),
+    Failed {
+        why: String,
+        retry_after: Option<Duration>,
+    },
+}
+
+impl PowerReading {
+    /// A failure after which the BMC may be asked again at any time.
+    pub fn failed(why: String) -> Self {
+        let retry_after = None;
+        Self::Failed { why, retry_after }
+    }
+}
+
+/// What came of a power request. Only a later reading proves that it acted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reply {
+    Accepted,
+    /// It may or may not have reached the BMC.
+    Unknown(String),
+    /// The BMC said that it did nothing.
+    Refused {
+        why: String,
+        retry_after: Option<Duration>,
+        for_good: bool,
+    },
+    NotSent(String),
+}

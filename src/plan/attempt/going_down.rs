@@ -1,0 +1,120 @@
+//! From an Off until the host reads `Off`, or no Off can land any more.
+
+use super::{AttemptMachine, Command, FAST_POLL, LastOff, read_after};
+use crate::api::GoDuration;
+use crate::api::ledger::{Cut, Stage};
+use crate::plan::{Moment, Purpose, Uptime};
+
+/// How many Offs one attempt may record: enough to outlast a BMC that is busy for half a minute.
+const MAX_OFFS: u8 = 6;
+
+impl AttemptMachine {
+    /// Handles an `On` reading before any `Off`. It settles nothing while an Off may still land.
+    pub(super) fn still_on(&mut self, taken_after: Uptime, now: Moment) -> Command {
+        if self.evidence.rebooted {
+            // The new boot knows of no shutdown. The BMC may still be working on a request, though.
+            self.record.pending_shutdown = false;
+            if self.record.holds_lock() {
+                self.end(None, now);
+            }
+        }
+        if !self.record.holds_lock() {
+            // A successor must know this too, and the API goes down with the host.
+            self.record.member_at = self.record.member_at.max(self.evidence.member_at);
+        } else if let Some(purpose) = self.reason_to_cut_again(now) {
+            return self.ask_guards(purpose, now);
+        }
+        let timeouts = self.record.timeouts;
+        let shutdown_due = self.timers.shutdown + timeouts.graceful_shutdown.0;
+        let off_lapses = self.timers.cut + timeouts.power_off.0;
+        let pending_shutdown = self.record.pending_shutdown;
+        let shutdown_lapses = pending_shutdown.then(|| shutdown_due + timeouts.boot.0);
+        let gives_up = match self.record.cut {
+            // Escalation is being asked for, and the answer ends this.
+            Some(Cut::GracefulShutdown) if self.record.shutdown_sent => {
+                shutdown_lapses.unwrap_or(shutdown_due)
+            }
+            Some(Cut::GracefulShutdown) => shutdown_due,
+            _ => off_lapses,
+        };
+        if self.record.holds_lock() && now.uptime >= gives_up {
+            self.fail("", now);
+        }
+        let lapses = shutdown_lapses.map_or(off_lapses, |lapses| lapses.max(off_lapses));
+        if self.record.holds_lock() || now.uptime < lapses {
+            self.poll(now)
+        } else if taken_after < lapses {
+            read_after(FAST_POLL)
+        } else {
+            self.settle()
+        }
+    }
+
+    /// Why a further Off is due, if one is.
+    fn reason_to_cut_again(&self, now: Moment) -> Option<Purpose> {
+        let record = &self.record;
+        let cut = record.cut?;
+        if now.uptime < self.timers.next_request {
+            return None;
+        }
+        let waited = now.uptime.saturating_sub(self.timers.cut);
+        let limit = self.time_to_obey(cut).0;
+        let may_repeat = waited < limit && record.offs_recorded < MAX_OFFS;
+        let only_one_out = record.pending_force_offs == 1 && record.member_at.is_none();
+        match (cut, self.last_off) {
+            (_, LastOff::Refused) if may_repeat => Some(Purpose::Refused(cut)),
+            (Cut::ForceOff, LastOff::WithoutEffect)
+                if may_repeat && only_one_out && waited >= limit / 2 =>
+            {
+                Some(Purpose::Ignored)
+            }
+            (Cut::GracefulShutdown, _)
+                if waited >= limit && record.shutdown_sent && record.pending_shutdown =>
+            {
+                Some(Purpose::Escalate)
+            }
+            _ => None,
+        }
+    }
+
+    fn time_to_obey(&self, cut: Cut) -> GoDuration {
+        match cut {
+            Cut::GracefulShutdown => self.record.timeouts.graceful_shutdown,
+            Cut::ForceOff => self.record.timeouts.power_off,
+        }
+    }
+
+    /// Ends the attempt because the host did not go off. `cause` continues that sentence.
+    pub(super) fn fail(&mut self, cause: &str, now: Moment) {
+        let cut = self.record.cut.unwrap_or(Cut::ForceOff);
+        let failure = format!(
+            "the host was not seen to go off within {} of {cut:?}{cause}.{}",
+            self.time_to_obey(cut),
+            self.record.problem_note()
+        );
+        self.end(Some(failure), now);
+    }
+
+    /// Moves on to the hand-off or the power-on, now that the host reads `Off`.
+    pub(super) fn went_off(&mut self, now: Moment) {
+        // One Off explains one request. After an escalation the ForceOff may be the one still to land.
+        if !std::mem::take(&mut self.record.pending_shutdown) {
+            self.record.pending_force_offs = self.record.pending_force_offs.saturating_sub(1);
+        }
+        if self.record.cut.is_some() {
+            self.log(now, "HostOff", "The host reads Off.".into());
+        }
+        self.record.release_workloads &= self.record.holds_lock();
+        // The node may have joined since the record, and then Pacemaker reacts to this too.
+        self.record.member_at = self.record.member_at.max(self.evidence.member_at);
+        match self.record.member_at {
+            Some(_) => self.enter_stage(Stage::HandedOff, now),
+            None => self.enter_stage(Stage::PoweringOn, now),
+        }
+        self.read_off = true;
+        self.ons_sent = 0;
+        self.timers.off = now.uptime;
+        self.timers.next_request = now.uptime;
+        self.timers.fast_poll_until = now.uptime;
+    }
+}

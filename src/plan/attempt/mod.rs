@@ -1,0 +1,230 @@
+//! One attempt, from its record in the ledger until the power-on that it owes is settled.
+//!
+//! A driver passes an [`Input`] to [`AttemptMachine::step`], carries out the [`Command`] that it
+//! gets, and passes the result in again. Beside that it renews the lease (`renewal`) and reads the
+//! site (`site`), and tells the machine what came of those. All deadlines run on the driver's
+//! monotonic clock. A successor starts them afresh, which can only make it wait longer.
+
+mod command;
+mod going_down;
+mod login;
+mod off;
+mod powering_on;
+mod reading;
+mod renewal;
+mod shutdown;
+mod site;
+mod start;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+pub use self::command::{Command, Input, PowerReading, Reply};
+use self::login::LoginState;
+use self::off::{LastOff, OrderedOff};
+pub(super) use self::renewal::LEASE_DURATION;
+use self::renewal::LeaseState;
+pub use self::renewal::Renewal;
+use self::shutdown::Shutdown;
+use self::site::{Evidence, TaintProgress};
+pub use self::start::Start;
+pub(super) use self::start::start_attempt;
+use super::{Moment, Purpose, Uptime};
+use crate::api::ledger::{AttemptRecord, HistoryEntry, Stage};
+
+/// The time between reads just after a request, while the power is changing.
+const FAST_POLL: Duration = Duration::from_millis(200);
+const FAST_POLL_DURATION: Duration = Duration::from_secs(10);
+const NORMAL_POLL: Duration = Duration::from_secs(1);
+const SLOW_POLL: Duration = Duration::from_secs(5);
+
+/// The state of one attempt, as the replica that drives it knows it.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct AttemptMachine {
+    node: String,
+    /// The part that is stored, and that a successor resumes from.
+    record: AttemptRecord,
+    ending: Option<Ending>,
+    /// No Off can land any more, and the host is on.
+    settled: bool,
+    /// The question that the guards are being asked, and when its answer is too late.
+    asking: Option<(Purpose, Uptime)>,
+    /// An Off that is permitted and has not been sent. A successor never has one.
+    ordered: Option<OrderedOff>,
+    last_off: LastOff,
+    /// The host has read `Off`, so the workloads of the recorded boot may be released.
+    read_off: bool,
+    last_request: Option<Timestamp>,
+    /// History that has not reached the ledger yet.
+    journal: Vec<HistoryEntry>,
+    timers: Timers,
+    ons_sent: u32,
+    failed_reads: u32,
+    evidence: Evidence,
+    taint: TaintProgress,
+    lease: LeaseState,
+    login: LoginState,
+    shutdown: Option<Shutdown>,
+}
+
+/// When and how an attempt freed the lock.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Ending {
+    pub at: Timestamp,
+    pub failure: Option<String>,
+}
+
+/// The moments from which the attempt's timeouts count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Timers {
+    /// The latest graceful shutdown.
+    shutdown: Uptime,
+    /// The latest Off of either kind.
+    cut: Uptime,
+    stage: Uptime,
+    /// Since when no read has shown the host on or coming on.
+    off: Uptime,
+    /// The latest reading of `On` or `Off`.
+    last_read: Uptime,
+    fast_poll_until: Uptime,
+    /// No request before this.
+    next_request: Uptime,
+}
+
+impl AttemptMachine {
+    /// Carries on with an attempt that another process recorded, in the ledger with this UID.
+    pub fn resume(
+        node: &str,
+        record: AttemptRecord,
+        ledger_uid: Option<String>,
+        now: Moment,
+    ) -> Self {
+        let at = now.uptime;
+        Self {
+            node: node.into(),
+            record,
+            ending: None,
+            settled: false,
+            asking: None,
+            ordered: None,
+            last_off: LastOff::NotToBeRepeated,
+            read_off: false,
+            last_request: None,
+            journal: Vec::new(),
+            timers: Timers {
+                shutdown: at,
+                cut: at,
+                stage: at,
+                off: at,
+                last_read: at,
+                fast_poll_until: at,
+                next_request: at,
+            },
+            ons_sent: 0,
+            failed_reads: 0,
+            evidence: Evidence::default(),
+            taint: TaintProgress::NotTried,
+            lease: LeaseState::new(ledger_uid),
+            login: LoginState::default(),
+            shutdown: None,
+        }
+    }
+
+    /// Takes the result of the last command, and returns the next.
+    pub fn step(&mut self, input: Input, now: Moment) -> Command {
+        let command = match input {
+            Input::Continue => self.next_command(now),
+            Input::Power(reading) => self.power_was_read(&reading, now),
+            Input::Guards(answer) => self.guards_answered(answer, now),
+            Input::OffPrepared(result) => self.off_prepared(result, now),
+            Input::OffReply(cut, reply) => self.off_replied(cut, reply, now),
+            Input::OnReply(reply) => self.on_replied(reply, now),
+            Input::HandOverTried => self.hand_over_tried(now),
+        };
+        self.exit_command(now).unwrap_or(command)
+    }
+
+    pub fn node(&self) -> &str {
+        &self.node
+    }
+
+    pub fn record(&self) -> &AttemptRecord {
+        &self.record
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        self.ending.as_ref()
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.settled
+    }
+
+    /// The history that has not reached the ledger yet, oldest first.
+    pub fn journal(&self) -> &[HistoryEntry] {
+        &self.journal
+    }
+
+    /// The command when nothing new is known about the host.
+    fn next_command(&self, now: Moment) -> Command {
+        if self.settled {
+            Command::LogOut
+        } else if self.ordered.is_some() {
+            Command::PrepareOff {
+                by: now.uptime + off::OFF_WINDOW,
+            }
+        } else {
+            read_after(Duration::ZERO)
+        }
+    }
+
+    /// Reads again, at the pace that suits the stage.
+    fn poll(&self, now: Moment) -> Command {
+        read_after(match self.record.stage {
+            _ if now.uptime < self.timers.fast_poll_until => FAST_POLL,
+            _ if self.record.overdue => SLOW_POLL,
+            Stage::Watching => SLOW_POLL.min(self.record.timeouts.power_off.0 / 2),
+            _ => NORMAL_POLL,
+        })
+    }
+
+    /// Ends the attempt and frees the lock. The power-on may still be owed after that.
+    fn end(&mut self, failure: Option<String>, now: Moment) {
+        match &failure {
+            Some(failure) => {
+                let message = format!("Attempt {} failed: {failure}", self.record.attempt);
+                self.log(now, "AttemptFailed", message);
+            }
+            None => self.log(now, "HostOn", "The host is on again.".into()),
+        }
+        self.ending = Some(Ending {
+            at: now.wall,
+            failure,
+        });
+        // The remediation may be gone by the time that a late Off lands, and nobody would untaint.
+        self.record.release_workloads &= self.read_off;
+        self.record.overdue = false;
+        self.enter_stage(Stage::Watching, now);
+    }
+
+    fn settle(&mut self) -> Command {
+        self.settled = true;
+        Command::LogOut
+    }
+
+    fn enter_stage(&mut self, stage: Stage, now: Moment) {
+        self.record.stage = stage;
+        self.record.problem = None;
+        self.timers.stage = now.uptime;
+    }
+
+    fn log(&mut self, now: Moment, reason: &str, message: String) {
+        let entry = HistoryEntry::new(now.wall, &self.node, reason, message);
+        self.journal.push(entry);
+    }
+}
+
+fn read_after(after: Duration) -> Command {
+    Command::ReadPower { after }
+}

@@ -1,0 +1,130 @@
+//! From `Off` until the host reads `On`.
+
+use std::time::Duration;
+
+use super::{
+    AttemptMachine, Command, FAST_POLL, FAST_POLL_DURATION, LEASE_DURATION, NORMAL_POLL, Reply,
+    Shutdown, TaintProgress, read_after,
+};
+use crate::api::ledger::{Cut, Stage};
+use crate::plan::time::doubled;
+use crate::plan::{Moment, Uptime};
+
+const MAX_RETRY: Duration = Duration::from_secs(10);
+const RETRY_WHEN_OVERDUE: Duration = Duration::from_secs(30);
+/// The taint is best in place before the host starts, but the power-on does not depend on it.
+const TAINT_TIMEOUT: Duration = Duration::from_millis(500);
+
+impl AttemptMachine {
+    /// Handles an `Off` reading: leaves the host to Pacemaker for a while, or powers it on.
+    pub(super) fn reads_off(&mut self, now: Moment) -> Command {
+        if matches!(self.record.stage, Stage::GoingDown | Stage::Watching) {
+            self.went_off(now);
+        } else if self.record.member_at.is_none() && self.evidence.member_at.is_some() {
+            // It came on, joined and went off again while we could not read it.
+            self.record.member_at = self.evidence.member_at;
+            self.enter_stage(Stage::HandedOff, now);
+            self.timers.off = now.uptime;
+        }
+        self.read_off = true;
+        if self.record.stage == Stage::HandedOff {
+            // An On in the midst of Pacemaker's fence would hang its agent, with the API down.
+            if !self.is_hand_off_over(now) {
+                return self.poll(now);
+            }
+            self.enter_stage(Stage::PoweringOn, now);
+        }
+        if now.uptime < self.timers.next_request {
+            return self.poll(now);
+        }
+        // After a freeze or a restart another replica may long have settled the attempt, and the
+        // host may be off for a reason. So the ledger is asked first, and the host is read again.
+        if self.lease.may_have_lapsed(now.uptime) {
+            return Command::RenewLease;
+        }
+        Command::SendOn {
+            taint_by: now.uptime + TAINT_TIMEOUT,
+            send_by: now.uptime + LEASE_DURATION,
+        }
+    }
+
+    fn is_hand_off_over(&self, now: Moment) -> bool {
+        // A clash with Pacemaker passes, whereas a host left off does not.
+        let must_exit = matches!(self.shutdown, Some(Shutdown::LastChance { .. }));
+        must_exit
+            || self.evidence.gone_at > self.record.member_at
+            || now.uptime >= self.timers.off + self.record.timeouts.handoff.0
+    }
+
+    pub(super) fn on_replied(&mut self, reply: Reply, now: Moment) -> Command {
+        self.last_request = Some(now.wall);
+        self.taint = self.taint.max(TaintProgress::Tried);
+        self.ons_sent = self.ons_sent.saturating_add(1);
+        let is_first = self.ons_sent == 1;
+        let (problem, retry_after) = match reply {
+            Reply::Accepted if is_first => (None, None),
+            Reply::Accepted => {
+                let problem = "the BMC accepts On, but the host still reads Off";
+                (Some(problem.into()), None)
+            }
+            Reply::Unknown(why) | Reply::NotSent(why) => (Some(why), None),
+            Reply::Refused {
+                why, retry_after, ..
+            } => (Some(why), retry_after),
+        };
+        if is_first {
+            match &problem {
+                None => self.log(now, "PowerOnSent", "Sent On.".into()),
+                Some(why) => {
+                    let message = format!("On failed, and is repeated until the host is on: {why}");
+                    self.log(now, "PowerRequestFailed", message);
+                }
+            }
+            self.timers.fast_poll_until = now.uptime + FAST_POLL_DURATION;
+        }
+        self.record.problem = problem;
+        let backoff = if self.record.overdue {
+            RETRY_WHEN_OVERDUE.min(self.record.timeouts.power_on.0 * 2)
+        } else {
+            doubled(NORMAL_POLL, self.ons_sent, MAX_RETRY)
+        };
+        let retry_after = retry_after.unwrap_or_default();
+        self.timers.next_request = now.uptime + backoff.max(retry_after);
+        read_after(FAST_POLL.max(retry_after))
+    }
+
+    /// Handles an `On` reading after an `Off`. That settles it, unless a second Off may still land.
+    pub(super) fn on_again(&mut self, taken_after: Uptime, now: Moment) -> Command {
+        self.end(None, now);
+        let off_lapses = self.timers.cut + self.record.timeouts.power_off.0;
+        if self.record.pending_force_offs > 0 && taken_after < off_lapses {
+            self.timers.fast_poll_until = now.uptime;
+            return self.poll(now);
+        }
+        self.settle()
+    }
+
+    /// Raises the alarm once the host should have been on for `powerOn`.
+    pub(super) fn check_overdue(&mut self, now: Moment) {
+        let timeouts = self.record.timeouts;
+        let expected = match (self.record.stage, self.record.cut) {
+            (Stage::Watching, _) => return,
+            (Stage::PoweringOn, _) => Duration::ZERO,
+            (Stage::HandedOff, _) => timeouts.handoff.0,
+            // Only a host that does not read On gets past this: it may well be off.
+            (Stage::GoingDown, _) if self.record.problem.is_none() => return,
+            (Stage::GoingDown, Some(Cut::GracefulShutdown)) => {
+                timeouts.graceful_shutdown.0 + timeouts.stale.0
+            }
+            (Stage::GoingDown, _) => timeouts.power_off.0,
+        };
+        let since = self.timers.stage.max(self.timers.cut);
+        if !self.record.overdue && now.uptime >= since + expected + timeouts.power_on.0 {
+            self.record.overdue = true;
+            let problem = self.record.problem.as_deref();
+            let problem = problem.map_or("it still reads Off", |it| it.trim_end_matches('.'));
+            let message = format!("The host may be left off, and tnr goes on trying: {problem}.");
+            self.log(now, "PowerOnFailing", message);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The part of an attempt that needs the API and can wait for it: evidence, the taint, and the end
+//! of a BareMetalHost's pause.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::AttemptMachine;
+use crate::api::ledger::{NamespacedName, Stage};
+use crate::pacemaker::View;
+use crate::plan::{NodeFacts, taint};
+
+const FAST_SYNC: Duration = Duration::from_secs(2);
+const SLOW_SYNC: Duration = Duration::from_secs(9);
+
+/// The latest word from Kubernetes, which may be long ago: the API is often down during an attempt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Evidence {
+    pub rebooted: bool,
+    pub ready: bool,
+    pub node_deleted: bool,
+    /// A sample that shows the target in the cluster, or unclean: either way Pacemaker fences it.
+    pub member_at: Option<Timestamp>,
+    /// A sample that shows it offline and clean, so that Pacemaker has finished with it.
+    pub gone_at: Option<Timestamp>,
+}
+
+/// How far the driver has come with releasing the workloads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum TaintProgress {
+    NotTried,
+    /// The power-on no longer waits for the taint.
+    Tried,
+    /// Our taint has been on the Node. It is added only once: a finalizer that lets go early removes
+    /// it, and nobody would do so again.
+    Done,
+}
+
+impl AttemptMachine {
+    /// Records what the site's API shows. `node` is `None` only when it is certain that there is none.
+    pub fn site_was_read(&mut self, node: Option<&NodeFacts>, view: Option<&View>) {
+        let boot_id = &self.record.boot_id;
+        self.evidence = Evidence {
+            rebooted: node.is_some_and(|it| !it.boot_id.is_empty() && it.boot_id != *boot_id),
+            ready: node.is_some_and(NodeFacts::is_ready),
+            node_deleted: node.is_none(),
+            ..Evidence::default()
+        };
+        if let Some(view) = view
+            && let Some(target) = view.node(&self.node)
+        {
+            if target.is_member() || !target.clean {
+                self.evidence.member_at = Some(view.sampled_at);
+            } else {
+                self.evidence.gone_at = Some(view.sampled_at);
+            }
+        }
+        if self.off_boot_id().is_some() && self.record.holds_lock() {
+            if node.is_some_and(NodeFacts::has_our_marks) {
+                self.taint = TaintProgress::Done;
+            } else if !node.is_some_and(|node| self.should_taint(node)) {
+                self.taint_failed();
+            }
+        }
+    }
+
+    /// Whether the driver adds the taint now. Once the lock is free the remediation may be gone, so
+    /// a missing taint is then left to its reconcile.
+    pub fn should_taint(&self, node: &NodeFacts) -> bool {
+        self.record.holds_lock()
+            && self.taint != TaintProgress::Done
+            && taint::may_taint(node, self.off_boot_id())
+    }
+
+    pub fn taint_added(&mut self) {
+        self.taint = TaintProgress::Done;
+    }
+
+    pub fn taint_failed(&mut self) {
+        self.taint = self.taint.max(TaintProgress::Tried);
+    }
+
+    /// Whether [`Command::SendOn`](super::Command::SendOn) still has to wait for the taint.
+    pub fn awaits_taint(&self) -> bool {
+        self.taint == TaintProgress::NotTried && self.off_boot_id().is_some()
+    }
+
+    /// How long the next read of the site can wait.
+    pub fn sync_interval(&self) -> Duration {
+        let is_troubled = self.record.problem.is_some() && !self.record.overdue;
+        if self.record.stage == Stage::HandedOff || is_troubled {
+            FAST_SYNC
+        } else {
+            SLOW_SYNC
+        }
+    }
+
+    /// How long the first can wait. A replica that has just passed the guards knows all there is.
+    pub fn first_sync_delay(&self) -> Duration {
+        match self.ordered {
+            Some(_) => FAST_SYNC,
+            None => Duration::ZERO,
+        }
+    }
+
+    /// Whether the site should be read at once, and not only at the next interval.
+    pub fn has_changed_stage_since(&self, before: &Self) -> bool {
+        self.record.stage != before.record.stage || self.settled != before.settled
+    }
+
+    /// The BareMetalHost whose pause has served its purpose.
+    pub fn host_to_unpause(&self) -> Option<&NamespacedName> {
+        if self.record.holds_lock() {
+            return None;
+        }
+        self.record.paused_host.as_ref()
+    }
+
+    pub fn host_unpaused(&mut self) {
+        self.record.paused_host = None;
+    }
+
+    /// The boot whose workloads may be released.
+    pub(super) fn off_boot_id(&self) -> Option<&str> {
+        (self.read_off && self.record.release_workloads).then_some(&self.record.boot_id)
+    }
+}

@@ -1,0 +1,27 @@
+//! The plan for a remediation that is being deleted.
+
+use super::step::Step;
+use super::{FinalizerChange, Plan, Policy, Snapshot, health, machine, status, taint};
+use crate::api::status::Phase;
+
+/// Keeps the remediation while its attempt holds the lock, then undoes our marks and lets it go.
+/// The owed power-on is in the ledger, and outlives the remediation in any case.
+pub(super) fn finalize(snapshot: &Snapshot, policy: &Policy) -> Plan {
+    let mut plan = Plan::unchanged(snapshot);
+    if !snapshot.remediation.has_finalizer {
+        return plan;
+    }
+    let target_is_gone = snapshot.node_is_gone || machine::is_going(snapshot);
+    if snapshot.owed().is_some_and(|owed| owed.holds_lock()) && !target_is_gone {
+        plan.status = status::update(&Step::Follow, snapshot, policy);
+        return plan;
+    }
+    let recovered = health::looks_recovered(snapshot, policy);
+    let is_counted = snapshot.remediation.status.phase == Some(Phase::Recovered);
+    plan.taint = taint::change_on_deletion(snapshot, policy);
+    plan.machine = machine::change_on_deletion(snapshot, policy);
+    plan.finalizer = Some(FinalizerChange::Remove {
+        counts_recovery: recovered && !is_counted && snapshot.attempts() > 0,
+    });
+    plan
+}

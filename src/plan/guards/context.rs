@@ -1,0 +1,142 @@
+//! The facts that the guards share.
+
+use jiff::Timestamp;
+
+use super::{Hold, Purpose, Reason, Scope, pause};
+use crate::api::ledger::{Cut, NodeRecord};
+use crate::api::spec::LiveMember;
+use crate::pacemaker::{NodeView, View};
+use crate::plan::{BmcReading, NodeFacts, Policy, Power, Snapshot, health};
+
+/// A snapshot whose target is known, with what several guards derive from it.
+pub(super) struct GuardContext<'a> {
+    pub snapshot: &'a Snapshot,
+    pub policy: &'a Policy,
+    pub purpose: Purpose,
+    pub target: &'a NodeFacts,
+    pub failed_at: Option<Timestamp>,
+    /// The failure is only supposed, so no sample can be expected to show it.
+    pub hypothetical: bool,
+    /// The question is whether the Machine may be replaced, and the BMC plays no part.
+    pub replaces: bool,
+    /// The target is a worker that the policy lets us cycle with no word from Pacemaker.
+    pub exempt: bool,
+    /// `None` only for an exempt worker, or when `PacemakerUnknown` holds.
+    pub pair: Option<Pair<'a>>,
+}
+
+/// The target and its peer in Pacemaker's sample.
+pub(super) struct Pair<'a> {
+    pub view: &'a View,
+    pub target: &'a NodeView,
+    pub peer: &'a NodeView,
+}
+
+/// The target's Node, or the `NodeUnknown` hold.
+pub(super) fn target(snapshot: &Snapshot) -> Result<&NodeFacts, Hold> {
+    let message = match &snapshot.target {
+        Err(why) => why.clone(),
+        Ok(target) if snapshot.machine.as_ref().is_some_and(|it| it.deleting) => format!(
+            "The Machine of {} is being deleted, so the node is not coming back.",
+            target.name
+        ),
+        Ok(target) => return Ok(target),
+    };
+    Err(Hold::new(Reason::NodeUnknown, message))
+}
+
+impl<'a> GuardContext<'a> {
+    /// Fails without a target, with the first of the two guards that need none.
+    pub fn new(snapshot: &'a Snapshot, policy: &'a Policy, purpose: Purpose) -> Result<Self, Hold> {
+        let target = target(snapshot).map_err(|hold| pause(snapshot).unwrap_or(hold))?;
+        Ok(Self::of(target, snapshot, policy, purpose))
+    }
+
+    pub fn of(
+        target: &'a NodeFacts,
+        snapshot: &'a Snapshot,
+        policy: &'a Policy,
+        purpose: Purpose,
+    ) -> Self {
+        let view = snapshot.pacemaker.as_ref().ok();
+        Self {
+            snapshot,
+            policy,
+            purpose,
+            target,
+            failed_at: health::failed_at(snapshot, policy, target),
+            hypothetical: false,
+            replaces: false,
+            exempt: health::is_exempt(snapshot, policy, target),
+            pair: view.and_then(|view| Pair::find(view, &target.name)),
+        }
+    }
+
+    /// Whether the host would be taken down, as opposed to only powered on.
+    pub fn cuts(&self) -> bool {
+        self.replaces || self.snapshot.power() == Some(Power::On)
+    }
+
+    pub fn is_member(&self) -> bool {
+        self.pair.as_ref().is_some_and(|it| it.target.is_member())
+    }
+
+    pub fn is_in(&self, scope: Scope) -> bool {
+        match scope {
+            Scope::All => true,
+            Scope::Cut => self.cuts(),
+            Scope::CutOfMember => self.cuts() && self.is_member(),
+        }
+    }
+
+    /// The Off that would be sent. `LiveMember` holds it where the policy forbids that.
+    pub fn cut(&self) -> Cut {
+        let prefers_graceful = match self.policy.live_member {
+            LiveMember::Force => false,
+            LiveMember::GracefulThenForce => self.offers_graceful(),
+            LiveMember::GracefulOnly | LiveMember::Never => true,
+        };
+        let is_graceful = self.snapshot.remediation.drill || (self.is_member() && prefers_graceful);
+        match self.purpose {
+            Purpose::Start if is_graceful => Cut::GracefulShutdown,
+            Purpose::Refused(cut) => cut,
+            Purpose::Start | Purpose::Escalate | Purpose::Ignored => Cut::ForceOff,
+        }
+    }
+
+    pub fn offers_graceful(&self) -> bool {
+        match self.snapshot.reading() {
+            Some(BmcReading::Read {
+                offers_graceful, ..
+            }) => *offers_graceful,
+            _ => false,
+        }
+    }
+
+    /// The target's record in the ledger.
+    pub fn record(&self) -> Option<&'a NodeRecord> {
+        self.snapshot.record(&self.target.name)
+    }
+
+    /// Pacemaker's last fence of a node, from the Events or from the sample's own history.
+    pub fn last_fence(&self, node: &NodeView) -> Result<Option<Timestamp>, &'a String> {
+        let from_events = self.snapshot.fences.as_ref()?.get(&node.name);
+        Ok(from_events.copied().max(node.last_fence))
+    }
+}
+
+impl<'a> Pair<'a> {
+    fn find(view: &'a View, name: &str) -> Option<Self> {
+        match view.nodes.as_slice() {
+            [target, peer] | [peer, target] if target.name == name => {
+                Some(Self { view, target, peer })
+            }
+            _ => None,
+        }
+    }
+
+    /// The target if it passes the test, or else the peer if that does.
+    pub fn either(&self, test: impl Fn(&NodeView) -> bool) -> Option<&'a NodeView> {
+        [self.target, self.peer].into_iter().find(|node| test(node))
+    }
+}

@@ -1,0 +1,104 @@
+//! Guards on the remediation itself: should this replica act on it at all?
+
+use super::{GuardContext, Hold, Objection, Permit, Reason};
+use crate::api::names::PAUSED;
+use crate::plan::health::{self, Recovery};
+use crate::plan::{Snapshot, duplicate};
+
+/// The `Paused` hold, which needs no Node.
+pub(in crate::plan) fn pause(snapshot: &Snapshot) -> Option<Hold> {
+    let on_machine = || snapshot.machine.as_ref()?.paused.clone();
+    let on_node = || {
+        let node = snapshot.target.as_ref().ok().filter(|node| node.paused)?;
+        Some(format!("annotation {PAUSED} on Node {}", node.name))
+    };
+    let own = snapshot.paused.clone();
+    let place = own.or_else(on_machine).or_else(on_node)?;
+    let message = format!("Paused by {place}. Remove it to go on.");
+    Some(Hold::new(Reason::Paused, message))
+}
+
+/// Holds while a pause is set anywhere.
+pub(super) fn paused(context: &GuardContext) -> Option<Objection> {
+    pause(context.snapshot).map(|hold| hold.message.into())
+}
+
+/// Holds while another remediation has the Node.
+pub(super) fn duplicate(context: &GuardContext) -> Option<Objection> {
+    let node = &context.target.name;
+    if let Some(older) = duplicate::older(context.snapshot) {
+        return Some(format!("The older remediation {older} also covers {node}. This one waits until that is deleted.").into());
+    }
+    let owed = context.record()?.owed.as_ref()?;
+    if !owed.holds_lock() || owed.remediation.uid == context.snapshot.remediation.id.uid {
+        return None;
+    }
+    let earlier = &owed.remediation.object;
+    let message =
+        format!("An attempt of the earlier remediation {earlier} is still in flight on {node}.");
+    Some(message.into())
+}
+
+/// Holds while none of the policy's unhealthy conditions matches.
+pub(super) fn looks_healthy(context: &GuardContext) -> Option<Objection> {
+    if context.failed_at.is_some() || context.hypothetical {
+        return None;
+    }
+    let node = &context.target.name;
+    let progress = context.snapshot.progress();
+    if progress.is_some_and(|progress| progress.seen_unhealthy)
+        && let Recovery::Settling { awaited, until } =
+            health::recovery(context.snapshot, context.policy, context.target)
+    {
+        let message = format!("{node} is healthy again. To count as recovered, {awaited}.");
+        return Some(Objection(message, until));
+    }
+    let unhealthy = context.policy.unhealthy_conditions.iter();
+    let listed: Vec<String> = unhealthy
+        .map(|bad| format!("{}={:?}", bad.type_, bad.status))
+        .collect();
+    let message = format!(
+        "{node} has none of the unhealthy conditions ({}). If the health checker watches others, add them to unhealthyConditions in the template.",
+        listed.join(", ")
+    );
+    Some(message.into())
+}
+
+/// Holds on the replica that runs on the target.
+pub(super) fn own_node(context: &GuardContext) -> Option<Objection> {
+    context.snapshot.replica.on_target.then(|| {
+        format!("Only the replica on {} has seen this, and a replica never cuts its own node. A replica on another node must be running.", context.target.name).into()
+    })
+}
+
+/// Holds while another node has the lock. An Off that may still land on another node also rules out
+/// a cut or a replacement, but not a power-on.
+pub(super) fn other_node(context: &GuardContext) -> Option<Objection> {
+    let (node, owed) = context.snapshot.ledger.owed().find(|(node, owed)| {
+        *node != context.target.name && (owed.holds_lock() || context.cuts())
+    })?;
+    let state = if owed.holds_lock() {
+        "is under a power attempt"
+    } else {
+        "was told to go off and may still do so"
+    };
+    let message = format!(
+        "{node} {state} (remediation {}). This one starts when that is settled.",
+        owed.remediation.object
+    );
+    Some(message.into())
+}
+
+/// Holds under `--dry-run`, and says what would have been done.
+pub(super) fn dry_run(context: &GuardContext) -> Option<Objection> {
+    if !context.snapshot.replica.dry_run {
+        return None;
+    }
+    let permit = Permit::new(context);
+    let action = match (context.snapshot.power(), permit.cut()) {
+        (None, _) => "act now".into(),
+        (Some(_), Some(cut)) => format!("{} (first request: {cut:?})", permit.describe()),
+        (Some(_), None) => permit.describe().into(),
+    };
+    Some(format!("The controller runs with --dry-run. Without that, it would {action}.").into())
+}

@@ -1,0 +1,123 @@
+//! The guards, in the order in which they are evaluated. This is the only list of them.
+
+use std::fmt;
+
+use self::Property::{BlocksReplacement, IsFault, NeedsSample};
+use super::{GuardContext, Hold, Objection, Verdict, host, pacemaker, peer, remediation};
+
+/// Makes [`Reason`] and [`GUARDS`] from one row for each guard.
+macro_rules! guards {
+    ($($reason:ident: $scope:ident, $properties:expr, $check:expr;)*) => {
+        /// A guard's public name, which is the reason of the `Permitted` condition while it holds.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+        pub enum Reason { $($reason),* }
+
+        pub(super) const GUARDS: &[Guard] = &[$(Guard {
+            reason: Reason::$reason,
+            scope: Scope::$scope,
+            properties: &$properties,
+            check: $check,
+        }),*];
+    };
+}
+
+guards! {
+    Paused:              All,         [BlocksReplacement],                       remediation::paused;
+    // The other guards need the Node, so `GuardContext::new` holds for this one.
+    NodeUnknown:         All,         [BlocksReplacement, IsFault],              |_| None;
+    Duplicate:           All,         [BlocksReplacement],                       remediation::duplicate;
+    NodeLooksHealthy:    All,         [BlocksReplacement],                       remediation::looks_healthy;
+    OwnNode:             All,         [BlocksReplacement],                       remediation::own_node;
+    OtherNodeInProgress: All,         [BlocksReplacement],                       remediation::other_node;
+    PacemakerUnknown:    All,         [BlocksReplacement, IsFault],              pacemaker::unknown;
+    PacemakerStale:      All,         [BlocksReplacement, IsFault, NeedsSample], pacemaker::stale;
+    InMaintenance:       All,         [BlocksReplacement],                       pacemaker::maintenance;
+    InStandby:           All,         [BlocksReplacement, NeedsSample],          pacemaker::standby;
+    PacemakerFencing:    All,         [BlocksReplacement, NeedsSample],          pacemaker::fencing;
+    NodeUpdating:        All,         [BlocksReplacement],                       host::updating;
+    NodeCordoned:        All,         [BlocksReplacement],                       host::cordoned;
+    PeerUnhealthy:       Cut,         [BlocksReplacement, NeedsSample],          peer::unhealthy;
+    PeerNotVoter:        CutOfMember, [BlocksReplacement],                       peer::not_voter;
+    FencingUnavailable:  CutOfMember, [],                                        pacemaker::cannot_fence;
+    LiveMember:          CutOfMember, [],                                        pacemaker::live_member;
+    StillBooting:        All,         [],                                        host::still_booting;
+    BudgetSpent:         Cut,         [],                                        host::budget_spent;
+    BmcUnavailable:      All,         [IsFault],                                 host::bmc_unavailable;
+    WrongMachine:        All,         [IsFault],                                 host::wrong_machine;
+    DryRun:              All,         [BlocksReplacement],                       remediation::dry_run;
+}
+
+/// One row of the table.
+pub(super) struct Guard {
+    pub reason: Reason,
+    pub scope: Scope,
+    properties: &'static [Property],
+    check: fn(&GuardContext) -> Option<Objection>,
+}
+
+/// The attempts that a guard applies to.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    /// Also the power-on of a host that is found off.
+    All,
+    /// Only those that take power away.
+    Cut,
+    /// Only those that take power from a member of the Pacemaker cluster.
+    CutOfMember,
+}
+
+#[derive(PartialEq)]
+enum Property {
+    /// It also holds the hand-over of a Machine to its owner, which takes the host down too.
+    BlocksReplacement,
+    /// Its hold means that the installation is broken, not that the cluster is busy, so it fails
+    /// `tnr check`.
+    IsFault,
+    /// It has nothing to judge unless Pacemaker's sample lists the target.
+    NeedsSample,
+}
+
+impl Guard {
+    /// The verdict of this guard. The controller and `tnr check` both come through here.
+    pub fn evaluate(&self, context: &GuardContext) -> Verdict {
+        if !context.is_in(self.scope)
+            || (self.properties.contains(&NeedsSample) && context.pair.is_none())
+            || (context.replaces && !self.properties.contains(&BlocksReplacement))
+        {
+            return Verdict::DoesNotApply;
+        }
+        match (self.check)(context) {
+            None => Verdict::Passes,
+            Some(Objection(message, until)) => Verdict::Holds(Hold {
+                until,
+                ..Hold::new(self.reason, message)
+            }),
+        }
+    }
+}
+
+impl Reason {
+    /// Whether this hold means that the installation is broken, and not that the cluster is busy.
+    pub fn is_fault(self) -> bool {
+        let mut guards = GUARDS.iter();
+        guards.any(|guard| guard.reason == self && guard.properties.contains(&IsFault))
+    }
+
+    /// The guard that a status names.
+    pub fn from_name(name: &str) -> Option<Self> {
+        let mut reasons = GUARDS.iter().map(|guard| guard.reason);
+        reasons.find(|reason| reason.to_string() == name)
+    }
+
+    /// Whether this guard is reached only after the BMC has been asked.
+    pub(in crate::plan) fn comes_after_bmc(self) -> bool {
+        let mut later = GUARDS.iter().skip_while(|guard| guard.scope == Scope::All);
+        later.any(|guard| guard.reason == self)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}"))
+    }
+}

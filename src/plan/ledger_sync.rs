@@ -1,0 +1,77 @@
+//! Keeping our own cluster's ledger current between remediations.
+
+use jiff::Timestamp;
+
+use super::duplicate::{self, RemediationSummary};
+use super::{NodeFacts, taint};
+use crate::api::SiteId;
+use crate::api::ledger::Ledger;
+use crate::pacemaker::View;
+
+/// What is known of the controller's own cluster, apart from any one remediation.
+pub struct ClusterSnapshot {
+    pub now: Timestamp,
+    pub site: SiteId,
+    pub ledger: Ledger,
+    pub nodes: Vec<NodeFacts>,
+    pub sample: Option<View>,
+    /// `None` until every watched namespace has been listed.
+    pub remediations: Option<Vec<RemediationSummary>>,
+    /// This replica has written its flags once.
+    pub has_published_flags: bool,
+}
+
+/// The controller's flags that `tnr check` learns from the ledger.
+#[derive(Clone, Debug, Default)]
+pub struct Flags {
+    pub watch_namespaces: Vec<String>,
+    pub dry_run: bool,
+    pub trigger_template: Option<String>,
+}
+
+/// The writes that bring the cluster up to date.
+#[derive(Debug)]
+pub struct LedgerSync {
+    pub ledger: Ledger,
+    /// The Nodes on which our taint was left behind, as after a finalizer was removed by hand.
+    pub untaint: Vec<String>,
+}
+
+/// Records what has changed, drops what is gone, publishes the flags and finds left-over taints.
+pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
+    let mut ledger = snapshot.ledger.clone();
+    let sample = snapshot.sample.as_ref();
+    if let Some(view) = sample {
+        ledger.record_sample(view, snapshot.now);
+    }
+    for node in &snapshot.nodes {
+        if ledger.nodes.contains_key(&node.name) {
+            ledger.record_node(node, snapshot.now);
+        }
+    }
+    ledger.prune(snapshot.now, |name| {
+        snapshot.nodes.iter().any(|node| node.name == name)
+            || sample.is_some_and(|view| view.node(name).is_some())
+    });
+
+    // Flags are written once, or two replicas with different ones would take turns for ever. But a
+    // new ledger needs them again, and a replica that can act overrules one that runs dry.
+    if !snapshot.has_published_flags
+        || ledger.watch_namespaces.is_empty()
+        || (ledger.dry_run && !flags.dry_run)
+    {
+        ledger.dry_run = flags.dry_run;
+        ledger.watch_namespaces = flags.watch_namespaces.clone();
+        ledger.trigger_template = flags.trigger_template.clone();
+    }
+
+    let has_no_remediation = |node: &NodeFacts| {
+        let all = snapshot.remediations.as_ref();
+        all.is_some_and(|all| duplicate::active(all, &snapshot.site, &node.name).is_none())
+    };
+    let untaint = (snapshot.nodes.iter())
+        .filter(|node| taint::is_left_over(node, &ledger) && has_no_remediation(node))
+        .map(|node| node.name.clone())
+        .collect();
+    LedgerSync { ledger, untaint }
+}

@@ -1,0 +1,150 @@
+//! Entering what was observed into the ledger. A guard often needs to know since when something has
+//! been so, which no single read can tell.
+
+use jiff::Timestamp;
+
+use super::time::{TOLERATED_SKEW, after};
+use super::{NodeFacts, Policy, Power, Snapshot, duplicate, health};
+use crate::api::ledger::{Ledger, NodeRecord, RemediationProgress};
+use crate::pacemaker::View;
+
+/// A ledger with more records than this drops those that nothing depends on.
+const MAX_NODES: usize = 256;
+
+/// The snapshot as the guards see it: with its facts entered in its ledger, and without a BMC
+/// reading that has expired or is another node's.
+pub(super) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snapshot {
+    let mut snapshot = observed.clone();
+    snapshot.bmc.take_if(|bmc| !observed.is_of_target(bmc));
+    snapshot
+        .earlier_bmc
+        .take_if(|bmc| !observed.is_of_target(bmc) || observed.now.uptime >= bmc.expires_at);
+    let Ok(target) = &observed.target else {
+        return snapshot;
+    };
+    let now = observed.now.wall;
+    let view = observed.pacemaker.as_ref().ok();
+    let power = snapshot.power();
+
+    let ledger = &mut snapshot.ledger;
+    if ledger.nodes.len() > MAX_NODES {
+        ledger.prune(now, |name| {
+            name == target.name || view.is_some_and(|view| view.node(name).is_some())
+        });
+    }
+    ledger.record_node(target, now);
+    if let Ok(peer) = &observed.peer {
+        ledger.record_node(peer, now);
+    }
+    if let Some(view) = view {
+        ledger.record_sample(view, now);
+    }
+    if let Some(power) = power {
+        ledger.record_power(&target.name, power, now);
+    }
+    let record = ledger.node(&target.name);
+    if is_active(observed, record) {
+        let failed_at = health::failed_at(observed, policy, target);
+        record_progress(record, &observed.remediation.id.uid, failed_at);
+        if let (Some(view), Some(failed_at)) = (view, failed_at) {
+            record_live_member(record, &target.name, view, failed_at, now);
+        }
+    }
+    snapshot
+}
+
+/// Whether this is the remediation whose progress the node's record keeps.
+fn is_active(snapshot: &Snapshot, record: &NodeRecord) -> bool {
+    let own = &snapshot.remediation;
+    let owed = record.owed.as_ref();
+    duplicate::older(snapshot).is_none()
+        && !duplicate::is_finished_drill(own.drill, own.status.phase)
+        && owed.is_none_or(|owed| !owed.holds_lock() || owed.remediation.uid == own.id.uid)
+}
+
+fn record_progress(record: &mut NodeRecord, uid: &str, failed_at: Option<Timestamp>) {
+    let own = record.remediation.as_mut().filter(|it| it.uid == uid);
+    match (own, failed_at) {
+        (Some(progress), Some(_)) => progress.seen_unhealthy = true,
+        // Off, once read, says nothing about a Node that has been healthy since.
+        (Some(progress), None) if record.owed.is_none() => progress.off_boot_id = None,
+        (None, Some(_)) => {
+            record.remediation = Some(RemediationProgress {
+                uid: uid.into(),
+                seen_unhealthy: true,
+                ..RemediationProgress::default()
+            })
+        }
+        _ => {}
+    }
+}
+
+/// Keeps the first sample since the failure that shows the node still in the cluster.
+fn record_live_member(
+    record: &mut NodeRecord,
+    node: &str,
+    view: &View,
+    failed_at: Timestamp,
+    now: Timestamp,
+) {
+    let first = &mut record.seen.live_member_sample;
+    if !view.node(node).is_some_and(|node| node.is_member()) {
+        *first = None;
+    } else if first.is_none_or(|first| first < failed_at) {
+        let is_usable = (failed_at..=after(now, TOLERATED_SKEW)).contains(&view.sampled_at);
+        *first = is_usable.then_some(view.sampled_at);
+    }
+}
+
+impl Ledger {
+    /// Records which nodes have joined or left the cluster.
+    pub(super) fn record_sample(&mut self, view: &View, now: Timestamp) {
+        for node in &view.nodes {
+            let seen = &mut self.node(&node.name).seen;
+            let is_outdated = Some(view.sampled_at) < seen.online_sample;
+            if seen.online != Some(node.online) && !is_outdated {
+                // A first sighting is no change.
+                seen.changed_at = seen.online.map(|_| now).max(seen.changed_at);
+                seen.online = Some(node.online);
+                seen.online_sample = Some(view.sampled_at.min(now));
+                seen.live_member_sample = None;
+            }
+        }
+    }
+
+    /// Records the start of an update, a reboot, and a replaced host, whose budget starts afresh.
+    pub(super) fn record_node(&mut self, node: &NodeFacts, now: Timestamp) {
+        let record = self.node(&node.name);
+        let seen = &mut record.seen;
+        // Nobody watches a remote site between remediations, so the end of an update can go unseen.
+        let earlier_target = seen.update_target.take();
+        if !node.updating || earlier_target.is_some_and(|target| target != node.update_target) {
+            seen.updating_since = None;
+        }
+        if node.updating {
+            seen.update_target = Some(node.update_target.clone());
+            seen.updating_since.get_or_insert(now);
+        }
+        if !node.boot_id.is_empty() {
+            let before = seen.boot_id.replace(node.boot_id.clone());
+            if before.is_some_and(|boot_id| boot_id != node.boot_id) {
+                seen.rebooted_at = Some(now);
+            }
+        }
+        if !node.system_uuid.is_empty() {
+            let before = record.system_uuid.replace(node.system_uuid.clone());
+            if before.is_some_and(|uuid| !uuid.eq_ignore_ascii_case(&node.system_uuid)) {
+                record.cuts.clear();
+            }
+        }
+    }
+
+    /// Records a power state, and when the host went from `Off` to `On`.
+    pub(super) fn record_power(&mut self, node: &str, power: Power, now: Timestamp) {
+        let seen = &mut self.node(node).seen;
+        if power == Power::On && seen.powered == Some(false) {
+            seen.changed_at = Some(now);
+        }
+        seen.powered = Some(power == Power::On);
+    }
+}

@@ -1,0 +1,142 @@
+//! The whole decision about one remediation.
+
+use std::time::Duration;
+
+use super::attempt::start_attempt;
+use super::finalize::finalize;
+use super::observations::record_observations;
+use super::step::{Step, next_step};
+use super::{MachineChange, Policy, Snapshot, Start, StatusUpdate, TaintChange};
+use super::{machine, status, taint};
+use crate::api::NodeId;
+use crate::api::ledger::Ledger;
+
+/// A hold is looked at again at least every 10 s.
+const REQUEUE: Duration = Duration::from_secs(9);
+/// For a remote site at which no guard is waiting. It spares a fleet many reads.
+const REMOTE_REQUEUE: Duration = Duration::from_secs(30);
+/// Added to a deadline, so that the next reconcile finds it passed.
+const MARGIN: Duration = Duration::from_millis(10);
+/// If the BMC took so long that the other evidence is older than this, that is read again.
+const MAX_AGE_AFTER_BMC: Duration = Duration::from_secs(3);
+
+/// What the reconciler does with a snapshot.
+#[derive(Debug)]
+pub enum Decision {
+    /// Read this node's BMC into the snapshot, and decide again.
+    ReadBmc(NodeId),
+    /// Read everything but the BMC once more, and decide again.
+    Observe,
+    Apply(Box<Plan>),
+}
+
+/// Every write of one reconcile. They are made in the order of the fields, except that the
+/// finalizer is added first of all, and a failure stops the rest.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Plan {
+    /// Written with a `resourceVersion` precondition, if it differs from the snapshot's.
+    pub ledger: Ledger,
+    /// The attempt that `ledger` records. It may be driven only once that write has succeeded.
+    pub start: Option<Start>,
+    pub taint: Option<TaintChange>,
+    pub status: Option<StatusUpdate>,
+    pub machine: Option<MachineChange>,
+    pub finalizer: Option<FinalizerChange>,
+    /// Delete the remediation.
+    pub delete: bool,
+    /// How long the next reconcile can wait if no watch reports a change.
+    pub requeue: Duration,
+}
+
+/// A change to our finalizer, which lets `tnr` undo its marks before a remediation goes.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub enum FinalizerChange {
+    Add,
+    Remove {
+        /// The node recovered after an attempt, and no status has said so yet.
+        counts_recovery: bool,
+    },
+}
+
+/// Decides what a remediation does next.
+pub fn reconcile(snapshot: &Snapshot, policy: &Policy) -> Decision {
+    if snapshot.remediation.deleting {
+        return Decision::Apply(Box::new(finalize(snapshot, policy)));
+    }
+    if is_outdated_by_slow_bmc(snapshot) {
+        return Decision::Observe;
+    }
+    let mut snapshot = record_observations(snapshot, policy);
+    let mut step = next_step(&snapshot, policy);
+    if step == Step::ReadBmc {
+        snapshot.bmc = snapshot.earlier_bmc.take();
+        step = next_step(&snapshot, policy);
+        if let (Step::ReadBmc | Step::Start(_), Ok(target)) = (&step, &snapshot.target) {
+            return Decision::ReadBmc(snapshot.site.node(&target.name));
+        }
+    }
+    let mut start = None;
+    if let Step::Start(permit) = step {
+        start = start_attempt(&mut snapshot, policy, permit);
+        step = Step::Follow;
+    }
+
+    let status = status::update(&step, &snapshot, policy);
+    // The finalizer is added only when there will be something to undo: an attempt, or a condition
+    // on a Machine. A remediation that was merely held can then be deleted with no replica running.
+    let needs_finalizer = start.is_some() || snapshot.cluster_api_machine().is_some();
+    let lacks_finalizer = needs_finalizer && !snapshot.remediation.has_finalizer;
+    Decision::Apply(Box::new(Plan {
+        start,
+        taint: taint::change(&step, &snapshot, policy),
+        machine: machine::change(&step, &snapshot, status.as_ref()),
+        status,
+        finalizer: lacks_finalizer.then_some(FinalizerChange::Add),
+        delete: step == Step::Recovered { kept: None },
+        requeue: requeue(&step, &snapshot),
+        ledger: snapshot.ledger,
+    }))
+}
+
+impl Plan {
+    /// The plan that writes nothing.
+    pub(super) fn unchanged(snapshot: &Snapshot) -> Self {
+        Self {
+            ledger: snapshot.ledger.clone(),
+            start: None,
+            taint: None,
+            status: None,
+            machine: None,
+            finalizer: None,
+            delete: false,
+            requeue: REQUEUE,
+        }
+    }
+}
+
+fn is_outdated_by_slow_bmc(snapshot: &Snapshot) -> bool {
+    let bmc = snapshot.bmc.as_ref();
+    bmc.is_some_and(|bmc| bmc.read_at > snapshot.observed_at)
+        && snapshot.now.uptime > snapshot.observed_at + MAX_AGE_AFTER_BMC
+}
+
+/// The time until the verdict could change with no write that a watch would report.
+fn requeue(step: &Step, snapshot: &Snapshot) -> Duration {
+    let now = snapshot.now;
+    let mut requeue = match step {
+        Step::Follow | Step::Boot { .. } | Step::Exhausted(_) if snapshot.site.remote => {
+            REMOTE_REQUEUE
+        }
+        _ => REQUEUE,
+    };
+    if let Some(due_at) = step.due_at() {
+        let due_in = Duration::try_from(due_at.duration_since(now.wall)).unwrap_or_default();
+        requeue = requeue.min(due_in + MARGIN);
+    }
+    if let (Step::Hold(_), Some(bmc)) = (step, &snapshot.bmc)
+        && now.uptime < bmc.expires_at
+    {
+        requeue = requeue.min(bmc.expires_at - now.uptime);
+    }
+    requeue
+}

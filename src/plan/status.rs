@@ -1,0 +1,294 @@
+//! What a step says in the remediation's status and Events.
+
+use jiff::Timestamp;
+
+use super::step::{Exhaustion, Step};
+use super::time::after;
+use super::{Hold, Policy, Reason, Snapshot, format_time};
+use crate::api::GoDuration;
+use crate::api::ledger::{AttemptRecord, HistoryEntry};
+use crate::api::spec::ConditionStatus::{self, False, True, Unknown};
+use crate::api::status::{Condition, PERMITTED, PROCESSING, Phase, SUCCEEDED, Status};
+
+/// How long the replica on the target leaves a new remediation to the other one.
+const HEAD_START: GoDuration = GoDuration::seconds(3);
+const POWER_ON_FAILING: &str = "PowerOnFailing";
+
+/// A status that differs from the present one, with what follows once it is written.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct StatusUpdate {
+    pub status: Status,
+    /// The Event for the transition. Only the replica whose write succeeds emits it.
+    pub event: Option<EventNote>,
+    /// This is the first status to say that the node recovered after an attempt.
+    pub counts_recovery: bool,
+}
+
+/// What an Event says.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct EventNote {
+    pub is_warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+impl From<HistoryEntry> for EventNote {
+    fn from(entry: HistoryEntry) -> Self {
+        Self {
+            is_warning: entry.reason.ends_with("Failed") || entry.reason.ends_with("Failing"),
+            reason: entry.reason,
+            message: entry.message,
+        }
+    }
+}
+
+/// The parts of a status that depend on the step.
+struct Summary<'a> {
+    phase: Phase,
+    reason: String,
+    message: String,
+    next: Option<Timestamp>,
+    hold: Option<&'a Hold>,
+}
+
+/// The update after this step, or `None` where the present status should stand. Replicas that see
+/// the same facts come to the same status, whatever their clocks say.
+pub(super) fn update(step: &Step, snapshot: &Snapshot, policy: &Policy) -> Option<StatusUpdate> {
+    let present = &snapshot.remediation.status;
+    let summary = summarise(step, snapshot, policy)?;
+    let status = status(&summary, snapshot);
+    if status == *present || summary.hold.is_some_and(|hold| defers(hold, snapshot)) {
+        return None;
+    }
+    let reason_before = present.condition(PROCESSING).map(|it| &it.reason);
+    let is_transition =
+        reason_before != Some(&summary.reason) || present.attempts != status.attempts;
+    let event = EventNote {
+        is_warning: matches!(summary.phase, Phase::Holding | Phase::Exhausted)
+            || summary.reason == POWER_ON_FAILING,
+        reason: summary.reason,
+        message: summary.message,
+    };
+    let just_recovered = summary.phase == Phase::Recovered && present.phase != status.phase;
+    Some(StatusUpdate {
+        status,
+        event: is_transition.then_some(event),
+        counts_recovery: just_recovered && snapshot.attempts() > 0,
+    })
+}
+
+fn status(summary: &Summary, snapshot: &Snapshot) -> Status {
+    let present = &snapshot.remediation.status;
+    let generation = snapshot.remediation.generation;
+    let condition = |type_: &str, status: ConditionStatus, reason: &str, message: &str| {
+        let unchanged = present
+            .condition(type_)
+            .filter(|condition| condition.status == status);
+        Condition {
+            type_: type_.into(),
+            status,
+            reason: reason.into(),
+            message: message.into(),
+            last_transition_time: unchanged.map_or(whole_seconds(snapshot.now.wall), |condition| {
+                condition.last_transition_time
+            }),
+            observed_generation: generation,
+        }
+    };
+    let Summary {
+        phase,
+        reason,
+        message,
+        next,
+        hold,
+    } = summary;
+    let permitted = match hold {
+        Some(hold) => condition(PERMITTED, False, &hold.reason.to_string(), &hold.message),
+        None => condition(PERMITTED, True, "NoHold", "No guard is in the way."),
+    };
+    let processing = condition(
+        PROCESSING,
+        if phase.is_final() { False } else { True },
+        reason,
+        message,
+    );
+    let succeeded = match (phase, last_failure(snapshot)) {
+        (Phase::Recovered, _) => condition(SUCCEEDED, True, reason, message),
+        (Phase::Exhausted, _) => condition(SUCCEEDED, False, reason, message),
+        (_, Some(failure)) => condition(SUCCEEDED, Unknown, "AttemptFailed", &failure),
+        (_, None) => condition(
+            SUCCEEDED,
+            Unknown,
+            "InProgress",
+            "The node has not recovered yet.",
+        ),
+    };
+    let target = snapshot.target.as_ref().ok();
+    Status {
+        node_name: target
+            .map(|it| &it.name)
+            .or(present.node_name.as_ref())
+            .cloned(),
+        phase: Some(*phase),
+        attempts: Some(snapshot.attempts()),
+        next_action_time: next.map(whole_seconds),
+        observed_generation: generation,
+        conditions: vec![permitted, processing, succeeded],
+    }
+}
+
+/// Whether a hold stays out of the status because it may be true of this replica alone, which must
+/// not talk over the one that can act.
+fn defers(hold: &Hold, snapshot: &Snapshot) -> bool {
+    let now = snapshot.now.wall;
+    let remediation = &snapshot.remediation;
+    let present = &remediation.status;
+    match hold.reason {
+        Reason::OwnNode => {
+            present.phase.is_some() || now < after(remediation.created_at, HEAD_START)
+        }
+        // The other replica has read the BMC, and found a hold that has not ended yet.
+        Reason::BmcUnavailable => {
+            let held_by = present.hold().and_then(|it| Reason::from_name(&it.reason));
+            present.phase == Some(Phase::Holding)
+                && present.observed_generation == remediation.generation
+                && present.next_action_time.is_some_and(|next| now < next)
+                && held_by.is_some_and(Reason::comes_after_bmc)
+        }
+        _ => false,
+    }
+}
+
+fn summarise<'a>(step: &'a Step, snapshot: &Snapshot, policy: &Policy) -> Option<Summary<'a>> {
+    let plain = |phase: Phase, message: String, next| Summary {
+        phase,
+        reason: phase.to_string(),
+        message,
+        next,
+        hold: None,
+    };
+    Some(match step {
+        Step::ReadBmc | Step::Wait | Step::Start(_) => return None,
+        Step::Hold(hold) => Summary {
+            reason: hold.reason.to_string(),
+            hold: Some(hold),
+            ..plain(Phase::Holding, hold.message.clone(), hold.until)
+        },
+        Step::Follow => {
+            let owed = snapshot.owed()?;
+            let mut summary = plain(owed.phase(), in_flight(owed), None);
+            if owed.overdue {
+                summary.reason = POWER_ON_FAILING.into();
+            }
+            summary
+        }
+        Step::Boot { until, settling } => {
+            let message = match settling {
+                Some(awaited) => format!("The Node is healthy again, and {awaited}."),
+                None => format!(
+                    "The host is on after attempt {}, and has until {} to recover.",
+                    snapshot.attempts(),
+                    format_time(*until)
+                ),
+            };
+            plain(Phase::Booting, message, Some(*until))
+        }
+        Step::Recovered { kept: None } => {
+            plain(Phase::Recovered, "The node has recovered.".into(), None)
+        }
+        Step::Recovered { kept: Some(why) } => plain(
+            Phase::Recovered,
+            format!("The node has recovered. The remediation stays: {why}."),
+            None,
+        ),
+        Step::Exhausted(exhaustion) => exhausted(exhaustion, snapshot, policy),
+    })
+}
+
+/// The message while an attempt is in flight.
+fn in_flight(owed: &AttemptRecord) -> String {
+    let timeouts = &owed.timeouts;
+    let doing = match owed.phase() {
+        Phase::ShuttingDown => format!(
+            "the host has {} to obey a graceful shutdown",
+            timeouts.graceful_shutdown
+        ),
+        Phase::PoweringOff => "waiting for the host to read Off after ForceOff".into(),
+        Phase::HandedOff => format!(
+            "the host is off, and Pacemaker has {} to power it on or to report it gone",
+            timeouts.handoff
+        ),
+        _ if owed.overdue => format!(
+            "the host is not on after {} of trying, and tnr goes on at a slower pace",
+            timeouts.power_on
+        ),
+        _ => "waiting for the host to read On".into(),
+    };
+    format!("Attempt {}: {doing}.{}", owed.attempt, owed.problem_note())
+}
+
+fn exhausted<'a>(exhaustion: &'a Exhaustion, snapshot: &Snapshot, policy: &Policy) -> Summary<'a> {
+    const RETRY: &str = "To try again, raise maxAttempts or delete this remediation.";
+    let spent = format!(
+        "The node has not recovered after {} of {} attempts.",
+        snapshot.attempts(),
+        policy.max_attempts
+    );
+    let (reason, message) = match exhaustion {
+        Exhaustion::Stop if snapshot.remediation.drill => (
+            "RetriesExhausted",
+            "The node has not come back from the drill.".into(),
+        ),
+        Exhaustion::Stop => ("RetriesExhausted", format!("{spent} {RETRY}")),
+        Exhaustion::ObserveOnly => (
+            "ObserveOnly",
+            "maxAttempts is 0, so tnr only observes.".into(),
+        ),
+        Exhaustion::ToldToStop => (
+            "TimedOut",
+            "NodeHealthCheck has told this remediation to stop.".into(),
+        ),
+        Exhaustion::NothingToReplace => (
+            "RetriesExhausted",
+            format!(
+                "{spent} ReplaceMachine needs a Cluster API Machine, so it acts as Stop here. {RETRY}"
+            ),
+        ),
+        Exhaustion::ReplacementHeld(hold) => (
+            "RetriesExhausted",
+            format!(
+                "{spent} Handing the Machine to its owner is held by {}.",
+                hold.reason
+            ),
+        ),
+        Exhaustion::ReplaceMachine => (
+            "ReplacingMachine",
+            format!("{spent} The Machine is handed to its owner for replacement."),
+        ),
+    };
+    let hold = match exhaustion {
+        Exhaustion::ReplacementHeld(hold) => Some(hold),
+        _ => None,
+    };
+    let message =
+        last_failure(snapshot).map_or(message.clone(), |failure| format!("{message} {failure}"));
+    Summary {
+        phase: Phase::Exhausted,
+        reason: reason.into(),
+        message,
+        next: None,
+        hold,
+    }
+}
+
+fn last_failure(snapshot: &Snapshot) -> Option<String> {
+    let progress = snapshot.progress()?;
+    progress
+        .failure
+        .as_ref()
+        .map(|failure| format!("Attempt {} failed: {failure}", progress.attempts))
+}
+
+fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}

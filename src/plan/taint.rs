@@ -1,0 +1,71 @@
+//! When workloads are released with the out-of-service taint, and when that taint goes.
+
+use super::health::{self, Recovery};
+use super::step::Step;
+use super::{NodeFacts, Policy, Snapshot, TaintState, machine};
+use crate::api::ledger::Ledger;
+use crate::api::spec::ReleaseWorkloads;
+
+/// A change to our taint on the target.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub enum TaintChange {
+    /// A failure is only logged: the next reconcile tries again.
+    Add,
+    Remove,
+    /// There is probably no taint, or soon no Node, so an unreachable site is not waited for.
+    TryRemove,
+}
+
+/// Whether the Node still shows `off_boot_id`, the boot during which the BMC read `Off`, and has no
+/// taint. After a new boot its pods are running again, and taking their volumes would corrupt data.
+pub(super) fn may_taint(node: &NodeFacts, off_boot_id: Option<&str>) -> bool {
+    node.taint == TaintState::Absent && off_boot_id == Some(&node.boot_id)
+}
+
+/// What a reconcile does to the taint. During an attempt that is left to the driver.
+pub(super) fn change(step: &Step, snapshot: &Snapshot, policy: &Policy) -> Option<TaintChange> {
+    let node = snapshot.target.as_ref().ok()?;
+    let progress = snapshot.progress();
+    let off_boot_id = progress.and_then(|progress| progress.off_boot_id.as_deref());
+    // The driver does not wait for the API before powering on, so its taint may still be missing.
+    if *step != Step::Follow && may_taint(node, off_boot_id) && health::is_unhealthy(node, policy) {
+        return Some(TaintChange::Add);
+    }
+    // A drill sets no taint, and is kept: any that it finds is a later remediation's.
+    if snapshot.remediation.drill || !node.has_our_marks() {
+        return None;
+    }
+    let is_over = match step {
+        Step::Recovered { .. } => true,
+        // A Node that is well must not stay empty for ever because Pacemaker never confirms it.
+        Step::Hold(_) | Step::Exhausted(_) if snapshot.attempts() > 0 => matches!(
+            health::recovery(snapshot, policy, node),
+            Recovery::Done | Recovery::Settling { until: None, .. }
+        ),
+        _ => false,
+    };
+    is_over.then_some(TaintChange::Remove)
+}
+
+/// What the finalizer does to the taint.
+pub(super) fn change_on_deletion(snapshot: &Snapshot, policy: &Policy) -> Option<TaintChange> {
+    if snapshot.remediation.drill || snapshot.attempts() == 0 {
+        None
+    } else if machine::is_going(snapshot) || policy.release_workloads == ReleaseWorkloads::None {
+        Some(TaintChange::TryRemove)
+    } else {
+        Some(TaintChange::Remove)
+    }
+}
+
+/// Whether our taint is on a Ready Node that this ledger has finished with. A ledger that never
+/// acted on the Node leaves it alone: the taint is another installation's.
+pub(super) fn is_left_over(node: &NodeFacts, ledger: &Ledger) -> bool {
+    let Some(record) = ledger.nodes.get(&node.name) else {
+        return false;
+    };
+    let progress = record.remediation.as_ref();
+    let has_acted =
+        progress.is_some_and(|it| it.attempts > 0) || record.last_power_request.is_some();
+    node.has_our_marks() && node.is_ready() && has_acted && record.owed.is_none()
+}

@@ -1,0 +1,122 @@
+//! The allowance of failed logins.
+
+use super::*;
+use crate::api::ledger::{LoginMethod, LoginRecord};
+use crate::plan::login::{Caller, LoginPermission, LoginResult, claim, count, permission};
+
+const ACCEPTED: LoginResult = LoginResult::Accepted(LoginMethod::Basic);
+
+fn refused() -> LoginResult {
+    LoginResult::Refused("401".into())
+}
+
+fn timed_out(accepted: Option<LoginMethod>) -> LoginResult {
+    let why = "timeout".into();
+    LoginResult::Failed { why, accepted }
+}
+
+fn counted(
+    mut record: Option<LoginRecord>,
+    result: &LoginResult,
+    caller: Caller,
+) -> Option<LoginRecord> {
+    count(&mut record, "v1", result, caller, at(0));
+    record
+}
+
+#[test]
+fn unproven_credentials_are_tried_by_one_party_at_a_time() {
+    let mut record = None;
+    assert_eq!(claim(&mut record, "v1", at(0)), LoginPermission::Claim);
+    assert_eq!(claim(&mut record, "v1", at(34)), LoginPermission::Taken);
+    assert_eq!(
+        permission(record.as_ref(), "v1", at(35)),
+        LoginPermission::Claim
+    );
+
+    let session = LoginResult::Accepted(LoginMethod::Session);
+    let proven = counted(record, &session, Caller::Claimant);
+    assert_eq!(
+        permission(proven.as_ref(), "v1", at(1)),
+        LoginPermission::Use(LoginMethod::Session)
+    );
+    assert_eq!(
+        permission(proven.as_ref(), "v2", at(1)),
+        LoginPermission::Claim
+    );
+}
+
+#[test]
+fn the_back_off_after_a_failed_login_grows_to_a_limit_and_ends_with_the_secret() {
+    let backoffs = |result: LoginResult, caller| {
+        let mut record = None;
+        [(); 8].map(|()| {
+            record = counted(record.take(), &result, caller);
+            let soon = permission(record.as_ref(), "v1", at(34));
+            assert!(matches!(soon, LoginPermission::BackOff(_)));
+            let mut changed = record.clone();
+            assert_eq!(claim(&mut changed, "v2", at(0)), LoginPermission::Claim);
+            assert_eq!(changed.unwrap().refusals, 0);
+            let until = record.as_ref().unwrap().backoff_until.unwrap();
+            until.duration_since(at(0)).as_secs()
+        })
+    };
+    assert_eq!(
+        backoffs(refused(), Caller::Reader),
+        [35, 70, 140, 280, 560, 1120, 1800, 1800]
+    );
+    assert_eq!(
+        backoffs(refused(), Caller::Driver),
+        [35, 70, 140, 280, 300, 300, 300, 300]
+    );
+    assert_eq!(backoffs(timed_out(None), Caller::Claimant), [35; 8]);
+}
+
+#[test]
+fn a_failure_that_is_no_refusal_counts_only_against_unproven_credentials() {
+    let proven = counted(None, &ACCEPTED, Caller::Claimant);
+    for caller in [Caller::Reader, Caller::Driver] {
+        assert_eq!(counted(proven.clone(), &timed_out(None), caller), proven);
+    }
+    let after_login = timed_out(Some(LoginMethod::Basic));
+    assert_eq!(counted(None, &after_login, Caller::Claimant), proven);
+    assert_eq!(counted(None, &after_login, Caller::Driver), None);
+}
+
+#[test]
+fn a_driver_is_forgiven_one_refusal_and_amid_trouble_only_a_reset_earns_another() {
+    let may_log_in = |machine: &AttemptMachine| machine.login_method("v1", at(0)).is_ok();
+    let mut machine = sent(hung(), Reply::Unknown("no answer".into()));
+    machine.count_read_login("v1", &ACCEPTED, at(0));
+    machine.count_reset_login("v1", &refused(), at(0));
+    assert!(may_log_in(&machine));
+
+    let mut after_reset = machine.clone();
+    after_reset.count_reset_login("v1", &ACCEPTED, at(0));
+    machine.count_read_login("v1", &ACCEPTED, at(0));
+    for (mut machine, expected) in [(after_reset, true), (machine, false)] {
+        machine.count_reset_login("v1", &refused(), at(0));
+        assert_eq!(may_log_in(&machine), expected);
+    }
+}
+
+#[test]
+fn a_renewal_writes_the_drivers_login_once_and_keeps_a_later_back_off() {
+    let mut snapshot = hung();
+    let mut machine = snapshot.begin();
+    let before_login = machine.clone();
+    machine.count_read_login("v1", &ACCEPTED, at(0));
+    let ledger_uid = Some(LEDGER_UID.into());
+    machine.renewal_ended(&before_login, uptime(0), Renewal::Written { ledger_uid });
+    machine.renew(&mut snapshot.ledger, Some(LEDGER_UID));
+    assert_eq!(
+        snapshot.entry().login,
+        counted(None, &ACCEPTED, Caller::Driver)
+    );
+
+    machine.renewed(1);
+    let backed_off = counted(None, &refused(), Caller::Reader);
+    snapshot.entry().login = backed_off.clone();
+    machine.renew(&mut snapshot.ledger, Some(LEDGER_UID));
+    assert_eq!(snapshot.entry().login, backed_off);
+}

@@ -1,0 +1,139 @@
+//! The decisions that concern no one remediation: the probe, the trigger and the ledger's upkeep.
+
+use super::*;
+use crate::api::GoDuration;
+use crate::api::ledger::{LoginMethod, LoginRecord};
+use crate::api::status::Phase;
+use crate::plan::ledger_sync::{ClusterSnapshot, Flags, sync};
+use crate::plan::trigger::{TriggerTimer, remediation_name};
+
+#[test]
+fn a_good_probe_stands_until_the_interval_ends_or_the_secret_changes() {
+    let mut ledger = Ledger::default();
+    let target = node(TARGET, ConditionStatus::True);
+    ledger.node(TARGET).login = Some(LoginRecord {
+        secret_version: "v1".into(),
+        method: Some(LoginMethod::Basic),
+        ..LoginRecord::default()
+    });
+    let postponed = |ledger: &Ledger, version, now| {
+        probe::postponement(ledger.nodes.get(TARGET), Some(version), at(now))
+    };
+    for now in [-300, 0] {
+        probe::record(&mut ledger, &target, &reading(Power::On), at(now));
+    }
+    assert_eq!(
+        postponed(&ledger, "v1", 100),
+        Some(Duration::from_secs(200))
+    );
+    assert_eq!(postponed(&ledger, "v1", 301), None);
+    assert_eq!(postponed(&ledger, "v2", 100), None);
+
+    let silent = BmcReading::unavailable("silent");
+    probe::record(&mut ledger, &target, &silent, at(1));
+    assert_eq!(postponed(&ledger, "v1", 2), None);
+    assert_eq!(ledger.bmcs_ready.as_deref(), Some("0/1"));
+    let reasons: Vec<&str> = ledger.history.iter().map(|entry| &*entry.reason).collect();
+    assert_eq!(reasons, ["BmcNotReady"]);
+}
+
+#[test]
+fn a_probe_leaves_a_host_under_an_attempt_alone() {
+    let mut snapshot = hung();
+    snapshot.begin();
+    let mut ledger = snapshot.ledger.clone();
+    let target = node(TARGET, ConditionStatus::Unknown);
+    assert!(probe::postponement(ledger.nodes.get(TARGET), None, at(0)).is_some());
+    probe::record(&mut ledger, &target, &reading(Power::Off), at(0));
+    assert_eq!(ledger, snapshot.ledger);
+}
+
+#[test]
+fn the_trigger_counts_from_the_failure_unless_its_time_is_missing_or_ahead() {
+    let policy = &Policy::default();
+    let due_at = |ready, since: Option<i64>| {
+        let mut target = node(TARGET, ready);
+        target.conditions[0].since = since.map(at);
+        let mut timer = TriggerTimer::new(GoDuration::minutes(5));
+        (0..1000).find(|now| {
+            timer.observe(std::slice::from_ref(&target), policy, at(*now));
+            timer.is_due(&target, policy, at(*now))
+        })
+    };
+    assert_eq!(due_at(ConditionStatus::True, Some(-100)), None);
+    assert_eq!(due_at(ConditionStatus::False, Some(-100)), Some(200));
+    assert_eq!(due_at(ConditionStatus::Unknown, None), Some(300));
+    assert_eq!(due_at(ConditionStatus::Unknown, Some(DAY)), Some(300));
+}
+
+#[test]
+fn the_trigger_makes_no_remediation_for_a_node_that_has_or_may_have_one() {
+    let name = |change: fn(&mut duplicate::RemediationSummary)| {
+        let mut existing = summary(TARGET, 0);
+        change(&mut existing);
+        remediation_name(&[existing], &site(), TARGET)
+    };
+    assert_eq!(remediation_name(&[], &site(), TARGET).unwrap(), TARGET);
+    assert_eq!(name(|_| ()), None);
+    assert_eq!(name(|it| it.deleting = true), None);
+    assert_eq!(name(|it| it.node = None), None);
+    let finished_drill = name(|it| {
+        it.drill = true;
+        it.phase = Some(Phase::Recovered);
+    });
+    assert_eq!(finished_drill.unwrap(), "node-b-failed");
+}
+
+fn cluster(ledger: Ledger, node: NodeFacts) -> ClusterSnapshot {
+    ClusterSnapshot {
+        now: at(0),
+        site: site(),
+        ledger,
+        nodes: vec![node],
+        sample: None,
+        remediations: Some(Vec::new()),
+        has_published_flags: true,
+    }
+}
+
+#[test]
+fn a_left_over_taint_is_removed_only_by_the_ledger_that_acted_on_the_node() {
+    let healthy = NodeFacts {
+        taint: TaintState::Ours,
+        ..node(TARGET, ConditionStatus::True)
+    };
+    let untaints = |ledger: &Ledger, remediations| {
+        let mut snapshot = cluster(ledger.clone(), healthy.clone());
+        snapshot.remediations = remediations;
+        sync(&snapshot, &Flags::default()).untaint == [TARGET]
+    };
+    let mut snapshot = hung();
+    snapshot.step();
+    assert!(!untaints(&snapshot.ledger, Some(vec![])));
+    snapshot.begin();
+    assert!(!untaints(&snapshot.ledger, Some(vec![])));
+    snapshot.entry().owed = None;
+    assert!(untaints(&snapshot.ledger, Some(vec![])));
+    assert!(!untaints(&snapshot.ledger, Some(vec![summary(TARGET, 0)])));
+    assert!(!untaints(&snapshot.ledger, None));
+}
+
+#[test]
+fn flags_are_written_once_except_that_a_replica_that_can_act_overrules_a_dry_run() {
+    let flags = |namespace: &str, dry_run| Flags {
+        watch_namespaces: vec![namespace.into()],
+        dry_run,
+        trigger_template: None,
+    };
+    let target = node(TARGET, ConditionStatus::True);
+    let mut snapshot = cluster(Ledger::default(), target);
+    let mut publish = |flags: Flags, has_published_flags| {
+        snapshot.has_published_flags = has_published_flags;
+        snapshot.ledger = sync(&snapshot, &flags).ledger;
+        snapshot.ledger.watch_namespaces.concat()
+    };
+    assert_eq!(publish(flags("a", false), true), "a");
+    assert_eq!(publish(flags("b", true), true), "a");
+    assert_eq!(publish(flags("b", true), false), "b");
+    assert_eq!(publish(flags("a", false), true), "a");
+}

@@ -1,0 +1,67 @@
+//! Reaching a Cluster through the kubeconfig that Cluster API keeps for it.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use crate::api::ledger::NamespacedName;
+use crate::kubernetes::{KubeClient, ServedKinds};
+
+/// Makes a client of the Cluster's own API server.
+pub async fn connect(
+    management: &KubeClient,
+    cluster: &NamespacedName,
+    served: ServedKinds,
+) -> Result<KubeClient, String> {
+    let namespace = &cluster.namespace;
+    let name = format!("{}-kubeconfig", cluster.name);
+    let problem =
+        |why: &str| format!("Cannot reach the site through Secret {namespace}/{name}: {why}.");
+    let secret = management.namespaced::<Secret>(namespace).get(&name).await;
+    let secret = secret.map_err(|error| problem(&error.to_string()))?;
+    let secret = secret.ok_or_else(|| problem("it does not exist"))?;
+    let value = secret.data.and_then(|mut data| data.remove("value"));
+    let value = value.ok_or_else(|| problem("it has no key `value`"))?;
+    let kubeconfig = self_contained(&value.0).map_err(problem)?;
+    // The libraries' own messages may quote the kubeconfig, so they are not passed on.
+    let config =
+        kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+    let config = config.map_err(|_| {
+        problem("its current context, server or certificate authority is missing or invalid")
+    })?;
+    KubeClient::new(&config, served)
+        .map_err(|_| problem("its certificates, key or token are invalid"))
+}
+
+/// Parses a kubeconfig that needs nothing but itself. Whoever can write the Secret must not get to
+/// run a program here, or to have our files sent away.
+fn self_contained(text: &[u8]) -> Result<Kubeconfig, &'static str> {
+    const FILE_PATH: &str = "it has a file path, which tnr refuses to read; embed the data instead";
+    let text = std::str::from_utf8(text).ok();
+    let kubeconfig = text.and_then(|text| Kubeconfig::from_yaml(text).ok());
+    let kubeconfig = kubeconfig.ok_or("it is not a kubeconfig")?;
+    for user in kubeconfig.auth_infos.iter().flat_map(|it| &it.auth_info) {
+        if user.exec.is_some() {
+            return Err(
+                "it has an exec plugin, which tnr refuses to run; embed a token or a client certificate",
+            );
+        }
+        if user.auth_provider.is_some() {
+            return Err(
+                "it has an auth provider, which tnr refuses to use; embed a token or a client certificate",
+            );
+        }
+        let files = [&user.token_file, &user.client_certificate, &user.client_key];
+        if files.iter().any(|file| file.is_some()) {
+            return Err(FILE_PATH);
+        }
+    }
+    for cluster in kubeconfig.clusters.iter().flat_map(|it| &it.cluster) {
+        if cluster.certificate_authority.is_some() {
+            return Err(FILE_PATH);
+        }
+        if cluster.proxy_url.as_ref().is_some_and(|it| !it.is_empty()) {
+            return Err("it has a proxy-url, and tnr connects only directly");
+        }
+    }
+    Ok(kubeconfig)
+}

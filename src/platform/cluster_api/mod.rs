@@ -1,0 +1,71 @@
+//! Cluster API: Clusters, their kubeconfigs, and what their Machines say and are told.
+
+mod kubeconfig;
+mod machine;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+pub use self::kubeconfig::connect;
+pub use self::machine::{change_machine, machine_facts};
+use super::machine::Machine;
+use crate::api::ledger::NamespacedName;
+use crate::kubernetes::{Error, ForeignObject, GroupKind, KubeClient, MetadataExt};
+
+const GROUP: &str = "cluster.x-k8s.io";
+pub const CLUSTER: GroupKind = GroupKind::new(GROUP, "Cluster");
+pub const MACHINE: GroupKind = GroupKind::new(GROUP, "Machine");
+pub const HEALTH_CHECK: GroupKind = GroupKind::new(GROUP, "MachineHealthCheck");
+
+const PAUSED: &str = "cluster.x-k8s.io/paused";
+const SKIP: &str = "cluster.x-k8s.io/skip-remediation";
+
+pub type Cluster = ForeignObject<ClusterSpec, IgnoredAny>;
+
+/// The part of a Cluster's spec that `tnr` reads.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct ClusterSpec {
+    paused: Option<bool>,
+}
+
+impl Cluster {
+    pub async fn read(client: &KubeClient, name: &NamespacedName) -> Result<Option<Self>, Error> {
+        let namespace = Some(name.namespace.as_str());
+        client.get_foreign(CLUSTER, namespace, &name.name).await
+    }
+
+    /// The Cluster as the owner of its ledger.
+    pub fn as_owner(&self) -> OwnerReference {
+        OwnerReference {
+            api_version: self.api_version.clone(),
+            kind: self.kind.clone(),
+            name: self.name_any(),
+            uid: self.uid().unwrap_or_default(),
+            ..OwnerReference::default()
+        }
+    }
+
+    /// Where a pause is set for one of its Machines, if anywhere.
+    fn pause_of(&self, machine: &Machine) -> Option<String> {
+        let cluster = self.namespaced_name();
+        if self.spec.paused == Some(true) {
+            return Some(format!("spec.paused of Cluster {cluster}"));
+        }
+        if self.has_annotation(PAUSED) {
+            return Some(format!("annotation {PAUSED} on Cluster {cluster}"));
+        }
+        let mut keys = [PAUSED, SKIP].into_iter();
+        let key = keys.find(|key| machine.has_annotation(key))?;
+        Some(format!(
+            "annotation {key} on Machine {}",
+            machine.name_any()
+        ))
+    }
+}
+
+/// Whether a Machine is Cluster API's, and not OpenShift's.
+pub fn owns(machine: &Machine) -> bool {
+    machine.api_version.split('/').next() == Some(GROUP)
+}

@@ -1,0 +1,119 @@
+//! Metal3's BareMetalHost: the BMC that it names, its holds, and the pause that keeps its operator
+//! from undoing a cut.
+
+use kube::ResourceExt;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::machine::Machine;
+use super::read_if_present;
+use crate::api::ledger::NamespacedName;
+use crate::api::names::CONTROLLER;
+use crate::kubernetes::{Error, ForeignObject, GroupKind, KubeClient, MetadataExt};
+use crate::plan::HostFacts;
+
+const KIND: GroupKind = GroupKind::new("metal3.io", "BareMetalHost");
+const HOST_OF_MACHINE: &str = "metal3.io/BareMetalHost";
+const DETACHED: &str = "baremetalhost.metal3.io/detached";
+const PAUSED: &str = "baremetalhost.metal3.io/paused";
+
+pub type BareMetalHost = ForeignObject<HostSpec, IgnoredAny>;
+
+/// The parts of a BareMetalHost's spec that `tnr` reads.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct HostSpec {
+    online: Option<bool>,
+    disable_power_off: bool,
+    pub bmc: BmcDetails,
+}
+
+/// How Metal3 reaches the BMC. The Secret has only the user name and password.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BmcDetails {
+    pub address: String,
+    pub credentials_name: String,
+    pub disable_certificate_verification: bool,
+}
+
+impl BareMetalHost {
+    /// `None` if it certainly does not exist.
+    pub async fn read(client: &KubeClient, name: &NamespacedName) -> Result<Option<Self>, String> {
+        read_if_present(client, KIND, &name.namespace, &name.name).await
+    }
+
+    /// The host behind a Machine. References are followed only within the Machine's namespace.
+    pub async fn of(client: &KubeClient, machine: &Machine) -> Result<Option<Self>, String> {
+        let namespace = &machine.namespace().unwrap_or_default();
+        // OpenShift annotates the Machine itself, and Cluster API its infrastructure machine.
+        let mut annotated = machine.metadata.clone();
+        if let Some(reference) = &machine.spec.infrastructure_ref
+            && let Some(kind) = reference.group_kind()
+            && let Some(found) =
+                read_if_present::<IgnoredAny, IgnoredAny>(client, kind, namespace, &reference.name)
+                    .await?
+        {
+            annotated = found.metadata;
+        }
+        let annotations = annotated.annotations.unwrap_or_default();
+        let Some(reference) = annotations.get(HOST_OF_MACHINE) else {
+            return Ok(None);
+        };
+        let (named_namespace, name) = reference.split_once('/').unwrap_or((namespace, reference));
+        if named_namespace != namespace {
+            return Err(format!(
+                "{} names BareMetalHost {reference}, and tnr follows no reference out of namespace {namespace}.",
+                annotated.name.unwrap_or_default()
+            ));
+        }
+        Self::read(client, &NamespacedName::new(namespace, name)).await
+    }
+
+    pub fn facts(&self) -> HostFacts {
+        let name = self.namespaced_name();
+        let setting = match self.spec.online {
+            Some(false) => Some("online: false"),
+            _ => self.spec.disable_power_off.then_some("disablePowerOff"),
+        };
+        HostFacts {
+            maintenance: setting.map(|setting| {
+                format!(
+                    "BareMetalHost {name} has {setting}. Nothing is powered until that is changed."
+                )
+            }),
+            // Metal3 restores the power of a host unless it is detached.
+            managed: (!self.has_annotation(DETACHED)).then_some(name),
+        }
+    }
+}
+
+/// Pauses a host. Somebody else's pause serves as well, and stays theirs.
+pub async fn pause(client: &KubeClient, host: &NamespacedName) -> Result<(), Error> {
+    replace_pause(client, host, None, Some(CONTROLLER)).await
+}
+
+/// Ends our own pause, and no other.
+pub async fn unpause(client: &KubeClient, host: &NamespacedName) -> Result<(), Error> {
+    replace_pause(client, host, Some(CONTROLLER), None).await
+}
+
+async fn replace_pause(
+    client: &KubeClient,
+    host: &NamespacedName,
+    from: Option<&str>,
+    to: Option<&str>,
+) -> Result<(), Error> {
+    let found = client.get_foreign(KIND, Some(&host.namespace), &host.name);
+    let host: BareMetalHost = match found.await {
+        Ok(Some(host)) => host,
+        Ok(None) | Err(Error::NotServed) => return Ok(()),
+        Err(error) => return Err(error),
+    };
+    if host.annotation(PAUSED) == from {
+        let patch = json!({"metadata": {"annotations": {PAUSED: to}}});
+        host.api(client).patch(&host, patch).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,50 @@
+//! Other projects' objects. Each module owns its project's names, typed objects, reads and writes,
+//! and turns them into the facts that `plan` takes.
+
+pub mod cluster_api;
+pub mod health_check;
+pub mod machine;
+pub mod metal3;
+pub mod node;
+pub mod node_health_check;
+pub mod openshift;
+pub mod taint;
+
+use serde::Deserialize;
+
+use crate::kubernetes::{Error, Fields, ForeignObject, GroupKind, KubeClient};
+
+/// A reference to another object, in any of the forms that these projects use.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Reference {
+    api_group: Option<String>,
+    api_version: Option<String>,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Reference {
+    /// Cluster API's v1beta2 gives `apiGroup`, and the others `apiVersion`.
+    fn group_kind(&self) -> Option<GroupKind<'_>> {
+        let of_version = || Some(self.api_version.as_ref()?.split_once('/')?.0);
+        let group = self.api_group.as_deref().or_else(of_version)?;
+        Some(GroupKind::new(group, &self.kind))
+    }
+}
+
+/// Reads an object of a project that may not be installed. `None` if it certainly does not exist.
+async fn read_if_present<Spec: Fields, Status: Fields>(
+    client: &KubeClient,
+    kind: GroupKind<'_>,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<ForeignObject<Spec, Status>>, String> {
+    match client.get_foreign(kind, Some(namespace), name).await {
+        Err(Error::NotServed) => Ok(None),
+        found => {
+            found.map_err(|error| format!("Cannot read {} {namespace}/{name}: {error}.", kind.kind))
+        }
+    }
+}

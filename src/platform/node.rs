@@ -1,0 +1,54 @@
+//! A Node, and the facts that it gives.
+
+use k8s_openapi::api::core::v1::{self as core, Node};
+use kube::ResourceExt;
+
+use super::{openshift, taint};
+use crate::api::names::PAUSED;
+use crate::api::spec::ConditionStatus;
+use crate::kubernetes::{KubeClient, MetadataExt};
+use crate::plan::{NodeCondition, NodeFacts};
+
+const CONTROL_PLANE_LABELS: [&str; 2] = [
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+];
+
+/// `None` if it is certain that there is no such Node.
+pub async fn read(client: &KubeClient, name: &str) -> Result<Option<Node>, String> {
+    let node = client.all().get(name).await;
+    node.map_err(|error| format!("Cannot read Node {name}: {error}."))
+}
+
+pub fn facts(node: &Node) -> NodeFacts {
+    let status = node.status.as_ref();
+    let info = status
+        .and_then(|it| it.node_info.clone())
+        .unwrap_or_default();
+    let conditions = status.iter().flat_map(|it| it.conditions.iter().flatten());
+    let has_label = |label: &&str| node.labels().contains_key(*label);
+    NodeFacts {
+        name: node.name_any(),
+        system_uuid: info.system_uuid,
+        boot_id: info.boot_id,
+        control_plane: CONTROL_PLANE_LABELS.iter().any(has_label),
+        paused: node.has_annotation(PAUSED),
+        cordoned: node.spec.as_ref().and_then(|it| it.unschedulable) == Some(true),
+        updating: openshift::is_updating(node),
+        update_target: openshift::update_target(node),
+        taint: taint::state(node),
+        conditions: conditions.map(condition).collect(),
+    }
+}
+
+fn condition(condition: &core::NodeCondition) -> NodeCondition {
+    NodeCondition {
+        type_: condition.type_.clone(),
+        status: match condition.status.as_str() {
+            "True" => ConditionStatus::True,
+            "False" => ConditionStatus::False,
+            _ => ConditionStatus::Unknown,
+        },
+        since: condition.last_transition_time.as_ref().map(|time| time.0),
+    }
+}

@@ -1,0 +1,117 @@
+//! Reading and writing one PowerLedger. Every write has a `resourceVersion` precondition.
+
+use k8s_openapi::Resource;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+
+use crate::api::ledger::Ledger;
+use crate::api::names::CLUSTER_NAME;
+use crate::api::{PowerLedger, SiteId};
+use crate::kubernetes::{BoundedApi, Error, KubeClient};
+
+const MAX_CONFLICTS: usize = 8;
+
+/// One site's ledger, as it was last read or written.
+#[derive(Clone)]
+pub struct LedgerStore {
+    client: KubeClient,
+    site: SiteId,
+    /// The owners that the ledger is created with. A remote site's goes with its Cluster.
+    pub owners: Vec<OwnerReference>,
+    /// `None` if it did not exist, or has not been read.
+    pub object: Option<PowerLedger>,
+}
+
+impl LedgerStore {
+    /// Reads nothing yet.
+    pub fn new(client: &KubeClient, site: &SiteId) -> Self {
+        Self {
+            client: client.clone(),
+            site: site.clone(),
+            owners: Vec::new(),
+            object: None,
+        }
+    }
+
+    /// Reads the site's ledger, which need not exist.
+    pub async fn open(client: &KubeClient, site: &SiteId) -> Result<Self, Error> {
+        let mut store = Self::new(client, site);
+        store.read().await?;
+        Ok(store)
+    }
+
+    pub fn uid(&self) -> Option<String> {
+        self.object.as_ref()?.uid()
+    }
+
+    /// A copy of the ledger, which is empty if it does not exist.
+    pub fn ledger(&self) -> Ledger {
+        let object = self.object.as_ref();
+        object.map(|it| it.status.clone()).unwrap_or_default()
+    }
+
+    pub async fn read(&mut self) -> Result<(), Error> {
+        self.object = self.api().get(&self.site.ledger.name).await?;
+        if let Some(object) = &self.object
+            && !object.owner_references().is_empty()
+        {
+            self.owners = object.owner_references().to_vec();
+        }
+        Ok(())
+    }
+
+    /// Writes nothing if nothing changed, and conflicts if anybody wrote since the last read.
+    pub async fn write(&mut self, ledger: Ledger) -> Result<(), Error> {
+        if ledger == self.ledger() {
+            return Ok(());
+        }
+        let mut object = match &self.object {
+            Some(object) => object.clone(),
+            None => self.create().await?,
+        };
+        object.status = ledger;
+        self.object = Some(self.api().replace_status(&object).await?);
+        Ok(())
+    }
+
+    /// Applies `change` to the latest ledger, as often as it takes. It is given the ledger's UID.
+    pub async fn update<T>(
+        &mut self,
+        mut change: impl FnMut(&mut Ledger, Option<&str>) -> T,
+    ) -> Result<T, Error> {
+        if self.object.is_none() {
+            self.read().await?;
+        }
+        let mut conflicts = 0;
+        loop {
+            let mut ledger = self.ledger();
+            let result = change(&mut ledger, self.uid().as_deref());
+            match self.write(ledger).await {
+                Err(error) if error.is_outdated() && conflicts < MAX_CONFLICTS => conflicts += 1,
+                written => return written.map(|()| result),
+            }
+            self.read().await?;
+        }
+    }
+
+    async fn create(&self) -> Result<PowerLedger, Error> {
+        let name = &self.site.ledger.name;
+        let mut object = PowerLedger {
+            api_version: PowerLedger::API_VERSION.into(),
+            kind: PowerLedger::KIND.into(),
+            ..PowerLedger::default()
+        };
+        object.metadata.name = Some(name.clone());
+        object.metadata.owner_references = Some(self.owners.clone());
+        if self.site.remote {
+            object
+                .labels_mut()
+                .insert(CLUSTER_NAME.into(), name.clone());
+        }
+        self.api().create(&object).await
+    }
+
+    fn api(&self) -> BoundedApi<PowerLedger> {
+        self.client.namespaced(&self.site.ledger.namespace)
+    }
+}

@@ -1,0 +1,113 @@
+//! Attempts on local storage, so that a container restarted during an API outage still finishes them.
+//! The files hold credentials: they belong on a memory volume.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::PathBuf;
+
+use anyhow::Context;
+
+use crate::api::ledger::AttemptRecord;
+use crate::api::saved::SavedAttempt;
+
+const EXTENSION: &str = "debt";
+const DRAFT: &str = "new";
+
+/// The directory that `--state-dir` names, locked for this process.
+pub struct StateDir {
+    path: PathBuf,
+    /// Proves that whoever used this name before is dead, so that we may carry on under it.
+    _lock: File,
+}
+
+impl StateDir {
+    /// Locks the directory. `replica_id` is replaced by the name that a predecessor left there, or
+    /// else left there for a successor.
+    pub fn open(path: PathBuf, replica_id: &mut String) -> anyhow::Result<Self> {
+        let unusable = || format!("cannot use --state-dir {}", path.display());
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&path)
+            .with_context(unusable)?;
+        let mut lock = private()
+            .read(true)
+            .open(path.join("replica"))
+            .with_context(unusable)?;
+        lock.try_lock().with_context(|| {
+            format!(
+                "{}: another tnr is using it, and each needs its own",
+                unusable()
+            )
+        })?;
+        let mut predecessor = String::new();
+        lock.read_to_string(&mut predecessor)
+            .with_context(unusable)?;
+        if predecessor.is_empty() {
+            lock.write_all(replica_id.as_bytes())
+                .with_context(unusable)?;
+        } else {
+            *replica_id = predecessor;
+        }
+        Ok(Self { path, _lock: lock })
+    }
+
+    /// The attempts that a predecessor saved. One that cannot be read is logged and left in place.
+    pub fn load(&self) -> Vec<SavedAttempt> {
+        // A predecessor that died while saving left credentials in these.
+        for draft in self.files(DRAFT) {
+            let _ = fs::remove_file(draft);
+        }
+        let read = |path: PathBuf| {
+            // The parser's message could quote a credential, so it is not logged.
+            let saved = fs::read(&path)
+                .ok()
+                .and_then(|bytes| serde_json::from_slice(&bytes).ok());
+            if saved.is_none() {
+                tracing::warn!(path = %path.display(), "cannot read a saved debt; it is paid from the ledger instead");
+            }
+            saved
+        };
+        self.files(EXTENSION).filter_map(read).collect()
+    }
+
+    /// Replaces the attempt's file atomically.
+    pub fn save(&self, saved: &SavedAttempt) -> io::Result<()> {
+        let path = self.file(&saved.record);
+        let draft = path.with_extension(DRAFT);
+        private()
+            .truncate(true)
+            .open(&draft)?
+            .write_all(&serde_json::to_vec(saved)?)?;
+        fs::rename(draft, path)
+    }
+
+    pub fn remove(&self, record: &AttemptRecord) -> io::Result<()> {
+        match fs::remove_file(self.file(record)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            result => result,
+        }
+    }
+
+    fn files(&self, extension: &str) -> impl Iterator<Item = PathBuf> {
+        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        entries
+            .map(|entry| entry.path())
+            .filter(move |path| path.extension().is_some_and(|it| it == extension))
+    }
+
+    fn file(&self, record: &AttemptRecord) -> PathBuf {
+        let uid = record.remediation.uid.chars();
+        let uid: String = uid.filter(char::is_ascii_alphanumeric).take(64).collect();
+        let name = format!("{uid}-{}.{EXTENSION}", record.attempt);
+        self.path.join(name)
+    }
+}
+
+/// Options for a file that only this user can read.
+fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.create(true).write(true).mode(0o600);
+    options
+}
