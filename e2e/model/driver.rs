@@ -39,7 +39,7 @@ pub enum RequestOutcome {
 /// One replica's driver of one node.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Driver {
-    pub machine: AttemptMachine,
+    pub attempt: AttemptMachine,
     pub next: Next,
     has_progressed: bool,
     /// When the site was last read in time for a decision. Only the checks use this, and the next.
@@ -48,9 +48,9 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(machine: AttemptMachine) -> Self {
+    pub fn new(attempt: AttemptMachine) -> Self {
         Self {
-            machine,
+            attempt,
             next: Next::Begin,
             has_progressed: false,
             site_read_at: LONG_AGO,
@@ -64,13 +64,13 @@ impl Driver {
             Next::Answer(_) | Next::Execute(Command::SendOff { .. } | Command::SendOn { .. }) => {
                 true
             }
-            Next::Execute(Command::PrepareOff { .. }) => self.machine.awaits_record(),
+            Next::Execute(Command::PrepareOff { .. }) => self.attempt.awaits_record(),
             _ => false,
         }
     }
 
     fn is_interrupted(&self, now: Time) -> bool {
-        let due = self.machine.interrupt_at();
+        let due = self.attempt.interrupt_at();
         due.is_some_and(|due| uptime(now) >= due)
     }
 }
@@ -102,7 +102,7 @@ impl World {
         let input = match driver.next.clone() {
             _ if driver.is_interrupted(self.now) => Input::Continue,
             Next::Begin => {
-                if driver.machine.first_sync_delay().is_zero() {
+                if driver.attempt.first_sync_delay().is_zero() {
                     self.read_site(worker.node, driver);
                 }
                 Input::Continue
@@ -126,14 +126,14 @@ impl World {
             Next::Answer(Some(Power::Off)) => Input::Power(PowerReading::Off),
             Next::Answer(None) => Input::Power(PowerReading::failed(String::new())),
         };
-        let before = driver.machine.clone();
+        let before = driver.attempt.clone();
         let has_just_read = matches!(input, Input::Power(_));
-        let command = driver.machine.step(input, self.moment());
-        driver.has_progressed |= driver.machine.has_progressed_since(&before);
+        let command = driver.attempt.step(input, self.moment());
+        driver.has_progressed |= driver.attempt.has_progressed_since(&before);
         self.record_stage_change(
             worker.node,
             before.record().stage,
-            driver.machine.record().stage,
+            driver.attempt.record().stage,
         );
         match command {
             // The short wait after a request takes no time here, and any other takes a tick.
@@ -155,10 +155,10 @@ impl World {
                 Input::Guards(self.ask_guards(worker, driver, purpose))
             }
             Command::PrepareOff { by } => {
-                if driver.machine.awaits_record() {
+                if driver.attempt.awaits_record() {
                     self.renew(driver);
                 }
-                let is_prepared = now <= by && !driver.machine.awaits_record();
+                let is_prepared = now <= by && !driver.attempt.awaits_record();
                 Input::OffPrepared(is_prepared.then_some(()).ok_or_else(String::new))
             }
             Command::SendOff { cut, send_by } => {
@@ -174,8 +174,8 @@ impl World {
             }
             Command::SendOn { send_by, .. } => {
                 // The taint goes first. News that comes with it is too late for this decision.
-                if driver.machine.awaits_taint() {
-                    self.sync_cluster(worker.node, &mut driver.machine);
+                if driver.attempt.awaits_taint() {
+                    self.sync_cluster(worker.node, &mut driver.attempt);
                 }
                 Input::OnReply(self.send_on(worker, driver, send_by, outcome))
             }
@@ -196,7 +196,7 @@ impl World {
     }
 
     fn read_site(&mut self, node: usize, driver: &mut Driver) {
-        if !driver.is_interrupted(self.now) && self.sync_cluster(node, &mut driver.machine) {
+        if !driver.is_interrupted(self.now) && self.sync_cluster(node, &mut driver.attempt) {
             driver.site_read_at = self.now;
         }
     }
@@ -204,7 +204,7 @@ impl World {
     /// One turn of the lease loop.
     fn renew(&mut self, driver: &mut Driver) {
         driver.has_progressed = false;
-        let written = driver.machine.clone();
+        let written = driver.attempt.clone();
         let mut ledger = self.ledger.clone();
         let uid = self.ledger_uid();
         let renewal = if !self.ledger_is_reachable() {
@@ -221,7 +221,7 @@ impl World {
             Renewal::Lost
         };
         for entry in driver
-            .machine
+            .attempt
             .renewal_ended(&written, uptime(self.now), renewal)
         {
             self.log(format_args!("ledger, {}: {}", entry.node, entry.message));
@@ -229,15 +229,15 @@ impl World {
     }
 
     /// One turn of the loop that reads the site. False if it read nothing.
-    fn sync_cluster(&mut self, node: usize, machine: &mut AttemptMachine) -> bool {
-        if machine.is_settled() || !self.site.api_is_up(self.now) {
+    fn sync_cluster(&mut self, node: usize, attempt: &mut AttemptMachine) -> bool {
+        if attempt.is_settled() || !self.site.api_is_up(self.now) {
             return false;
         }
         let facts = self.node_facts(node);
-        machine.site_was_read(Some(&facts), self.view().as_ref());
-        if machine.should_taint(&facts) {
+        attempt.site_was_read(Some(&facts), self.view().as_ref());
+        if attempt.should_taint(&facts) {
             self.taint(node);
-            machine.taint_added();
+            attempt.taint_added();
         }
         true
     }
@@ -246,7 +246,7 @@ impl World {
         if !self.ledger_is_reachable() {
             return Recheck::Unknown;
         }
-        let uid = &driver.machine.record().remediation.uid;
+        let uid = &driver.attempt.record().remediation.uid;
         let mut all = self.remediations.iter();
         let Some(remediation) = all.find(|it| it.uid.to_string() == *uid).cloned() else {
             return Recheck::Withdrawn;

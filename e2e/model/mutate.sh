@@ -74,7 +74,7 @@ without_guard NeverAgainstPacemaker 1 PacemakerFencing pacemaker::fencing
 without_guard NeverAgainstPacemaker 1 InMaintenance pacemaker::maintenance
 without_guard NeverAgainstPacemaker 1 StillBooting host::still_booting
 mutate NeverAgainstPacemaker 2 "a node that joined after the record is not handed off" \
-    attempt/site.rs 'target.is_member() || !target.clean' 'false'
+    attempt/cluster_sync.rs 'target.is_member() || !target.clean' 'false'
 mutate NeverAgainstPacemaker 1 "no hand-off" \
     attempt/powering_on.rs '!self.is_hand_off_over(now)' 'false'
 
@@ -86,25 +86,27 @@ mutate NeverLeftOff 1 "a lease never lapses" \
     takeover.rs 'now >= self.since + LEASE_DURATION' 'false'
 mutate NeverLeftOff 1 "an attempt is not written back to a new ledger" \
     attempt/renewal.rs 'None if uid != self.ledger_uid()' 'None if false'
+mutate NeverLeftOff 2 "no wait for the write-back to a new ledger" \
+    ledger_loss.rs 'now < at + LEASE_DURATION' 'false'
 
 without_guard NeverALoop 1 BudgetSpent host::budget_spent
 mutate NeverALoop 1 "a cut is not recorded" \
-    attempt/start.rs 'node.spend_cut(record.since);' ''
+    attempt/start.rs 'node.spend_cut(self.record.since);' ''
 mutate NeverALoop 1 "an Off has no deadline" \
     attempt/off.rs 'recorded_at.min(off.record_by) + OFF_WINDOW' 'Uptime::MAX'
 mutate NeverALoop 1 "an attempt that is written back is not counted" \
-    attempt/renewal.rs 'self.count_in(ledger);' ''
+    attempt/renewal.rs 'self.count_attempt(node);' ''
 mutate NeverALoop 1 "no retry limit" \
     step.rs 'if unlimited ||' 'if true ||'
 
 without_guard NeverOnAGuess 1 PacemakerStale pacemaker::stale
 mutate NeverOnAGuess 1 "workloads are released before Off is read" \
-    attempt/site.rs '(self.read_off && self.record.release_workloads)' 'self.record.release_workloads'
+    attempt/cluster_sync.rs '(self.read_off && self.record.release_workloads)' 'self.record.release_workloads'
 mutate NeverOnAGuess 1 "no second look at the ledger after a freeze" \
     attempt/powering_on.rs 'self.lease.may_have_lapsed(now.uptime)' 'false'
 
 mutate StatusIsTrue 1 "an attempt in flight is not followed" \
-    step.rs 'owed.holds_lock()' 'false'
+    step.rs 'snapshot.is_in_flight()' 'false'
 mutate HoldsEnd 1 "the budget never frees up" \
     ledger.rs '.filter(|until| now < *until)' ''
 mutate SiteRecovers 1 "a recovered remediation is not deleted" \

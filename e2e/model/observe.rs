@@ -10,8 +10,8 @@ use tnr::api::spec::ConditionStatus;
 use tnr::pacemaker::{NodeView, ResourceView, View};
 use tnr::plan::duplicate::RemediationSummary;
 use tnr::plan::{
-    BmcObservation, BmcReading, HostFacts, Moment, NodeCondition, NodeFacts, Power,
-    RemediationFacts, Snapshot, TaintState, Uptime,
+    BmcObservation, BmcReading, Moment, NodeCondition, NodeFacts, Power, RemediationFacts,
+    Snapshot, TaintState, Uptime,
 };
 
 use crate::assumptions::Time;
@@ -136,6 +136,10 @@ impl World {
                 .samples
                 .record(view.sampled_at, now.uptime);
         }
+        let uid = self.ledger_uid();
+        self.replicas[replica]
+            .ledger_history
+            .record(uid, now.uptime);
         Snapshot {
             now,
             observed_at: now.uptime,
@@ -157,12 +161,13 @@ impl World {
             related: self.summaries(),
             paused: (self.now < self.paused_until).then(|| "an annotation".into()),
             ledger: self.ledger.clone(),
+            ledger_history: self.replicas[replica].ledger_history.clone(),
             target,
             node_is_gone: false,
             peer,
             machine: None,
             machine_is_gone: false,
-            host: HostFacts::default(),
+            host: Ok(None),
             pacemaker,
             unlisted: false,
             samples: self.replicas[replica].samples,

@@ -102,7 +102,7 @@ impl World {
         if self.work(worker).driver.is_some() || !start.is_in_time(uptime(self.now)) {
             return;
         }
-        for entry in start.machine.journal() {
+        for entry in start.attempt.journal() {
             self.log(format_args!(
                 "tnr-{} decides: {}",
                 worker.replica, entry.message
@@ -143,9 +143,9 @@ impl World {
             return self.reach(Milestone::LostTheRace);
         }
         self.write_ledger(plan.ledger.clone());
-        let mut machine = plan.start.take().expect("only a start is pending").machine;
-        machine.was_written(self.ledger_uid(), uptime(began));
-        let record = machine.record();
+        let mut attempt = plan.start.take().expect("only a start is pending").attempt;
+        attempt.was_written(self.ledger_uid(), uptime(began));
+        let record = attempt.record();
         self.reach(match (record.cut, record.member_at.is_some()) {
             (None, false) => Milestone::PowerOnOnly,
             (None, true) => Milestone::MemberFoundOff,
@@ -155,7 +155,7 @@ impl World {
         });
         let is_unchanged = self.remediations.contains(&remediation);
         self.check_attempt(&remediation, began);
-        self.start_driver(worker, Driver::new(machine));
+        self.start_driver(worker, Driver::new(attempt));
         if is_unchanged {
             self.apply(remediation, plan);
         }
@@ -168,9 +168,8 @@ impl World {
             None => {}
             Some(TaintChange::Add) => self.taint(node),
             Some(_) if self.site.api_is_up(self.now) => self.site.nodes[node].tainted = false,
-            // The site cannot be reached. That stops the rest of the plan, unless it says otherwise.
-            Some(TaintChange::Remove) => return,
-            Some(TaintChange::TryRemove) => {}
+            Some(change) if change.is_required() => return,
+            Some(_) => {}
         }
         if let Some(update) = plan.status {
             self.check_status(&remediation, &update.status);

@@ -1,6 +1,6 @@
 //! A `tnr` process: when it runs, how it stops, and how it takes an attempt over.
 
-use tnr::plan::{AttemptMachine, LeaseObserver, SampleHistory};
+use tnr::plan::{AttemptMachine, LeaseTimer, LedgerHistory, SampleHistory};
 
 use crate::assumptions::{TICK, Time};
 use crate::driver::Driver;
@@ -36,6 +36,7 @@ pub struct Replica {
     pub process: Process,
     generation: u8,
     pub samples: SampleHistory,
+    pub ledger_history: LedgerHistory,
     pub work: [Work; 2],
 }
 
@@ -44,7 +45,7 @@ pub struct Replica {
 pub struct Work {
     pub pending_start: Option<Box<PendingStart>>,
     pub driver: Option<Box<Driver>>,
-    lease_observer: Option<LeaseObserver>,
+    lease_timer: Option<LeaseTimer>,
 }
 
 impl Replica {
@@ -98,7 +99,7 @@ impl World {
         let replica = &mut self.replicas[replica];
         replica.process = Process::Terminating;
         for driver in replica.work.iter_mut().flat_map(|work| &mut work.driver) {
-            driver.machine.shut_down(now);
+            driver.attempt.on_sigterm(now);
         }
     }
 
@@ -139,14 +140,15 @@ impl World {
     /// Only what is saved under `--state-dir` is left.
     fn restart(&mut self, replica: usize) {
         self.replicas[replica].samples = SampleHistory::default();
+        self.replicas[replica].ledger_history = LedgerHistory::default();
         for (node, name) in NAMES.into_iter().enumerate() {
             let worker = WorkerId { replica, node };
             let driver = std::mem::take(self.work_mut(worker)).driver;
-            if let Some(saved) = driver.map(|it| it.machine).filter(|it| !it.is_settled()) {
+            if let Some(saved) = driver.map(|it| it.attempt).filter(|it| !it.is_settled()) {
                 let uid = saved.ledger_uid().map(String::from);
-                let machine =
-                    AttemptMachine::resume(name, saved.record().clone(), uid, self.moment());
-                self.start_driver(worker, Driver::new(machine));
+                let attempt =
+                    AttemptMachine::from_record(name, saved.record().clone(), uid, self.moment());
+                self.start_driver(worker, Driver::new(attempt));
                 self.reach(Milestone::ResumedFromStateDir);
             }
         }
@@ -158,7 +160,7 @@ impl World {
             return;
         }
         let now = uptime(self.now);
-        let mut observer = self.work_mut(worker).lease_observer.take();
+        let mut timer = self.work_mut(worker).lease_timer.take();
         let work = self.work(worker);
         if work.driver.is_some() || work.pending_start.is_some() {
             return;
@@ -167,38 +169,38 @@ impl World {
             let Some(owed) = self.owed(worker.node) else {
                 return;
             };
-            if observer.as_ref().is_none_or(|it| it.watched != owed.lease) {
-                observer = Some(LeaseObserver::new(owed.lease.clone(), now));
+            if timer.as_ref().is_none_or(|it| it.watched != owed.lease) {
+                timer = Some(LeaseTimer::new(owed.lease.clone(), now));
             }
         }
-        let Some(mut observer) = observer else {
+        let Some(mut timer) = timer else {
             return;
         };
-        if observer.is_due(&self.identity(worker), now) {
+        if timer.is_due(&self.identity(worker), now) {
             if !self.ledger_is_reachable() {
-                observer.api_failed(now);
-            } else if self.take_over(worker, &mut observer) {
+                timer.api_failed(now);
+            } else if self.take_over(worker, &mut timer) {
                 return;
             }
         }
-        self.work_mut(worker).lease_observer = Some(observer);
+        self.work_mut(worker).lease_timer = Some(timer);
     }
 
-    fn take_over(&mut self, worker: WorkerId, observer: &mut LeaseObserver) -> bool {
+    fn take_over(&mut self, worker: WorkerId, timer: &mut LeaseTimer) -> bool {
         let name = NAMES[worker.node];
         let identity = self.identity(worker);
         let now = self.moment();
-        let Some(mut machine) = observer.take_over(&mut self.ledger, name, &identity, now) else {
+        let Some(mut attempt) = timer.take_over(&mut self.ledger, name, &identity, now) else {
             self.reach(Milestone::DriverGivenGrace);
             return false;
         };
-        machine.was_written(self.ledger_uid(), now.uptime);
-        self.start_driver(worker, Driver::new(machine));
+        attempt.was_written(self.ledger_uid(), now.uptime);
+        self.start_driver(worker, Driver::new(attempt));
         self.log(format_args!(
             "tnr-{} takes over the attempt on {name}",
             worker.replica
         ));
-        let lease = &observer.watched;
+        let lease = &timer.watched;
         self.reach(if lease.driver.is_empty() {
             Milestone::TakenOverAfterSigterm
         } else if lease.driver == identity.id {

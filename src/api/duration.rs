@@ -12,6 +12,7 @@ const MIN_DURATION: Duration = Duration::from_secs(1);
 /// One year, which keeps every sum of a time and a few durations far from overflow.
 const MAX_DURATION: Duration = Duration::from_hours(8760);
 
+/// A duration in Go's syntax, such as `1h30m`, as Kubernetes users write it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct GoDuration(pub Duration);

@@ -1,7 +1,8 @@
 //! The PowerLedger's status: everything that must outlive a remediation or a process.
 //!
 //! This is a stored format. A new field must be optional, and belongs in a struct that keeps the
-//! fields it does not know, so that two versions of `tnr` can overlap.
+//! fields it does not know, so that two versions of `tnr` can overlap. The methods of these types
+//! are in `plan/ledger.rs` and `plan/observations.rs`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -60,9 +61,10 @@ pub struct NodeRecord {
     /// The budget of the latest attempt, for the metric.
     pub budget: Option<Budget>,
     pub last_power_request: Option<Timestamp>,
+    /// The attempt after which the host is still owed a power-on.
     pub owed: Option<AttemptRecord>,
     pub remediation: Option<RemediationProgress>,
-    pub seen: Observations,
+    pub seen: Seen,
     pub probe: Option<ProbeRecord>,
     pub login: Option<LoginRecord>,
     #[serde(flatten)]
@@ -74,6 +76,7 @@ pub struct NodeRecord {
 #[serde(rename_all = "camelCase")]
 pub struct AttemptRecord {
     pub remediation: RemediationRef,
+    /// Its number among its remediation's attempts, from 1.
     pub attempt: u32,
     pub since: Timestamp,
     pub stage: Stage,
@@ -84,6 +87,7 @@ pub struct AttemptRecord {
     pub offs_recorded: u8,
     /// `ForceOff`s that were neither refused nor seen to land.
     pub pending_force_offs: u8,
+    /// A graceful shutdown may still take the host down.
     pub pending_shutdown: bool,
     /// A graceful request is known to have gone out, so ignoring it justifies a cut.
     pub shutdown_sent: bool,
@@ -97,6 +101,7 @@ pub struct AttemptRecord {
     pub paused_host: Option<NamespacedName>,
     /// The latest thing that went wrong, in the BMC's words where it gave any.
     pub problem: Option<String>,
+    /// The host should have been on for `powerOn` by now.
     pub overdue: bool,
     pub lease: Lease,
     #[serde(flatten)]
@@ -108,7 +113,9 @@ pub struct AttemptRecord {
 pub enum Stage {
     /// An Off is recorded and the host has not read `Off` yet.
     GoingDown,
+    /// The host is off, and Pacemaker gets the first chance to power it on.
     HandedOff,
+    /// The host is off, and `On` is being sent.
     PoweringOn,
     /// The attempt is over and the lock is free, but an Off may still land.
     Watching,
@@ -200,7 +207,7 @@ pub struct RemediationProgress {
 /// What `tnr` itself has seen change.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Observations {
+pub struct Seen {
     pub online: Option<bool>,
     /// The first sample that showed `online`. An older one cannot change it back.
     pub online_sample: Option<Timestamp>,

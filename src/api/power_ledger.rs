@@ -9,11 +9,12 @@ use super::names::{API_VERSION, GROUP, LOCAL_LEDGER, VERSION};
 
 /// A site's [`Ledger`] as an object. It has no spec, which kube's `CustomResource` would demand.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase")]
 pub struct PowerLedger {
     pub api_version: String,
     pub kind: String,
     pub metadata: ObjectMeta,
+    #[serde(default)]
     pub status: Ledger,
 }
 

@@ -38,8 +38,8 @@ pub async fn open(
         Ok(session) => session,
         Err(why) => return Ok(BmcReading::unavailable(why).into()),
     };
-    let record = store.ledger().node(name).login.take();
-    let mut permission = login::permission(record.as_ref(), version, Timestamp::now());
+    let record = store.node_record(name).and_then(|it| it.login.as_ref());
+    let mut permission = login::permission(record, version, Timestamp::now());
     if permission == LoginPermission::Claim {
         // A BMC that cannot be reached counts no failures, so it costs no back-off.
         if let Err(error) = metrics.time_bmc("ping", session.client.ping()).await {
@@ -47,7 +47,7 @@ pub async fn open(
         }
         permission = store
             .update(|ledger, _| {
-                login::claim(&mut ledger.node(name).login, version, Timestamp::now())
+                login::claim(&mut ledger.node_mut(name).login, version, Timestamp::now())
             })
             .await?;
     }
@@ -61,7 +61,7 @@ pub async fn open(
     let error = session.read(method, metrics).await.err();
     let result = session.login_result(error.as_ref());
     let next_permission = store.update(|ledger, _| {
-        let record = &mut ledger.node(name).login;
+        let record = &mut ledger.node_mut(name).login;
         login::count(record, version, &result, caller, Timestamp::now());
         login::permission(record.as_ref(), version, Timestamp::now())
     });

@@ -1,4 +1,4 @@
-//! The one way in which `tnr` talks to a BMC.
+//! The only type through which `tnr` logs in to a BMC.
 
 use std::time::{Duration, Instant};
 

@@ -17,7 +17,7 @@ const PLURALS: [&str; 3] = [
     "powerledgers",
 ];
 
-// A doc comment here would become the help text.
+// The flags that choose a cluster. A doc comment here would become the help text.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Connection {

@@ -33,7 +33,7 @@ pub async fn record(
         return Ok(true);
     };
     // An earlier driver of this node may still be finishing.
-    let node = observed.site.id.node(start.machine.node());
+    let node = observed.site.id.node(start.attempt.node());
     let Some(claim) = driver::claim(controller, node) else {
         return Ok(false);
     };
@@ -44,7 +44,7 @@ pub async fn record(
     }
     observed.store.write(plan.ledger.clone()).await?;
     let store = observed.store.clone();
-    driver::start(claim, start.machine.clone(), store, began, session);
+    driver::start(claim, start.attempt.clone(), store, began, session);
     Ok(true)
 }
 
@@ -54,14 +54,14 @@ pub async fn apply(
     observed: &mut Observed,
     plan: &Plan,
 ) -> Result<(), Error> {
-    if let Some(change) = plan.taint {
-        match (change_taint(observed, change).await, change) {
-            (Err(error), TaintChange::Add) => controller.api_failed("taint the Node", &error),
-            (Err(error), TaintChange::TryRemove) if !error.is_conflict() => {
-                controller.api_failed("look for our taint", &error)
-            }
-            (result, _) => result?,
+    if let Some(change) = plan.taint
+        && let Err(error) = change_taint(observed, change).await
+    {
+        // A conflict shows that the site answers, so a removal is worth another reconcile.
+        if change.is_required() || (error.is_conflict() && change != TaintChange::Add) {
+            return Err(error);
         }
+        controller.api_failed("change the Node's taint", &error);
     }
     if let Some(update) = &plan.status {
         update_status(controller, observed, update).await?;

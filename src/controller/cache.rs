@@ -1,5 +1,5 @@
 //! What the watches last showed. It feeds the metrics, and tells the tasks that something may need
-//! doing. No promise rests on it: whatever is written rests on uncached reads.
+//! doing. They then read all but the list of remediations again, so no promise rests on it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ pub type CachedRemediation = DeserializeGuard<TwoNodeRemediation>;
 pub type CachedLedger = DeserializeGuard<PowerLedger>;
 
 /// The store of one watch.
-pub struct Reflector<K: Resource<DynamicType = ()> + Clone + 'static> {
+pub struct WatchStore<K: Resource<DynamicType = ()> + Clone + 'static> {
     /// `None` for all namespaces, or a kind that has none.
     pub namespace: Option<String>,
     pub store: Store<K>,
@@ -42,15 +42,15 @@ pub struct Reflector<K: Resource<DynamicType = ()> + Clone + 'static> {
 /// The stores of all the watches.
 pub struct Cache {
     own_namespace: String,
-    pub remediations: Vec<Arc<Reflector<CachedRemediation>>>,
-    pub ledgers: Vec<Arc<Reflector<CachedLedger>>>,
-    pub nodes: Arc<Reflector<Node>>,
+    pub remediations: Vec<Arc<WatchStore<CachedRemediation>>>,
+    pub ledgers: Vec<Arc<WatchStore<CachedLedger>>>,
+    pub nodes: Arc<WatchStore<Node>>,
     pub sample: Mutex<Option<View>>,
     /// A Node or the PacemakerCluster of our own cluster has changed.
     pub local_changes: watch::Sender<()>,
 }
 
-impl<K: Resource<DynamicType = ()> + Clone> Reflector<K> {
+impl<K: Resource<DynamicType = ()> + Clone> WatchStore<K> {
     fn new(namespace: Option<&str>) -> Arc<Self> {
         let writer = Writer::default();
         Arc::new(Self {
@@ -69,15 +69,15 @@ impl Cache {
         if watches_all {
             namespaces = [None].into();
         }
-        let remediations = namespaces.iter().copied().map(Reflector::new).collect();
+        let remediations = namespaces.iter().copied().map(WatchStore::new).collect();
         if !watches_all {
             namespaces.insert(Some(own_namespace));
         }
         Self {
             own_namespace: own_namespace.into(),
             remediations,
-            ledgers: namespaces.into_iter().map(Reflector::new).collect(),
-            nodes: Reflector::new(None),
+            ledgers: namespaces.into_iter().map(WatchStore::new).collect(),
+            nodes: WatchStore::new(None),
             sample: Mutex::default(),
             local_changes: watch::Sender::default(),
         }

@@ -39,7 +39,7 @@ pub struct Options {
     pub trigger: Option<Trigger>,
 }
 
-/// What all the tasks of one replica share.
+/// What all the tasks of one replica share: in kube's terms, the reconciler's context.
 pub struct Controller {
     observer: Observer,
     flags: Flags,

@@ -61,9 +61,9 @@ async fn probe(controller: &Controller, name: &str) -> Result<Duration, Error> {
     let host = target.host(client).await.unwrap_or_default();
     let secret = credentials::find(client, &site, Some(&node), host.as_ref()).await;
 
-    let record = store.ledger().nodes.remove(name);
+    let record = store.node_record(name);
     let version = secret.as_ref().ok().map(|secret| secret.version.as_str());
-    if let Some(delay) = probe::postponement(record.as_ref(), version, Timestamp::now()) {
+    if let Some(delay) = probe::postponement(record, version, Timestamp::now()) {
         return Ok(delay);
     }
     let reading = match secret {
@@ -71,10 +71,10 @@ async fn probe(controller: &Controller, name: &str) -> Result<Duration, Error> {
             let opened = bmc::open(&mut store, site.node(name), secret, &controller.metrics);
             opened.await?.reading
         }
-        Err(Missing::NoneExist(_)) if !probe::expects_credentials(record.as_ref()) => {
+        Err(Missing::NoneExist(_)) if !probe::expects_credentials(record) => {
             return Ok(probe::WHILE_NOT_READY);
         }
-        Err(missing) => BmcReading::unavailable(missing.to_string()),
+        Err(missing) => BmcReading::NoCredentials(missing.to_string()),
     };
     let facts = node::facts(&node);
     let recorded =

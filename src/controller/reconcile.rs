@@ -76,12 +76,15 @@ async fn read_bmc(
             );
             Box::pin(open).await?
         }
-        Err(missing) => BmcReading::unavailable(missing.to_string()).into(),
+        Err(missing) => BmcReading::NoCredentials(missing.to_string()).into(),
     };
     let now = clock::now();
     let snapshot = &mut observed.snapshot;
     snapshot.now = now;
     snapshot.ledger = observed.store.ledger();
+    snapshot
+        .ledger_history
+        .record(observed.store.uid(), now.uptime);
     snapshot.bmc = Some(BmcObservation::new(
         node,
         opened.reading,

@@ -32,14 +32,15 @@ use crate::plan::duplicate::RemediationSummary;
 /// When a whole fleet fails at once, this many sites are reconciled together, so that drivers can
 /// still renew their leases.
 const MAX_REMOTE_RECONCILES: usize = 8;
-/// A slower reconcile is waiting for its own site or BMC, and gives its permit to the next.
-const PERMIT_DURATION: Duration = Duration::from_millis(250);
-/// Unless it has taken less than this many reads of our own API server do: if that is what is slow,
-/// more reconciles would only make it slower.
-const PERMIT_READS: u32 = 30;
+/// A slower reconcile is waiting for its own site or BMC, and gives its slot to the next.
+const SLOT_DURATION: Duration = Duration::from_millis(250);
+/// It keeps its slot until it has also run this many times as long as fetching a kubeconfig lately
+/// takes. If our own API server is what is slow, more reconciles would only make it slower.
+const SLOT_READS: u32 = 30;
 /// Replicas that queue in different orders share the sites instead of racing for each.
 const QUEUE_JITTER: Duration = Duration::from_secs(1);
-/// The replica on the target cannot cut it, and its writes would only make the other one start over.
+/// The delay before the first reconcile on the replica that runs on the target. It cannot cut, and
+/// its writes would only make the other replica start over.
 const ON_TARGET_DELAY: Duration = Duration::from_millis(500);
 /// It grows with each conflict in a row. The first is usually the other replica's one write.
 const CONFLICT_BACKOFF: Duration = Duration::from_millis(4);
@@ -61,14 +62,14 @@ pub struct ReconcileState {
 /// The state of every remediation that has been reconciled and still exists.
 pub struct Scheduler {
     states: Mutex<HashMap<NamespacedName, ReconcileState>>,
-    remote_permits: Semaphore,
+    remote_slots: Semaphore,
 }
 
 impl Scheduler {
     pub fn new() -> Self {
         Self {
             states: Mutex::default(),
-            remote_permits: Semaphore::new(MAX_REMOTE_RECONCILES),
+            remote_slots: Semaphore::new(MAX_REMOTE_RECONCILES),
         }
     }
 
@@ -174,6 +175,7 @@ fn spawn(
     tokio::spawn(task.instrument(span))
 }
 
+/// Reconciles, and turns the result into a requeue.
 async fn run(
     controller: &Arc<Controller>,
     name: &NamespacedName,
@@ -184,7 +186,7 @@ async fn run(
     }
     let backoff = std::mem::replace(&mut state.conflict_backoff, CONFLICT_BACKOFF);
     let result = if state.site.id.remote {
-        with_remote_permit(controller, Box::pin(reconcile(controller, name, state))).await
+        with_remote_slot(controller, Box::pin(reconcile(controller, name, state))).await
     } else {
         Box::pin(reconcile(controller, name, state)).await
     };
@@ -199,21 +201,21 @@ async fn run(
     }
 }
 
-/// Runs a reconcile once there is a permit, and gives that back early if the reconcile is slow.
-async fn with_remote_permit<T>(controller: &Controller, reconcile: impl Future<Output = T>) -> T {
-    let permits = &controller.scheduler.remote_permits;
-    if permits.available_permits() == 0 {
+/// Runs a reconcile once there is a slot, and gives that back early if the reconcile is slow.
+async fn with_remote_slot<T>(controller: &Controller, reconcile: impl Future<Output = T>) -> T {
+    let slots = &controller.scheduler.remote_slots;
+    if slots.available_permits() == 0 {
         sleep(QUEUE_JITTER.mul_f64(fastrand::f64())).await;
     }
-    let permit = permits.acquire().await;
+    let slot = slots.acquire().await;
     let began = Instant::now();
     let mut reconcile = pin!(reconcile);
     loop {
-        if let Ok(result) = timeout(PERMIT_DURATION, &mut reconcile).await {
+        if let Ok(result) = timeout(SLOT_DURATION, &mut reconcile).await {
             return result;
         }
-        if began.elapsed() >= PERMIT_READS * controller.observer.sites.connect_time() {
-            drop(permit);
+        if began.elapsed() >= SLOT_READS * controller.observer.sites.connect_time() {
+            drop(slot);
             return reconcile.await;
         }
     }

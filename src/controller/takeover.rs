@@ -7,65 +7,62 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::Controller;
-use super::driver::{self, Claim};
+use super::driver::{self, DriverClaim};
 use crate::api::NodeId;
 use crate::clock;
-use crate::plan::{LeaseObserver, Replica};
+use crate::plan::{LeaseTimer, Replica};
 use crate::store::LedgerStore;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 
-/// A try at a takeover is a task of its own, which reports to the observer when it ends.
-type SharedObserver = Arc<Mutex<LeaseObserver>>;
+/// A try at a takeover is a task of its own, which reports to the timer when it ends.
+type SharedTimer = Arc<Mutex<LeaseTimer>>;
 
 pub async fn run(controller: Arc<Controller>) {
-    let mut observers: BTreeMap<NodeId, SharedObserver> = BTreeMap::new();
+    let mut timers: BTreeMap<NodeId, SharedTimer> = BTreeMap::new();
     while !controller.is_stopping() {
         let now = clock::uptime();
-        let mut earlier = std::mem::take(&mut observers);
+        let mut earlier = std::mem::take(&mut timers);
         controller.cache.for_each_ledger(|site, ledger| {
             for (name, owed) in ledger.owed() {
                 let node = site.node(name);
-                let observer = match earlier.remove(&node) {
-                    Some(observer) if observer.lock().watched == owed.lease => observer,
-                    _ => Arc::new(Mutex::new(LeaseObserver::new(owed.lease.clone(), now))),
+                let timer = match earlier.remove(&node) {
+                    Some(timer) if timer.lock().watched == owed.lease => timer,
+                    _ => Arc::new(Mutex::new(LeaseTimer::new(owed.lease.clone(), now))),
                 };
-                observers.insert(node, observer);
+                timers.insert(node, timer);
             }
         });
-        for (node, observer) in &observers {
+        for (node, timer) in &timers {
             let on_target = controller.observer.is_own_node_name(&node.name);
             let replica = controller.observer.replica(on_target);
-            if observer.lock().is_due(&replica, now)
+            if timer.lock().is_due(&replica, now)
                 && let Some(claim) = driver::claim(&controller, node.clone())
             {
-                tokio::spawn(take_over(claim, replica, observer.clone()));
+                tokio::spawn(take_over(claim, replica, timer.clone()));
             }
         }
         tokio::time::sleep(INTERVAL).await;
     }
 }
 
-async fn take_over(claim: Claim, replica: Replica, observer: SharedObserver) {
+async fn take_over(claim: DriverClaim, replica: Replica, timer: SharedTimer) {
     let node = &claim.node.name;
     let mut store = LedgerStore::new(claim.controller.management(), &claim.node.site);
     let began = clock::uptime();
-    let taken = store.update(|ledger, _| {
-        observer
-            .lock()
-            .take_over(ledger, node, &replica, clock::now())
-    });
+    let taken =
+        store.update(|ledger, _| timer.lock().take_over(ledger, node, &replica, clock::now()));
     match taken.await {
-        Ok(Some(machine)) => {
-            let from = observer.lock().watched.driver.clone();
+        Ok(Some(attempt)) => {
+            let from = timer.lock().watched.driver.clone();
             tracing::warn!(node, from, "took over a power-on that is owed");
-            driver::start(claim, machine, store, began, None);
+            driver::start(claim, attempt, store, began, None);
         }
         Ok(None) => {}
         Err(error) => {
             let action = "take over a power-on that is owed";
             claim.controller.api_failed(action, &error);
-            observer.lock().api_failed(clock::uptime());
+            timer.lock().api_failed(clock::uptime());
         }
     }
 }

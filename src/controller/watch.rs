@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Node;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::reflector::ObjectRef;
@@ -16,7 +16,7 @@ use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 
-use super::cache::{CachedLedger, CachedRemediation, Reflector};
+use super::cache::{CachedLedger, CachedRemediation, WatchStore};
 use super::{Controller, scheduler};
 use crate::api::ledger::{Lease, Ledger};
 use crate::kubernetes::{Error, MetadataExt};
@@ -42,7 +42,7 @@ trait Watched:
     fn differs_from(&self, before: &Self) -> bool;
 }
 
-/// A remediation's status and finalizers are left out: replicas must not wake each other for ever.
+/// Ignores a remediation's status and finalizers: replicas must not wake each other for ever.
 impl Watched for CachedRemediation {
     fn differs_from(&self, before: &Self) -> bool {
         let [mut now, before] = [self, before].map(|it| it.meta().clone());
@@ -52,7 +52,7 @@ impl Watched for CachedRemediation {
     }
 }
 
-/// The renewal of a lease changes nothing.
+/// Ignores the renewals of leases.
 impl Watched for CachedLedger {
     fn trim(&mut self) {
         if let Ok(object) = &mut self.0 {
@@ -72,7 +72,7 @@ impl Watched for CachedLedger {
     }
 }
 
-/// A heartbeat changes no fact.
+/// Ignores heartbeats.
 impl Watched for Node {
     fn trim(&mut self) {
         if let Some(status) = &mut self.status {
@@ -105,6 +105,9 @@ pub fn start(controller: &Arc<Controller>) {
         let api = client.scoped(watch.namespace.as_deref()).into_inner();
         spawn(controller, watch, api, |controller, ledger| {
             if let Some(site) = controller.cache.site_of(ledger) {
+                if let Err(error) = &ledger.0 {
+                    tracing::warn!(%error, ledger = %site.ledger, "a ledger is unreadable");
+                }
                 controller.scheduler.enqueue(&site);
             }
         });
@@ -124,7 +127,7 @@ pub fn start(controller: &Arc<Controller>) {
 /// It feeds the store itself, where `reflector` would, because it needs the object as it was.
 fn spawn<K: Watched>(
     controller: &Arc<Controller>,
-    watch: &Arc<Reflector<K>>,
+    watch: &Arc<WatchStore<K>>,
     api: Api<K>,
     on_change: impl Fn(&Controller, &K) + Send + 'static,
 ) {
@@ -165,7 +168,7 @@ fn spawn<K: Watched>(
 }
 
 /// Applies an event to the store, and then reports what it changed.
-fn apply<K: Watched>(watch: &Reflector<K>, event: &Event<K>, on_change: impl Fn(&K)) {
+fn apply<K: Watched>(watch: &WatchStore<K>, event: &Event<K>, on_change: impl Fn(&K)) {
     let stored = |object: &K| watch.store.get(&ObjectRef::from_obj(object));
     let before = match event {
         Event::Apply(object) => Vec::from_iter(stored(object)),
@@ -193,21 +196,10 @@ async fn follow_pacemaker(controller: Arc<Controller>) {
     loop {
         match client.discover(pacemaker::KIND).await {
             Ok(resource) => {
-                let api: Api<PacemakerCluster> = client.foreign(&resource, None).into_inner();
-                let mut events = watcher(api, config()).boxed();
-                while let Some(event) = events.next().await {
-                    match event {
-                        Ok(Event::Apply(it) | Event::InitApply(it)) => {
-                            set_sample(&controller, it.view().ok())
-                        }
-                        Ok(Event::Init | Event::Delete(_)) => set_sample(&controller, None),
-                        Ok(Event::InitDone) => {}
-                        Err(error) => {
-                            controller.metrics.error(ErrorSource::Watch);
-                            tracing::warn!(%error, "the watch on pacemakerclusters failed, and is being retried");
-                            break;
-                        }
-                    }
+                let api = client.foreign(&resource, None).into_inner();
+                if let Err(error) = watch_pacemaker(&controller, api).await {
+                    controller.metrics.error(ErrorSource::Watch);
+                    tracing::warn!(%error, "the watch on pacemakerclusters failed, and is being retried");
                 }
             }
             Err(Error::NotServed) => set_sample(&controller, None),
@@ -215,6 +207,25 @@ async fn follow_pacemaker(controller: Arc<Controller>) {
         }
         sleep(MAX_BACKOFF).await;
     }
+}
+
+/// Keeps the cached sample current until the watch fails. The last one then stays, and ages.
+async fn watch_pacemaker(
+    controller: &Controller,
+    api: Api<PacemakerCluster>,
+) -> watcher::Result<()> {
+    let mut events = watcher(api, config()).boxed();
+    let mut listed = None;
+    while let Some(event) = events.try_next().await? {
+        match event {
+            Event::Init => listed = None,
+            Event::InitApply(object) => listed = object.view().ok(),
+            Event::InitDone => set_sample(controller, listed.take()),
+            Event::Apply(object) => set_sample(controller, object.view().ok()),
+            Event::Delete(_) => set_sample(controller, None),
+        }
+    }
+    Ok(())
 }
 
 fn set_sample(controller: &Controller, sample: Option<View>) {

@@ -30,13 +30,15 @@ pub trait Fields: Clone + Debug + Default + DeserializeOwned {}
 impl<T: Clone + Debug + Default + DeserializeOwned> Fields for T {}
 
 /// Like kube's `Object`, except that a missing spec or status counts as an empty one.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ForeignObject<Spec, Status> {
     pub api_version: String,
     pub kind: String,
     pub metadata: ObjectMeta,
+    #[serde(default)]
     pub spec: Spec,
+    #[serde(default)]
     pub status: Status,
 }
 

@@ -6,13 +6,13 @@
 
 use std::time::Duration;
 
-use futures::TryFutureExt;
 use http::header::{HeaderValue, USER_AGENT};
-use http_body_util::Limited;
+use http_body_util::{BodyExt, Either, Limited};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
+use kube::core::Status;
 use tower::{BoxError, ServiceBuilder};
 
 use super::Error;
@@ -41,14 +41,15 @@ pub(super) fn open(config: &kube::Config) -> Result<kube::Client, kube::Error> {
     let send = move |mut request: http::Request<Body>| {
         let agent = HeaderValue::from_static(AGENT);
         request.headers_mut().insert(USER_AGENT, agent);
+        let query = request.uri().query().unwrap_or_default();
         // A watch is a stream of objects, which ends after its own timeout.
-        let is_watch = request
-            .uri()
-            .query()
-            .is_some_and(|it| it.contains("watch=true"));
-        let limit = if is_watch { usize::MAX } else { MAX_BODY };
+        let limit = if query.contains("watch=true") {
+            usize::MAX
+        } else {
+            MAX_BODY
+        };
         let response = pool.request(request);
-        response.map_ok(move |response| response.map(|body| Limited::new(body, limit)))
+        async move { bound_response(response.await?, limit).await }
     };
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
@@ -59,6 +60,25 @@ pub(super) fn open(config: &kube::Config) -> Result<kube::Client, kube::Error> {
     Ok(kube::Client::new(service, &config.default_namespace))
 }
 
+/// Limits a response's body, and makes that of an error a `Status` with the HTTP code. kube would
+/// take the code from the body, and quote a proxy's error page as the message.
+async fn bound_response<B: http_body::Body<Error: Into<BoxError>>>(
+    response: http::Response<B>,
+    limit: usize,
+) -> Result<http::Response<Either<Limited<B>, Body>>, BoxError> {
+    let (head, body) = response.into_parts();
+    let body = match head.status.as_u16() {
+        200..300 => Either::Left(Limited::new(body, limit)),
+        code @ 400.. => {
+            let bytes = Limited::new(body, MAX_BODY).collect().await?.to_bytes();
+            let status: Status = serde_json::from_slice(&bytes).unwrap_or_default();
+            Either::Right(serde_json::to_vec(&status.with_code(code))?.into())
+        }
+        _ => return Err(format!("it answered {}", head.status).into()),
+    };
+    Ok(http::Response::from_parts(head, body))
+}
+
 /// Gives a call its deadline.
 pub(super) async fn with_deadline<T>(
     call: impl Future<Output = kube::Result<T>>,
@@ -67,5 +87,59 @@ pub(super) async fn with_deadline<T>(
     match Box::pin(tokio::time::timeout(DEADLINE, call)).await {
         Ok(result) => Ok(result?),
         Err(_) => Err(Error::Timeout),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Node;
+
+    use super::*;
+
+    /// The error of a read to which the server gives this answer, with a limit of 100 bytes.
+    async fn error_for(code: u16, body: &str) -> Error {
+        let body = body.as_bytes().to_vec();
+        let answer = move |_| {
+            let response = http::Response::builder().status(code);
+            bound_response(response.body(Body::from(body.clone())).unwrap(), 100)
+        };
+        let client = kube::Client::new(tower::service_fn(answer), "default");
+        let nodes = kube::Api::<Node>::all(client);
+        with_deadline(nodes.get("a")).await.unwrap_err()
+    }
+
+    #[tokio::test]
+    async fn a_proxys_error_keeps_its_code_and_is_not_quoted() {
+        for body in [
+            r#"{"error": "request 4711"}"#,
+            "<html>request 4711</html>",
+            "",
+        ] {
+            let error = error_for(403, body).await;
+            assert!(error.is_forbidden(), "{body}");
+            assert_eq!(error.to_string(), "the API server answered 403");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_missing_object_is_told_from_a_missing_kind() {
+        let named = r#"{"message": "no such Node", "details": {"name": "a"}}"#;
+        assert!(error_for(404, named).await.is_not_found());
+        assert!(matches!(
+            error_for(404, "404 page not found").await,
+            Error::NotServed
+        ));
+    }
+
+    #[tokio::test]
+    async fn neither_a_redirect_nor_an_oversized_body_is_taken_for_an_object() {
+        assert!(error_for(302, "{}").await.to_string().contains("302"));
+        let oversized = format!("{{{}}}", " ".repeat(100));
+        assert!(
+            error_for(200, &oversized)
+                .await
+                .to_string()
+                .contains("limit")
+        );
     }
 }

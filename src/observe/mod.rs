@@ -1,5 +1,6 @@
 //! Builds the planner's [`Snapshot`] from uncached reads, and writes nothing. What cannot be read
-//! becomes a message in the snapshot.
+//! becomes a message in the snapshot. Only when the sample and the ledger were seen to change comes
+//! from this process's memory, in [`Site`].
 
 pub mod pacemaker;
 pub mod remediation;
@@ -18,7 +19,7 @@ use crate::api::ledger::NamespacedName;
 use crate::api::names::PAUSED;
 use crate::clock;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
-use crate::plan::{HostFacts, NodeFacts, Replica, Snapshot, Uptime};
+use crate::plan::{NodeFacts, Replica, Snapshot, Uptime};
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::{cluster_api, node};
 use crate::store::LedgerStore;
@@ -79,6 +80,9 @@ impl Observer {
             pacemaker::sample(&workload, &site)
         );
         let mut store = store?;
+        site.ledger_history
+            .lock()
+            .record(store.uid(), clock::uptime());
         if let Some(cluster) = &target.cluster {
             store.owners = vec![cluster.as_owner()];
         }
@@ -104,12 +108,15 @@ impl Observer {
             related: Vec::new(),
             paused: pause(&remediation, &store),
             ledger: store.ledger(),
+            ledger_history: site.ledger_history.lock().clone(),
             target: machine_found.and_then(|()| target_facts(&node, &name)),
             node_is_gone: matches!(node, Ok(None)),
             peer: peer.node,
             machine: machine.map(|it| cluster_api::machine_facts(it, target.cluster.as_ref())),
             machine_is_gone: target.machine_is_gone,
-            host: host_facts(&host),
+            host: host
+                .clone()
+                .map(|host| host.as_ref().map(BareMetalHost::facts)),
             unlisted: sample.listed.is_some_and(|listed| !listed.contains(&name)),
             pacemaker: sample.view,
             samples: *site.samples.lock(),
@@ -164,17 +171,6 @@ fn target_facts(node: &Result<Option<Node>, String>, name: &str) -> Result<NodeF
             "There is no Node {name}. Name the remediation after an existing Node, or delete it."
         )
     })
-}
-
-/// A BareMetalHost that cannot be read may forbid the attempt, so it counts as in maintenance.
-fn host_facts(host: &Result<Option<BareMetalHost>, String>) -> HostFacts {
-    match host {
-        Ok(host) => host.as_ref().map(BareMetalHost::facts).unwrap_or_default(),
-        Err(why) => HostFacts {
-            maintenance: Some(why.clone()),
-            managed: None,
-        },
-    }
 }
 
 /// Where our own pause annotation is set, apart from the Node.

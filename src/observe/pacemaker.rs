@@ -36,21 +36,21 @@ impl PacemakerCluster {
 }
 
 /// One read of a site's PacemakerCluster.
-pub struct Sample {
+pub struct SampleRead {
     pub view: Result<View, String>,
     /// The nodes that Pacemaker has; `None` if that is unknown.
     pub listed: Option<Vec<String>>,
 }
 
 /// Reads the PacemakerCluster, and remembers when, which tells a new sample from an old one.
-pub async fn sample(client: &Result<KubeClient, String>, site: &Site) -> Sample {
-    let absent = |what| Sample {
+pub async fn sample(client: &Result<KubeClient, String>, site: &Site) -> SampleRead {
+    let absent = |what| SampleRead {
         view: Err(format!(
             "There is no PacemakerCluster {what}. OpenShift publishes it from 4.22; elsewhere run `tnr collect` on both nodes."
         )),
         listed: Some(Vec::new()),
     };
-    let unreadable = |why| Sample {
+    let unreadable = |why| SampleRead {
         view: Err(why),
         listed: None,
     };
@@ -70,7 +70,7 @@ pub async fn sample(client: &Result<KubeClient, String>, site: &Site) -> Sample 
         site.samples.lock().record(view.sampled_at, read_at);
     }
     let listed = Some(object.listed());
-    Sample { view, listed }
+    SampleRead { view, listed }
 }
 
 /// What is read only for a node that Pacemaker lists.
@@ -82,7 +82,7 @@ pub(super) struct PeerEvidence {
 
 pub(super) async fn peer_evidence(
     client: &Result<KubeClient, String>,
-    sample: &Sample,
+    sample: &SampleRead,
     target: &str,
 ) -> PeerEvidence {
     let view = sample.view.iter().find(|it| it.node(target).is_some());

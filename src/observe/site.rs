@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::api::SiteId;
 use crate::kubernetes::{KubeClient, ServedKinds};
-use crate::plan::SampleHistory;
+use crate::plan::{LedgerHistory, SampleHistory};
 use crate::platform::cluster_api;
 
 /// The sites that are in use. One is forgotten with its last user.
@@ -22,6 +22,7 @@ pub struct Sites {
 pub struct Site {
     pub id: SiteId,
     pub(super) samples: Mutex<SampleHistory>,
+    pub(super) ledger_history: Mutex<LedgerHistory>,
     served: ServedKinds,
     connect_time: Arc<Mutex<Duration>>,
 }
@@ -43,6 +44,7 @@ impl Sites {
         let site = Arc::new(Site {
             id: id.clone(),
             samples: Mutex::default(),
+            ledger_history: Mutex::default(),
             served: ServedKinds::default(),
             connect_time: self.connect_time.clone(),
         });

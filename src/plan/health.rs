@@ -52,7 +52,7 @@ pub(super) fn is_exempt(snapshot: &Snapshot, policy: &Policy, target: &NodeFacts
 pub(super) enum Recovery {
     NotYet,
     /// The Node is healthy, and something else is still awaited.
-    Settling {
+    Stabilising {
         awaited: String,
         until: Option<Timestamp>,
     },
@@ -83,7 +83,7 @@ pub(super) fn recovery(snapshot: &Snapshot, policy: &Policy, target: &NodeFacts)
     let stable_at = after(healthy_since, policy.timeouts.stable);
     if snapshot.now.wall < stable_at {
         let awaited = format!("it must stay so until {}", format_time(stable_at));
-        return Recovery::Settling {
+        return Recovery::Stabilising {
             awaited,
             until: Some(stable_at),
         };
@@ -98,7 +98,7 @@ pub(super) fn recovery(snapshot: &Snapshot, policy: &Policy, target: &NodeFacts)
         return Recovery::Done;
     }
     let awaited = "a new Pacemaker sample must show it online with Kubelet and Etcd started".into();
-    Recovery::Settling {
+    Recovery::Stabilising {
         awaited,
         until: None,
     }

@@ -12,7 +12,8 @@ use crate::api::status::Phase;
 const HISTORY_LENGTH: usize = 20;
 
 impl AttemptRecord {
-    /// Whether the attempt is in flight. Afterwards its record only watches for a late Off.
+    /// Whether the attempt is in flight. That is all there is to the lock: the guards start no
+    /// attempt while a record says this. Afterwards the record only watches for a late Off.
     pub fn holds_lock(&self) -> bool {
         self.stage != Stage::Watching
     }
@@ -71,7 +72,7 @@ impl Ledger {
     }
 
     /// A node's record, which is created if there is none.
-    pub fn node(&mut self, name: &str) -> &mut NodeRecord {
+    pub fn node_mut(&mut self, name: &str) -> &mut NodeRecord {
         self.nodes.entry(name.into()).or_default()
     }
 

@@ -3,6 +3,15 @@
 //!
 //! [`reconcile`] turns a [`Snapshot`] into the [`Plan`] for one remediation. A plan that starts an
 //! attempt holds an [`AttemptMachine`], whose [`Command`]s take the host down and bring it back.
+//!
+//! Four enums say where things stand, from the inside out:
+//!
+//! | Type | Of | Seen by |
+//! |---|---|---|
+//! | `Stage` | an attempt | the ledger |
+//! | `Step` | a remediation, worked out anew by each reconcile | only this module |
+//! | `Phase` | the same, in short | the status |
+//! | [`Decision`] | one call of [`reconcile`]: a plan, or a request for more facts | the controller |
 
 mod attempt;
 pub mod duplicate;
@@ -10,6 +19,7 @@ mod finalize;
 mod guards;
 mod health;
 mod ledger;
+mod ledger_loss;
 pub mod ledger_sync;
 pub mod login;
 mod machine;
@@ -32,6 +42,7 @@ mod tests;
 pub use attempt::{AttemptMachine, Command, Input, PowerReading, Renewal, Reply, Start};
 pub use guards::{Hold, Permit, Purpose, Reason, Recheck, Verdict, evaluate_all, recheck};
 pub use health::looks_recovered;
+pub use ledger_loss::LedgerHistory;
 pub use machine::{MachineChange, MachineCondition, MachineConditions, MachineFacts};
 pub use reconcile::{Decision, FinalizerChange, Plan, reconcile};
 pub use sample::SampleHistory;
@@ -41,9 +52,9 @@ pub use snapshot::{
 };
 pub use status::{EventNote, StatusUpdate};
 pub use taint::TaintChange;
-pub use takeover::LeaseObserver;
+pub use takeover::LeaseTimer;
 pub use text::{format_time, sentence};
 pub use time::{Moment, Uptime};
 
-/// The spec is the whole policy: nothing is configured anywhere else.
+/// The limits and timeouts of one remediation, which are its spec.
 pub type Policy = crate::api::spec::Spec;

@@ -42,7 +42,7 @@ pub(super) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snaps
     if let Some(power) = power {
         ledger.record_power(&target.name, power, now);
     }
-    let record = ledger.node(&target.name);
+    let record = ledger.node_mut(&target.name);
     if is_active(observed, record) {
         let failed_at = health::failed_at(observed, policy, target);
         record_progress(record, &observed.remediation.id.uid, failed_at);
@@ -66,7 +66,7 @@ fn record_progress(record: &mut NodeRecord, uid: &str, failed_at: Option<Timesta
     let own = record.remediation.as_mut().filter(|it| it.uid == uid);
     match (own, failed_at) {
         (Some(progress), Some(_)) => progress.seen_unhealthy = true,
-        // Off, once read, says nothing about a Node that has been healthy since.
+        // Forgets the boot that read Off once the Node is healthy, so that it is not tainted later.
         (Some(progress), None) if record.owed.is_none() => progress.off_boot_id = None,
         (None, Some(_)) => {
             record.remediation = Some(RemediationProgress {
@@ -100,7 +100,7 @@ impl Ledger {
     /// Records which nodes have joined or left the cluster.
     pub(super) fn record_sample(&mut self, view: &View, now: Timestamp) {
         for node in &view.nodes {
-            let seen = &mut self.node(&node.name).seen;
+            let seen = &mut self.node_mut(&node.name).seen;
             let is_outdated = Some(view.sampled_at) < seen.online_sample;
             if seen.online != Some(node.online) && !is_outdated {
                 // A first sighting is no change.
@@ -114,7 +114,7 @@ impl Ledger {
 
     /// Records the start of an update, a reboot, and a replaced host, whose budget starts afresh.
     pub(super) fn record_node(&mut self, node: &NodeFacts, now: Timestamp) {
-        let record = self.node(&node.name);
+        let record = self.node_mut(&node.name);
         let seen = &mut record.seen;
         // Nobody watches a remote site between remediations, so the end of an update can go unseen.
         let earlier_target = seen.update_target.take();
@@ -141,7 +141,7 @@ impl Ledger {
 
     /// Records a power state, and when the host went from `Off` to `On`.
     pub(super) fn record_power(&mut self, node: &str, power: Power, now: Timestamp) {
-        let seen = &mut self.node(node).seen;
+        let seen = &mut self.node_mut(node).seen;
         if power == Power::On && seen.powered == Some(false) {
             seen.changed_at = Some(now);
         }

@@ -51,9 +51,11 @@ pub fn record(
 ) -> Duration {
     let (ready, message) = match reading {
         // A reading from before an attempt must not be taken for one after it.
-        _ if ledger.node(&node.name).owed.is_some() => return WHILE_BUSY,
+        _ if ledger.node_mut(&node.name).owed.is_some() => return WHILE_BUSY,
         BmcReading::Busy => return WHILE_BUSY,
-        BmcReading::Unavailable { why, .. } => (false, why.clone()),
+        BmcReading::Unavailable { why, .. } | BmcReading::NoCredentials(why) => {
+            (false, why.clone())
+        }
         BmcReading::Read {
             other_uuid: Some(uuid),
             ..
@@ -66,7 +68,7 @@ pub fn record(
             )
         }
     };
-    let before = ledger.node(&node.name).probe.take();
+    let before = ledger.node_mut(&node.name).probe.take();
     if before.as_ref().is_none_or(|probe| probe.ready) != ready {
         ledger.log(HistoryEntry::new(
             now,
@@ -76,7 +78,7 @@ pub fn record(
         ));
     }
     let unknown = before.map(|probe| probe.unknown).unwrap_or_default();
-    ledger.node(&node.name).probe = Some(ProbeRecord {
+    ledger.node_mut(&node.name).probe = Some(ProbeRecord {
         at: now,
         ready,
         message,

@@ -11,7 +11,8 @@ use super::{machine, status, taint};
 use crate::api::NodeId;
 use crate::api::ledger::Ledger;
 
-/// A hold is looked at again at least every 10 s.
+/// The longest wait between reconciles. With the reconcile itself that makes the 10 s within which
+/// a hold is looked at again.
 const REQUEUE: Duration = Duration::from_secs(9);
 /// For a remote site at which no guard is waiting. It spares a fleet many reads.
 const REMOTE_REQUEUE: Duration = Duration::from_secs(30);
@@ -30,8 +31,8 @@ pub enum Decision {
     Apply(Box<Plan>),
 }
 
-/// Every write of one reconcile. They are made in the order of the fields, except that the
-/// finalizer is added first of all, and a failure stops the rest.
+/// Every write of one reconcile, in the order in which they are made, except that the finalizer is
+/// added first of all. A failure stops the rest, unless [`TaintChange`] says otherwise.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Plan {
     /// Written with a `resourceVersion` precondition, if it differs from the snapshot's.
@@ -69,6 +70,7 @@ pub fn reconcile(snapshot: &Snapshot, policy: &Policy) -> Decision {
     let mut snapshot = record_observations(snapshot, policy);
     let mut step = next_step(&snapshot, policy);
     if step == Step::ReadBmc {
+        // An earlier reading is good enough to go on holding, but never to start an attempt.
         snapshot.bmc = snapshot.earlier_bmc.take();
         step = next_step(&snapshot, policy);
         if let (Step::ReadBmc | Step::Start(_), Ok(target)) = (&step, &snapshot.target) {
@@ -114,6 +116,7 @@ impl Plan {
     }
 }
 
+/// Whether the rest of the snapshot was read before the BMC, and is old by now.
 fn is_outdated_by_slow_bmc(snapshot: &Snapshot) -> bool {
     let bmc = snapshot.bmc.as_ref();
     bmc.is_some_and(|bmc| bmc.read_at > snapshot.observed_at)

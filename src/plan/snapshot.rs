@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::duplicate::RemediationSummary;
-use super::{MachineFacts, Moment, SampleHistory, Uptime};
+use super::{LedgerHistory, MachineFacts, Moment, SampleHistory, Uptime};
 use crate::api::ledger::{
     AttemptRecord, BmcAccess, Ledger, NamespacedName, NodeRecord, RemediationProgress,
     RemediationRef,
@@ -36,20 +36,27 @@ pub struct Snapshot {
     /// Where a pause is set on the remediation or the ledger, such as "annotation X on Y".
     pub paused: Option<String>,
     pub ledger: Ledger,
+    pub ledger_history: LedgerHistory,
+    /// The Node that the remediation is about.
     pub target: Result<NodeFacts, String>,
     /// It is certain that the target's Node does not exist.
     pub node_is_gone: bool,
+    /// The other Node of the Pacemaker cluster.
     pub peer: Result<NodeFacts, String>,
     pub machine: Option<MachineFacts>,
     /// It is certain that the Machine which owns the remediation no longer exists.
     pub machine_is_gone: bool,
-    pub host: HostFacts,
+    /// The BareMetalHost behind the Machine, if there is one.
+    pub host: Result<Option<HostFacts>, String>,
+    /// Pacemaker's latest sample.
     pub pacemaker: Result<View, String>,
     /// It is certain that no PacemakerCluster lists the target.
     pub unlisted: bool,
+    /// When this replica saw that sample appear.
     pub samples: SampleHistory,
     /// Pacemaker's last fence of each node, from its Events.
     pub fences: Result<BTreeMap<String, Timestamp>, String>,
+    /// The addresses of etcd's voting members.
     pub voters: Result<Vec<IpAddr>, String>,
     /// What the BMC said in this reconcile. It is asked only when its answer matters.
     pub bmc: Option<BmcObservation>,
@@ -77,6 +84,7 @@ pub struct RemediationFacts {
     pub has_finalizer: bool,
     /// A health checker owns it, and would create it again if it were deleted too soon.
     pub from_checker: bool,
+    /// It asks for one graceful cycle of a healthy node.
     pub drill: bool,
     /// NodeHealthCheck has timed it out.
     pub told_to_stop: bool,
@@ -122,13 +130,15 @@ pub enum TaintState {
     Overruled,
 }
 
-/// What the target's BareMetalHost says, if it has one.
+/// What the guards need to know of a BareMetalHost.
 #[derive(Clone, Debug, Default)]
 pub struct HostFacts {
-    /// Why the host is not to be touched.
-    pub maintenance: Option<String>,
-    /// The BareMetalHost, if its operator would undo a cut.
-    pub managed: Option<NamespacedName>,
+    pub name: NamespacedName,
+    /// `online: false`.
+    pub kept_off: bool,
+    pub disable_power_off: bool,
+    /// Metal3 leaves it alone. Any other host it would power on again in the midst of a cut.
+    pub detached: bool,
 }
 
 /// A BMC's reading, with the node and the time that it belongs to.
@@ -145,6 +155,8 @@ pub struct BmcObservation {
 pub enum BmcReading {
     /// Another replica or a probe is trying the credentials just now.
     Busy,
+    /// The BMC was not asked, so looking again costs it nothing.
+    NoCredentials(String),
     Unavailable {
         why: String,
         retry_after: Option<Duration>,
@@ -185,7 +197,13 @@ impl Snapshot {
         all.find(|owed| owed.remediation.uid == self.remediation.id.uid)
     }
 
-    pub(super) fn record(&self, node: &str) -> Option<&NodeRecord> {
+    /// Whether this remediation's attempt has the lock.
+    pub(super) fn is_in_flight(&self) -> bool {
+        let mut all = self.ledger.owed();
+        all.any(|(_, owed)| owed.holds_lock() && owed.remediation.uid == self.remediation.id.uid)
+    }
+
+    pub(super) fn node_record(&self, node: &str) -> Option<&NodeRecord> {
         self.ledger.nodes.get(node)
     }
 
@@ -216,7 +234,7 @@ impl BmcObservation {
     pub fn new(node: NodeId, reading: BmcReading, now: Uptime, jitter: f64) -> Self {
         let jitter = READING_JITTER.mul_f64(jitter);
         let lifetime = match &reading {
-            BmcReading::Busy => Duration::ZERO,
+            BmcReading::Busy | BmcReading::NoCredentials(_) => Duration::ZERO,
             BmcReading::Unavailable { retry_after, .. } => {
                 READING_LIFETIME.max(retry_after.unwrap_or_default()) + jitter
             }

@@ -182,8 +182,8 @@ fn summarise<'a>(step: &'a Step, snapshot: &Snapshot, policy: &Policy) -> Option
             }
             summary
         }
-        Step::Boot { until, settling } => {
-            let message = match settling {
+        Step::Boot { until, awaited } => {
+            let message = match awaited {
                 Some(awaited) => format!("The Node is healthy again, and {awaited}."),
                 None => format!(
                     "The host is on after attempt {}, and has until {} to recover.",

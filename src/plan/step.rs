@@ -13,7 +13,8 @@ use crate::api::status::Phase;
 pub(super) enum Step {
     /// The verdict depends on the power state: read it, and decide again.
     ReadBmc,
-    /// Somebody else is about to learn what the verdict depends on. Say nothing yet.
+    /// Say nothing yet: another replica or a probe is logging in to the BMC, or a driver may be
+    /// about to write its attempt back to a new ledger.
     Wait,
     Hold(Hold),
     Start(Permit),
@@ -23,7 +24,7 @@ pub(super) enum Step {
     Boot {
         until: Timestamp,
         /// What is still awaited, once the Node is healthy.
-        settling: Option<String>,
+        awaited: Option<String>,
     },
     Recovered {
         /// Why the remediation is not deleted yet.
@@ -46,19 +47,30 @@ impl Step {
 /// Why no further attempt follows, and what happens instead.
 #[derive(Debug, PartialEq)]
 pub(super) enum Exhaustion {
+    /// The attempts are used up, and the host stays on.
     Stop,
+    /// `maxAttempts` is 0.
     ObserveOnly,
+    /// The health checker has timed the remediation out.
     ToldToStop,
     /// `ReplaceMachine` where there is no Cluster API Machine.
     NothingToReplace,
+    /// `ReplaceMachine`, while a guard holds that.
     ReplacementHeld(Hold),
+    /// The Machine's owner is asked to replace it.
     ReplaceMachine,
 }
 
 /// Works out the step from a snapshot whose observations have been recorded.
 pub(super) fn next_step(snapshot: &Snapshot, policy: &Policy) -> Step {
-    if snapshot.owed().is_some_and(|owed| owed.holds_lock()) {
+    if snapshot.is_in_flight() {
         return Step::Follow;
+    }
+    if snapshot
+        .ledger_history
+        .awaits_write_back(snapshot.now.uptime)
+    {
+        return Step::Wait;
     }
     let remediation = &snapshot.remediation;
     if remediation.drill && remediation.status.phase == Some(Phase::Recovered) {
@@ -91,7 +103,7 @@ fn recovered(snapshot: &Snapshot) -> Step {
     let machine = snapshot.cluster_api_machine();
     let kept = if snapshot.remediation.drill {
         Some("a drill is kept, so that nothing repeats it")
-    } else if guards::pause(snapshot).is_some() {
+    } else if guards::pause_hold(snapshot).is_some() {
         Some("it is paused")
     } else if snapshot.remediation.healthy_delay {
         Some("NodeHealthCheck deletes it after its healthy delay")
@@ -111,17 +123,17 @@ fn booting(snapshot: &Snapshot, policy: &Policy, recovery: Recovery) -> Option<S
     let deadline = after(progress.ended_at?, policy.timeouts.boot);
     let exhausted = snapshot.remediation.status.phase == Some(Phase::Exhausted);
     match recovery {
-        Recovery::Settling { awaited, until }
+        Recovery::Stabilising { awaited, until }
             if !exhausted && (until.is_some() || snapshot.now.wall < deadline) =>
         {
             Some(Step::Boot {
                 until: until.unwrap_or(deadline),
-                settling: Some(awaited),
+                awaited: Some(awaited),
             })
         }
         _ => (snapshot.now.wall < deadline).then_some(Step::Boot {
             until: deadline,
-            settling: None,
+            awaited: None,
         }),
     }
 }

@@ -9,11 +9,18 @@ use crate::api::spec::ReleaseWorkloads;
 /// A change to our taint on the target.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum TaintChange {
-    /// A failure is only logged: the next reconcile tries again.
     Add,
     Remove,
     /// There is probably no taint, or soon no Node, so an unreachable site is not waited for.
     TryRemove,
+}
+
+impl TaintChange {
+    /// Whether the rest of the plan must wait if the Node cannot be written. A missing taint is left
+    /// to the next reconcile, but one that stays would keep a healthy Node empty.
+    pub fn is_required(self) -> bool {
+        self == Self::Remove
+    }
 }
 
 /// Whether the Node still shows `off_boot_id`, the boot during which the BMC read `Off`, and has no
@@ -40,7 +47,7 @@ pub(super) fn change(step: &Step, snapshot: &Snapshot, policy: &Policy) -> Optio
         // A Node that is well must not stay empty for ever because Pacemaker never confirms it.
         Step::Hold(_) | Step::Exhausted(_) if snapshot.attempts() > 0 => matches!(
             health::recovery(snapshot, policy, node),
-            Recovery::Done | Recovery::Settling { until: None, .. }
+            Recovery::Done | Recovery::Stabilising { until: None, .. }
         ),
         _ => false,
     };

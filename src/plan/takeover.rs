@@ -12,7 +12,7 @@ const GRACE_AFTER_OUTAGE: Duration = Duration::from_secs(6);
 
 /// Times how long a lease has gone unrenewed, on this replica's own monotonic clock.
 #[derive(Clone, Debug, PartialEq, Hash)]
-pub struct LeaseObserver {
+pub struct LeaseTimer {
     /// What the watch showed, which lags if the watch has gone silent.
     pub watched: Lease,
     /// The latest lease that any read has shown.
@@ -22,7 +22,7 @@ pub struct LeaseObserver {
     api_was_down: bool,
 }
 
-impl LeaseObserver {
+impl LeaseTimer {
     /// Starts timing a lease that the watch has just shown.
     pub fn new(lease: Lease, now: Uptime) -> Self {
         Self {
@@ -66,11 +66,11 @@ impl LeaseObserver {
         owed.lease.driver = replica.id.clone();
         owed.lease.on_target = replica.on_target;
         owed.lease.renewals += 1;
-        let machine = AttemptMachine::resume(node, owed.clone(), None, now);
+        let attempt = AttemptMachine::from_record(node, owed.clone(), None, now);
         let message = format!("{} took over the power-on that is owed.", replica.id);
         ledger.log(HistoryEntry::new(now.wall, node, "TakenOver", message));
         ledger.refresh_summary();
-        Some(machine.with_login_from(ledger))
+        Some(attempt.with_login_from(ledger))
     }
 
     /// Records that the ledger could not be read or written.

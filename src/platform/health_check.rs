@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::Reference;
 use crate::kubernetes::ForeignObject;
 
+/// A health checker of any of the three kinds.
 pub type HealthCheck = ForeignObject<HealthCheckSpec, HealthCheckStatus>;
 
 /// The fields that `tnr check` reads, of all three kinds and their versions.
@@ -149,7 +150,7 @@ mod tests {
             (None, json!({"minHealthy": 0}), 2),
             (None, json!({"maxUnhealthy": "1%"}), 1),
         ] {
-            let object = json!({"metadata": {"namespace": namespace}, "spec": spec});
+            let object = json!({"apiVersion": "", "kind": "", "metadata": {"namespace": namespace}, "spec": spec});
             let checker: HealthCheck = serde_json::from_value(object).unwrap();
             assert_eq!(checker.limit().unwrap().allowed, allowed, "{spec}");
         }

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use super::{Reference, read_if_present};
 use crate::kubernetes::{ForeignObject, GroupKind, KubeClient};
 
+/// A Machine of either project; `cluster_api::owns` tells which.
 pub type Machine = ForeignObject<MachineSpec, MachineStatus>;
 
 /// The parts of a Machine's spec that `tnr` reads. OpenShift's has neither.
@@ -47,6 +48,6 @@ impl Machine {
     }
 
     pub fn node_name(&self) -> Option<&str> {
-        Some(&self.status.node_ref.as_ref()?.name)
+        Some(&*self.status.node_ref.as_ref()?.name).filter(|name| !name.is_empty())
     }
 }

@@ -18,6 +18,7 @@ const HOST_OF_MACHINE: &str = "metal3.io/BareMetalHost";
 const DETACHED: &str = "baremetalhost.metal3.io/detached";
 const PAUSED: &str = "baremetalhost.metal3.io/paused";
 
+/// Metal3's record of one physical host.
 pub type BareMetalHost = ForeignObject<HostSpec, IgnoredAny>;
 
 /// The parts of a BareMetalHost's spec that `tnr` reads.
@@ -72,19 +73,11 @@ impl BareMetalHost {
     }
 
     pub fn facts(&self) -> HostFacts {
-        let name = self.namespaced_name();
-        let setting = match self.spec.online {
-            Some(false) => Some("online: false"),
-            _ => self.spec.disable_power_off.then_some("disablePowerOff"),
-        };
         HostFacts {
-            maintenance: setting.map(|setting| {
-                format!(
-                    "BareMetalHost {name} has {setting}. Nothing is powered until that is changed."
-                )
-            }),
-            // Metal3 restores the power of a host unless it is detached.
-            managed: (!self.has_annotation(DETACHED)).then_some(name),
+            name: self.namespaced_name(),
+            kept_off: self.spec.online == Some(false),
+            disable_power_off: self.spec.disable_power_off,
+            detached: self.has_annotation(DETACHED),
         }
     }
 }

@@ -4,7 +4,7 @@ use k8s_openapi::Resource;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
-use crate::api::ledger::Ledger;
+use crate::api::ledger::{Ledger, NodeRecord};
 use crate::api::names::CLUSTER_NAME;
 use crate::api::{PowerLedger, SiteId};
 use crate::kubernetes::{BoundedApi, Error, KubeClient};
@@ -50,6 +50,10 @@ impl LedgerStore {
         object.map(|it| it.status.clone()).unwrap_or_default()
     }
 
+    pub fn node_record(&self, node: &str) -> Option<&NodeRecord> {
+        self.object.as_ref()?.status.nodes.get(node)
+    }
+
     pub async fn read(&mut self) -> Result<(), Error> {
         self.object = self.api().get(&self.site.ledger.name).await?;
         if let Some(object) = &self.object
@@ -74,7 +78,8 @@ impl LedgerStore {
         Ok(())
     }
 
-    /// Applies `change` to the latest ledger, as often as it takes. It is given the ledger's UID.
+    /// Applies `change` to the ledger, and after a conflict to the latest one, up to eight times.
+    /// It is given the ledger's UID.
     pub async fn update<T>(
         &mut self,
         mut change: impl FnMut(&mut Ledger, Option<&str>) -> T,

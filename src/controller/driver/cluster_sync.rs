@@ -13,10 +13,10 @@ use crate::platform::{metal3, node, taint};
 
 const RETRY_AFTER_ERROR: Duration = Duration::from_secs(2);
 
-/// It never returns.
-pub async fn run(driver: &Driver) {
+/// Syncs after `delay` and then at each interval, and at once when the stage or our own cluster
+/// changes. It never returns.
+pub async fn run(driver: &Driver, mut delay: Duration) {
     let mut local_changes = driver.controller.cache.local_changes.subscribe();
-    let mut delay = driver.machine.borrow().first_sync_delay();
     loop {
         tokio::select! {
             () = sleep(delay) => {}
@@ -31,7 +31,7 @@ pub async fn run(driver: &Driver) {
             )
         };
         let (site, secret, host) = Box::pin(sync).await;
-        delay = driver.machine.borrow().sync_interval();
+        delay = driver.attempt.borrow().sync_interval();
         if let Err(error) = site.and(secret).and(host) {
             tracing::debug!(error, "cannot sync with the cluster, and will try again");
             delay = RETRY_AFTER_ERROR;
@@ -41,7 +41,7 @@ pub async fn run(driver: &Driver) {
 
 /// Tells the machine what the site shows, and adds the taint if it then asks for that.
 async fn read_site(driver: &Driver) -> Result<(), String> {
-    if driver.machine.borrow().is_settled() {
+    if driver.attempt.borrow().is_settled() {
         return Ok(());
     }
     let management = driver.controller.management();
@@ -53,7 +53,7 @@ async fn read_site(driver: &Driver) -> Result<(), String> {
             Ok(None)
         )
     {
-        driver.update(|machine, _| machine.site_was_read(None, None));
+        driver.update(|attempt, _| attempt.site_was_read(None, None));
     }
     let client = workload.as_ref()?;
     let (node, sample) = tokio::join!(
@@ -62,16 +62,16 @@ async fn read_site(driver: &Driver) -> Result<(), String> {
     );
     let node = node?;
     let facts = node.as_ref().map(node::facts);
-    driver.update(|machine, _| machine.site_was_read(facts.as_ref(), sample.view.as_ref().ok()));
+    driver.update(|attempt, _| attempt.site_was_read(facts.as_ref(), sample.view.as_ref().ok()));
 
     if let (Some(node), Some(facts)) = (node, facts)
-        && driver.machine.borrow().should_taint(&facts)
+        && driver.attempt.borrow().should_taint(&facts)
     {
         match taint::add(client, &node).await {
-            Ok(()) => driver.update(|machine, _| machine.taint_added()),
+            Ok(()) => driver.update(|attempt, _| attempt.taint_added()),
             Err(error) if error.is_conflict() => driver.sync_now.notify_one(),
             Err(error) => {
-                driver.update(|machine, _| machine.taint_failed());
+                driver.update(|attempt, _| attempt.stop_waiting_for_taint());
                 return Err(error.to_string());
             }
         }
@@ -81,12 +81,12 @@ async fn read_site(driver: &Driver) -> Result<(), String> {
 
 /// Reads the credentials if there are none yet, or if something is going wrong with those at hand.
 async fn refresh_secret(driver: &Driver) -> Result<(), String> {
-    let record = driver.machine.borrow().record().clone();
-    if record.problem.is_none() && driver.secret.lock().is_some() {
+    if !driver.attempt.borrow().wants_fresh_secret() && driver.secret.lock().is_some() {
         return Ok(());
     }
     let management = driver.controller.management();
-    let secret = credentials::reread(management, &driver.node.site, record.access).await?;
+    let access = driver.attempt.borrow().record().access.clone();
+    let secret = credentials::reread(management, &driver.node.site, access).await?;
     let before = driver.secret.lock().replace(secret.clone());
     if before != Some(secret) {
         driver.save();
@@ -95,7 +95,7 @@ async fn refresh_secret(driver: &Driver) -> Result<(), String> {
 }
 
 async fn unpause_host(driver: &Driver) -> Result<(), String> {
-    let Some(host) = driver.machine.borrow().host_to_unpause().cloned() else {
+    let Some(host) = driver.attempt.borrow().host_to_unpause().cloned() else {
         return Ok(());
     };
     let controller = &driver.controller;
@@ -103,6 +103,6 @@ async fn unpause_host(driver: &Driver) -> Result<(), String> {
         controller.api_failed("unpause the BareMetalHost", &error);
         return Err(error.to_string());
     }
-    driver.update(|machine, _| machine.host_unpaused());
+    driver.update(|attempt, _| attempt.host_unpaused());
     Ok(())
 }

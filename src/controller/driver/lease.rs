@@ -12,7 +12,7 @@ use crate::plan::{AttemptMachine, Renewal};
 /// Renews at each interval, and at once when there is progress to write. It never returns.
 pub async fn run(driver: &Driver) {
     // After a restart the ledger has not been asked yet whether the attempt is still ours.
-    if driver.machine.borrow().renewal_tried_at().is_none() {
+    if driver.attempt.borrow().renewal_tried_at().is_none() {
         driver.renew_now.notify_one();
     }
     loop {
@@ -24,7 +24,7 @@ pub async fn run(driver: &Driver) {
 /// Writes the machine as it is now to the ledger, and tells it how that ended.
 pub async fn renew(driver: &Driver, action: &str) {
     let began = clock::uptime();
-    let written = driver.machine.borrow().clone();
+    let written = driver.attempt.borrow().clone();
     let mut store = driver.store.lock().clone();
     let write = Box::pin(store.update(|ledger, uid| written.renew(ledger, uid)));
     let result = timeout(AttemptMachine::RENEW_TIMEOUT, write).await;
@@ -44,7 +44,7 @@ pub async fn renew(driver: &Driver, action: &str) {
         );
     }
     *driver.store.lock() = store;
-    let history = driver.update(|machine, _| machine.renewal_ended(&written, began, renewal));
+    let history = driver.update(|attempt, _| attempt.renewal_ended(&written, began, renewal));
 
     // The Events are written in the background, so that the next renewal does not wait for them.
     let controller = driver.controller.clone();

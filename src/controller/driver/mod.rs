@@ -23,6 +23,7 @@ use crate::bmc::BmcSession;
 use crate::clock;
 use crate::observe::Site;
 use crate::plan::{AttemptMachine, Moment, Uptime};
+use crate::redfish::ResetType;
 use crate::store::LedgerStore;
 use crate::telemetry::ErrorSource;
 
@@ -38,12 +39,12 @@ impl Drivers {
 
 /// The right to be this process's only driver of a node. It is taken before the ledger is
 /// written, so that an attempt in our name with no claim is known to be abandoned.
-pub struct Claim {
+pub struct DriverClaim {
     pub controller: Arc<Controller>,
     pub node: NodeId,
 }
 
-impl Drop for Claim {
+impl Drop for DriverClaim {
     fn drop(&mut self) {
         let drivers = &self.controller.drivers.0;
         drivers.send_if_modified(|all| all.remove(&self.node));
@@ -51,13 +52,13 @@ impl Drop for Claim {
 }
 
 /// `None` if this process has a driver for the node already.
-pub fn claim(controller: &Arc<Controller>, node: NodeId) -> Option<Claim> {
+pub fn claim(controller: &Arc<Controller>, node: NodeId) -> Option<DriverClaim> {
     let drivers = &controller.drivers.0;
     if !drivers.send_if_modified(|all| all.insert(node.clone())) {
         return None;
     }
     let controller = controller.clone();
-    Some(Claim { controller, node })
+    Some(DriverClaim { controller, node })
 }
 
 /// What the three loops share.
@@ -66,7 +67,7 @@ struct Driver {
     node: NodeId,
     site: Arc<Site>,
     /// Changed only through [`Driver::update`].
-    machine: watch::Sender<AttemptMachine>,
+    attempt: watch::Sender<AttemptMachine>,
     store: Mutex<LedgerStore>,
     /// `None` after a takeover, until the Secret has been read.
     secret: Mutex<Option<BmcSecret>>,
@@ -76,15 +77,15 @@ struct Driver {
 
 /// Drives an attempt that this replica has just put into the ledger, in a write that began at `began`.
 pub fn start(
-    claim: Claim,
-    mut machine: AttemptMachine,
+    claim: DriverClaim,
+    mut attempt: AttemptMachine,
     store: LedgerStore,
     began: Uptime,
     session: Option<BmcSession>,
 ) {
-    machine.was_written(store.uid(), began);
+    attempt.was_written(store.uid(), began);
     let secret = session.as_ref().map(|session| session.secret.clone());
-    spawn(claim, machine, store, secret, session);
+    spawn(claim, attempt, store, secret, session);
 }
 
 /// Drives an attempt that a predecessor in this pod saved.
@@ -94,15 +95,15 @@ pub fn resume(controller: &Arc<Controller>, saved: SavedAttempt) {
     };
     let node = &saved.node;
     tracing::warn!(node, "resuming a power-on that was owed before the restart");
-    let machine = AttemptMachine::resume(node, saved.record, saved.ledger.uid, clock::now());
+    let attempt = AttemptMachine::from_record(node, saved.record, saved.ledger.uid, clock::now());
     let mut store = LedgerStore::new(controller.management(), &saved.ledger.site);
     store.owners = saved.ledger.owners;
-    spawn(claim, machine, store, Some(saved.secret), None);
+    spawn(claim, attempt, store, Some(saved.secret), None);
 }
 
 fn spawn(
-    claim: Claim,
-    machine: AttemptMachine,
+    claim: DriverClaim,
+    attempt: AttemptMachine,
     store: LedgerStore,
     secret: Option<BmcSecret>,
     session: Option<BmcSession>,
@@ -110,11 +111,12 @@ fn spawn(
     let node = claim.node.clone();
     let span =
         tracing::info_span!(parent: None, "attempt", ledger = %node.site.ledger, node = node.name);
+    let first_sync_delay = attempt.first_sync_delay();
     let driver = Driver {
         controller: claim.controller.clone(),
         site: claim.controller.observer.sites.get(&node.site),
         node,
-        machine: watch::Sender::new(machine),
+        attempt: watch::Sender::new(attempt),
         store: Mutex::new(store),
         secret: Mutex::new(secret),
         renew_now: Notify::new(),
@@ -128,7 +130,7 @@ fn spawn(
             () = driver.forward_sigterm() => {}
             () = lease::run(&driver) => {}
             () = Box::pin(power::run(&driver, &mut session)) => {}
-            () = cluster_sync::run(&driver) => {}
+            () = cluster_sync::run(&driver, first_sync_delay) => {}
         }
         if let Some(session) = session {
             session.close().await;
@@ -143,20 +145,24 @@ impl Driver {
     async fn forward_sigterm(&self) {
         let mut stopping = self.controller.stopping.subscribe();
         let _ = stopping.wait_for(|stopping| *stopping).await;
-        self.update(|machine, now| machine.shut_down(now.uptime));
+        self.update(|attempt, now| attempt.on_sigterm(now.uptime));
         std::future::pending().await
     }
 
     /// Changes the machine, and sees that the change is logged, counted, saved and written soon.
     fn update<T>(&self, change: impl FnOnce(&mut AttemptMachine, Moment) -> T) -> T {
-        let mut changed = self.machine.borrow().clone();
+        let mut changed = self.attempt.borrow().clone();
         let result = change(&mut changed, clock::now());
-        let before = self.machine.send_replace(changed.clone());
+        let before = self.attempt.send_replace(changed.clone());
         for entry in changed.journal().iter().skip(before.journal().len()) {
             tracing::info!(reason = entry.reason, "{}", entry.message);
         }
         if let (None, Some(ending)) = (before.ending(), changed.ending()) {
-            let kind = power::reset_type(changed.record().cut).as_str();
+            let kind = changed
+                .record()
+                .cut
+                .map_or(ResetType::On, power::reset_type)
+                .as_str();
             let metrics = &self.controller.metrics;
             metrics.attempt_ended(kind, ending.failure.is_some());
         }
@@ -174,13 +180,14 @@ impl Driver {
 
     /// Returns once the machine meets the condition, which one of the other loops brings about.
     async fn wait_until(&self, condition: impl FnMut(&AttemptMachine) -> bool) {
-        let _ = self.machine.subscribe().wait_for(condition).await;
+        let _ = self.attempt.subscribe().wait_for(condition).await;
     }
 
-    /// Keeps the attempt under `--state-dir` for as long as it is owed. False if that failed.
+    /// Keeps the attempt under `--state-dir` for as long as it is owed, once there are credentials
+    /// to keep with it. False only if a write failed.
     fn save(&self) -> bool {
-        let machine = self.machine.borrow();
-        if machine.is_settled() {
+        let attempt = self.attempt.borrow();
+        if attempt.is_settled() {
             return self.remove_saved();
         }
         let secret = self.secret.lock().clone();
@@ -190,18 +197,18 @@ impl Driver {
         self.succeeded(state_dir.save(&SavedAttempt {
             ledger: LedgerIdentity {
                 site: self.node.site.clone(),
-                uid: machine.ledger_uid().map(String::from),
+                uid: attempt.ledger_uid().map(String::from),
                 owners: self.store.lock().owners.clone(),
             },
             node: self.node.name.clone(),
-            record: machine.record().clone(),
+            record: attempt.record().clone(),
             secret,
         }))
     }
 
     fn remove_saved(&self) -> bool {
         let state_dir = self.controller.state_dir.as_ref();
-        state_dir.is_none_or(|it| self.succeeded(it.remove(self.machine.borrow().record())))
+        state_dir.is_none_or(|it| self.succeeded(it.remove(self.attempt.borrow().record())))
     }
 
     /// Logs and counts a failed write to the state directory.

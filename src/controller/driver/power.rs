@@ -18,24 +18,13 @@ use crate::redfish::ResetType;
 
 /// Returns when the machine says that the driver is to stop.
 pub async fn run(driver: &Driver, session: &mut Option<BmcSession>) {
-    let mut input = Input::Continue;
-    loop {
-        let command = driver.update(|machine, now| machine.step(input, now));
-        match command {
-            Command::Done => {
-                driver.remove_saved();
-                return;
-            }
-            Command::Abandon => {
-                return tracing::error!(
-                    "exiting with a power-on still owed; the ledger has it, and the next replica to reach the API pays it"
-                );
-            }
-            _ => {}
-        }
-        input = tokio::select! {
+    let mut next = Some(Input::Continue);
+    while let Some(input) = next {
+        let command = driver.update(|attempt, now| attempt.step(input, now));
+        let is_last = matches!(command, Command::Done | Command::Abandon);
+        next = tokio::select! {
             biased;
-            () = interrupt(driver) => Input::Continue,
+            () = interrupt(driver), if !is_last => Some(Input::Continue),
             input = execute(driver, session, command) => input,
         };
     }
@@ -44,8 +33,8 @@ pub async fn run(driver: &Driver, session: &mut Option<BmcSession>) {
 /// Returns once the machine wants the running command dropped.
 async fn interrupt(driver: &Driver) {
     loop {
-        let due = driver.machine.borrow().interrupt_at();
-        let moved = driver.wait_until(|machine| machine.interrupt_at() != due);
+        let due = driver.attempt.borrow().interrupt_at();
+        let moved = driver.wait_until(|attempt| attempt.interrupt_at() != due);
         match due {
             None => moved.await,
             Some(at) if at <= clock::uptime() || before(at, moved).await.is_none() => return,
@@ -54,8 +43,13 @@ async fn interrupt(driver: &Driver) {
     }
 }
 
-async fn execute(driver: &Driver, session: &mut Option<BmcSession>, command: Command) -> Input {
-    match command {
+/// Carries out one command, and returns its result; `None` if the driver is to stop.
+async fn execute(
+    driver: &Driver,
+    session: &mut Option<BmcSession>,
+    command: Command,
+) -> Option<Input> {
+    Some(match command {
         Command::ReadPower { after } => {
             sleep(after).await;
             let reading = read_power(driver, session).await;
@@ -78,15 +72,15 @@ async fn execute(driver: &Driver, session: &mut Option<BmcSession>, command: Com
             Input::OffPrepared(result.unwrap_or_else(too_late))
         }
         Command::SendOff { cut, send_by } => {
-            Input::OffReply(cut, reset(driver, session, Some(cut), send_by).await)
+            Input::OffReply(cut, reset(driver, session, reset_type(cut), send_by).await)
         }
         Command::WithholdOff { cut, why } => {
             let metrics = &driver.controller.metrics;
-            metrics.power_request(reset_type(Some(cut)).as_str(), "not_sent");
+            metrics.power_request(reset_type(cut).as_str(), "not_sent");
             Input::OffReply(cut, Reply::NotSent(why))
         }
         Command::RenewLease => {
-            let tried_at = driver.machine.borrow().renewal_tried_at();
+            let tried_at = driver.attempt.borrow().renewal_tried_at();
             driver.renew_now.notify_one();
             driver
                 .wait_until(|it| it.renewal_tried_at() != tried_at)
@@ -95,7 +89,7 @@ async fn execute(driver: &Driver, session: &mut Option<BmcSession>, command: Com
         }
         Command::SendOn { taint_by, send_by } => {
             before(taint_by, driver.wait_until(|it| !it.awaits_taint())).await;
-            Input::OnReply(reset(driver, session, None, send_by).await)
+            Input::OnReply(reset(driver, session, ResetType::On, send_by).await)
         }
         Command::LogOut => {
             if let Some(session) = session.take() {
@@ -108,8 +102,17 @@ async fn execute(driver: &Driver, session: &mut Option<BmcSession>, command: Com
             Box::pin(lease::renew(driver, "hand the owed power-on over")).await;
             Input::HandOverTried
         }
-        Command::Done | Command::Abandon => Input::Continue,
-    }
+        Command::Done => {
+            driver.remove_saved();
+            return None;
+        }
+        Command::Abandon => {
+            tracing::error!(
+                "exiting with a power-on still owed; the ledger has it, and the next replica to reach the API pays it"
+            );
+            return None;
+        }
+    })
 }
 
 /// Reads the power state, in a new session if there is none or the Secret has changed.
@@ -118,12 +121,12 @@ async fn read_power(
     session: &mut Option<BmcSession>,
 ) -> Result<PowerReading, String> {
     let secret = driver.secret.lock().clone().ok_or_else(|| {
-        let name = driver.machine.borrow().record().access.secret.clone();
+        let name = driver.attempt.borrow().record().access.secret.clone();
         format!("the credentials in Secret {name} cannot be read yet")
     })?;
     let version = &secret.version.clone();
     let method = driver
-        .machine
+        .attempt
         .borrow()
         .login_method(version, Timestamp::now())?;
     let session = match session.take() {
@@ -131,16 +134,17 @@ async fn read_power(
         _ => session.insert(BmcSession::new(driver.node.clone(), secret)?),
     };
     let (reading, login) = session.read_power(method, &driver.controller.metrics).await;
-    driver.update(|machine, now| machine.count_read_login(version, &login, now.wall));
+    driver.update(|attempt, now| attempt.count_read_login(version, &login, now.wall));
     Ok(reading)
 }
 
+/// Observes the remediation afresh, and asks the guards with the driver's own reading.
 async fn ask_guards(
     driver: &Driver,
     session: &Option<BmcSession>,
     purpose: Purpose,
 ) -> Result<Recheck, Error> {
-    let id = driver.machine.borrow().record().remediation.clone();
+    let id = driver.attempt.borrow().record().remediation.clone();
     let Some(mut observed) = driver.controller.observe(&id.object).await? else {
         return Ok(Recheck::Withdrawn);
     };
@@ -152,9 +156,10 @@ async fn ask_guards(
     Ok(plan::recheck(snapshot, policy, &id.uid, purpose))
 }
 
+/// Waits for the ledger's record, pauses the BareMetalHost and saves the attempt.
 async fn prepare_off(driver: &Driver) -> Result<(), String> {
-    driver.wait_until(|machine| !machine.awaits_record()).await;
-    let host = driver.machine.borrow().record().paused_host.clone();
+    driver.wait_until(|attempt| !attempt.awaits_record()).await;
+    let host = driver.attempt.borrow().record().paused_host.clone();
     if let Some(host) = host {
         let paused = metal3::pause(driver.controller.management(), &host).await;
         paused.map_err(|error| format!("cannot pause BareMetalHost {host}: {error}"))?;
@@ -165,32 +170,29 @@ async fn prepare_off(driver: &Driver) -> Result<(), String> {
     Ok(())
 }
 
-/// Sends this Off, or else `On`, to the system that was read last.
+/// Sends a power request to the system that was read last.
 async fn reset(
     driver: &Driver,
     session: &mut Option<BmcSession>,
-    cut: Option<Cut>,
+    reset: ResetType,
     send_by: Uptime,
 ) -> Reply {
     let metrics = &driver.controller.metrics;
     if let Some(session) = session
-        && let Some((reply, login)) = session
-            .reset(reset_type(cut), clock::instant(send_by), metrics)
-            .await
+        && let Some((reply, login)) = session.reset(reset, clock::instant(send_by), metrics).await
     {
         let version = &session.secret.version;
-        driver.update(|machine, now| machine.count_reset_login(version, &login, now.wall));
+        driver.update(|attempt, now| attempt.count_reset_login(version, &login, now.wall));
         return reply;
     }
     Reply::NotSent("the BMC has not been read".into())
 }
 
-/// The Redfish name of this Off, or else of `On`.
-pub fn reset_type(cut: Option<Cut>) -> ResetType {
+/// The Redfish name of an Off.
+pub fn reset_type(cut: Cut) -> ResetType {
     match cut {
-        Some(Cut::GracefulShutdown) => ResetType::GracefulShutdown,
-        Some(Cut::ForceOff) => ResetType::ForceOff,
-        None => ResetType::On,
+        Cut::GracefulShutdown => ResetType::GracefulShutdown,
+        Cut::ForceOff => ResetType::ForceOff,
     }
 }
 

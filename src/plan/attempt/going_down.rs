@@ -24,23 +24,13 @@ impl AttemptMachine {
         } else if let Some(purpose) = self.reason_to_cut_again(now) {
             return self.ask_guards(purpose, now);
         }
-        let timeouts = self.record.timeouts;
-        let shutdown_due = self.timers.shutdown + timeouts.graceful_shutdown.0;
-        let off_lapses = self.timers.cut + timeouts.power_off.0;
-        let pending_shutdown = self.record.pending_shutdown;
-        let shutdown_lapses = pending_shutdown.then(|| shutdown_due + timeouts.boot.0);
-        let gives_up = match self.record.cut {
-            // Escalation is being asked for, and the answer ends this.
-            Some(Cut::GracefulShutdown) if self.record.shutdown_sent => {
-                shutdown_lapses.unwrap_or(shutdown_due)
-            }
-            Some(Cut::GracefulShutdown) => shutdown_due,
-            _ => off_lapses,
-        };
-        if self.record.holds_lock() && now.uptime >= gives_up {
+        if self.record.holds_lock() && now.uptime >= self.gives_up_at() {
             self.fail("", now);
         }
-        let lapses = shutdown_lapses.map_or(off_lapses, |lapses| lapses.max(off_lapses));
+        let mut lapses = self.force_off_lapses_at();
+        if self.record.pending_shutdown {
+            lapses = lapses.max(self.shutdown_due_at() + self.record.timeouts.boot.0);
+        }
         if self.record.holds_lock() || now.uptime < lapses {
             self.poll(now)
         } else if taken_after < lapses {
@@ -48,6 +38,25 @@ impl AttemptMachine {
         } else {
             self.settle()
         }
+    }
+
+    /// When the attempt fails if the host still reads `On`.
+    fn gives_up_at(&self) -> Uptime {
+        match self.record.cut {
+            // The guards are being asked for an escalation, and their answer normally ends it sooner.
+            Some(Cut::GracefulShutdown)
+                if self.record.shutdown_sent && self.record.pending_shutdown =>
+            {
+                self.shutdown_due_at() + self.record.timeouts.boot.0
+            }
+            Some(Cut::GracefulShutdown) => self.shutdown_due_at(),
+            _ => self.force_off_lapses_at(),
+        }
+    }
+
+    /// When the host should have obeyed the graceful shutdown.
+    pub(super) fn shutdown_due_at(&self) -> Uptime {
+        self.timers.shutdown + self.record.timeouts.graceful_shutdown.0
     }
 
     /// Why a further Off is due, if one is.
@@ -98,7 +107,9 @@ impl AttemptMachine {
     /// Moves on to the hand-off or the power-on, now that the host reads `Off`.
     pub(super) fn went_off(&mut self, now: Moment) {
         // One Off explains one request. After an escalation the ForceOff may be the one still to land.
-        if !std::mem::take(&mut self.record.pending_shutdown) {
+        if self.record.pending_shutdown {
+            self.record.pending_shutdown = false;
+        } else {
             self.record.pending_force_offs = self.record.pending_force_offs.saturating_sub(1);
         }
         if self.record.cut.is_some() {

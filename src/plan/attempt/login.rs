@@ -44,7 +44,8 @@ impl AttemptMachine {
 
     /// Counts the login of a read of the power state.
     pub fn count_read_login(&mut self, secret_version: &str, result: &LoginResult, now: Timestamp) {
-        // A BMC may accept every read and refuse every reset, so amid trouble a read earns nothing.
+        // While there is a problem, a good read does not restore the one free retry: a BMC may accept
+        // every read and refuse every reset.
         let stays_forgiven = self.login.was_forgiven && self.record.problem.is_some();
         self.count_reset_login(secret_version, result, now);
         self.login.was_forgiven |= stays_forgiven;

@@ -1,33 +1,44 @@
 //! One attempt, from its record in the ledger until the power-on that it owes is settled.
 //!
+//! ```text
+//! start.rs   off.rs, going_down.rs     powering_on.rs
+//! record ──> GoingDown ──reads Off──> [HandedOff] ──> PoweringOn ──reads On──> Watching
+//!                └────────────────────── never goes off ─────────────────────────┘
+//! ```
+//!
+//! - An attempt **ends** when it reaches `Watching`, which frees the lock. An Off that lands late
+//!   takes it back to `HandedOff` or `PoweringOn`.
+//! - It is **settled** once no Off can land any more, so that nothing is owed.
+//! - It is **finished** once its BareMetalHost is unpaused too, and then leaves the ledger.
+//!
 //! A driver passes an [`Input`] to [`AttemptMachine::step`], carries out the [`Command`] that it
-//! gets, and passes the result in again. Beside that it renews the lease (`renewal`) and reads the
-//! site (`site`), and tells the machine what came of those. All deadlines run on the driver's
-//! monotonic clock. A successor starts them afresh, which can only make it wait longer.
+//! gets, and passes the result in again. Beside that it renews the lease (`renewal.rs`) and reads the
+//! site (`cluster_sync.rs`), and tells the machine what came of those. All deadlines run on the
+//! driver's monotonic clock. A successor starts them afresh, which can only make it wait longer.
 
+mod cluster_sync;
 mod command;
+mod exit;
 mod going_down;
 mod login;
 mod off;
 mod powering_on;
 mod reading;
 mod renewal;
-mod shutdown;
-mod site;
 mod start;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+use self::cluster_sync::{Evidence, TaintProgress};
 pub use self::command::{Command, Input, PowerReading, Reply};
+use self::exit::Stopping;
 use self::login::LoginState;
 use self::off::{LastOff, OrderedOff};
 pub(super) use self::renewal::LEASE_DURATION;
 use self::renewal::LeaseState;
 pub use self::renewal::Renewal;
-use self::shutdown::Shutdown;
-use self::site::{Evidence, TaintProgress};
 pub use self::start::Start;
 pub(super) use self::start::start_attempt;
 use super::{Moment, Purpose, Uptime};
@@ -46,7 +57,7 @@ pub struct AttemptMachine {
     /// The part that is stored, and that a successor resumes from.
     record: AttemptRecord,
     ending: Option<Ending>,
-    /// No Off can land any more, and the host is on.
+    /// Nothing is owed: the host is on and no Off can land, or it has been written off.
     settled: bool,
     /// The question that the guards are being asked, and when its answer is too late.
     asking: Option<(Purpose, Uptime)>,
@@ -65,7 +76,7 @@ pub struct AttemptMachine {
     taint: TaintProgress,
     lease: LeaseState,
     login: LoginState,
-    shutdown: Option<Shutdown>,
+    stopping: Option<Stopping>,
 }
 
 /// When and how an attempt freed the lock.
@@ -93,8 +104,8 @@ struct Timers {
 }
 
 impl AttemptMachine {
-    /// Carries on with an attempt that another process recorded, in the ledger with this UID.
-    pub fn resume(
+    /// A machine that knows only the record, which is in the ledger with this UID if that is known.
+    pub fn from_record(
         node: &str,
         record: AttemptRecord,
         ledger_uid: Option<String>,
@@ -127,7 +138,7 @@ impl AttemptMachine {
             taint: TaintProgress::NotTried,
             lease: LeaseState::new(ledger_uid),
             login: LoginState::default(),
-            shutdown: None,
+            stopping: None,
         }
     }
 
@@ -208,9 +219,15 @@ impl AttemptMachine {
         self.enter_stage(Stage::Watching, now);
     }
 
+    /// Records that nothing is owed any more.
     fn settle(&mut self) -> Command {
         self.settled = true;
         Command::LogOut
+    }
+
+    /// The time after which the latest Off can no longer land, if it was a `ForceOff`.
+    fn force_off_lapses_at(&self) -> Uptime {
+        self.timers.cut + self.record.timeouts.power_off.0
     }
 
     fn enter_stage(&mut self, stage: Stage, now: Moment) {

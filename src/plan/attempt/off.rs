@@ -21,7 +21,7 @@ const MAX_RETRY: Duration = Duration::from_secs(20);
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub(super) struct OrderedOff {
     cut: Cut,
-    /// A record that is written later counts as written now. Otherwise a freeze between the guards
+    /// The latest time from which [`OFF_WINDOW`] may count. Otherwise a freeze between the guards
     /// and the record would make an old verdict look new.
     record_by: Uptime,
     /// When the write began that recorded it.
@@ -49,6 +49,8 @@ impl AttemptMachine {
         Command::AskGuards { purpose, by }
     }
 
+    /// Orders the further Off if it is permitted. A held escalation fails the attempt, and any
+    /// other question is asked again.
     pub(super) fn guards_answered(&mut self, answer: Recheck, now: Moment) -> Command {
         let Some((purpose, by)) = self.asking.take() else {
             return self.next_command(now);
@@ -56,7 +58,7 @@ impl AttemptMachine {
         self.timers.next_request = now.uptime + GUARDS_INTERVAL;
         let escalates = purpose == Purpose::Escalate;
         let timeouts = self.record.timeouts;
-        let sample_due = self.timers.shutdown + timeouts.graceful_shutdown.0 + timeouts.stale.0;
+        let sample_due = self.shutdown_due_at() + timeouts.stale.0;
         match answer {
             Recheck::Withdrawn => {
                 self.last_off = LastOff::NotToBeRepeated;
@@ -65,7 +67,7 @@ impl AttemptMachine {
                 }
             }
             // After a freeze an answer can be ready on waking, however old it is.
-            _ if now.uptime > by || self.shutdown.is_some() => {}
+            _ if now.uptime > by || self.stopping.is_some() => {}
             Recheck::Permitted(permit) => {
                 if escalates {
                     let limit = timeouts.graceful_shutdown;
@@ -89,10 +91,7 @@ impl AttemptMachine {
     /// Enters the permitted Off in the record. From here on it counts as one that may land.
     pub(super) fn order_off(&mut self, permit: Permit, record_by: Uptime, now: Moment) {
         self.record.member_at = permit.member_at();
-        let Some(cut) = permit.cut() else {
-            self.went_off(now);
-            return;
-        };
+        let Some(cut) = permit.cut() else { return };
         match cut {
             Cut::ForceOff => self.record.pending_force_offs += 1,
             Cut::GracefulShutdown => {
@@ -112,6 +111,7 @@ impl AttemptMachine {
         self.timers.cut = now.uptime;
     }
 
+    /// Sends the Off with its deadline, or withholds it if anything is amiss.
     pub(super) fn off_prepared(&mut self, result: Result<(), String>, now: Moment) -> Command {
         let Some(off) = self.ordered.take() else {
             return self.next_command(now);
@@ -120,7 +120,7 @@ impl AttemptMachine {
         let why = match (off.recorded_at, result) {
             (_, Err(why)) => why,
             (None, Ok(())) => "the ledger does not record it".into(),
-            (Some(_), Ok(())) if self.shutdown.is_some() => "this replica is stopping".into(),
+            (Some(_), Ok(())) if self.stopping.is_some() => "this replica is stopping".into(),
             (Some(recorded_at), Ok(())) => {
                 let send_by = recorded_at.min(off.record_by) + OFF_WINDOW;
                 return Command::SendOff { cut, send_by };
@@ -129,6 +129,7 @@ impl AttemptMachine {
         Command::WithholdOff { cut, why }
     }
 
+    /// Records what came of the Off, and whether another may follow.
     pub(super) fn off_replied(&mut self, cut: Cut, reply: Reply, now: Moment) -> Command {
         self.timers.cut = now.uptime;
         if cut == Cut::GracefulShutdown {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     AttemptMachine, Command, FAST_POLL, FAST_POLL_DURATION, LEASE_DURATION, NORMAL_POLL, Reply,
-    Shutdown, TaintProgress, read_after,
+    Stopping, TaintProgress, read_after,
 };
 use crate::api::ledger::{Cut, Stage};
 use crate::plan::time::doubled;
@@ -50,12 +50,15 @@ impl AttemptMachine {
 
     fn is_hand_off_over(&self, now: Moment) -> bool {
         // A clash with Pacemaker passes, whereas a host left off does not.
-        let must_exit = matches!(self.shutdown, Some(Shutdown::LastChance { .. }));
+        let must_exit = matches!(self.stopping, Some(Stopping::LastChance { .. }));
+        // Only a sample that is newer than the one which showed a member says that it has left.
+        let has_left_since = self.evidence.gone_at > self.record.member_at;
         must_exit
-            || self.evidence.gone_at > self.record.member_at
+            || has_left_since
             || now.uptime >= self.timers.off + self.record.timeouts.handoff.0
     }
 
+    /// Logs the first `On`, and sets when the next may follow.
     pub(super) fn on_replied(&mut self, reply: Reply, now: Moment) -> Command {
         self.last_request = Some(now.wall);
         self.taint = self.taint.max(TaintProgress::Tried);
@@ -96,8 +99,7 @@ impl AttemptMachine {
     /// Handles an `On` reading after an `Off`. That settles it, unless a second Off may still land.
     pub(super) fn on_again(&mut self, taken_after: Uptime, now: Moment) -> Command {
         self.end(None, now);
-        let off_lapses = self.timers.cut + self.record.timeouts.power_off.0;
-        if self.record.pending_force_offs > 0 && taken_after < off_lapses {
+        if self.record.pending_force_offs > 0 && taken_after < self.force_off_lapses_at() {
             self.timers.fast_poll_until = now.uptime;
             return self.poll(now);
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{AttemptMachine, Shutdown};
+use super::{AttemptMachine, Stopping};
 use crate::api::ledger::{HistoryEntry, Ledger};
 use crate::plan::Uptime;
 
@@ -40,8 +40,8 @@ impl LeaseState {
         }
     }
 
-    /// Whether no try has finished that began within the lease. Even in an outage one always has, so
-    /// the process was frozen or has just restarted.
+    /// Whether no renewal that began within the last [`LEASE_DURATION`] has finished. Even in an
+    /// outage one has, if only by failing, so the process was frozen or has just restarted.
     pub fn may_have_lapsed(&self, now: Uptime) -> bool {
         self.tried_at.is_none_or(|at| now > at + LEASE_DURATION)
     }
@@ -67,7 +67,12 @@ impl AttemptMachine {
             None if uid.is_none() && self.is_finished() => false,
             // A new ledger has lost the attempt without settling it, so it gets it back.
             None if uid != self.ledger_uid() => {
-                self.count_in(ledger);
+                let node = ledger.node_mut(&self.node);
+                self.count_cut(node);
+                // The progress of an attempt that was made in the new ledger is the more recent.
+                if node.remediation.as_ref().is_none_or(|it| it.attempts == 0) {
+                    self.count_attempt(node);
+                }
                 true
             }
             None => false,
@@ -144,7 +149,7 @@ impl AttemptMachine {
 
     /// Writes the progress into the ledger. Doing so twice changes only the count of renewals.
     pub(super) fn write_to(&self, ledger: &mut Ledger) {
-        let node = ledger.node(&self.node);
+        let node = ledger.node_mut(&self.node);
         let mut record = self.record.clone();
         if let Some(stored) = node.owed.take() {
             record.lease.renewals = stored.lease.renewals + 1;
@@ -186,6 +191,6 @@ impl AttemptMachine {
     }
 
     fn is_handing_over(&self) -> bool {
-        self.shutdown == Some(Shutdown::HandingOver)
+        self.stopping == Some(Stopping::HandingOver)
     }
 }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::AttemptMachine;
-use crate::api::ledger::{AttemptRecord, Lease, Ledger, RemediationProgress, Stage, UnknownFields};
+use crate::api::ledger::{
+    AttemptRecord, Lease, NodeRecord, RemediationProgress, Stage, UnknownFields,
+};
 use crate::api::spec::ReleaseWorkloads;
 use crate::plan::{BmcReading, Permit, Policy, Snapshot, Uptime};
 
@@ -13,7 +15,7 @@ const MAX_EVIDENCE_AGE: Duration = Duration::from_secs(9);
 /// An attempt that the guards have permitted, and that the plan's ledger records.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Start {
-    pub machine: AttemptMachine,
+    pub attempt: AttemptMachine,
     record_by: Uptime,
 }
 
@@ -25,7 +27,8 @@ impl Start {
     }
 }
 
-/// Records the attempt in the snapshot's ledger.
+/// Records the attempt in the snapshot's ledger. A permit is made only for a known Node whose BMC
+/// has been read, so this returns `Some`.
 pub(in crate::plan) fn start_attempt(
     snapshot: &mut Snapshot,
     policy: &Policy,
@@ -37,10 +40,12 @@ pub(in crate::plan) fn start_attempt(
     };
     let now = snapshot.now;
     let remediation = &snapshot.remediation;
-    let attempt = snapshot.attempts() + 1;
+    let number = snapshot.attempts() + 1;
+    let mut hosts = snapshot.host.iter().flatten();
+    let managed_host = hosts.find(|it| !it.detached).map(|it| it.name.clone());
     let record = AttemptRecord {
         remediation: remediation.id.clone(),
-        attempt,
+        attempt: number,
         since: now.wall,
         stage: Stage::GoingDown,
         cut: None,
@@ -55,7 +60,7 @@ pub(in crate::plan) fn start_attempt(
             && !remediation.drill,
         timeouts: policy.timeouts,
         access: access.clone(),
-        paused_host: permit.cut().and(snapshot.host.managed.clone()),
+        paused_host: permit.cut().and(managed_host),
         problem: None,
         overdue: false,
         lease: Lease {
@@ -65,30 +70,39 @@ pub(in crate::plan) fn start_attempt(
         unknown: UnknownFields::new(),
     };
     let record_by = snapshot.observed_at + MAX_EVIDENCE_AGE;
-    let mut machine =
-        AttemptMachine::resume(&target.name, record, None, now).with_login_from(&snapshot.ledger);
+    let mut attempt = AttemptMachine::from_record(&target.name, record, None, now)
+        .with_login_from(&snapshot.ledger);
     let message = format!(
-        "Attempt {attempt} of remediation {}: {}.",
+        "Attempt {number} of remediation {}: {}.",
         remediation.id.object,
         permit.describe()
     );
-    machine.log(now, "AttemptStarted", message);
-    machine.order_off(permit, record_by, now);
+    attempt.log(now, "AttemptStarted", message);
+    let is_found_off = permit.cut().is_none();
+    attempt.order_off(permit, record_by, now);
+    if is_found_off {
+        attempt.went_off(now);
+    }
 
-    snapshot.ledger.node(&target.name).budget = Some(policy.budget);
-    machine.count_in(&mut snapshot.ledger);
-    machine.write_to(&mut snapshot.ledger);
-    Some(Start { machine, record_by })
+    let node = snapshot.ledger.node_mut(&target.name);
+    node.budget = Some(policy.budget);
+    attempt.count_cut(node);
+    attempt.count_attempt(node);
+    attempt.write_to(&mut snapshot.ledger);
+    Some(Start { attempt, record_by })
 }
 
 impl AttemptMachine {
-    /// Counts the attempt against the host's budget and its remediation's retry limit.
-    pub(super) fn count_in(&self, ledger: &mut Ledger) {
-        let record = &self.record;
-        let node = ledger.node(&self.node);
-        if record.cut.is_some() {
-            node.spend_cut(record.since);
+    /// Counts the attempt's cut, if it has one, against the host's budget. It counts only once.
+    pub(super) fn count_cut(&self, node: &mut NodeRecord) {
+        if self.record.cut.is_some() && !node.cuts.contains(&self.record.since) {
+            node.spend_cut(self.record.since);
         }
+    }
+
+    /// Counts the attempt against its remediation's retry limit.
+    pub(super) fn count_attempt(&self, node: &mut NodeRecord) {
+        let record = &self.record;
         let uid = record.remediation.uid.clone();
         let earlier = node.remediation.take().filter(|it| it.uid == uid);
         let earlier = earlier.unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Hold, Purpose, Reason, Scope, pause};
+use super::{Hold, Purpose, Reason, Scope, pause_hold};
 use crate::api::ledger::{Cut, NodeRecord};
 use crate::api::spec::LiveMember;
 use crate::pacemaker::{NodeView, View};
@@ -48,11 +48,11 @@ pub(super) fn target(snapshot: &Snapshot) -> Result<&NodeFacts, Hold> {
 impl<'a> GuardContext<'a> {
     /// Fails without a target, with the first of the two guards that need none.
     pub fn new(snapshot: &'a Snapshot, policy: &'a Policy, purpose: Purpose) -> Result<Self, Hold> {
-        let target = target(snapshot).map_err(|hold| pause(snapshot).unwrap_or(hold))?;
-        Ok(Self::of(target, snapshot, policy, purpose))
+        let target = target(snapshot).map_err(|hold| pause_hold(snapshot).unwrap_or(hold))?;
+        Ok(Self::with_target(target, snapshot, policy, purpose))
     }
 
-    pub fn of(
+    pub fn with_target(
         target: &'a NodeFacts,
         snapshot: &'a Snapshot,
         policy: &'a Policy,
@@ -115,7 +115,7 @@ impl<'a> GuardContext<'a> {
 
     /// The target's record in the ledger.
     pub fn record(&self) -> Option<&'a NodeRecord> {
-        self.snapshot.record(&self.target.name)
+        self.snapshot.node_record(&self.target.name)
     }
 
     /// Pacemaker's last fence of a node, from the Events or from the sample's own history.

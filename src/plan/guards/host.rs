@@ -13,7 +13,7 @@ pub(super) fn updating(context: &GuardContext) -> Option<Objection> {
     let peer = context.pair.as_ref().and(snapshot.peer.as_ref().ok());
     let nodes = [Some(context.target), peer].into_iter().flatten();
     nodes.filter(|node| node.updating).find_map(|node| {
-        let since = snapshot.record(&node.name)?.seen.updating_since?;
+        let since = snapshot.node_record(&node.name)?.seen.updating_since?;
         let until = after(since, context.policy.timeouts.update);
         let message = format!(
             "{} is in a machine-config update, which reboots it. That excuses it until {}.",
@@ -29,6 +29,24 @@ pub(super) fn cordoned(context: &GuardContext) -> Option<Objection> {
     let node = &context.target.name;
     (context.target.cordoned && !context.target.updating)
         .then(|| format!("{node} is cordoned, so somebody may be working on it. To go on: kubectl uncordon {node}").into())
+}
+
+/// The part of `InMaintenance` that is Metal3's. A host that cannot be read may forbid it too.
+pub(super) fn bare_metal_host(context: &GuardContext) -> Option<Objection> {
+    let host = match &context.snapshot.host {
+        Ok(host) => host.as_ref()?,
+        Err(why) => return Some(why.clone().into()),
+    };
+    let setting = match (host.kept_off, host.disable_power_off) {
+        (true, _) => "online: false",
+        (_, true) => "disablePowerOff",
+        _ => return None,
+    };
+    let name = &host.name;
+    Some(
+        format!("BareMetalHost {name} has {setting}. Nothing is powered until that is changed.")
+            .into(),
+    )
 }
 
 /// Holds a cut until `boot` after the host last started, and any attempt while an earlier Off may
@@ -114,7 +132,7 @@ pub(super) fn budget_spent(context: &GuardContext) -> Option<Objection> {
 /// Holds while the BMC gives no power state, or cannot do what a drill needs.
 pub(super) fn bmc_unavailable(context: &GuardContext) -> Option<Objection> {
     let message = match context.snapshot.reading() {
-        Some(BmcReading::Unavailable { why, .. }) => why.clone(),
+        Some(BmcReading::Unavailable { why, .. } | BmcReading::NoCredentials(why)) => why.clone(),
         None | Some(BmcReading::Busy) => "The BMC has not been read yet.".into(),
         // For a member `LiveMember` has said this already.
         Some(BmcReading::Read { .. })

@@ -13,9 +13,10 @@ use jiff::Timestamp;
 use self::context::GuardContext;
 use self::hold::Objection;
 pub use self::hold::{Hold, Verdict};
-pub(super) use self::remediation::pause;
+pub(super) use self::remediation::pause_hold;
+pub(super) use self::table::GUARDS;
 pub use self::table::Reason;
-use self::table::{GUARDS, Scope};
+use self::table::Scope;
 use super::observations::record_observations;
 use super::step::Step;
 use super::{BmcReading, Policy, Snapshot};
@@ -95,9 +96,10 @@ pub(super) fn evaluate(snapshot: &Snapshot, policy: &Policy) -> Step {
 /// The guards once more, for the remediation with this UID. The snapshot's BMC reading must be the
 /// driver's own, just taken.
 pub fn recheck(snapshot: &Snapshot, policy: &Policy, uid: &str, purpose: Purpose) -> Recheck {
+    let bmc = snapshot.bmc.as_ref();
+    let is_other_node = snapshot.target.is_ok() && !bmc.is_some_and(|it| snapshot.is_of_target(it));
     let snapshot = &record_observations(snapshot, policy);
     let remediation = &snapshot.remediation;
-    let is_other_node = snapshot.target.is_ok() && snapshot.bmc.is_none();
     if remediation.id.uid != uid || remediation.deleting || is_other_node {
         return Recheck::Withdrawn;
     }
@@ -126,6 +128,8 @@ pub(super) fn against_replacement(snapshot: &Snapshot, policy: &Policy) -> Optio
     verdicts.find_map(|verdict| verdict.hold().cloned())
 }
 
+/// Goes through the table until a guard holds or the power state is missing. If none does, this is
+/// where the permit is made.
 fn first_hold(context: &GuardContext) -> Step {
     for guard in GUARDS {
         // Whether this is a cut depends on the power state, so the BMC is read only now.
@@ -163,7 +167,7 @@ pub fn evaluate_all(observed: &Snapshot, policy: &Policy) -> Evaluation {
     let target = match context::target(snapshot) {
         Ok(target) => target,
         Err(hold) => {
-            let paused = pause(snapshot).map_or(Verdict::Passes, Verdict::Holds);
+            let paused = pause_hold(snapshot).map_or(Verdict::Passes, Verdict::Holds);
             let unknown = (Reason::NodeUnknown, Verdict::Holds(hold));
             return Evaluation {
                 verdicts: vec![(Reason::Paused, paused), unknown],
@@ -171,7 +175,7 @@ pub fn evaluate_all(observed: &Snapshot, policy: &Policy) -> Evaluation {
             };
         }
     };
-    let mut context = GuardContext::of(target, snapshot, policy, Purpose::Start);
+    let mut context = GuardContext::with_target(target, snapshot, policy, Purpose::Start);
     // Without a remediation nobody has been counting samples.
     context.hypothetical = context.failed_at.is_none() || observed.progress().is_none();
     let verdicts = GUARDS.iter().map(|it| (it.reason, it.evaluate(&context)));

@@ -1,6 +1,6 @@
 //! Guards that keep `tnr` out of Pacemaker's way.
 
-use super::{GuardContext, Objection, Purpose};
+use super::{GuardContext, Objection, Purpose, host};
 use crate::api::ledger::Cut;
 use crate::api::spec::LiveMember;
 use crate::plan::format_time;
@@ -63,7 +63,7 @@ pub(super) fn stale(context: &GuardContext) -> Option<Objection> {
         // A refused request changed nothing that a sample could show.
         return None;
     } else {
-        let last_request = |node: &str| context.snapshot.record(node)?.last_power_request;
+        let last_request = |node: &str| context.snapshot.node_record(node)?.last_power_request;
         let request = last_request(&pair.target.name).max(last_request(&pair.peer.name));
         let request = request.filter(|request| sampled_at < *request)?;
         format!(
@@ -76,8 +76,8 @@ pub(super) fn stale(context: &GuardContext) -> Option<Objection> {
 
 /// Holds while Pacemaker or the BareMetalHost says that somebody is working on the site.
 pub(super) fn maintenance(context: &GuardContext) -> Option<Objection> {
-    if let Some(why) = &context.snapshot.host.maintenance {
-        return Some(why.clone().into());
+    if let Some(objection) = host::bare_metal_host(context) {
+        return Some(objection);
     }
     let pair = context.pair.as_ref()?;
     let subject = if pair.view.in_maintenance {

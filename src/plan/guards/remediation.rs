@@ -6,7 +6,7 @@ use crate::plan::health::{self, Recovery};
 use crate::plan::{Snapshot, duplicate};
 
 /// The `Paused` hold, which needs no Node.
-pub(in crate::plan) fn pause(snapshot: &Snapshot) -> Option<Hold> {
+pub(in crate::plan) fn pause_hold(snapshot: &Snapshot) -> Option<Hold> {
     let on_machine = || snapshot.machine.as_ref()?.paused.clone();
     let on_node = || {
         let node = snapshot.target.as_ref().ok().filter(|node| node.paused)?;
@@ -20,7 +20,7 @@ pub(in crate::plan) fn pause(snapshot: &Snapshot) -> Option<Hold> {
 
 /// Holds while a pause is set anywhere.
 pub(super) fn paused(context: &GuardContext) -> Option<Objection> {
-    pause(context.snapshot).map(|hold| hold.message.into())
+    pause_hold(context.snapshot).map(|hold| hold.message.into())
 }
 
 /// Holds while another remediation has the Node.
@@ -47,7 +47,7 @@ pub(super) fn looks_healthy(context: &GuardContext) -> Option<Objection> {
     let node = &context.target.name;
     let progress = context.snapshot.progress();
     if progress.is_some_and(|progress| progress.seen_unhealthy)
-        && let Recovery::Settling { awaited, until } =
+        && let Recovery::Stabilising { awaited, until } =
             health::recovery(context.snapshot, context.policy, context.target)
     {
         let message = format!("{node} is healthy again. To count as recovered, {awaited}.");

@@ -1,4 +1,9 @@
-//! The guards, in the order in which they are evaluated. This is the only list of them.
+//! The guards, in the order in which they are evaluated. This is the only list of their reasons.
+//!
+//! They run before an attempt, and again before each further Off in it, where a hold on an escalation
+//! fails the attempt. Three conditions in `mod.rs` hold under a reason from here without having a
+//! row: a member's cut waits for a new sample, and neither a drill nor a remediation that was told to
+//! stop gets a further Off.
 
 use std::fmt;
 
@@ -12,7 +17,7 @@ macro_rules! guards {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
         pub enum Reason { $($reason),* }
 
-        pub(super) const GUARDS: &[Guard] = &[$(Guard {
+        pub(in crate::plan) const GUARDS: &[Guard] = &[$(Guard {
             reason: Reason::$reason,
             scope: Scope::$scope,
             properties: &$properties,
@@ -22,6 +27,7 @@ macro_rules! guards {
 }
 
 guards! {
+    // Reason            Scope        Properties                                 Function
     Paused:              All,         [BlocksReplacement],                       remediation::paused;
     // The other guards need the Node, so `GuardContext::new` holds for this one.
     NodeUnknown:         All,         [BlocksReplacement, IsFault],              |_| None;
@@ -36,10 +42,12 @@ guards! {
     PacemakerFencing:    All,         [BlocksReplacement, NeedsSample],          pacemaker::fencing;
     NodeUpdating:        All,         [BlocksReplacement],                       host::updating;
     NodeCordoned:        All,         [BlocksReplacement],                       host::cordoned;
+    // The BMC is read here, before the first guard whose scope depends on the power state.
     PeerUnhealthy:       Cut,         [BlocksReplacement, NeedsSample],          peer::unhealthy;
     PeerNotVoter:        CutOfMember, [BlocksReplacement],                       peer::not_voter;
     FencingUnavailable:  CutOfMember, [],                                        pacemaker::cannot_fence;
     LiveMember:          CutOfMember, [],                                        pacemaker::live_member;
+    // Its wait for `boot` concerns only cuts, but its wait for an earlier Off concerns all.
     StillBooting:        All,         [],                                        host::still_booting;
     BudgetSpent:         Cut,         [],                                        host::budget_spent;
     BmcUnavailable:      All,         [IsFault],                                 host::bmc_unavailable;
@@ -48,9 +56,9 @@ guards! {
 }
 
 /// One row of the table.
-pub(super) struct Guard {
+pub(in crate::plan) struct Guard {
     pub reason: Reason,
-    pub scope: Scope,
+    pub(super) scope: Scope,
     properties: &'static [Property],
     check: fn(&GuardContext) -> Option<Objection>,
 }
@@ -68,7 +76,7 @@ pub(super) enum Scope {
 
 #[derive(PartialEq)]
 enum Property {
-    /// It also holds the hand-over of a Machine to its owner, which takes the host down too.
+    /// It also holds the replacement of a Machine, which takes the host down too.
     BlocksReplacement,
     /// Its hold means that the installation is broken, not that the cluster is busy, so it fails
     /// `tnr check`.
@@ -79,7 +87,7 @@ enum Property {
 
 impl Guard {
     /// The verdict of this guard. The controller and `tnr check` both come through here.
-    pub fn evaluate(&self, context: &GuardContext) -> Verdict {
+    pub(super) fn evaluate(&self, context: &GuardContext) -> Verdict {
         if !context.is_in(self.scope)
             || (self.properties.contains(&NeedsSample) && context.pair.is_none())
             || (context.replaces && !self.properties.contains(&BlocksReplacement))

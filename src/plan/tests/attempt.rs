@@ -19,53 +19,53 @@ fn silence() -> PowerReading {
 
 /// Reads every second, denies any further Off, and says when the wanted command first comes.
 fn first(
-    machine: &mut AttemptMachine,
+    attempt: &mut AttemptMachine,
     reading: &PowerReading,
     from: u64,
     is_wanted: impl Fn(&Command) -> bool,
 ) -> Option<u64> {
     (from..4000).find(|second| {
-        let command = machine.read(reading.clone(), *second);
+        let command = attempt.read(reading.clone(), *second);
         if let Command::AskGuards { .. } = command {
-            machine.step(Input::Guards(Recheck::Withdrawn), moment(*second));
+            attempt.step(Input::Guards(Recheck::Withdrawn), moment(*second));
         }
         is_wanted(&command)
     })
 }
 
-fn powers_on_at(mut machine: AttemptMachine, from: u64) -> Option<u64> {
-    first(&mut machine, &Off, from, powers_on)
+fn powers_on_at(mut attempt: AttemptMachine, from: u64) -> Option<u64> {
+    first(&mut attempt, &Off, from, powers_on)
 }
 
-fn asks_at(mut machine: AttemptMachine, wanted: Purpose) -> Option<u64> {
+fn asks_at(mut attempt: AttemptMachine, wanted: Purpose) -> Option<u64> {
     let asks =
         |it: &Command| matches!(it, Command::AskGuards { purpose, .. } if *purpose == wanted);
-    first(&mut machine, &On, 1, asks)
+    first(&mut attempt, &On, 1, asks)
 }
 
 /// Reads On at this second, and answers the question that this must raise.
-fn ask(machine: &mut AttemptMachine, snapshot: &Snapshot, second: u64) -> Command {
-    let Command::AskGuards { purpose, .. } = machine.read(On, second) else {
+fn ask(attempt: &mut AttemptMachine, snapshot: &Snapshot, second: u64) -> Command {
+    let Command::AskGuards { purpose, .. } = attempt.read(On, second) else {
         panic!("the guards are not asked");
     };
-    machine.step(Input::Guards(snapshot.recheck(purpose)), moment(second))
+    attempt.step(Input::Guards(snapshot.recheck(purpose)), moment(second))
 }
 
 #[test]
 fn an_on_reading_settles_nothing_while_an_off_may_land() {
     for (snapshot, lapses) in [(hung(), 120), (member(), 600 + 1200)] {
-        let mut machine = sent(snapshot, Reply::Accepted);
-        assert_eq!(first(&mut machine, &On, 1, settles), Some(lapses + 1));
-        assert!(machine.ending().unwrap().failure.is_some());
-        assert!(!machine.awaits_taint());
+        let mut attempt = sent(snapshot, Reply::Accepted);
+        assert_eq!(first(&mut attempt, &On, 1, settles), Some(lapses + 1));
+        assert!(attempt.ending().unwrap().failure.is_some());
+        assert!(!attempt.awaits_taint());
     }
 }
 
 #[test]
 fn an_on_reading_from_before_a_freeze_does_not_settle_the_attempt() {
-    let mut machine = sent(hung(), Reply::Accepted);
-    assert!(waits(&machine.read(On, 1000)));
-    assert!(powers_on(&machine.read(Off, 1000)));
+    let mut attempt = sent(hung(), Reply::Accepted);
+    assert!(waits(&attempt.read(On, 1000)));
+    assert!(powers_on(&attempt.read(Off, 1000)));
 }
 
 #[test]
@@ -101,30 +101,31 @@ fn an_off_is_repeated_only_after_a_refusal_or_for_an_offline_host_that_stayed_on
 
 #[test]
 fn a_successor_repeats_nothing_and_escalates_only_a_request_that_went_out() {
-    let resumed =
-        |it: AttemptMachine| AttemptMachine::resume(TARGET, it.record().clone(), None, moment(0));
+    let resumed = |it: AttemptMachine| {
+        AttemptMachine::from_record(TARGET, it.record().clone(), None, moment(0))
+    };
     let mut unsent = resumed(hung().begin());
     assert!(waits(&unsent.step(Input::Continue, moment(0))));
     assert_eq!(asks_at(unsent, Purpose::Ignored), None);
 
-    let escalates = |machine| asks_at(resumed(machine), Purpose::Escalate);
+    let escalates = |attempt| asks_at(resumed(attempt), Purpose::Escalate);
     assert_eq!(escalates(member().begin()), None);
     assert_eq!(escalates(sent(member(), Reply::Accepted)), Some(600));
 }
 
 #[test]
 fn a_bmc_that_always_refuses_gets_six_requests() {
-    let mut machine = sent(hung(), refused(false));
+    let mut attempt = sent(hung(), refused(false));
     let mut requests = 1;
     for second in 1..200 {
-        if let Command::AskGuards { purpose, .. } = machine.read(On, second) {
-            machine.step(Input::Guards(hung().recheck(purpose)), moment(second));
-            machine.send_off(refused(false), second);
+        if let Command::AskGuards { purpose, .. } = attempt.read(On, second) {
+            attempt.step(Input::Guards(hung().recheck(purpose)), moment(second));
+            attempt.send_off(refused(false), second);
             requests += 1;
         }
     }
     assert_eq!(requests, 6);
-    let failure = machine.ending().unwrap().failure.as_ref();
+    let failure = attempt.ending().unwrap().failure.as_ref();
     assert!(failure.unwrap().ends_with("busy"));
 }
 
@@ -132,34 +133,34 @@ fn a_bmc_that_always_refuses_gets_six_requests() {
 fn an_escalation_waits_for_the_next_sample_but_not_for_ever() {
     let between_samples = member().with(|s| s.samples = SampleHistory::default());
     for (second, stage) in [(689, Stage::GoingDown), (690, Stage::Watching)] {
-        let mut machine = sent(member(), Reply::Accepted);
-        assert!(waits(&ask(&mut machine, &between_samples, second)));
-        assert_eq!(machine.record().stage, stage);
+        let mut attempt = sent(member(), Reply::Accepted);
+        assert!(waits(&ask(&mut attempt, &between_samples, second)));
+        assert_eq!(attempt.record().stage, stage);
     }
 }
 
 #[test]
 fn a_force_off_is_still_owed_for_after_the_shutdown_that_it_raced() {
-    let mut machine = sent(member(), Reply::Accepted);
-    ask(&mut machine, &member(), 600);
-    machine.send_off(Reply::Accepted, 600);
-    machine.read(Off, 601);
-    assert!(waits(&machine.read(On, 610)));
-    assert!(!machine.record().holds_lock());
-    assert_eq!(first(&mut machine, &On, 611, settles), Some(721));
+    let mut attempt = sent(member(), Reply::Accepted);
+    ask(&mut attempt, &member(), 600);
+    attempt.send_off(Reply::Accepted, 600);
+    attempt.read(Off, 601);
+    assert!(waits(&attempt.read(On, 610)));
+    assert!(!attempt.record().holds_lock());
+    assert_eq!(first(&mut attempt, &On, 611, settles), Some(721));
 }
 
 #[test]
 fn a_hand_off_ends_with_its_timeout_or_a_newer_sample_that_is_offline_and_clean() {
-    let mut machine = sent(member(), Reply::Accepted);
-    assert_eq!(powers_on_at(machine.clone(), 10), Some(190));
+    let mut attempt = sent(member(), Reply::Accepted);
+    assert_eq!(powers_on_at(attempt.clone(), 10), Some(190));
 
     let mut command_on = |sampled_at, clean| {
         let mut offline = hung();
         offline.view().sampled_at = at(sampled_at);
         offline.view().nodes[1].clean = clean;
-        machine.site_was_read(None, Some(offline.view()));
-        machine.read(Off, 10)
+        attempt.site_was_read(None, Some(offline.view()));
+        attempt.read(Off, 10)
     };
     assert!(waits(&command_on(0, true)));
     assert!(waits(&command_on(5, false)));
@@ -170,21 +171,21 @@ fn a_hand_off_ends_with_its_timeout_or_a_newer_sample_that_is_offline_and_clean(
 fn a_host_that_pacemaker_has_taken_up_since_the_record_is_handed_off_too() {
     let unclean = hung().with(|s| s.view().nodes[1].clean = false);
     for mut sample in [member(), unclean] {
-        for mut machine in [sent(hung(), Reply::Accepted), found_off()] {
-            machine.site_was_read(None, Some(sample.view()));
-            assert!(waits(&machine.read(Off, 10)));
-            assert_eq!(powers_on_at(machine, 11), Some(190));
+        for mut attempt in [sent(hung(), Reply::Accepted), found_off()] {
+            attempt.site_was_read(None, Some(sample.view()));
+            assert!(waits(&attempt.read(Off, 10)));
+            assert_eq!(powers_on_at(attempt, 11), Some(190));
         }
     }
 }
 
 #[test]
 fn on_is_repeated_ever_more_slowly_and_never_given_up() {
-    let mut machine = found_off();
+    let mut attempt = found_off();
     let mut sent_at: Vec<u64> = Vec::new();
-    while let Some(second) = first(&mut machine, &Off, *sent_at.last().unwrap_or(&0), powers_on) {
-        machine.step(Input::OnReply(refused(true)), moment(second));
-        assert_eq!(machine.record().overdue, second >= 300);
+    while let Some(second) = first(&mut attempt, &Off, *sent_at.last().unwrap_or(&0), powers_on) {
+        attempt.step(Input::OnReply(refused(true)), moment(second));
+        assert_eq!(attempt.record().overdue, second >= 300);
         sent_at.push(second);
     }
     assert_eq!(sent_at[..5], [0, 2, 6, 14, 24]);
@@ -195,13 +196,13 @@ fn on_is_repeated_ever_more_slowly_and_never_given_up() {
 fn without_a_power_state_only_a_ready_new_boot_settles_the_attempt() {
     use ConditionStatus::{True, Unknown};
     let command = |reading: &PowerReading, boot_id: &str, ready, second| {
-        let mut machine = sent(hung(), Reply::Accepted);
+        let mut attempt = sent(hung(), Reply::Accepted);
         let facts = NodeFacts {
             boot_id: boot_id.into(),
             ..node(TARGET, ready)
         };
-        machine.site_was_read(Some(&facts), None);
-        machine.read(reading.clone(), second)
+        attempt.site_was_read(Some(&facts), None);
+        attempt.read(reading.clone(), second)
     };
     for reading in &[silence(), Other("PoweringOn".into())] {
         assert!(settles(&command(reading, "second", True, 120)));
@@ -215,13 +216,13 @@ fn without_a_power_state_only_a_ready_new_boot_settles_the_attempt() {
 #[test]
 fn a_host_whose_node_is_deleted_is_written_off_after_an_hour() {
     for (reading, last_second) in [(silence(), 3599), (Off, 3600 + 3000 - 1)] {
-        let mut machine = sent(hung(), Reply::Accepted);
-        machine.site_was_read(None, None);
+        let mut attempt = sent(hung(), Reply::Accepted);
+        attempt.site_was_read(None, None);
         for second in [3000, last_second] {
-            assert!(!settles(&machine.read(reading.clone(), second)));
+            assert!(!settles(&attempt.read(reading.clone(), second)));
         }
-        assert!(settles(&machine.read(reading, last_second + 1)));
-        let failure = machine.ending().unwrap().failure.as_ref();
+        assert!(settles(&attempt.read(reading, last_second + 1)));
+        let failure = attempt.ending().unwrap().failure.as_ref();
         assert!(failure.unwrap().contains("deleted"));
     }
 }
@@ -229,35 +230,35 @@ fn a_host_whose_node_is_deleted_is_written_off_after_an_hour() {
 #[test]
 fn the_taint_is_added_once_and_only_after_off_was_read() {
     let target = node(TARGET, ConditionStatus::Unknown);
-    let mut machine = sent(hung(), Reply::Accepted);
-    assert!(!machine.should_taint(&target));
-    machine.read(Off, 1);
-    assert!(machine.should_taint(&target) && machine.awaits_taint());
+    let mut attempt = sent(hung(), Reply::Accepted);
+    assert!(!attempt.should_taint(&target));
+    attempt.read(Off, 1);
+    assert!(attempt.should_taint(&target) && attempt.awaits_taint());
 
-    let mut failed = machine.clone();
-    failed.taint_failed();
+    let mut failed = attempt.clone();
+    failed.stop_waiting_for_taint();
     assert!(failed.should_taint(&target) && !failed.awaits_taint());
 
-    let mut successor = machine.clone();
+    let mut successor = attempt.clone();
     let tainted = NodeFacts {
         taint: TaintState::Ours,
         ..target.clone()
     };
     successor.site_was_read(Some(&tainted), None);
-    machine.taint_added();
-    for machine in [machine, successor] {
-        assert!(!machine.should_taint(&target) && !machine.awaits_taint());
+    attempt.taint_added();
+    for attempt in [attempt, successor] {
+        assert!(!attempt.should_taint(&target) && !attempt.awaits_taint());
     }
 }
 
 #[test]
 fn the_site_is_read_more_often_during_a_hand_off_or_trouble() {
-    let seconds = |machine: &AttemptMachine| machine.sync_interval().as_secs();
-    let mut machine = sent(member(), Reply::Accepted);
-    assert_eq!(seconds(&machine), 9);
+    let seconds = |attempt: &AttemptMachine| attempt.sync_interval().as_secs();
+    let mut attempt = sent(member(), Reply::Accepted);
+    assert_eq!(seconds(&attempt), 9);
     assert_eq!(seconds(&sent(hung(), refused(false))), 2);
-    let before = machine.clone();
-    machine.read(Off, 1);
-    assert!(machine.has_changed_stage_since(&before));
-    assert_eq!(seconds(&machine), 2);
+    let before = attempt.clone();
+    attempt.read(Off, 1);
+    assert!(attempt.has_changed_stage_since(&before));
+    assert_eq!(seconds(&attempt), 2);
 }

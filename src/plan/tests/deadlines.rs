@@ -6,17 +6,17 @@ use crate::plan::PowerReading::{Off, On};
 
 /// An escalation whose guards were asked at 600 s and answered at this second.
 fn escalation(answered_at: u64) -> (AttemptMachine, Command) {
-    let mut machine = sent(member(), Reply::Accepted);
+    let mut attempt = sent(member(), Reply::Accepted);
     let purpose = Purpose::Escalate;
     let by = uptime(604);
-    assert_eq!(machine.read(On, 600), Command::AskGuards { purpose, by });
+    assert_eq!(attempt.read(On, 600), Command::AskGuards { purpose, by });
     let answer = member().recheck(purpose);
-    let command = machine.step(Input::Guards(answer), moment(answered_at));
-    (machine, command)
+    let command = attempt.step(Input::Guards(answer), moment(answered_at));
+    (attempt, command)
 }
 
-fn prepared(machine: &mut AttemptMachine, second: u64) -> Command {
-    machine.step(Input::OffPrepared(Ok(())), moment(second))
+fn prepared(attempt: &mut AttemptMachine, second: u64) -> Command {
+    attempt.step(Input::OffPrepared(Ok(())), moment(second))
 }
 
 fn force_off_by(second: u64) -> Command {
@@ -41,16 +41,16 @@ fn an_attempt_is_recorded_only_within_nine_seconds_of_its_evidence() {
 
 #[test]
 fn an_off_must_leave_within_five_seconds_of_its_record_whatever_is_renewed_since() {
-    let mut machine = hung().begin();
+    let mut attempt = hung().begin();
     let by = uptime(5);
     assert_eq!(
-        machine.step(Input::Continue, moment(0)),
+        attempt.step(Input::Continue, moment(0)),
         Command::PrepareOff { by }
     );
-    machine.renewed(30);
-    assert_eq!(prepared(&mut machine, 30), force_off_by(5));
+    attempt.renewed(30);
+    assert_eq!(prepared(&mut attempt, 30), force_off_by(5));
     assert!(
-        waits(&machine.step(Input::Continue, moment(30))),
+        waits(&attempt.step(Input::Continue, moment(30))),
         "it is handed out once"
     );
 }
@@ -58,29 +58,29 @@ fn an_off_must_leave_within_five_seconds_of_its_record_whatever_is_renewed_since
 #[test]
 fn a_late_record_does_not_make_an_old_verdict_new() {
     for (recorded_at, send_by) in [(601, 606), (604, 609), (700, 609)] {
-        let (mut machine, _) = escalation(600);
-        machine.renewed(recorded_at);
-        assert_eq!(prepared(&mut machine, recorded_at), force_off_by(send_by));
+        let (mut attempt, _) = escalation(600);
+        attempt.renewed(recorded_at);
+        assert_eq!(prepared(&mut attempt, recorded_at), force_off_by(send_by));
     }
 }
 
 #[test]
 fn a_verdict_that_took_over_four_seconds_is_dropped() {
     assert_eq!(escalation(604).1, Command::PrepareOff { by: uptime(609) });
-    let (machine, command) = escalation(605);
+    let (attempt, command) = escalation(605);
     assert!(waits(&command));
-    assert_eq!(machine.record().offs_recorded, 1);
+    assert_eq!(attempt.record().offs_recorded, 1);
 }
 
 #[test]
 fn an_off_is_withheld_unless_it_is_recorded_and_prepared() {
     let before = sent(member(), Reply::Accepted);
-    let (mut machine, _) = escalation(600);
+    let (mut attempt, _) = escalation(600);
     let written = Renewal::Written { ledger_uid: None };
-    machine.renewal_ended(&before, uptime(600), written);
-    machine.renewal_ended(&machine.clone(), uptime(600), Renewal::Failed);
-    assert!(machine.awaits_record());
-    assert!(is_withheld(&prepared(&mut machine, 600)));
+    attempt.renewal_ended(&before, uptime(600), written);
+    attempt.renewal_ended(&attempt.clone(), uptime(600), Renewal::Failed);
+    assert!(attempt.awaits_record());
+    assert!(is_withheld(&prepared(&mut attempt, 600)));
 
     let unsaved = Input::OffPrepared(Err("the disk is full".into()));
     assert!(is_withheld(&hung().begin().step(unsaved, moment(0))));
@@ -89,47 +89,47 @@ fn an_off_is_withheld_unless_it_is_recorded_and_prepared() {
 #[test]
 fn after_a_freeze_or_a_restart_the_ledger_is_asked_before_an_on() {
     let off_at =
-        |machine: &AttemptMachine, second| machine.clone().step(Input::Power(Off), moment(second));
-    let mut machine = found_off();
+        |attempt: &AttemptMachine, second| attempt.clone().step(Input::Power(Off), moment(second));
+    let mut attempt = found_off();
     let on = Command::SendOn {
         taint_by: uptime(10) + Duration::from_millis(500),
         send_by: uptime(20),
     };
-    assert_eq!(off_at(&machine, 10), on);
-    assert_eq!(off_at(&machine, 11), Command::RenewLease);
-    let restarted = AttemptMachine::resume(TARGET, machine.record().clone(), None, moment(0));
+    assert_eq!(off_at(&attempt, 10), on);
+    assert_eq!(off_at(&attempt, 11), Command::RenewLease);
+    let restarted = AttemptMachine::from_record(TARGET, attempt.record().clone(), None, moment(0));
     assert_eq!(off_at(&restarted, 0), Command::RenewLease);
 
-    let mut replaced = machine.clone();
-    replaced.renewal_ended(&machine, uptime(11), Renewal::Lost);
+    let mut replaced = attempt.clone();
+    replaced.renewal_ended(&attempt, uptime(11), Renewal::Lost);
     assert_eq!(off_at(&replaced, 11), Command::Done);
-    machine.renewal_ended(&machine.clone(), uptime(11), Renewal::Failed);
+    attempt.renewal_ended(&attempt.clone(), uptime(11), Renewal::Failed);
     assert!(
-        powers_on(&off_at(&machine, 11)),
+        powers_on(&off_at(&attempt, 11)),
         "an outage does not stop it"
     );
 }
 
 #[test]
 fn no_off_follows_sigterm() {
-    let mut machine = hung().begin();
-    machine.shut_down(uptime(0));
-    assert!(is_withheld(&prepared(&mut machine, 0)));
+    let mut attempt = hung().begin();
+    attempt.on_sigterm(uptime(0));
+    assert!(is_withheld(&prepared(&mut attempt, 0)));
 
-    let mut machine = sent(hung(), Reply::Accepted);
-    machine.read(On, 60);
-    machine.shut_down(uptime(60));
+    let mut attempt = sent(hung(), Reply::Accepted);
+    attempt.read(On, 60);
+    attempt.on_sigterm(uptime(60));
     let answer = hung().recheck(Purpose::Ignored);
-    assert!(waits(&machine.step(Input::Guards(answer), moment(60))));
+    assert!(waits(&attempt.step(Input::Guards(answer), moment(60))));
 }
 
 #[test]
 fn on_sigterm_only_an_urgent_attempt_is_finished_first() {
     for (snapshot, hand_over_at) in [(hung(), 13), (member(), 1)] {
-        let mut machine = sent(snapshot, Reply::Accepted);
-        assert_eq!(machine.interrupt_at(), None);
-        machine.shut_down(uptime(1));
-        let is_handed_over = |second: &u64| machine.read(On, *second) == Command::HandOver;
+        let mut attempt = sent(snapshot, Reply::Accepted);
+        assert_eq!(attempt.interrupt_at(), None);
+        attempt.on_sigterm(uptime(1));
+        let is_handed_over = |second: &u64| attempt.read(On, *second) == Command::HandOver;
         assert_eq!((1..30).find(is_handed_over), Some(hand_over_at));
     }
 }
@@ -137,40 +137,40 @@ fn on_sigterm_only_an_urgent_attempt_is_finished_first() {
 #[test]
 fn a_hand_over_frees_the_lease_and_ends_the_driver() {
     let mut snapshot = member();
-    let mut machine = snapshot.begin();
-    machine.shut_down(uptime(0));
-    assert_eq!(machine.step(Input::Continue, moment(0)), Command::HandOver);
-    assert!(machine.renew(&mut snapshot.ledger, Some(LEDGER_UID)));
+    let mut attempt = snapshot.begin();
+    attempt.on_sigterm(uptime(0));
+    assert_eq!(attempt.step(Input::Continue, moment(0)), Command::HandOver);
+    assert!(attempt.renew(&mut snapshot.ledger, Some(LEDGER_UID)));
     assert_eq!(snapshot.owed().unwrap().lease.driver, "");
-    machine.renewed(0);
-    assert_eq!(machine.step(Input::HandOverTried, moment(0)), Command::Done);
+    attempt.renewed(0);
+    assert_eq!(attempt.step(Input::HandOverTried, moment(0)), Command::Done);
 }
 
 #[test]
 fn a_replica_that_cannot_hand_over_does_not_wait_for_pacemaker() {
-    let mut machine = sent(member(), Reply::Accepted);
-    machine.read(Off, 1);
-    machine.shut_down(uptime(1));
-    assert!(waits(&machine.read(Off, 12)));
-    assert_eq!(machine.read(Off, 13), Command::HandOver);
-    assert!(waits(&machine.step(Input::HandOverTried, moment(16))));
-    assert!(powers_on(&machine.read(Off, 16)));
+    let mut attempt = sent(member(), Reply::Accepted);
+    attempt.read(Off, 1);
+    attempt.on_sigterm(uptime(1));
+    assert!(waits(&attempt.read(Off, 12)));
+    assert_eq!(attempt.read(Off, 13), Command::HandOver);
+    assert!(waits(&attempt.step(Input::HandOverTried, moment(16))));
+    assert!(powers_on(&attempt.read(Off, 16)));
 
-    assert_eq!(machine.interrupt_at(), Some(uptime(23)));
+    assert_eq!(attempt.interrupt_at(), Some(uptime(23)));
     assert_eq!(
-        machine.clone().step(Input::Continue, moment(23)),
+        attempt.clone().step(Input::Continue, moment(23)),
         Command::Abandon
     );
-    assert_eq!(machine.read(On, 17), Command::Done);
+    assert_eq!(attempt.read(On, 17), Command::Done);
 }
 
 #[test]
 fn a_shutdown_that_cannot_be_handed_over_is_left_in_the_ledger() {
-    let mut machine = sent(member(), Reply::Accepted);
-    machine.shut_down(uptime(1));
-    assert_eq!(machine.step(Input::Continue, moment(1)), Command::HandOver);
+    let mut attempt = sent(member(), Reply::Accepted);
+    attempt.on_sigterm(uptime(1));
+    assert_eq!(attempt.step(Input::Continue, moment(1)), Command::HandOver);
     assert_eq!(
-        machine.step(Input::HandOverTried, moment(4)),
+        attempt.step(Input::HandOverTried, moment(4)),
         Command::Abandon
     );
 }

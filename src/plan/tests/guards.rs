@@ -7,7 +7,7 @@ use crate::api::status::Status;
 type Change = fn(&mut Snapshot);
 
 /// One hazard for each guard, in the documented order.
-pub(super) const HAZARDS: [(Reason, Change); 22] = [
+pub(super) const HAZARDS: &[(Reason, Change)] = &[
     (Reason::Paused, |s| s.paused = Some("an annotation".into())),
     (Reason::NodeUnknown, |s| s.target = Err("no Node".into())),
     (Reason::Duplicate, |s| {
@@ -20,7 +20,7 @@ pub(super) const HAZARDS: [(Reason, Change); 22] = [
     (Reason::OtherNodeInProgress, |s| {
         let mut owed = hung().begin().record().clone();
         owed.remediation.uid = "other".into();
-        s.ledger.node("worker").owed = Some(owed);
+        s.ledger.node_mut("worker").owed = Some(owed);
     }),
     (Reason::PacemakerUnknown, |s| s.view().nodes.truncate(1)),
     (Reason::PacemakerStale, |s| s.view().sampled_at = at(-91)),
@@ -31,7 +31,7 @@ pub(super) const HAZARDS: [(Reason, Change); 22] = [
     }),
     (Reason::NodeUpdating, |s| {
         s.peer_mut().updating = true;
-        s.ledger.node(PEER).seen.updating_since = Some(at(-60));
+        s.ledger.node_mut(PEER).seen.updating_since = Some(at(-60));
     }),
     (Reason::NodeCordoned, |s| s.target_mut().cordoned = true),
     (Reason::PeerUnhealthy, |s| {
@@ -62,9 +62,33 @@ pub(super) const HAZARDS: [(Reason, Change); 22] = [
 ];
 
 #[test]
+fn every_guard_has_its_hazard() {
+    let hazards = HAZARDS.iter().map(|(reason, _)| *reason);
+    let guards = crate::plan::guards::GUARDS.iter().map(|guard| guard.reason);
+    assert_eq!(Vec::from_iter(hazards), Vec::from_iter(guards));
+}
+
+#[test]
+fn a_bare_metal_host_holds_when_it_says_so_or_cannot_be_read() {
+    let held_by = |host| hung().with(|s| s.host = host).held_by();
+    let host = |change: fn(&mut HostFacts)| {
+        let mut host = HostFacts::default();
+        change(&mut host);
+        Ok(Some(host))
+    };
+    assert_eq!(held_by(host(|_| ())), None);
+    let holding = [
+        host(|it| it.kept_off = true),
+        host(|it| it.disable_power_off = true),
+        Err("forbidden".into()),
+    ];
+    assert_eq!(holding.map(held_by), [Some(Reason::InMaintenance); 3]);
+}
+
+#[test]
 fn each_guard_goes_before_all_later_ones() {
     assert_eq!(member().held_by(), None);
-    for (index, (reason, hazard)) in HAZARDS.into_iter().enumerate() {
+    for (index, (reason, hazard)) in HAZARDS.iter().copied().enumerate() {
         assert_eq!(member().with(hazard).held_by(), Some(reason));
         for (later, other_hazard) in &HAZARDS[index + 1..] {
             // With no power state it is not known to be a cut.
@@ -81,7 +105,7 @@ const FIRST_ON_CUTS: usize = Reason::PeerUnhealthy as usize;
 #[test]
 fn the_guards_on_cuts_do_not_hold_a_power_on() {
     let on_cuts = FIRST_ON_CUTS..=Reason::BudgetSpent as usize;
-    for (index, (reason, hazard)) in HAZARDS.into_iter().enumerate() {
+    for (index, (reason, hazard)) in HAZARDS.iter().copied().enumerate() {
         let off = member().with(|s| s.bmc = reads(Power::Off)).with(hazard);
         assert_eq!(off.held_by(), (!on_cuts.contains(&index)).then_some(reason));
     }
@@ -101,7 +125,7 @@ fn the_bmc_is_read_only_when_its_answer_matters() {
 
 #[test]
 fn a_status_does_not_change_with_the_clock_alone() {
-    for (reason, hazard) in HAZARDS {
+    for (reason, hazard) in HAZARDS.iter().copied() {
         let status = |now, present: &Status| {
             let mut snapshot = member().with(hazard).with(|s| s.now.wall = at(now));
             snapshot.remediation.status = present.clone();
@@ -125,7 +149,7 @@ fn a_sample_is_stale_just_outside_each_limit() {
     let events: [Change; 3] = [
         |s| s.target_mut().conditions[0].since = Some(at(-10)),
         |s| s.entry().last_power_request = Some(at(-10)),
-        |s| s.ledger.node(PEER).last_power_request = Some(at(-10)),
+        |s| s.ledger.node_mut(PEER).last_power_request = Some(at(-10)),
     ];
     for event in events {
         let held_by = |time| {
@@ -182,10 +206,10 @@ fn a_peer_may_be_a_learner_for_boot_after_each_sign_of_its_return() {
         &[
             |s, time| s.peer_mut().conditions[0].since = Some(at(time)),
             |s, time| s.fence(PEER, time),
-            |s, time| s.ledger.node(PEER).seen.changed_at = Some(at(time)),
-            |s, time| s.ledger.node(PEER).last_power_request = Some(at(time)),
+            |s, time| s.ledger.node_mut(PEER).seen.changed_at = Some(at(time)),
+            |s, time| s.ledger.node_mut(PEER).last_power_request = Some(at(time)),
             |s, time| {
-                s.ledger.node(PEER).seen.boot_id = Some("earlier".into());
+                s.ledger.node_mut(PEER).seen.boot_id = Some("earlier".into());
                 s.ledger.record_node(s.peer.as_ref().unwrap(), at(time));
             },
         ],

@@ -3,20 +3,16 @@
 use super::*;
 use crate::api::ledger::Lease;
 
-fn observer_of(snapshot: &Snapshot, since: u64) -> LeaseObserver {
-    LeaseObserver::new(snapshot.owed().unwrap().lease.clone(), uptime(since))
+fn timer_of(snapshot: &Snapshot, since: u64) -> LeaseTimer {
+    LeaseTimer::new(snapshot.owed().unwrap().lease.clone(), uptime(since))
 }
 
-fn take_over(
-    observer: &mut LeaseObserver,
-    ledger: &mut Ledger,
-    second: u64,
-) -> Option<AttemptMachine> {
-    observer.take_over(ledger, TARGET, &replica("other"), moment(second))
+fn take_over(timer: &mut LeaseTimer, ledger: &mut Ledger, second: u64) -> Option<AttemptMachine> {
+    timer.take_over(ledger, TARGET, &replica("other"), moment(second))
 }
 
-fn due_at(observer: &LeaseObserver, replica: &Replica) -> Option<u64> {
-    (0..100).find(|second| observer.is_due(replica, uptime(*second)))
+fn due_at(timer: &LeaseTimer, replica: &Replica) -> Option<u64> {
+    (0..100).find(|second| timer.is_due(replica, uptime(*second)))
 }
 
 #[test]
@@ -27,7 +23,7 @@ fn a_lease_is_taken_when_it_lapses_is_abandoned_or_is_held_on_the_target() {
             on_target,
             ..Lease::default()
         };
-        due_at(&LeaseObserver::new(lease, uptime(0)), replica)
+        due_at(&LeaseTimer::new(lease, uptime(0)), replica)
     };
     let mut other = replica("other");
     assert_eq!(due_at("driver", false, &other), Some(10));
@@ -41,17 +37,17 @@ fn a_lease_is_taken_when_it_lapses_is_abandoned_or_is_held_on_the_target() {
 #[test]
 fn a_renewal_defeats_a_takeover_and_a_takeover_ends_the_renewals() {
     let mut snapshot = hung();
-    let machine = snapshot.begin();
-    let mut observer = observer_of(&snapshot, 0);
+    let attempt = snapshot.begin();
+    let mut timer = timer_of(&snapshot, 0);
     let ledger = &mut snapshot.ledger;
-    assert!(machine.renew(ledger, Some(LEDGER_UID)));
-    assert!(take_over(&mut observer, ledger, 10).is_none());
-    assert_eq!(due_at(&observer, &replica("other")), Some(20));
+    assert!(attempt.renew(ledger, Some(LEDGER_UID)));
+    assert!(take_over(&mut timer, ledger, 10).is_none());
+    assert_eq!(due_at(&timer, &replica("other")), Some(20));
 
-    let mut successor = take_over(&mut observer, ledger, 20).unwrap();
+    let mut successor = take_over(&mut timer, ledger, 20).unwrap();
     successor.was_written(Some(LEDGER_UID.into()), uptime(20));
     let taken = ledger.clone();
-    assert!(!machine.renew(ledger, Some(LEDGER_UID)));
+    assert!(!attempt.renew(ledger, Some(LEDGER_UID)));
     assert_eq!(*ledger, taken);
     assert!(successor.renew(ledger, Some(LEDGER_UID)));
 }
@@ -60,54 +56,93 @@ fn a_renewal_defeats_a_takeover_and_a_takeover_ends_the_renewals() {
 fn after_an_outage_the_driver_gets_six_seconds_to_renew() {
     let mut snapshot = hung();
     snapshot.begin();
-    let mut observer = observer_of(&snapshot, 0);
-    observer.api_failed(uptime(30));
-    assert_eq!(due_at(&observer, &replica("other")), Some(31));
-    assert!(take_over(&mut observer, &mut snapshot.ledger, 31).is_none());
-    assert_eq!(due_at(&observer, &replica("other")), Some(37));
-    assert!(take_over(&mut observer, &mut snapshot.ledger, 37).is_some());
+    let mut timer = timer_of(&snapshot, 0);
+    timer.api_failed(uptime(30));
+    assert_eq!(due_at(&timer, &replica("other")), Some(31));
+    assert!(take_over(&mut timer, &mut snapshot.ledger, 31).is_none());
+    assert_eq!(due_at(&timer, &replica("other")), Some(37));
+    assert!(take_over(&mut timer, &mut snapshot.ledger, 37).is_some());
 
-    let mut own = observer_of(&snapshot, 40);
+    let mut own = timer_of(&snapshot, 40);
     own.api_failed(uptime(40));
     assert!(take_over(&mut own, &mut snapshot.ledger, 41).is_some());
 }
 
 #[test]
 fn an_attempt_returns_to_a_new_ledger_but_not_to_one_that_settled_it() {
-    let machine = hung().begin();
+    let attempt = hung().begin();
     let mut ledger = Ledger::default();
-    assert!(!machine.renew(&mut ledger, Some(LEDGER_UID)));
+    assert!(!attempt.renew(&mut ledger, Some(LEDGER_UID)));
     assert_eq!(ledger, Ledger::default());
 
     for uid in [None, Some("second-ledger")] {
         let mut ledger = Ledger::default();
-        assert!(machine.renew(&mut ledger, uid));
-        assert_eq!(Vec::from_iter(ledger.owed()), [(TARGET, machine.record())]);
-        assert!(machine.renew(&mut ledger, uid), "as after a lost reply");
-        let record = ledger.node(TARGET);
+        assert!(attempt.renew(&mut ledger, uid));
+        assert_eq!(Vec::from_iter(ledger.owed()), [(TARGET, attempt.record())]);
+        assert!(attempt.renew(&mut ledger, uid), "as after a lost reply");
+        let record = ledger.node_mut(TARGET);
         assert_eq!(record.cuts, [at(0)]);
         assert_eq!(record.remediation.as_ref().unwrap().attempts, 1);
     }
 }
 
 #[test]
+fn a_write_back_keeps_later_progress_and_counts_its_cut_once() {
+    let mut attempt = sent(hung(), Reply::Accepted);
+    attempt.read(PowerReading::Off, 1);
+    assert!(settles(&attempt.read(PowerReading::On, 2)));
+    let mut later = cycled();
+    later.entry().cuts.clear();
+    later.entry().remediation.as_mut().unwrap().uid = "uid-2".into();
+    let progress = later.entry().remediation.clone();
+    for _after_a_lost_reply in 0..2 {
+        assert!(attempt.renew(&mut later.ledger, Some("second-ledger")));
+    }
+    assert_eq!(later.entry().remediation, progress);
+    assert_eq!(later.entry().cuts, [at(0)]);
+}
+
+#[test]
+fn after_the_ledger_was_deleted_its_drivers_get_a_lease_to_write_back() {
+    let after_reads = |uids: &[Option<&str>], second| {
+        let mut snapshot = hung().with(|s| s.remediation.has_finalizer = true);
+        for uid in uids {
+            snapshot
+                .ledger_history
+                .record(uid.map(String::from), uptime(0));
+        }
+        snapshot.advance_to(second);
+        snapshot
+    };
+    for lost in [[Some("first"), None], [Some("first"), Some("second")]] {
+        let plan = after_reads(&lost, 9).plan();
+        assert_eq!((plan.start, plan.status), (None, None));
+        let deleted = after_reads(&lost, 9).with(|s| s.remediation.deleting = true);
+        assert_eq!(deleted.plan().finalizer, None);
+        assert!(after_reads(&lost, 10).plan().start.is_some());
+    }
+    let created = [None, Some("first"), Some("first")];
+    assert!(after_reads(&created, 0).plan().start.is_some());
+}
+
+#[test]
 fn a_ledger_is_not_made_again_for_an_attempt_that_is_finished() {
-    let mut machine = found_off();
-    assert!(settles(&machine.read(PowerReading::On, 1)));
-    assert!(!machine.renew(&mut Ledger::default(), None));
-    let history = machine.renewal_ended(&machine.clone(), uptime(1), Renewal::Lost);
+    let mut attempt = found_off();
+    assert!(settles(&attempt.read(PowerReading::On, 1)));
+    assert!(!attempt.renew(&mut Ledger::default(), None));
+    let history = attempt.renewal_ended(&attempt.clone(), uptime(1), Renewal::Lost);
     assert_eq!(history.last().unwrap().reason, "HostOn");
-    assert_eq!(machine.step(Input::Continue, moment(1)), Command::Done);
+    assert_eq!(attempt.step(Input::Continue, moment(1)), Command::Done);
 }
 
 #[test]
 fn history_is_handed_out_once_and_only_when_it_is_in_the_ledger() {
-    let mut machine = found_off();
-    let written = machine.clone();
-    machine.step(Input::OnReply(Reply::Accepted), moment(1));
-    assert!(machine.has_progressed_since(&written));
+    let mut attempt = found_off();
+    let written = attempt.clone();
+    attempt.step(Input::OnReply(Reply::Accepted), moment(1));
+    assert!(attempt.has_progressed_since(&written));
     let mut reasons = |renewal| {
-        let history = machine.renewal_ended(&written, uptime(1), renewal);
+        let history = attempt.renewal_ended(&written, uptime(1), renewal);
         Vec::from_iter(history.into_iter().map(|entry| entry.reason))
     };
     let success = || Renewal::Written { ledger_uid: None };
@@ -119,16 +154,21 @@ fn history_is_handed_out_once_and_only_when_it_is_in_the_ledger() {
 #[test]
 fn a_settled_attempt_stays_in_the_ledger_until_its_host_is_unpaused() {
     let host = NamespacedName::new("site", "host");
-    let mut snapshot = hung().with(|s| s.host.managed = Some(host.clone()));
-    let mut machine = snapshot.begin();
-    machine.send_off(Reply::Accepted, 0);
-    machine.read(PowerReading::Off, 1);
-    assert_eq!(machine.host_to_unpause(), None);
-    assert!(settles(&machine.read(PowerReading::On, 2)));
-    assert_eq!(machine.host_to_unpause(), Some(&host));
-    machine.renew(&mut snapshot.ledger, Some(LEDGER_UID));
+    let mut snapshot = hung().with(|s| {
+        s.host = Ok(Some(HostFacts {
+            name: host.clone(),
+            ..HostFacts::default()
+        }))
+    });
+    let mut attempt = snapshot.begin();
+    attempt.send_off(Reply::Accepted, 0);
+    attempt.read(PowerReading::Off, 1);
+    assert_eq!(attempt.host_to_unpause(), None);
+    assert!(settles(&attempt.read(PowerReading::On, 2)));
+    assert_eq!(attempt.host_to_unpause(), Some(&host));
+    attempt.renew(&mut snapshot.ledger, Some(LEDGER_UID));
     assert!(snapshot.owed().is_some());
-    machine.host_unpaused();
-    machine.renew(&mut snapshot.ledger, Some(LEDGER_UID));
+    attempt.host_unpaused();
+    attempt.renew(&mut snapshot.ledger, Some(LEDGER_UID));
     assert!(snapshot.owed().is_none());
 }

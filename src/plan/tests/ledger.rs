@@ -66,7 +66,7 @@ fn neither_a_first_sighting_nor_an_older_sample_is_a_change() {
     let mut changed_at = |mut snapshot: Snapshot, sampled_at, now| {
         snapshot.view().sampled_at = at(sampled_at);
         ledger.record_sample(snapshot.view(), at(now));
-        ledger.node(TARGET).seen.changed_at
+        ledger.node_mut(TARGET).seen.changed_at
     };
     assert_eq!(changed_at(hung(), 0, 1), None);
     assert_eq!(changed_at(member(), -60, 2), None);

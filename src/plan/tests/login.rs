@@ -85,38 +85,38 @@ fn a_failure_that_is_no_refusal_counts_only_against_unproven_credentials() {
 
 #[test]
 fn a_driver_is_forgiven_one_refusal_and_amid_trouble_only_a_reset_earns_another() {
-    let may_log_in = |machine: &AttemptMachine| machine.login_method("v1", at(0)).is_ok();
-    let mut machine = sent(hung(), Reply::Unknown("no answer".into()));
-    machine.count_read_login("v1", &ACCEPTED, at(0));
-    machine.count_reset_login("v1", &refused(), at(0));
-    assert!(may_log_in(&machine));
+    let may_log_in = |attempt: &AttemptMachine| attempt.login_method("v1", at(0)).is_ok();
+    let mut attempt = sent(hung(), Reply::Unknown("no answer".into()));
+    attempt.count_read_login("v1", &ACCEPTED, at(0));
+    attempt.count_reset_login("v1", &refused(), at(0));
+    assert!(may_log_in(&attempt));
 
-    let mut after_reset = machine.clone();
+    let mut after_reset = attempt.clone();
     after_reset.count_reset_login("v1", &ACCEPTED, at(0));
-    machine.count_read_login("v1", &ACCEPTED, at(0));
-    for (mut machine, expected) in [(after_reset, true), (machine, false)] {
-        machine.count_reset_login("v1", &refused(), at(0));
-        assert_eq!(may_log_in(&machine), expected);
+    attempt.count_read_login("v1", &ACCEPTED, at(0));
+    for (mut attempt, expected) in [(after_reset, true), (attempt, false)] {
+        attempt.count_reset_login("v1", &refused(), at(0));
+        assert_eq!(may_log_in(&attempt), expected);
     }
 }
 
 #[test]
 fn a_renewal_writes_the_drivers_login_once_and_keeps_a_later_back_off() {
     let mut snapshot = hung();
-    let mut machine = snapshot.begin();
-    let before_login = machine.clone();
-    machine.count_read_login("v1", &ACCEPTED, at(0));
+    let mut attempt = snapshot.begin();
+    let before_login = attempt.clone();
+    attempt.count_read_login("v1", &ACCEPTED, at(0));
     let ledger_uid = Some(LEDGER_UID.into());
-    machine.renewal_ended(&before_login, uptime(0), Renewal::Written { ledger_uid });
-    machine.renew(&mut snapshot.ledger, Some(LEDGER_UID));
+    attempt.renewal_ended(&before_login, uptime(0), Renewal::Written { ledger_uid });
+    attempt.renew(&mut snapshot.ledger, Some(LEDGER_UID));
     assert_eq!(
         snapshot.entry().login,
         counted(None, &ACCEPTED, Caller::Driver)
     );
 
-    machine.renewed(1);
+    attempt.renewed(1);
     let backed_off = counted(None, &refused(), Caller::Reader);
     snapshot.entry().login = backed_off.clone();
-    machine.renew(&mut snapshot.ledger, Some(LEDGER_UID));
+    attempt.renew(&mut snapshot.ledger, Some(LEDGER_UID));
     assert_eq!(snapshot.entry().login, backed_off);
 }

@@ -154,12 +154,13 @@ fn hung() -> Snapshot {
         related: Vec::new(),
         paused: None,
         ledger: Ledger::default(),
+        ledger_history: LedgerHistory::default(),
         target: Ok(node(TARGET, ConditionStatus::Unknown)),
         node_is_gone: false,
         peer: Ok(node(PEER, ConditionStatus::True)),
         machine: None,
         machine_is_gone: false,
-        host: HostFacts::default(),
+        host: Ok(None),
         pacemaker: Ok(View {
             sampled_at: at(0),
             in_maintenance: false,
@@ -222,7 +223,7 @@ impl Snapshot {
     }
 
     fn entry(&mut self) -> &mut NodeRecord {
-        self.ledger.node(TARGET)
+        self.ledger.node_mut(TARGET)
     }
 
     fn fence(&mut self, node: &str, time: i64) {
@@ -280,10 +281,10 @@ impl Snapshot {
     /// Starts the attempt, and leaves it in the ledger.
     fn begin(&mut self) -> AttemptMachine {
         let plan = self.plan();
-        let mut machine = plan.start.expect("an attempt starts").machine;
+        let mut attempt = plan.start.expect("an attempt starts").attempt;
         self.ledger = plan.ledger;
-        machine.was_written(Some(LEDGER_UID.into()), self.now.uptime);
-        machine
+        attempt.was_written(Some(LEDGER_UID.into()), self.now.uptime);
+        attempt
     }
 
     fn recheck(&self, purpose: Purpose) -> Recheck {
@@ -321,9 +322,9 @@ impl AttemptMachine {
 
 /// An attempt whose first Off has had this reply.
 fn sent(mut snapshot: Snapshot, reply: Reply) -> AttemptMachine {
-    let mut machine = snapshot.begin();
-    machine.send_off(reply, 0);
-    machine
+    let mut attempt = snapshot.begin();
+    attempt.send_off(reply, 0);
+    attempt
 }
 
 /// An attempt on a host that was found off.

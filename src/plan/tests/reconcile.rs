@@ -96,6 +96,7 @@ fn a_reading_lasts_five_to_nine_seconds_or_as_long_as_the_bmc_asks() {
     };
     assert_eq!(lifetime(busy, 0.0), 30);
     assert_eq!(lifetime(BmcReading::Busy, 1.0), 0);
+    assert_eq!(lifetime(BmcReading::NoCredentials("none".into()), 1.0), 0);
 }
 
 #[test]
@@ -282,7 +283,7 @@ fn the_requeue_is_the_next_deadline_or_nine_seconds_or_thirty_at_a_remote_site()
 
 #[test]
 fn the_check_and_the_controller_find_the_same_first_hold() {
-    for (reason, hazard) in super::guards::HAZARDS {
+    for (reason, hazard) in super::guards::HAZARDS.iter().copied() {
         // A healthy node is supposed to have failed, which is the point of the check.
         if reason == Reason::NodeLooksHealthy {
             continue;

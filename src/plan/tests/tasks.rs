@@ -11,7 +11,7 @@ use crate::plan::trigger::{TriggerTimer, remediation_name};
 fn a_good_probe_stands_until_the_interval_ends_or_the_secret_changes() {
     let mut ledger = Ledger::default();
     let target = node(TARGET, ConditionStatus::True);
-    ledger.node(TARGET).login = Some(LoginRecord {
+    ledger.node_mut(TARGET).login = Some(LoginRecord {
         secret_version: "v1".into(),
         method: Some(LoginMethod::Basic),
         ..LoginRecord::default()

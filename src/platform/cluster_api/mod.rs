@@ -22,6 +22,7 @@ pub const HEALTH_CHECK: GroupKind = GroupKind::new(GROUP, "MachineHealthCheck");
 const PAUSED: &str = "cluster.x-k8s.io/paused";
 const SKIP: &str = "cluster.x-k8s.io/skip-remediation";
 
+/// A Cluster, which is one remote site.
 pub type Cluster = ForeignObject<ClusterSpec, IgnoredAny>;
 
 /// The part of a Cluster's spec that `tnr` reads.

@@ -15,7 +15,7 @@ const LAST_CHANCE_TIMEOUT: Duration = Duration::from_secs(7);
 
 /// The steps after SIGTERM.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub(super) enum Shutdown {
+pub(super) enum Stopping {
     Finishing { until: Uptime },
     HandingOver,
     LastChance { until: Uptime },
@@ -23,9 +23,9 @@ pub(super) enum Shutdown {
 
 impl AttemptMachine {
     /// Records that the process has been told to stop. No Off is sent after this.
-    pub fn shut_down(&mut self, now: Uptime) {
+    pub fn on_sigterm(&mut self, now: Uptime) {
         let until = now + FINISH_TIMEOUT;
-        self.shutdown.get_or_insert(Shutdown::Finishing { until });
+        self.stopping.get_or_insert(Stopping::Finishing { until });
     }
 
     /// When the driver must drop the command that it is carrying out, and step with
@@ -34,11 +34,11 @@ impl AttemptMachine {
         if self.lease.has_ended {
             return Some(Uptime::ZERO);
         }
-        match self.shutdown? {
-            Shutdown::Finishing { until } if self.is_urgent() => Some(until),
-            Shutdown::LastChance { until } if !self.settled => Some(until),
-            Shutdown::Finishing { .. } | Shutdown::LastChance { .. } => Some(Uptime::ZERO),
-            Shutdown::HandingOver => None,
+        match self.stopping? {
+            Stopping::Finishing { until } if self.is_urgent() => Some(until),
+            Stopping::LastChance { until } if !self.settled => Some(until),
+            Stopping::Finishing { .. } | Stopping::LastChance { .. } => Some(Uptime::ZERO),
+            Stopping::HandingOver => None,
         }
     }
 
@@ -47,10 +47,10 @@ impl AttemptMachine {
         if now.uptime < self.interrupt_at()? {
             return None;
         }
-        Some(match self.shutdown {
+        Some(match self.stopping {
             _ if self.lease.has_ended => Command::Done,
-            Some(Shutdown::Finishing { .. }) => {
-                self.shutdown = Some(Shutdown::HandingOver);
+            Some(Stopping::Finishing { .. }) => {
+                self.stopping = Some(Stopping::HandingOver);
                 Command::HandOver
             }
             _ if self.settled => Command::Done,
@@ -65,7 +65,7 @@ impl AttemptMachine {
         if self.is_urgent() {
             until += LAST_CHANCE_TIMEOUT;
         }
-        self.shutdown = Some(Shutdown::LastChance { until });
+        self.stopping = Some(Stopping::LastChance { until });
         self.ordered = None;
         self.timers.next_request = now.uptime;
         self.next_command(now)

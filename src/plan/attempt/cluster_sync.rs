@@ -59,7 +59,7 @@ impl AttemptMachine {
             if node.is_some_and(NodeFacts::has_our_marks) {
                 self.taint = TaintProgress::Done;
             } else if !node.is_some_and(|node| self.should_taint(node)) {
-                self.taint_failed();
+                self.stop_waiting_for_taint();
             }
         }
     }
@@ -76,7 +76,8 @@ impl AttemptMachine {
         self.taint = TaintProgress::Done;
     }
 
-    pub fn taint_failed(&mut self) {
+    /// Lets the power-on go ahead, because the taint has failed or is not needed.
+    pub fn stop_waiting_for_taint(&mut self) {
         self.taint = self.taint.max(TaintProgress::Tried);
     }
 
@@ -95,7 +96,7 @@ impl AttemptMachine {
         }
     }
 
-    /// How long the first can wait. A replica that has just passed the guards knows all there is.
+    /// The delay before the first read of the site. It is zero unless the guards have just read it.
     pub fn first_sync_delay(&self) -> Duration {
         match self.ordered {
             Some(_) => FAST_SYNC,
@@ -106,6 +107,11 @@ impl AttemptMachine {
     /// Whether the site should be read at once, and not only at the next interval.
     pub fn has_changed_stage_since(&self, before: &Self) -> bool {
         self.record.stage != before.record.stage || self.settled != before.settled
+    }
+
+    /// Whether the Secret should be read again, since a changed one may be the cure.
+    pub fn wants_fresh_secret(&self) -> bool {
+        self.record.problem.is_some()
     }
 
     /// The BareMetalHost whose pause has served its purpose.
