@@ -228,14 +228,15 @@ impl World {
         }
     }
 
-    /// One turn of the loop that reads the site. False if it read nothing.
+    /// One turn of the loop that reads the site. False if it read nothing. A remote site's kubeconfig
+    /// comes from the API server that has the ledger.
     fn sync_cluster(&mut self, node: usize, attempt: &mut AttemptMachine) -> bool {
-        if attempt.is_settled() || !self.site.api_is_up(self.now) {
+        if attempt.is_settled() || !self.site.api_is_up(self.now) || !self.ledger_is_reachable() {
             return false;
         }
         let facts = self.node_facts(node);
         attempt.site_was_read(Some(&facts), self.view().as_ref());
-        if attempt.should_taint(&facts) {
+        if attempt.should_taint(&facts, uptime(self.now)) {
             self.taint(node);
             attempt.taint_added();
         }

@@ -96,6 +96,8 @@ mutate NeverALoop 1 "an Off has no deadline" \
     attempt/off.rs 'recorded_at.min(off.record_by) + OFF_WINDOW' 'Uptime::MAX'
 mutate NeverALoop 1 "an attempt that is written back is not counted" \
     attempt/renewal.rs 'self.count_attempt(node);' ''
+mutate NeverALoop 2 "an attempt that is written back after a lapse gets a further Off" \
+    attempt/renewal.rs 'self.lease.is_in_doubt = true;' ''
 mutate NeverALoop 1 "no retry limit" \
     step.rs 'if unlimited ||' 'if true ||'
 

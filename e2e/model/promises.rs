@@ -24,6 +24,8 @@ pub struct Violation {
 pub struct HostHistory {
     /// For how long it has not been a live voter.
     no_voter_for: Time,
+    /// The ledger has been deleted since it was last a live voter.
+    restart_was_forgotten: bool,
     pub attempt_began: Time,
     offs_in_attempt: u8,
     /// When those attempts began, within the budget's period, that sent an Off.
@@ -47,6 +49,7 @@ impl World {
     /// Counts, once a tick, for how long each host has been no live voter.
     pub fn record_voters(&mut self) {
         for (history, host) in self.histories.iter_mut().zip(&self.site.hosts) {
+            history.restart_was_forgotten &= !host.is_live_voter();
             history.no_voter_for = if host.is_live_voter() {
                 0
             } else {
@@ -141,8 +144,10 @@ impl World {
         let host = &self.site.hosts[node];
         let peer = &self.site.hosts[peer_of(node)];
         let alone = !peer.is_in_our_hands();
-        let survives =
-            !host.is_member() || self.histories[peer_of(node)].no_voter_for <= BLIND_SPOT;
+        let peer_history = &self.histories[peer_of(node)];
+        let survives = !host.is_member()
+            || peer_history.no_voter_for <= BLIND_SPOT
+            || peer_history.restart_was_forgotten;
         // A host that rejoins between two reports can be cycled twice.
         let lets_it_boot = host.fenced_at.is_none_or(|at| self.now >= at + BOOT)
             || host.join_reported_at.is_none()
@@ -262,10 +267,12 @@ impl World {
         self.record_status(remediation, status);
     }
 
-    /// Deleting the ledger resets the budget.
+    /// Deleting the ledger resets the budget, and loses the boot ID by which a learner is known.
+    /// `docs/safety.md` has both among the windows that remain.
     pub fn forgive_lost_ledger(&mut self) {
-        for history in &mut self.histories {
+        for (history, host) in self.histories.iter_mut().zip(&self.site.hosts) {
             history.cycles.clear();
+            history.restart_was_forgotten = !host.is_live_voter();
         }
     }
 

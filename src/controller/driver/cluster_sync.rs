@@ -7,6 +7,7 @@ use tokio::time::sleep;
 
 use super::Driver;
 use crate::bmc::credentials;
+use crate::clock;
 use crate::observe::pacemaker;
 use crate::platform::cluster_api::Cluster;
 use crate::platform::{metal3, node, taint};
@@ -65,7 +66,10 @@ async fn read_site(driver: &Driver) -> Result<(), String> {
     driver.update(|attempt, _| attempt.site_was_read(facts.as_ref(), sample.view.as_ref().ok()));
 
     if let (Some(node), Some(facts)) = (node, facts)
-        && driver.attempt.borrow().should_taint(&facts)
+        && driver
+            .attempt
+            .borrow()
+            .should_taint(&facts, clock::uptime())
     {
         match taint::add(client, &node).await {
             Ok(()) => driver.update(|attempt, _| attempt.taint_added()),

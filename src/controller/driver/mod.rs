@@ -172,7 +172,7 @@ impl Driver {
         } else if changed.ledger_uid() != before.ledger_uid() {
             self.save();
         }
-        if changed.has_changed_stage_since(&before) {
+        if changed.needs_sync_since(&before) {
             self.sync_now.notify_one();
         }
         result

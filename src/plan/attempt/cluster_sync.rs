@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::AttemptMachine;
 use crate::api::ledger::{NamespacedName, Stage};
 use crate::pacemaker::View;
-use crate::plan::{NodeFacts, taint};
+use crate::plan::{NodeFacts, Uptime, taint};
 
 const FAST_SYNC: Duration = Duration::from_secs(2);
 const SLOW_SYNC: Duration = Duration::from_secs(9);
@@ -58,16 +58,17 @@ impl AttemptMachine {
         if self.off_boot_id().is_some() && self.record.holds_lock() {
             if node.is_some_and(NodeFacts::has_our_marks) {
                 self.taint = TaintProgress::Done;
-            } else if !node.is_some_and(|node| self.should_taint(node)) {
+            } else if !node.is_some_and(|node| taint::may_taint(node, self.off_boot_id())) {
                 self.stop_waiting_for_taint();
             }
         }
     }
 
-    /// Whether the driver adds the taint now. Once the lock is free the remediation may be gone, so
-    /// a missing taint is then left to its reconcile.
-    pub fn should_taint(&self, node: &NodeFacts) -> bool {
+    /// Whether the driver adds the taint now. Once the lock is free, or may be, the remediation may
+    /// be gone and nobody would remove it. A missing taint is then left to the reconcile.
+    pub fn should_taint(&self, node: &NodeFacts, now: Uptime) -> bool {
         self.record.holds_lock()
+            && self.lease.is_held(now)
             && self.taint != TaintProgress::Done
             && taint::may_taint(node, self.off_boot_id())
     }
@@ -105,8 +106,10 @@ impl AttemptMachine {
     }
 
     /// Whether the site should be read at once, and not only at the next interval.
-    pub fn has_changed_stage_since(&self, before: &Self) -> bool {
-        self.record.stage != before.record.stage || self.settled != before.settled
+    pub fn needs_sync_since(&self, before: &Self) -> bool {
+        let renewed_at = self.lease.renewed_at;
+        let is_held_again = renewed_at.is_some_and(|at| !before.lease.is_held(at));
+        self.record.stage != before.record.stage || self.settled != before.settled || is_held_again
     }
 
     /// Whether the Secret should be read again, since a changed one may be the cure.

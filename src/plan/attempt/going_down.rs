@@ -63,7 +63,7 @@ impl AttemptMachine {
     fn reason_to_cut_again(&self, now: Moment) -> Option<Purpose> {
         let record = &self.record;
         let cut = record.cut?;
-        if now.uptime < self.timers.next_request {
+        if now.uptime < self.timers.next_request || self.lease.is_in_doubt {
             return None;
         }
         let waited = now.uptime.saturating_sub(self.timers.cut);
@@ -123,6 +123,7 @@ impl AttemptMachine {
             None => self.enter_stage(Stage::PoweringOn, now),
         }
         self.read_off = true;
+        self.is_new_boot_off = self.evidence.rebooted;
         self.ons_sent = 0;
         self.timers.off = now.uptime;
         self.timers.next_request = now.uptime;

@@ -66,6 +66,8 @@ pub struct AttemptMachine {
     last_off: LastOff,
     /// The host has read `Off`, so the workloads of the recorded boot may be released.
     read_off: bool,
+    /// It is known that a later boot has gone off too.
+    is_new_boot_off: bool,
     last_request: Option<Timestamp>,
     /// History that has not reached the ledger yet.
     journal: Vec<HistoryEntry>,
@@ -121,6 +123,7 @@ impl AttemptMachine {
             ordered: None,
             last_off: LastOff::NotToBeRepeated,
             read_off: false,
+            is_new_boot_off: false,
             last_request: None,
             journal: Vec::new(),
             timers: Timers {

@@ -121,6 +121,7 @@ impl AttemptMachine {
             (_, Err(why)) => why,
             (None, Ok(())) => "the ledger does not record it".into(),
             (Some(_), Ok(())) if self.stopping.is_some() => "this replica is stopping".into(),
+            (Some(_), Ok(())) if self.lease.is_in_doubt => "the ledger has been deleted".into(),
             (Some(recorded_at), Ok(())) => {
                 let send_by = recorded_at.min(off.record_by) + OFF_WINDOW;
                 return Command::SendOff { cut, send_by };

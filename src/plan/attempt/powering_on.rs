@@ -20,9 +20,9 @@ impl AttemptMachine {
     pub(super) fn reads_off(&mut self, now: Moment) -> Command {
         if matches!(self.record.stage, Stage::GoingDown | Stage::Watching) {
             self.went_off(now);
-        } else if self.record.member_at.is_none() && self.evidence.member_at.is_some() {
-            // It came on, joined and went off again while we could not read it.
+        } else if self.has_rejoined_unseen() {
             self.record.member_at = self.evidence.member_at;
+            self.is_new_boot_off = self.evidence.rebooted;
             self.enter_stage(Stage::HandedOff, now);
             self.timers.off = now.uptime;
         }
@@ -46,6 +46,15 @@ impl AttemptMachine {
             taint_by: now.uptime + TAINT_TIMEOUT,
             send_by: now.uptime + LEASE_DURATION,
         }
+    }
+
+    /// Whether the host came on, joined the cluster and went off again while it could not be read.
+    /// Pacemaker then fences it anew. This counts once, or a fence that keeps failing would put the
+    /// power-on off for ever.
+    fn has_rejoined_unseen(&self) -> bool {
+        let is_new_boot = self.evidence.rebooted && !self.is_new_boot_off;
+        self.evidence.member_at > self.record.member_at
+            && (self.record.member_at.is_none() || is_new_boot)
     }
 
     fn is_hand_off_over(&self, now: Moment) -> bool {

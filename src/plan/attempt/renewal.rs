@@ -16,6 +16,11 @@ pub(super) struct LeaseState {
     ledger_uid: Option<String>,
     /// When the latest finished try at a renewal began, successful or not.
     tried_at: Option<Uptime>,
+    /// When the latest successful one began.
+    pub renewed_at: Option<Uptime>,
+    /// The attempt was written back to a new ledger when the lease may have lapsed. Another replica
+    /// may have settled it long ago, so its power-on is still paid, but it gets no further Off.
+    pub is_in_doubt: bool,
     /// The ledger shows the attempt settled, handed over, or another replica's.
     pub has_ended: bool,
 }
@@ -36,8 +41,15 @@ impl LeaseState {
         Self {
             ledger_uid,
             tried_at: None,
+            renewed_at: None,
+            is_in_doubt: false,
             has_ended: false,
         }
+    }
+
+    /// Whether it is certain that no other replica has taken over.
+    pub fn is_held(&self, now: Uptime) -> bool {
+        self.renewed_at.is_some_and(|at| now <= at + LEASE_DURATION)
     }
 
     /// Whether no renewal that began within the last [`LEASE_DURATION`] has finished. Even in an
@@ -88,6 +100,7 @@ impl AttemptMachine {
     pub fn was_written(&mut self, ledger_uid: Option<String>, began: Uptime) {
         self.lease.ledger_uid = ledger_uid;
         self.lease.tried_at = Some(began);
+        self.lease.renewed_at = Some(began);
         if let Some(off) = &mut self.ordered {
             off.recorded_at = Some(began);
         }
@@ -111,7 +124,13 @@ impl AttemptMachine {
                 }
             }
             Renewal::Written { ledger_uid } => {
+                if ledger_uid != self.lease.ledger_uid && !self.lease.is_held(began) {
+                    self.lease.is_in_doubt = true;
+                    // A successor would escalate on this.
+                    self.record.shutdown_sent = false;
+                }
                 self.lease.ledger_uid = ledger_uid;
+                self.lease.renewed_at = Some(began);
                 self.lease.has_ended |= written.is_finished() || written.is_handing_over();
                 if written.record.offs_recorded == self.record.offs_recorded
                     && let Some(off) = &mut self.ordered

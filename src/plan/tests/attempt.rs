@@ -180,6 +180,21 @@ fn a_host_that_pacemaker_has_taken_up_since_the_record_is_handed_off_too() {
 }
 
 #[test]
+fn a_member_that_rejoined_while_its_bmc_was_silent_is_handed_off_once_more() {
+    let mut attempt = sent(member(), Reply::Accepted);
+    attempt.read(Off, 1);
+    attempt.read(silence(), 2);
+    let mut rebooted = node(TARGET, ConditionStatus::Unknown);
+    rebooted.boot_id = "second".into();
+    let mut command_at = |second: u64| {
+        let mut rejoined = member().with(|s| s.advance_to(second));
+        attempt.site_was_read(Some(&rebooted), Some(rejoined.view()));
+        attempt.read(Off, second)
+    };
+    assert_eq!((200..999).find(|it| powers_on(&command_at(*it))), Some(380));
+}
+
+#[test]
 fn on_is_repeated_ever_more_slowly_and_never_given_up() {
     let mut attempt = found_off();
     let mut sent_at: Vec<u64> = Vec::new();
@@ -231,13 +246,13 @@ fn a_host_whose_node_is_deleted_is_written_off_after_an_hour() {
 fn the_taint_is_added_once_and_only_after_off_was_read() {
     let target = node(TARGET, ConditionStatus::Unknown);
     let mut attempt = sent(hung(), Reply::Accepted);
-    assert!(!attempt.should_taint(&target));
+    assert!(!attempt.should_taint(&target, uptime(1)));
     attempt.read(Off, 1);
-    assert!(attempt.should_taint(&target) && attempt.awaits_taint());
+    assert!(attempt.should_taint(&target, uptime(1)) && attempt.awaits_taint());
 
     let mut failed = attempt.clone();
     failed.stop_waiting_for_taint();
-    assert!(failed.should_taint(&target) && !failed.awaits_taint());
+    assert!(failed.should_taint(&target, uptime(1)) && !failed.awaits_taint());
 
     let mut successor = attempt.clone();
     let tainted = NodeFacts {
@@ -247,8 +262,21 @@ fn the_taint_is_added_once_and_only_after_off_was_read() {
     successor.site_was_read(Some(&tainted), None);
     attempt.taint_added();
     for attempt in [attempt, successor] {
-        assert!(!attempt.should_taint(&target) && !attempt.awaits_taint());
+        assert!(!attempt.should_taint(&target, uptime(1)) && !attempt.awaits_taint());
     }
+}
+
+#[test]
+fn a_driver_that_may_have_been_replaced_adds_no_taint_until_it_has_renewed() {
+    let target = node(TARGET, ConditionStatus::Unknown);
+    let mut attempt = found_off();
+    assert_eq!(
+        [10, 11].map(|it| attempt.should_taint(&target, uptime(it))),
+        [true, false]
+    );
+    let before = attempt.clone();
+    attempt.renewed(11);
+    assert!(attempt.needs_sync_since(&before) && attempt.should_taint(&target, uptime(11)));
 }
 
 #[test]
@@ -259,6 +287,6 @@ fn the_site_is_read_more_often_during_a_hand_off_or_trouble() {
     assert_eq!(seconds(&sent(hung(), refused(false))), 2);
     let before = attempt.clone();
     attempt.read(Off, 1);
-    assert!(attempt.has_changed_stage_since(&before));
+    assert!(attempt.needs_sync_since(&before));
     assert_eq!(seconds(&attempt), 2);
 }

@@ -111,6 +111,29 @@ fn after_a_freeze_or_a_restart_the_ledger_is_asked_before_an_on() {
 }
 
 #[test]
+fn an_attempt_that_is_written_back_after_a_lapse_gets_no_further_off() {
+    let written_back = |mut attempt: AttemptMachine, second| {
+        let ledger_uid = Some("second-ledger".into());
+        attempt.renewal_ended(
+            &attempt.clone(),
+            uptime(second),
+            Renewal::Written { ledger_uid },
+        );
+        attempt
+    };
+    for snapshot in [hung(), member()] {
+        let asks = |second| {
+            let mut attempt = written_back(sent(snapshot.clone(), Reply::Accepted), second);
+            (20..700).any(|it| matches!(attempt.read(On, it), Command::AskGuards { .. }))
+        };
+        assert_eq!([10, 11].map(asks), [true, false]);
+    }
+    let mut permitted = written_back(escalation(600).0, 601);
+    assert!(is_withheld(&prepared(&mut permitted, 601)));
+    assert!(powers_on(&written_back(found_off(), 11).read(Off, 11)));
+}
+
+#[test]
 fn no_off_follows_sigterm() {
     let mut attempt = hung().begin();
     attempt.on_sigterm(uptime(0));
