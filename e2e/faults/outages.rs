@@ -1,7 +1,9 @@
 //! An attempt in trouble from outside: SIGTERM, no API, silent watches, and a deleted ledger.
 
+use std::time::Duration;
+
 use crate::harness::bmc::Power;
-use crate::harness::{NODE_A, NODE_B, SamplePart, wait_until};
+use crate::harness::{NODE_A, NODE_B, SamplePart, stays, wait_until};
 use crate::kind::AttemptKind;
 use crate::pod::Pod;
 use crate::proxy::Outage;
@@ -132,6 +134,24 @@ fn a_deleted_ledger_gets_its_debt_back_for_a_successor() {
     let mut successor = run.pod(NODE_C);
     successor.spawn();
     assert_eq!(run.verify_recovered().hosts[1].cuts().count(), 1);
+}
+
+/// Another replica's driver may be about to write an attempt back, and with it the lock.
+#[test]
+fn nothing_starts_just_after_the_ledger_is_deleted() {
+    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    let _pod = run.start_on(NODE_A);
+    let node = run.site.b.node_path();
+    let api = &run.site.api;
+    api.annotate(&node, "remediation.twonode.io/paused", Some("true"));
+    run.remediate();
+    run.remediation().wait_for_hold("Paused");
+    delete_ledger(&run);
+    api.annotate(&node, "remediation.twonode.io/paused", None);
+    stays(Duration::from_secs(2), "nothing is sent", || {
+        run.site.b.resets().is_empty()
+    });
+    run.verify_recovered();
 }
 
 #[test]
