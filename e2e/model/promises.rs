@@ -7,7 +7,7 @@ use crate::assumptions::*;
 use crate::driver::{Driver, RequestOutcome};
 use crate::host::{NAMES, peer_of};
 use crate::observe::wall;
-use crate::properties::Invariant;
+use crate::properties::{Invariant, Milestone};
 use crate::remediation::Remediation;
 use crate::world::{WorkerId, World};
 
@@ -121,6 +121,10 @@ impl World {
         let node = remediation.node;
         self.histories[node].attempt_began = began;
         self.histories[node].offs_in_attempt = 0;
+        let mut all = self.remediations.iter();
+        if all.any(|it| it.node == node && it.is_finished_drill()) {
+            self.reach(Milestone::RemediatedBesideFinishedDrill);
+        }
         let Some(stored) = self.remediation_mut(remediation.uid) else {
             return;
         };

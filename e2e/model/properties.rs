@@ -82,6 +82,7 @@ sometimes! {
     DeletedMidAttempt,
     DeletedByTnr,
     DrillFinished,
+    RemediatedBesideFinishedDrill,
     [
         Paused,
         OtherNodeInProgress,

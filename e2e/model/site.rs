@@ -144,7 +144,8 @@ impl Site {
 
     fn run_pacemaker(&mut self, node: usize, now: Time) {
         let peer = &self.hosts[peer_of(node)];
-        let (peer_runs, peer_votes) = (peer.is_running(), peer.is_live_voter());
+        let peer_runs = peer.is_running();
+        let peer_votes = peer.is_live_voter();
         let may_fence =
             peer.is_member() && now >= self.maintenance_until && now >= self.fence_broken_until;
         let has_quorum = self.has_quorum();
@@ -189,20 +190,24 @@ impl Site {
 
     fn update_node(&mut self, index: usize, now: Time) {
         let api_is_up = self.api_is_up(now);
-        let (host, node) = (&mut self.hosts[index], &mut self.nodes[index]);
+        let host = &mut self.hosts[index];
+        let node = &mut self.nodes[index];
         if !api_is_up {
             node.silent_for = 0;
             return;
         }
         let ready = if host.is_healthy() {
-            (node.boot, node.silent_for) = (host.boot, 0);
+            node.boot = host.boot;
+            node.silent_for = 0;
             true
         } else {
             node.silent_for = NODE_GRACE.min(node.silent_for + TICK);
             node.ready && node.silent_for < NODE_GRACE
         };
         if ready != node.ready {
-            (node.ready, node.since, host.disturbed_at) = (ready, now, now);
+            node.ready = ready;
+            node.since = now;
+            host.disturbed_at = now;
         }
     }
 
@@ -216,7 +221,9 @@ impl Site {
                 self.delayed_sample = sample.take();
             }
         }
-        if let Some(sample) = sample.filter(|_| self.api_is_up(now)) {
+        if let Some(sample) = sample
+            && self.api_is_up(now)
+        {
             self.sample = Some(sample);
             for (host, online) in self.hosts.iter_mut().zip(sample.online) {
                 host.join_reported_at = host.join_reported_at.or(online.then_some(now));

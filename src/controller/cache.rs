@@ -25,8 +25,10 @@ use crate::plan::duplicate::RemediationSummary;
 use crate::platform::{cluster_api, node};
 use crate::telemetry::ScrapeGauges;
 
-/// One unreadable object must not stop the watch. Its reconcile says what is wrong with it.
+/// A remediation, or only its metadata if the rest is unreadable. One such object must not stop the
+/// watch; its reconcile says what is wrong with it.
 pub type CachedRemediation = DeserializeGuard<TwoNodeRemediation>;
+/// The same for a ledger.
 pub type CachedLedger = DeserializeGuard<PowerLedger>;
 
 /// The store of one watch.

@@ -11,11 +11,8 @@ pub(super) fn finalize(snapshot: &Snapshot, policy: &Policy) -> Plan {
     if !snapshot.remediation.has_finalizer {
         return plan;
     }
-    let may_be_in_flight = snapshot
-        .ledger_history
-        .awaits_write_back(snapshot.now.uptime);
     let target_is_gone = snapshot.node_is_gone || machine::is_going(snapshot);
-    if (snapshot.is_in_flight() || may_be_in_flight) && !target_is_gone {
+    if (snapshot.is_in_flight() || snapshot.awaits_write_back()) && !target_is_gone {
         plan.status = status::update(&Step::Follow, snapshot, policy);
         return plan;
     }

@@ -24,15 +24,11 @@ pub fn postponement(
     if record.owed.is_some() {
         return Some(WHILE_BUSY);
     }
-    let same_secret = record
-        .login
-        .as_ref()
-        .map(|login| login.secret_version.as_str())
-        == secret_version;
-    let probe = record
-        .probe
-        .as_ref()
-        .filter(|probe| probe.ready && same_secret)?;
+    let probe = record.probe.as_ref()?;
+    let probed_version = record.login.as_ref().map(|it| it.secret_version.as_str());
+    if !probe.ready || probed_version != secret_version {
+        return None;
+    }
     INTERVAL.checked_sub(now.duration_since(probe.at).unsigned_abs())
 }
 
@@ -62,20 +58,14 @@ pub fn record(
         } => (false, node.wrong_machine_message(uuid)),
         BmcReading::Read { power, .. } => {
             ledger.record_power(&node.name, *power, now);
-            (
-                true,
-                format!("The BMC answers, and the host reads {power:?}."),
-            )
+            let message = format!("The BMC answers, and the host reads {power:?}.");
+            (true, message)
         }
     };
     let before = ledger.node_mut(&node.name).probe.take();
     if before.as_ref().is_none_or(|probe| probe.ready) != ready {
-        ledger.log(HistoryEntry::new(
-            now,
-            &node.name,
-            if ready { "BmcReady" } else { "BmcNotReady" },
-            message.clone(),
-        ));
+        let reason = if ready { "BmcReady" } else { "BmcNotReady" };
+        ledger.log(HistoryEntry::new(now, &node.name, reason, message.clone()));
     }
     let unknown = before.map(|probe| probe.unknown).unwrap_or_default();
     ledger.node_mut(&node.name).probe = Some(ProbeRecord {

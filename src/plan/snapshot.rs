@@ -203,6 +203,16 @@ impl Snapshot {
         all.any(|(_, owed)| owed.holds_lock() && owed.remediation.uid == self.remediation.id.uid)
     }
 
+    /// Whether the ledger has just been deleted, so that an attempt may be missing from it.
+    pub(super) fn awaits_write_back(&self) -> bool {
+        self.ledger_history.awaits_write_back(self.now.uptime)
+    }
+
+    /// Whether `tnr` itself has seen the target unhealthy during this remediation.
+    pub(super) fn has_seen_unhealthy(&self) -> bool {
+        self.progress().is_some_and(|it| it.seen_unhealthy)
+    }
+
     pub(super) fn node_record(&self, node: &str) -> Option<&NodeRecord> {
         self.ledger.nodes.get(node)
     }

@@ -77,6 +77,7 @@ pub(super) fn update(step: &Step, snapshot: &Snapshot, policy: &Policy) -> Optio
     })
 }
 
+/// The whole status. A condition keeps its transition time for as long as its status stays.
 fn status(summary: &Summary, snapshot: &Snapshot) -> Status {
     let present = &snapshot.remediation.status;
     let generation = snapshot.remediation.generation;
@@ -95,23 +96,15 @@ fn status(summary: &Summary, snapshot: &Snapshot) -> Status {
             observed_generation: generation,
         }
     };
-    let Summary {
-        phase,
-        reason,
-        message,
-        next,
-        hold,
-    } = summary;
-    let permitted = match hold {
+    let phase = summary.phase;
+    let reason = &summary.reason;
+    let message = &summary.message;
+    let permitted = match summary.hold {
         Some(hold) => condition(PERMITTED, False, &hold.reason.to_string(), &hold.message),
         None => condition(PERMITTED, True, "NoHold", "No guard is in the way."),
     };
-    let processing = condition(
-        PROCESSING,
-        if phase.is_final() { False } else { True },
-        reason,
-        message,
-    );
+    let is_open = if phase.is_final() { False } else { True };
+    let processing = condition(PROCESSING, is_open, reason, message);
     let succeeded = match (phase, last_failure(snapshot)) {
         (Phase::Recovered, _) => condition(SUCCEEDED, True, reason, message),
         (Phase::Exhausted, _) => condition(SUCCEEDED, False, reason, message),
@@ -129,9 +122,9 @@ fn status(summary: &Summary, snapshot: &Snapshot) -> Status {
             .map(|it| &it.name)
             .or(present.node_name.as_ref())
             .cloned(),
-        phase: Some(*phase),
+        phase: Some(phase),
         attempts: Some(snapshot.attempts()),
-        next_action_time: next.map(whole_seconds),
+        next_action_time: summary.next.map(whole_seconds),
         observed_generation: generation,
         conditions: vec![permitted, processing, succeeded],
     }
@@ -159,6 +152,7 @@ fn defers(hold: &Hold, snapshot: &Snapshot) -> bool {
     }
 }
 
+/// What a step says; `None` for one that says nothing.
 fn summarise<'a>(step: &'a Step, snapshot: &Snapshot, policy: &Policy) -> Option<Summary<'a>> {
     let plain = |phase: Phase, message: String, next| Summary {
         phase,
@@ -227,6 +221,7 @@ fn in_flight(owed: &AttemptRecord) -> String {
     format!("Attempt {}: {doing}.{}", owed.attempt, owed.problem_note())
 }
 
+/// What a remediation with no attempt left says.
 fn exhausted<'a>(exhaustion: &'a Exhaustion, snapshot: &Snapshot, policy: &Policy) -> Summary<'a> {
     const RETRY: &str = "To try again, raise maxAttempts or delete this remediation.";
     let spent = format!(
@@ -234,44 +229,37 @@ fn exhausted<'a>(exhaustion: &'a Exhaustion, snapshot: &Snapshot, policy: &Polic
         snapshot.attempts(),
         policy.max_attempts
     );
-    let (reason, message) = match exhaustion {
-        Exhaustion::Stop if snapshot.remediation.drill => (
-            "RetriesExhausted",
-            "The node has not come back from the drill.".into(),
+    let mut reason = "RetriesExhausted";
+    let mut hold = None;
+    let mut message = match exhaustion {
+        Exhaustion::Stop if snapshot.remediation.drill => {
+            "The node has not come back from the drill.".into()
+        }
+        Exhaustion::Stop => format!("{spent} {RETRY}"),
+        Exhaustion::ObserveOnly => {
+            reason = "ObserveOnly";
+            "maxAttempts is 0, so tnr only observes.".into()
+        }
+        Exhaustion::ToldToStop => {
+            reason = "TimedOut";
+            "NodeHealthCheck has told this remediation to stop.".into()
+        }
+        Exhaustion::NothingToReplace => format!(
+            "{spent} ReplaceMachine needs a Cluster API Machine, so it acts as Stop here. {RETRY}"
         ),
-        Exhaustion::Stop => ("RetriesExhausted", format!("{spent} {RETRY}")),
-        Exhaustion::ObserveOnly => (
-            "ObserveOnly",
-            "maxAttempts is 0, so tnr only observes.".into(),
-        ),
-        Exhaustion::ToldToStop => (
-            "TimedOut",
-            "NodeHealthCheck has told this remediation to stop.".into(),
-        ),
-        Exhaustion::NothingToReplace => (
-            "RetriesExhausted",
-            format!(
-                "{spent} ReplaceMachine needs a Cluster API Machine, so it acts as Stop here. {RETRY}"
-            ),
-        ),
-        Exhaustion::ReplacementHeld(hold) => (
-            "RetriesExhausted",
-            format!(
-                "{spent} Handing the Machine to its owner is held by {}.",
-                hold.reason
-            ),
-        ),
-        Exhaustion::ReplaceMachine => (
-            "ReplacingMachine",
-            format!("{spent} The Machine is handed to its owner for replacement."),
-        ),
+        Exhaustion::ReplacementHeld(held) => {
+            hold = Some(held);
+            let guard = held.reason;
+            format!("{spent} Handing the Machine to its owner is held by {guard}.")
+        }
+        Exhaustion::ReplaceMachine => {
+            reason = "ReplacingMachine";
+            format!("{spent} The Machine is handed to its owner for replacement.")
+        }
     };
-    let hold = match exhaustion {
-        Exhaustion::ReplacementHeld(hold) => Some(hold),
-        _ => None,
-    };
-    let message =
-        last_failure(snapshot).map_or(message.clone(), |failure| format!("{message} {failure}"));
+    if let Some(failure) = last_failure(snapshot) {
+        message = format!("{message} {failure}");
+    }
     Summary {
         phase: Phase::Exhausted,
         reason: reason.into(),
@@ -281,12 +269,11 @@ fn exhausted<'a>(exhaustion: &'a Exhaustion, snapshot: &Snapshot, policy: &Polic
     }
 }
 
+/// The sentence on why the latest attempt failed, if it did.
 fn last_failure(snapshot: &Snapshot) -> Option<String> {
     let progress = snapshot.progress()?;
-    progress
-        .failure
-        .as_ref()
-        .map(|failure| format!("Attempt {} failed: {failure}", progress.attempts))
+    let failure = progress.failure.as_ref()?;
+    Some(format!("Attempt {} failed: {failure}", progress.attempts))
 }
 
 fn whole_seconds(time: Timestamp) -> Timestamp {

@@ -66,10 +66,7 @@ pub(super) fn next_step(snapshot: &Snapshot, policy: &Policy) -> Step {
     if snapshot.is_in_flight() {
         return Step::Follow;
     }
-    if snapshot
-        .ledger_history
-        .awaits_write_back(snapshot.now.uptime)
-    {
+    if snapshot.awaits_write_back() {
         return Step::Wait;
     }
     let remediation = &snapshot.remediation;
@@ -80,10 +77,7 @@ pub(super) fn next_step(snapshot: &Snapshot, policy: &Policy) -> Step {
         health::recovery(snapshot, policy, target)
     });
     // A checker that sees a fault which we cannot see would only make the remediation again.
-    let seen_unhealthy = snapshot.attempts() > 0
-        || snapshot
-            .progress()
-            .is_some_and(|progress| progress.seen_unhealthy);
+    let seen_unhealthy = snapshot.attempts() > 0 || snapshot.has_seen_unhealthy();
     if matches!(recovery, Recovery::Done) && (seen_unhealthy || !remediation.from_checker) {
         return recovered(snapshot);
     }
@@ -99,6 +93,7 @@ pub(super) fn next_step(snapshot: &Snapshot, policy: &Policy) -> Step {
     guards::evaluate(snapshot, policy)
 }
 
+/// The step for a node that has recovered, with any reason to keep its remediation.
 fn recovered(snapshot: &Snapshot) -> Step {
     let machine = snapshot.cluster_api_machine();
     let kept = if snapshot.remediation.drill {
@@ -140,14 +135,13 @@ fn booting(snapshot: &Snapshot, policy: &Policy, recovery: Recovery) -> Option<S
 
 /// Why no attempt is left, if none is.
 fn exhaustion(snapshot: &Snapshot, policy: &Policy) -> Option<Exhaustion> {
-    let limit = if snapshot.remediation.drill {
+    let drill = snapshot.remediation.drill;
+    let limit = if drill {
         policy.max_attempts.min(1)
     } else {
         policy.max_attempts
     };
-    let unlimited = policy.when_exhausted == WhenExhausted::KeepTrying
-        && limit > 0
-        && !snapshot.remediation.drill;
+    let unlimited = policy.when_exhausted == WhenExhausted::KeepTrying && limit > 0 && !drill;
     if unlimited || snapshot.attempts() < limit {
         return None;
     }
@@ -161,7 +155,7 @@ fn exhaustion(snapshot: &Snapshot, policy: &Policy) -> Option<Exhaustion> {
     }
     Some(if limit == 0 {
         Exhaustion::ObserveOnly
-    } else if policy.when_exhausted != WhenExhausted::ReplaceMachine || snapshot.remediation.drill {
+    } else if policy.when_exhausted != WhenExhausted::ReplaceMachine || drill {
         Exhaustion::Stop
     } else if snapshot.cluster_api_machine().is_none() {
         Exhaustion::NothingToReplace

@@ -57,14 +57,13 @@ async fn execute(
         }
         Command::AskGuards { purpose, by } => {
             let answer = before(by, Box::pin(ask_guards(driver, session, purpose))).await;
-            Input::Guards(
-                answer
-                    .unwrap_or(Err(Error::Timeout))
-                    .unwrap_or_else(|error| {
-                        driver.controller.api_failed("evaluate the guards", &error);
-                        Recheck::Unknown
-                    }),
-            )
+            match answer.unwrap_or(Err(Error::Timeout)) {
+                Ok(answer) => Input::Guards(answer),
+                Err(error) => {
+                    driver.controller.api_failed("evaluate the guards", &error);
+                    Input::Guards(Recheck::Unknown)
+                }
+            }
         }
         Command::PrepareOff { by } => {
             let result = before(by, Box::pin(prepare_off(driver))).await;

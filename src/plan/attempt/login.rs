@@ -19,7 +19,11 @@ pub(super) struct LoginState {
 
 impl LoginState {
     pub fn unwritten(&self) -> Option<&LoginRecord> {
-        self.record.as_ref().filter(|_| self.is_unwritten)
+        if self.is_unwritten {
+            self.record.as_ref()
+        } else {
+            None
+        }
     }
 
     pub fn was_written(&mut self, written: &Self) {

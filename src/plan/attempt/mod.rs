@@ -139,7 +139,10 @@ impl AttemptMachine {
             failed_reads: 0,
             evidence: Evidence::default(),
             taint: TaintProgress::NotTried,
-            lease: LeaseState::new(ledger_uid),
+            lease: LeaseState {
+                ledger_uid,
+                ..LeaseState::default()
+            },
             login: LoginState::default(),
             stopping: None,
         }

@@ -10,12 +10,12 @@ use crate::plan::Uptime;
 pub(in crate::plan) const LEASE_DURATION: Duration = Duration::from_secs(10);
 
 /// What the driver knows of its own lease.
-#[derive(Clone, Debug, PartialEq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub(super) struct LeaseState {
     /// The ledger that is known to have had this attempt. One with another UID has lost it.
-    ledger_uid: Option<String>,
+    pub ledger_uid: Option<String>,
     /// When the latest finished try at a renewal began, successful or not.
-    tried_at: Option<Uptime>,
+    pub tried_at: Option<Uptime>,
     /// When the latest successful one began.
     pub renewed_at: Option<Uptime>,
     /// The attempt was written back to a new ledger when the lease may have lapsed. Another replica
@@ -37,16 +37,6 @@ pub enum Renewal {
 }
 
 impl LeaseState {
-    pub fn new(ledger_uid: Option<String>) -> Self {
-        Self {
-            ledger_uid,
-            tried_at: None,
-            renewed_at: None,
-            is_in_doubt: false,
-            has_ended: false,
-        }
-    }
-
     /// Whether it is certain that no other replica has taken over.
     pub fn is_held(&self, now: Uptime) -> bool {
         self.renewed_at.is_some_and(|at| now <= at + LEASE_DURATION)

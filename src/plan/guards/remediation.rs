@@ -45,8 +45,7 @@ pub(super) fn looks_healthy(context: &GuardContext) -> Option<Objection> {
         return None;
     }
     let node = &context.target.name;
-    let progress = context.snapshot.progress();
-    if progress.is_some_and(|progress| progress.seen_unhealthy)
+    if context.snapshot.has_seen_unhealthy()
         && let Recovery::Stabilising { awaited, until } =
             health::recovery(context.snapshot, context.policy, context.target)
     {
