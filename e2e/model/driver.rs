@@ -7,7 +7,7 @@ use tnr::plan::{
     Uptime,
 };
 
-use crate::assumptions::{LONG_AGO, Time};
+use crate::assumptions::{BOOT, LONG_AGO, Time};
 use crate::host::NAMES;
 use crate::observe::uptime;
 use crate::properties::Milestone;
@@ -324,10 +324,17 @@ impl World {
         } else if !self.ledger_is_reachable() {
             self.reach(Milestone::PoweredOnWithoutApi);
         }
+        // After a late Off the On does not wait for the ledger. Should the driver die before its
+        // next write, nobody can know that the host has begun to boot again.
+        let is_recorded = self.owed(worker.node).is_some_and(|it| it.holds_lock());
         let host = &mut self.site.hosts[worker.node];
+        let was_off = host.is_off();
         if self.now < host.bmc_silent_until {
             Reply::Unknown(String::new())
         } else if outcome == RequestOutcome::Ignored || host.power_on(self.now) {
+            if is_recorded && was_off && !host.is_off() {
+                self.histories[worker.node].boot_allowed_until = self.now + BOOT;
+            }
             Reply::Accepted
         } else {
             refusal()

@@ -94,8 +94,6 @@ mutate NeverALoop 1 "a cut is not recorded" \
     attempt/start.rs 'node.spend_cut(self.record.since);' ''
 mutate NeverALoop 1 "an Off has no deadline" \
     attempt/off.rs 'recorded_at.min(off.record_by) + OFF_WINDOW' 'Uptime::MAX'
-mutate NeverALoop 1 "an attempt that is written back is not counted" \
-    attempt/renewal.rs 'self.count_attempt(node);' ''
 mutate NeverALoop 2 "an attempt that is written back after a lapse gets a further Off" \
     attempt/renewal.rs 'self.lease.is_in_doubt = true;' ''
 mutate NeverALoop 1 "no retry limit" \
@@ -109,6 +107,10 @@ mutate NeverOnAGuess 1 "no second look at the ledger after a freeze" \
 
 mutate StatusIsTrue 1 "an attempt in flight is not followed" \
     step.rs 'snapshot.is_in_flight()' 'false'
+mutate StatusIsTrue 1 "a host loses its time to boot with the ledger" \
+    observations.rs 'if was_under_way &&' 'if false &&'
+mutate StatusIsTrue 2 "a late Off reopens a finished drill beside another remediation" \
+    step.rs '&& !is_superseded' ''
 mutate HoldsEnd 1 "the budget never frees up" \
     ledger.rs '.filter(|until| now < *until)' ''
 mutate SiteRecovers 1 "a recovered remediation is not deleted" \

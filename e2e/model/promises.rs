@@ -32,6 +32,8 @@ pub struct HostHistory {
     cycles: Vec<Time>,
     pub read_off_after_boot: Option<u8>,
     pub left_off_for: Time,
+    /// Until when it has to boot after `tnr` last powered it on.
+    pub boot_allowed_until: Time,
 }
 
 impl World {
@@ -253,11 +255,18 @@ impl World {
         let owed = self.owed(node);
         let in_flight = owed.filter(|owed| owed.holds_lock() && owed.remediation.uid == uid);
         let is_true = match (status.phase, in_flight) {
+            (phase, _) if remediation.is_finished_drill() && phase == remediation.status.phase => {
+                true
+            }
             (phase, Some(owed)) => phase == Some(owed.phase()),
             (Some(Phase::Recovered), None) => {
                 self.site.nodes[node].ready || remediation.status.phase == status.phase
             }
-            (Some(Phase::Exhausted), None) => remediation.true_attempts > 0,
+            (Some(Phase::Exhausted), None) => {
+                let had_its_time = self.now >= self.histories[node].boot_allowed_until;
+                remediation.true_attempts > 0
+                    && (had_its_time || remediation.status.phase == status.phase)
+            }
             (Some(Phase::Holding), None) => status.hold().is_some(),
             (phase, None) => phase == Some(Phase::Booting),
         };

@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 
 use super::time::{TOLERATED_SKEW, after};
-use super::{NodeFacts, Policy, Power, Snapshot, duplicate, health};
+use super::{NodeFacts, Policy, Power, RemediationFacts, Snapshot, duplicate, health};
 use crate::api::ledger::{Ledger, NodeRecord, RemediationProgress};
 use crate::pacemaker::View;
 
@@ -45,6 +45,7 @@ pub(super) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snaps
     let record = ledger.node_mut(&target.name);
     if is_active(observed, record) {
         let failed_at = health::failed_at(observed, policy, target);
+        restore_lost_progress(record, &observed.remediation, now);
         record_progress(record, &observed.remediation.id.uid, failed_at);
         if let (Some(view), Some(failed_at)) = (view, failed_at) {
             record_live_member(record, &target.name, view, failed_at, now);
@@ -60,6 +61,23 @@ fn is_active(snapshot: &Snapshot, record: &NodeRecord) -> bool {
     duplicate::older(snapshot).is_none()
         && !duplicate::is_finished_drill(own.drill, own.status.phase)
         && owed.is_none_or(|owed| !owed.holds_lock() || owed.remediation.uid == own.id.uid)
+}
+
+/// Restores from the status what a deleted ledger knew of an unfinished remediation's attempts.
+/// When the last one ended is lost, so the host gets its whole time to boot from now.
+fn restore_lost_progress(record: &mut NodeRecord, remediation: &RemediationFacts, now: Timestamp) {
+    let status = &remediation.status;
+    let attempts = status.attempts.unwrap_or(0);
+    let was_under_way = attempts > 0 && status.phase.is_some_and(|it| !it.is_final());
+    if was_under_way && record.remediation.is_none() {
+        record.remediation = Some(RemediationProgress {
+            uid: remediation.id.uid.clone(),
+            attempts,
+            seen_unhealthy: true,
+            ended_at: Some(now),
+            ..RemediationProgress::default()
+        });
+    }
 }
 
 fn record_progress(record: &mut NodeRecord, uid: &str, failed_at: Option<Timestamp>) {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::health::{self, Recovery};
 use super::time::after;
-use super::{Hold, Permit, Policy, Snapshot, guards};
+use super::{Hold, Permit, Policy, Snapshot, duplicate, guards};
 use crate::api::spec::WhenExhausted;
 use crate::api::status::Phase;
 
@@ -63,13 +63,17 @@ pub(super) enum Exhaustion {
 
 /// Works out the step from a snapshot whose observations have been recorded.
 pub(super) fn next_step(snapshot: &Snapshot, policy: &Policy) -> Step {
-    if snapshot.is_in_flight() {
+    let remediation = &snapshot.remediation;
+    // A finished drill's Off can land late. Once another remediation has the node, the drill must
+    // stay finished, or it would make that one a duplicate. Its driver powers the host on anyway.
+    let is_superseded = duplicate::is_finished_drill(remediation.drill, remediation.status.phase)
+        && snapshot.progress().is_none();
+    if snapshot.is_in_flight() && !is_superseded {
         return Step::Follow;
     }
     if snapshot.awaits_write_back() {
         return Step::Wait;
     }
-    let remediation = &snapshot.remediation;
     if remediation.drill && remediation.status.phase == Some(Phase::Recovered) {
         return recovered(snapshot);
     }

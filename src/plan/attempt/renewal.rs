@@ -71,8 +71,12 @@ impl AttemptMachine {
             None if uid != self.ledger_uid() => {
                 let node = ledger.node_mut(&self.node);
                 self.count_cut(node);
-                // The progress of an attempt that was made in the new ledger is the more recent.
-                if node.remediation.as_ref().is_none_or(|it| it.attempts == 0) {
+                // An attempt that has been made in the new ledger is the more recent.
+                let is_superseded = node.remediation.as_ref().is_some_and(|progress| {
+                    let is_own = progress.uid == self.record.remediation.uid;
+                    progress.attempts > if is_own { self.record.attempt } else { 0 }
+                });
+                if !is_superseded {
                     self.count_attempt(node);
                 }
                 true

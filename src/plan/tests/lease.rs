@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::api::ledger::Lease;
+use crate::api::status::Phase;
 
 fn timer_of(snapshot: &Snapshot, since: u64) -> LeaseTimer {
     LeaseTimer::new(snapshot.owed().unwrap().lease.clone(), uptime(since))
@@ -123,6 +124,20 @@ fn after_the_ledger_was_deleted_its_drivers_get_a_lease_to_write_back() {
     }
     let created = [None, Some("first"), Some("first")];
     assert!(after_reads(&created, 0).plan().start.is_some());
+}
+
+#[test]
+fn a_host_keeps_its_time_to_boot_when_the_ledger_is_deleted() {
+    let step_after = |phase| {
+        let mut snapshot = hung();
+        snapshot.remediation.status.phase = Some(phase);
+        snapshot.remediation.status.attempts = Some(3);
+        snapshot.step()
+    };
+    for phase in [Phase::PoweringOn, Phase::Booting, Phase::Holding] {
+        assert_eq!(step_after(phase).due_at(), Some(at(BOOT)));
+    }
+    assert!(matches!(step_after(Phase::Exhausted), Step::Exhausted(_)));
 }
 
 #[test]

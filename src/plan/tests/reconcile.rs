@@ -174,6 +174,17 @@ fn only_an_older_open_remediation_of_the_same_node_makes_a_duplicate() {
 }
 
 #[test]
+fn a_late_off_reopens_a_finished_drill_only_while_it_still_has_the_node() {
+    let mut snapshot = member().with(|s| s.remediation.drill = true);
+    snapshot.begin();
+    snapshot.remediation.status.phase = Some(Phase::Exhausted);
+    snapshot.remediation.status.attempts = Some(1);
+    assert_eq!(snapshot.step(), Step::Follow);
+    snapshot.entry().remediation.as_mut().unwrap().uid = "uid-2".into();
+    assert!(matches!(snapshot.step(), Step::Exhausted(_)));
+}
+
+#[test]
 fn the_finalizer_is_added_only_when_there_will_be_something_to_undo() {
     assert_eq!(cordoned().plan().finalizer, None);
     assert_eq!(hung().plan().finalizer, Some(FinalizerChange::Add));
