@@ -30,6 +30,17 @@ fn is_long_run() -> bool {
     std::env::var_os("TNR_VERIFY").is_some_and(|value| value == "1")
 }
 
+/// When the search stops early: at the first violation, or at one of the property that
+/// `TNR_PROPERTY` names. A mutation may break several, and which one the threads meet first varies.
+fn stop_condition(histories: &Histories) -> HasDiscoveries {
+    let Ok(wanted) = std::env::var("TNR_PROPERTY") else {
+        return HasDiscoveries::AnyFailures;
+    };
+    let mut names = histories.properties().into_iter().map(|it| it.name);
+    let name = names.find(|name| *name == wanted);
+    HasDiscoveries::AnyOf([name.expect("TNR_PROPERTY names no property")].into())
+}
+
 #[test]
 fn search_finds_no_broken_promise() {
     let histories = Histories {
@@ -39,7 +50,7 @@ fn search_finds_no_broken_promise() {
     let checker = histories
         .checker()
         .threads(std::thread::available_parallelism().map_or(1, usize::from))
-        .finish_when(HasDiscoveries::AnyFailures)
+        .finish_when(stop_condition(&histories))
         .spawn_dfs()
         .join();
     let mut found = checker.discoveries();

@@ -44,7 +44,7 @@ mutate() {
         verdict="FAILED: $file no longer has: $old"
     else
         printf '%s\n' "${text/"$old"/"$new"}" >"$file"
-        if search "$faults"; then
+        if TNR_PROPERTY=$property search "$faults"; then
             verdict="FAILED: it survived"
         elif ! verdict=$(grep -m1 "^violated: $property:" log); then
             tail -n 60 log
@@ -86,8 +86,6 @@ mutate NeverLeftOff 1 "a lease never lapses" \
     takeover.rs 'now >= self.since + LEASE_DURATION' 'false'
 mutate NeverLeftOff 1 "an attempt is not written back to a new ledger" \
     attempt/renewal.rs 'None if uid != self.ledger_uid()' 'None if false'
-mutate NeverLeftOff 2 "no wait for the write-back to a new ledger" \
-    ledger_loss.rs 'now < at + LEASE_DURATION' 'false'
 
 without_guard NeverALoop 1 BudgetSpent host::budget_spent
 mutate NeverALoop 1 "a cut is not recorded" \
@@ -113,6 +111,8 @@ mutate StatusIsTrue 2 "a late Off reopens a finished drill beside another remedi
     step.rs '&& !is_superseded' ''
 mutate HoldsEnd 1 "the budget never frees up" \
     ledger.rs '.filter(|until| now < *until)' ''
+mutate SiteRecovers 2 "no wait for the write-back to a new ledger" \
+    ledger_loss.rs 'now < at + LEASE_DURATION' 'false'
 mutate SiteRecovers 1 "a recovered remediation is not deleted" \
     step.rs 'Step::Recovered { kept }' 'Step::Recovered { kept: Some("") }'
 
