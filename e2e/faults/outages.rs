@@ -100,19 +100,29 @@ fn a_replica_whose_watches_went_silent_still_takes_over() {
     run.verify_recovered();
 }
 
+const PAUSED: &str = "remediation.twonode.io/paused";
+
+/// Pauses the target's Node, creates its remediation, and waits until that is held.
+fn remediate_while_paused(run: &Run) {
+    let node = run.site.b.node_path();
+    run.site.api.annotate(&node, PAUSED, Some("true"));
+    run.remediate();
+    run.remediation().wait_for_hold("Paused");
+}
+
+fn unpause(run: &Run) {
+    run.site.api.annotate(&run.site.b.node_path(), PAUSED, None);
+}
+
 #[test]
 fn a_hazard_that_a_silent_watch_missed_still_holds() {
     let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
     let pod = run.start_on(NODE_A);
-    let node = run.site.b.node_path();
-    let api = &run.site.api;
-    api.annotate(&node, "remediation.twonode.io/paused", Some("true"));
-    run.remediate();
-    run.remediation().wait_for_hold("Paused");
+    remediate_while_paused(&run);
     silence_watches(&pod);
     run.site
         .set_condition(SamplePart::Cluster, "InService", false);
-    api.annotate(&node, "remediation.twonode.io/paused", None);
+    unpause(&run);
     run.remediation().wait_for_hold("InMaintenance");
     assert_eq!(run.site.b.resets(), [""; 0]);
     run.site.clear_overrides();
@@ -141,13 +151,9 @@ fn a_deleted_ledger_gets_its_debt_back_for_a_successor() {
 fn nothing_starts_just_after_the_ledger_is_deleted() {
     let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
     let _pod = run.start_on(NODE_A);
-    let node = run.site.b.node_path();
-    let api = &run.site.api;
-    api.annotate(&node, "remediation.twonode.io/paused", Some("true"));
-    run.remediate();
-    run.remediation().wait_for_hold("Paused");
+    remediate_while_paused(&run);
     delete_ledger(&run);
-    api.annotate(&node, "remediation.twonode.io/paused", None);
+    unpause(&run);
     stays(Duration::from_secs(2), "nothing is sent", || {
         run.site.b.resets().is_empty()
     });
