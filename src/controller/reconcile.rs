@@ -16,7 +16,7 @@ use crate::plan::{self, BmcObservation, BmcReading, Decision};
 /// The requeue after an attempt that could not be started.
 const RETRY_START: Duration = Duration::from_secs(1);
 
-/// Returns how long the next reconcile can wait; `None` if the remediation is gone.
+/// Returns how long the next reconcile can wait; `None` if only a watch need bring one about.
 pub async fn reconcile(
     controller: &Arc<Controller>,
     name: &NamespacedName,
@@ -53,7 +53,7 @@ pub async fn reconcile(
         return Ok(Some(RETRY_START));
     }
     apply::apply(controller, &mut observed, &plan).await?;
-    Ok(Some(plan.requeue))
+    Ok(plan.requeue)
 }
 
 /// Reads the target's BMC into the snapshot. A login takes time and is counted in the ledger, so

@@ -14,6 +14,7 @@
 //! | [`Decision`] | one call of [`reconcile`]: a plan, or a request for more facts | the controller |
 
 mod attempt;
+mod bmc;
 pub mod duplicate;
 mod finalize;
 mod guards;
@@ -23,9 +24,11 @@ mod ledger_loss;
 pub mod ledger_sync;
 pub mod login;
 mod machine;
+mod node;
 mod observations;
 pub mod probe;
 mod reconcile;
+mod requeue;
 mod sample;
 mod snapshot;
 mod status;
@@ -40,16 +43,15 @@ pub mod trigger;
 mod tests;
 
 pub use attempt::{AttemptMachine, Command, Input, PowerReading, Renewal, Reply, Start};
+pub use bmc::{BmcObservation, BmcReading, Power};
 pub use guards::{Hold, Permit, Purpose, Reason, Recheck, Verdict, evaluate_all, recheck};
 pub use health::looks_recovered;
 pub use ledger_loss::LedgerHistory;
 pub use machine::{MachineChange, MachineCondition, MachineConditions, MachineFacts};
+pub use node::{HostFacts, NodeCondition, NodeFacts, TaintState};
 pub use reconcile::{Decision, FinalizerChange, Plan, reconcile};
 pub use sample::SampleHistory;
-pub use snapshot::{
-    BmcObservation, BmcReading, HostFacts, NodeCondition, NodeFacts, Power, RemediationFacts,
-    Replica, Snapshot, TaintState,
-};
+pub use snapshot::{RemediationFacts, Replica, Snapshot};
 pub use status::{EventNote, StatusUpdate};
 pub use taint::TaintChange;
 pub use takeover::LeaseTimer;

@@ -5,19 +5,13 @@ use std::time::Duration;
 use super::attempt::start_attempt;
 use super::finalize::finalize;
 use super::observations::record_observations;
+use super::requeue::{REQUEUE, requeue};
 use super::step::{Step, next_step};
 use super::{MachineChange, Policy, Snapshot, Start, StatusUpdate, TaintChange};
 use super::{machine, status, taint};
 use crate::api::NodeId;
 use crate::api::ledger::Ledger;
 
-/// The longest wait between reconciles. With the reconcile itself that makes the 10 s within which
-/// a hold is looked at again.
-const REQUEUE: Duration = Duration::from_secs(9);
-/// For a remote site at which no guard is waiting. It spares a fleet many reads.
-const REMOTE_REQUEUE: Duration = Duration::from_secs(30);
-/// Added to a deadline, so that the next reconcile finds it passed.
-const MARGIN: Duration = Duration::from_millis(10);
 /// If the BMC took so long that the other evidence is older than this, that is read again.
 const MAX_AGE_AFTER_BMC: Duration = Duration::from_secs(3);
 
@@ -45,8 +39,8 @@ pub struct Plan {
     pub finalizer: Option<FinalizerChange>,
     /// Delete the remediation.
     pub delete: bool,
-    /// How long the next reconcile can wait if no watch reports a change.
-    pub requeue: Duration,
+    /// How long the next reconcile can wait if no watch reports a change; `None` for ever.
+    pub requeue: Option<Duration>,
 }
 
 /// A change to our finalizer, which lets `tnr` undo its marks before a remediation goes.
@@ -111,7 +105,7 @@ impl Plan {
             machine: None,
             finalizer: None,
             delete: false,
-            requeue: REQUEUE,
+            requeue: Some(REQUEUE),
         }
     }
 }
@@ -121,25 +115,4 @@ fn is_outdated_by_slow_bmc(snapshot: &Snapshot) -> bool {
     let bmc = snapshot.bmc.as_ref();
     bmc.is_some_and(|bmc| bmc.read_at > snapshot.observed_at)
         && snapshot.now.uptime > snapshot.observed_at + MAX_AGE_AFTER_BMC
-}
-
-/// The time until the verdict could change with no write that a watch would report.
-fn requeue(step: &Step, snapshot: &Snapshot) -> Duration {
-    let now = snapshot.now;
-    let mut requeue = match step {
-        Step::Follow | Step::Boot { .. } | Step::Exhausted(_) if snapshot.site.remote => {
-            REMOTE_REQUEUE
-        }
-        _ => REQUEUE,
-    };
-    if let Some(due_at) = step.due_at() {
-        let due_in = Duration::try_from(due_at.duration_since(now.wall)).unwrap_or_default();
-        requeue = requeue.min(due_in + MARGIN);
-    }
-    if let (Step::Hold(_), Some(bmc)) = (step, &snapshot.bmc)
-        && now.uptime < bmc.expires_at
-    {
-        requeue = requeue.min(bmc.expires_at - now.uptime);
-    }
-    requeue
 }

@@ -2,25 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::duplicate::RemediationSummary;
-use super::{LedgerHistory, MachineFacts, Moment, SampleHistory, Uptime};
-use crate::api::ledger::{
-    AttemptRecord, BmcAccess, Ledger, NamespacedName, NodeRecord, RemediationProgress,
-    RemediationRef,
+use super::{
+    BmcObservation, BmcReading, HostFacts, LedgerHistory, MachineFacts, Moment, NodeFacts, Power,
+    SampleHistory, Uptime,
 };
-use crate::api::spec::ConditionStatus;
+use crate::api::SiteId;
+use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord, RemediationProgress, RemediationRef};
 use crate::api::status::Status;
-use crate::api::{NodeId, SiteId};
 use crate::pacemaker::View;
-
-/// How long a BMC reading can sustain a hold, so that a busy cluster does not keep its BMC busy.
-const READING_LIFETIME: Duration = Duration::from_secs(5);
-/// Added at random, because replicas wake together and some BMCs fail under two requests.
-const READING_JITTER: Duration = Duration::from_secs(4);
 
 /// The input of a decision about one remediation. An `Err` says why something could not be read.
 #[derive(Clone, Debug)]
@@ -93,90 +86,6 @@ pub struct RemediationFacts {
     pub status: Status,
 }
 
-/// What the guards need to know of a Node.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct NodeFacts {
-    pub name: String,
-    pub system_uuid: String,
-    pub boot_id: String,
-    pub control_plane: bool,
-    pub paused: bool,
-    pub cordoned: bool,
-    /// A machine-config update is under way or pending.
-    pub updating: bool,
-    /// What it updates to, which tells one update from the next.
-    pub update_target: String,
-    pub taint: TaintState,
-    pub conditions: Vec<NodeCondition>,
-}
-
-/// A Node's condition, without the heartbeat.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct NodeCondition {
-    pub type_: String,
-    pub status: ConditionStatus,
-    pub since: Option<Timestamp>,
-}
-
-/// Whether a Node has the out-of-service taint, and whose it is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum TaintState {
-    #[default]
-    Absent,
-    Ours,
-    /// Pacemaker or a person put it there.
-    Foreign,
-    /// Somebody removed or replaced ours, and only our annotations are left.
-    Overruled,
-}
-
-/// What the guards need to know of a BareMetalHost.
-#[derive(Clone, Debug, Default)]
-pub struct HostFacts {
-    pub name: NamespacedName,
-    /// `online: false`.
-    pub kept_off: bool,
-    pub disable_power_off: bool,
-    /// Metal3 leaves it alone. Any other host it would power on again in the midst of a cut.
-    pub detached: bool,
-}
-
-/// A BMC's reading, with the node and the time that it belongs to.
-#[derive(Clone, Debug)]
-pub struct BmcObservation {
-    pub node: NodeId,
-    pub reading: BmcReading,
-    pub read_at: Uptime,
-    pub expires_at: Uptime,
-}
-
-/// The result of logging in to a BMC and reading its system.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum BmcReading {
-    /// Another replica or a probe is trying the credentials just now.
-    Busy,
-    /// The BMC was not asked, so looking again costs it nothing.
-    NoCredentials(String),
-    Unavailable {
-        why: String,
-        retry_after: Option<Duration>,
-    },
-    Read {
-        power: Power,
-        offers_graceful: bool,
-        /// The BMC's UUID, if it is known to differ from the Node's.
-        other_uuid: Option<String>,
-        access: BmcAccess,
-    },
-}
-
-/// The two power states that `tnr` acts on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Power {
-    On,
-    Off,
-}
-
 impl Snapshot {
     /// This remediation's progress. It is found by UID, so it is known while the Node is not.
     pub(super) fn progress(&self) -> Option<&RemediationProgress> {
@@ -236,61 +145,5 @@ impl Snapshot {
 
     pub(super) fn cluster_api_machine(&self) -> Option<&MachineFacts> {
         self.machine.as_ref().filter(|machine| machine.cluster_api)
-    }
-}
-
-impl BmcObservation {
-    /// Dates a reading that has just been taken. `jitter` is a random number from 0 to 1.
-    pub fn new(node: NodeId, reading: BmcReading, now: Uptime, jitter: f64) -> Self {
-        let jitter = READING_JITTER.mul_f64(jitter);
-        let lifetime = match &reading {
-            BmcReading::Busy | BmcReading::NoCredentials(_) => Duration::ZERO,
-            BmcReading::Unavailable { retry_after, .. } => {
-                READING_LIFETIME.max(retry_after.unwrap_or_default()) + jitter
-            }
-            BmcReading::Read { .. } => READING_LIFETIME + jitter,
-        };
-        Self {
-            node,
-            reading,
-            read_at: now,
-            expires_at: now + lifetime,
-        }
-    }
-}
-
-impl BmcReading {
-    /// A failure after which the BMC may be asked again at any time.
-    pub fn unavailable(why: impl Into<String>) -> Self {
-        Self::Unavailable {
-            why: why.into(),
-            retry_after: None,
-        }
-    }
-}
-
-impl NodeFacts {
-    pub fn is_ready(&self) -> bool {
-        self.ready().is_some()
-    }
-
-    /// Whether our taint, or at least the annotations that came with it, are on the Node.
-    pub fn has_our_marks(&self) -> bool {
-        matches!(self.taint, TaintState::Ours | TaintState::Overruled)
-    }
-
-    /// The message for a BMC that controls another system than this Node's.
-    pub(super) fn wrong_machine_message(&self, bmc_uuid: &str) -> String {
-        format!(
-            "The BMC controls system {bmc_uuid}, but {} is system {}. Correct the address in its Secret, or set identityCheck: Disabled there if the BMC misreports its UUID.",
-            self.name, self.system_uuid
-        )
-    }
-
-    /// The Ready condition, if it is True.
-    pub(super) fn ready(&self) -> Option<&NodeCondition> {
-        self.conditions.iter().find(|condition| {
-            condition.type_ == "Ready" && condition.status == ConditionStatus::True
-        })
     }
 }

@@ -1,11 +1,10 @@
-//! Guards on the target's own state: is it to be left alone, and is this its power switch?
+//! Guards on the target's own state: is it to be left alone?
 
 use jiff::Timestamp;
 
 use super::{GuardContext, Objection, Purpose};
-use crate::api::ledger::Cut;
+use crate::plan::format_time;
 use crate::plan::time::after;
-use crate::plan::{BmcReading, format_time};
 
 /// Holds while either node is in a machine-config update, for up to `update`.
 pub(super) fn updating(context: &GuardContext) -> Option<Objection> {
@@ -127,35 +126,4 @@ pub(super) fn budget_spent(context: &GuardContext) -> Option<Objection> {
         format_time(until)
     );
     Some(Objection(message, Some(until)))
-}
-
-/// Holds while the BMC gives no power state, or cannot do what a drill needs.
-pub(super) fn bmc_unavailable(context: &GuardContext) -> Option<Objection> {
-    let message = match context.snapshot.reading() {
-        Some(BmcReading::Unavailable { why, .. } | BmcReading::NoCredentials(why)) => why.clone(),
-        None | Some(BmcReading::Busy) => "The BMC has not been read yet.".into(),
-        // For a member `LiveMember` has said this already.
-        Some(BmcReading::Read { .. })
-            if context.cuts()
-                && context.cut() == Cut::GracefulShutdown
-                && !context.offers_graceful()
-                && !context.is_member() =>
-        {
-            "The BMC does not offer GracefulShutdown, and a drill never cuts the power.".into()
-        }
-        Some(BmcReading::Read { .. }) => return None,
-    };
-    Some(message.into())
-}
-
-/// Holds while the BMC is known to control another system than the Node's.
-pub(super) fn wrong_machine(context: &GuardContext) -> Option<Objection> {
-    let BmcReading::Read {
-        other_uuid: Some(uuid),
-        ..
-    } = context.snapshot.reading()?
-    else {
-        return None;
-    };
-    Some(context.target.wrong_machine_message(uuid).into())
 }

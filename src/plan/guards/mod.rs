@@ -1,5 +1,6 @@
 //! Evaluating the guards. This is the only module that can make a [`Permit`].
 
+mod bmc;
 mod context;
 mod hold;
 mod host;

@@ -8,7 +8,7 @@
 use std::fmt;
 
 use self::Property::{BlocksReplacement, IsFault, NeedsSample};
-use super::{GuardContext, Hold, Objection, Verdict, host, pacemaker, peer, remediation};
+use super::{GuardContext, Hold, Objection, Verdict, bmc, host, pacemaker, peer, remediation};
 
 /// Makes [`Reason`] and [`GUARDS`] from one row for each guard.
 macro_rules! guards {
@@ -50,8 +50,8 @@ guards! {
     // Its wait for `boot` concerns only cuts, but its wait for an earlier Off concerns all.
     StillBooting:        All,         [],                                        host::still_booting;
     BudgetSpent:         Cut,         [],                                        host::budget_spent;
-    BmcUnavailable:      All,         [IsFault],                                 host::bmc_unavailable;
-    WrongMachine:        All,         [IsFault],                                 host::wrong_machine;
+    BmcUnavailable:      All,         [IsFault],                                 bmc::unavailable;
+    WrongMachine:        All,         [IsFault],                                 bmc::wrong_machine;
     DryRun:              All,         [BlocksReplacement],                       remediation::dry_run;
 }
 

@@ -73,7 +73,7 @@ fn a_further_off_needs_the_same_remediation() {
 #[test]
 fn an_earlier_reading_sustains_a_hold_until_it_expires_and_never_starts_an_attempt() {
     let at_second = |second| booting_on_earlier_reading().with(|s| s.advance_to(second));
-    assert_eq!(at_second(4).plan().requeue, Duration::from_secs(1));
+    assert_eq!(at_second(4).plan().requeue, Some(Duration::from_secs(1)));
     assert!(reads_the_bmc(&at_second(5)));
     assert!(reads_the_bmc(
         &hung().with(|s| s.earlier_bmc = s.bmc.take())
@@ -281,7 +281,7 @@ fn a_replica_that_cannot_read_the_bmc_does_not_talk_over_one_that_can() {
 
 #[test]
 fn the_requeue_is_the_next_deadline_or_nine_seconds_or_thirty_at_a_remote_site() {
-    let millis = |snapshot: Snapshot| snapshot.plan().requeue.as_millis();
+    let millis = |snapshot: Snapshot| snapshot.plan().requeue.unwrap().as_millis();
     let remote = |s: &mut Snapshot| {
         s.site.remote = true;
         s.bmc.as_mut().unwrap().node.site.remote = true;

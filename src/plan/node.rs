@@ -1,0 +1,80 @@
+//! What is known of a Node and of its BareMetalHost.
+
+use jiff::Timestamp;
+
+use crate::api::ledger::NamespacedName;
+use crate::api::spec::ConditionStatus;
+
+/// What the guards need to know of a Node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeFacts {
+    pub name: String,
+    pub system_uuid: String,
+    pub boot_id: String,
+    pub control_plane: bool,
+    pub paused: bool,
+    pub cordoned: bool,
+    /// A machine-config update is under way or pending.
+    pub updating: bool,
+    /// What it updates to, which tells one update from the next.
+    pub update_target: String,
+    pub taint: TaintState,
+    pub conditions: Vec<NodeCondition>,
+}
+
+/// A Node's condition, without the heartbeat.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct NodeCondition {
+    pub type_: String,
+    pub status: ConditionStatus,
+    pub since: Option<Timestamp>,
+}
+
+/// Whether a Node has the out-of-service taint, and whose it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum TaintState {
+    #[default]
+    Absent,
+    Ours,
+    /// Pacemaker or a person put it there.
+    Foreign,
+    /// Somebody removed or replaced ours, and only our annotations are left.
+    Overruled,
+}
+
+/// What the guards need to know of a BareMetalHost.
+#[derive(Clone, Debug, Default)]
+pub struct HostFacts {
+    pub name: NamespacedName,
+    /// `online: false`.
+    pub kept_off: bool,
+    pub disable_power_off: bool,
+    /// Metal3 leaves it alone. Any other host it would power on again in the midst of a cut.
+    pub detached: bool,
+}
+
+impl NodeFacts {
+    pub fn is_ready(&self) -> bool {
+        self.ready().is_some()
+    }
+
+    /// Whether our taint, or at least the annotations that came with it, are on the Node.
+    pub fn has_our_marks(&self) -> bool {
+        matches!(self.taint, TaintState::Ours | TaintState::Overruled)
+    }
+
+    /// The message for a BMC that controls another system than this Node's.
+    pub(super) fn wrong_machine_message(&self, bmc_uuid: &str) -> String {
+        format!(
+            "The BMC controls system {bmc_uuid}, but {} is system {}. Correct the address in its Secret, or set identityCheck: Disabled there if the BMC misreports its UUID.",
+            self.name, self.system_uuid
+        )
+    }
+
+    /// The Ready condition, if it is True.
+    pub(super) fn ready(&self) -> Option<&NodeCondition> {
+        self.conditions.iter().find(|condition| {
+            condition.type_ == "Ready" && condition.status == ConditionStatus::True
+        })
+    }
+}

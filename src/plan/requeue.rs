@@ -1,0 +1,35 @@
+//! When a remediation is looked at again although no watch has reported a change.
+
+use std::time::Duration;
+
+use super::Snapshot;
+use super::step::Step;
+
+/// The longest wait between reconciles. With the reconcile itself that makes the 10 s within which
+/// a hold is looked at again.
+pub(super) const REQUEUE: Duration = Duration::from_secs(9);
+/// For a remote site at which no guard is waiting. It spares a fleet many reads.
+const REMOTE_REQUEUE: Duration = Duration::from_secs(30);
+/// Added to a deadline, so that the next reconcile finds it passed.
+const MARGIN: Duration = Duration::from_millis(10);
+
+/// The time until the verdict could change with no write that a watch would report.
+pub(super) fn requeue(step: &Step, snapshot: &Snapshot) -> Option<Duration> {
+    let now = snapshot.now;
+    let mut requeue = match step {
+        Step::Follow | Step::Boot { .. } | Step::Exhausted(_) if snapshot.site.remote => {
+            REMOTE_REQUEUE
+        }
+        _ => REQUEUE,
+    };
+    if let Some(due_at) = step.due_at() {
+        let due_in = Duration::try_from(due_at.duration_since(now.wall)).unwrap_or_default();
+        requeue = requeue.min(due_in + MARGIN);
+    }
+    if let (Step::Hold(_), Some(bmc)) = (step, &snapshot.bmc)
+        && now.uptime < bmc.expires_at
+    {
+        requeue = requeue.min(bmc.expires_at - now.uptime);
+    }
+    Some(requeue)
+}
