@@ -54,8 +54,7 @@ impl BmcSession {
         });
         if let Some(system) = &mut self.system {
             let read = self.client.power_state(system);
-            system.power = metrics.time_bmc("read", read).await?;
-            return Ok(system.power.clone());
+            return metrics.time_bmc("read", read).await;
         }
         let discover = self.client.discover(node_uuid(&self.secret));
         let system = metrics.time_bmc("discover", discover).await?;

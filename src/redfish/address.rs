@@ -4,6 +4,8 @@ use std::net::Ipv6Addr;
 
 use url::Url;
 
+use super::path::{hides_parent_segment, split_prefix};
+
 /// The Metal3 drivers that speak Redfish. Each is a valid scheme, alone or with `+http` or
 /// `+https`.
 const DRIVERS: [&str; 7] = [
@@ -23,7 +25,9 @@ const MAX_LENGTH: usize = 400;
 pub(super) struct Address {
     /// Scheme, host and port: the only place that credentials go.
     pub origin: Url,
-    /// The path of the ComputerSystem, or `None` if it has to be discovered.
+    /// What stands before `/redfish`, by which a proxy tells its BMCs apart. Usually empty.
+    pub prefix: String,
+    /// The path of the ComputerSystem with the prefix, or `None` if it has to be discovered.
     pub system: Option<String>,
 }
 
@@ -84,10 +88,18 @@ impl Address {
         }
         let origin = parse_origin(protocol, authority).map_err(AddressError::Malformed)?;
 
-        let lower = path.to_ascii_lowercase();
+        // With two slashes in front, a path would read as another host.
+        let mut url = origin.clone();
+        url.set_path(&format!("/{}", path.trim_start_matches('/')));
+        let path = url.path();
+        if path.starts_with("//") || hides_parent_segment(path) {
+            return Err(AddressError::Malformed("has `..` in its path"));
+        }
+        let (prefix, own_path) = split_prefix(path).unwrap_or(("", path));
+        let lower = own_path.to_ascii_lowercase();
         let segments: Vec<_> = lower.split('/').filter(|s| !s.is_empty()).collect();
         let not_a_system = |what, path: &str| {
-            let suggestion = format!("redfish+{protocol}://{authority}{path}");
+            let suggestion = format!("redfish+{protocol}://{authority}{prefix}{path}");
             Err(AddressError::NotASystem(what, suggestion))
         };
         let system = match segments[..] {
@@ -99,12 +111,15 @@ impl Address {
                 return not_a_system("a Chassis", "/redfish/v1/Systems");
             }
             _ => match lower.find("/actions/") {
-                Some(end) => return not_a_system("an action", &path[..end]),
-                // With two slashes in front, a path would read as another host.
-                None => Some(format!("/{}", path.trim_start_matches('/'))),
+                Some(end) => return not_a_system("an action", &own_path[..end]),
+                None => Some(path.into()),
             },
         };
-        Ok(Self { origin, system })
+        Ok(Self {
+            origin,
+            prefix: prefix.into(),
+            system,
+        })
     }
 }
 
@@ -301,7 +316,7 @@ mod tests {
             text in r"(redfish:|https://|ipmi://)?([a-c0-9:/@\[\].%]|/Actions/|(?s:.)){0,16}",
         ) {
             match Address::parse(&text) {
-                Ok(Address { origin, system }) => {
+                Ok(Address { origin, system, .. }) => {
                     let url = origin.join(&system.unwrap_or_default()).unwrap();
                     prop_assert_eq!(url.origin(), origin.origin());
                     prop_assert_eq!(url.username(), "");

@@ -10,8 +10,8 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Instant;
 
-use axum::body::Bytes;
 use http_body::{Body, Frame, SizeHint};
+use hyper::body::Bytes;
 
 /// Whether a body went out. It is set once, by whichever of the write and the cancellation is
 /// first.
@@ -29,12 +29,12 @@ pub(super) struct BodyHandle(Arc<OnceLock<SendState>>);
 impl BodyHandle {
     /// Creates the body, which fails instead of being written once it is cancelled or `send_by` has
     /// passed.
-    pub fn body(&self, content: String, send_by: Option<Instant>) -> reqwest::Body {
-        reqwest::Body::wrap(CancellableBody {
+    pub fn body(&self, content: String, send_by: Option<Instant>) -> CancellableBody {
+        CancellableBody {
             content: content.into(),
             send_by,
             state: self.0.clone(),
-        })
+        }
     }
 
     /// Cancels the body. Returns false if it has already gone out.
@@ -50,7 +50,7 @@ impl Drop for BodyHandle {
 }
 
 /// The HTTP library's side of a [`BodyHandle`].
-struct CancellableBody {
+pub(super) struct CancellableBody {
     content: Bytes,
     send_by: Option<Instant>,
     state: Arc<OnceLock<SendState>>,

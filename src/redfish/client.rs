@@ -10,15 +10,23 @@ use super::discovery;
 use super::error::{Error, RequestOutcome};
 use super::login::{Account, Login};
 use super::system::{PowerState, System};
-use super::transport::Request;
+use super::transport::{DEADLINE, Request};
 
-const DISCOVERY_DEADLINE: Duration = Duration::from_secs(60);
+/// Enough for the root, the collection, one system and its ActionInfo to be as slow as a read may
+/// be.
+const DISCOVERY_DEADLINE: Duration = Duration::from_secs(300);
+/// How long the answer to a reset is awaited at first. Reading the state says more than a late
+/// answer does.
+const RESET_DEADLINE: Duration = Duration::from_secs(15);
+const STANDARD_ACTION: &str = "/Actions/ComputerSystem.Reset";
 
 /// The power actions that tnr sends. Restarts are left out, because one that is ignored cannot be
-/// told from one that worked.
+/// told from one that worked, and toggles, because one that is repeated undoes itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ResetType {
     On,
+    /// For a BMC that refuses `On`.
+    ForceOn,
     ForceOff,
     GracefulShutdown,
 }
@@ -28,6 +36,7 @@ impl ResetType {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::On => "On",
+            Self::ForceOn => "ForceOn",
             Self::ForceOff => "ForceOff",
             Self::GracefulShutdown => "GracefulShutdown",
         }
@@ -52,6 +61,8 @@ pub enum ResetError {
 pub struct RedfishClient {
     account: Account,
     system_path: Option<String>,
+    /// How long the answer to the next reset is awaited.
+    reset_deadline: Duration,
 }
 
 impl RedfishClient {
@@ -60,6 +71,7 @@ impl RedfishClient {
         Ok(Self {
             account: Account::new(credentials, login)?,
             system_path: credentials.address.system.clone(),
+            reset_deadline: RESET_DEADLINE,
         })
     }
 
@@ -70,7 +82,7 @@ impl RedfishClient {
 
     /// The method by which the BMC has accepted the password, if it has: `Basic` or `Session`.
     pub fn accepted_login(&self) -> Option<Login> {
-        self.account.accepted
+        *self.account.accepted.lock()
     }
 
     /// Checks that the BMC gives any HTTP response. Sends no credentials.
@@ -96,10 +108,48 @@ impl RedfishClient {
         })
     }
 
-    /// Reads the power state once, without retries, since the caller polls.
-    pub async fn power_state(&mut self, system: &System) -> Result<PowerState, Error> {
-        let response = self.account.send(&Request::get(&system.path)).await?;
-        Ok(PowerState::of(&response.document()?))
+    /// A system to send `On` to while no document can be read. It comes from `known`, the path and
+    /// reset target that an earlier discovery gave, or else from the address and the standard
+    /// action. Sends nothing.
+    pub fn unread_system(&self, known: Option<(&str, &str)>) -> Option<System> {
+        let links = &self.account.transport.links;
+        let known = known.and_then(|(path, target)| System::unread(links, path, target).ok());
+        known.or_else(|| {
+            let path = self.system_path.as_deref()?;
+            let target = format!("{}{STANDARD_ACTION}", path.trim_end_matches('/'));
+            System::unread(links, path, &target).ok()
+        })
+    }
+
+    /// Reads the system once, without retries, since the caller polls. Updates its power state, its
+    /// UUID and `offers_force_on`.
+    pub async fn power_state(&mut self, system: &mut System) -> Result<PowerState, Error> {
+        let response = self
+            .account
+            .send(&Request::get_system(&system.path))
+            .await?;
+        system.refresh(&response.document()?);
+        Ok(system.power.clone())
+    }
+
+    /// Rereads the system's ActionInfo, if it has one, since some BMCs list reset types by power
+    /// state. A failure changes nothing.
+    pub async fn refresh_reset_types(&mut self, system: &mut System) {
+        let Some(link) = &system.action_info else {
+            return;
+        };
+        let response = self.account.send(&Request::get(link)).await;
+        if let Ok(document) = response.and_then(|response| response.document()) {
+            system.apply_action_info(&document);
+        }
+    }
+
+    /// Completes TCP and TLS and sends no HTTP, so that the next request leaves at once. A second
+    /// call keeps a connection that is open and under 10 s old.
+    ///
+    /// Other clients of the BMC wait until that request ends, this client is dropped, or 20 s pass.
+    pub async fn connect(&mut self) -> Result<(), Error> {
+        self.account.transport.connect().await
     }
 
     /// Sends a reset. `Ok` means only that the BMC accepted it: a later `power_state` shows whether
@@ -115,9 +165,16 @@ impl RedfishClient {
         let request = Request {
             body: Some(json!({"ResetType": reset.as_str()}).to_string()),
             send_by,
+            deadline: self.reset_deadline,
+            system: Some(&system.path),
             ..Request::new(Method::POST, &system.reset_target, reset.as_str())
         };
+        let started = Instant::now();
         let response = self.account.send(&request).await;
+        // A slow BMC may drop a request whose sender has left, and would then never switch.
+        if started.elapsed() >= RESET_DEADLINE {
+            self.reset_deadline = DEADLINE;
+        }
         response.map(drop).map_err(|error| match error.outcome {
             RequestOutcome::NotSent => ResetError::NotSent(error),
             RequestOutcome::Refused => ResetError::Refused(error),

@@ -31,8 +31,9 @@ pub(super) async fn discover(
 ) -> Result<System, Error> {
     let mut system = match path {
         Some(path) => {
-            let (path, document) = read_either_spelling(account, path).await?;
-            System::parse(&path, &document).ok_or_else(|| {
+            let (path, document) =
+                read_either_spelling(account, path, |path| Request::get_system(path)).await?;
+            System::parse(&account.transport.links, &path, &document)?.ok_or_else(|| {
                 account.transport.error(format!(
                     "offers no ComputerSystem.Reset action at {path}; \
                      name the host's system in `address`, or end it at {DEFAULT_SYSTEMS_PATH}"
@@ -41,10 +42,8 @@ pub(super) async fn discover(
         }
         None => select_system(account, node_uuid).await?,
     };
-    // Reports a reset link to another origin now, rather than when the host has to be reset.
-    account.transport.resolve(&system.reset_target)?;
-    if let Some(link) = system.action_info.take() {
-        match read(account, &link).await {
+    if let Some(link) = system.action_info.clone() {
+        match read(account, &Request::get(&link)).await {
             Ok(document) => system.apply_action_info(&document),
             Err(error) if error.is_login_refused() => return Err(error),
             // The list of reset types is optional, and the link to it is often broken.
@@ -60,8 +59,10 @@ async fn select_system(account: &mut Account, node_uuid: Option<&str>) -> Result
     let mut systems = Vec::new();
     let mut unread = Vec::new();
     for link in &members {
-        match read(account, link).await {
-            Ok(document) => systems.extend(System::parse(link, &document)),
+        let document = read(account, &Request::get_system(link)).await;
+        let links = &account.transport.links;
+        match document.and_then(|document| System::parse(links, link, &document)) {
+            Ok(system) => systems.extend(system),
             Err(error) if error.is_login_refused() || members.len() == 1 => return Err(error),
             Err(error) => unread.push((link, error)),
         }
@@ -107,12 +108,12 @@ fn ambiguity_error(account: &Account, systems: &[System], unread: &[(&String, Er
 
 /// Lists the links in the Systems collection, across pages and without duplicates.
 async fn members(account: &mut Account) -> Result<Vec<String>, Error> {
-    let (_, root) = read_either_spelling(account, SERVICE_ROOT).await?;
+    let (_, root) = read_either_spelling(account, SERVICE_ROOT, |path| Request::get(path)).await?;
     let collection = link(&root["Systems"]).unwrap_or(DEFAULT_SYSTEMS_PATH);
     let mut next = collection.to_owned();
     let mut members = Vec::<String>::new();
     for _ in 0..MAX_PAGES {
-        let page = read(account, &next).await?;
+        let page = read(account, &Request::get(&next)).await?;
         let listed = page["Members"].as_array().into_iter().flatten();
         for member in listed.filter_map(link) {
             if members.len() <= MAX_SYSTEMS && !members.iter().any(|known| known == member) {
@@ -140,8 +141,12 @@ fn link(reference: &Value) -> Option<&str> {
 
 /// Reads a path that the BMC did not give itself, and after a 404 tries it with the final slash
 /// added or removed: some BMCs need one, and some fail on one. Returns the path that worked, too.
-async fn read_either_spelling(account: &mut Account, path: &str) -> Result<(String, Value), Error> {
-    let error = match read(account, path).await {
+async fn read_either_spelling(
+    account: &mut Account,
+    path: &str,
+    get: fn(&str) -> Request<'_>,
+) -> Result<(String, Value), Error> {
+    let error = match read(account, &get(path)).await {
         Err(error) if error.is_not_found() => error,
         result => return Ok((path.into(), result?)),
     };
@@ -149,21 +154,20 @@ async fn read_either_spelling(account: &mut Account, path: &str) -> Result<(Stri
         Some(bare) => bare.to_owned(),
         None => format!("{path}/"),
     };
-    match read(account, &other).await {
+    match read(account, &get(&other)).await {
         Err(second) if second.is_not_found() => Err(error),
         result => Ok((other, result?)),
     }
 }
 
 /// Gets a JSON document, and retries a transient failure.
-async fn read(account: &mut Account, link: &str) -> Result<Value, Error> {
-    let request = Request::get(link);
+async fn read(account: &mut Account, request: &Request<'_>) -> Result<Value, Error> {
     let mut delays = RETRIES.build();
     loop {
-        let response = if link.trim_end_matches('/') == SERVICE_ROOT.trim_end_matches('/') {
-            account.send_anonymous_first(&request).await
+        let response = if request.link.trim_end_matches('/') == SERVICE_ROOT.trim_end_matches('/') {
+            account.send_anonymous_first(request).await
         } else {
-            account.send(&request).await
+            account.send(request).await
         };
         let error = match response.and_then(|response| response.document()) {
             Err(error) if error.kind == ErrorKind::Transient => error,

@@ -56,29 +56,43 @@ impl Error {
         }
     }
 
-    /// Describes a request that got no HTTP response.
-    pub(super) fn no_response(url: &Url, error: &reqwest::Error) -> Self {
+    /// Describes a connection that could not be opened.
+    pub(super) fn no_connection(url: &Url, error: &(dyn StdError + 'static)) -> Self {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, TimedOut, UnexpectedEof};
         if let Some(error) = cause::<rustls::Error>(error) {
             return Self::new(ErrorKind::Other, url, tls::describe_failure(error));
         }
-        let innermost = causes(error).last().unwrap_or(error);
         let io_error = causes(error).filter_map(|c| c.downcast_ref::<io::Error>());
-        let dropped = io_error.last().is_some_and(|error| {
-            use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-            matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
-        });
-        if error.is_connect() && !dropped {
-            let what = format!("cannot be reached ({innermost}); check `address` and the network");
-            return Self::new(ErrorKind::Other, url, what);
-        }
-        let what = if error.is_connect() {
-            "closed the connection during the TLS handshake; it may be restarting, \
-             blocking this address, or offering only outdated ciphers"
-        } else {
-            "ended the connection without an HTTP answer; if this lasts, \
-             check the scheme and port in `address`, or restart the BMC"
+        let why = match io_error.last().map(io::Error::kind) {
+            Some(BrokenPipe | ConnectionReset | UnexpectedEof) => {
+                let what = "closed the connection during the TLS handshake; it may be restarting, \
+                            blocking this address, or offering only outdated ciphers";
+                return Self::new(ErrorKind::Transient, url, what);
+            }
+            Some(TimedOut) => "timed out".into(),
+            _ => causes(error).last().unwrap_or(error).to_string(),
         };
+        let what = format!("cannot be reached ({why}); check `address` and the network");
+        Self::new(ErrorKind::Other, url, what)
+    }
+
+    /// Describes a request that got no HTTP response on an open connection.
+    pub(super) fn no_response(url: &Url, error: &hyper::Error) -> Self {
+        if let Some(error) = cause::<rustls::Error>(error) {
+            return Self::new(ErrorKind::Other, url, tls::describe_failure(error));
+        }
+        let what = "ended the connection without an HTTP answer; if this lasts, \
+                    check the scheme and port in `address`, or restart the BMC";
         Self::new(ErrorKind::Transient, url, what)
+    }
+
+    /// Describes a wait that ran out.
+    pub(super) fn timed_out(url: &Url, deadline: Duration) -> Self {
+        let seconds = deadline.as_secs();
+        let what = format!(
+            "did not answer within {seconds}s; check `address` and the network, or restart the BMC"
+        );
+        Self::new(ErrorKind::Other, url, what)
     }
 
     pub(super) fn with_outcome(self, outcome: RequestOutcome) -> Self {
@@ -112,13 +126,17 @@ impl Error {
 }
 
 /// Finds the first error of type `T` in the chain of causes.
-pub(super) fn cause<T: StdError + 'static>(error: &reqwest::Error) -> Option<&T> {
+pub(super) fn cause<'a, T: StdError + 'static>(
+    error: &'a (dyn StdError + 'static),
+) -> Option<&'a T> {
     causes(error).find_map(|cause| cause.downcast_ref())
 }
 
 /// The error and its causes, outermost first.
-fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn StdError + 'static)> {
-    iter::successors(Some(error as &dyn StdError), |&error| {
+fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    iter::successors(Some(error), |&error| {
         // `source` skips the error that an `io::Error` wraps.
         match error.downcast_ref().and_then(io::Error::get_ref) {
             Some(wrapped) => Some(wrapped as &dyn StdError),

@@ -1,8 +1,10 @@
 //! Authenticates requests, with as few failed logins as possible: a few can lock the account
 //! that Pacemaker fences with.
 
-use http::header::LOCATION;
-use http::{HeaderName, Method, StatusCode};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::{AUTHORIZATION, LOCATION};
+use http::{HeaderName, HeaderValue, Method, StatusCode};
+use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
@@ -31,7 +33,7 @@ pub(super) struct Account {
     pub transport: Transport,
     pub login: Login,
     /// The method by which the BMC last accepted the password.
-    pub accepted: Option<Login>,
+    pub accepted: Mutex<Option<Login>>,
     credentials: Credentials,
     basic: Option<AuthHeader>,
     session: Option<TokenSession>,
@@ -39,13 +41,13 @@ pub(super) struct Account {
 
 impl Account {
     pub fn new(credentials: &Credentials, login: Login) -> Result<Self, Error> {
-        let transport = Transport::new(&credentials.address.origin, &credentials.trust)?;
+        let transport = Transport::new(&credentials.address, &credentials.trust)?;
         let password = credentials.password.expose_secret();
         Ok(Self {
-            basic: transport.basic_auth_header(&credentials.username, password),
+            basic: basic_auth_header(&credentials.username, password),
             transport,
             login,
-            accepted: None,
+            accepted: Mutex::default(),
             credentials: credentials.clone(),
             session: None,
         })
@@ -54,7 +56,7 @@ impl Account {
     /// Sends an authenticated request. It is repeated only after a 401, which says that nothing was
     /// done.
     pub async fn send(&mut self, request: &Request<'_>) -> Result<Response, Error> {
-        let login = match (self.login, self.accepted) {
+        let login = match (self.login, *self.accepted.lock()) {
             (Login::Either, Some(accepted)) => accepted,
             (login, _) => login,
         };
@@ -62,10 +64,6 @@ impl Account {
             return self.send_in_session(request).await;
         }
         match self.send_with(request, self.basic.as_ref()).await {
-            Ok(response) => {
-                self.accepted = Some(Login::Basic);
-                Ok(response)
-            }
             Err(refusal) if refusal.is_login_refused() && login == Login::Either => {
                 match self.log_in().await {
                     Ok(()) => self.send_with_token(request).await,
@@ -74,7 +72,7 @@ impl Account {
                     Err(error) => Err(refusal.append(format!("besides, {error}"))),
                 }
             }
-            Err(error) => Err(error),
+            result => result,
         }
     }
 
@@ -123,7 +121,13 @@ impl Account {
         request: &Request<'_>,
         auth: Option<&AuthHeader>,
     ) -> Result<Response, Error> {
-        let response = self.transport.send(request, auth).await?;
+        // A token proves nothing about the password as it is now.
+        let on_success = || {
+            if auth.is_some_and(|(name, _)| name == AUTHORIZATION) {
+                *self.accepted.lock() = Some(Login::Basic);
+            }
+        };
+        let response = self.transport.send(request, auth, &on_success).await?;
         let password = self.credentials.password.expose_secret();
         let header = auth.and_then(|(_, value)| value.to_str().ok());
         let encoded = header.unwrap_or_default().trim_start_matches("Basic ");
@@ -133,7 +137,7 @@ impl Account {
     /// Opens a session in the collection that the service root links to.
     async fn log_in(&mut self) -> Result<(), Error> {
         let request = Request::get(SERVICE_ROOT);
-        let root = self.transport.send(&request, None).await?;
+        let root = self.transport.send_anonymous(&request).await?;
         let root = match root.status {
             StatusCode::OK => root.document().unwrap_or_default(),
             _ => Value::Null,
@@ -145,9 +149,17 @@ impl Account {
         let opened = tokio::spawn(opening).await;
         let opened = opened.map_err(|_| self.transport.error("was left during a login"))?;
         self.session = Some(opened?);
-        self.accepted = Some(Login::Session);
+        *self.accepted.lock() = Some(Login::Session);
         Ok(())
     }
+}
+
+/// Encodes an `Authorization: Basic` header, marked as sensitive.
+fn basic_auth_header(username: &str, password: &str) -> Option<AuthHeader> {
+    let encoded = BASE64_STANDARD.encode(format!("{username}:{password}"));
+    let mut value = HeaderValue::try_from(format!("Basic {encoded}")).ok()?;
+    value.set_sensitive(true);
+    Some((AUTHORIZATION, value))
 }
 
 /// An open Redfish session. It logs out when dropped, because a BMC allows only a few sessions.
@@ -170,7 +182,7 @@ impl TokenSession {
             body: Some(json!({"UserName": credentials.username, "Password": password}).to_string()),
             ..Request::new(Method::POST, &link, "a session login")
         };
-        let response = transport.send(&request, None).await?;
+        let response = transport.send_anonymous(&request).await?;
         let response = response.error_for_status(&request.name, &[password])?;
         let Some(mut token) = response.headers.get(TOKEN_HEADER).cloned() else {
             let what = "gave no token for a session login; enable Basic authentication on it";
@@ -198,7 +210,7 @@ impl TokenSession {
         Some(runtime.spawn(async move {
             let request = Request::new(Method::DELETE, &link, "a logout");
             // The transport logs the outcome, and the BMC expires what is left.
-            let _ = transport.send(&request, Some(&token)).await;
+            let _ = transport.send(&request, Some(&token), &|| {}).await;
         }))
     }
 }

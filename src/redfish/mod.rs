@@ -4,12 +4,15 @@
 mod address;
 mod body;
 mod client;
+mod connection;
 mod credentials;
 mod discovery;
 mod error;
 mod fingerprint;
 mod identity;
+mod links;
 mod login;
+mod path;
 mod queue;
 mod response;
 mod system;
@@ -22,6 +25,7 @@ pub use credentials::{Credentials, CredentialsError};
 pub use error::Error;
 pub use identity::{IdentityMatch, identity};
 pub use login::Login;
+pub use path::canonical_path;
 pub use system::{PowerState, System};
 
 /// The same cases on every run, so that a failure can be repeated.

@@ -12,7 +12,7 @@ static QUEUES: Mutex<BTreeMap<String, Weak<RequestQueue>>> = Mutex::new(BTreeMap
 /// The lock and the back-off that all clients of one BMC share.
 pub(super) struct RequestQueue {
     origin: String,
-    in_flight: tokio::sync::Mutex<()>,
+    in_flight: Arc<tokio::sync::Mutex<()>>,
     backoff_until: Mutex<Instant>,
 }
 
@@ -25,7 +25,7 @@ impl RequestQueue {
         }
         let queue = Arc::new(Self {
             origin: origin.into(),
-            in_flight: tokio::sync::Mutex::default(),
+            in_flight: Arc::default(),
             backoff_until: Mutex::new(Instant::now()),
         });
         queues.insert(origin.into(), Arc::downgrade(&queue));
@@ -33,8 +33,8 @@ impl RequestQueue {
     }
 
     /// Waits until no other request is in flight. Hold the guard until the response is read.
-    pub async fn acquire(&self) -> tokio::sync::MutexGuard<'_, ()> {
-        self.in_flight.lock().await
+    pub async fn acquire(&self) -> tokio::sync::OwnedMutexGuard<()> {
+        self.in_flight.clone().lock_owned().await
     }
 
     /// Sleeps until the back-off ends. Call it while holding the guard, so that nobody extends the

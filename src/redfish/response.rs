@@ -4,6 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use http::header::{DATE, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use serde_json::Value;
 use url::Url;
 
@@ -24,18 +26,19 @@ pub(super) struct Response {
 
 impl Response {
     /// Reads the body until it ends or exceeds `MAX_BODY`.
-    pub async fn read(mut raw: reqwest::Response) -> Self {
+    pub async fn read(url: Url, raw: http::Response<Incoming>) -> Self {
+        let (head, mut incoming) = raw.into_parts();
         let mut body = Vec::new();
         // Some services end a body by dropping the connection. One that is cut short will not parse.
         while body.len() <= MAX_BODY
-            && let Ok(Some(chunk)) = raw.chunk().await
+            && let Some(Ok(frame)) = incoming.frame().await
         {
-            body.extend_from_slice(&chunk);
+            body.extend_from_slice(&frame.into_data().unwrap_or_default());
         }
         Self {
-            url: raw.url().clone(),
-            status: raw.status(),
-            headers: std::mem::take(raw.headers_mut()),
+            url,
+            status: head.status,
+            headers: head.headers,
             body: (body.len() <= MAX_BODY).then_some(body),
         }
     }

@@ -5,16 +5,21 @@ use std::fmt;
 use serde_json::Value;
 
 use super::client::ResetType;
+use super::error::Error;
+use super::links::Links;
 use super::text::sanitize;
 
-/// A Redfish ComputerSystem, as it was when it was discovered.
+/// A Redfish ComputerSystem, as it was when it was last read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct System {
+    /// Its path, with the prefix of the address.
     pub path: String,
     pub uuid: Option<String>,
     pub power: PowerState,
     /// Whether `GracefulShutdown` is allowed. Also true when the BMC lists no reset types.
     pub offers_graceful: bool,
+    /// Whether a list of reset types has ever named `ForceOn`. Some BMCs list by power state.
+    pub offers_force_on: bool,
     /// The link to which a reset is posted.
     pub(super) reset_target: String,
     /// Where the reset types are listed, if not in the document itself.
@@ -26,53 +31,107 @@ pub struct System {
 pub enum PowerState {
     On,
     Off,
-    /// Neither for certain: `PoweringOn`, `PoweringOff`, `null`, `missing` or anything else.
+    /// Neither for certain: `PoweringOn`, `PoweringOff` or `Paused`, in the schema's spelling; or
+    /// `null`, `missing` or anything else.
     Other(String),
 }
 
 impl System {
-    /// Reads a ComputerSystem document. `None` for a resource that has no standard reset action.
-    pub(super) fn parse(path: &str, document: &Value) -> Option<Self> {
-        let action = &document["Actions"]["#ComputerSystem.Reset"];
-        let listed = lists_graceful(&action["ResetType@Redfish.AllowableValues"]);
-        let action_info = match listed {
-            Some(_) => None,
-            None => action["@Redfish.ActionInfo"].as_str().map(String::from),
-        };
-        Some(Self {
-            path: path.into(),
-            uuid: document["UUID"].as_str().map(|uuid| sanitize(uuid, 64)),
-            power: PowerState::of(document),
-            offers_graceful: listed.unwrap_or(true),
-            reset_target: action["target"].as_str().filter(|t| !t.is_empty())?.into(),
-            action_info,
+    /// A system of which only the links are known. Fails if the reset target lies outside it.
+    pub(super) fn unread(links: &Links, path: &str, reset_target: &str) -> Result<Self, Error> {
+        links.check_within(&links.resolve(reset_target)?, path, "resets")?;
+        Ok(Self {
+            path: links.path_of(path)?,
+            uuid: None,
+            power: PowerState::Other("unread".into()),
+            offers_graceful: true,
+            offers_force_on: false,
+            reset_target: links.path_of(reset_target)?,
+            action_info: None,
         })
     }
 
-    /// Sets `offers_graceful` from the reset action's ActionInfo document.
+    /// Reads a ComputerSystem document. `None` for a resource that has no standard reset action.
+    pub(super) fn parse(
+        links: &Links,
+        path: &str,
+        document: &Value,
+    ) -> Result<Option<Self>, Error> {
+        let action = &document["Actions"]["#ComputerSystem.Reset"];
+        let Some(target) = action["target"].as_str().filter(|t| !t.is_empty()) else {
+            return Ok(None);
+        };
+        let mut system = Self::unread(links, path, target)?;
+        system.refresh(document);
+        let listed = &action["ResetType@Redfish.AllowableValues"];
+        system.offers_graceful = lists(listed, ResetType::GracefulShutdown).unwrap_or(true);
+        Ok(Some(system))
+    }
+
+    /// The path to which a reset is posted.
+    pub fn reset_target(&self) -> &str {
+        &self.reset_target
+    }
+
+    /// Takes over what can change from one reading of the document to the next.
+    pub(super) fn refresh(&mut self, document: &Value) {
+        self.power = PowerState::of(document);
+        self.uuid = document["UUID"].as_str().map(|uuid| sanitize(uuid, 64));
+        let action = &document["Actions"]["#ComputerSystem.Reset"];
+        match lists(
+            &action["ResetType@Redfish.AllowableValues"],
+            ResetType::ForceOn,
+        ) {
+            Some(listed) => self.offers_force_on |= listed,
+            None => {
+                let link = action["@Redfish.ActionInfo"].as_str().map(String::from);
+                self.action_info = link.or(self.action_info.take());
+            }
+        }
+    }
+
+    /// Takes over the reset types of an ActionInfo document.
     pub(super) fn apply_action_info(&mut self, action_info: &Value) {
         let mut parameters = action_info["Parameters"].as_array().into_iter().flatten();
-        let reset_type = parameters.find(|parameter| parameter["Name"] == "ResetType");
-        let listed = reset_type.and_then(|parameter| lists_graceful(&parameter["AllowableValues"]));
-        self.offers_graceful = listed.unwrap_or(true);
+        let Some(reset_type) = parameters.find(|parameter| parameter["Name"] == "ResetType") else {
+            return;
+        };
+        let listed = &reset_type["AllowableValues"];
+        self.offers_graceful = lists(listed, ResetType::GracefulShutdown).unwrap_or(true);
+        self.offers_force_on |= lists(listed, ResetType::ForceOn).unwrap_or(false);
     }
 }
 
-/// Whether a list of reset types has `GracefulShutdown`. `None` if the list is missing or empty.
-fn lists_graceful(values: &Value) -> Option<bool> {
+/// Whether a list of reset types has `reset`. `None` if the list is missing or empty.
+fn lists(values: &Value, reset: ResetType) -> Option<bool> {
     let values = values.as_array().filter(|values| !values.is_empty())?;
-    Some(values.contains(&ResetType::GracefulShutdown.as_str().into()))
+    let mut names = values.iter().filter_map(Value::as_str);
+    Some(names.any(|name| spells(name, reset.as_str())))
+}
+
+/// Whether `text` is the schema's `name`, but for letter case and separators.
+fn spells(text: &str, name: &str) -> bool {
+    let is_separator = |c: char| c.is_whitespace() || matches!(c, '_' | '-' | '\0');
+    text.replace(is_separator, "").eq_ignore_ascii_case(name)
 }
 
 impl PowerState {
     /// Reads the state from a ComputerSystem document.
-    pub(super) fn of(document: &Value) -> Self {
+    fn of(document: &Value) -> Self {
         match document.get("PowerState") {
-            Some(Value::String(state)) if state == "On" => Self::On,
-            Some(Value::String(state)) if state == "Off" => Self::Off,
-            Some(Value::String(state)) if !state.is_empty() => Self::Other(sanitize(state, 40)),
+            Some(Value::String(state)) if !state.is_empty() => Self::named(state),
             Some(other) => Self::Other(sanitize(&other.to_string(), 40)),
             None => Self::Other("missing".into()),
+        }
+    }
+
+    fn named(text: &str) -> Self {
+        let names = ["On", "Off", "PoweringOn", "PoweringOff", "Paused"];
+        match names.into_iter().find(|name| spells(text, name)) {
+            Some("On") => Self::On,
+            Some("Off") => Self::Off,
+            Some(name) => Self::Other(name.into()),
+            None => Self::Other(sanitize(text, 40)),
         }
     }
 }

@@ -4,22 +4,28 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use http::header::{ACCEPT, CONTENT_TYPE, HOST, LOCATION, USER_AGENT};
 use http::{HeaderName, HeaderValue, Method};
+use parking_lot::Mutex;
 use tokio::time::{sleep_until, timeout};
-use url::Url;
+use tower::BoxError;
+use url::{Position, Url};
 
-use super::address::origin_of;
-use super::body::{BodyHandle, is_past};
+use super::address::{Address, origin_of};
+use super::body::{BodyHandle, CancellableBody, is_past};
+use super::connection::{Connection, Connector, SPARE_LIFETIME, Spare};
 use super::error::{Error, ErrorKind, RequestOutcome, cause};
+use super::links::Links;
 use super::queue::RequestQueue;
 use super::response::Response;
 use super::tls::{self, Trust};
 
 pub(super) const SERVICE_ROOT: &str = "/redfish/v1/";
-const REQUEST_DEADLINE: Duration = Duration::from_secs(15);
-/// How long a request may wait for earlier requests to the same BMC.
-const QUEUE_DEADLINE: Duration = Duration::from_secs(45);
+/// How long a handshake may take, and then how long an answer may.
+pub(super) const DEADLINE: Duration = Duration::from_secs(60);
+/// How long a request may wait for earlier requests to the same BMC: enough for one of them to sit
+/// out a `Retry-After` and both of its deadlines.
+const QUEUE_DEADLINE: Duration = Duration::from_secs(185);
 const MAX_REDIRECTS: usize = 5;
 
 /// The header that authenticates a request: Basic credentials or a session token.
@@ -35,6 +41,10 @@ pub(super) struct Request<'a> {
     pub body: Option<String>,
     /// The time after which the body must not go out.
     pub send_by: Option<Instant>,
+    /// How long the answer may take, once the connection is open.
+    pub deadline: Duration,
+    /// The path of the system that neither the request nor a redirect may leave.
+    pub system: Option<&'a str>,
 }
 
 impl<'a> Request<'a> {
@@ -45,6 +55,8 @@ impl<'a> Request<'a> {
             name: name.into(),
             body: None,
             send_by: None,
+            deadline: DEADLINE,
+            system: None,
         }
     }
 
@@ -52,38 +64,39 @@ impl<'a> Request<'a> {
         let name = super::text::sanitize(&format!("GET {link}"), 120);
         Self::new(Method::GET, link, &name)
     }
+
+    /// A GET of the system at `path`.
+    pub fn get_system(path: &'a str) -> Self {
+        Self {
+            system: Some(path),
+            ..Self::get(path)
+        }
+    }
 }
 
 /// The HTTP client for one BMC. It holds no credentials.
 #[derive(Clone)]
 pub(super) struct Transport {
-    http: reqwest::Client,
+    pub links: Links,
+    connector: Connector,
     origin: Url,
     queue: Arc<RequestQueue>,
+    spare: Spare,
+    /// The latest POST that was redirected, and where to. The next one goes straight there, since a
+    /// second handshake may take longer than a power request has.
+    moved: Arc<Mutex<Option<(Url, Url)>>>,
 }
 
 impl Transport {
-    pub fn new(origin: &Url, trust: &Trust) -> Result<Self, Error> {
-        let unusable = |why: &dyn Display| {
-            Error::new(ErrorKind::Other, origin, format!("gets no client: {why}"))
-        };
-        let http = reqwest::Client::builder()
-            .tls_backend_preconfigured(trust.client_config().map_err(|e| unusable(&e))?)
-            .no_proxy()
-            // reqwest would turn a redirected POST into a GET, and pass a token to another host.
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            // BMCs reset idle connections, which would leave the outcome of a POST unknown.
-            .pool_max_idle_per_host(0)
-            .http1_title_case_headers()
-            .http1_ignore_invalid_headers_in_responses(true)
-            .user_agent(concat!("tnr/", env!("CARGO_PKG_VERSION")))
-            .build()
-            .map_err(|error| unusable(&error))?;
+    pub fn new(address: &Address, trust: &Trust) -> Result<Self, Error> {
+        let origin = &address.origin;
         Ok(Self {
-            http,
+            links: Links::new(address),
+            connector: connector(origin, trust)?,
             origin: origin.clone(),
             queue: RequestQueue::of(&origin_of(origin)),
+            spare: Spare::default(),
+            moved: Arc::default(),
         })
     }
 
@@ -92,47 +105,43 @@ impl Transport {
         Error::new(ErrorKind::Other, &self.origin, what)
     }
 
-    /// Encodes an `Authorization: Basic` header, marked as sensitive.
-    pub fn basic_auth_header(&self, username: &str, password: &str) -> Option<AuthHeader> {
-        let request = self.http.get(self.origin.clone());
-        let request = request.basic_auth(username, Some(password)).build().ok()?;
-        let (name, value) = request.headers().iter().next()?;
-        Some((name.clone(), value.clone()))
+    /// Opens the connection for the next request, or keeps one that has half its lifetime left.
+    pub async fn connect(&self) -> Result<(), Error> {
+        let connection = self.connection(SPARE_LIFETIME / 2).await?;
+        self.spare.keep(connection);
+        Ok(())
     }
 
-    /// Turns a link into a URL. Fails if it leads off the configured origin, since credentials
-    /// would follow it.
-    pub fn resolve(&self, link: &str) -> Result<Url, Error> {
-        self.resolve_against(&self.origin, link)
+    /// Sends a request without credentials.
+    pub async fn send_anonymous(&self, request: &Request<'_>) -> Result<Response, Error> {
+        self.send(request, None, &|| {}).await
     }
 
-    fn resolve_against(&self, base: &Url, link: &str) -> Result<Url, Error> {
-        match base.join(link) {
-            Ok(url) if url.origin() != self.origin.origin() => Err(self.error(format!(
-                "points to {}, and credentials go to no other origin; \
-                 if that is the BMC, put it in `address`",
-                origin_of(&url)
-            ))),
-            Ok(url) if !url.authority().contains('@') => Ok(url),
-            _ => Err(self.error("gave a link that is not valid; update its firmware")),
-        }
-    }
-
-    /// Sends a request, and follows redirects with the same method and body.
+    /// Sends a request, and follows redirects with the same method and body. `on_success` runs when
+    /// a 2xx status arrives, before the body, which may never come.
     pub async fn send(
         &self,
         request: &Request<'_>,
         auth: Option<&AuthHeader>,
+        on_success: &(dyn Fn() + Sync),
     ) -> Result<Response, Error> {
-        let mut url = self.resolve(request.link)?;
+        let first = self.links.resolve(request.link)?;
+        let moved = self.moved.lock().clone().filter(|(from, _)| *from == first);
+        let mut url = moved.map_or(first.clone(), |(_, to)| to);
         for _ in 0..=MAX_REDIRECTS {
-            let response = self.exchange(request, &url, auth).await?;
+            if let Some(system) = request.system {
+                self.links.check_within(&url, system, &request.name)?;
+            }
+            let response = self.exchange(request, &url, auth, on_success).await?;
             let status = response.status.as_u16();
             let (301..=303 | 307 | 308, Some(location)) = (status, response.header(LOCATION))
             else {
+                if matches!(status, 404 | 405) {
+                    self.moved.lock().take_if(|(from, _)| *from == first);
+                }
                 return Ok(response);
             };
-            let next = self.resolve_against(&url, location);
+            let next = self.links.resolve_against(&url, location);
             let bare = |url: &Url| url.path().trim_end_matches('/').to_owned();
             let same_resource = next.as_ref().is_ok_and(|next| bare(next) == bare(&url));
             // After a POST, these two can mean "done, now look there".
@@ -144,6 +153,10 @@ impl Transport {
                 return Err(error.with_outcome(RequestOutcome::Unknown));
             }
             url = next?;
+            if let (Some(system), Some(_)) = (request.system, &request.body) {
+                self.links.check_within(&url, system, &request.name)?;
+                *self.moved.lock() = Some((first.clone(), url.clone()));
+            }
         }
         Err(self.error(format!(
             "redirected {} more than {MAX_REDIRECTS} times; check `address`",
@@ -153,8 +166,8 @@ impl Transport {
 
     /// Gets the service root without credentials, and accepts any status.
     pub async fn ping(&self) -> Result<(), Error> {
-        let url = self.resolve(SERVICE_ROOT)?;
-        self.exchange(&Request::get(SERVICE_ROOT), &url, None)
+        let url = self.links.resolve(SERVICE_ROOT)?;
+        self.exchange(&Request::get(SERVICE_ROOT), &url, None, &|| {})
             .await?;
         Ok(())
     }
@@ -164,14 +177,14 @@ impl Transport {
         if self.origin.scheme() == "http" {
             return Ok(None);
         }
-        let rejecting = Self::new(&self.origin, &Trust::RejectAll)?;
-        let request = rejecting.http.get(self.origin.clone());
-        let Err(error) = self.run_queued(async { request.send().await }).await? else {
+        drop(self.spare.take(Duration::ZERO).await);
+        let rejecting = connector(&self.origin, &Trust::RejectAll)?;
+        let Err(error) = self.open(&rejecting).await? else {
             return Ok(None);
         };
-        match cause(&error).and_then(tls::rejected_fingerprint) {
+        match cause(&*error).and_then(tls::rejected_fingerprint) {
             Some(shown) => Ok(Some(shown.to_string())),
-            None => Err(Error::no_response(&self.origin, &error)),
+            None => Err(Error::no_connection(&self.origin, &*error)),
         }
     }
 
@@ -181,31 +194,31 @@ impl Transport {
         request: &Request<'_>,
         url: &Url,
         auth: Option<&AuthHeader>,
+        on_success: &(dyn Fn() + Sync),
     ) -> Result<Response, Error> {
         let handle = BodyHandle::default();
-        let mut builder = self
-            .http
-            .request(request.method.clone(), url.clone())
-            .header(ACCEPT, "application/json")
-            .header("OData-Version", "4.0");
-        if let Some((name, value)) = auth {
-            builder = builder.header(name, value);
-        }
-        if let Some(body) = &request.body {
-            builder = builder
-                .header(CONTENT_TYPE, "application/json")
-                .body(handle.body(body.clone(), request.send_by));
-        }
-        let exchange = self.run_queued(async {
-            let sent = builder.send().await;
-            let response = Response::read(sent.map_err(|e| Error::no_response(url, &e))?).await;
-            if !response.status.is_success()
-                && let Some(delay) = response.retry_after()
-            {
-                self.queue.back_off(delay);
+        let message = to_http(request, url, auth, &handle);
+        let message = message.map_err(|_| self.links.invalid())?;
+        let read = |raw: http::Response<_>| {
+            if raw.status().is_success() {
+                on_success();
             }
-            Ok(response)
-        });
+            async {
+                let response = Response::read(url.clone(), raw).await;
+                if !response.status.is_success()
+                    && let Some(delay) = response.retry_after()
+                {
+                    self.queue.back_off(delay);
+                }
+                response
+            }
+        };
+        let exchange = async {
+            let connection = self.connection(SPARE_LIFETIME).await?;
+            let answer = timeout(request.deadline, connection.exchange(message, read)).await;
+            let answer = answer.map_err(|_| Error::timed_out(url, request.deadline))?;
+            answer.map_err(|error| Error::no_response(url, &error))
+        };
         let name = &request.name;
         let too_late = || {
             self.error(format!(
@@ -215,7 +228,7 @@ impl Transport {
         let result = tokio::select! {
             biased;
             () = cancel_at_deadline(&handle, request.send_by) => Err(too_late()),
-            result = exchange => result.flatten(),
+            result = exchange => result,
         };
         let bmc = self.origin.authority();
         match result {
@@ -237,19 +250,52 @@ impl Transport {
         }
     }
 
-    /// Runs `work` under the request deadline, once the BMC is free and any back-off has ended.
-    async fn run_queued<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
-        let timed_out = |_| {
-            let seconds = REQUEST_DEADLINE.as_secs();
-            self.error(format!(
-                "did not answer within {seconds}s; check `address` and the network, or restart the BMC"
-            ))
-        };
-        let guard = timeout(QUEUE_DEADLINE, self.queue.acquire()).await;
-        let _guard = guard.map_err(timed_out)?;
-        self.queue.wait_for_backoff().await;
-        timeout(REQUEST_DEADLINE, work).await.map_err(timed_out)
+    /// The spare connection if it is usable and younger than `max_age`, or else a new one.
+    async fn connection(&self, max_age: Duration) -> Result<Connection, Error> {
+        if let Some(spare) = self.spare.take(max_age).await {
+            return Ok(spare);
+        }
+        let opened = self.open(&self.connector).await?;
+        opened.map_err(|error| Error::no_connection(&self.origin, &*error))
     }
+
+    /// Connects once the BMC is free and any back-off has ended. The outer error is a timeout.
+    async fn open(&self, connector: &Connector) -> Result<Result<Connection, BoxError>, Error> {
+        let turn = timeout(QUEUE_DEADLINE, self.queue.acquire()).await;
+        let turn = turn.map_err(|_| Error::timed_out(&self.origin, DEADLINE))?;
+        self.queue.wait_for_backoff().await;
+        let opened = timeout(DEADLINE, connector.open(&self.origin, turn)).await;
+        opened.map_err(|_| Error::timed_out(&self.origin, DEADLINE))
+    }
+}
+
+fn connector(origin: &Url, trust: &Trust) -> Result<Connector, Error> {
+    let unusable = |why| Error::new(ErrorKind::Other, origin, format!("gets no client: {why}"));
+    Connector::new(trust).map_err(unusable)
+}
+
+/// Builds the message for one hop of a request, with a body that `handle` controls.
+fn to_http(
+    request: &Request<'_>,
+    url: &Url,
+    auth: Option<&AuthHeader>,
+    handle: &BodyHandle,
+) -> http::Result<http::Request<CancellableBody>> {
+    let mut builder = http::Request::builder()
+        .method(&request.method)
+        .uri(&url[Position::BeforePath..Position::AfterQuery])
+        .header(HOST, url.authority())
+        .header(USER_AGENT, concat!("tnr/", env!("CARGO_PKG_VERSION")))
+        .header(ACCEPT, "application/json")
+        .header("OData-Version", "4.0");
+    if let Some((name, value)) = auth {
+        builder = builder.header(name, value);
+    }
+    if request.body.is_some() {
+        builder = builder.header(CONTENT_TYPE, "application/json");
+    }
+    let content = request.body.clone().unwrap_or_default();
+    builder.body(handle.body(content, request.send_by))
 }
 
 /// Cancels the body at `send_by` and returns. Never returns if the body has gone out by then, or if

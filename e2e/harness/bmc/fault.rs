@@ -43,6 +43,10 @@ pub enum Effect {
     ActLate(Duration),
     /// Replaces these top-level properties of the answer.
     Patch(Value),
+    /// Does what was asked, and passes the answer through this function.
+    Rewrite(fn(Reply) -> Reply),
+    /// Does what was asked, and sends the status but never the body.
+    StallBody,
 }
 
 impl Effect {

@@ -118,7 +118,7 @@ impl BmcHost {
     pub(super) fn reset(&self, reset_type: &str) {
         let state = self.state.lock().unwrap();
         let (power, delay) = match (reset_type, state.power) {
-            ("On", Power::Off) => (Power::On, state.on_delay),
+            ("On" | "ForceOn", Power::Off) => (Power::On, state.on_delay),
             ("ForceOff", Power::On) => (Power::Off, state.off_delay),
             ("GracefulShutdown", Power::On) => return self.notify(HostEvent::ShutdownRequested),
             _ => return,

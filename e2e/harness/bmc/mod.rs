@@ -18,8 +18,10 @@ mod tls;
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use tokio::net::TcpListener;
+use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 pub use fault::{Effect, Fault, Reply, When};
@@ -74,6 +76,8 @@ struct SharedBmc {
     socket: SocketAddr,
     tls: Tls,
     state: Mutex<BmcState>,
+    /// Closes every open connection.
+    hang_up: Notify,
 }
 
 #[derive(Default)]
@@ -83,6 +87,12 @@ struct BmcState {
     log: Vec<LoggedRequest>,
     in_flight: usize,
     max_in_flight: usize,
+    handshake_delay_on: Duration,
+    handshake_delay_off: Duration,
+    connections: usize,
+    open_connections: usize,
+    /// The BMCs that this one is a proxy for, each with its path prefix.
+    proxied: Vec<(String, Arc<SharedBmc>)>,
 }
 
 impl SharedBmc {
@@ -114,6 +124,7 @@ impl Bmc {
             options,
             socket,
             state: Mutex::default(),
+            hang_up: Notify::new(),
         });
         let server = tokio::spawn(server::serve(listener, shared.clone()));
         let bmc = Self { shared, server };
@@ -184,6 +195,33 @@ impl Bmc {
 
     pub fn clear_faults(&self) {
         self.shared.state().faults.clear();
+    }
+
+    /// Sets how long a TLS handshake takes while the first host is on, and while it is off.
+    pub fn set_handshake_delays(&self, on: Duration, off: Duration) {
+        let mut state = self.shared.state();
+        state.handshake_delay_on = on;
+        state.handshake_delay_off = off;
+    }
+
+    /// Passes requests under `prefix` to `other` without the prefix, like a proxy that does not
+    /// rewrite links. They appear only in the log of `other`.
+    pub fn proxy(&self, prefix: &str, other: &Bmc) {
+        let route = (prefix.into(), other.shared.clone());
+        self.shared.state().proxied.push(route);
+    }
+
+    /// How many connections it has accepted.
+    pub fn connections(&self) -> usize {
+        self.shared.state().connections
+    }
+
+    pub fn open_connections(&self) -> usize {
+        self.shared.state().open_connections
+    }
+
+    pub fn close_connections(&self) {
+        self.shared.hang_up.notify_waiters();
     }
 
     /// Every request so far, in order of arrival.

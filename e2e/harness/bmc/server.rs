@@ -5,20 +5,24 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use http_body_util::{BodyExt, Full};
-use hyper::body::{Bytes, Incoming};
+use futures::stream::{self, Pending};
+use http_body_util::{BodyExt, Either, Full, StreamBody};
+use hyper::body::{Bytes, Frame, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_rustls::TlsAcceptor;
 
 use super::service::{self, Call};
-use super::{Effect, LoggedRequest, Reply, SharedBmc, login};
+use super::{Effect, LoggedRequest, Power, Reply, SharedBmc, login};
+
+/// A whole body, or one that never comes.
+type Body = Either<Full<Bytes>, StreamBody<Pending<io::Result<Frame<Bytes>>>>>;
 
 pub(super) async fn serve(listener: TcpListener, bmc: Arc<SharedBmc>) {
     // Dropping the set closes the open connections with the listener.
@@ -31,14 +35,32 @@ pub(super) async fn serve(listener: TcpListener, bmc: Arc<SharedBmc>) {
         while connections.try_join_next().is_some() {}
         let bmc = bmc.clone();
         connections.spawn(async move {
-            let _ = stream.set_nodelay(true);
-            let acceptor = TlsAcceptor::from(bmc.tls.config.clone());
-            if bmc.options.plain_http {
-                serve_connection(stream, peer, bmc).await;
-            } else if let Ok(stream) = acceptor.accept(stream).await {
-                serve_connection(stream, peer, bmc).await;
+            bmc.state().connections += 1;
+            bmc.state().open_connections += 1;
+            tokio::select! {
+                () = shake_hands_and_serve(stream, peer, bmc.clone()) => {}
+                () = bmc.hang_up.notified() => {}
             }
+            bmc.state().open_connections -= 1;
         });
+    }
+}
+
+async fn shake_hands_and_serve(stream: TcpStream, peer: SocketAddr, bmc: Arc<SharedBmc>) {
+    let _ = stream.set_nodelay(true);
+    if bmc.options.plain_http {
+        return serve_connection(stream, peer, bmc).await;
+    }
+    let delay = match bmc.options.hosts[0].power() {
+        Power::On => bmc.state().handshake_delay_on,
+        Power::Off => bmc.state().handshake_delay_off,
+    };
+    if !delay.is_zero() {
+        sleep(delay).await;
+    }
+    let acceptor = TlsAcceptor::from(bmc.tls.config.clone());
+    if let Ok(stream) = acceptor.accept(stream).await {
+        serve_connection(stream, peer, bmc).await;
     }
 }
 
@@ -55,15 +77,17 @@ async fn serve_connection(
 }
 
 async fn handle(
-    request: http::Request<Incoming>,
+    mut request: http::Request<Incoming>,
     peer: SocketAddr,
     bmc: Arc<SharedBmc>,
-) -> io::Result<http::Response<Full<Bytes>>> {
+) -> io::Result<http::Response<Body>> {
+    let bmc = route(bmc, request.uri_mut());
     let _in_flight = InFlight::enter(&bmc);
     let (head, body) = request.into_parts();
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let (call, effect) = log_and_match(&bmc, head, &body, peer);
     let index = call.index;
+    let stalls = matches!(effect, Some(Effect::StallBody));
     let reply = answer(&bmc, call, effect).await;
     let reply = reply.ok_or(io::ErrorKind::ConnectionReset)?;
     bmc.state().log[index].status = Some(reply.status);
@@ -74,7 +98,23 @@ async fn handle(
     for (name, value) in reply.headers {
         response = response.header(name, value);
     }
-    Ok(response.body(Full::from(reply.body)).unwrap())
+    let body = if stalls {
+        Either::Right(StreamBody::new(stream::pending()))
+    } else {
+        Either::Left(Full::from(reply.body))
+    };
+    Ok(response.body(body).unwrap())
+}
+
+/// The BMC that a request is for. If that is a proxied one, the prefix is taken off `uri`.
+fn route(bmc: Arc<SharedBmc>, uri: &mut http::Uri) -> Arc<SharedBmc> {
+    for (prefix, other) in &bmc.state().proxied {
+        if let Some(rest) = uri.to_string().strip_prefix(&format!("{prefix}/")) {
+            *uri = format!("/{rest}").parse().unwrap();
+            return other.clone();
+        }
+    }
+    bmc
 }
 
 /// Logs the request, and finds the effect of the first fault that applies to it.
@@ -157,6 +197,8 @@ async fn answer(bmc: &Arc<SharedBmc>, call: Call, effect: Option<Effect>) -> Opt
             });
             Some(Reply::empty(204))
         }
+        Effect::StallBody => Some(service::execute(bmc, &call)),
+        Effect::Rewrite(rewrite) => Some(rewrite(service::execute(bmc, &call))),
         Effect::Patch(patch) => {
             let mut reply = service::execute(bmc, &call);
             if let (Ok(Value::Object(mut document)), Value::Object(patch)) =

@@ -119,7 +119,8 @@ fn system(host: &BmcHost) -> Reply {
 
 fn reset(bmc: &SharedBmc, host: &BmcHost, call: &Call) -> Reply {
     let reset_type = call.request.reset_type.as_deref().unwrap_or_default();
-    if !RESET_TYPES.contains(&reset_type) {
+    // `ForceOn` is listed only where a fault adds it.
+    if !RESET_TYPES.contains(&reset_type) && reset_type != "ForceOn" {
         return Reply::error(400, "The ResetType is not among the allowed values.");
     }
     bmc.state().log[call.index].applied = true;

@@ -139,7 +139,7 @@ async fn graceful_shutdown_is_offered_unless_a_list_lacks_it() {
 #[tokio::test]
 async fn only_off_is_off() {
     let bmc = Bmc::start().await;
-    let (mut client, system) = connected(&bmc).await;
+    let (mut client, mut system) = connected(&bmc).await;
     let other = |state: &str| PowerState::Other(state.into());
     let documents: [(&[u8], _); 7] = [
         (br#"{"PowerState": "Off"}"#, PowerState::Off),
@@ -155,7 +155,7 @@ async fn only_off_is_off() {
     ];
     for (document, expected) in documents {
         bmc.inject(answer(SYSTEM, Reply::raw(200, document)).times(1));
-        assert_eq!(client.power_state(&system).await.unwrap(), expected);
+        assert_eq!(client.power_state(&mut system).await.unwrap(), expected);
     }
 }
 
@@ -174,4 +174,38 @@ async fn a_passing_fault_is_tried_three_times() {
         assert_eq!(bmc.requests().len(), 3);
         client.discover(None).await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn force_on_is_offered_once_any_list_has_named_it() {
+    let bmc = Bmc::start().await;
+    let (mut client, mut system) = connected(&bmc).await;
+    assert!(!system.offers_force_on);
+    let action = json!({"target": TARGET, "ResetType@Redfish.AllowableValues": ["ForceOn"]});
+    bmc.inject(reset_action(action).times(1));
+    for _ in 0..2 {
+        client.power_state(&mut system).await.unwrap();
+        assert!(system.offers_force_on);
+    }
+
+    bmc.inject(reset_action(
+        json!({"target": TARGET, "@Redfish.ActionInfo": "/info"}),
+    ));
+    let (mut client, mut system) = connected(&bmc).await;
+    client.refresh_reset_types(&mut system).await;
+    assert!(!system.offers_force_on);
+    let info = json!({"Parameters": [{"Name": "ResetType", "AllowableValues": ["ForceOn"]}]});
+    bmc.inject(answer("/info", Reply::json(200, &info)));
+    client.refresh_reset_types(&mut system).await;
+    assert!(system.offers_force_on);
+}
+
+#[tokio::test]
+async fn a_read_notices_another_uuid() {
+    let bmc = Bmc::start().await;
+    let (mut client, mut system) = connected(&bmc).await;
+    let uuid = BmcHost::new("other").uuid();
+    bmc.host().set_uuid(&uuid);
+    client.power_state(&mut system).await.unwrap();
+    assert_eq!(system.uuid, Some(uuid));
 }

@@ -111,7 +111,7 @@ async fn a_silent_bmc_costs_one_timeout() {
     bmc.inject(Fault::new(When::Always, Effect::Silent));
     assert_fails(
         client_at(&bmc, "").discover(None).await,
-        "did not answer within 15s",
+        "did not answer within 60s",
     );
     assert_eq!(bmc.requests().len(), 1);
 }

@@ -42,14 +42,14 @@ async fn a_wrong_password_costs_no_more_than_promised() {
 #[tokio::test]
 async fn once_basic_has_worked_a_refusal_costs_one_login() {
     let bmc = Bmc::start().await;
-    let (mut client, system) = connected(&bmc).await;
+    let (mut client, mut system) = connected(&bmc).await;
     assert_eq!(client.accepted_login(), Some(Login::Basic));
     bmc.set_account("admin", "rotated");
-    assert_fails(client.power_state(&system).await, "login was refused");
+    assert_fails(client.power_state(&mut system).await, "login was refused");
     assert_eq!(bmc.failed_logins().len(), 1);
 
     bmc.set_account("admin", PASSWORD);
-    client.power_state(&system).await.unwrap();
+    client.power_state(&mut system).await.unwrap();
 }
 
 #[tokio::test]
@@ -106,7 +106,7 @@ async fn a_dropped_client_logs_out_even_in_the_middle_of_a_login() {
 #[tokio::test]
 async fn an_expired_token_is_renewed_once() {
     let bmc = Bmc::with(sessions_only()).await;
-    let (mut client, system) = connected(&bmc).await;
+    let (mut client, mut system) = connected(&bmc).await;
     bmc.expire_sessions();
     client
         .reset(&system, ResetType::ForceOff, None)
@@ -115,7 +115,7 @@ async fn an_expired_token_is_renewed_once() {
     assert_eq!(bmc.host().history(), [Power::Off]);
 
     bmc.inject(answer(SYSTEM, Reply::empty(401)));
-    assert_fails(client.power_state(&system).await, "login was refused");
+    assert_fails(client.power_state(&mut system).await, "login was refused");
     assert_eq!(logins(&bmc), 3);
     client.close().await;
     assert!(bmc.open_sessions().is_empty());
@@ -178,8 +178,18 @@ async fn a_ping_and_a_fingerprint_need_no_login() {
 #[tokio::test]
 async fn a_credential_that_the_bmc_repeats_is_hidden() {
     let bmc = Bmc::with(sessions_only()).await;
-    let (mut client, system) = connected(&bmc).await;
+    let (mut client, mut system) = connected(&bmc).await;
     let echo = format!("No {PASSWORD} or {}!", bmc.open_sessions()[0]);
     bmc.inject(answer(SYSTEM, Reply::error(400, &echo)));
-    assert_fails(client.power_state(&system).await, "\"No *** or ***!\"");
+    assert_fails(client.power_state(&mut system).await, "\"No *** or ***!\"");
+}
+
+#[tokio::test]
+async fn the_status_alone_shows_that_the_login_worked() {
+    let bmc = Bmc::start().await;
+    bmc.inject(Fault::new(When::Read, Effect::StallBody));
+    let mut client = client_at(&bmc, SYSTEM);
+    let error = assert_fails(client.discover(None).await, "did not answer within 60s");
+    assert!(!error.is_login_refused());
+    assert_eq!(client.accepted_login(), Some(Login::Basic));
 }

@@ -1,8 +1,10 @@
 //! The client alone, with no Kubernetes.
 
 mod conformance;
+mod connect;
 mod discovery;
 mod limits;
+mod links;
 mod login;
 mod reset;
 mod tls;
@@ -50,6 +52,16 @@ fn answer(path: &str, reply: Reply) -> Fault {
 /// A fault that replaces these properties of the document at the path.
 fn patch(path: &str, properties: Value) -> Fault {
     Fault::new(When::Path(path.into()), Effect::Patch(properties))
+}
+
+/// A fault that gives the system this reset action.
+fn reset_action(action: Value) -> Fault {
+    let actions = serde_json::json!({"Actions": {"#ComputerSystem.Reset": action}});
+    patch(SYSTEM, actions)
+}
+
+fn redirect(status: u16, to: &str) -> Reply {
+    Reply::empty(status).header("location", to)
 }
 
 #[track_caller]

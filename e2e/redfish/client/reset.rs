@@ -20,10 +20,6 @@ fn outcome(result: &Result<(), ResetError>) -> &'static str {
     }
 }
 
-fn redirect(status: u16, to: &str) -> Reply {
-    Reply::empty(status).header("location", to)
-}
-
 #[tokio::test]
 async fn each_answer_has_its_fate_and_none_causes_a_repeat() {
     let wrapped = json!({"error": {"code": "Base.1.0.Success"}});
@@ -102,7 +98,7 @@ async fn a_slow_handshake_cannot_carry_a_reset_past_its_time() {
         }
     });
     let mut client = client_with(&bmc, &[("address", &address)]);
-    let system = client.discover(None).await.unwrap();
+    let mut system = client.discover(None).await.unwrap();
 
     let send_by = Instant::now() + Duration::from_millis(200);
     let result = client
@@ -113,7 +109,7 @@ async fn a_slow_handshake_cannot_carry_a_reset_past_its_time() {
 
     // The relay takes connections in order, so this read comes after whatever was left.
     passes.add_permits(2);
-    client.power_state(&system).await.unwrap();
+    client.power_state(&mut system).await.unwrap();
     assert!(bmc.resets().is_empty());
 }
 

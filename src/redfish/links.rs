@@ -1,0 +1,85 @@
+//! Where a link from a BMC may lead: to its origin, under the address's prefix, and for a request
+//! about a system, nowhere but into that system.
+
+use url::{Position, Url};
+
+use super::address::{Address, origin_of};
+use super::error::{Error, ErrorKind};
+use super::path::{hides_parent_segment, is_within, with_prefix};
+use super::text::sanitize;
+
+/// The longest link that is followed, in bytes.
+const MAX_LENGTH: usize = 2048;
+
+/// Turns the links of one BMC into URLs.
+#[derive(Clone)]
+pub(super) struct Links {
+    origin: Url,
+    prefix: String,
+}
+
+impl Links {
+    pub fn new(address: &Address) -> Self {
+        Self {
+            origin: address.origin.clone(),
+            prefix: address.prefix.clone(),
+        }
+    }
+
+    /// Turns a link into a URL with the prefix, which a proxy may not have added. Fails if it leads
+    /// off the origin, since credentials would follow it.
+    pub fn resolve(&self, link: &str) -> Result<Url, Error> {
+        self.resolve_against(&self.origin, link)
+    }
+
+    /// The same for a link that may be relative to `base`, as a redirect's is.
+    pub fn resolve_against(&self, base: &Url, link: &str) -> Result<Url, Error> {
+        if link.len() > MAX_LENGTH {
+            return Err(self.invalid());
+        }
+        let mut url = base.join(link).map_err(|_| self.invalid())?;
+        if url.origin() != self.origin.origin() {
+            return Err(self.error(format!(
+                "points to {}, and credentials go to no other origin; \
+                 if that is the BMC, put it in `address`",
+                origin_of(&url)
+            )));
+        }
+        let path = url.path();
+        if url.authority().contains('@') || path.starts_with("//") || hides_parent_segment(path) {
+            return Err(self.invalid());
+        }
+        url.set_path(&with_prefix(&self.prefix, path));
+        Ok(url)
+    }
+
+    /// The path and query that a link resolves to. Resolving those again changes nothing.
+    pub fn path_of(&self, link: &str) -> Result<String, Error> {
+        Ok(self.resolve(link)?[Position::BeforePath..Position::AfterQuery].into())
+    }
+
+    /// Fails unless `url` lies in the system at `system`, the only one whose identity is checked.
+    /// `what` names the request.
+    pub fn check_within(&self, url: &Url, system: &str, what: &str) -> Result<(), Error> {
+        let system = self.resolve(system)?;
+        if is_within(url.path(), system.path()) {
+            return Ok(());
+        }
+        Err(self.error(format!(
+            "directs {what} to {}, outside the system {}, so it could reach another host; \
+             put the path that the BMC itself gives the host's system in `address`, \
+             or have the proxy rewrite links",
+            sanitize(url.path(), 160),
+            sanitize(system.path(), 120),
+        )))
+    }
+
+    /// The error for a link that cannot be followed.
+    pub fn invalid(&self) -> Error {
+        self.error("gave a link that is not valid; update its firmware".into())
+    }
+
+    fn error(&self, what: String) -> Error {
+        Error::new(ErrorKind::Other, &self.origin, what)
+    }
+}
