@@ -19,7 +19,12 @@ pub(super) fn finalize(snapshot: &Snapshot, policy: &Policy) -> Plan {
     let recovered = health::looks_recovered(snapshot, policy);
     let is_counted = snapshot.remediation.status.phase == Some(Phase::Recovered);
     plan.taint = taint::change_on_deletion(snapshot, policy);
-    plan.machine = machine::change_on_deletion(snapshot, policy);
+    let change = machine::change_on_deletion(snapshot, policy);
+    if let (Some(_), Some(wait)) = (&change, machine::wait_for_checker(snapshot)) {
+        plan.requeue = Some(wait);
+        return plan;
+    }
+    plan.machine = change;
     plan.finalizer = Some(FinalizerChange::Remove {
         counts_recovery: recovered && !is_counted && snapshot.attempts() > 0,
     });

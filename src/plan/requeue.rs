@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::Snapshot;
 use super::step::Step;
+use super::{Snapshot, machine};
 
 /// The longest wait between reconciles. With the reconcile itself that makes the 10 s within which
 /// a hold is looked at again.
@@ -25,6 +25,9 @@ pub(super) fn requeue(step: &Step, snapshot: &Snapshot) -> Option<Duration> {
     if let Some(due_at) = step.due_at() {
         let due_in = Duration::try_from(due_at.duration_since(now.wall)).unwrap_or_default();
         requeue = requeue.min(due_in + MARGIN);
+    }
+    if let Some(wait) = machine::wait_for_checker(snapshot) {
+        requeue = requeue.min(wait + MARGIN);
     }
     if let (Step::Hold(_), Some(bmc)) = (step, &snapshot.bmc)
         && now.uptime < bmc.expires_at

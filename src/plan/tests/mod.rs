@@ -1,6 +1,7 @@
 //! Boundaries and corners that the end-to-end tests and the model reach badly.
 
 mod attempt;
+mod checker_race;
 mod deadlines;
 mod guards;
 mod lease;

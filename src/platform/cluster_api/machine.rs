@@ -11,11 +11,12 @@ use crate::platform::machine::{Machine, StoredCondition};
 const REMEDIATE: &str = "cluster.x-k8s.io/remediate-machine";
 const EXTERNALLY_REMEDIATED: &str = "ExternallyRemediated";
 const OWNER_REMEDIATED: &str = "OwnerRemediated";
+const HEALTH_CHECK_SUCCEEDED: &str = "HealthCheckSucceeded";
 
 /// The facts of any Machine. One of OpenShift's says only whether it is being deleted.
 pub fn machine_facts(machine: &Machine, cluster: Option<&Cluster>) -> MachineFacts {
     let cluster_api = super::owns(machine);
-    let health_check = condition(machine, "HealthCheckSucceeded");
+    let health_check = condition(machine, HEALTH_CHECK_SUCCEEDED);
     MachineFacts {
         cluster_api,
         deleting: machine.is_deleting(),
@@ -25,6 +26,7 @@ pub fn machine_facts(machine: &Machine, cluster: Option<&Cluster>) -> MachineFac
         conditions: MachineConditions {
             externally_remediated: condition(machine, EXTERNALLY_REMEDIATED),
             owner_remediated: condition(machine, OWNER_REMEDIATED),
+            failed_health_check: failed_health_check(machine),
         },
     }
 }
@@ -45,16 +47,36 @@ pub async fn change_machine(
         (EXTERNALLY_REMEDIATED, &wanted.externally_remediated),
         (OWNER_REMEDIATED, &wanted.owner_remediated),
     ] {
-        let index = conditions.iter().position(|it| it.type_ == type_);
-        match (wanted, index) {
+        match wanted {
             _ if *wanted == condition(machine, type_) => {}
-            (Some(wanted), Some(index)) => conditions[index] = stored(machine, type_, wanted),
-            (Some(wanted), None) => conditions.push(stored(machine, type_, wanted)),
-            (None, _) => conditions.retain(|it| it.type_ != type_),
+            Some(wanted) => put(&mut conditions, stored(machine, type_, wanted)),
+            None => conditions.retain(|it| it.type_ != type_),
         }
+    }
+    if let (Some(wanted), None) = (&wanted.failed_health_check, failed_health_check(machine)) {
+        put(
+            &mut conditions,
+            stored(machine, HEALTH_CHECK_SUCCEEDED, wanted),
+        );
     }
     api.patch_status(machine, json!({"conditions": conditions}))
         .await
+}
+
+/// Replaces the condition of the same type, or else appends this one.
+fn put(conditions: &mut Vec<StoredCondition>, condition: StoredCondition) {
+    match conditions.iter_mut().find(|it| it.type_ == condition.type_) {
+        Some(present) => *present = condition,
+        None => conditions.push(condition),
+    }
+}
+
+/// `HealthCheckSucceeded` if it is False. To the Machine's owner, Unknown is no failure.
+fn failed_health_check(machine: &Machine) -> Option<MachineCondition> {
+    if find(machine, HEALTH_CHECK_SUCCEEDED)?.status != "False" {
+        return None;
+    }
+    condition(machine, HEALTH_CHECK_SUCCEEDED)
 }
 
 fn find<'a>(machine: &'a Machine, type_: &str) -> Option<&'a StoredCondition> {
