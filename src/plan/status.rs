@@ -242,7 +242,7 @@ fn exhausted<'a>(exhaustion: &'a Exhaustion, snapshot: &Snapshot, policy: &Polic
         }
         Exhaustion::ToldToStop => {
             reason = "TimedOut";
-            "NodeHealthCheck has told this remediation to stop.".into()
+            "NodeHealthCheck has told this remediation to stop, because its time was up or its attempts were spent. To go on, raise maxAttempts if they are, and then remove annotation remediation.medik8s.io/nhc-timed-out.".into()
         }
         Exhaustion::NothingToReplace => format!(
             "{spent} ReplaceMachine needs a Cluster API Machine, so it acts as Stop here. {RETRY}"
