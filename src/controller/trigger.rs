@@ -67,6 +67,13 @@ async fn remediate_due_nodes(
     let now = Timestamp::now();
     let nodes = controller.cache.node_facts();
     timer.observe(&nodes, &template.spec, now);
+    for node in timer.newly_skipped(&nodes, &template.spec) {
+        tracing::info!(
+            node,
+            "the Node is unhealthy, but gets no remediation until its label {}=true is removed",
+            node_health_check::EXCLUDE
+        );
+    }
     for cached in nodes
         .iter()
         .filter(|it| timer.is_due(it, &template.spec, now))

@@ -13,7 +13,11 @@ pub struct NodeFacts {
     pub boot_id: String,
     pub control_plane: bool,
     pub paused: bool,
+    /// It has NodeHealthCheck's label that excludes it from remediation.
+    pub excluded: bool,
     pub cordoned: bool,
+    /// The machine-config daemon has asked for a drain, and not yet for the uncordon.
+    pub updater_drains: bool,
     /// A machine-config update is under way or pending.
     pub updating: bool,
     /// What it updates to, which tells one update from the next.
@@ -49,8 +53,20 @@ pub struct HostFacts {
     /// `online: false`.
     pub kept_off: bool,
     pub disable_power_off: bool,
-    /// Metal3 leaves it alone. Any other host it would power on again in the midst of a cut.
+    /// Metal3 is told to leave it alone. Any other host it would power on again in the midst of a
+    /// cut.
     pub detached: bool,
+    /// Metal3 reports it as detached. Until then it finishes the operation that it has begun.
+    pub detach_is_complete: bool,
+    pub deleting: bool,
+    /// The key of an annotation that asks Metal3 to reboot the host, or to keep it off.
+    pub reboot_annotation: Option<String>,
+    /// Metal3 is changing the firmware, or its settings, of a provisioned host.
+    pub servicing: bool,
+    /// That has failed, and Metal3 tries it again.
+    pub servicing_failed: bool,
+    /// The provisioning state, if it is one in which Metal3 switches the power itself.
+    pub busy_state: Option<String>,
 }
 
 impl NodeFacts {

@@ -1,6 +1,6 @@
 //! When `tnr` makes a remediation itself, on a cluster with no health checker.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -14,6 +14,8 @@ pub struct TriggerTimer {
     delay: GoDuration,
     /// When this replica first saw each Node unhealthy, for a condition with no usable time.
     first_seen: BTreeMap<String, Timestamp>,
+    /// The unhealthy Nodes that were last found to be excluded.
+    skipped: BTreeSet<String>,
 }
 
 impl TriggerTimer {
@@ -21,6 +23,7 @@ impl TriggerTimer {
         Self {
             delay,
             first_seen: BTreeMap::new(),
+            skipped: BTreeSet::new(),
         }
     }
 
@@ -33,8 +36,19 @@ impl TriggerTimer {
         }
     }
 
-    /// Whether the Node has been unhealthy for the whole delay.
+    /// The unhealthy Nodes that are skipped for their label, and were not at the last call.
+    pub fn newly_skipped(&mut self, nodes: &[NodeFacts], policy: &Policy) -> Vec<String> {
+        let is_skipped = |node: &&NodeFacts| node.excluded && health::is_unhealthy(node, policy);
+        let skipped = nodes.iter().filter(is_skipped).map(|it| it.name.clone());
+        let before = std::mem::replace(&mut self.skipped, skipped.collect());
+        self.skipped.difference(&before).cloned().collect()
+    }
+
+    /// Whether the Node has been unhealthy for the whole delay, and is not excluded.
     pub fn is_due(&self, node: &NodeFacts, policy: &Policy, now: Timestamp) -> bool {
+        if node.excluded {
+            return false;
+        }
         let first_seen = *self.first_seen.get(&node.name).unwrap_or(&now);
         health::unhealthy_conditions(node, policy).any(|condition| {
             let since = condition.since.unwrap_or(first_seen).min(first_seen);

@@ -17,9 +17,22 @@ const KIND: GroupKind = GroupKind::new("metal3.io", "BareMetalHost");
 const HOST_OF_MACHINE: &str = "metal3.io/BareMetalHost";
 const DETACHED: &str = "baremetalhost.metal3.io/detached";
 const PAUSED: &str = "baremetalhost.metal3.io/paused";
+/// An annotation by itself, and the prefix of those that keep a host off until they are removed.
+const REBOOT: &str = "reboot.metal3.io";
+
+/// The provisioning states in which Metal3 boots its own image, writes to the host or shuts it down.
+/// `registering` is none: a running host stays in it for as long as Metal3 cannot log in.
+const BUSY_STATES: [&str; 6] = [
+    "inspecting",
+    "preparing",
+    "provisioning",
+    "deprovisioning",
+    "powering off before delete",
+    "deleting",
+];
 
 /// Metal3's record of one physical host.
-pub type BareMetalHost = ForeignObject<HostSpec, IgnoredAny>;
+pub type BareMetalHost = ForeignObject<HostSpec, HostStatus>;
 
 /// The parts of a BareMetalHost's spec that `tnr` reads.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -37,6 +50,21 @@ pub struct BmcDetails {
     pub address: String,
     pub credentials_name: String,
     pub disable_certificate_verification: bool,
+}
+
+/// The parts of a BareMetalHost's status that `tnr` reads.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct HostStatus {
+    operational_status: String,
+    error_type: String,
+    provisioning: ProvisioningStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct ProvisioningStatus {
+    state: String,
 }
 
 impl BareMetalHost {
@@ -73,11 +101,21 @@ impl BareMetalHost {
     }
 
     pub fn facts(&self) -> HostFacts {
+        let status = &self.status;
+        let state = status.provisioning.state.as_str();
+        let mut annotations = self.annotations().keys();
+        let reboot_annotation = annotations.find(|key| key.split('/').next() == Some(REBOOT));
         HostFacts {
             name: self.namespaced_name(),
             kept_off: self.spec.online == Some(false),
             disable_power_off: self.spec.disable_power_off,
             detached: self.has_annotation(DETACHED),
+            detach_is_complete: status.operational_status == "detached",
+            deleting: self.is_deleting(),
+            reboot_annotation: reboot_annotation.cloned(),
+            servicing: status.operational_status == "servicing",
+            servicing_failed: status.error_type == "servicing error",
+            busy_state: BUSY_STATES.contains(&state).then(|| state.into()),
         }
     }
 }

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{self as core, Node};
 use kube::ResourceExt;
 
-use super::{openshift, taint};
+use super::{node_health_check, openshift, taint};
 use crate::api::names::PAUSED;
 use crate::api::spec::ConditionStatus;
 use crate::kubernetes::{KubeClient, MetadataExt};
@@ -33,7 +33,9 @@ pub fn facts(node: &Node) -> NodeFacts {
         boot_id: info.boot_id,
         control_plane: CONTROL_PLANE_LABELS.iter().any(has_label),
         paused: node.has_annotation(PAUSED),
+        excluded: node_health_check::excludes(node.labels()),
         cordoned: node.spec.as_ref().and_then(|it| it.unschedulable) == Some(true),
+        updater_drains: openshift::updater_drains(node),
         updating: openshift::is_updating(node),
         update_target: openshift::update_target(node),
         taint: taint::state(node),

@@ -40,6 +40,12 @@ pub(super) fn is_updating(node: &Node) -> bool {
         || !matches!(get("state"), "" | "Done")
 }
 
+/// Whether the machine-config daemon's latest request is a drain, which cordons the Node. After an
+/// update the annotation stays, as `uncordon-<config>`.
+pub(super) fn updater_drains(node: &Node) -> bool {
+    machine_config(node, "desiredDrain").starts_with("drain-")
+}
+
 /// What the Node updates to, which tells one update from the next.
 pub(super) fn update_target(node: &Node) -> String {
     machine_config(node, "desiredConfig").to_owned() + machine_config(node, "desiredImage")

@@ -174,6 +174,11 @@ fn set_machine_config(site: &Site, host: &Host, desired: &str, state: &str) {
     site.api.patch(&host.node_path(), &patch);
 }
 
+fn set_desired_drain(site: &Site, request: Option<&str>) {
+    let key = "machineconfiguration.openshift.io/desiredDrain";
+    site.api.annotate(&site.b.node_path(), key, request);
+}
+
 fn cordon(site: &Site, cordoned: bool) {
     let patch = json!({"spec": {"unschedulable": cordoned}});
     site.api.patch(&site.b.node_path(), &patch);
@@ -193,6 +198,7 @@ fn node_updating_until_the_peer_is_done() {
 fn node_updating_only_for_so_long_although_the_update_cordoned_it() {
     let site = site_where(Host::hang);
     set_machine_config(&site, &site.b, "rendered-master-2", "Done");
+    set_desired_drain(&site, Some("drain-rendered-master-2"));
     cordon(&site, true);
     let case = Case::start(site, json!({}));
     assert_mentions(&case.holds("NodeUpdating"), &["node-b"]);
@@ -208,6 +214,43 @@ fn node_cordoned_until_it_is_uncordoned() {
     let case = Case::start(site, json!({}));
     assert_mentions(&case.holds("NodeCordoned"), &["node-b"]);
     cordon(&case.site, false);
+    case.recovers_after(&["On"]);
+}
+
+/// Asserts that node-b, which is off and cordoned, stays off although `update` is over.
+fn cordon_outlasts_update(desired: &str, state: &str, desired_drain: Option<&str>) {
+    let site = site_where(Host::stay_off);
+    set_machine_config(&site, &site.b, desired, state);
+    set_desired_drain(&site, desired_drain);
+    cordon(&site, true);
+    let case = Case::start(site, json!({"timeouts": {"update": "1s"}}));
+    assert_mentions(&case.holds("NodeCordoned"), &["kubectl uncordon node-b"]);
+    cordon(&case.site, false);
+    case.recovers_after(&["On"]);
+}
+
+#[test]
+fn node_cordoned_although_its_machine_config_is_degraded() {
+    let after_the_last_update = Some("uncordon-rendered-master-1");
+    cordon_outlasts_update("rendered-master-1", "Degraded", after_the_last_update);
+}
+
+#[test]
+fn node_cordoned_although_an_update_is_pending() {
+    cordon_outlasts_update("rendered-master-2", "Done", None);
+}
+
+#[test]
+fn in_maintenance_while_metal3_has_a_reboot_to_carry_out() {
+    let site = site_where(Host::stay_off);
+    let machine = site.create_machine(&site.b);
+    let host = path_of(&site.create_bare_metal_host(&site.b, &machine));
+    let detached = "baremetalhost.metal3.io/detached";
+    site.api.annotate(&host, detached, None);
+    site.api.annotate(&host, "reboot.metal3.io/disk", Some(""));
+    let case = Case::start(site, json!({}));
+    assert_mentions(&case.holds("InMaintenance"), &["reboot.metal3.io/disk"]);
+    case.site.api.annotate(&host, detached, Some(""));
     case.recovers_after(&["On"]);
 }
 

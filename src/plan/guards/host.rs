@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::{GuardContext, Objection, Purpose};
-use crate::plan::format_time;
 use crate::plan::time::after;
+use crate::plan::{HostFacts, format_time};
 
 /// Holds while either node is in a machine-config update, for up to `update`.
 pub(super) fn updating(context: &GuardContext) -> Option<Objection> {
@@ -25,8 +25,10 @@ pub(super) fn updating(context: &GuardContext) -> Option<Objection> {
 
 /// Holds while the target is cordoned by somebody other than the updater.
 pub(super) fn cordoned(context: &GuardContext) -> Option<Objection> {
-    let node = &context.target.name;
-    (context.target.cordoned && !context.target.updating)
+    let target = context.target;
+    let node = &target.name;
+    let is_the_updaters = target.updating && target.updater_drains;
+    (target.cordoned && !is_the_updaters)
         .then(|| format!("{node} is cordoned, so somebody may be working on it. To go on: kubectl uncordon {node}").into())
 }
 
@@ -36,16 +38,57 @@ pub(super) fn bare_metal_host(context: &GuardContext) -> Option<Objection> {
         Ok(host) => host.as_ref()?,
         Err(why) => return Some(why.clone().into()),
     };
+    let evidence = power_setting(host)
+        .or_else(|| operation_under_way(host))
+        .or_else(|| operation_to_come(host))?;
+    Some(format!("BareMetalHost {} {evidence}", host.name).into())
+}
+
+/// What the host's spec forbids. It says what its owner wants even while the host is detached.
+fn power_setting(host: &HostFacts) -> Option<String> {
     let setting = match (host.kept_off, host.disable_power_off) {
         (true, _) => "online: false",
         (_, true) => "disablePowerOff",
         _ => return None,
     };
-    let name = &host.name;
-    Some(
-        format!("BareMetalHost {name} has {setting}. Nothing is powered until that is changed.")
-            .into(),
-    )
+    Some(format!(
+        "has {setting}. Nothing is powered until that is changed."
+    ))
+}
+
+/// What Metal3 is doing to the host. It has no time limit here: Metal3 times its own steps out, and
+/// a cut in the midst of a firmware update can ruin the board.
+fn operation_under_way(host: &HostFacts) -> Option<String> {
+    if host.detached && host.detach_is_complete {
+        return None;
+    }
+    if host.servicing {
+        return Some("has operationalStatus: servicing, so its firmware may be being updated. Nothing is powered until Metal3 has finished.".into());
+    }
+    let state = host.busy_state.as_ref()?;
+    Some(format!(
+        "is in provisioning state \"{state}\". Nothing is powered until Metal3 has finished."
+    ))
+}
+
+/// What Metal3 has been asked to do, which it never begins on a detached host.
+fn operation_to_come(host: &HostFacts) -> Option<String> {
+    if host.detached {
+        return None;
+    }
+    if host.deleting {
+        return Some(
+            "is being deleted, so Metal3 shuts the host down. Nothing is powered until it is gone."
+                .into(),
+        );
+    }
+    if host.servicing_failed {
+        return Some("has errorType: servicing error, so a firmware update may be half done, and Metal3 tries it again. Nothing is powered until that succeeds or is withdrawn, or the host is detached.".into());
+    }
+    let key = host.reboot_annotation.as_ref()?;
+    Some(format!(
+        "has annotation {key}, so somebody is having Metal3 reboot it or keep it off. Nothing is powered until that annotation is gone."
+    ))
 }
 
 /// Holds a cut until `boot` after the host last started, and any attempt while an earlier Off may

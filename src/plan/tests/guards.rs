@@ -243,6 +243,7 @@ fn an_update_excuses_a_node_only_for_so_long() {
         hung().with(|s| {
             s.target_mut().updating = true;
             s.target_mut().cordoned = true;
+            s.target_mut().updater_drains = true;
             s.entry().seen.updating_since = Some(at(time));
         })
     };

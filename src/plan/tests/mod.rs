@@ -3,6 +3,7 @@
 mod attempt;
 mod checker_race;
 mod deadlines;
+mod deliberate_work;
 mod guards;
 mod lease;
 mod ledger;
