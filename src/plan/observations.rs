@@ -8,9 +8,6 @@ use super::{NodeFacts, Policy, Power, RemediationFacts, Snapshot, duplicate, hea
 use crate::api::ledger::{Ledger, NodeRecord, RemediationProgress};
 use crate::pacemaker::View;
 
-/// A ledger with more records than this drops those that nothing depends on.
-const MAX_NODES: usize = 256;
-
 /// The snapshot as the guards see it: with its facts entered in its ledger, and without a BMC
 /// reading that has expired or is another node's.
 pub(super) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snapshot {
@@ -27,18 +24,16 @@ pub(super) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snaps
     let power = snapshot.power();
 
     let ledger = &mut snapshot.ledger;
-    if ledger.nodes.len() > MAX_NODES {
-        ledger.prune(now, |name| {
-            name == target.name || view.is_some_and(|view| view.node(name).is_some())
-        });
-    }
-    ledger.record_node(target, now);
     if let Ok(peer) = &observed.peer {
         ledger.record_node(peer, now);
     }
     if let Some(view) = view {
         ledger.record_sample(view, now);
     }
+    if !target.control_plane && !ledger.has_room_for(&target.name) {
+        return snapshot;
+    }
+    ledger.record_node(target, now);
     if let Some(power) = power {
         ledger.record_power(&target.name, power, now);
     }
@@ -115,6 +110,16 @@ fn record_live_member(
 }
 
 impl Ledger {
+    /// With this many records a ledger takes no further worker. At about 1 KB each, that is a third
+    /// of what etcd accepts.
+    pub const MAX_NODES: usize = 512;
+
+    /// Whether the node has a record or may be given one. Pacemaker's nodes and control-plane Nodes
+    /// get theirs without asking, before any guard runs.
+    pub fn has_room_for(&self, node: &str) -> bool {
+        self.nodes.len() < Self::MAX_NODES || self.nodes.contains_key(node)
+    }
+
     /// Records which nodes have joined or left the cluster.
     pub(super) fn record_sample(&mut self, view: &View, now: Timestamp) {
         for node in &view.nodes {
