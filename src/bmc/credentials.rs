@@ -33,12 +33,13 @@ pub fn parse(secret: &BmcSecret) -> Result<Credentials, String> {
         .map_err(|error| sentence(&format!("{}: {error}", secret.source())))
 }
 
-/// Looks for a Secret named after the Node, and then for that of its BareMetalHost.
+/// Looks for a Secret named after the Node, and then for that of its BareMetalHost. Why that host
+/// cannot be read matters only if there is no such Secret.
 pub async fn find(
     client: &KubeClient,
     site: &SiteId,
     node: Option<&Node>,
-    host: Option<&BareMetalHost>,
+    host: Result<&Option<BareMetalHost>, &String>,
 ) -> Result<BmcSecret, Missing> {
     let node = node.ok_or_else(|| Missing::Unreadable("The Node cannot be read.".into()))?;
     let access = |secret, host| BmcAccess {
@@ -67,6 +68,9 @@ pub async fn find(
             }
         }
     }
+    let host = host
+        .map_err(|why| Missing::Unreadable(why.clone()))?
+        .as_ref();
     if let Some(host) = host.filter(|host| !host.spec.bmc.credentials_name.is_empty()) {
         let host_name = host.namespaced_name();
         let secret = NamespacedName::new(&host_name.namespace, &host.spec.bmc.credentials_name);

@@ -57,8 +57,8 @@ async fn probe(controller: &Controller, name: &str) -> Result<Duration, Error> {
         return Ok(probe::INTERVAL);
     };
     let mut target = Target::new(site.clone(), Ok(name.into()));
-    let _ = target.find_machine(client, Some(&node)).await;
-    let host = target.host(client).await.unwrap_or_default();
+    let machine_found = target.find_machine(client, Some(&node)).await;
+    let host = machine_found.and(target.host(client).await);
     let secret = credentials::find(client, &site, Some(&node), host.as_ref()).await;
 
     let record = store.node_record(name);

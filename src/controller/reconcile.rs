@@ -58,7 +58,7 @@ pub async fn reconcile(
 
 /// Reads the target's BMC into the snapshot. A login takes time and is counted in the ledger, so
 /// the snapshot's clock and ledger are brought up to date too.
-async fn read_bmc(
+pub(super) async fn read_bmc(
     controller: &Controller,
     observed: &mut Observed,
     node: NodeId,

@@ -47,7 +47,8 @@ pub struct Observed {
     pub workload: Result<KubeClient, String>,
     /// `None` if there is none, or it cannot be read.
     pub node: Option<Node>,
-    pub host: Option<BareMetalHost>,
+    /// An error if the host, or the Machine that leads to it, cannot be read.
+    pub host: Result<Option<BareMetalHost>, String>,
     pub store: LedgerStore,
 }
 
@@ -109,7 +110,9 @@ impl Observer {
             paused: pause(&remediation, &store),
             ledger: store.ledger(),
             ledger_history: site.ledger_history.lock().clone(),
-            target: machine_found.and_then(|()| target_facts(&node, &name)),
+            target: machine_found
+                .clone()
+                .and_then(|()| target_facts(&node, &name)),
             node_is_gone: matches!(node, Ok(None)),
             peer: peer.node,
             machine: machine.map(|it| cluster_api::machine_facts(it, target.cluster.as_ref())),
@@ -132,7 +135,7 @@ impl Observer {
             site,
             workload,
             node: node.ok().flatten(),
-            host: host.ok().flatten(),
+            host: machine_found.and(host),
             store,
         })
     }
