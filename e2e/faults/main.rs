@@ -6,6 +6,7 @@ pub mod harness;
 
 mod history;
 mod kind;
+mod ledger;
 mod pod;
 mod promises;
 mod proxy;
@@ -13,7 +14,12 @@ mod run;
 mod step;
 
 mod clocks;
+mod damage;
 mod outages;
+mod recording;
 mod replicas;
+mod restores;
 mod saved_debts;
 mod sweep;
+mod unreadable;
+mod versions;

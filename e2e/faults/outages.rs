@@ -8,17 +8,8 @@ use crate::kind::AttemptKind;
 use crate::pod::Pod;
 use crate::proxy::Outage;
 use crate::run::{LONG_TIMEOUT_SECS, NODE_C, Run, in_parallel};
-use crate::step::Moment::{After, Before};
+use crate::step::Moment::After;
 use crate::step::*;
-
-/// A hard cycle whose `On` is refused until the BMC's faults are cleared.
-fn stuck_off() -> (Run, Pod) {
-    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
-    run.refuse_power_on();
-    let (pod, intercepted) = run.start_until(Before, ON);
-    intercepted.release();
-    (run, pod)
-}
 
 #[test]
 fn sigterm_waits_for_the_power_on() {
@@ -38,7 +29,7 @@ fn sigterm_waits_for_the_power_on() {
 
 #[test]
 fn sigterm_hands_over_a_power_on_that_it_cannot_pay() {
-    let (run, pod) = stuck_off();
+    let (run, pod) = Run::stuck_off();
     pod.terminate();
     assert!(pod.wait_for_exit().success());
     assert_eq!(run.site.ledger()["attempt"]["node"], NODE_B);
@@ -67,7 +58,7 @@ fn sigterm_with_no_api_cuts_a_hand_off_short() {
 
 #[test]
 fn a_driver_that_is_cut_off_from_the_api_pays_alone() {
-    let (run, pod) = stuck_off();
+    let (run, pod) = Run::stuck_off();
     pod.proxy.set_outage(Some(Outage::Silent));
     let other = run.start_on(NODE_C);
     other.wait_for_log("took over");
@@ -136,7 +127,7 @@ fn delete_ledger(run: &Run) {
 
 #[test]
 fn a_deleted_ledger_gets_its_debt_back_for_a_successor() {
-    let (run, pod) = stuck_off();
+    let (run, pod) = Run::stuck_off();
     delete_ledger(&run);
     wait_until("the debt to be back", || !run.driver().is_empty());
     pod.kill();
@@ -162,7 +153,7 @@ fn nothing_starts_just_after_the_ledger_is_deleted() {
 
 #[test]
 fn a_ledger_deleted_between_two_processes_gets_its_debt_back() {
-    let (run, mut pod) = stuck_off();
+    let (run, mut pod) = Run::stuck_off();
     pod.kill();
     delete_ledger(&run);
     run.remediation().delete();

@@ -12,6 +12,9 @@ use crate::harness::{Launcher, Site, Tnr, wait_until};
 use crate::history::{Journal, ProcessInfo};
 use crate::proxy::Proxy;
 
+/// What a replica logs when it stops driving an attempt.
+pub const STOPS_DRIVING: &str = "stops driving it";
+
 /// One replica, whose process can be killed and restarted. It dereferences to the current process.
 pub struct Pod {
     /// Every process so far. The last is the current one, and the others are kept for their logs.

@@ -3,19 +3,14 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use serde_json::json;
-
 use crate::harness::bmc::Power;
 use crate::harness::{NODE_A, NODE_B, stays, wait_until};
 use crate::history::History;
 use crate::kind::AttemptKind;
-use crate::pod::Pod;
+use crate::pod::{Pod, STOPS_DRIVING};
 use crate::run::{LONG_TIMEOUT_SECS, NODE_C, Run, SHORT_TIMEOUT_SECS, in_parallel};
 use crate::step::Moment::{After, Before};
 use crate::step::*;
-
-/// What a replica logs when it stops driving an attempt.
-const STOPS_DRIVING: &str = "stops driving it";
 
 /// Lets both replicas get as far as writing their record, and only then lets either through.
 fn race(run: &Run, pods: &[Pod; 2], create: impl Fn()) {
@@ -49,10 +44,9 @@ fn two_that_race_to_drill_each_others_node_take_turns() {
     timeouts["boot"] = "10s".into();
     let run = Run::healthy(timeouts);
     let pods = [NODE_A, NODE_B].map(|node| run.start_on(node));
-    let drill = json!({"metadata": {"annotations": {"remediation.twonode.io/drill": "true"}}});
     race(&run, &pods, || {
-        run.create(NODE_A, &drill);
-        run.create(NODE_B, &drill);
+        run.drill(NODE_A);
+        run.drill(NODE_B);
     });
     run.verify_recovered();
     for host in [&run.site.a, &run.site.b] {
@@ -114,15 +108,21 @@ fn a_driver_frozen_with_the_host_off_does_not_undo_a_later_shutdown() {
         run.site.b.bmc.clear_faults();
         run.verify_recovered();
 
-        run.site.b.shut_down();
-        frozen.signal("CONT");
-        frozen.wait_for_log(STOPS_DRIVING);
-        stays(Duration::from_secs(2), "node-b is off", || {
-            run.site.b.power() == Power::Off
-        });
-        run.site.b.bmc.host().set_power(Power::On);
-        run.verify();
+        assert_wakes_to_leave_a_shutdown_alone(&run, &frozen);
     });
+}
+
+/// Shuts node-b down as a person would, wakes the driver whose debt another replica has settled,
+/// and asserts that the host stays off.
+pub fn assert_wakes_to_leave_a_shutdown_alone(run: &Run, frozen: &Pod) {
+    run.site.b.shut_down();
+    frozen.signal("CONT");
+    frozen.wait_for_log(STOPS_DRIVING);
+    stays(Duration::from_secs(2), "node-b is off", || {
+        run.site.b.power() == Power::Off
+    });
+    run.site.b.bmc.host().set_power(Power::On);
+    run.verify();
 }
 
 #[test]

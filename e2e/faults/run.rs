@@ -9,15 +9,15 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::harness::bmc::{Effect, Fault, Power, When};
-use crate::harness::json::{condition, merged, text};
+use crate::harness::json::{condition, items, merged, text};
 use crate::harness::remediation::by_hand;
-use crate::harness::{NODE_A, NODE_B, Remediation, Site, WAIT_TIMEOUT, wait_until};
+use crate::harness::{NODE_A, NODE_B, Remediation, Site, WAIT_TIMEOUT, wait_for, wait_until};
 use crate::history::{History, Journal, Limits};
 use crate::kind::AttemptKind;
 use crate::pod::Pod;
 use crate::promises;
 use crate::proxy::InterceptedRequest;
-use crate::step::Moment;
+use crate::step::{self, Moment};
 
 /// A third node, for a second replica that may cut node-b.
 pub const NODE_C: &str = "node-c";
@@ -70,6 +70,16 @@ impl Run {
         run
     }
 
+    /// Starts a hard cycle by a replica on node-a, whose `On` is refused until the BMC's faults are
+    /// cleared.
+    pub fn stuck_off() -> (Self, Pod) {
+        let run = Self::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+        run.refuse_power_on();
+        let (pod, intercepted) = run.start_until(Moment::Before, step::ON);
+        intercepted.release();
+        (run, pod)
+    }
+
     /// A pod with no process yet.
     pub fn pod(&self, node: &str) -> Pod {
         Pod::new(&self.site, node, self.journal.clone())
@@ -103,9 +113,19 @@ impl Run {
         self.remediations.borrow_mut().push(created);
     }
 
+    /// Creates a drill of that node.
+    pub fn drill(&self, node: &str) {
+        let annotations = json!({"remediation.twonode.io/drill": "true"});
+        self.create(node, &json!({"metadata": {"annotations": annotations}}));
+    }
+
     /// A handle on node-b's remediation.
     pub fn remediation(&self) -> Remediation {
-        Remediation::named(&self.site.api, crate::harness::NAMESPACE, NODE_B)
+        self.remediation_of(NODE_B)
+    }
+
+    pub fn remediation_of(&self, node: &str) -> Remediation {
+        Remediation::named(&self.site.api, crate::harness::NAMESPACE, node)
     }
 
     /// Starts a replica on node-a, creates the remediation, and waits until the proxy has stopped
@@ -152,10 +172,37 @@ impl Run {
         });
     }
 
+    /// What the ledger says that node-b is owed, or null.
+    pub fn debt(&self) -> Value {
+        self.site.ledger()["nodes"][NODE_B]["owed"].take()
+    }
+
+    /// The times of node-b's cuts in the ledger.
+    pub fn cuts(&self) -> Vec<Value> {
+        items(&self.site.ledger()["nodes"][NODE_B]["cuts"]).to_vec()
+    }
+
+    /// Waits until node-b's debt is in that stage, and returns the ledger's status as it was then.
+    #[track_caller]
+    pub fn wait_for_stage(&self, stage: &str) -> Value {
+        wait_for(&format!("stage {stage} in the ledger"), || {
+            Some(self.site.ledger()).filter(|it| it["nodes"][NODE_B]["owed"]["stage"] == stage)
+        })
+    }
+
+    /// Waits until the lease on node-b's debt has been renewed twice, so that at least one whole
+    /// renewal came after this call.
+    #[track_caller]
+    pub fn wait_for_renewals(&self) {
+        let renewals = || self.debt()["lease"]["renewals"].as_u64();
+        let first = wait_for("a debt", renewals);
+        wait_until("two renewals", || renewals() > Some(first + 1));
+    }
+
     /// The replica that drives node-b's owed power-on, as the ledger names it. Empty if there is
     /// none.
     pub fn driver(&self) -> String {
-        text(&self.site.ledger()["nodes"][NODE_B]["owed"]["lease"]["driver"]).into()
+        text(&self.debt()["lease"]["driver"]).into()
     }
 
     /// Whether node-b's Node is Ready.

@@ -10,7 +10,7 @@ use crate::harness::{NODE_A, NODE_B, stays, wait_for, wait_until};
 use crate::kind::AttemptKind;
 use crate::pod::Pod;
 use crate::proxy::Outage;
-use crate::run::{LONG_TIMEOUT_SECS, NODE_C, Run, SHORT_TIMEOUT_SECS, in_parallel};
+use crate::run::{LONG_TIMEOUT_SECS, NODE_C, Run, in_parallel};
 use crate::step::Moment::{After, Before};
 use crate::step::*;
 
@@ -49,7 +49,9 @@ fn assert_stale_debt_is_dropped(run: &Run, mut pod: Pod) {
     run.verify_recovered();
 
     run.site.b.shut_down();
-    pod.proxy.set_outage(Some(Outage::Slow));
+    // Slower than a BMC, but well within every deadline.
+    let delay = Duration::from_millis(1200);
+    pod.proxy.set_outage(Some(Outage::Slow(delay)));
     pod.spawn();
     wait_until("the file to go", || pod.saved_debts().is_empty());
     stays(Duration::from_secs(1), "node-b is off", || {
@@ -76,18 +78,6 @@ fn a_saved_debt_that_was_paid_meanwhile_is_dropped() {
         }
         assert_stale_debt_is_dropped(&run, pod);
     });
-}
-
-#[test]
-fn no_off_is_sent_while_the_debt_cannot_be_saved() {
-    let run = Run::new(AttemptKind::HardCycle, 2 * SHORT_TIMEOUT_SECS);
-    let pod = run.start_on(NODE_A);
-    fs::remove_dir_all(pod.state_dir.path()).unwrap();
-    run.remediate();
-    pod.wait_for_log("the debt cannot be saved");
-    assert_eq!(run.site.b.resets(), [""; 0]);
-    fs::create_dir(pod.state_dir.path()).unwrap();
-    run.verify_recovered();
 }
 
 /// A container may be restarted on another version, so this file must be read for ever.

@@ -57,3 +57,19 @@ fn once_kept_it_neither_holds_a_real_remediation_nor_removes_its_taint() {
     real.wait_until_gone();
     assert_eq!(site.b.resets(), ["GracefulShutdown", "On", "On"]);
 }
+
+#[test]
+fn one_that_failed_turns_recovered_once_a_real_remediation_brings_the_node_back() {
+    let site = Site::start();
+    site.b.hang_on_boot(1);
+    let case = drill(site, json!({"timeouts": {"boot": "3s"}}));
+    case.remediation.wait_for_phase("Exhausted");
+    let site = &case.site;
+    site.b.stay_off();
+    let real =
+        by_machine_health_check(&site.create_machine(&site.b), &long_timeout_spec(json!({})));
+    Remediation::create(&site.api, &real).wait_until_gone();
+    let recovered = case.remediation.wait_for_phase("Recovered");
+    assert_eq!(condition(&recovered, "Succeeded")["status"], "True");
+    assert_eq!(site.b.resets(), ["GracefulShutdown", "On", "On"]);
+}

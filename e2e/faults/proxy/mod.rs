@@ -9,6 +9,7 @@ use std::io::Read;
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use serde_json::Value;
 use tokio::net::TcpListener;
@@ -25,8 +26,8 @@ pub enum Outage {
     HangsUp,
     /// No request is ever answered.
     Silent,
-    /// Each request is delayed: slower than a BMC, but well within every deadline.
-    Slow,
+    /// Each request is delayed by this much.
+    Slow(Duration),
 }
 
 /// A request that is stopped at a breakpoint. Dropping this loses it, or its reply, and closes the

@@ -4,7 +4,6 @@ use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use http::{Request, Response, header};
 use http_body_util::{BodyExt, Either, Full};
@@ -49,7 +48,7 @@ async fn handle(
     match outage {
         Some(Outage::HangsUp) => return Err(io::ErrorKind::ConnectionReset.into()),
         Some(Outage::Silent) => return std::future::pending().await,
-        Some(Outage::Slow) => tokio::time::sleep(Duration::from_millis(1200)).await,
+        Some(Outage::Slow(delay)) => tokio::time::sleep(delay).await,
         None => {}
     }
     let (mut head, body) = request.into_parts();
@@ -100,7 +99,7 @@ impl Body for Watch {
         context: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         let state = self.proxy.state();
-        if state.outage.is_some_and(|outage| outage != Outage::Slow) {
+        if matches!(state.outage, Some(Outage::HangsUp | Outage::Silent)) {
             return Poll::Ready(Some(Err(io::ErrorKind::ConnectionReset.into())));
         }
         if self.number < state.silent_below {
