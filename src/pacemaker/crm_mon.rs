@@ -58,7 +58,9 @@ pub struct CompletedFence {
 /// Parses the XML. Fails if `crm_mon` failed, the cluster has no DC or no quorum, or pending fences
 /// are unknown, since the rest could then mislead.
 pub fn parse(xml: &str) -> Result<CrmStatus> {
-    let document = Document::parse(xml).context("it is not XML")?;
+    // XML forbids these, but an agent's exit reason can hold them.
+    let xml = xml.replace(|c: char| c.is_ascii_control(), " ");
+    let document = Document::parse(xml.trim_start()).context("it is not XML")?;
     let root = document.root_element();
     ensure!(
         root.has_tag_name("pacemaker-result"),
@@ -100,7 +102,7 @@ pub fn parse(xml: &str) -> Result<CrmStatus> {
     Ok(CrmStatus {
         generated_at: daemon.and_then(|e| pacemaker_time(e.attribute("last_updated")?)),
         maintenance: flag(options, "maintenance-mode")?,
-        fencing_enabled: flag(options, "stonith-enabled")?,
+        fencing_enabled: is_fencing_enabled(options)?,
         nodes: children(child(root, "nodes")?, "node")
             .filter(|e| e.attribute("type") != Some("remote"))
             .map(|e| parse_node(e, &pending))
@@ -115,6 +117,15 @@ pub fn parse(xml: &str) -> Result<CrmStatus> {
             .map(parse_fence)
             .collect::<Result<_>>()?,
     })
+}
+
+/// Reads `fencing-enabled`, or `stonith-enabled`, its name before Pacemaker 3.0.2.
+fn is_fencing_enabled(options: Element) -> Result<bool> {
+    if options.has_attribute("fencing-enabled") {
+        flag(options, "fencing-enabled")
+    } else {
+        flag(options, "stonith-enabled")
+    }
 }
 
 fn parse_node(element: Element, pending_fences: &[Element]) -> Result<CrmNode> {
@@ -147,7 +158,7 @@ fn parse_resource(element: Element) -> Result<CrmResource> {
             .filter_map(|e| e.attribute("name").map(str::to_owned))
             .collect(),
         // Older versions do not have this attribute.
-        maintenance: element.attribute("maintenance") == Some("true"),
+        maintenance: element.attribute("maintenance").and_then(boolean) == Some(true),
         managed: flag(element, "managed")?,
         disabled: target_role.eq_ignore_ascii_case("stopped"),
         failed: flag(element, "failed")?,
@@ -189,7 +200,16 @@ fn required<'a>(element: Element<'a, '_>, name: &str) -> Result<&'a str> {
 
 /// Reads an attribute that must be `true` or `false`.
 fn flag(element: Element, name: &str) -> Result<bool> {
-    let value = required(element, name)?.parse().ok();
+    let value = boolean(required(element, name)?);
     let tag = element.tag_name().name();
     value.with_context(|| format!("{name} of a <{tag}> is neither true nor false"))
+}
+
+/// Reads a boolean as Pacemaker's schema allows it, in any letter case.
+fn boolean(text: &str) -> Option<bool> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "1" => Some(true),
+        "false" | "0" => Some(false),
+        _ => None,
+    }
 }

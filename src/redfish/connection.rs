@@ -75,6 +75,8 @@ impl Connection {
         let (mut sender, io) = http1::Builder::new()
             .title_case_headers(true)
             .ignore_invalid_headers_in_responses(true)
+            .allow_spaces_after_header_name_in_responses(true)
+            .allow_obsolete_multiline_headers_in_responses(true)
             .handshake(self.stream)
             .await?;
         // It is polled here and not in a task, so that a cancelled request writes nothing more.

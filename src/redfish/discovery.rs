@@ -6,8 +6,11 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use serde_json::Value;
 use tokio::time::sleep;
 
+use super::document::link;
 use super::error::{Error, ErrorKind};
 use super::identity::{IdentityMatch, identity};
+use super::json::MAX_ITEMS;
+use super::links::MAX_LINK_LENGTH;
 use super::login::Account;
 use super::system::System;
 use super::text::sanitize;
@@ -116,11 +119,15 @@ async fn members(account: &mut Account) -> Result<Vec<String>, Error> {
         let page = read(account, &Request::get(&next)).await?;
         let listed = page["Members"].as_array().into_iter().flatten();
         for member in listed.filter_map(link) {
+            if member.len() > MAX_LINK_LENGTH {
+                return Err(account.transport.links.invalid());
+            }
             if members.len() <= MAX_SYSTEMS && !members.iter().any(|known| known == member) {
                 members.push(member.into());
             }
         }
-        if members.len() > MAX_SYSTEMS {
+        let may_be_cut_short = page["Members"].get(MAX_ITEMS - 1).is_some();
+        if members.len() > MAX_SYSTEMS || may_be_cut_short {
             break;
         }
         let more = page["Members@odata.nextLink"].as_str();
@@ -133,10 +140,6 @@ async fn members(account: &mut Account) -> Result<Vec<String>, Error> {
         "lists more than {MAX_SYSTEMS} systems or {MAX_PAGES} pages of them; \
          name the host's system in `address`"
     )))
-}
-
-fn link(reference: &Value) -> Option<&str> {
-    reference["@odata.id"].as_str()
 }
 
 /// Reads a path that the BMC did not give itself, and after a 404 tries it with the final slash

@@ -37,11 +37,17 @@ pub fn identity(bmc_uuid: Option<&str>, node_uuid: Option<&str>) -> IdentityMatc
 
 /// Parses a UUID. `None` if it is malformed or a placeholder.
 fn parse(text: &str) -> Option<Uuid> {
-    let digits = text.trim().replace(['-', '{', '}'], "");
+    let text = text
+        .to_ascii_lowercase()
+        .replace(['-', ':', '{', '}', ' '], "");
+    let digits = text
+        .trim()
+        .trim_start_matches("urn")
+        .trim_start_matches("uuid");
     if digits.len() != 32 {
         return None;
     }
-    let uuid = u128::from_str_radix(&digits, 16).ok()?.to_be_bytes();
+    let uuid = u128::from_str_radix(digits, 16).ok()?.to_be_bytes();
     let known = |order| PLACEHOLDERS.contains(&u128::from_be_bytes(order));
     let placeholder = uuid == [uuid[0]; 16] || byte_orders(uuid).into_iter().any(known);
     (!placeholder).then_some(uuid)
@@ -77,6 +83,7 @@ mod tests {
             (" {e7b45c00890911eb80007cc255106afe} ", Match),
             ("e7b45c00-8909-11eb-8000-7cc255106aff", Mismatch),
             ("00000000-0000-0000-0000-7CC25550A8FF", CannotTell),
+            ("URN:UUID:e7b45c00-8909-11eb-8000-7cc255106aff", Mismatch),
             ("N/A", CannotTell),
         ] {
             assert_eq!(identity(Some(bmc), Some(NODE)), expected, "{bmc}");

@@ -9,7 +9,7 @@ use super::path::{hides_parent_segment, is_within, with_prefix};
 use super::text::sanitize;
 
 /// The longest link that is followed, in bytes.
-const MAX_LENGTH: usize = 2048;
+pub(super) const MAX_LINK_LENGTH: usize = 2048;
 
 /// Turns the links of one BMC into URLs.
 #[derive(Clone)]
@@ -34,7 +34,7 @@ impl Links {
 
     /// The same for a link that may be relative to `base`, as a redirect's is.
     pub fn resolve_against(&self, base: &Url, link: &str) -> Result<Url, Error> {
-        if link.len() > MAX_LENGTH {
+        if link.len() > MAX_LINK_LENGTH {
             return Err(self.invalid());
         }
         let mut url = base.join(link).map_err(|_| self.invalid())?;

@@ -9,6 +9,7 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::credentials::Credentials;
+use super::document;
 use super::error::{Error, RequestOutcome};
 use super::response::Response;
 use super::transport::{AuthHeader, Request, SERVICE_ROOT, Transport};
@@ -128,6 +129,10 @@ impl Account {
             }
         };
         let response = self.transport.send(request, auth, &on_success).await?;
+        if request.method == Method::GET && response.is_document_despite_500() {
+            on_success();
+            return Ok(response);
+        }
         let password = self.credentials.password.expose_secret();
         let header = auth.and_then(|(_, value)| value.to_str().ok());
         let encoded = header.unwrap_or_default().trim_start_matches("Basic ");
@@ -140,9 +145,10 @@ impl Account {
         let root = self.transport.send_anonymous(&request).await?;
         let root = match root.status {
             StatusCode::OK => root.document().unwrap_or_default(),
+            _ if root.is_document_despite_500() => root.document().unwrap_or_default(),
             _ => Value::Null,
         };
-        let link = root["Links"]["Sessions"]["@odata.id"].as_str();
+        let link = document::link(&root["Links"]["Sessions"]);
         let link = link.unwrap_or(DEFAULT_SESSIONS_PATH).to_owned();
         // The login is a task, so that if the caller is cancelled the new session is still logged out.
         let opening = TokenSession::open(self.transport.clone(), link, self.credentials.clone());

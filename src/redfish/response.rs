@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use http::header::{DATE, RETRY_AFTER};
+use http::header::{CONTENT_ENCODING, DATE, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -10,7 +10,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::error::{Error, ErrorKind, RequestOutcome};
-use super::text;
+use super::{document, encoding, text};
 
 const MAX_BODY: usize = 4 << 20;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -20,12 +20,12 @@ pub(super) struct Response {
     pub url: Url,
     pub status: StatusCode,
     pub headers: HeaderMap,
-    /// `None` if it is larger than `MAX_BODY`.
+    /// `None` if it is larger than `MAX_BODY`, packed or unpacked.
     body: Option<Vec<u8>>,
 }
 
 impl Response {
-    /// Reads the body until it ends or exceeds `MAX_BODY`.
+    /// Reads the body until it ends or exceeds `MAX_BODY`, and unpacks it under the same limit.
     pub async fn read(url: Url, raw: http::Response<Incoming>) -> Self {
         let (head, mut incoming) = raw.into_parts();
         let mut body = Vec::new();
@@ -35,33 +35,56 @@ impl Response {
         {
             body.extend_from_slice(&frame.into_data().unwrap_or_default());
         }
-        Self {
+        let mut response = Self {
             url,
             status: head.status,
             headers: head.headers,
-            body: (body.len() <= MAX_BODY).then_some(body),
-        }
+            body: None,
+        };
+        let body = encoding::unpack(body, response.encoding(), MAX_BODY);
+        response.body = (body.len() <= MAX_BODY).then_some(body);
+        response
+    }
+
+    fn encoding(&self) -> &str {
+        self.header(CONTENT_ENCODING).unwrap_or_default()
     }
 
     pub fn header(&self, name: impl http::header::AsHeaderName) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// Parses the body as a JSON object.
+    /// Parses the body as a JSON object, down to the fields that `document` lists.
     pub fn document(&self) -> Result<Value, Error> {
         let path = self.url.path();
         let Some(body) = &self.body else {
             let what = format!("sent more than 4 MiB for {path}; check `address`");
             return Err(Error::new(ErrorKind::Other, &self.url, what));
         };
-        if let Some(document @ Value::Object(_)) = text::parse_json(body) {
+        if let Some(document) = document::parse(body) {
             return Ok(document);
         }
-        let what = format!(
-            "sent something other than a JSON document for {path}; \
-             check `address`, and that Redfish is enabled"
-        );
+        let what = if !self.encoding().is_empty() {
+            let encoding = text::sanitize(self.encoding(), 20);
+            format!(
+                "sent no readable document for {path} in the encoding {encoding}; \
+                 turn compression off on the BMC or its proxy"
+            )
+        } else if body.trim_ascii_start().starts_with(b"{") {
+            format!("sent broken or incomplete JSON for {path}; if this lasts, restart the BMC")
+        } else {
+            format!(
+                "sent something other than a JSON document for {path}; \
+                 check `address`, and that Redfish is enabled"
+            )
+        };
         Err(Error::new(ErrorKind::Transient, &self.url, what))
+    }
+
+    /// Whether the status is 500 and the body is a whole document all the same.
+    pub fn is_document_despite_500(&self) -> bool {
+        self.status == StatusCode::INTERNAL_SERVER_ERROR
+            && self.document().is_ok_and(|it| document::is_whole(&it))
     }
 
     /// Turns a status other than 2xx into an error that quotes the BMC, with `secrets` redacted.

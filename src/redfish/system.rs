@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::client::ResetType;
 use super::error::Error;
-use super::links::Links;
-use super::text::sanitize;
+use super::links::{Links, MAX_LINK_LENGTH};
+use super::text::{sanitize, spells};
 
 /// A Redfish ComputerSystem, as it was when it was last read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,7 +76,10 @@ impl System {
     /// Takes over what can change from one reading of the document to the next.
     pub(super) fn refresh(&mut self, document: &Value) {
         self.power = PowerState::of(document);
-        self.uuid = document["UUID"].as_str().map(|uuid| sanitize(uuid, 64));
+        // A reading that lacks the UUID must not clear a mismatch.
+        if let Some(uuid) = document["UUID"].as_str() {
+            self.uuid = Some(sanitize(uuid, 64));
+        }
         let action = &document["Actions"]["#ComputerSystem.Reset"];
         match lists(
             &action["ResetType@Redfish.AllowableValues"],
@@ -84,8 +87,10 @@ impl System {
         ) {
             Some(listed) => self.offers_force_on |= listed,
             None => {
-                let link = action["@Redfish.ActionInfo"].as_str().map(String::from);
-                self.action_info = link.or(self.action_info.take());
+                let link = action["@Redfish.ActionInfo"].as_str();
+                if let Some(link) = link.filter(|link| link.len() <= MAX_LINK_LENGTH) {
+                    self.action_info = Some(link.into());
+                }
             }
         }
     }
@@ -93,7 +98,10 @@ impl System {
     /// Takes over the reset types of an ActionInfo document.
     pub(super) fn apply_action_info(&mut self, action_info: &Value) {
         let mut parameters = action_info["Parameters"].as_array().into_iter().flatten();
-        let Some(reset_type) = parameters.find(|parameter| parameter["Name"] == "ResetType") else {
+        let is_reset_type = |parameter: &&Value| {
+            spells(parameter["Name"].as_str().unwrap_or_default(), "ResetType")
+        };
+        let Some(reset_type) = parameters.find(is_reset_type) else {
             return;
         };
         let listed = &reset_type["AllowableValues"];
@@ -107,12 +115,6 @@ fn lists(values: &Value, reset: ResetType) -> Option<bool> {
     let values = values.as_array().filter(|values| !values.is_empty())?;
     let mut names = values.iter().filter_map(Value::as_str);
     Some(names.any(|name| spells(name, reset.as_str())))
-}
-
-/// Whether `text` is the schema's `name`, but for letter case and separators.
-fn spells(text: &str, name: &str) -> bool {
-    let is_separator = |c: char| c.is_whitespace() || matches!(c, '_' | '-' | '\0');
-    text.replace(is_separator, "").eq_ignore_ascii_case(name)
 }
 
 impl PowerState {

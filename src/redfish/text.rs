@@ -2,22 +2,68 @@
 
 use serde_json::Value;
 
+use super::json::{self, Shape};
+
 const MAX_MESSAGE: usize = 240;
+
+const TEXT: Shape = Shape::object(&[("value", Shape::SCALAR)]);
+const ENTRY: Shape = Shape::object(&[
+    ("Message", TEXT),
+    ("Resolution", TEXT),
+    ("MessageId", TEXT),
+    ("MessageArgs", Shape::list(&Shape::SCALAR)),
+    ("code", TEXT),
+]);
+/// A list of entries, or a single one.
+const ENTRIES: Shape = Shape {
+    items: Some(&ENTRY),
+    ..ENTRY
+};
+const ERROR: Shape = Shape::object(&[
+    ("@Message.ExtendedInfo", ENTRIES),
+    ("Message", TEXT),
+    ("Resolution", TEXT),
+    ("MessageId", TEXT),
+    ("code", TEXT),
+]);
+/// The error is under `error`, or else it is the body itself.
+const ERROR_BODY: Shape = Shape::object(&[
+    ("error", ERROR),
+    ("@Message.ExtendedInfo", ENTRIES),
+    ("Message", TEXT),
+    ("code", TEXT),
+]);
 
 /// Extracts the reason from an error body in JSON or HTML, with `secrets` redacted. Empty if it
 /// gives none.
 pub(super) fn error_reason(body: &[u8], secrets: &[&str]) -> String {
-    let text = match parse_json(body) {
+    let text = match json::parse(body, ERROR_BODY) {
         Some(document) => redact(&json_reason(&document), secrets),
-        None => strip_html(&redact(&String::from_utf8_lossy(body), secrets)),
+        None => strip_html(&redact(&decode(body), secrets)),
     };
     sanitize(&text, MAX_MESSAGE)
 }
 
-/// Parses JSON, tolerating a byte order mark, padding, and strings in another encoding.
-pub(super) fn parse_json(body: &[u8]) -> Option<Value> {
-    let text = String::from_utf8_lossy(body);
-    serde_json::from_str(text.trim_matches(['\u{feff}', '\0'])).ok()
+/// Reads bytes as UTF-8, with `?` for what is in another encoding. The usual replacement character
+/// could triple the size.
+pub(super) fn decode(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        if !chunk.invalid().is_empty() {
+            text.push('?');
+        }
+    }
+    text
+}
+
+/// Whether `text` is the schema's `name`, but for letter case, separators and a `#`.
+pub(super) fn spells(text: &str, name: &str) -> bool {
+    fn letters(text: &str) -> impl Iterator<Item = char> {
+        let counts = |c: &char| !c.is_whitespace() && !matches!(c, '_' | '-' | '#' | '\0');
+        text.chars().filter(counts).map(|c| c.to_ascii_lowercase())
+    }
+    letters(text).eq(letters(name))
 }
 
 /// Replaces each of `secrets` with `***`.
@@ -63,8 +109,8 @@ fn json_reason(document: &Value) -> String {
 /// Formats a Redfish message with its resolution, or else its ID with its arguments.
 fn describe_entry(entry: &Value) -> Option<String> {
     let first = |keys: &[&str]| keys.iter().find_map(|key| text_of(&entry[key]));
-    let Some(message) = text_of(entry).or_else(|| first(&["Message", "message"])) else {
-        let id = first(&["MessageId", "MessageID", "code"])?;
+    let Some(message) = text_of(entry).or_else(|| first(&["Message"])) else {
+        let id = first(&["MessageId", "code"])?;
         let arguments = entry["MessageArgs"].as_array().into_iter().flatten();
         let mut parts = vec![id];
         parts.extend(arguments.filter_map(text_of));

@@ -1,13 +1,28 @@
 //! The HTTP listeners for metrics and for health probes.
 
+use std::collections::VecDeque;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
-use tokio::net::TcpListener;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+use tower::ServiceExt;
+
+/// How many connections each listener keeps open. The file descriptors that they take are the ones
+/// that a power-on needs.
+const MAX_CONNECTIONS: usize = 64;
+/// How long a connection has for its one request and the response.
+const CONNECTION_DEADLINE: Duration = Duration::from_secs(10);
+const MAX_REQUEST_BYTES: usize = 32 << 10;
 
 /// Where a listener binds: the first of these addresses that works. With none, it is off.
 #[derive(Clone, Debug)]
@@ -80,6 +95,35 @@ async fn serve(
         .await
         .with_context(|| format!("cannot listen on {last} (choose another with {flag})"))?;
     tracing::info!(endpoint, address = %listener.local_addr()?, "listening");
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    tokio::spawn(accept(listener, routes));
     Ok(())
+}
+
+/// Accepts connections for ever. At the limit the oldest makes room, since refusing the newest
+/// would let idle clients keep a probe out.
+async fn accept(mut listener: TcpListener, routes: Router) {
+    let mut open = VecDeque::<JoinHandle<()>>::new();
+    loop {
+        let (stream, _) = Listener::accept(&mut listener).await;
+        open.retain(|connection| !connection.is_finished());
+        if open.len() == MAX_CONNECTIONS
+            && let Some(oldest) = open.pop_front()
+        {
+            oldest.abort();
+        }
+        open.push_back(tokio::spawn(answer(stream, routes.clone())));
+        // Lets a request that has arrived be answered before a burst of others pushes it out.
+        tokio::task::yield_now().await;
+    }
+}
+
+/// Answers one request and closes the connection.
+async fn answer(stream: TcpStream, routes: Router) {
+    let service = service_fn(|request| routes.clone().oneshot(request));
+    let connection = http1::Builder::new()
+        .keep_alive(false)
+        .max_buf_size(MAX_REQUEST_BYTES)
+        .serve_connection(TokioIo::new(stream), service);
+    // A client that fails or stalls is no fault of ours.
+    let _ = tokio::time::timeout(CONNECTION_DEADLINE, connection).await;
 }

@@ -1,7 +1,10 @@
 //! A fault is a kind of request and what goes wrong with it.
 
+use std::io::Read;
 use std::time::{Duration, Instant};
 
+use flate2::Compression;
+use flate2::read::{DeflateEncoder, GzEncoder, ZlibEncoder};
 use serde_json::{Value, json};
 
 use super::{LoggedRequest, Power};
@@ -181,6 +184,55 @@ impl Reply {
             "@Message.ExtendedInfo": [{"MessageId": "Base.1.8.GeneralError", "Message": message}],
         });
         Self::json(status, &json!({ "error": error }))
+    }
+
+    pub fn gzip(self) -> Self {
+        Self::packed(
+            self.status,
+            "gzip",
+            GzEncoder::new(&self.body[..], Compression::fast()),
+        )
+    }
+
+    pub fn zlib(self) -> Self {
+        Self::packed(
+            self.status,
+            "deflate",
+            ZlibEncoder::new(&self.body[..], Compression::fast()),
+        )
+    }
+
+    /// Deflate without zlib's header, as some servers send it.
+    pub fn bare_deflate(self) -> Self {
+        Self::packed(
+            self.status,
+            "deflate",
+            DeflateEncoder::new(&self.body[..], Compression::fast()),
+        )
+    }
+
+    fn packed(status: u16, encoding: &str, mut encoder: impl Read) -> Self {
+        let mut body = Vec::new();
+        encoder.read_to_end(&mut body).unwrap();
+        Self::raw(status, body).header("content-encoding", encoding)
+    }
+
+    /// Replaces a text in the body, also with bytes that are not valid there.
+    pub fn replace(mut self, old: &str, new: &[u8]) -> Self {
+        let text = String::from_utf8(self.body).unwrap();
+        self.body = text
+            .split(old)
+            .map(str::as_bytes)
+            .collect::<Vec<_>>()
+            .join(new);
+        self
+    }
+
+    /// Makes it a 500, with an `error` key beside the rest of the document.
+    pub fn with_internal_error(self) -> Self {
+        let mut document: Value = serde_json::from_slice(&self.body).unwrap();
+        document["error"] = json!({"message": "An internal error occurred."});
+        Self::json(500, &document)
     }
 
     pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {

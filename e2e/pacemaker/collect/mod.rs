@@ -163,6 +163,43 @@ fn unusable_input_leaves_the_last_sample_as_it_was() {
 }
 
 #[test]
+fn fencing_enabled_may_have_its_new_name() {
+    let fixture = CollectorFixture::shared();
+    let folder = scratch_dir();
+    for (new, expected) in [
+        (r#"fencing-enabled="true""#, ""),
+        (r#"fencing-enabled="true" stonith-enabled="true""#, ""),
+        (r#"fencing-enabled="false""#, "unfenceable"),
+        (r#"fencing-enabled="1""#, ""),
+    ] {
+        let input = edited(folder.path(), "healthy", r#"stonith-enabled="true""#, new);
+        fixture.once(&input).expect(new);
+        assert_eq!(
+            problems(&fixture.view().unwrap().nodes[1]),
+            expected,
+            "{new}"
+        );
+    }
+}
+
+#[test]
+fn an_exit_reason_may_hold_any_bytes() {
+    let fixture = CollectorFixture::shared();
+    let folder = scratch_dir();
+    let xml = fs::read_to_string(sample("failed-fence-device")).unwrap();
+    let (before, after) = xml.split_once(r#"exitreason=""#).unwrap();
+    let input = folder.path().join("bytes.xml");
+    let parts = [
+        before.as_bytes(),
+        b"exitreason=\"\x1b[31m\xe9",
+        after.as_bytes(),
+    ];
+    fs::write(&input, parts.concat()).unwrap();
+    fixture.once(&input).unwrap();
+    assert_eq!(problems(&fixture.view().unwrap().nodes[1]), "unfenceable");
+}
+
+#[test]
 fn resources_may_have_other_names() {
     let fixture = CollectorFixture::shared();
     let folder = scratch_dir();

@@ -3,6 +3,7 @@
 mod conformance;
 mod connect;
 mod discovery;
+mod flaws;
 mod limits;
 mod links;
 mod login;

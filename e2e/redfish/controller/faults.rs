@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::case::{Case, bmc, bmc_with};
 use crate::harness::bmc::Effect::{
-    self, ActAndReply, ActLate, HangUp, Ignore, LoseReply, Patch, Silent,
+    self, ActAndReply, ActLate, HangUp, Ignore, LoseReply, Patch, Rewrite, Silent,
 };
 use crate::harness::bmc::When::{self, Always, AnyReset, Read};
 use crate::harness::bmc::{BmcHost, Fault, LoggedRequest, Options, Power, Reply, SessionLink};
@@ -108,6 +108,16 @@ table! {
         .always(Read, error_reply(500, &"\u{1b}[2J\r\nBoom".repeat(9000)))
         .holds("BmcUnavailable", "\"[2J Boom [2J");
 
+    // Flawed answers
+    gzip_unasked: bmc().always(Read, Rewrite(Reply::gzip)).cycles_with(ONE_EACH);
+    whole_document_as_500: bmc().always(Read, Rewrite(Reply::with_internal_error)).cycles_with(ONE_EACH);
+    raw_carriage_return: bmc()
+        .always(Read, Rewrite(|it| it.replace("Simulated", b"Simulated\r")))
+        .cycles_with(ONE_EACH);
+    state_in_capitals: bmc()
+        .always(Read, Rewrite(|it| it.replace(":\"On\"", b":\"ON\"").replace("\"Off\"", b"\"OFF\"")))
+        .cycles_with(ONE_EACH);
+
     // Login and TLS
     sessions_only: without_basic(SessionLink::Path).cycles_with(ONE_EACH);
     sessions_without_location: without_basic(SessionLink::BodyOnly).cycles_with(ONE_EACH);
@@ -128,6 +138,12 @@ table! {
     address_is_ipmi: bmc()
         .key("address", "ipmi://127.0.0.1")
         .holds("BmcUnavailable", "redfish+https://127.0.0.1");
+    behind_a_prefix: cycles_behind_a_proxy(SYSTEM);
+    searched_behind_a_prefix: cycles_behind_a_proxy("/redfish/v1");
+    reset_target_in_another_system: two_hosts()
+        .key("address", "ORIGIN/redfish/v1/Systems/0")
+        .always(Read, Patch(json!({"Actions": {"#ComputerSystem.Reset": {"target": TARGET}}})))
+        .holds("BmcUnavailable", "outside the system /redfish/v1/Systems/0");
     two_hosts_by_uuid: two_hosts().cycles_with(ONE_EACH);
     two_hosts_without_uuids: two_hosts()
         .always(Read, Patch(json!({"UUID": null})))
@@ -199,6 +215,15 @@ fn two_hosts() -> Case {
         ..Options::default()
     })
     .key("address", "ORIGIN/redfish/v1/")
+}
+
+/// The proxy does not rewrite links, and its bare paths are the peer's BMC.
+fn cycles_behind_a_proxy(path: &str) {
+    let (case, peer) = (bmc(), bmc());
+    peer.bmc.proxy("/node-b", &case.bmc);
+    let address = format!("{}/node-b{path}", peer.bmc.origin());
+    case.key("address", &address).cycles_with(ONE_EACH);
+    assert!(peer.bmc.requests().is_empty());
 }
 
 fn reporting(uuid: &str) -> Case {

@@ -5,6 +5,7 @@ mod case;
 mod faults;
 mod member;
 mod replicas;
+mod resources;
 mod secrets;
 mod sushy;
 mod worker;

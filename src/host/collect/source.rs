@@ -70,9 +70,9 @@ async fn crm_mon() -> Result<String> {
         .kill_on_drop(true)
         .spawn()
         .context("cannot run crm_mon; run this on a Pacemaker node, or give --input")?;
-    let mut xml = String::new();
+    let mut xml = Vec::new();
     let stdout = child.stdout.take().context("crm_mon has no output")?;
-    let read = stdout.take(MAX_BYTES).read_to_string(&mut xml).await;
+    let read = stdout.take(MAX_BYTES).read_to_end(&mut xml).await;
     let length = read.context("cannot read the output of crm_mon")?;
     ensure!((length as u64) < MAX_BYTES, "crm_mon printed 4 MiB or more");
     let status = child.wait().await?;
@@ -81,7 +81,8 @@ async fn crm_mon() -> Result<String> {
         status.success() || !xml.is_empty(),
         "crm_mon printed nothing ({status})"
     );
-    Ok(xml)
+    // An agent's exit reason may be in any encoding.
+    Ok(String::from_utf8_lossy(&xml).into())
 }
 
 /// Reads a file that is smaller than `MAX_BYTES`, and the time of its last write.
@@ -90,10 +91,10 @@ async fn read_file(path: &Path) -> Result<(String, Timestamp)> {
     let read = move || {
         let file = File::open(path)?;
         let written_at = file.metadata()?.modified()?.try_into()?;
-        let mut text = String::new();
-        let length = file.take(MAX_BYTES).read_to_string(&mut text)?;
+        let mut bytes = Vec::new();
+        let length = file.take(MAX_BYTES).read_to_end(&mut bytes)?;
         ensure!((length as u64) < MAX_BYTES, "it has 4 MiB or more");
-        Ok((text, written_at))
+        Ok((String::from_utf8_lossy(&bytes).into(), written_at))
     };
     tokio::task::spawn_blocking(read).await?
 }
