@@ -4,19 +4,21 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
-use kube::Resource;
 use kube::core::DeserializeGuard;
-use kube::runtime::reflector::Store;
 use kube::runtime::reflector::store::Writer;
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::api::ledger::Ledger;
+use crate::api::ledger::{Ledger, NodeRecord};
 use crate::api::names::ALL_NAMESPACES;
 use crate::api::status::Status;
 use crate::api::{PowerLedger, SiteId, TwoNodeRemediation};
+use crate::clock;
 use crate::kubernetes::MetadataExt;
 use crate::observe::remediation;
 use crate::pacemaker::View;
@@ -24,6 +26,9 @@ use crate::plan::NodeFacts;
 use crate::plan::duplicate::RemediationSummary;
 use crate::platform::{cluster_api, node};
 use crate::telemetry::ScrapeGauges;
+
+const STARTUP: Duration = Duration::from_secs(3);
+const STARTUP_POLL: Duration = Duration::from_millis(20);
 
 /// A remediation, or only its metadata if the rest is unreadable. One such object must not stop the
 /// watch; its reconcile says what is wrong with it.
@@ -48,6 +53,8 @@ pub struct Cache {
     pub ledgers: Vec<Arc<WatchStore<CachedLedger>>>,
     pub nodes: Arc<WatchStore<Node>>,
     pub sample: Mutex<Option<View>>,
+    /// The PacemakerCluster has been looked for.
+    pub is_sample_listed: AtomicBool,
     /// A Node or the PacemakerCluster of our own cluster has changed.
     pub local_changes: watch::Sender<()>,
 }
@@ -81,6 +88,7 @@ impl Cache {
             ledgers: namespaces.into_iter().map(WatchStore::new).collect(),
             nodes: WatchStore::new(None),
             sample: Mutex::default(),
+            is_sample_listed: AtomicBool::new(false),
             local_changes: watch::Sender::default(),
         }
     }
@@ -90,14 +98,48 @@ impl Cache {
         watches.all(|watch| watch.is_listed.load(Ordering::Relaxed))
     }
 
-    /// The remediations of the Nodes with this name at any site, or all remediations.
-    pub fn summaries(&self, node: Option<&str>) -> Vec<RemediationSummary> {
-        let is_wanted = |it: &CachedRemediation| {
-            node.is_none() || remediation::node_name(it, status(it)) == node
-        };
+    /// Waits for the first lists that tell which nodes are control-plane, but only while the process
+    /// is starting.
+    pub async fn nodes_are_known(&self) {
+        let is_listed = |flag: &AtomicBool| flag.load(Ordering::Relaxed);
+        while clock::uptime() < STARTUP {
+            let mut ledgers = self.ledgers.iter();
+            if ledgers.all(|watch| is_listed(&watch.is_listed))
+                && is_listed(&self.nodes.is_listed)
+                && is_listed(&self.is_sample_listed)
+            {
+                return;
+            }
+            tokio::time::sleep(STARTUP_POLL).await;
+        }
+    }
+
+    /// Whether Pacemaker is known to have the node, or it is a control-plane Node of our own cluster.
+    pub fn is_control_plane(&self, site: &SiteId, name: &str) -> bool {
+        let node = self.nodes.store.get(&ObjectRef::new(name));
+        let has_label = !site.remote && node.is_some_and(|it| node::facts(&it).control_plane);
+        has_label || self.is_pacemakers(site, name)
+    }
+
+    pub fn is_pacemakers(&self, site: &SiteId, name: &str) -> bool {
+        let sample = self.sample.lock();
+        let is_sampled = !site.remote && sample.as_ref().is_some_and(|it| it.node(name).is_some());
+        is_sampled
+            || self
+                .node_record(site, name)
+                .is_some_and(|it| it.is_pacemakers())
+    }
+
+    pub fn node_record(&self, site: &SiteId, name: &str) -> Option<NodeRecord> {
+        let cached = self.ledger(site)?;
+        cached.0.as_ref().ok()?.status.nodes.get(name).cloned()
+    }
+
+    /// Every remediation.
+    pub fn summaries(&self) -> Vec<RemediationSummary> {
         let watches = self.remediations.iter();
         watches
-            .flat_map(|watch| watch.store.state_filter(is_wanted))
+            .flat_map(|watch| watch.store.state())
             .map(|it| remediation::summary(&*it, status(&it), &self.own_namespace))
             .collect()
     }
@@ -121,9 +163,18 @@ impl Cache {
     }
 
     pub fn local_ledger(&self) -> Option<Ledger> {
-        let name = super::scheduler::object_ref(&SiteId::local(&self.own_namespace).ledger);
-        let cached = self.ledgers.iter().find_map(|it| it.store.get(&name))?;
+        let cached = self.ledger(&SiteId::local(&self.own_namespace))?;
         Some(cached.0.as_ref().ok()?.status.clone())
+    }
+
+    fn ledger(&self, site: &SiteId) -> Option<Arc<CachedLedger>> {
+        let name = super::scheduler::object_ref(&site.ledger);
+        self.ledgers.iter().find_map(|it| it.store.get(&name))
+    }
+
+    pub fn node_names(&self) -> Vec<String> {
+        let nodes = self.nodes.store.state();
+        nodes.iter().map(|node| node.name_any()).collect()
     }
 
     /// Our own cluster's Nodes, by name.
@@ -156,6 +207,6 @@ impl Cache {
     }
 }
 
-fn status(cached: &CachedRemediation) -> Option<&Status> {
+pub fn status(cached: &CachedRemediation) -> Option<&Status> {
     cached.0.as_ref().ok()?.status.as_ref()
 }

@@ -7,17 +7,24 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
+use tokio::time::{sleep, timeout};
 
 use super::Controller;
+use crate::api::SiteId;
+use crate::api::ledger::Ledger;
 use crate::kubernetes::Error;
 use crate::observe::pacemaker;
-use crate::plan::ledger_sync::{ClusterSnapshot, sync};
+use crate::plan::ledger_sync::{ClusterSnapshot, drop_departed, sync};
 use crate::platform::{node, taint};
 use crate::store::LedgerStore;
 
 const INTERVAL: Duration = Duration::from_secs(10);
+/// A pass looks at every Node, so the rest after it grows with their number.
+const REST_PER_NODE: Duration = Duration::from_millis(4);
+const FULL_LEDGER_INTERVAL: Duration = Duration::from_secs(30);
 
 pub async fn run(controller: Arc<Controller>) {
+    tokio::spawn(make_room_at_remote_sites(controller.clone()));
     let mut changes = controller.cache.local_changes.subscribe();
     let mut has_published_flags = false;
     while !controller.is_stopping() {
@@ -28,8 +35,48 @@ pub async fn run(controller: Arc<Controller>) {
                 Err(error) => controller.api_failed("update the ledger", &error),
             }
         }
-        let _ = tokio::time::timeout(INTERVAL, changes.changed()).await;
+        let nodes = u32::try_from(controller.cache.nodes.store.len()).unwrap_or(u32::MAX);
+        sleep(INTERVAL.min(REST_PER_NODE * nodes)).await;
+        let _ = timeout(INTERVAL, changes.changed()).await;
     }
+}
+
+/// Drops the records of departed Nodes from each full ledger of a site that has a remediation.
+async fn make_room_at_remote_sites(controller: Arc<Controller>) {
+    controller.cache.nodes_are_known().await;
+    while !controller.is_stopping() {
+        let mut full = Vec::new();
+        controller.cache.for_each_ledger(|site, ledger| {
+            if site.remote && ledger.nodes.len() >= Ledger::MAX_NODES {
+                full.push(site);
+            }
+        });
+        full.retain(|site| controller.scheduler.index.lock().has_site(site));
+        for site in full {
+            if let Err(error) = make_room(&controller, &site).await {
+                controller.api_failed(&format!("make room in ledger {}", site.ledger), &error);
+            }
+        }
+        sleep(FULL_LEDGER_INTERVAL).await;
+    }
+}
+
+async fn make_room(controller: &Controller, site: &SiteId) -> Result<(), Error> {
+    let client = controller.management();
+    let mut store = LedgerStore::open(client, site).await?;
+    let workload = controller.observer.sites.get(site).connect(client).await;
+    let nodes = workload
+        .map_err(Error::Unreachable)?
+        .all::<Node>()
+        .list()
+        .await?;
+    let mut ledger = store.ledger();
+    drop_departed(
+        &mut ledger,
+        &nodes.iter().map(Node::name_any).collect(),
+        Timestamp::now(),
+    );
+    store.write(ledger).await
 }
 
 fn is_needed(controller: &Controller) -> bool {

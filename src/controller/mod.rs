@@ -5,14 +5,17 @@
 
 mod apply;
 mod cache;
+mod crowd;
 mod driver;
 mod events;
+mod index;
 mod ledger_sync;
 mod probe;
 mod reconcile;
 mod scheduler;
 mod takeover;
 mod trigger;
+mod wake;
 mod watch;
 
 use std::fmt::Display;
@@ -26,7 +29,7 @@ pub use self::trigger::Trigger;
 use crate::api::SiteId;
 use crate::api::ledger::NamespacedName;
 use crate::kubernetes::{Error, KubeClient};
-use crate::observe::{Observed, Observer};
+use crate::observe::{Observed, Observer, Reads};
 use crate::plan::duplicate::RemediationSummary;
 use crate::plan::ledger_sync::Flags;
 use crate::store::StateDir;
@@ -117,19 +120,28 @@ impl Controller {
     /// Observes a remediation, and adds the one fact that comes from the watch: which other
     /// remediations its Node has.
     async fn observe(&self, name: &NamespacedName) -> Result<Option<Observed>, Error> {
-        let mut observed = Box::pin(self.observer.observe(name)).await?;
+        self.observe_from(name, Reads::Own).await
+    }
+
+    async fn observe_from(
+        &self,
+        name: &NamespacedName,
+        reads: Reads,
+    ) -> Result<Option<Observed>, Error> {
+        let mut observed = Box::pin(self.observer.observe(name, reads)).await?;
         if let Some(observed) = &mut observed
             && let Ok(node) = &observed.target.node_name
         {
-            observed.snapshot.related = self.cache.summaries(Some(node));
-            self.scheduler.correct_sites(&mut observed.snapshot.related);
+            let mut index = self.scheduler.index.lock();
+            index.locate(name, &observed.site.id, node);
+            observed.snapshot.related = index.related(&observed.site.id, node);
         }
         Ok(observed)
     }
 
     /// Every remediation that the watches show; `None` until they have all been listed.
     fn all_remediations(&self) -> Option<Vec<RemediationSummary>> {
-        self.is_ready().then(|| self.cache.summaries(None))
+        self.is_ready().then(|| self.cache.summaries())
     }
 
     fn local_site(&self) -> SiteId {

@@ -1,58 +1,73 @@
 //! The task that reads each BMC of our own cluster now and then, so that a fault is found before a
-//! failure.
+//! failure. Each probe is a task of its own, so a silent BMC delays no control-plane node's.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::task::JoinSet;
 
 use super::Controller;
-use crate::bmc;
 use crate::bmc::credentials::{self, Missing};
 use crate::kubernetes::Error;
 use crate::observe::Target;
-use crate::plan::{BmcReading, probe};
+use crate::plan::BmcReading;
+use crate::plan::probe::{self, ProbeSchedule};
 use crate::platform::node;
-use crate::store::LedgerStore;
+use crate::store::{LedgerStore, WritePacer};
+use crate::{bmc, clock};
 
+/// The pace of the workers' probes. Starting on each change instead would wake both replicas together.
 const TICK: Duration = Duration::from_secs(1);
-const TICK_UNTIL_NODES_ARE_LISTED: Duration = Duration::from_millis(100);
 const RETRY_AFTER_ERROR: Duration = Duration::from_secs(10);
 
 pub async fn run(controller: Arc<Controller>) {
-    let mut due: HashMap<String, Instant> = HashMap::new();
+    let mut schedule = ProbeSchedule::default();
+    let mut running = JoinSet::new();
+    let pacer = Arc::new(WritePacer::default());
+    let site = controller.local_site();
+    controller.cache.nodes_are_known().await;
     while !controller.is_stopping() {
-        let nodes = controller.cache.node_facts();
-        due.retain(|name, _| nodes.iter().any(|node| node.name == *name));
-        for node in nodes {
-            if due.get(&node.name).is_some_and(|at| Instant::now() < *at) {
-                continue;
-            }
-            let result = Box::pin(probe(&controller, &node.name)).await;
-            let interval = result.unwrap_or_else(|error| {
-                controller.api_failed("record a BMC probe", &error);
-                RETRY_AFTER_ERROR
-            });
-            // The jitter lets one replica see that the other has just probed.
-            let interval = interval.mul_f64(1.0 + fastrand::f64() / 20.0);
-            due.insert(node.name, Instant::now() + interval);
+        while let Some(Ok((name, next_at))) = running.try_join_next() {
+            schedule.ended(name, next_at);
         }
-        // Not on each change, which would wake both replicas together.
-        let tick = if due.is_empty() {
-            TICK_UNTIL_NODES_ARE_LISTED
-        } else {
-            TICK
-        };
-        tokio::time::sleep(tick).await;
+        let names = controller.cache.node_names().into_iter();
+        let (control_plane, workers): (BTreeSet<_>, _) =
+            names.partition(|name| controller.cache.is_control_plane(&site, name));
+        for name in schedule.start(
+            &control_plane,
+            &workers,
+            clock::uptime(),
+            fastrand::usize(..),
+        ) {
+            let pacer = workers.contains(&name).then(|| pacer.clone());
+            let controller = controller.clone();
+            running.spawn(async move {
+                let result = probe(&controller, &name, pacer).await;
+                let interval = result.unwrap_or_else(|error| {
+                    controller.api_failed("record a BMC probe", &error);
+                    RETRY_AFTER_ERROR
+                });
+                // The jitter lets one replica see that the other has just probed.
+                let interval = interval.mul_f64(1.0 + fastrand::f64() / 20.0);
+                (name, clock::uptime() + interval)
+            });
+        }
+        tokio::time::sleep(TICK).await;
     }
+    // A login that was claimed is still to be counted.
+    running.detach_all();
 }
 
 /// Returns how long the node's next probe can wait.
-async fn probe(controller: &Controller, name: &str) -> Result<Duration, Error> {
+async fn probe(
+    controller: &Controller,
+    name: &str,
+    pacer: Option<Arc<WritePacer>>,
+) -> Result<Duration, Error> {
     let client = controller.management();
     let site = controller.local_site();
-    let mut store = LedgerStore::open(client, &site).await?;
     let Some(node) = client.all().get(name).await? else {
         return Ok(probe::INTERVAL);
     };
@@ -61,9 +76,26 @@ async fn probe(controller: &Controller, name: &str) -> Result<Duration, Error> {
     let host = machine_found.and(target.host(client).await);
     let secret = credentials::find(client, &site, Some(&node), host.as_ref()).await;
 
-    let record = store.node_record(name);
+    // The ledger may be large, so it is not read for a node that may well have no BMC.
+    let cached = controller.cache.node_record(&site, name);
+    let is_expected =
+        probe::expects_credentials(cached.as_ref()) || controller.cache.is_pacemakers(&site, name);
+    match (&secret, &host) {
+        (Err(Missing::NoneExist(_)), _) if !is_expected => return Ok(probe::WHILE_NOT_READY),
+        (Err(missing), Err(_)) if !is_expected => {
+            controller.api_failed(&format!("probe the BMC of {name}"), missing);
+            return Ok(probe::WHILE_NOT_READY);
+        }
+        _ => {}
+    }
+    let mut store = LedgerStore::open(client, &site).await?;
+    store.pacer = pacer;
+    let facts = node::facts(&node);
+    if !facts.control_plane && !store.ledger().has_room_for(name) {
+        return Ok(probe::INTERVAL);
+    }
     let version = secret.as_ref().ok().map(|secret| secret.version.as_str());
-    if let Some(delay) = probe::postponement(record, version, Timestamp::now()) {
+    if let Some(delay) = probe::postponement(store.node_record(name), version, Timestamp::now()) {
         return Ok(delay);
     }
     let reading = match secret {
@@ -71,12 +103,8 @@ async fn probe(controller: &Controller, name: &str) -> Result<Duration, Error> {
             let opened = bmc::open(&mut store, site.node(name), secret, &controller.metrics);
             opened.await?.reading
         }
-        Err(Missing::NoneExist(_)) if !probe::expects_credentials(record) => {
-            return Ok(probe::WHILE_NOT_READY);
-        }
         Err(missing) => BmcReading::NoCredentials(missing.to_string()),
     };
-    let facts = node::facts(&node);
     let recorded =
         store.update(|ledger, _| probe::record(ledger, &facts, &reading, Timestamp::now()));
     recorded.await

@@ -1,5 +1,5 @@
 //! When each remediation is reconciled. kube's `applier` keeps the queue and the timers; this adds
-//! what one reconcile leaves for the next, and the limit on reconciles of remote sites.
+//! what one reconcile leaves for the next, and the limits on reconciles of remote sites and crowds.
 //!
 //! kube's `Controller` is not used because its watches share one back-off, so that one which fails
 //! would delay all, and because its concurrency limit would let silent sites take every place.
@@ -21,13 +21,13 @@ use tracing::Instrument;
 
 use super::Controller;
 use super::cache::CachedRemediation;
+use super::index::Index;
 use super::reconcile::reconcile;
 use crate::api::SiteId;
 use crate::api::ledger::NamespacedName;
 use crate::kubernetes::{Error, MetadataExt};
 use crate::observe::{Site, remediation};
 use crate::plan::BmcObservation;
-use crate::plan::duplicate::RemediationSummary;
 
 /// When a whole fleet fails at once, this many sites are reconciled together, so that drivers can
 /// still renew their leases.
@@ -56,11 +56,11 @@ pub struct ReconcileState {
     pub site: Arc<Site>,
     pub bmc: Option<BmcObservation>,
     conflict_backoff: Duration,
-    queue: Queue,
 }
 
 /// The state of every remediation that has been reconciled and still exists.
 pub struct Scheduler {
+    pub index: Mutex<Index>,
     states: Mutex<HashMap<NamespacedName, ReconcileState>>,
     remote_slots: Semaphore,
 }
@@ -68,36 +68,16 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new() -> Self {
         Self {
+            index: Mutex::default(),
             states: Mutex::default(),
             remote_slots: Semaphore::new(MAX_REMOTE_RECONCILES),
         }
     }
 
-    /// Schedules the remediations of one site.
-    pub fn enqueue(&self, site: &SiteId) {
-        for (name, state) in self.states.lock().iter() {
-            if state.site.id == *site {
-                let _ = state.queue.unbounded_send(object_ref(name));
-            }
-        }
-    }
-
-    /// Drops the state of a remediation that is gone. A duplicate may have been waiting for that.
+    /// Drops what is kept of a remediation that is gone.
     pub fn forget(&self, name: &NamespacedName) {
-        let state = self.states.lock().remove(name);
-        if let Some(state) = state {
-            self.enqueue(&state.site.id);
-        }
-    }
-
-    /// Replaces the sites that were guessed from labels with those that reconciles have found.
-    pub fn correct_sites(&self, summaries: &mut [RemediationSummary]) {
-        let states = self.states.lock();
-        for summary in summaries {
-            if let Some(state) = states.get(&summary.name) {
-                summary.site = state.site.id.clone();
-            }
-        }
+        self.states.lock().remove(name);
+        self.index.lock().remove(name);
     }
 }
 
@@ -109,10 +89,9 @@ pub fn object_ref<K: kube::Resource<DynamicType = ()>>(name: &NamespacedName) ->
 /// Starts reconciling the remediations in a store, each when the returned queue asks for it.
 pub fn start(controller: &Arc<Controller>, store: Store<CachedRemediation>) -> Queue {
     let (queue, requests) = mpsc::unbounded();
-    let own_queue = queue.clone();
     let reconciler = move |cached: Arc<CachedRemediation>, controller: Arc<Controller>| {
         // A panic ends the process, so the task always has a result.
-        let task = spawn(controller, &cached, &own_queue);
+        let task = spawn(controller, cached);
         task.map(|joined| joined.unwrap_or(Ok(Action::await_change())))
     };
     let error_policy =
@@ -139,16 +118,15 @@ pub fn start(controller: &Arc<Controller>, store: Store<CachedRemediation>) -> Q
 /// Runs one reconcile as a task, with the remediation's state.
 fn spawn(
     controller: Arc<Controller>,
-    cached: &CachedRemediation,
-    queue: &Queue,
+    cached: Arc<CachedRemediation>,
 ) -> tokio::task::JoinHandle<Result<Action, Error>> {
     let name = cached.namespaced_name();
     let observer = &controller.observer;
     let mut delay = Duration::ZERO;
     let mut states = controller.scheduler.states.lock();
     let state = states.entry(name.clone()).or_insert_with(|| {
-        let site = remediation::guess_site(cached, &observer.namespace);
-        let node = remediation::node_name(cached, None);
+        let site = remediation::guess_site(&*cached, &observer.namespace);
+        let node = remediation::node_name(&*cached, None);
         if node.is_some_and(|node| observer.is_own_node_name(node)) {
             delay = ON_TARGET_DELAY;
         }
@@ -156,7 +134,6 @@ fn spawn(
             site: observer.sites.get(&site),
             bmc: None,
             conflict_backoff: CONFLICT_BACKOFF,
-            queue: queue.clone(),
         }
     });
     let mut state = state.clone();
@@ -166,7 +143,7 @@ fn spawn(
         if !delay.is_zero() {
             sleep(delay).await;
         }
-        let result = run(&controller, &name, &mut state).await;
+        let result = run(&controller, &cached, &mut state).await;
         if let Some(kept) = controller.scheduler.states.lock().get_mut(&name) {
             *kept = state;
         }
@@ -178,17 +155,28 @@ fn spawn(
 /// Reconciles, and turns the result into a requeue.
 async fn run(
     controller: &Arc<Controller>,
-    name: &NamespacedName,
+    cached: &CachedRemediation,
     state: &mut ReconcileState,
 ) -> Result<Action, Error> {
     if controller.is_stopping() {
         return Ok(Action::await_change());
     }
     let backoff = std::mem::replace(&mut state.conflict_backoff, CONFLICT_BACKOFF);
-    let result = if state.site.id.remote {
-        with_remote_slot(controller, Box::pin(reconcile(controller, name, state))).await
-    } else {
-        Box::pin(reconcile(controller, name, state)).await
+    let name = &cached.namespaced_name();
+    let crowd = controller.scheduler.index.lock().crowd(name);
+    let result = match crowd {
+        Some(crowd) if !crowd.gives_way_to(controller, cached).await => {
+            Box::pin(crowd.reconcile(controller, name, state)).await
+        }
+        _ => {
+            let site = state.site.id.clone();
+            with_remote_slot(
+                controller,
+                &site,
+                Box::pin(reconcile(controller, name, state)),
+            )
+            .await
+        }
     };
     match result {
         Ok(requeue) => Ok(requeue.map_or(Action::await_change(), Action::requeue)),
@@ -201,8 +189,16 @@ async fn run(
     }
 }
 
-/// Runs a reconcile once there is a slot, and gives that back early if the reconcile is slow.
-async fn with_remote_slot<T>(controller: &Controller, reconcile: impl Future<Output = T>) -> T {
+/// Runs a remote site's reconcile once there is a slot, and gives that back early if the reconcile is
+/// slow. One of our own cluster needs none.
+pub async fn with_remote_slot<T>(
+    controller: &Controller,
+    site: &SiteId,
+    reconcile: impl Future<Output = T>,
+) -> T {
+    if !site.remote {
+        return reconcile.await;
+    }
     let slots = &controller.scheduler.remote_slots;
     if slots.available_permits() == 0 {
         sleep(QUEUE_JITTER.mul_f64(fastrand::f64())).await;

@@ -18,11 +18,6 @@ const MAX_PAGES: u32 = 20;
 pub struct BoundedApi<K>(pub(super) Api<K>);
 
 impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
-    /// The plain `Api`, for a watch.
-    pub fn into_inner(self) -> Api<K> {
-        self.0
-    }
-
     /// `None` if the object does not exist. A kind that is not served is an error.
     pub async fn get(&self, name: &str) -> Result<Option<K>, Error> {
         self.0.namespace().map_or(Ok(()), check_name)?;

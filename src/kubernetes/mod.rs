@@ -7,6 +7,7 @@ mod error;
 mod foreign;
 mod metadata;
 mod transport;
+mod watch;
 
 pub use bounded::BoundedApi;
 pub use client::{KubeClient, ServedKinds};

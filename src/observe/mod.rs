@@ -4,6 +4,7 @@
 
 pub mod pacemaker;
 pub mod remediation;
+mod shared;
 mod site;
 mod target;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
+pub use self::shared::Reads;
 pub use self::site::{Site, Sites};
 pub use self::target::Target;
 use crate::api::TwoNodeRemediation;
@@ -54,14 +56,18 @@ pub struct Observed {
 
 impl Observer {
     /// `None` if the remediation does not exist. It fails only if that or the ledger cannot be read.
-    pub async fn observe(&self, name: &NamespacedName) -> Result<Option<Observed>, Error> {
+    pub async fn observe(
+        &self,
+        name: &NamespacedName,
+        reads: Reads,
+    ) -> Result<Option<Observed>, Error> {
         let began = clock::uptime();
         let remediations = self.management.namespaced(&name.namespace);
         let Some(remediation) = remediations.get(&name.name).await? else {
             return Ok(None);
         };
         let target = Target::of(self, &remediation).await;
-        let observed = self.observe_target(remediation, target, began).await?;
+        let observed = self.observe_with(remediation, target, began, reads).await?;
         Ok(Some(observed))
     }
 
@@ -69,21 +75,28 @@ impl Observer {
     pub async fn observe_target(
         &self,
         remediation: TwoNodeRemediation,
+        target: Target,
+        began: Uptime,
+    ) -> Result<Observed, Error> {
+        self.observe_with(remediation, target, began, Reads::Own)
+            .await
+    }
+
+    async fn observe_with(
+        &self,
+        remediation: TwoNodeRemediation,
         mut target: Target,
         began: Uptime,
+        reads: Reads,
     ) -> Result<Observed, Error> {
         let management = &self.management;
         let site = self.sites.get(&target.site);
         let workload = site.connect(management).await;
-        let (store, node, sample) = tokio::join!(
-            LedgerStore::open(management, &site.id),
-            async { node::read(workload.as_ref()?, target.node_name.as_ref()?).await },
-            pacemaker::sample(&workload, &site)
+        let (ledger_and_sample, node) = tokio::join!(
+            site.ledger_and_sample(management, &workload, reads),
+            async { node::read(workload.as_ref()?, target.node_name.as_ref()?).await }
         );
-        let mut store = store?;
-        site.ledger_history
-            .lock()
-            .record(store.uid(), clock::uptime());
+        let (mut store, sample) = ledger_and_sample?;
         if let Some(cluster) = &target.cluster {
             store.owners = vec![cluster.as_owner()];
         }

@@ -36,6 +36,7 @@ impl PacemakerCluster {
 }
 
 /// One read of a site's PacemakerCluster.
+#[derive(Clone)]
 pub struct SampleRead {
     pub view: Result<View, String>,
     /// The nodes that Pacemaker has; `None` if that is unknown.

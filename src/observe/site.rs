@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::shared::SharedReads;
 use crate::api::SiteId;
 use crate::kubernetes::{KubeClient, ServedKinds};
 use crate::plan::{LedgerHistory, SampleHistory};
@@ -23,6 +24,7 @@ pub struct Site {
     pub id: SiteId,
     pub(super) samples: Mutex<SampleHistory>,
     pub(super) ledger_history: Mutex<LedgerHistory>,
+    pub shared: SharedReads,
     served: ServedKinds,
     connect_time: Arc<Mutex<Duration>>,
 }
@@ -45,6 +47,7 @@ impl Sites {
             id: id.clone(),
             samples: Mutex::default(),
             ledger_history: Mutex::default(),
+            shared: SharedReads::default(),
             served: ServedKinds::default(),
             connect_time: self.connect_time.clone(),
         });

@@ -33,7 +33,7 @@ impl Target {
     }
 
     /// Follows a remediation to its Node: by name, or through the Machine that owns it.
-    pub(super) async fn of(observer: &Observer, remediation: &TwoNodeRemediation) -> Self {
+    pub async fn of(observer: &Observer, remediation: &TwoNodeRemediation) -> Self {
         let site = remediation::guess_site(remediation, &observer.namespace);
         let named = remediation::node_name(remediation, None);
         let kind = if site.remote {

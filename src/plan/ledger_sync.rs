@@ -1,5 +1,7 @@
 //! Keeping our own cluster's ledger current between remediations.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use super::duplicate::{self, RemediationSummary};
@@ -49,10 +51,14 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
             ledger.record_node(node, snapshot.now);
         }
     }
-    ledger.prune(snapshot.now, |name| {
-        snapshot.nodes.iter().any(|node| node.name == name)
-            || sample.is_some_and(|view| view.node(name).is_some())
-    });
+    let mut names: BTreeSet<&str> = snapshot.nodes.iter().map(|node| &*node.name).collect();
+    names.extend(
+        sample
+            .iter()
+            .flat_map(|view| &view.nodes)
+            .map(|node| &*node.name),
+    );
+    ledger.prune(snapshot.now, |name| names.contains(name));
 
     // Flags are written once, or two replicas with different ones would take turns for ever. But a
     // new ledger needs them again, and a replica that can act overrules one that runs dry.
@@ -74,4 +80,11 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
         .map(|node| node.name.clone())
         .collect();
     LedgerSync { ledger, untaint }
+}
+
+/// Makes room in a remote site's ledger, given all of its Nodes. Nothing else drops records there.
+pub fn drop_departed(ledger: &mut Ledger, nodes: &BTreeSet<String>, now: Timestamp) {
+    let records = ledger.nodes.iter().filter(|(_, it)| it.is_pacemakers());
+    let pair: BTreeSet<String> = records.map(|(name, _)| name.clone()).collect();
+    ledger.prune(now, |name| nodes.contains(name) || pair.contains(name));
 }

@@ -14,6 +14,7 @@
 //! | [`Decision`] | one call of [`reconcile`]: a plan, or a request for more facts | the controller |
 
 mod attempt;
+pub mod batch;
 mod bmc;
 pub mod duplicate;
 mod finalize;
@@ -38,6 +39,7 @@ mod takeover;
 mod text;
 mod time;
 pub mod trigger;
+pub mod wake;
 
 #[cfg(test)]
 mod tests;

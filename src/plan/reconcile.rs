@@ -89,7 +89,7 @@ pub fn reconcile(snapshot: &Snapshot, policy: &Policy) -> Decision {
         status,
         finalizer: lacks_finalizer.then_some(FinalizerChange::Add),
         delete: step == Step::Recovered { kept: None },
-        requeue: requeue(&step, &snapshot),
+        requeue: requeue(&step, &snapshot, policy),
         ledger: snapshot.ledger,
     }))
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::health::{self, Recovery};
 use super::step::Step;
-use super::{Snapshot, machine};
+use super::{Policy, Snapshot, machine};
 
 /// The longest wait between reconciles. With the reconcile itself that makes the 10 s within which
 /// a hold is looked at again.
@@ -14,7 +15,10 @@ const REMOTE_REQUEUE: Duration = Duration::from_secs(30);
 const MARGIN: Duration = Duration::from_millis(10);
 
 /// The time until the verdict could change with no write that a watch would report.
-pub(super) fn requeue(step: &Step, snapshot: &Snapshot) -> Option<Duration> {
+pub(super) fn requeue(step: &Step, snapshot: &Snapshot, policy: &Policy) -> Option<Duration> {
+    if is_drill_at_rest(step, snapshot, policy) {
+        return None;
+    }
     let now = snapshot.now;
     let mut requeue = match step {
         Step::Follow | Step::Boot { .. } | Step::Exhausted(_) if snapshot.site.remote => {
@@ -35,4 +39,21 @@ pub(super) fn requeue(step: &Step, snapshot: &Snapshot) -> Option<Duration> {
         requeue = requeue.min(bmc.expires_at - now.uptime);
     }
     Some(requeue)
+}
+
+/// Whether this is a finished drill, which is kept for good, that time alone cannot change. An
+/// exhausted one recovers only after a change to its Node, and the watch reports that.
+fn is_drill_at_rest(step: &Step, snapshot: &Snapshot, policy: &Policy) -> bool {
+    if !snapshot.remediation.drill || machine::wait_for_checker(snapshot).is_some() {
+        return false;
+    }
+    match (step, &snapshot.target) {
+        (Step::Recovered { .. }, _) => true,
+        (Step::Exhausted(_), _) if snapshot.site.remote => false,
+        (Step::Exhausted(_), Ok(target)) => {
+            matches!(health::recovery(snapshot, policy, target), Recovery::NotYet)
+        }
+        (Step::Exhausted(_), Err(_)) => snapshot.node_is_gone,
+        _ => false,
+    }
 }

@@ -1,9 +1,13 @@
 //! Reading and writing one PowerLedger. Every write has a `resourceVersion` precondition.
 
+use std::sync::Arc;
+
 use k8s_openapi::Resource;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
+use super::WritePacer;
+use super::rebase::rebase;
 use crate::api::ledger::{Ledger, NodeRecord};
 use crate::api::names::CLUSTER_NAME;
 use crate::api::{PowerLedger, SiteId};
@@ -19,7 +23,9 @@ pub struct LedgerStore {
     /// The owners that the ledger is created with. A remote site's goes with its Cluster.
     pub owners: Vec<OwnerReference>,
     /// `None` if it did not exist, or has not been read.
-    pub object: Option<PowerLedger>,
+    pub object: Option<Arc<PowerLedger>>,
+    /// Set where updates can wait, so that they keep out of the way of those that cannot.
+    pub pacer: Option<Arc<WritePacer>>,
 }
 
 impl LedgerStore {
@@ -30,6 +36,7 @@ impl LedgerStore {
             site: site.clone(),
             owners: Vec::new(),
             object: None,
+            pacer: None,
         }
     }
 
@@ -55,7 +62,7 @@ impl LedgerStore {
     }
 
     pub async fn read(&mut self) -> Result<(), Error> {
-        self.object = self.api().get(&self.site.ledger.name).await?;
+        self.object = self.api().get(&self.site.ledger.name).await?.map(Arc::new);
         if let Some(object) = &self.object
             && !object.owner_references().is_empty()
         {
@@ -64,23 +71,87 @@ impl LedgerStore {
         Ok(())
     }
 
-    /// Writes nothing if nothing changed, and conflicts if anybody wrote since the last read.
+    /// Keeps one copy of the ledger instead of two, if the other store has read the same.
+    pub fn share_memory_with(&mut self, other: &Self) {
+        if let (Some(own), Some(others)) = (&mut self.object, &other.object)
+            && own.metadata == others.metadata
+            && own.status == others.status
+        {
+            *own = others.clone();
+        }
+    }
+
+    /// Writes nothing if nothing changed. It conflicts if anybody wrote since the last read, unless
+    /// that was only to record what they saw of other workers.
     pub async fn write(&mut self, ledger: Ledger) -> Result<(), Error> {
-        if ledger == self.ledger() {
+        let Some(base) = self.object.clone() else {
+            return self.replace(ledger).await;
+        };
+        let mut result = self.replace(ledger.clone()).await;
+        for _ in 0..MAX_CONFLICTS {
+            if !result.as_ref().is_err_and(Error::is_conflict) {
+                break;
+            }
+            let mut latest = self.clone();
+            latest.read().await?;
+            let theirs = latest.object.as_ref().filter(|theirs| {
+                theirs.uid() == base.uid() && theirs.annotations() == base.annotations()
+            });
+            let Some(merged) = theirs.and_then(|it| rebase(&base.status, &ledger, &it.status))
+            else {
+                break;
+            };
+            result = latest.replace(merged).await;
+            if result.is_ok() {
+                *self = latest;
+            }
+        }
+        result
+    }
+
+    /// Writes nothing if nothing changed, and conflicts if anybody wrote since the last read.
+    async fn replace(&mut self, ledger: Ledger) -> Result<(), Error> {
+        if self.holds(&ledger) {
             return Ok(());
         }
         let mut object = match &self.object {
-            Some(object) => object.clone(),
+            Some(object) => PowerLedger::clone(object),
             None => self.create().await?,
         };
         object.status = ledger;
-        self.object = Some(self.api().replace_status(&object).await?);
+        self.object = Some(Arc::new(self.api().replace_status(&object).await?));
         Ok(())
+    }
+
+    fn holds(&self, ledger: &Ledger) -> bool {
+        match &self.object {
+            Some(object) => object.status == *ledger,
+            None => *ledger == Ledger::default(),
+        }
     }
 
     /// Applies `change` to the ledger, and after a conflict to the latest one, up to eight times.
     /// It is given the ledger's UID.
     pub async fn update<T>(
+        &mut self,
+        mut change: impl FnMut(&mut Ledger, Option<&str>) -> T,
+    ) -> Result<T, Error> {
+        let Some(pacer) = self.pacer.clone() else {
+            return self.update_now(change).await;
+        };
+        if self.object.is_some() {
+            let mut ledger = self.ledger();
+            let result = change(&mut ledger, self.uid().as_deref());
+            if self.holds(&ledger) {
+                return Ok(result);
+            }
+        }
+        // What was read will be out of date after the wait.
+        self.object = None;
+        pacer.run(Box::pin(self.update_now(change))).await
+    }
+
+    async fn update_now<T>(
         &mut self,
         mut change: impl FnMut(&mut Ledger, Option<&str>) -> T,
     ) -> Result<T, Error> {
@@ -91,7 +162,7 @@ impl LedgerStore {
         loop {
             let mut ledger = self.ledger();
             let result = change(&mut ledger, self.uid().as_deref());
-            match self.write(ledger).await {
+            match self.replace(ledger).await {
                 Err(error) if error.is_outdated() && conflicts < MAX_CONFLICTS => conflicts += 1,
                 written => return written.map(|()| result),
             }

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod checker_race;
+mod crowds;
 mod deadlines;
 mod deliberate_work;
 mod guards;

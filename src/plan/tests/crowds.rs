@@ -1,0 +1,159 @@
+//! What keeps many nodes cheap: the ledger's limit, shared writes, wake-ups and the probes' pace.
+
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::api::status::Phase;
+use crate::plan::batch::RecordChange;
+use crate::plan::ledger_sync::drop_departed;
+use crate::plan::probe::ProbeSchedule;
+use crate::plan::wake::{self, Change};
+
+fn fill(ledger: &mut Ledger) {
+    for number in 0..Ledger::MAX_NODES {
+        ledger.node_mut(&format!("worker-{number}"));
+    }
+}
+
+fn names(names: &[&str]) -> BTreeSet<String> {
+    names.iter().map(ToString::to_string).collect()
+}
+
+/// A failed worker that has no record yet, and holds since Pacemaker does not list it.
+fn failed_worker() -> Snapshot {
+    let mut snapshot = hung();
+    snapshot.target = Ok(NodeFacts {
+        control_plane: false,
+        ..node("new", ConditionStatus::Unknown)
+    });
+    snapshot
+}
+
+#[test]
+fn a_full_ledger_drops_nothing_and_takes_only_pacemakers_nodes() {
+    let mut snapshot = failed_worker();
+    snapshot.ledger = Ledger::default();
+    fill(&mut snapshot.ledger);
+    let mut ledger = snapshot.plan().ledger;
+    assert_eq!(ledger.nodes.len(), Ledger::MAX_NODES + 2);
+    assert!(!ledger.has_room_for("new"));
+    assert!(ledger.has_room_for(TARGET) && ledger.has_room_for("worker-0"));
+
+    drop_departed(&mut ledger, &names(&["worker-0"]), at(0));
+    assert!(ledger.nodes.keys().eq([PEER, TARGET, "worker-0"]));
+}
+
+#[test]
+fn a_shared_write_leaves_a_record_that_has_changed_since_and_respects_the_limit() {
+    let snapshot = failed_worker();
+    let plan = snapshot.plan();
+    assert!(!plan.changes_nothing(&snapshot));
+    let change = RecordChange::of(&plan, &snapshot).unwrap();
+    let record_after = |prepare: fn(&mut Ledger)| {
+        let mut ledger = snapshot.ledger.clone();
+        prepare(&mut ledger);
+        change.apply_to(&mut ledger);
+        ledger.nodes.remove("new")
+    };
+    assert_eq!(record_after(|_| ()).as_ref(), plan.ledger.nodes.get("new"));
+    assert_eq!(record_after(fill), None);
+    let changed = record_after(|ledger| ledger.node_mut("new").cuts.push(at(0)));
+    assert_eq!(changed.unwrap().cuts, [at(0)]);
+
+    let starting = hung();
+    assert!(RecordChange::of(&starting.plan(), &starting).is_none());
+}
+
+#[test]
+fn a_write_to_the_ledger_concerns_its_node_unless_it_is_a_renewal_or_a_probe() {
+    let mut snapshot = hung();
+    let idle = snapshot.ledger.clone();
+    snapshot.begin();
+    let locked = snapshot.ledger;
+    assert!(wake::record_changes(&idle, &locked).contains(&(TARGET, Change::Attempt)));
+    assert!(wake::has_lock_changed(&idle, &locked));
+
+    let mut later = locked.clone();
+    later.node_mut(TARGET).owed.as_mut().unwrap().lease.renewals += 1;
+    let worker = node("worker", ConditionStatus::True);
+    probe::record(
+        &mut later,
+        &worker,
+        &BmcReading::unavailable("silent"),
+        at(0),
+    );
+    assert_eq!(wake::record_changes(&locked, &later), []);
+    later.record_node(&worker, at(0));
+    assert_eq!(
+        wake::record_changes(&locked, &later),
+        [("worker", Change::Node)]
+    );
+    assert!(!wake::has_lock_changed(&locked, &later));
+}
+
+#[test]
+fn a_later_date_wakes_only_what_waits_for_one() {
+    let before = hung().pacemaker.unwrap();
+    let change = |edit: fn(&mut View)| {
+        let mut after = before.clone();
+        edit(&mut after);
+        wake::sample_change(Some(&before), Some(&after))
+    };
+    assert_eq!(change(|_| ()), None);
+    assert_eq!(
+        change(|it| it.sampled_at = at(60)),
+        Some(Change::SampleDate)
+    );
+    assert_eq!(change(|it| it.nodes[0].standby = true), Some(Change::Pair));
+    assert_eq!(change(|it| it.nodes.clear()), Some(Change::Site));
+
+    let open = summary(TARGET, 0);
+    assert!(Change::SampleDate.concerns(&open, Some(Reason::LiveMember)));
+    assert!(Change::SampleDate.concerns(&open, None));
+    assert!(!Change::SampleDate.concerns(&open, Some(Reason::Paused)));
+}
+
+#[test]
+fn only_an_exhausted_drill_is_woken_by_its_node() {
+    let mut drill = summary(TARGET, 0);
+    drill.drill = true;
+    drill.phase = Some(Phase::Exhausted);
+    assert!(Change::Node.concerns(&drill, None));
+    assert!(!Change::SampleDate.concerns(&drill, None));
+    drill.phase = Some(Phase::Recovered);
+    assert!(!Change::Node.concerns(&drill, None));
+    assert!(Change::Attempt.concerns(&drill, None));
+}
+
+#[test]
+fn a_finished_drill_has_no_requeue_where_its_node_is_watched() {
+    let mut snapshot = hung();
+    snapshot.remediation.drill = true;
+    snapshot.remediation.status.attempts = Some(1);
+    for phase in [Phase::Recovered, Phase::Exhausted] {
+        snapshot.remediation.status.phase = Some(phase);
+        assert_eq!(snapshot.plan().requeue, None);
+    }
+    snapshot.site.remote = true;
+    assert!(snapshot.plan().requeue.is_some());
+}
+
+#[test]
+fn workers_are_probed_one_at_a_tick_and_never_delay_the_control_plane() {
+    let pair = names(&[PEER, TARGET]);
+    let workers: BTreeSet<String> = (0..100).map(|it| format!("worker-{it}")).collect();
+    let mut schedule = ProbeSchedule::default();
+    assert_eq!(
+        schedule.start(&pair, &workers, uptime(0), 0),
+        [PEER, TARGET, "worker-0"]
+    );
+    schedule.ended(PEER.into(), uptime(60));
+    let while_silent = (1..60).flat_map(|it| schedule.start(&pair, &workers, uptime(it), 0));
+    assert_eq!(while_silent.count(), 15);
+    assert_eq!(schedule.start(&pair, &workers, uptime(60), 0), [PEER]);
+
+    schedule.ended("worker-0".into(), uptime(60));
+    let next = schedule.start(&pair, &workers, uptime(61), 0);
+    assert_eq!(next.len(), 1);
+    assert_ne!(next, ["worker-0"]);
+}
