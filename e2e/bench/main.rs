@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --bench bench [-- ROW...]`. docs/performance.md explains each row.
 
+mod crowd;
 mod fence_agent;
 mod fleet;
 #[path = "../harness/mod.rs"]
@@ -15,12 +16,13 @@ mod usage;
 use std::process::ExitCode;
 use std::thread;
 
-const ROWS: [&str; 7] = [
+const ROWS: [&str; 8] = [
     "force-off",
     "power-on",
     "failover",
     "memory",
     "idle",
+    "crowd",
     "fleet",
     "silent",
 ];
@@ -66,6 +68,7 @@ fn main() -> ExitCode {
     let idle = selection.has("idle").then(idle::Idle::start);
     let idle = idle.map(|idle| thread::spawn(|| idle.measure()));
     let mut rows = two_nodes::measure(&selection);
+    rows.extend(crowd::measure(&selection));
     let fleet = fleet::measure(&selection);
     rows.extend(idle.into_iter().flat_map(|it| it.join().expect("idle")));
     rows.extend(fleet);

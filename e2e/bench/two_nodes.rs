@@ -13,8 +13,8 @@ use crate::{Selection, fence_agent, usage};
 const ROUNDS: u32 = 15;
 
 /// The delays of one power cycle, in milliseconds, from the BMC's log.
-struct Cycle {
-    until_force_off: f64,
+pub struct Cycle {
+    pub until_force_off: f64,
     off_until_on: f64,
 }
 
@@ -128,7 +128,7 @@ pub fn measure(selection: &Selection) -> Vec<Row> {
 }
 
 /// Hangs a host, and acts as the health checker until it is back.
-fn remediate(
+pub fn remediate(
     site: &Site,
     host: &Host,
     time_to_go_off: Duration,

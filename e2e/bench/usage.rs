@@ -1,11 +1,10 @@
 //! What processes and API servers have used, as Linux and the servers' own metrics count it.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
-use crate::harness::json::text;
-use crate::harness::{Api, Tnr, tools};
+pub use crate::harness::requests::requests;
+use crate::harness::{Tnr, tools};
 
 /// The unit of the times in `/proc`, on every architecture that Kubernetes supports.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -43,27 +42,6 @@ pub fn cpu_seconds(process_id: u32) -> f64 {
     let (_, fields) = stat.rsplit_once(')').expect("a command name");
     let ticks = fields.split_whitespace().skip(11).take(2);
     ticks.flat_map(str::parse::<f64>).sum::<f64>() / TICKS_PER_SECOND
-}
-
-/// The requests that a server has finished, by verb and resource. Watches are left out.
-pub fn requests(api: &Api) -> BTreeMap<(String, String), f64> {
-    let metrics = api.get("/metrics");
-    let mut counts = BTreeMap::new();
-    for line in text(&metrics).lines() {
-        let Some(series) = line.strip_prefix("apiserver_request_total{") else {
-            continue;
-        };
-        let (labels, count) = series.rsplit_once("} ").expect("a series");
-        let label = |name: &str| {
-            let value = labels.split(',').find_map(|it| it.strip_prefix(name));
-            value.unwrap_or_default().trim_matches('"').to_owned()
-        };
-        if label("verb=") != "WATCH" {
-            let key = (label("verb="), label("resource="));
-            *counts.entry(key).or_default() += count.parse::<f64>().expect("a count");
-        }
-    }
-    counts
 }
 
 /// Raises the soft limit on open files to the hard one. A thousand BMCs need more sockets than the

@@ -28,7 +28,8 @@ pub struct ControlPlane {
     pub authority_pem: String,
     /// The kube-apiserver process. Send it `STOP` and `CONT` for an outage.
     pub api_server: Process,
-    pub(super) etcd: Etcd,
+    command: Command,
+    pub etcd: Etcd,
     files: TempDir,
     _port: Port,
 }
@@ -52,45 +53,40 @@ impl ControlPlane {
         let accounts = format!("{token},admin,admin,system:masters\n");
         fs::write(files.path().join("tokens.csv"), accounts).expect("a scratch file");
 
-        let api_server = Process::spawn(
-            tools::isolated(&tools::tool("kube-apiserver"))
-                .current_dir(&files)
-                // Collecting garbage less often saves much of the CPU time of a start.
-                .env("GOGC", "300")
-                .arg(format!("--etcd-servers={}", etcd.url))
-                .arg(format!("--bind-address={ip}"))
-                .arg(format!("--advertise-address={ip}"))
-                .arg(format!("--secure-port={}", port.number))
-                .args([
-                    // etcd 3.4 cannot serve streaming lists.
-                    "--feature-gates=WatchList=false",
-                    "--endpoint-reconciler-type=none",
-                    "--enable-priority-and-fairness=false",
-                    "--service-cluster-ip-range=10.96.0.0/24",
-                    "--tls-cert-file=tls.crt",
-                    "--tls-private-key-file=tls.key",
-                    "--token-auth-file=tokens.csv",
-                    "--authorization-mode=RBAC",
-                    "--service-account-issuer=https://localhost",
-                    "--service-account-key-file=accounts.pub",
-                    "--service-account-signing-key-file=accounts.key",
-                    "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-                    // No controller would remove its not-ready taint from a new Node.
-                    "--disable-admission-plugins=TaintNodesByCondition",
-                ]),
-        );
+        let mut command = tools::isolated(&tools::tool("kube-apiserver"));
+        command
+            .current_dir(&files)
+            // Collecting garbage less often saves much of the CPU time of a start.
+            .env("GOGC", "300")
+            .arg(format!("--etcd-servers={}", etcd.url))
+            .arg(format!("--bind-address={ip}"))
+            .arg(format!("--advertise-address={ip}"))
+            .arg(format!("--secure-port={}", port.number))
+            .args([
+                // etcd 3.4 cannot serve streaming lists.
+                "--feature-gates=WatchList=false",
+                "--endpoint-reconciler-type=none",
+                "--enable-priority-and-fairness=false",
+                "--service-cluster-ip-range=10.96.0.0/24",
+                "--tls-cert-file=tls.crt",
+                "--tls-private-key-file=tls.key",
+                "--token-auth-file=tokens.csv",
+                "--authorization-mode=RBAC",
+                "--service-account-issuer=https://localhost",
+                "--service-account-key-file=accounts.pub",
+                "--service-account-signing-key-file=accounts.key",
+                "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+                // No controller would remove its not-ready taint from a new Node.
+                "--disable-admission-plugins=TaintNodesByCondition",
+            ]);
         let api = Api::new(&format!("https://{address}"), &authority_pem, &token);
-        wait_within(3 * WAIT_TIMEOUT, "kube-apiserver to be ready", || {
-            api_server.assert_running();
-            api.try_get("/readyz").ok()?;
-            api.try_get(&cluster_scoped_path("v1", "Namespace", "default"))
-                .ok()
-        });
+        let api_server = spawn_api_server(&command, &api);
         let plane = Self {
             api,
             address,
             authority_pem,
-            api_server: api_server.quiet(),
+            api_server,
+            command,
             etcd,
             files,
             _port: port,
@@ -98,6 +94,14 @@ impl ControlPlane {
         let admin = plane.kubeconfig_for(&plane.api.url, &token, "default");
         fs::write(plane.kubeconfig(), admin.to_string()).expect("a scratch file");
         plane
+    }
+
+    /// Restores etcd from a backup with no revision bump, and restarts the API server. The new
+    /// servers run until the result is dropped.
+    pub fn restore_from(&self, backup: &TempDir) -> [Process; 2] {
+        self.api_server.kill();
+        let etcd = self.etcd.restart_from(backup);
+        [spawn_api_server(&self.command, &self.api), etcd]
     }
 
     /// Starts kube-controller-manager, which runs until the result is dropped. It is slow to notice
@@ -164,6 +168,17 @@ impl ControlPlane {
     pub fn kubectl(&self, arguments: &[&str]) -> String {
         tools::stdout_of(self.command("kubectl").args(arguments))
     }
+}
+
+fn spawn_api_server(command: &Command, api: &Api) -> Process {
+    let api_server = Process::spawn(command);
+    wait_within(3 * WAIT_TIMEOUT, "kube-apiserver to be ready", || {
+        api_server.assert_running();
+        api.try_get("/readyz").ok()?;
+        api.try_get(&cluster_scoped_path("v1", "Namespace", "default"))
+            .ok()
+    });
+    api_server.quiet()
 }
 
 /// Writes a new CA, a server certificate for these names and the ServiceAccount keys. Returns the

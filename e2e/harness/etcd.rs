@@ -1,6 +1,8 @@
 //! A real etcd, whose contents can be put back to how they once were.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::process::Command;
 
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
@@ -34,9 +36,10 @@ enum Contents {
 pub struct Etcd {
     pub url: String,
     client: reqwest::Client,
-    _process: Process,
+    process: Process,
+    command: Command,
     _ports: [Port; 2],
-    _data: TempDir,
+    data: TempDir,
 }
 
 impl Etcd {
@@ -44,34 +47,54 @@ impl Etcd {
         let ports = [Port::reserve(), Port::reserve()];
         let [url, peer] = [0, 1].map(|i| format!("http://127.0.0.1:{}", ports[i].number));
         let data = scratch_dir();
-        let process = Process::spawn(
-            tools::isolated(&tools::tool("etcd"))
-                .current_dir(&data)
-                .args(["--data-dir=data", "--unsafe-no-fsync"])
-                .args([
-                    "--listen-client-urls",
-                    &url,
-                    "--advertise-client-urls",
-                    &url,
-                ])
-                .args([
-                    "--listen-peer-urls",
-                    &peer,
-                    "--initial-advertise-peer-urls",
-                    &peer,
-                ])
-                .arg(format!("--initial-cluster=default={peer}")),
-        );
-        wait_until("etcd to be healthy", || {
-            process.assert_running();
-            http::get(&format!("{url}/health")).is_ok()
-        });
+        let mut command = tools::isolated(&tools::tool("etcd"));
+        command
+            .current_dir(&data)
+            .args(["--data-dir=data", "--unsafe-no-fsync"])
+            .args([
+                "--listen-client-urls",
+                &url,
+                "--advertise-client-urls",
+                &url,
+            ])
+            .args([
+                "--listen-peer-urls",
+                &peer,
+                "--initial-advertise-peer-urls",
+                &peer,
+            ])
+            .arg(format!("--initial-cluster=default={peer}"));
         Self {
+            process: spawn(&command, &url),
+            command,
             url,
             client: http::client(None),
-            _process: process.quiet(),
             _ports: ports,
-            _data: data,
+            data,
+        }
+    }
+
+    /// Copies the data directory.
+    pub fn back_up(&self) -> TempDir {
+        let backup = scratch_dir();
+        self.process.signal("STOP");
+        copy_data(&self.data, &backup);
+        self.process.signal("CONT");
+        backup
+    }
+
+    /// Replaces this server with one that runs on the backup, so that the revision goes back too.
+    pub fn restart_from(&self, backup: &TempDir) -> Process {
+        self.process.kill();
+        fs::remove_dir_all(self.data.path().join("data")).expect("our own directory");
+        copy_data(backup, &self.data);
+        spawn(&self.command, &self.url)
+    }
+
+    /// Raises the revision, as the writes of a busy cluster do.
+    pub fn advance(&self, revisions: u32) {
+        for _ in 0..revisions {
+            self.call("put", &json!({"key": base64(b"/filler")}));
         }
     }
 
@@ -123,4 +146,18 @@ impl Etcd {
         let reply = http::send(request.body(body.to_string())).expect("etcd answers");
         serde_json::from_str(&reply).expect("JSON from etcd")
     }
+}
+
+fn spawn(command: &Command, url: &str) -> Process {
+    let process = Process::spawn(command);
+    wait_until("etcd to be healthy", || {
+        process.assert_running();
+        http::get(&format!("{url}/health")).is_ok()
+    });
+    process.quiet()
+}
+
+fn copy_data(from: &TempDir, to: &TempDir) {
+    let data = from.path().join("data");
+    tools::stdout_of(Command::new("cp").arg("-a").arg(data).arg(to.path()));
 }

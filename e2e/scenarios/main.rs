@@ -7,6 +7,7 @@ mod api;
 mod attempts;
 mod case;
 mod checkers;
+mod crowds;
 mod drill;
 mod guards;
 mod limits;
