@@ -56,6 +56,14 @@ impl BmcHost {
         }
     }
 
+    /// The same host under another ID, for another BMC to serve.
+    pub fn renamed(&self, id: &str) -> Self {
+        Self {
+            id: id.into(),
+            ..self.clone()
+        }
+    }
+
     pub fn id(&self) -> &str {
         &self.id
     }

@@ -94,7 +94,8 @@ impl Case {
         Worker::failed(&self.node_uuid, &self.secret)
     }
 
-    fn start(&self) -> (Worker, Tnr, Remediation) {
+    /// Starts `tnr` and a remediation of a failed worker.
+    pub fn start(&self) -> (Worker, Tnr, Remediation) {
         let worker = self.worker();
         let tnr = worker.tnr().start();
         let remediation = worker.remediate(&self.spec);

@@ -21,13 +21,6 @@ const TARGET: &str = "/redfish/v1/Systems/1/Actions/ComputerSystem.Reset";
 const UUID: &str = "e7b45c00-8909-11eb-8000-7cc255106afe";
 const SECOND: Duration = Duration::from_secs(1);
 
-/// Makes each row a test of its own.
-macro_rules! table {
-    ($($(#[$attribute:meta])* $name:ident: $row:expr;)*) => {
-        $(#[test] $(#[$attribute])* fn $name() { $row; })*
-    };
-}
-
 table! {
     // The answer to a reset
     success_wrapped_in_an_error: bmc()
