@@ -2,6 +2,7 @@
 
 mod case;
 mod check;
+mod checker_race;
 mod flow;
 #[path = "../harness/mod.rs"]
 pub mod harness;

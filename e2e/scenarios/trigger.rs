@@ -75,6 +75,29 @@ fn it_leaves_a_node_that_has_a_checkers_remediation() {
 }
 
 #[test]
+fn it_skips_a_node_that_is_excluded_from_remediation() {
+    let label = "remediation.medik8s.io/exclude-from-remediation";
+    let set_label = |site: &Site, value: &str| {
+        let patch = json!({"metadata": {"labels": {label: value}}});
+        site.api.patch(&site.b.node_path(), &patch);
+    };
+    let site = site_with_optional_rights();
+    create_template(&site, json!({}));
+    set_label(&site, "true");
+    site.b.hang();
+    let case = triggered(site, &[]);
+    wait_until("the trigger to see the Node", || {
+        case.tnr.log().contains(label) || case.remediation.exists()
+    });
+    stays(QUIET_PERIOD, "there is no remediation", || {
+        remediations(&case.site).is_empty()
+    });
+    // As for NodeHealthCheck, no other value excludes.
+    set_label(&case.site, "");
+    case.recovers_after(HARD_CYCLE);
+}
+
+#[test]
 fn it_reports_a_missing_template_and_uses_it_once_it_exists() {
     let site = site_with_optional_rights();
     site.b.hang();
