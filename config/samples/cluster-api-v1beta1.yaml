@@ -20,6 +20,8 @@ spec:
       cluster.x-k8s.io/control-plane: ""
   # One of two. The default allows both.
   maxUnhealthy: 1
+  # Off. Bare metal can take longer than the default 10m, and tnr holds a Machine that has no Node.
+  nodeStartupTimeout: 0s
   unhealthyConditions:
     - {type: Ready, status: "False", timeout: 5m}
     - {type: Ready, status: Unknown, timeout: 5m}

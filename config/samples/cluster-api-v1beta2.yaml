@@ -19,6 +19,8 @@ spec:
     matchLabels:
       cluster.x-k8s.io/control-plane: ""
   checks:
+    # Off. Bare metal can take longer than the default 10m, and tnr holds a Machine that has no Node.
+    nodeStartupTimeoutSeconds: 0
     unhealthyNodeConditions:
       - {type: Ready, status: "False", timeoutSeconds: 300}
       - {type: Ready, status: Unknown, timeoutSeconds: 300}

@@ -21,8 +21,14 @@ spec:
   unhealthyConditions:
     - {type: Ready, status: "False", duration: 5m}
     - {type: Ready, status: Unknown, duration: 5m}
-  remediationTemplate:
-    apiVersion: remediation.twonode.io/v1alpha1
-    kind: TwoNodeRemediationTemplate
-    name: power-cycle
-    namespace: two-node-remediation
+  # One step, for the sake of its timeout. With spec.remediationTemplate instead, NodeHealthCheck
+  # stops the remediation after 30 minutes, which is time for one attempt.
+  escalatingRemediations:
+    - order: 0
+      # The default attempts can take 2h20m, and time on hold counts too.
+      timeout: 6h
+      remediationTemplate:
+        apiVersion: remediation.twonode.io/v1alpha1
+        kind: TwoNodeRemediationTemplate
+        name: power-cycle
+        namespace: two-node-remediation

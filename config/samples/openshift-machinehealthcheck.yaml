@@ -19,6 +19,8 @@ spec:
       machine.openshift.io/cluster-api-machine-role: master
   # One of two. 40% rounds down to none, and the default allows both.
   maxUnhealthy: 1
+  # Off. Bare metal can take longer than the default 10m, and tnr holds a Machine that has no Node.
+  nodeStartupTimeout: "0"
   unhealthyConditions:
     - {type: Ready, status: "False", timeout: 5m}
     - {type: Ready, status: Unknown, timeout: 5m}

@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::chart::{only, read};
-use crate::harness::json::{documents, merged};
-use crate::harness::{Cluster, ExternalCrd, Setup, tools};
+use crate::check::installed;
+use crate::harness::api::path_of;
+use crate::harness::json::{documents, items, merged, text};
+use crate::harness::{Cluster, ExternalCrd, Setup, Site, tools};
 
 fn sample(name: &str) -> Vec<Value> {
     documents(&read(&format!("config/samples/{name}.yaml")))
@@ -53,7 +55,11 @@ fn every_checker_allows_one_node_and_names_the_template_beside_it() {
             "remediation/templateRef",
             "remediation/triggerIf/unhealthyLessThanOrEqualTo",
         ),
-        ("nodehealthcheck", "remediationTemplate", "minHealthy"),
+        (
+            "nodehealthcheck",
+            "escalatingRemediations/0/remediationTemplate",
+            "minHealthy",
+        ),
     ] {
         let objects = sample(name);
         let template = only(&objects, "TwoNodeRemediationTemplate");
@@ -70,4 +76,83 @@ fn every_checker_allows_one_node_and_names_the_template_beside_it() {
             &template["metadata"]["namespace"]
         );
     }
+}
+
+#[test]
+fn no_machine_health_check_asks_for_a_machine_that_is_still_being_installed() {
+    for (name, field, off) in [
+        (
+            "openshift-machinehealthcheck",
+            "nodeStartupTimeout",
+            json!("0"),
+        ),
+        ("cluster-api-v1beta1", "nodeStartupTimeout", json!("0s")),
+        (
+            "cluster-api-v1beta2",
+            "checks/nodeStartupTimeoutSeconds",
+            json!(0),
+        ),
+    ] {
+        let checker = &sample(name)[1];
+        assert_eq!(
+            checker.pointer(&format!("/spec/{field}")),
+            Some(&off),
+            "{name}"
+        );
+    }
+}
+
+/// The messages of `tnr check`'s warnings. It must pass.
+fn warnings(site: &Site) -> Vec<String> {
+    let output = site.tnr().output(&["check", "-o", "json"]);
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(report["ok"], true, "{report:#}");
+    let findings = items(&report["findings"]).iter();
+    let warnings = findings.filter(|it| it["severity"] == "Warning");
+    warnings.map(|it| text(&it["message"]).into()).collect()
+}
+
+#[track_caller]
+fn assert_warns(site: &Site, words: &str) {
+    let warnings = warnings(site);
+    assert!(
+        matches!(&warnings[..], [only] if only.contains(words)),
+        "{warnings:?}"
+    );
+}
+
+#[test]
+fn node_health_check_leaves_time_for_every_attempt_and_the_check_knows_when_not() {
+    let (site, _tnr) = installed();
+    let objects = sample("nodehealthcheck");
+    site.api.create(&objects[0]);
+    let checker = path_of(&site.api.create(&objects[1]));
+    assert_eq!(warnings(&site), [""; 0]);
+
+    let step = &objects[1]["spec"]["escalatingRemediations"][0];
+    let short = merged(step.clone(), &json!({"timeout": "1h"}));
+    site.api.patch(
+        &checker,
+        &json!({"spec": {"escalatingRemediations": [short]}}),
+    );
+    assert_warns(&site, "after 1h");
+
+    let single =
+        json!({"escalatingRemediations": null, "remediationTemplate": step["remediationTemplate"]});
+    site.api.patch(&checker, &json!({"spec": single}));
+    assert_warns(&site, "after 30m");
+}
+
+#[test]
+fn the_check_names_a_node_that_node_health_check_skips() {
+    let (site, _tnr) = installed();
+    for object in sample("nodehealthcheck") {
+        site.api.create(&object);
+    }
+    let labels = json!({"remediation.medik8s.io/exclude-from-remediation": "true"});
+    site.api.patch(
+        &site.b.node_path(),
+        &json!({"metadata": {"labels": labels}}),
+    );
+    assert_warns(&site, "node-b has the label");
 }

@@ -4,8 +4,10 @@ use kube::ResourceExt;
 
 use super::inventory::{self, Inventory};
 use super::{Finding, Severity, Subject};
+use crate::api::GoDuration;
 use crate::api::ledger::NamespacedName;
 use crate::kubernetes::{Error, GroupKind, KubeClient, MetadataExt};
+use crate::plan::{self, Policy};
 use crate::platform::health_check::HealthCheck;
 use crate::platform::{cluster_api, node_health_check, openshift};
 
@@ -34,11 +36,13 @@ pub async fn check(
         ]
     };
     let mut found = CheckerFindings::default();
+    let mut obeys_exclusion = inventory.trigger.is_some();
     for (kind, namespace) in kinds {
         match list(client, kind, namespace).await {
             Ok(checkers) => {
                 for checker in checkers.iter().filter(|it| covers(it, inventory, subjects)) {
                     found.check_settings(checker, inventory);
+                    obeys_exclusion |= kind == node_health_check::KIND;
                 }
             }
             Err(why) => found.add(Severity::NotChecked, format!("{}s: {why}.", kind.kind)),
@@ -50,6 +54,9 @@ pub async fn check(
             found.add(Severity::Error, message);
         }
         found.template.get_or_insert_with(|| template.clone());
+    }
+    if obeys_exclusion {
+        found.check_exclusions(subjects);
     }
     if found.findings.is_empty() && found.template.is_none() {
         let message = "No health checker or trigger covers these nodes, so only a person creates remediations.";
@@ -102,6 +109,21 @@ impl CheckerFindings {
         self.findings.push(severity.of(message));
     }
 
+    /// Reports the Nodes that NodeHealthCheck and the trigger skip.
+    fn check_exclusions(&mut self, subjects: &[Subject]) {
+        for subject in subjects {
+            let labels = subject.node_labels.as_ref();
+            if labels.is_some_and(node_health_check::excludes) {
+                let message = format!(
+                    "{} has the label {}=true, so neither NodeHealthCheck nor the trigger remediates it. Remove the label when the work on it is done.",
+                    subject.name,
+                    node_health_check::EXCLUDE
+                );
+                self.add(Severity::Warning, message);
+            }
+        }
+    }
+
     /// Reports what would keep a checker from asking us, or make it ask too much.
     fn check_settings(&mut self, checker: &HealthCheck, inventory: &Inventory) {
         let name = match checker.namespace() {
@@ -148,8 +170,21 @@ impl CheckerFindings {
                 find(Severity::Warning, problem);
             }
         }
+        if let (Some(timeout), Some(policy)) = (checker.timeout(ours), inventory.policy(&template))
+            && let Some(problem) = stops_too_soon(timeout, policy)
+        {
+            find(Severity::Warning, problem);
+        }
         self.template.get_or_insert(template);
     }
+}
+
+/// The problem with a checker whose timeout can pass before the last attempt has had its time.
+fn stops_too_soon(timeout: GoDuration, policy: &Policy) -> Option<String> {
+    let needed = plan::time_for_all_attempts(policy);
+    (timeout.0 < needed.0).then(|| format!(
+        "stops a remediation after {timeout}, but the template's attempts can take {needed}. Name the template in spec.escalatingRemediations, with a longer timeout."
+    ))
 }
 
 fn points_at_nothing(template: &NamespacedName) -> String {

@@ -13,6 +13,7 @@ use crate::api::names::ALL_NAMESPACES;
 use crate::api::{SiteId, TwoNodeRemediation, TwoNodeRemediationTemplate};
 use crate::kubernetes::{BoundedApi, Error, MetadataExt};
 use crate::observe::{Observer, remediation};
+use crate::plan::Policy;
 use crate::plan::duplicate::{self, RemediationSummary};
 use crate::platform::openshift::MACHINE_API_NAMESPACE;
 use crate::store::LedgerStore;
@@ -99,6 +100,13 @@ impl Inventory {
     pub fn template(&self) -> Option<&TwoNodeRemediationTemplate> {
         let mut all = self.templates.items.iter();
         all.find(|it| self.namespaces.contains(&it.namespaced_name().namespace))
+    }
+
+    /// The spec that a template gives its remediations, if it exists and may be read.
+    pub(super) fn policy(&self, name: &NamespacedName) -> Option<&Policy> {
+        let mut all = self.templates.items.iter();
+        let template = all.find(|found| found.namespaced_name() == *name)?;
+        Some(&template.spec.template.spec)
     }
 
     /// Whether it is certain that a template does not exist.

@@ -31,6 +31,7 @@ pub mod probe;
 mod reconcile;
 mod requeue;
 mod sample;
+mod schedule;
 mod snapshot;
 mod status;
 mod step;
@@ -53,6 +54,7 @@ pub use machine::{MachineChange, MachineCondition, MachineConditions, MachineFac
 pub use node::{HostFacts, NodeCondition, NodeFacts, TaintState};
 pub use reconcile::{Decision, FinalizerChange, Plan, reconcile};
 pub use sample::SampleHistory;
+pub use schedule::time_for_all_attempts;
 pub use snapshot::{RemediationFacts, Replica, Snapshot};
 pub use status::{EventNote, StatusUpdate};
 pub use taint::TaintChange;

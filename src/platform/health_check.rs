@@ -7,7 +7,8 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 
-use super::Reference;
+use super::{Reference, node_health_check};
+use crate::api::GoDuration;
 use crate::kubernetes::ForeignObject;
 
 /// A health checker of any of the three kinds.
@@ -45,6 +46,7 @@ struct TriggerIf {
 #[serde(rename_all = "camelCase")]
 struct EscalationStep {
     remediation_template: Option<Reference>,
+    timeout: Option<String>,
 }
 
 /// How many nodes the checker covers, under either project's name for that.
@@ -78,6 +80,20 @@ impl HealthCheck {
             .into_iter()
             .chain(steps.map(|step| &step.remediation_template))
             .flatten()
+    }
+
+    /// When it tells a remediation from this template to stop; `None` if it never does, or the time
+    /// is unreadable.
+    pub fn timeout(&self, template: &Reference) -> Option<GoDuration> {
+        if self.kind != node_health_check::KIND.kind {
+            return None;
+        }
+        if self.spec.remediation_template.is_some() {
+            return Some(node_health_check::SINGLE_TEMPLATE_TIMEOUT);
+        }
+        let mut steps = self.spec.escalating_remediations.iter();
+        let step = steps.find(|step| step.remediation_template.as_ref() == Some(template))?;
+        step.timeout.as_ref()?.parse().ok()
     }
 
     /// `None` if the limit is a range, or unreadable.

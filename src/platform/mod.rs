@@ -15,7 +15,7 @@ use serde::Deserialize;
 use crate::kubernetes::{Error, Fields, ForeignObject, GroupKind, KubeClient};
 
 /// A reference to another object, in any of the forms that these projects use.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Reference {
     api_group: Option<String>,
