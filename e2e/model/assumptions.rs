@@ -36,6 +36,9 @@ pub const FORCE_OFF_DELAYS: [Time; 2] = [TICK, POWER_OFF - TICK];
 pub const SHUTDOWN_DELAYS: [Time; 2] = [GRACEFUL, GRACEFUL + BOOT - SHUTDOWN_TAKES - TICK];
 /// Just over the lease, and over every timeout of an attempt.
 pub const FREEZES: [Time; 2] = [20, 100];
+/// How far a wrong clock is off, and for how long.
+pub const CLOCK_ERROR: Time = 8 * 3600;
+pub const CLOCK_ERROR_LASTS: Time = 2 * TICK;
 /// How long an outage, a pause, maintenance or a broken device lasts.
 pub const FAULT_DURATION: Time = 60;
 

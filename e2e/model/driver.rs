@@ -3,8 +3,8 @@
 
 use tnr::api::ledger::{Cut, Stage};
 use tnr::plan::{
-    self, AttemptMachine, Command, Input, Power, PowerReading, Purpose, Recheck, Renewal, Reply,
-    Uptime,
+    self, AttemptMachine, Command, Input, PowerReading, Purpose, Recheck, Renewal, Reply, Standing,
+    Transition, Uptime,
 };
 
 use crate::assumptions::{BOOT, LONG_AGO, Time};
@@ -20,7 +20,7 @@ pub enum Next {
     Begin,
     Execute(Command),
     /// The BMC has answered, or failed to, and the machine has not been told.
-    Answer(Option<Power>),
+    Answer(PowerReading),
     /// The command waits for the next tick. First the other loops write any progress.
     Sleep(Command),
     /// A new tick. The other loops take their turn, and then the command runs.
@@ -33,6 +33,8 @@ pub enum RequestOutcome {
     Obeyed,
     Refused,
     Ignored,
+    /// Ignored, and the BMC goes on reading `PoweringOff`.
+    Stuck,
     Late(Time),
 }
 
@@ -42,9 +44,11 @@ pub struct Driver {
     pub attempt: AttemptMachine,
     pub next: Next,
     has_progressed: bool,
-    /// When the site was last read in time for a decision. Only the checks use this, and the next.
+    /// When the site was last read in time for a decision. Only the checks use this and the rest.
     pub site_read_at: Time,
     pub hand_over_failed: bool,
+    /// Its latest reading was not `Off`.
+    pub is_blind: bool,
 }
 
 impl Driver {
@@ -55,6 +59,7 @@ impl Driver {
             has_progressed: false,
             site_read_at: LONG_AGO,
             hand_over_failed: false,
+            is_blind: false,
         }
     }
 
@@ -122,13 +127,14 @@ impl World {
             }
             Next::Execute(Command::LogOut) => return Next::Sleep(Command::LogOut),
             Next::Execute(command) => self.execute(worker, driver, command, outcome),
-            Next::Answer(Some(Power::On)) => Input::Power(PowerReading::On),
-            Next::Answer(Some(Power::Off)) => Input::Power(PowerReading::Off),
-            Next::Answer(None) => Input::Power(PowerReading::failed(String::new())),
+            Next::Answer(reading) => {
+                driver.is_blind = reading != PowerReading::Off;
+                Input::Power(reading)
+            }
         };
         let before = driver.attempt.clone();
         let has_just_read = matches!(input, Input::Power(_));
-        let command = driver.attempt.step(input, self.moment());
+        let command = driver.attempt.step(input, self.moment(worker.replica));
         driver.has_progressed |= driver.attempt.has_progressed_since(&before);
         self.record_stage_change(
             worker.node,
@@ -184,6 +190,7 @@ impl World {
                 self.renew(driver);
                 Input::HandOverTried
             }
+            Command::Connect { .. } => unreachable!("a read takes no time here"),
             Command::ReadPower { .. } | Command::LogOut | Command::Done | Command::Abandon => {
                 unreachable!("{command:?} has no input")
             }
@@ -207,19 +214,23 @@ impl World {
         let written = driver.attempt.clone();
         let mut ledger = self.ledger.clone();
         let uid = self.ledger_uid();
-        let renewal = if !self.ledger_is_reachable() {
-            Renewal::Failed
-        } else if written.renew(&mut ledger, uid.as_deref()) {
-            if uid.as_deref() != written.ledger_uid() {
-                self.reach(Milestone::WrittenBackToNewLedger);
+        let standing = self
+            .ledger_is_reachable()
+            .then(|| written.renew(&mut ledger, uid.as_deref()));
+        match standing {
+            Some(Standing::Missing) => {
+                driver.attempt.was_missing(uptime(self.now));
+                self.reach(if uid.as_deref() == written.ledger_uid() {
+                    Milestone::WrittenBackToRestoredLedger
+                } else {
+                    Milestone::WrittenBackToNewLedger
+                });
             }
-            self.write_ledger(ledger);
-            let ledger_uid = self.ledger_uid();
-            Renewal::Written { ledger_uid }
-        } else {
-            self.reach(Milestone::ReplacedDriverStopped);
-            Renewal::Lost
-        };
+            Some(Standing::Ended) => self.reach(Milestone::ReplacedDriverStopped),
+            _ => {}
+        }
+        self.write_ledger(ledger);
+        let renewal = standing.map_or(Renewal::Failed, |it| Renewal::of(it, self.ledger_uid()));
         for entry in driver
             .attempt
             .renewal_ended(&written, uptime(self.now), renewal)
@@ -253,7 +264,9 @@ impl World {
             return Recheck::Withdrawn;
         };
         let mut snapshot = self.observe(worker.replica, &remediation);
-        snapshot.bmc = Some(self.bmc_observation(worker.node, Some(Power::On)));
+        let stuck = self.site.hosts[worker.node].stuck;
+        let reading = stuck.map_or(PowerReading::On, PowerReading::Passing);
+        snapshot.bmc = Some(self.bmc_observation(worker.node, &reading));
         let answer = plan::recheck(&snapshot, &self.scenario().policy, uid, purpose);
         if let Recheck::Permitted(_) = answer {
             self.log(format_args!(
@@ -263,6 +276,9 @@ impl World {
             self.check_permit(&remediation);
         }
         match (purpose, &answer) {
+            (Purpose::Escalate, Recheck::Permitted(_)) if stuck.is_some() => {
+                self.reach(Milestone::EscalatedWhileStuck)
+            }
             (Purpose::Escalate, Recheck::Permitted(_)) => self.reach(Milestone::Escalated),
             (Purpose::Escalate, Recheck::Held(_)) => self.reach(Milestone::EscalationHeld),
             (Purpose::Refused(_), Recheck::Permitted(_)) => {
@@ -298,6 +314,9 @@ impl World {
             _ if self.now < host.bmc_silent_until => return Reply::Unknown(String::new()),
             RequestOutcome::Refused => return refusal(),
             RequestOutcome::Ignored => {}
+            RequestOutcome::Stuck => {
+                host.stuck = (!host.is_off()).then_some(Transition::PoweringOff)
+            }
             RequestOutcome::Late(by) => host.late.push((self.now + by, cut)),
             RequestOutcome::Obeyed => self.site.land(worker.node, cut, self.now),
         }
@@ -319,7 +338,9 @@ impl World {
             worker.replica, NAMES[worker.node]
         ));
         self.check_on(worker.node, driver);
-        if driver.hand_over_failed {
+        if driver.is_blind && self.site.hosts[worker.node].is_blind_while_off {
+            self.reach(Milestone::PoweredOnBlindly);
+        } else if driver.hand_over_failed {
             self.reach(Milestone::PoweredOnBeforeExit);
         } else if !self.ledger_is_reachable() {
             self.reach(Milestone::PoweredOnWithoutApi);

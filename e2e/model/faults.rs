@@ -1,7 +1,7 @@
 //! What can go wrong, and at which points.
 
 use tnr::api::ledger::{Cut, Ledger};
-use tnr::plan::Command;
+use tnr::plan::{Command, Transition};
 
 use crate::assumptions::*;
 use crate::driver::{Next, RequestOutcome};
@@ -27,6 +27,10 @@ pub enum Fault {
     SampleDeleted,
     Paused,
     LedgerDeleted,
+    /// etcd is restored: the ledger is as it was before the latest attempt, or at its start.
+    LedgerRestored {
+        has_attempt: bool,
+    },
 }
 
 /// What happens to one host, its BMC or its remediation.
@@ -39,6 +43,9 @@ pub enum HostFault {
     RegainsKubelet,
     RefusesOn,
     HasSilentBmc,
+    HasBmcBlindWhileOff,
+    /// Its start gets stuck, and its BMC goes on reading `PoweringOn`.
+    SticksInPoweringOn,
     HasRemediationDeleted,
 }
 
@@ -51,6 +58,7 @@ pub enum ReplicaFault {
     /// Two faults that count as one, since only together do they leave nobody to hand over to.
     GetsSigtermInAnOutage,
     Freezes(Time),
+    HasClockOffBy(Time),
 }
 
 impl World {
@@ -58,7 +66,7 @@ impl World {
     pub fn possible_faults(&self) -> Vec<Fault> {
         let mut faults = Vec::new();
         match self.turn {
-            _ if self.faults_left == 0 || self.ledger_just_deleted => {}
+            _ if self.faults_left == 0 || self.ledger_just_lost => {}
             Turn::Reconciles => self.faults_between_ticks(&mut faults),
             Turn::Record(worker) => {
                 faults.push(Fault::WriteReplyLost(worker));
@@ -83,6 +91,10 @@ impl World {
                 (RegainsKubelet, up && !host.kubelet_works),
                 (RefusesOn, host.is_off()),
                 (HasSilentBmc, remediated),
+                (
+                    SticksInPoweringOn,
+                    matches!(host.os, OsState::Booting { .. }),
+                ),
                 (
                     HasRemediationDeleted,
                     remediated && self.ledger_is_reachable(),
@@ -117,9 +129,15 @@ impl World {
         }
         if self.may_lose_ledger() {
             faults.push(Fault::LedgerDeleted);
+            if self.backups.is_some() {
+                faults
+                    .extend([false, true].map(|has_attempt| Fault::LedgerRestored { has_attempt }));
+            }
         }
         for replica in (0..2).filter(|replica| self.is_working(*replica)) {
             let fault = |fault| Fault::Replica(replica, fault);
+            faults.push(fault(ReplicaFault::HasClockOffBy(CLOCK_ERROR)));
+            faults.push(fault(ReplicaFault::HasClockOffBy(-CLOCK_ERROR)));
             // A driver's other faults strike in mid-step.
             if self.replicas[replica].has_driver() {
                 faults.push(fault(ReplicaFault::GetsSigterm));
@@ -131,7 +149,7 @@ impl World {
     }
 
     /// An attempt that nobody is driving is lost with the ledger, as `docs/safety.md` says. So the
-    /// ledger is deleted only while each has a driver that is about to renew its lease.
+    /// ledger is lost only while each has a driver that is about to renew its lease.
     fn may_lose_ledger(&self) -> bool {
         let is_driven = |node: usize, driver_id: &str| {
             (0..2).any(|replica| {
@@ -157,7 +175,15 @@ impl World {
                     Cut::ForceOff => FORCE_OFF_DELAYS,
                     Cut::GracefulShutdown => SHUTDOWN_DELAYS,
                 };
-                faults.extend([RequestOutcome::Refused, RequestOutcome::Ignored].map(request));
+                faults.extend(
+                    [
+                        RequestOutcome::Refused,
+                        RequestOutcome::Ignored,
+                        RequestOutcome::Stuck,
+                    ]
+                    .map(request),
+                );
+                faults.push(Fault::Host(worker.node, HostFault::HasBmcBlindWhileOff));
                 faults.extend(delays.map(RequestOutcome::Late).map(request));
                 self.faults_before_a_cut(worker, faults);
             }
@@ -238,11 +264,26 @@ impl World {
             Fault::LedgerDeleted => {
                 self.ledger = Ledger::default();
                 self.ledger_exists = false;
+                self.backups = None;
                 self.ledgers_deleted += 1;
-                self.ledger_just_deleted = true;
+                self.ledger_just_lost = true;
                 self.forgive_lost_ledger();
             }
+            Fault::LedgerRestored { has_attempt } => self.restore_ledger(has_attempt),
         }
+    }
+
+    fn restore_ledger(&mut self, has_attempt: bool) {
+        // Their watches have long shown them the attempt.
+        for replica in 0..2 {
+            if self.is_working(replica) {
+                self.show_ledger_to(replica);
+            }
+        }
+        let backups = self.backups.as_ref().expect("an attempt has begun");
+        self.ledger = backups[usize::from(has_attempt)].clone();
+        self.ledger_just_lost = true;
+        self.forgive_lost_ledger();
     }
 
     fn inject_host_fault(&mut self, node: usize, fault: HostFault) {
@@ -257,6 +298,11 @@ impl World {
             HostFault::RegainsKubelet => return host.kubelet_works = true,
             HostFault::RefusesOn => return host.refuses_on_until = now + FAULT_DURATION,
             HostFault::HasSilentBmc => return host.bmc_silent_until = now + FAULT_DURATION,
+            HostFault::HasBmcBlindWhileOff => return host.is_blind_while_off = true,
+            HostFault::SticksInPoweringOn => {
+                host.stop(OsState::Hung, now);
+                host.stuck = Some(Transition::PoweringOn);
+            }
             HostFault::HasRemediationDeleted => {
                 return open
                     .into_iter()
@@ -275,6 +321,9 @@ impl World {
             ReplicaFault::GetsSigtermInAnOutage => {
                 self.apply_fault(self.outage());
                 self.send_sigterm(replica);
+            }
+            ReplicaFault::HasClockOffBy(error) => {
+                return self.replicas[replica].clock_error = (error, self.now + CLOCK_ERROR_LASTS);
             }
             ReplicaFault::Freezes(span) => {
                 self.replicas[replica].process = Process::Frozen {

@@ -1,6 +1,7 @@
 //! One host as it really is, whatever anybody has been told about it.
 
 use tnr::api::ledger::Cut;
+use tnr::plan::Transition;
 
 use crate::assumptions::{BOOT_TAKES, LONG_AGO, Time};
 
@@ -55,6 +56,10 @@ pub struct Host {
     pub late: Vec<(Time, Cut)>,
     pub refuses_on_until: Time,
     pub bmc_silent_until: Time,
+    /// Its BMC gives no power state once `tnr` has taken the host down.
+    pub is_blind_while_off: bool,
+    /// The passing state that its BMC shows until the power goes.
+    pub stuck: Option<Transition>,
     pub off_by_tnr: bool,
     pub lost_at: Time,
     pub fenced_at: Option<Time>,
@@ -77,6 +82,8 @@ impl Host {
             late: Vec::new(),
             refuses_on_until: LONG_AGO,
             bmc_silent_until: LONG_AGO,
+            is_blind_while_off: false,
+            stuck: None,
             off_by_tnr: false,
             lost_at: LONG_AGO,
             fenced_at: None,
@@ -133,6 +140,7 @@ impl Host {
             self.etcd = Etcd::Out;
         }
         self.late.retain(|(_, cut)| *cut == Cut::ForceOff);
+        self.stuck.take_if(|_| os == OsState::Off);
         self.os = os;
         self.disturbed_at = now;
     }

@@ -10,8 +10,8 @@ use tnr::api::spec::ConditionStatus;
 use tnr::pacemaker::{NodeView, ResourceView, View};
 use tnr::plan::duplicate::RemediationSummary;
 use tnr::plan::{
-    BmcObservation, BmcReading, Moment, NodeCondition, NodeFacts, Power, RemediationFacts,
-    Snapshot, TaintState, Uptime,
+    BmcObservation, BmcReading, Moment, NodeCondition, NodeFacts, Power, PowerReading, Preflight,
+    RemediationFacts, Snapshot, TaintState, Uptime,
 };
 
 use crate::assumptions::Time;
@@ -44,9 +44,11 @@ fn name(remediation: &Remediation) -> NamespacedName {
 }
 
 impl World {
-    pub fn moment(&self) -> Moment {
+    /// The time by this replica's clocks.
+    pub fn moment(&self, replica: usize) -> Moment {
+        let (error, until) = self.replicas[replica].clock_error;
         Moment {
-            wall: wall(self.now),
+            wall: wall(self.now + if self.now < until { error } else { 0 }),
             uptime: uptime(self.now),
         }
     }
@@ -118,6 +120,14 @@ impl World {
         self.remediations.iter().map(summary).collect()
     }
 
+    /// The replica reads the ledger, or has just written it.
+    pub fn show_ledger_to(&mut self, replica: usize) {
+        let uid = self.ledger_uid();
+        let now = uptime(self.now);
+        let history = &mut self.replicas[replica].ledger_history;
+        history.record(uid, &self.ledger, now, now);
+    }
+
     /// The snapshot that a replica would build for a remediation.
     pub fn observe(&mut self, replica: usize, remediation: &Remediation) -> Snapshot {
         let node = remediation.node;
@@ -130,16 +140,13 @@ impl World {
             peer = Ok(self.node_facts(peer_of(node)));
             pacemaker = self.view().ok_or_else(unreachable);
         }
-        let now = self.moment();
+        let now = self.moment(replica);
         if let Ok(view) = &pacemaker {
             self.replicas[replica]
                 .samples
                 .record(view.sampled_at, now.uptime);
         }
-        let uid = self.ledger_uid();
-        self.replicas[replica]
-            .ledger_history
-            .record(uid, now.uptime);
+        self.show_ledger_to(replica);
         Snapshot {
             now,
             observed_at: now.uptime,
@@ -178,30 +185,37 @@ impl World {
         }
     }
 
-    /// The host's power state; `None` while its BMC is silent.
-    pub fn read_bmc(&mut self, node: usize) -> Option<Power> {
+    /// What the host's BMC says of its power.
+    pub fn read_bmc(&mut self, node: usize) -> PowerReading {
         let host = &self.site.hosts[node];
-        if self.now < host.bmc_silent_until {
-            return None;
+        if self.now < host.bmc_silent_until || (host.is_blind_while_off && host.off_by_tnr) {
+            return PowerReading::failed(String::new());
         }
         if !host.is_off() {
-            return Some(Power::On);
+            return host.stuck.map_or(PowerReading::On, PowerReading::Passing);
         }
         self.histories[node].read_off_after_boot = Some(host.boot);
-        Some(Power::Off)
+        PowerReading::Off
     }
 
-    /// A power state that has just been read, as the guards take it.
-    pub fn bmc_observation(&self, node: usize, power: Option<Power>) -> BmcObservation {
-        let reading = match power {
-            None => BmcReading::unavailable("The BMC does not answer."),
-            Some(power) => BmcReading::Read {
-                power,
-                offers_graceful: true,
-                other_uuid: None,
-                access: BmcAccess::default(),
-            },
+    /// A power state that has just been read, as the guards take it. Each node has a system of its own.
+    pub fn bmc_observation(&self, node: usize, power: &PowerReading) -> BmcObservation {
+        let read = |power, transition| BmcReading::Read {
+            power,
+            transition,
+            offers_graceful: true,
+            other_uuid: None,
+            access: BmcAccess::default(),
         };
-        BmcObservation::new(SITE.node(NAMES[node]), reading, uptime(self.now), 0.0)
+        let reading = match power {
+            PowerReading::On => read(Power::On, None),
+            PowerReading::Off => read(Power::Off, None),
+            PowerReading::Passing(state) => read(Power::On, Some(*state)),
+            _ => BmcReading::unavailable("The BMC does not answer."),
+        };
+        BmcObservation {
+            preflight: Some(Preflight::default()),
+            ..BmcObservation::new(SITE.node(NAMES[node]), reading, uptime(self.now), 0.0)
+        }
     }
 }

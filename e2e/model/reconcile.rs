@@ -1,5 +1,8 @@
 //! Carries out the plans of `plan::reconcile` and `plan::ledger_sync`, as the controller does.
 
+use std::sync::Arc;
+
+use jiff::Timestamp;
 use tnr::api::ledger::{AttemptRecord, Cut, Ledger};
 use tnr::plan::ledger_sync::{self, ClusterSnapshot, Flags};
 use tnr::plan::{self, Decision, FinalizerChange, Plan, TaintChange};
@@ -7,7 +10,7 @@ use tnr::plan::{self, Decision, FinalizerChange, Plan, TaintChange};
 use crate::assumptions::Time;
 use crate::driver::Driver;
 use crate::host::NAMES;
-use crate::observe::{SITE, uptime, wall};
+use crate::observe::{SITE, uptime};
 use crate::properties::Milestone;
 use crate::remediation::Remediation;
 use crate::world::{WorkerId, World};
@@ -41,15 +44,20 @@ impl World {
 
     /// Only replicas on the nodes do this: nobody watches a remote site between remediations.
     pub fn sync_ledger(&mut self) {
-        let anybody = self.is_working(0) || self.is_working(1);
-        if anybody && self.is_on_the_nodes() && self.ledger_is_reachable() {
-            self.apply_ledger_sync();
+        if !self.is_on_the_nodes() || !self.ledger_is_reachable() {
+            return;
         }
+        let working = (0..2).filter(|replica| self.is_working(*replica));
+        let mut clocks = Vec::from_iter(working.map(|replica| self.moment(replica).wall));
+        clocks.dedup();
+        clocks
+            .into_iter()
+            .for_each(|now| self.apply_ledger_sync(now));
     }
 
-    pub fn apply_ledger_sync(&mut self) {
+    pub fn apply_ledger_sync(&mut self, now: Timestamp) {
         let snapshot = ClusterSnapshot {
-            now: wall(self.now),
+            now,
             site: SITE.clone(),
             ledger: self.ledger.clone(),
             nodes: vec![self.node_facts(0), self.node_facts(1)],
@@ -86,8 +94,9 @@ impl World {
                 Decision::Apply(plan) => break *plan,
                 Decision::ReadBmc(_) => {
                     let power = self.read_bmc(worker.node);
-                    snapshot.bmc = Some(self.bmc_observation(worker.node, power));
+                    snapshot.bmc = Some(self.bmc_observation(worker.node, &power));
                 }
+                Decision::Preflight { .. } => unreachable!("a reading comes with it here"),
                 Decision::Observe => unreachable!("a read takes no time here"),
             }
         };
@@ -142,7 +151,13 @@ impl World {
             ));
             return self.reach(Milestone::LostTheRace);
         }
+        if self.faults_left > 0 {
+            let mut backups = [self.ledger.clone(), plan.ledger.clone()];
+            backups.iter_mut().for_each(|it| it.history.clear());
+            self.backups = Some(Arc::new(backups));
+        }
         self.write_ledger(plan.ledger.clone());
+        self.show_ledger_to(worker.replica);
         let mut attempt = plan.start.take().expect("only a start is pending").attempt;
         attempt.was_written(self.ledger_uid(), uptime(began));
         let record = attempt.record();

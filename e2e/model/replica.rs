@@ -35,6 +35,8 @@ pub enum Process {
 pub struct Replica {
     pub process: Process,
     generation: u8,
+    /// How far its wall clock is off, and until when.
+    pub clock_error: (Time, Time),
     pub samples: SampleHistory,
     pub ledger_history: LedgerHistory,
     pub work: [Work; 2],
@@ -124,6 +126,9 @@ impl World {
 
     pub fn wake_replicas(&mut self) {
         for replica in 0..2 {
+            if self.now >= self.replicas[replica].clock_error.1 {
+                self.replicas[replica].clock_error = (0, 0);
+            }
             let has_host = !self.is_on_the_nodes() || self.site.hosts[replica].is_healthy();
             match self.replicas[replica].process {
                 Process::Frozen { until } if self.now >= until => {}
@@ -146,8 +151,12 @@ impl World {
             let driver = std::mem::take(self.work_mut(worker)).driver;
             if let Some(saved) = driver.map(|it| it.attempt).filter(|it| !it.is_settled()) {
                 let uid = saved.ledger_uid().map(String::from);
-                let attempt =
-                    AttemptMachine::from_record(name, saved.record().clone(), uid, self.moment());
+                let attempt = AttemptMachine::from_record(
+                    name,
+                    saved.record().clone(),
+                    uid,
+                    self.moment(replica),
+                );
                 self.start_driver(worker, Driver::new(attempt));
                 self.reach(Milestone::ResumedFromStateDir);
             }
@@ -189,7 +198,7 @@ impl World {
     fn take_over(&mut self, worker: WorkerId, timer: &mut LeaseTimer) -> bool {
         let name = NAMES[worker.node];
         let identity = self.identity(worker);
-        let now = self.moment();
+        let now = self.moment(worker.replica);
         let Some(mut attempt) = timer.take_over(&mut self.ledger, name, &identity, now) else {
             self.reach(Milestone::DriverGivenGrace);
             return false;

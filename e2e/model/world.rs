@@ -1,10 +1,13 @@
 //! The whole state, and the order in which its parts take their turns.
 
+use std::sync::Arc;
+
 use tnr::api::ledger::Ledger;
 
 use crate::assumptions::{LONG_AGO, TICK, Time};
 use crate::driver::RequestOutcome;
 use crate::host::Host;
+use crate::observe::wall;
 use crate::progress::{Ending, Liveness};
 use crate::promises::{HostHistory, Violation};
 use crate::properties::Milestone;
@@ -61,12 +64,14 @@ pub struct World {
     pub turn: Turn,
     pub faults_left: u8,
     pub faults_until: Time,
-    /// The ledger has been deleted in this tick, so no further fault strikes in it.
-    pub ledger_just_deleted: bool,
+    /// The ledger has been deleted or restored in this tick, so no further fault strikes in it.
+    pub ledger_just_lost: bool,
     pub site: Site,
     pub ledger: Ledger,
     pub ledger_exists: bool,
     pub ledgers_deleted: u8,
+    /// The ledger just before and just after the latest attempt began, while a fault can restore it.
+    pub backups: Option<Arc<[Ledger; 2]>>,
     /// Oldest first.
     pub remediations: Vec<Remediation>,
     pub remediations_made: u8,
@@ -91,12 +96,13 @@ impl World {
             turn: Turn::Clock,
             faults_left: faults,
             faults_until,
-            ledger_just_deleted: false,
+            ledger_just_lost: false,
             liveness: Liveness::new(&hosts),
             site: Site::new(hosts),
             ledger: Ledger::default(),
             ledger_exists: true,
             ledgers_deleted: 0,
+            backups: None,
             remediations: Vec::new(),
             remediations_made: 0,
             paused_until: LONG_AGO,
@@ -109,7 +115,7 @@ impl World {
             timeline: Timeline::default(),
         };
         // tnr has seen both nodes before, so it can tell a new boot from an old one.
-        world.apply_ledger_sync();
+        world.apply_ledger_sync(wall(world.now));
         if world.scenario().requester == Requester::Driller {
             world.create_remediation(0).drill = true;
             world.create_remediation(1).drill = true;
@@ -206,9 +212,12 @@ impl World {
             return;
         }
         self.now += TICK;
-        self.ledger_just_deleted = false;
+        self.ledger_just_lost = false;
         if self.now > self.faults_until {
             self.faults_left = 0;
+        }
+        if self.faults_left == 0 {
+            self.backups = None;
         }
         self.site.tick(self.now);
         self.record_voters();

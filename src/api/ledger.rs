@@ -1,8 +1,8 @@
 //! The PowerLedger's status: everything that must outlive a remediation or a process.
 //!
 //! This is a stored format. A new field must be optional, and belongs in a struct that keeps the
-//! fields it does not know, so that two versions of `tnr` can overlap. The methods of these types
-//! are in `plan/ledger.rs` and `plan/observations.rs`.
+//! fields it does not know, so that two versions of `tnr` can overlap. `ledger_json.rs` reads and
+//! writes it. The methods of these types are in `plan`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::set_aside::SetAside;
 use super::spec::{Budget, Timeouts};
 use super::status::Phase;
 
@@ -19,7 +20,7 @@ pub type UnknownFields = BTreeMap<String, serde_json::Value>;
 
 /// The lock, the budgets and the owed power-ons of one site.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(remote = "Self", rename_all = "camelCase", default)]
 pub struct Ledger {
     /// The attempt that holds the lock, for `kubectl get`. Decisions read `nodes` instead.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,6 +37,9 @@ pub struct Ledger {
     pub trigger_template: Option<String>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
+    /// What could not be read, kept so that it is written back.
+    #[serde(skip)]
+    pub set_aside: Vec<SetAside>,
 }
 
 /// The columns that `kubectl get` shows of the attempt in flight.
@@ -53,7 +57,7 @@ pub struct AttemptSummary {
 
 /// All that the ledger keeps about one node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(remote = "Self", rename_all = "camelCase", default)]
 pub struct NodeRecord {
     /// The host that `cuts` belong to.
     pub system_uuid: Option<String>,
@@ -67,34 +71,56 @@ pub struct NodeRecord {
     pub seen: Seen,
     pub probe: Option<ProbeRecord>,
     pub login: Option<LoginRecord>,
+    /// When the latest attempt began. A ledger with no trace of an attempt has lost it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_attempt: Option<Timestamp>,
+    /// Where the latest login found the host's system, which no other node may lead to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bmc_system: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub future_times: Vec<FutureTime>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
+    /// What could not be read, kept so that it is written back.
+    #[serde(skip)]
+    pub set_aside: Vec<SetAside>,
 }
 
 /// An attempt whose power-on is still owed, with all that another replica needs to finish it.
+///
+/// It can be paid with only `stage` and `access`. The other fields default to the cautious side.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AttemptRecord {
+    #[serde(default)]
     pub remediation: RemediationRef,
     /// Its number among its remediation's attempts, from 1.
+    #[serde(default)]
     pub attempt: u32,
+    #[serde(default)]
     pub since: Timestamp,
     pub stage: Stage,
     /// The latest Off that was recorded; none if the host was found off.
     pub cut: Option<Cut>,
     /// How many Offs this attempt has recorded.
-    #[serde(rename = "records")]
+    #[serde(rename = "records", default)]
     pub offs_recorded: u8,
     /// `ForceOff`s that were neither refused nor seen to land.
+    #[serde(default = "one")]
     pub pending_force_offs: u8,
     /// A graceful shutdown may still take the host down.
+    #[serde(default = "yes")]
     pub pending_shutdown: bool,
     /// A graceful request is known to have gone out, so ignoring it justifies a cut.
+    #[serde(default)]
     pub shutdown_sent: bool,
     /// The node was a Pacemaker member as of this sample, so Pacemaker powers it on first.
     pub member_at: Option<Timestamp>,
+    #[serde(default)]
     pub boot_id: String,
+    #[serde(default)]
     pub release_workloads: bool,
+    #[serde(default)]
     pub timeouts: Timeouts,
     pub access: BmcAccess,
     /// A BareMetalHost that we pause, and must unpause.
@@ -102,10 +128,20 @@ pub struct AttemptRecord {
     /// The latest thing that went wrong, in the BMC's words where it gave any.
     pub problem: Option<String>,
     /// The host should have been on for `powerOn` by now.
+    #[serde(default)]
     pub overdue: bool,
+    #[serde(default)]
     pub lease: Lease,
     #[serde(flatten)]
     pub unknown: UnknownFields,
+}
+
+fn one() -> u8 {
+    1
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// How far an attempt has come.
@@ -145,13 +181,36 @@ pub struct Lease {
 
 /// How to reach the BMC again. It names the credentials and never holds them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase")]
 pub struct BmcAccess {
     pub secret: NamespacedName,
     /// Set when the Secret is a BareMetalHost's, which keeps the address itself.
     pub host: Option<NamespacedName>,
     /// The Node's system UUID, to choose among the BMC's systems.
+    #[serde(default)]
     pub system_uuid: String,
+    /// The system that the guards judged, so that it can be powered on while it cannot be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system: Option<SystemLinks>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// Where a system and its reset action were found.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SystemLinks {
+    pub origin: String,
+    pub path: String,
+    pub reset_target: String,
+}
+
+/// A time in somebody else's object that lay in the future, and the moment that it counts as.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FutureTime {
+    pub stated: Timestamp,
+    pub noticed_at: Timestamp,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -192,6 +251,12 @@ pub struct RemediationRef {
 pub struct RemediationProgress {
     pub uid: String,
     pub attempts: u32,
+    /// How many of them sent nothing, and so do not count against `maxAttempts`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unsent: Option<u32>,
+    /// Since when the BMC has read `PoweringOn` or `PoweringOff`, and nothing else.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changing_since: Option<Timestamp>,
     pub seen_unhealthy: bool,
     /// The boot ID before the first attempt; a drill recovers on another.
     pub first_boot_id: Option<String>,

@@ -4,9 +4,11 @@
 mod crd;
 mod duration;
 pub mod ledger;
+mod ledger_json;
 pub mod names;
 mod power_ledger;
 pub mod saved;
+pub mod set_aside;
 pub mod spec;
 pub mod status;
 

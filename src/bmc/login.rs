@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::BmcSession;
+use super::{BmcSession, sharing};
 use crate::api::NodeId;
 use crate::api::saved::BmcSecret;
 use crate::kubernetes::Error;
@@ -60,7 +60,13 @@ pub async fn open(
 
     let error = session.read(method, metrics).await.err();
     let result = session.login_result(error.as_ref());
+    let found_at = sharing::system_address(&session)
+        .await
+        .map(|it| sharing::key(&it));
     let next_permission = store.update(|ledger, _| {
+        if found_at.is_some() {
+            ledger.node_mut(name).bmc_system.clone_from(&found_at);
+        }
         let record = &mut ledger.node_mut(name).login;
         login::count(record, version, &result, caller, Timestamp::now());
         login::permission(record.as_ref(), version, Timestamp::now())
@@ -76,7 +82,8 @@ pub async fn open(
     })
 }
 
-fn unavailable(error: &redfish::Error) -> BmcReading {
+/// What the guards are told of a failed request.
+pub fn unavailable(error: &redfish::Error) -> BmcReading {
     BmcReading::Unavailable {
         why: sentence(&error.to_string()),
         retry_after: error.retry_after(),

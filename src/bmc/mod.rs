@@ -4,6 +4,7 @@
 pub mod credentials;
 mod login;
 mod session;
+pub mod sharing;
 
-pub use login::{Opened, open};
+pub use login::{Opened, open, unavailable};
 pub use session::BmcSession;

@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 
 use super::credentials;
 use crate::api::NodeId;
-use crate::api::ledger::LoginMethod;
+use crate::api::ledger::{BmcAccess, LoginMethod, SystemLinks};
 use crate::api::saved::BmcSecret;
 use crate::plan::login::LoginResult;
-use crate::plan::{BmcReading, Power, PowerReading, Reply, sentence};
+use crate::plan::{BmcReading, Power, PowerReading, Reply, Transition, sentence};
 use crate::redfish::{
-    self, IdentityMatch, Login, PowerState, RedfishClient, ResetError, ResetType, System,
+    self, Credentials, IdentityMatch, Login, PowerState, RedfishClient, ResetError, ResetType,
+    System,
 };
 use crate::telemetry::Metrics;
 
@@ -21,7 +22,9 @@ pub struct BmcSession {
     pub node: NodeId,
     pub secret: BmcSecret,
     pub(super) client: RedfishClient,
-    checks_identity: bool,
+    pub(super) credentials: Credentials,
+    /// The latest read showed another host than the Node.
+    is_other_host: bool,
     /// The host's system, once it has been found, with the latest power state.
     pub system: Option<System>,
 }
@@ -35,7 +38,8 @@ impl BmcSession {
             node,
             secret,
             client: client.map_err(|error| sentence(&error.to_string()))?,
-            checks_identity: credentials.checks_identity(),
+            credentials,
+            is_other_host: false,
             system: None,
         })
     }
@@ -47,11 +51,7 @@ impl BmcSession {
         method: Option<LoginMethod>,
         metrics: &Metrics,
     ) -> Result<PowerState, redfish::Error> {
-        self.client.set_login(match method {
-            Some(LoginMethod::Basic) => Login::Basic,
-            Some(LoginMethod::Session) => Login::Session,
-            None => Login::Either,
-        });
+        self.use_login(method);
         if let Some(system) = &mut self.system {
             let read = self.client.power_state(system);
             return metrics.time_bmc("read", read).await;
@@ -59,6 +59,14 @@ impl BmcSession {
         let discover = self.client.discover(node_uuid(&self.secret));
         let system = metrics.time_bmc("discover", discover).await?;
         Ok(self.system.insert(system).power.clone())
+    }
+
+    fn use_login(&mut self, method: Option<LoginMethod>) {
+        self.client.set_login(match method {
+            Some(LoginMethod::Basic) => Login::Basic,
+            Some(LoginMethod::Session) => Login::Session,
+            None => Login::Either,
+        });
     }
 
     /// The same for a driver, to which another host's power state is no answer.
@@ -69,9 +77,12 @@ impl BmcSession {
     ) -> (PowerReading, LoginResult) {
         let result = self.read(method, metrics).await;
         let login = self.login_result(result.as_ref().err());
+        if result.is_ok() {
+            self.is_other_host = self.identity() == Some(IdentityMatch::Mismatch);
+        }
         let reading = match result {
             // The Secret may have been pointed at another host, whose `On` would settle nothing.
-            Ok(_) if self.identity() == Some(IdentityMatch::Mismatch) => {
+            Ok(_) if self.is_other_host => {
                 self.system = None;
                 let source = self.secret.source();
                 PowerReading::failed(format!(
@@ -80,7 +91,10 @@ impl BmcSession {
             }
             Ok(PowerState::On) => PowerReading::On,
             Ok(PowerState::Off) => PowerReading::Off,
-            Ok(other) => PowerReading::Other(other.to_string()),
+            Ok(other) => transition(&other).map_or(
+                PowerReading::Other(other.to_string()),
+                PowerReading::Passing,
+            ),
             Err(error) => PowerReading::Failed {
                 why: error.to_string(),
                 retry_after: error.retry_after(),
@@ -89,17 +103,38 @@ impl BmcSession {
         (reading, login)
     }
 
-    /// Sends a power request to the system that was read last, unless `send_by` passes first.
-    /// `None` if none has been read.
+    /// Opens the connection on which the next request leaves.
+    pub async fn connect(&mut self) -> Result<(), redfish::Error> {
+        self.client.connect().await
+    }
+
+    /// The system that was read last. If none was, it is the one that the guards judged, as long as
+    /// the Secret still leads to that BMC.
+    pub fn system_to_reset(&self, judged: Option<&SystemLinks>) -> Option<System> {
+        let is_same_bmc = judged.is_none_or(|it| it.origin == self.credentials.origin());
+        if self.system.is_some() || self.is_other_host || !is_same_bmc {
+            return self.system.clone();
+        }
+        let links = judged.map(|it| (it.path.as_str(), it.reset_target.as_str()));
+        self.client.unread_system(links)
+    }
+
+    /// Rereads the reset types, which some BMCs list by power state.
+    pub async fn refresh_reset_types(&mut self) {
+        if let Some(system) = self.system.as_mut().filter(|it| !it.offers_force_on) {
+            self.client.refresh_reset_types(system).await;
+        }
+    }
+
+    /// Sends a power request, unless `send_by` passes first.
     pub async fn reset(
         &mut self,
+        system: &System,
         reset: ResetType,
         send_by: Instant,
         metrics: &Metrics,
-    ) -> Option<(Reply, LoginResult)> {
-        let request = self
-            .client
-            .reset(self.system.as_ref()?, reset, Some(send_by));
+    ) -> (Reply, LoginResult) {
+        let request = self.client.reset(system, reset, Some(send_by));
         let (label, reply, error) = match metrics.time_bmc("reset", request).await {
             Ok(()) => ("accepted", Reply::Accepted, None),
             Err(ResetError::NotSent(error)) => {
@@ -118,7 +153,7 @@ impl BmcSession {
             }
         };
         metrics.power_request(reset.as_str(), label);
-        Some((reply, self.login_result(error.as_ref())))
+        (reply, self.login_result(error.as_ref()))
     }
 
     /// The latest read, as the guards take it.
@@ -129,6 +164,7 @@ impl BmcSession {
         let power = match &system.power {
             PowerState::On => Power::On,
             PowerState::Off => Power::Off,
+            other if transition(other).is_some() => Power::On,
             other => {
                 return BmcReading::unavailable(format!(
                     "The BMC gives the power state as {other}, and tnr acts only on On or Off."
@@ -137,12 +173,20 @@ impl BmcSession {
         };
         BmcReading::Read {
             power,
+            transition: transition(&system.power),
             offers_graceful: system.offers_graceful,
             other_uuid: match self.identity() {
                 Some(IdentityMatch::Mismatch) => system.uuid.clone(),
                 _ => None,
             },
-            access: self.secret.access.clone(),
+            access: BmcAccess {
+                system: Some(SystemLinks {
+                    origin: self.credentials.origin(),
+                    path: system.path.clone(),
+                    reset_target: system.reset_target().into(),
+                }),
+                ..self.secret.access.clone()
+            },
         }
     }
 
@@ -150,7 +194,7 @@ impl BmcSession {
     pub fn identity(&self) -> Option<IdentityMatch> {
         let uuid = self.system.as_ref()?.uuid.as_deref();
         let identity = redfish::identity(uuid, node_uuid(&self.secret));
-        self.checks_identity.then_some(identity)
+        self.credentials.checks_identity().then_some(identity)
     }
 
     /// How the BMC has accepted the credentials, if it has.
@@ -176,6 +220,14 @@ impl BmcSession {
                 accepted: self.login_method(),
             },
         }
+    }
+}
+
+fn transition(state: &PowerState) -> Option<Transition> {
+    match state {
+        PowerState::Other(name) if name == "PoweringOn" => Some(Transition::PoweringOn),
+        PowerState::Other(name) if name == "PoweringOff" => Some(Transition::PoweringOff),
+        _ => None,
     }
 }
 

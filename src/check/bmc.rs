@@ -7,9 +7,9 @@ use serde::Serialize;
 use crate::api::NodeId;
 use crate::api::ledger::LoginMethod;
 use crate::api::saved::BmcSecret;
-use crate::bmc::{self, BmcSession, Opened, credentials};
+use crate::bmc::{self, BmcSession, Opened, credentials, sharing};
 use crate::observe::{Observed, Observer};
-use crate::plan::{BmcReading, sentence};
+use crate::plan::{BmcReading, Preflight, sentence};
 use crate::redfish::{self, Credentials, IdentityMatch, Login, PowerState, RedfishClient, System};
 use crate::store::LedgerStore;
 use crate::telemetry::Metrics;
@@ -42,10 +42,10 @@ fn passed(message: impl Into<String>) -> Option<StepReport> {
 }
 
 /// Marks a step as failed, and returns what the guards are told.
-fn fail(step: &mut Option<StepReport>, message: String) -> BmcReading {
+fn fail(step: &mut Option<StepReport>, message: String) -> (BmcReading, Option<Preflight>) {
     let reading = BmcReading::unavailable(&message);
     *step = Some(StepReport { ok: false, message });
-    reading
+    (reading, None)
 }
 
 impl BmcReport {
@@ -55,7 +55,7 @@ impl BmcReport {
         observer: &Observer,
         observed: &mut Observed,
         node: NodeId,
-    ) -> anyhow::Result<BmcReading> {
+    ) -> anyhow::Result<(BmcReading, Option<Preflight>)> {
         let host = observed.host.as_ref();
         let found = credentials::find(
             &observer.management,
@@ -81,8 +81,15 @@ impl BmcReport {
                 if let Some(system) = &session.system {
                     self.describe(&session, system);
                 }
+                let preflight = sharing::preflight(
+                    &observer.management,
+                    &observed.workload,
+                    &observed.snapshot,
+                    &session,
+                )
+                .await;
                 session.close().await;
-                reading
+                (reading, Some(preflight))
             }
             (None, BmcReading::Unavailable { why, .. }) => fail(&mut self.login, why),
             (None, _) => {

@@ -79,8 +79,11 @@ pub async fn check_node(
     let mut bmc = BmcReport::default();
     if let Some(node) = &observed.node {
         let node = observed.site.id.node(&node.name_any());
-        let reading = bmc.read(observer, &mut observed, node.clone()).await?;
-        observed.snapshot.bmc = Some(BmcObservation::new(node, reading, clock::uptime(), 0.0));
+        let (reading, preflight) = bmc.read(observer, &mut observed, node.clone()).await?;
+        observed.snapshot.bmc = Some(BmcObservation {
+            preflight,
+            ..BmcObservation::new(node, reading, clock::uptime(), 0.0)
+        });
     }
     observed.snapshot.replica.dry_run = inventory.dry_run;
 

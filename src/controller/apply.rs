@@ -43,6 +43,7 @@ pub async fn record(
         return Ok(false);
     }
     observed.store.write(plan.ledger.clone()).await?;
+    observed.site.record_ledger(&observed.store, began);
     let store = observed.store.clone();
     driver::start(claim, start.attempt.clone(), store, began, session);
     Ok(true)

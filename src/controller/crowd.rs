@@ -145,7 +145,7 @@ impl Crowd {
             let snapshot = &observed.snapshot;
             return Ok(match decision {
                 Decision::Observe => continue,
-                Decision::ReadBmc(_) => Preview::Changed(None),
+                Decision::ReadBmc(_) | Decision::Preflight { .. } => Preview::Changed(None),
                 Decision::Apply(plan) if plan.changes_nothing(snapshot) => {
                     Preview::Unchanged(plan.requeue)
                 }

@@ -10,6 +10,7 @@ mod driver;
 mod events;
 mod index;
 mod ledger_sync;
+mod preflight;
 mod probe;
 mod reconcile;
 mod scheduler;

@@ -1,20 +1,22 @@
 //! One reconcile of a remediation: observe, plan, record, apply.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::scheduler::ReconcileState;
-use super::{Controller, apply};
+use super::{Controller, apply, preflight};
 use crate::api::NodeId;
 use crate::api::ledger::NamespacedName;
 use crate::bmc::{self, BmcSession, credentials};
 use crate::clock;
 use crate::kubernetes::Error;
-use crate::observe::Observed;
-use crate::plan::{self, BmcObservation, BmcReading, Decision};
+use crate::observe::{Observed, pacemaker};
+use crate::plan::{self, BmcObservation, BmcReading, Decision, Preflight};
 
 /// The requeue after an attempt that could not be started.
 const RETRY_START: Duration = Duration::from_secs(1);
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Returns how long the next reconcile can wait; `None` if only a watch need bring one about.
 pub async fn reconcile(
@@ -33,7 +35,21 @@ pub async fn reconcile(
         match plan::reconcile(&observed.snapshot, &observed.remediation.spec) {
             Decision::Apply(plan) => break plan,
             Decision::ReadBmc(node) => {
-                session = read_bmc(controller, &mut observed, node).await?;
+                let samples = follow_samples(&observed);
+                session = tokio::select! {
+                    biased;
+                    read = read_bmc(controller, &mut observed, node) => read?,
+                    never = samples => match never {},
+                };
+                state.bmc = observed.snapshot.bmc.clone();
+            }
+            Decision::Preflight { cuts } => {
+                let samples = follow_samples(&observed);
+                tokio::select! {
+                    biased;
+                    () = Box::pin(add_preflight(controller, &mut observed, session.as_mut(), cuts)) => {}
+                    never = samples => match never {},
+                }
                 state.bmc = observed.snapshot.bmc.clone();
             }
             Decision::Observe => {
@@ -82,9 +98,9 @@ pub(super) async fn read_bmc(
     let snapshot = &mut observed.snapshot;
     snapshot.now = now;
     snapshot.ledger = observed.store.ledger();
-    snapshot
-        .ledger_history
-        .record(observed.store.uid(), now.uptime);
+    // When the ledger was read is unknown here, so it counts as an old read.
+    observed.site.record_ledger(&observed.store, Duration::ZERO);
+    snapshot.ledger_history = observed.site.ledger_history();
     snapshot.bmc = Some(BmcObservation::new(
         node,
         opened.reading,
@@ -92,4 +108,53 @@ pub(super) async fn read_bmc(
         fastrand::f64(),
     ));
     Ok(opened.session)
+}
+
+/// Adds the preflight to the snapshot's reading. Before a cut it also opens the connection on which
+/// the Off leaves, so that no handshake comes between the record and the Off.
+async fn add_preflight(
+    controller: &Controller,
+    observed: &mut Observed,
+    session: Option<&mut BmcSession>,
+    cuts: bool,
+) {
+    let result = match session {
+        Some(session) => {
+            let preflight = preflight::run(controller, observed, session, cuts).await;
+            let connected = if cuts {
+                session.connect().await
+            } else {
+                Ok(())
+            };
+            connected
+                .map(|()| preflight)
+                .map_err(|it| bmc::unavailable(&it))
+        }
+        None => Err(BmcReading::unavailable("The BMC has not been read yet.")),
+    };
+    let snapshot = &mut observed.snapshot;
+    snapshot.now = clock::now();
+    if let Some(bmc) = &mut snapshot.bmc {
+        let preflight = result.unwrap_or_else(|reading| {
+            bmc.reading = reading;
+            Preflight::default()
+        });
+        bmc.add_preflight(preflight, snapshot.now.uptime);
+    }
+}
+
+/// Goes on reading the sample while a member's BMC is slow to answer. Only then can the next
+/// observation tell that a sample is new.
+fn follow_samples(observed: &Observed) -> impl Future<Output = Infallible> + use<> {
+    let is_member = observed.snapshot.is_target_member();
+    let workload = observed.workload.clone();
+    let site = observed.site.clone();
+    Box::pin(async move {
+        loop {
+            tokio::time::sleep(SAMPLE_INTERVAL).await;
+            if is_member {
+                pacemaker::sample(&workload, &site).await;
+            }
+        }
+    })
 }

@@ -73,7 +73,14 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
         with_deadline(self.0.patch(&read.name_any(), &params, &patch)).await
     }
 
-    /// The same for the status.
+    /// Has the server check a merge patch, with its admission control, and store nothing.
+    pub async fn dry_run_patch(&self, name: &str, patch: Value) -> Result<(), Error> {
+        let params = PatchParams::default().dry_run();
+        with_deadline(self.0.patch(name, &params, &Patch::Merge(patch))).await?;
+        Ok(())
+    }
+
+    /// A merge patch of the status, which conflicts unless the object is still as `read`.
     pub async fn patch_status(&self, read: &K, status: Value) -> Result<K, Error> {
         let patch = if_unchanged(read, json!({"status": status}));
         let params = PatchParams::default();

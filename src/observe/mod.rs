@@ -122,7 +122,7 @@ impl Observer {
             related: Vec::new(),
             paused: pause(&remediation, &store),
             ledger: store.ledger(),
-            ledger_history: site.ledger_history.lock().clone(),
+            ledger_history: site.ledger_history(),
             target: machine_found
                 .clone()
                 .and_then(|()| target_facts(&node, &name)),

@@ -1,6 +1,6 @@
 //! What a site says about Pacemaker and etcd.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
@@ -77,7 +77,7 @@ pub async fn sample(client: &Result<KubeClient, String>, site: &Site) -> SampleR
 /// What is read only for a node that Pacemaker lists.
 pub(super) struct PeerEvidence {
     pub node: Result<NodeFacts, String>,
-    pub fences: Result<BTreeMap<String, Timestamp>, String>,
+    pub fences: Result<BTreeSet<(String, Timestamp)>, String>,
     pub voters: Result<Vec<IpAddr>, String>,
 }
 
@@ -110,8 +110,8 @@ pub(super) async fn peer_evidence(
     }
 }
 
-/// Pacemaker's last fence of each node. One that failed may still have cycled the host, so it counts.
-async fn fences(client: &KubeClient) -> Result<BTreeMap<String, Timestamp>, String> {
+/// Pacemaker's fences. One that failed may still have cycled the host, so it counts.
+async fn fences(client: &KubeClient) -> Result<BTreeSet<(String, Timestamp)>, String> {
     let params = ListParams::default().fields(&format!("reason={FENCE_REASON}"));
     let events = client
         .namespaced::<Event>(NAMESPACE)
@@ -120,12 +120,8 @@ async fn fences(client: &KubeClient) -> Result<BTreeMap<String, Timestamp>, Stri
     let events =
         events.map_err(|error| format!("Cannot list the fence Events in {NAMESPACE}: {error}."))?;
     let messages = events.iter().filter_map(|event| event.message.as_deref());
-    let mut latest = BTreeMap::new();
-    for fence in messages.filter_map(pacemaker::fence) {
-        let at = latest.entry(fence.target).or_insert(fence.at);
-        *at = fence.at.max(*at);
-    }
-    Ok(latest)
+    let fences = messages.filter_map(pacemaker::fence);
+    Ok(fences.map(|fence| (fence.target, fence.at)).collect())
 }
 
 /// The addresses of etcd's voters.

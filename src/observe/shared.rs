@@ -52,13 +52,13 @@ impl Site {
         reads: Reads,
     ) -> Result<(LedgerStore, SampleRead), Error> {
         let read = async {
+            let began = clock::uptime();
             let (store, sample) = tokio::join!(
                 LedgerStore::open(management, &self.id),
                 pacemaker::sample(workload, self)
             );
             let store = store?;
-            let mut history = self.ledger_history.lock();
-            history.record(store.uid(), clock::uptime());
+            self.record_ledger(&store, began);
             Ok::<_, Error>((store, sample))
         };
         if reads == Reads::Own {

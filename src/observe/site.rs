@@ -8,9 +8,12 @@ use parking_lot::Mutex;
 
 use super::shared::SharedReads;
 use crate::api::SiteId;
+use crate::api::ledger::Ledger;
+use crate::clock;
 use crate::kubernetes::{KubeClient, ServedKinds};
-use crate::plan::{LedgerHistory, SampleHistory};
+use crate::plan::{LedgerHistory, SampleHistory, Uptime};
 use crate::platform::cluster_api;
+use crate::store::LedgerStore;
 
 /// The sites that are in use. One is forgotten with its last user.
 #[derive(Default)]
@@ -23,7 +26,7 @@ pub struct Sites {
 pub struct Site {
     pub id: SiteId,
     pub(super) samples: Mutex<SampleHistory>,
-    pub(super) ledger_history: Mutex<LedgerHistory>,
+    ledger_history: Mutex<LedgerHistory>,
     pub shared: SharedReads,
     served: ServedKinds,
     connect_time: Arc<Mutex<Duration>>,
@@ -57,6 +60,18 @@ impl Sites {
 }
 
 impl Site {
+    /// Remembers the ledger as a read or write that began at `began` has just left it.
+    pub fn record_ledger(&self, store: &LedgerStore, began: Uptime) {
+        let none = Ledger::default();
+        let ledger = store.object.as_ref().map_or(&none, |object| &object.status);
+        let mut history = self.ledger_history.lock();
+        history.record(store.uid(), ledger, began, clock::uptime());
+    }
+
+    pub fn ledger_history(&self) -> LedgerHistory {
+        self.ledger_history.lock().clone()
+    }
+
     /// A client of the site's API server. A remote site gets a new one each time, so a rotated
     /// kubeconfig is picked up, and a thousand waiting sites hold no connection.
     pub async fn connect(&self, management: &KubeClient) -> Result<KubeClient, String> {

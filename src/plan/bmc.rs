@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
-use super::Uptime;
-use crate::api::NodeId;
+use jiff::Timestamp;
+
+use super::time::after;
+use super::{Preflight, Snapshot, Uptime};
 use crate::api::ledger::BmcAccess;
+use crate::api::spec::Timeouts;
+use crate::api::{GoDuration, NodeId};
 
 /// How long a BMC reading can sustain a hold, so that a busy cluster does not keep its BMC busy.
 const READING_LIFETIME: Duration = Duration::from_secs(5);
@@ -16,6 +20,9 @@ const READING_JITTER: Duration = Duration::from_secs(4);
 pub struct BmcObservation {
     pub node: NodeId,
     pub reading: BmcReading,
+    /// `None` until the guards ask for it.
+    pub preflight: Option<Preflight>,
+    /// When the BMC last answered.
     pub read_at: Uptime,
     pub expires_at: Uptime,
 }
@@ -33,6 +40,8 @@ pub enum BmcReading {
     },
     Read {
         power: Power,
+        /// Set while `power` is not to be believed, because the host is on its way on or off.
+        transition: Option<Transition>,
         offers_graceful: bool,
         /// The BMC's UUID, if it is known to differ from the Node's.
         other_uuid: Option<String>,
@@ -45,6 +54,22 @@ pub enum BmcReading {
 pub enum Power {
     On,
     Off,
+}
+
+/// A power state that should pass. One that outlasts its timeout counts as on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Transition {
+    PoweringOn,
+    PoweringOff,
+}
+
+impl Transition {
+    pub(super) fn timeout(self, timeouts: &Timeouts) -> GoDuration {
+        match self {
+            Self::PoweringOn => timeouts.power_on,
+            Self::PoweringOff => timeouts.power_off,
+        }
+    }
 }
 
 impl BmcObservation {
@@ -61,8 +86,30 @@ impl BmcObservation {
         Self {
             node,
             reading,
+            preflight: None,
             read_at: now,
             expires_at: now + lifetime,
+        }
+    }
+
+    /// Adds the preflight that has just ended.
+    pub fn add_preflight(&mut self, preflight: Preflight, now: Uptime) {
+        self.preflight = Some(preflight);
+        self.expires_at += now.saturating_sub(self.read_at);
+        self.read_at = now;
+    }
+
+    pub(super) fn transition(&self) -> Option<Transition> {
+        match self.reading {
+            BmcReading::Read { transition, .. } => transition,
+            _ => None,
+        }
+    }
+
+    /// Lets a passing state count as on.
+    pub(super) fn count_as_on(&mut self) {
+        if let BmcReading::Read { transition, .. } = &mut self.reading {
+            *transition = None;
         }
     }
 }
@@ -73,6 +120,34 @@ impl BmcReading {
         Self::Unavailable {
             why: why.into(),
             retry_after: None,
+        }
+    }
+}
+
+impl Snapshot {
+    /// Times a passing state in the remediation's progress, and lets it count as on once it has
+    /// outlasted its timeout.
+    pub(super) fn time_transition(&mut self, timeouts: &Timeouts, now: Timestamp) {
+        let uid = &self.remediation.id.uid;
+        let mut all = self
+            .ledger
+            .nodes
+            .values_mut()
+            .flat_map(|it| &mut it.remediation);
+        let Some(progress) = all.find(|progress| progress.uid == *uid) else {
+            return;
+        };
+        if let Some(bmc) = &self.bmc
+            && let BmcReading::Read { transition, .. } = bmc.reading
+        {
+            progress.changing_since = transition.map(|_| progress.changing_since.unwrap_or(now));
+        }
+        for bmc in self.bmc.iter_mut().chain(&mut self.earlier_bmc) {
+            if let (Some(state), Some(since)) = (bmc.transition(), progress.changing_since)
+                && now >= after(since, state.timeout(timeouts))
+            {
+                bmc.count_as_on();
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::time::{TOLERATED_SKEW, after};
+use super::time::after;
 use super::{NodeCondition, NodeFacts, Policy, Snapshot, format_time};
 use crate::api::spec::PacemakerUse;
 
@@ -38,7 +38,7 @@ pub(super) fn failed_at(
     let latest = unhealthy_conditions(target, policy)
         .map(|condition| changed_at(snapshot, condition))
         .max();
-    latest.max(awaits_reboot(snapshot, target).then_some(snapshot.remediation.created_at))
+    latest.max(awaits_reboot(snapshot, target).then_some(snapshot.requested_at()))
 }
 
 /// Whether the target is a worker that the policy lets us cycle with no word from Pacemaker.
@@ -79,7 +79,7 @@ pub(super) fn recovery(snapshot: &Snapshot, policy: &Policy, target: &NodeFacts)
     // A quick reboot changes no condition, so the end of our attempt counts as a change too.
     let healthy_since = changes
         .chain(snapshot.progress().and_then(|progress| progress.ended_at))
-        .fold(snapshot.remediation.created_at, Timestamp::max);
+        .fold(snapshot.requested_at(), Timestamp::max);
     let stable_at = after(healthy_since, policy.timeouts.stable);
     if snapshot.now.wall < stable_at {
         let awaited = format!("it must stay so until {}", format_time(stable_at));
@@ -109,14 +109,23 @@ fn awaits_reboot(snapshot: &Snapshot, target: &NodeFacts) -> bool {
     let machine = snapshot.machine.as_ref();
     let requested = snapshot.remediation.drill || machine.is_some_and(|machine| machine.forced);
     let before = snapshot.progress().and_then(|it| it.first_boot_id.as_ref());
-    requested && before.is_none_or(|boot_id| *boot_id == target.boot_id)
+    requested
+        && match before {
+            Some(boot_id) => *boot_id == target.boot_id,
+            None => snapshot.attempts() == 0 || !has_restarted_since_request(snapshot, target),
+        }
 }
 
-/// When a condition last changed. A time in the future is not believed, because a node that boots
-/// with a wrong clock must not put its failure years ahead.
+/// For when the boot ID from before the first attempt is lost: with the ledger, or because another
+/// remediation has had the node since.
+fn has_restarted_since_request(snapshot: &Snapshot, target: &NodeFacts) -> bool {
+    let record = snapshot.node_record(&target.name);
+    let rebooted_at = record.and_then(|record| record.seen.rebooted_at);
+    let ready_since = target.ready().map(|ready| changed_at(snapshot, ready));
+    rebooted_at.max(ready_since) > Some(snapshot.requested_at())
+}
+
+/// When a condition last changed.
 fn changed_at(snapshot: &Snapshot, condition: &NodeCondition) -> Timestamp {
-    let plausible = condition
-        .since
-        .filter(|since| *since <= after(snapshot.now.wall, TOLERATED_SKEW));
-    plausible.unwrap_or(snapshot.remediation.created_at)
+    snapshot.believed(condition.since.unwrap_or(snapshot.remediation.created_at))
 }

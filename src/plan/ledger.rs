@@ -18,6 +18,11 @@ impl AttemptRecord {
         self.stage != Stage::Watching
     }
 
+    /// Whether an Off of this attempt may still take the host down.
+    pub(super) fn may_go_off(&self) -> bool {
+        self.pending_force_offs > 0 || self.pending_shutdown
+    }
+
     /// The phase that the remediation shows at this stage.
     pub fn phase(&self) -> Phase {
         match (self.stage, self.cut) {
@@ -59,7 +64,9 @@ impl NodeRecord {
 
     fn is_disposable(&self, now: Timestamp) -> bool {
         let budget = self.budget.unwrap_or_default();
-        self.owed.is_none() && self.cuts_left(budget, now) == budget.cycles as usize
+        self.owed.is_none()
+            && self.unreadable_owed().is_none()
+            && self.cuts_left(budget, now) == budget.cycles as usize
     }
 }
 

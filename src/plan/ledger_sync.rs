@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::duplicate::{self, RemediationSummary};
+use super::future_times::Present;
 use super::{NodeFacts, taint};
 use crate::api::SiteId;
 use crate::api::ledger::Ledger;
@@ -43,12 +44,17 @@ pub struct LedgerSync {
 pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
     let mut ledger = snapshot.ledger.clone();
     let sample = snapshot.sample.as_ref();
+    let present = Present::new(snapshot.now, sample.map(|view| view.sampled_at));
+    let now = present.time;
+    if present.is_confirmed {
+        ledger.correct_future_times(now);
+    }
     if let Some(view) = sample {
-        ledger.record_sample(view, snapshot.now);
+        ledger.record_sample(view, now);
     }
     for node in &snapshot.nodes {
         if ledger.nodes.contains_key(&node.name) {
-            ledger.record_node(node, snapshot.now);
+            ledger.record_node(node, now);
         }
     }
     let mut names: BTreeSet<&str> = snapshot.nodes.iter().map(|node| &*node.name).collect();
@@ -58,7 +64,7 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
             .flat_map(|view| &view.nodes)
             .map(|node| &*node.name),
     );
-    ledger.prune(snapshot.now, |name| names.contains(name));
+    ledger.prune(now, |name| names.contains(name));
 
     // Flags are written once, or two replicas with different ones would take turns for ever. But a
     // new ledger needs them again, and a replica that can act overrules one that runs dry.

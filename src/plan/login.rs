@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::future_times::correct;
 use super::time::{after, doubled};
 use super::{format_time, sentence};
 use crate::api::GoDuration;
@@ -54,6 +55,22 @@ pub enum Caller {
     Claimant,
     /// The driver of an attempt, which owes a power-on.
     Driver,
+}
+
+impl Caller {
+    fn max_backoff(self) -> Duration {
+        match self {
+            Self::Driver => MAX_BACKOFF_WHILE_OWED,
+            Self::Reader | Self::Claimant => MAX_BACKOFF,
+        }
+    }
+}
+
+/// Shortens a back-off that is longer than this caller would have set just now.
+pub(super) fn correct_backoff(record: &mut LoginRecord, caller: Caller, now: Timestamp) {
+    let doublings = record.refusals.saturating_sub(1);
+    let span = doubled(FIRST_BACKOFF, doublings, caller.max_backoff());
+    correct(&mut record.backoff_until, after(now, GoDuration(span)));
 }
 
 /// What the record allows for this version of the Secret.
@@ -116,11 +133,7 @@ pub fn count(
             next.refusal = None;
         }
         LoginResult::Refused(why) => {
-            let max = match caller {
-                Caller::Driver => MAX_BACKOFF_WHILE_OWED,
-                Caller::Reader | Caller::Claimant => MAX_BACKOFF,
-            };
-            let span = doubled(FIRST_BACKOFF, next.refusals, max);
+            let span = doubled(FIRST_BACKOFF, next.refusals, caller.max_backoff());
             back_off(&mut next, why, after(now, GoDuration(span)));
             next.refusals = next.refusals.saturating_add(1);
         }

@@ -18,6 +18,7 @@ pub mod batch;
 mod bmc;
 pub mod duplicate;
 mod finalize;
+mod future_times;
 mod guards;
 mod health;
 mod ledger;
@@ -27,6 +28,7 @@ pub mod login;
 mod machine;
 mod node;
 mod observations;
+mod preflight;
 pub mod probe;
 mod reconcile;
 mod requeue;
@@ -40,18 +42,20 @@ mod takeover;
 mod text;
 mod time;
 pub mod trigger;
+mod unreadable;
 pub mod wake;
 
 #[cfg(test)]
 mod tests;
 
-pub use attempt::{AttemptMachine, Command, Input, PowerReading, Renewal, Reply, Start};
-pub use bmc::{BmcObservation, BmcReading, Power};
+pub use attempt::{AttemptMachine, Command, Input, PowerReading, Renewal, Reply, Standing, Start};
+pub use bmc::{BmcObservation, BmcReading, Power, Transition};
 pub use guards::{Hold, Permit, Purpose, Reason, Recheck, Verdict, evaluate_all, recheck};
 pub use health::looks_recovered;
 pub use ledger_loss::LedgerHistory;
 pub use machine::{MachineChange, MachineCondition, MachineConditions, MachineFacts};
 pub use node::{HostFacts, NodeCondition, NodeFacts, TaintState};
+pub use preflight::{OtherNode, Preflight, SystemAddress};
 pub use reconcile::{Decision, FinalizerChange, Plan, reconcile};
 pub use sample::SampleHistory;
 pub use schedule::time_for_all_attempts;

@@ -19,11 +19,14 @@ pub(super) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snaps
     let Ok(target) = &observed.target else {
         return snapshot;
     };
-    let now = observed.now.wall;
     let view = observed.pacemaker.as_ref().ok();
-    let power = snapshot.power();
+    let present = observed.present();
+    let now = present.time;
 
     let ledger = &mut snapshot.ledger;
+    if present.is_confirmed {
+        ledger.correct_future_times(now);
+    }
     if let Ok(peer) = &observed.peer {
         ledger.record_node(peer, now);
     }
@@ -34,17 +37,21 @@ pub(super) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snaps
         return snapshot;
     }
     ledger.record_node(target, now);
-    if let Some(power) = power {
-        ledger.record_power(&target.name, power, now);
+    if present.is_confirmed {
+        snapshot.notice_future_times(now);
     }
-    let record = ledger.node_mut(&target.name);
+    let failed_at = health::failed_at(&snapshot, policy, target);
+    let record = snapshot.ledger.node_mut(&target.name);
     if is_active(observed, record) {
-        let failed_at = health::failed_at(observed, policy, target);
         restore_lost_progress(record, &observed.remediation, now);
         record_progress(record, &observed.remediation.id.uid, failed_at);
         if let (Some(view), Some(failed_at)) = (view, failed_at) {
             record_live_member(record, &target.name, view, failed_at, now);
         }
+    }
+    snapshot.time_transition(&policy.timeouts, now);
+    if let Some(power) = snapshot.power() {
+        snapshot.ledger.record_power(&target.name, power, now);
     }
     snapshot
 }
@@ -58,13 +65,17 @@ fn is_active(snapshot: &Snapshot, record: &NodeRecord) -> bool {
         && owed.is_none_or(|owed| !owed.holds_lock() || owed.remediation.uid == own.id.uid)
 }
 
-/// Restores from the status what a deleted ledger knew of an unfinished remediation's attempts.
+/// Restores from the status what the ledger has lost of an unfinished remediation's attempts.
 /// When the last one ended is lost, so the host gets its whole time to boot from now.
 fn restore_lost_progress(record: &mut NodeRecord, remediation: &RemediationFacts, now: Timestamp) {
     let status = &remediation.status;
     let attempts = status.attempts.unwrap_or(0);
     let was_under_way = attempts > 0 && status.phase.is_some_and(|it| !it.is_final());
-    if was_under_way && record.remediation.is_none() {
+    let own = record
+        .remediation
+        .as_ref()
+        .filter(|it| it.uid == remediation.id.uid);
+    if was_under_way && own.is_none_or(|progress| progress.attempts < attempts) {
         record.remediation = Some(RemediationProgress {
             uid: remediation.id.uid.clone(),
             attempts,

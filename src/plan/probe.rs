@@ -101,6 +101,13 @@ pub fn record(
             other_uuid: Some(uuid),
             ..
         } => (false, node.wrong_machine_message(uuid)),
+        BmcReading::Read {
+            transition: Some(state),
+            ..
+        } => (
+            true,
+            format!("The BMC answers, and the host reads {state:?}."),
+        ),
         BmcReading::Read { power, .. } => {
             ledger.record_power(&node.name, *power, now);
             let message = format!("The BMC answers, and the host reads {power:?}.");

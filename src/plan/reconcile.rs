@@ -7,7 +7,7 @@ use super::finalize::finalize;
 use super::observations::record_observations;
 use super::requeue::{REQUEUE, requeue};
 use super::step::{Step, next_step};
-use super::{MachineChange, Policy, Snapshot, Start, StatusUpdate, TaintChange};
+use super::{MachineChange, Policy, Power, Snapshot, Start, StatusUpdate, TaintChange};
 use super::{machine, status, taint};
 use crate::api::NodeId;
 use crate::api::ledger::Ledger;
@@ -20,6 +20,11 @@ const MAX_AGE_AFTER_BMC: Duration = Duration::from_secs(3);
 pub enum Decision {
     /// Read this node's BMC into the snapshot, and decide again.
     ReadBmc(NodeId),
+    /// Add the [`Preflight`](super::Preflight) to that reading, and decide again.
+    Preflight {
+        /// Whether an Off would follow, which then needs its connection and its records ready.
+        cuts: bool,
+    },
     /// Read everything but the BMC once more, and decide again.
     Observe,
     Apply(Box<Plan>),
@@ -67,9 +72,15 @@ pub fn reconcile(snapshot: &Snapshot, policy: &Policy) -> Decision {
         // An earlier reading is good enough to go on holding, but never to start an attempt.
         snapshot.bmc = snapshot.earlier_bmc.take();
         step = next_step(&snapshot, policy);
-        if let (Step::ReadBmc | Step::Start(_), Ok(target)) = (&step, &snapshot.target) {
+        if let (Step::ReadBmc | Step::Preflight | Step::Start(_), Ok(target)) =
+            (&step, &snapshot.target)
+        {
             return Decision::ReadBmc(snapshot.site.node(&target.name));
         }
+    }
+    if step == Step::Preflight {
+        let cuts = snapshot.power() == Some(Power::On) && !snapshot.replica.dry_run;
+        return Decision::Preflight { cuts };
     }
     let mut start = None;
     if let Step::Start(permit) = step {

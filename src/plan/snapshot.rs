@@ -1,6 +1,6 @@
 //! Everything that is known when a decision is made.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::duplicate::RemediationSummary;
 use super::{
     BmcObservation, BmcReading, HostFacts, LedgerHistory, MachineFacts, Moment, NodeFacts, Power,
-    SampleHistory, Uptime,
+    Preflight, SampleHistory, Uptime,
 };
 use crate::api::SiteId;
 use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord, RemediationProgress, RemediationRef};
@@ -47,8 +47,8 @@ pub struct Snapshot {
     pub unlisted: bool,
     /// When this replica saw that sample appear.
     pub samples: SampleHistory,
-    /// Pacemaker's last fence of each node, from its Events.
-    pub fences: Result<BTreeMap<String, Timestamp>, String>,
+    /// Pacemaker's fences, from its Events: whose, and when.
+    pub fences: Result<BTreeSet<(String, Timestamp)>, String>,
     /// The addresses of etcd's voting members.
     pub voters: Result<Vec<IpAddr>, String>,
     /// What the BMC said in this reconcile. It is asked only when its answer matters.
@@ -100,6 +100,12 @@ impl Snapshot {
         in_ledger.max(self.remediation.status.attempts.unwrap_or(0))
     }
 
+    /// How many of them count against `maxAttempts`.
+    pub(super) fn counted_attempts(&self) -> u32 {
+        let unsent = self.progress().and_then(|progress| progress.unsent);
+        self.attempts().saturating_sub(unsent.unwrap_or(0))
+    }
+
     /// The attempt for which this remediation owes a power-on.
     pub(super) fn owed(&self) -> Option<&AttemptRecord> {
         let mut all = self.ledger.owed().map(|(_, owed)| owed);
@@ -112,7 +118,7 @@ impl Snapshot {
         all.any(|(_, owed)| owed.holds_lock() && owed.remediation.uid == self.remediation.id.uid)
     }
 
-    /// Whether the ledger has just been deleted, so that an attempt may be missing from it.
+    /// Whether the ledger has just been deleted or put back, so that an attempt may be missing from it.
     pub(super) fn awaits_write_back(&self) -> bool {
         self.ledger_history.awaits_write_back(self.now.uptime)
     }
@@ -120,6 +126,14 @@ impl Snapshot {
     /// Whether `tnr` itself has seen the target unhealthy during this remediation.
     pub(super) fn has_seen_unhealthy(&self) -> bool {
         self.progress().is_some_and(|it| it.seen_unhealthy)
+    }
+
+    /// Whether Pacemaker has the target in its cluster, so that a cut must follow a new sample.
+    pub fn is_target_member(&self) -> bool {
+        let (Ok(view), Ok(target)) = (&self.pacemaker, &self.target) else {
+            return false;
+        };
+        view.node(&target.name).is_some_and(|node| node.is_member())
     }
 
     pub(super) fn node_record(&self, node: &str) -> Option<&NodeRecord> {
@@ -136,9 +150,17 @@ impl Snapshot {
         self.bmc.as_ref().map(|bmc| &bmc.reading)
     }
 
+    pub(super) fn preflight(&self) -> Option<&Preflight> {
+        self.bmc.as_ref()?.preflight.as_ref()
+    }
+
     pub(super) fn power(&self) -> Option<Power> {
         match self.reading()? {
-            BmcReading::Read { power, .. } => Some(*power),
+            BmcReading::Read {
+                power,
+                transition: None,
+                ..
+            } => Some(*power),
             _ => None,
         }
     }

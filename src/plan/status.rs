@@ -138,7 +138,7 @@ fn defers(hold: &Hold, snapshot: &Snapshot) -> bool {
     let present = &remediation.status;
     match hold.reason {
         Reason::OwnNode => {
-            present.phase.is_some() || now < after(remediation.created_at, HEAD_START)
+            present.phase.is_some() || now < after(snapshot.requested_at(), HEAD_START)
         }
         // The other replica has read the BMC, and found a hold that has not ended yet.
         Reason::BmcUnavailable => {
@@ -162,7 +162,7 @@ fn summarise<'a>(step: &'a Step, snapshot: &Snapshot, policy: &Policy) -> Option
         hold: None,
     };
     Some(match step {
-        Step::ReadBmc | Step::Wait | Step::Start(_) => return None,
+        Step::ReadBmc | Step::Preflight | Step::Wait | Step::Start(_) => return None,
         Step::Hold(hold) => Summary {
             reason: hold.reason.to_string(),
             hold: Some(hold),
@@ -226,7 +226,7 @@ fn exhausted<'a>(exhaustion: &'a Exhaustion, snapshot: &Snapshot, policy: &Polic
     const RETRY: &str = "To try again, raise maxAttempts or delete this remediation.";
     let spent = format!(
         "The node has not recovered after {} of {} attempts.",
-        snapshot.attempts(),
+        snapshot.counted_attempts(),
         policy.max_attempts
     );
     let mut reason = "RetriesExhausted";

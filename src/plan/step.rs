@@ -13,8 +13,10 @@ use crate::api::status::Phase;
 pub(super) enum Step {
     /// The verdict depends on the power state: read it, and decide again.
     ReadBmc,
+    /// Only the last guards are left, which need the preflight.
+    Preflight,
     /// Say nothing yet: another replica or a probe is logging in to the BMC, or a driver may be
-    /// about to write its attempt back to a new ledger.
+    /// about to write its attempt back to a ledger that lost it.
     Wait,
     Hold(Hold),
     Start(Permit),
@@ -146,7 +148,7 @@ fn exhaustion(snapshot: &Snapshot, policy: &Policy) -> Option<Exhaustion> {
         policy.max_attempts
     };
     let unlimited = policy.when_exhausted == WhenExhausted::KeepTrying && limit > 0 && !drill;
-    if unlimited || snapshot.attempts() < limit {
+    if unlimited || snapshot.counted_attempts() < limit {
         return None;
     }
     // Giving up needs evidence too: a checker escalates on it.
@@ -154,7 +156,9 @@ fn exhaustion(snapshot: &Snapshot, policy: &Policy) -> Option<Exhaustion> {
         .target
         .as_ref()
         .is_ok_and(|target| health::failed_at(snapshot, policy, target).is_some());
-    if !failed && snapshot.remediation.status.phase != Some(Phase::Exhausted) {
+    // With a clock that is ahead, the host would not have had its time to boot.
+    let is_timely = limit == 0 || !guards::is_sample_out_of_date(snapshot, policy);
+    if !(failed && is_timely) && snapshot.remediation.status.phase != Some(Phase::Exhausted) {
         return None;
     }
     Some(if limit == 0 {

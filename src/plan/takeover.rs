@@ -65,7 +65,7 @@ impl LeaseTimer {
         }
         owed.lease.driver = replica.id.clone();
         owed.lease.on_target = replica.on_target;
-        owed.lease.renewals += 1;
+        owed.lease.renewals = owed.lease.renewals.wrapping_add(1);
         let attempt = AttemptMachine::from_record(node, owed.clone(), None, now);
         let message = format!("{} took over the power-on that is owed.", replica.id);
         ledger.log(HistoryEntry::new(now.wall, node, "TakenOver", message));

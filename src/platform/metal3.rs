@@ -100,6 +100,17 @@ impl BareMetalHost {
         Self::read(client, &NamespacedName::new(namespace, name)).await
     }
 
+    /// Asks the API server whether it would accept our pause, which Metal3's webhook must pass.
+    pub async fn try_pause(&self, client: &KubeClient) -> Result<(), Error> {
+        if self.has_annotation(PAUSED) {
+            return Ok(());
+        }
+        let patch = json!({"metadata": {"annotations": {PAUSED: CONTROLLER}}});
+        self.api(client)
+            .dry_run_patch(&self.name_any(), patch)
+            .await
+    }
+
     pub fn facts(&self) -> HostFacts {
         let status = &self.status;
         let state = status.provisioning.state.as_str();

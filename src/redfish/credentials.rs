@@ -1,20 +1,14 @@
 //! Parses a fencing Secret, tolerating stray white space, byte order marks and letter case.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::net::SocketAddr;
-use std::time::Duration;
 
 use secrecy::SecretString;
-use tokio::net::lookup_host;
-use tokio::time::timeout;
 
 use super::address::{Address, origin_of};
+use super::location::Location;
 use super::text::redact;
 use super::tls::Trust;
-
-const LOOKUP_DEADLINE: Duration = Duration::from_secs(2);
-const MAX_ADDRESSES: usize = 8;
 
 /// Where a BMC is, how to recognise it and how to log in.
 #[derive(Clone, Debug)]
@@ -79,34 +73,16 @@ impl Credentials {
         origin_of(&self.address.origin)
     }
 
-    /// Every name by which another Secret could reach the same BMC: `host:port`, and then `ip:port`
-    /// for each address of the host, in a stable order. A failed lookup adds none. Sends nothing
-    /// to the BMC.
-    pub async fn endpoints(&self) -> Vec<String> {
-        let origin = &self.address.origin;
-        let host = origin.host_str().unwrap_or_default();
-        let port = origin.port_or_known_default().unwrap_or_default();
-        let found = timeout(LOOKUP_DEADLINE, lookup_host(format!("{host}:{port}"))).await;
-        let found = found.into_iter().flatten().flatten();
-        let ips: BTreeSet<_> = found.map(|socket| socket.ip().to_canonical()).collect();
-
-        let named = format!("{}:{port}", host.trim_end_matches('.'));
-        let sockets = ips.into_iter().take(MAX_ADDRESSES);
-        let sockets = sockets.map(|ip| SocketAddr::new(ip, port).to_string());
-        let mut endpoints = vec![named.clone()];
-        endpoints.extend(sockets.filter(|socket| *socket != named));
-        endpoints
+    pub fn location(&self) -> Location {
+        Location(self.address.clone())
     }
+}
 
-    /// The path of the system that the address names, with any prefix. `None` if the system has to
-    /// be searched for.
-    pub fn system_path(&self) -> Option<&str> {
-        self.address.system.as_deref()
-    }
-
-    /// What stands before `/redfish/` in the address, with no final slash. Usually empty.
-    pub fn prefix(&self) -> &str {
-        &self.address.prefix
+impl Location {
+    /// The address in the `data` of a Secret, whatever its other keys hold.
+    pub fn from_secret(data: &BTreeMap<String, Vec<u8>>) -> Option<Self> {
+        let address = SecretKeys(data).required("address").ok()?;
+        Address::parse(address).ok().map(Self)
     }
 }
 

@@ -9,10 +9,12 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use crate::api::ledger::AttemptRecord;
-use crate::api::saved::SavedAttempt;
+use crate::api::saved::{BmcSecret, SavedAttempt};
 
 const EXTENSION: &str = "debt";
 const DRAFT: &str = "new";
+/// Ample for a saved attempt without its credentials.
+const RECORD_SIZE: usize = 4096;
 
 /// The directory that `--state-dir` names, locked for this process.
 pub struct StateDir {
@@ -81,6 +83,16 @@ impl StateDir {
             .open(&draft)?
             .write_all(&serde_json::to_vec(saved)?)?;
         fs::rename(draft, path)
+    }
+
+    /// Checks that an attempt with these credentials could be saved and then replaced.
+    pub fn check_room(&self, secret: &BmcSecret) -> io::Result<()> {
+        let size = 2 * (serde_json::to_vec(secret)?.len() + RECORD_SIZE);
+        let path = self.path.join("room").with_extension(DRAFT);
+        let written = private()
+            .open(&path)
+            .and_then(|mut it| it.write_all(&vec![0; size]));
+        written.and(fs::remove_file(path))
     }
 
     pub fn remove(&self, record: &AttemptRecord) -> io::Result<()> {

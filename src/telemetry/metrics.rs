@@ -209,9 +209,11 @@ impl ScrapeGauges {
             let set = |gauge: &IntGaugeVec, value: i64| {
                 gauge.with_label_values(&[&name, node]).set(value)
             };
-            let overdue = record.owed.as_ref().is_some_and(|owed| owed.overdue);
+            // Nobody pays a debt that cannot be read, so it needs a person at once.
+            let is_unreadable = record.unreadable_owed().is_some();
+            let overdue = is_unreadable || record.owed.as_ref().is_some_and(|owed| owed.overdue);
             let cuts_left = record.cuts_left(record.budget.unwrap_or_default(), now);
-            set(&self.owed, record.owed.is_some().into());
+            set(&self.owed, (is_unreadable || record.owed.is_some()).into());
             set(&self.overdue, overdue.into());
             set(&self.budget, cuts_left.try_into().unwrap_or(i64::MAX));
             if let Some(probe) = &record.probe {

@@ -91,9 +91,14 @@ async fn refresh_secret(driver: &Driver) -> Result<(), String> {
     let management = driver.controller.management();
     let access = driver.attempt.borrow().record().access.clone();
     let secret = credentials::reread(management, &driver.node.site, access).await?;
-    let before = driver.secret.lock().replace(secret.clone());
-    if before != Some(secret) {
-        driver.save();
+    let in_use = driver.secret.lock().as_ref().map(|it| it.version.clone());
+    match in_use {
+        Some(version) if version == secret.version => {}
+        Some(_) => *driver.other_secret.lock() = Some(secret),
+        None => {
+            *driver.secret.lock() = Some(secret);
+            driver.save();
+        }
     }
     Ok(())
 }
@@ -103,10 +108,11 @@ async fn unpause_host(driver: &Driver) -> Result<(), String> {
         return Ok(());
     };
     let controller = &driver.controller;
-    if let Err(error) = metal3::unpause(controller.management(), &host).await {
+    let result = metal3::unpause(controller.management(), &host).await;
+    let result = result.map_err(|error| {
         controller.api_failed("unpause the BareMetalHost", &error);
-        return Err(error.to_string());
-    }
-    driver.update(|attempt, _| attempt.host_unpaused());
-    Ok(())
+        format!("BareMetalHost {host} cannot be unpaused: {error}")
+    });
+    driver.update(|attempt, _| attempt.unpause_ended(result.clone()));
+    result
 }

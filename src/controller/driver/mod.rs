@@ -1,10 +1,11 @@
 //! Drives one attempt until its power-on is settled. Three loops share its [`AttemptMachine`], so
 //! that the one which talks to the BMC never waits for the API:
 //!
-//! - `power` carries out the machine's commands, and ends the driver.
+//! - `power` carries out the machine's commands, those for the BMC in `bmc`, and ends the driver.
 //! - `lease` renews the lease, which writes the machine's progress to the ledger.
 //! - `cluster_sync` reads the site, adds the taint, and refreshes the credentials.
 
+mod bmc;
 mod cluster_sync;
 mod lease;
 mod power;
@@ -71,6 +72,8 @@ struct Driver {
     store: Mutex<LedgerStore>,
     /// `None` after a takeover, until the Secret has been read.
     secret: Mutex<Option<BmcSecret>>,
+    /// Another version of it, which is tried when the one in use fails.
+    other_secret: Mutex<Option<BmcSecret>>,
     renew_now: Notify,
     sync_now: Notify,
 }
@@ -119,6 +122,7 @@ fn spawn(
         attempt: watch::Sender::new(attempt),
         store: Mutex::new(store),
         secret: Mutex::new(secret),
+        other_secret: Mutex::default(),
         renew_now: Notify::new(),
         sync_now: Notify::new(),
     };
@@ -161,7 +165,7 @@ impl Driver {
             let kind = changed
                 .record()
                 .cut
-                .map_or(ResetType::On, power::reset_type)
+                .map_or(ResetType::On, bmc::reset_type)
                 .as_str();
             let metrics = &self.controller.metrics;
             metrics.attempt_ended(kind, ending.failure.is_some());

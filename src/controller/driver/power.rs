@@ -2,16 +2,16 @@
 
 use std::future::pending;
 
-use jiff::Timestamp;
 use tokio::time::{sleep, timeout_at};
 
+use super::bmc::{read_power, reset, reset_type};
 use super::{Driver, lease};
-use crate::api::ledger::Cut;
 use crate::bmc::BmcSession;
 use crate::clock;
+use crate::controller::preflight;
 use crate::kubernetes::Error;
 use crate::plan::{
-    self, BmcObservation, Command, Input, PowerReading, Purpose, Recheck, Reply, Uptime,
+    self, AttemptMachine, BmcObservation, Command, Input, Purpose, Recheck, Reply, Uptime,
 };
 use crate::platform::metal3;
 use crate::redfish::ResetType;
@@ -52,8 +52,14 @@ async fn execute(
     Some(match command {
         Command::ReadPower { after } => {
             sleep(after).await;
-            let reading = read_power(driver, session).await;
-            Input::Power(reading.unwrap_or_else(PowerReading::failed))
+            Input::Power(read_power(driver, session).await)
+        }
+        Command::Connect { purpose } => {
+            // Without the connection the Off fails by itself, and says why.
+            if let Some(session) = session {
+                let _ = session.connect().await;
+            }
+            Input::Connected(purpose)
         }
         Command::AskGuards { purpose, by } => {
             let answer = before(by, Box::pin(ask_guards(driver, session, purpose))).await;
@@ -86,9 +92,22 @@ async fn execute(
                 .await;
             Input::Continue
         }
-        Command::SendOn { taint_by, send_by } => {
+        Command::SendOn {
+            force,
+            taint_by,
+            send_by,
+        } => {
             before(taint_by, driver.wait_until(|it| !it.awaits_taint())).await;
-            Input::OnReply(reset(driver, session, ResetType::On, send_by).await)
+            let kind = if force {
+                ResetType::ForceOn
+            } else {
+                ResetType::On
+            };
+            let reply = reset(driver, session, kind, send_by).await;
+            if let (Some(session), Reply::Refused { .. }) = (session, &reply) {
+                session.refresh_reset_types().await;
+            }
+            Input::OnReply(reply)
         }
         Command::LogOut => {
             if let Some(session) = session.take() {
@@ -98,7 +117,8 @@ async fn execute(
         }
         Command::HandOver => {
             tracing::info!("handing the attempt over");
-            Box::pin(lease::renew(driver, "hand the owed power-on over")).await;
+            let action = "hand the owed power-on over";
+            Box::pin(lease::renew(driver, action, AttemptMachine::RENEW_TIMEOUT)).await;
             Input::HandOverTried
         }
         Command::Done => {
@@ -114,29 +134,6 @@ async fn execute(
     })
 }
 
-/// Reads the power state, in a new session if there is none or the Secret has changed.
-async fn read_power(
-    driver: &Driver,
-    session: &mut Option<BmcSession>,
-) -> Result<PowerReading, String> {
-    let secret = driver.secret.lock().clone().ok_or_else(|| {
-        let name = driver.attempt.borrow().record().access.secret.clone();
-        format!("the credentials in Secret {name} cannot be read yet")
-    })?;
-    let version = &secret.version.clone();
-    let method = driver
-        .attempt
-        .borrow()
-        .login_method(version, Timestamp::now())?;
-    let session = match session.take() {
-        Some(open) if open.secret.version == *version => session.insert(open),
-        _ => session.insert(BmcSession::new(driver.node.clone(), secret)?),
-    };
-    let (reading, login) = session.read_power(method, &driver.controller.metrics).await;
-    driver.update(|attempt, now| attempt.count_read_login(version, &login, now.wall));
-    Ok(reading)
-}
-
 /// Observes the remediation afresh, and asks the guards with the driver's own reading.
 async fn ask_guards(
     driver: &Driver,
@@ -147,12 +144,14 @@ async fn ask_guards(
     let Some(mut observed) = driver.controller.observe(&id.object).await? else {
         return Ok(Recheck::Withdrawn);
     };
-    let snapshot = &mut observed.snapshot;
-    let now = snapshot.now.uptime;
-    snapshot.bmc =
-        (session.as_ref()).map(|it| BmcObservation::new(it.node.clone(), it.reading(), now, 0.0));
+    if let Some(session) = session {
+        let now = observed.snapshot.now.uptime;
+        let mut bmc = BmcObservation::new(session.node.clone(), session.reading(), now, 0.0);
+        bmc.preflight = Some(preflight::run(&driver.controller, &observed, session, false).await);
+        observed.snapshot.bmc = Some(bmc);
+    }
     let policy = &observed.remediation.spec;
-    Ok(plan::recheck(snapshot, policy, &id.uid, purpose))
+    Ok(plan::recheck(&observed.snapshot, policy, &id.uid, purpose))
 }
 
 /// Waits for the ledger's record, pauses the BareMetalHost and saves the attempt.
@@ -167,32 +166,6 @@ async fn prepare_off(driver: &Driver) -> Result<(), String> {
         return Err("the debt cannot be saved under --state-dir".into());
     }
     Ok(())
-}
-
-/// Sends a power request to the system that was read last.
-async fn reset(
-    driver: &Driver,
-    session: &mut Option<BmcSession>,
-    reset: ResetType,
-    send_by: Uptime,
-) -> Reply {
-    let metrics = &driver.controller.metrics;
-    if let Some(session) = session
-        && let Some((reply, login)) = session.reset(reset, clock::instant(send_by), metrics).await
-    {
-        let version = &session.secret.version;
-        driver.update(|attempt, now| attempt.count_reset_login(version, &login, now.wall));
-        return reply;
-    }
-    Reply::NotSent("the BMC has not been read".into())
-}
-
-/// The Redfish name of an Off.
-pub fn reset_type(cut: Cut) -> ResetType {
-    match cut {
-        Cut::GracefulShutdown => ResetType::GracefulShutdown,
-        Cut::ForceOff => ResetType::ForceOff,
-    }
 }
 
 /// `None` if the deadline passes first.

@@ -25,6 +25,12 @@ pub(super) struct Evidence {
     pub gone_at: Option<Timestamp>,
 }
 
+impl Evidence {
+    pub fn sampled_at(&self) -> Option<Timestamp> {
+        self.member_at.max(self.gone_at)
+    }
+}
+
 /// How far the driver has come with releasing the workloads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum TaintProgress {
@@ -40,8 +46,11 @@ impl AttemptMachine {
     /// Records what the site's API shows. `node` is `None` only when it is certain that there is none.
     pub fn site_was_read(&mut self, node: Option<&NodeFacts>, view: Option<&View>) {
         let boot_id = &self.record.boot_id;
+        let is_new_boot = |node: &NodeFacts| {
+            !boot_id.is_empty() && !node.boot_id.is_empty() && node.boot_id != *boot_id
+        };
         self.evidence = Evidence {
-            rebooted: node.is_some_and(|it| !it.boot_id.is_empty() && it.boot_id != *boot_id),
+            rebooted: node.is_some_and(is_new_boot),
             ready: node.is_some_and(NodeFacts::is_ready),
             node_deleted: node.is_none(),
             ..Evidence::default()
@@ -114,7 +123,7 @@ impl AttemptMachine {
 
     /// Whether the Secret should be read again, since a changed one may be the cure.
     pub fn wants_fresh_secret(&self) -> bool {
-        self.record.problem.is_some()
+        self.record.problem.is_some() && !self.settled
     }
 
     /// The BareMetalHost whose pause has served its purpose.
@@ -125,8 +134,12 @@ impl AttemptMachine {
         self.record.paused_host.as_ref()
     }
 
-    pub fn host_unpaused(&mut self) {
-        self.record.paused_host = None;
+    /// Records how the unpausing ended. Until it works the record stays, and must say why.
+    pub fn unpause_ended(&mut self, result: Result<(), String>) {
+        match result {
+            Ok(()) => self.record.paused_host = None,
+            Err(why) => self.record.problem = Some(why),
+        }
     }
 
     /// The boot whose workloads may be released.

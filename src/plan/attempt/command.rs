@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use crate::api::ledger::Cut;
-use crate::plan::{Purpose, Recheck, Uptime};
+use crate::plan::{Purpose, Recheck, Transition, Uptime};
 
 /// The driver's next action. Each names the [`Input`] with which the driver answers.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Command {
     /// Wait, then read the power state. Answer: `Power`.
     ReadPower { after: Duration },
+    /// Open the connection on which a further Off would leave. Answer: `Connected`.
+    Connect { purpose: Purpose },
     /// Evaluate the guards on fresh reads. Answer: `Guards`.
     AskGuards { purpose: Purpose, by: Uptime },
     /// Wait until the ledger records the Off, pause the BareMetalHost, and save the attempt under
@@ -21,9 +23,13 @@ pub enum Command {
     WithholdOff { cut: Cut, why: String },
     /// Wait for one more try at renewing the lease. Answer: `Continue`.
     RenewLease,
-    /// Wait for the taint until `taint_by`, then send `On`, which must not leave after `send_by`.
-    /// Answer: `OnReply`.
-    SendOn { taint_by: Uptime, send_by: Uptime },
+    /// Wait for the taint until `taint_by`, then send `On` or `ForceOn`, which must not leave after
+    /// `send_by`. Answer: `OnReply`.
+    SendOn {
+        force: bool,
+        taint_by: Uptime,
+        send_by: Uptime,
+    },
     /// Nothing is owed any more: log out of the BMC, and wait to be interrupted.
     LogOut,
     /// Renew the lease once more, which now hands the attempt over. Answer: `HandOverTried`.
@@ -40,6 +46,7 @@ pub enum Input {
     /// There is no result: the driver has just started, has waited, or was interrupted.
     Continue,
     Power(PowerReading),
+    Connected(Purpose),
     Guards(Recheck),
     OffPrepared(Result<(), String>),
     OffReply(Cut, Reply),
@@ -48,10 +55,11 @@ pub enum Input {
 }
 
 /// One read of the host's power state.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum PowerReading {
     On,
     Off,
+    Passing(Transition),
     /// Any other state, or none. It proves nothing.
     Other(String),
     Failed {

@@ -71,6 +71,12 @@ impl AttemptMachine {
         self.next_command(now)
     }
 
+    /// Whether this is the last chance to power on, so that no wait for Pacemaker counts any more: a
+    /// clash with Pacemaker passes, whereas a host left off does not.
+    pub(super) fn must_exit(&self) -> bool {
+        matches!(self.stopping, Some(Stopping::LastChance { .. }))
+    }
+
     /// Whether the host is off or about to be, so that a replica which is stopping should stay.
     fn is_urgent(&self) -> bool {
         match self.record.stage {

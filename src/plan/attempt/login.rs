@@ -1,9 +1,12 @@
 //! The driver's share of the allowance of failed logins. It is kept here, and written with the next
 //! renewal, because the driver must be able to log in while the API is down.
+//!
+//! A driver keeps credentials that work. It tries another version of the Secret only after a
+//! failure, and changes over only if that does better.
 
 use jiff::Timestamp;
 
-use super::AttemptMachine;
+use super::{AttemptMachine, PowerReading};
 use crate::api::ledger::{Ledger, LoginMethod, LoginRecord};
 use crate::plan::login::{self, Caller, LoginPermission, LoginResult};
 
@@ -15,6 +18,10 @@ pub(super) struct LoginState {
     is_unwritten: bool,
     /// A login that has worked is tried once more before the back-off, since a refusal may pass.
     was_forgiven: bool,
+    /// The allowance of the version of the Secret that is not in use.
+    other: Option<LoginRecord>,
+    /// A read or a power-on has failed since that version was last tried.
+    pub has_failed: bool,
 }
 
 impl LoginState {
@@ -81,6 +88,55 @@ impl AttemptMachine {
             now,
         );
         state.is_unwritten |= state.record != before;
+    }
+
+    /// Whether to read the power state with this other version of the Secret first, and if so in
+    /// which way to log in.
+    pub fn other_secret_to_try(
+        &self,
+        version: &str,
+        now: Timestamp,
+    ) -> Option<Option<LoginMethod>> {
+        match login::permission(self.login.other.as_ref(), version, now) {
+            _ if !self.login.has_failed => None,
+            LoginPermission::Use(method) => Some(Some(method)),
+            LoginPermission::Claim | LoginPermission::Taken => Some(None),
+            LoginPermission::BackOff(_) => None,
+        }
+    }
+
+    /// Counts that read, and returns whether the driver changes over. Without a power state it does
+    /// so only if the other version can log in, which the one in use cannot.
+    pub fn other_secret_was_tried(
+        &mut self,
+        version: &str,
+        reading: &PowerReading,
+        result: &LoginResult,
+        now: Timestamp,
+    ) -> bool {
+        let state = &mut self.login;
+        let caller = match result {
+            LoginResult::Failed { .. } => Caller::Claimant,
+            _ => Caller::Driver,
+        };
+        login::count(&mut state.other, version, result, caller, now);
+        state.has_failed = false;
+        let can_log_in = state.record.as_ref().is_some_and(|it| it.method.is_some());
+        let is_better = !matches!(reading, PowerReading::Failed { .. })
+            || !(can_log_in || matches!(result, LoginResult::Refused(_)));
+        if is_better {
+            std::mem::swap(&mut state.record, &mut state.other);
+            state.is_unwritten = true;
+            state.was_forgiven = false;
+        }
+        is_better
+    }
+
+    /// Shortens a back-off that a reader or a wrong clock has set.
+    pub(super) fn correct_login_backoff(&mut self, now: Timestamp) {
+        for record in self.login.record.iter_mut().chain(&mut self.login.other) {
+            login::correct_backoff(record, Caller::Driver, now);
+        }
     }
 
     /// Starts from the allowance that the ledger has for this node.

@@ -6,6 +6,7 @@
 //!                └────────────────────── never goes off ─────────────────────────┘
 //! ```
 //!
+//! - `blind.rs` sends `On` at any stage once the BMC has long given no power state.
 //! - An attempt **ends** when it reaches `Watching`, which frees the lock. An Off that lands late
 //!   takes it back to `HandedOff` or `PoweringOn`.
 //! - It is **settled** once no Off can land any more, so that nothing is owed.
@@ -16,6 +17,7 @@
 //! site (`cluster_sync.rs`), and tells the machine what came of those. All deadlines run on the
 //! driver's monotonic clock. A successor starts them afresh, which can only make it wait longer.
 
+mod blind;
 mod cluster_sync;
 mod command;
 mod exit;
@@ -26,6 +28,7 @@ mod powering_on;
 mod reading;
 mod renewal;
 mod start;
+mod write_back;
 
 use std::time::Duration;
 
@@ -36,12 +39,15 @@ pub use self::command::{Command, Input, PowerReading, Reply};
 use self::exit::Stopping;
 use self::login::LoginState;
 use self::off::{LastOff, OrderedOff};
+use self::powering_on::Ons;
 pub(super) use self::renewal::LEASE_DURATION;
 use self::renewal::LeaseState;
 pub use self::renewal::Renewal;
 pub use self::start::Start;
-pub(super) use self::start::start_attempt;
-use super::{Moment, Purpose, Uptime};
+pub(super) use self::start::{MAX_EVIDENCE_AGE, start_attempt};
+pub use self::write_back::Standing;
+use super::future_times::{self, Present};
+use super::{Moment, Purpose, Transition, Uptime};
 use crate::api::ledger::{AttemptRecord, HistoryEntry, Stage};
 
 /// The time between reads just after a request, while the power is changing.
@@ -72,7 +78,15 @@ pub struct AttemptMachine {
     /// History that has not reached the ledger yet.
     journal: Vec<HistoryEntry>,
     timers: Timers,
-    ons_sent: u32,
+    /// An Off may have reached the BMC, if only to be refused.
+    was_bmc_asked: bool,
+    ons: Ons,
+    /// The passing state that the host has been reading, and since when.
+    transition: Option<(Transition, Uptime)>,
+    /// Since when no read has given a power state.
+    blind_since: Option<Uptime>,
+    /// How long the latest read of the BMC took.
+    latency: Duration,
     failed_reads: u32,
     evidence: Evidence,
     taint: TaintProgress,
@@ -86,6 +100,17 @@ pub struct AttemptMachine {
 pub struct Ending {
     pub at: Timestamp,
     pub failure: Option<String>,
+    spent: Spent,
+}
+
+/// What an attempt counts against. Its record spends everything, and its end may give some back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Spent {
+    AttemptAndCut,
+    /// The BMC refused every Off, so none can have landed.
+    Attempt,
+    /// No Off left.
+    Nothing,
 }
 
 /// The moments from which the attempt's timeouts count.
@@ -98,7 +123,7 @@ struct Timers {
     stage: Uptime,
     /// Since when no read has shown the host on or coming on.
     off: Uptime,
-    /// The latest reading of `On` or `Off`.
+    /// The latest reading that counted as `On` or `Off`.
     last_read: Uptime,
     fast_poll_until: Uptime,
     /// No request before this.
@@ -135,7 +160,11 @@ impl AttemptMachine {
                 fast_poll_until: at,
                 next_request: at,
             },
-            ons_sent: 0,
+            was_bmc_asked: true,
+            ons: Ons::default(),
+            transition: None,
+            blind_since: None,
+            latency: Duration::ZERO,
             failed_reads: 0,
             evidence: Evidence::default(),
             taint: TaintProgress::NotTried,
@@ -150,9 +179,19 @@ impl AttemptMachine {
 
     /// Takes the result of the last command, and returns the next.
     pub fn step(&mut self, input: Input, now: Moment) -> Command {
+        self.correct_login_backoff(now.wall);
+        let present = Present::new(now.wall, self.evidence.sampled_at());
+        if present.is_confirmed {
+            self.correct_future_times(present.time);
+        }
+        let now = Moment {
+            wall: present.time,
+            ..now
+        };
         let command = match input {
             Input::Continue => self.next_command(now),
             Input::Power(reading) => self.power_was_read(&reading, now),
+            Input::Connected(purpose) => self.ask_guards(purpose, now),
             Input::Guards(answer) => self.guards_answered(answer, now),
             Input::OffPrepared(result) => self.off_prepared(result, now),
             Input::OffReply(cut, reply) => self.off_replied(cut, reply, now),
@@ -160,6 +199,12 @@ impl AttemptMachine {
             Input::HandOverTried => self.hand_over_tried(now),
         };
         self.exit_command(now).unwrap_or(command)
+    }
+
+    /// Records how long a read of the BMC took, and whether it has ever listed `ForceOn`.
+    pub fn bmc_was_read(&mut self, latency: Duration, offers_force_on: bool) {
+        self.latency = latency;
+        self.ons.may_force |= offers_force_on;
     }
 
     pub fn node(&self) -> &str {
@@ -181,6 +226,17 @@ impl AttemptMachine {
     /// The history that has not reached the ledger yet, oldest first.
     pub fn journal(&self) -> &[HistoryEntry] {
         &self.journal
+    }
+
+    /// Corrects the times that every renewal would otherwise write into the ledger again.
+    fn correct_future_times(&mut self, now: Timestamp) {
+        let times = [
+            Some(&mut self.record.since),
+            self.record.member_at.as_mut(),
+            self.last_request.as_mut(),
+            self.ending.as_mut().map(|ending| &mut ending.at),
+        ];
+        future_times::correct(times.into_iter().flatten(), now);
     }
 
     /// The command when nothing new is known about the host.
@@ -215,9 +271,16 @@ impl AttemptMachine {
             }
             None => self.log(now, "HostOn", "The host is on again.".into()),
         }
+        let is_cut =
+            failure.is_none() || self.record.stage != Stage::GoingDown || self.record.may_go_off();
         self.ending = Some(Ending {
             at: now.wall,
             failure,
+            spent: match (is_cut, self.was_bmc_asked) {
+                (true, _) => Spent::AttemptAndCut,
+                (false, true) => Spent::Attempt,
+                (false, false) => Spent::Nothing,
+            },
         });
         // The remediation may be gone by the time that a late Off lands, and nobody would untaint.
         self.record.release_workloads &= self.read_off;

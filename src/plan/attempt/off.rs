@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{AttemptMachine, Command, FAST_POLL, FAST_POLL_DURATION, Reply, read_after};
+use super::{
+    AttemptMachine, Command, FAST_POLL, FAST_POLL_DURATION, MAX_EVIDENCE_AGE, Reply, read_after,
+};
 use crate::api::ledger::Cut;
 use crate::plan::time::doubled;
 use crate::plan::{Moment, Permit, Purpose, Recheck, Uptime};
@@ -10,8 +12,8 @@ use crate::plan::{Moment, Permit, Purpose, Recheck, Uptime};
 /// An Off must leave within this long of the start of the write that recorded it. That is well
 /// short of the lease, so a driver that has been replaced cannot send one.
 pub(super) const OFF_WINDOW: Duration = Duration::from_secs(5);
-/// How long the guards may take. The host is not read meanwhile, and their evidence must be fresh.
-const GUARDS_TIMEOUT: Duration = Duration::from_secs(4);
+/// A BMC whose reads take longer than this may spend the whole window on a handshake.
+const SLOW_BMC: Duration = Duration::from_secs(1);
 /// The time between questions to the guards while a further Off waits for them.
 const GUARDS_INTERVAL: Duration = Duration::from_secs(2);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -43,8 +45,16 @@ impl AttemptMachine {
         self.ordered.is_some_and(|off| off.recorded_at.is_none())
     }
 
+    /// Asks the guards for a further Off, which for a slow BMC needs its connection first.
+    pub(super) fn seek_permit(&mut self, purpose: Purpose, now: Moment) -> Command {
+        if self.latency > SLOW_BMC {
+            return Command::Connect { purpose };
+        }
+        self.ask_guards(purpose, now)
+    }
+
     pub(super) fn ask_guards(&mut self, purpose: Purpose, now: Moment) -> Command {
-        let by = now.uptime + GUARDS_TIMEOUT;
+        let by = now.uptime + MAX_EVIDENCE_AGE;
         self.asking = Some((purpose, by));
         Command::AskGuards { purpose, by }
     }
@@ -62,12 +72,14 @@ impl AttemptMachine {
         match answer {
             Recheck::Withdrawn => {
                 self.last_off = LastOff::NotToBeRepeated;
-                if escalates {
+                if escalates || !self.record.may_go_off() {
                     self.fail(", and the remediation has been deleted", now);
                 }
             }
             // After a freeze an answer can be ready on waking, however old it is.
             _ if now.uptime > by || self.stopping.is_some() => {}
+            Recheck::Permitted(_)
+                if matches!(purpose, Purpose::Refused(_)) && !self.may_repeat_refused(now) => {}
             Recheck::Permitted(permit) => {
                 if escalates {
                     let limit = timeouts.graceful_shutdown;
@@ -83,7 +95,11 @@ impl AttemptMachine {
                 let cause = format!(", and a ForceOff is held by {}: {why}", hold.reason);
                 self.fail(&cause, now);
             }
-            Recheck::Held(_) | Recheck::Unknown => {}
+            Recheck::Held(_) => {}
+            Recheck::Unknown => {
+                let why = "the API server does not give the evidence for another Off in time";
+                self.record.problem.get_or_insert(why.into());
+            }
         }
         self.next_command(now)
     }
@@ -93,14 +109,17 @@ impl AttemptMachine {
         self.record.member_at = permit.member_at();
         let Some(cut) = permit.cut() else { return };
         match cut {
-            Cut::ForceOff => self.record.pending_force_offs += 1,
+            Cut::ForceOff => {
+                self.record.pending_force_offs = self.record.pending_force_offs.saturating_add(1);
+            }
             Cut::GracefulShutdown => {
                 self.record.pending_shutdown = true;
                 self.timers.shutdown = now.uptime;
             }
         }
         self.record.cut = Some(cut);
-        self.record.offs_recorded += 1;
+        self.record.offs_recorded = self.record.offs_recorded.saturating_add(1);
+        self.ons.start_afresh();
         self.ordered = Some(OrderedOff {
             cut,
             record_by,
@@ -121,7 +140,7 @@ impl AttemptMachine {
             (_, Err(why)) => why,
             (None, Ok(())) => "the ledger does not record it".into(),
             (Some(_), Ok(())) if self.stopping.is_some() => "this replica is stopping".into(),
-            (Some(_), Ok(())) if self.lease.is_in_doubt => "the ledger has been deleted".into(),
+            (Some(_), Ok(())) if self.lease.is_in_doubt => "the ledger had lost the attempt".into(),
             (Some(recorded_at), Ok(())) => {
                 let send_by = recorded_at.min(off.record_by) + OFF_WINDOW;
                 return Command::SendOff { cut, send_by };
@@ -133,6 +152,7 @@ impl AttemptMachine {
     /// Records what came of the Off, and whether another may follow.
     pub(super) fn off_replied(&mut self, cut: Cut, reply: Reply, now: Moment) -> Command {
         self.timers.cut = now.uptime;
+        self.was_bmc_asked |= !matches!(reply, Reply::NotSent(_));
         if cut == Cut::GracefulShutdown {
             self.timers.shutdown = now.uptime;
             self.record.shutdown_sent |= !matches!(reply, Reply::NotSent(_));
@@ -149,8 +169,12 @@ impl AttemptMachine {
         };
         self.log(now, "PowerRequestFailed", format!("{cut:?} failed: {why}"));
         self.record.problem = Some(why);
-        if cut == Cut::ForceOff {
-            self.record.pending_force_offs = self.record.pending_force_offs.saturating_sub(1);
+        match cut {
+            Cut::ForceOff => {
+                self.record.pending_force_offs = self.record.pending_force_offs.saturating_sub(1);
+            }
+            // It is repeated only after a refusal, so no earlier one is out.
+            Cut::GracefulShutdown => self.record.pending_shutdown = false,
         }
         self.last_off = if for_good {
             LastOff::NotToBeRepeated

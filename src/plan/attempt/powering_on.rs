@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     AttemptMachine, Command, FAST_POLL, FAST_POLL_DURATION, LEASE_DURATION, NORMAL_POLL, Reply,
-    Stopping, TaintProgress, read_after,
+    TaintProgress, read_after,
 };
 use crate::api::ledger::{Cut, Stage};
 use crate::plan::time::doubled;
@@ -12,8 +12,39 @@ use crate::plan::{Moment, Uptime};
 
 const MAX_RETRY: Duration = Duration::from_secs(10);
 const RETRY_WHEN_OVERDUE: Duration = Duration::from_secs(30);
+const MAX_WINDOW: Duration = Duration::from_mins(5);
 /// The taint is best in place before the host starts, but the power-on does not depend on it.
 const TAINT_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// The power-on requests since the host last went off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Ons {
+    pub tried: u32,
+    /// How many of the latest ones did not leave.
+    unsent: u32,
+    /// The latest was sent without an `Off` reading.
+    is_blind: bool,
+    was_refused: bool,
+    /// The BMC accepted one that was sent without an `Off` reading.
+    pub was_accepted_blindly: bool,
+    /// The BMC has listed `ForceOn`.
+    pub may_force: bool,
+}
+
+impl Ons {
+    pub fn start_afresh(&mut self) {
+        *self = Self {
+            may_force: self.may_force,
+            ..Self::default()
+        };
+    }
+
+    /// Whether the next is `ForceOn`. The two take turns, since either may be the one that works.
+    /// A BMC that cannot be read cannot list it either.
+    fn is_force_next(&self) -> bool {
+        self.tried % 2 == 1 && (self.may_force || (self.is_blind && self.was_refused))
+    }
+}
 
 impl AttemptMachine {
     /// Handles an `Off` reading: leaves the host to Pacemaker for a while, or powers it on.
@@ -37,14 +68,28 @@ impl AttemptMachine {
         if now.uptime < self.timers.next_request {
             return self.poll(now);
         }
+        self.send_on(false, now)
+    }
+
+    /// The command for a power-on that is due.
+    pub(super) fn send_on(&mut self, is_blind: bool, now: Moment) -> Command {
         // After a freeze or a restart another replica may long have settled the attempt, and the
         // host may be off for a reason. So the ledger is asked first, and the host is read again.
         if self.lease.may_have_lapsed(now.uptime) {
             return Command::RenewLease;
         }
+        self.ons.is_blind = is_blind;
+        // The deadline only guards against a freeze, so it must never be what keeps a slow BMC from
+        // being asked. A login and a redirect may each need a handshake before the request does.
+        let window = doubled(
+            LEASE_DURATION,
+            self.ons.unsent.saturating_sub(2),
+            MAX_WINDOW,
+        );
         Command::SendOn {
+            force: self.ons.is_force_next(),
             taint_by: now.uptime + TAINT_TIMEOUT,
-            send_by: now.uptime + LEASE_DURATION,
+            send_by: now.uptime + window + 3 * self.latency,
         }
     }
 
@@ -58,11 +103,9 @@ impl AttemptMachine {
     }
 
     fn is_hand_off_over(&self, now: Moment) -> bool {
-        // A clash with Pacemaker passes, whereas a host left off does not.
-        let must_exit = matches!(self.stopping, Some(Stopping::LastChance { .. }));
         // Only a sample that is newer than the one which showed a member says that it has left.
         let has_left_since = self.evidence.gone_at > self.record.member_at;
-        must_exit
+        self.must_exit()
             || has_left_since
             || now.uptime >= self.timers.off + self.record.timeouts.handoff.0
     }
@@ -71,9 +114,19 @@ impl AttemptMachine {
     pub(super) fn on_replied(&mut self, reply: Reply, now: Moment) -> Command {
         self.last_request = Some(now.wall);
         self.taint = self.taint.max(TaintProgress::Tried);
-        self.ons_sent = self.ons_sent.saturating_add(1);
-        let is_first = self.ons_sent == 1;
+        let ons = &mut self.ons;
+        ons.tried = ons.tried.saturating_add(1);
+        ons.unsent = match reply {
+            Reply::NotSent(_) => ons.unsent.saturating_add(1),
+            _ => 0,
+        };
+        ons.was_refused = matches!(reply, Reply::Refused { .. });
+        ons.was_accepted_blindly |= ons.is_blind && reply == Reply::Accepted;
+        self.login.has_failed |= reply != Reply::Accepted;
+        let is_first = ons.tried == 1;
+        let is_blind = ons.is_blind;
         let (problem, retry_after) = match reply {
+            Reply::Accepted if is_blind => (self.record.problem.clone(), None),
             Reply::Accepted if is_first => (None, None),
             Reply::Accepted => {
                 let problem = "the BMC accepts On, but the host still reads Off";
@@ -86,6 +139,10 @@ impl AttemptMachine {
         };
         if is_first {
             match &problem {
+                Some(why) if self.ons.was_accepted_blindly => {
+                    let message = format!("Sent On although the host has not read Off: {why}");
+                    self.log(now, "PowerOnSent", message);
+                }
                 None => self.log(now, "PowerOnSent", "Sent On.".into()),
                 Some(why) => {
                     let message = format!("On failed, and is repeated until the host is on: {why}");
@@ -98,7 +155,7 @@ impl AttemptMachine {
         let backoff = if self.record.overdue {
             RETRY_WHEN_OVERDUE.min(self.record.timeouts.power_on.0 * 2)
         } else {
-            doubled(NORMAL_POLL, self.ons_sent, MAX_RETRY)
+            doubled(NORMAL_POLL, self.ons.tried, MAX_RETRY)
         };
         let retry_after = retry_after.unwrap_or_default();
         self.timers.next_request = now.uptime + backoff.max(retry_after);

@@ -1,10 +1,12 @@
 //! What a reading of the power state means at each stage, and what to do without one.
 
+use std::time::Duration;
+
 use super::{AttemptMachine, Command, FAST_POLL, LastOff, PowerReading, SLOW_POLL, read_after};
 use crate::api::GoDuration;
 use crate::api::ledger::Stage;
 use crate::plan::time::doubled;
-use crate::plan::{Moment, Uptime};
+use crate::plan::{Moment, Transition, Uptime};
 
 /// A dead host whose Node has been deleted must not hold the cluster's lock for ever.
 const WRITE_OFF_AFTER: GoDuration = GoDuration::minutes(60);
@@ -14,50 +16,114 @@ impl AttemptMachine {
         if self.settled {
             return Command::LogOut;
         }
-        // A slow BMC or a freeze can make a reading any age, and the host may have gone off since.
-        // All that is certain is that it was taken after the one before.
-        let taken_after = self.timers.last_read;
-        if !matches!(reading, PowerReading::Failed { .. }) {
+        if matches!(reading, PowerReading::Failed { .. }) {
+            self.login.has_failed = true;
+        } else {
             self.failed_reads = 0;
+            self.time_transition(reading, now);
         }
-        if matches!(reading, PowerReading::On | PowerReading::Off) {
-            self.timers.last_read = now.uptime;
+        self.blind_since = match reading {
+            PowerReading::On
+            | PowerReading::Off
+            | PowerReading::Passing(Transition::PoweringOn) => None,
+            _ => self.blind_since.or(Some(now.uptime)),
+        };
+        let is_known = matches!(reading, PowerReading::On | PowerReading::Off);
+        if !is_known && self.last_off == LastOff::WithoutEffect {
+            self.last_off = LastOff::NotToBeRepeated;
         }
-        let command = match (reading, self.record.stage) {
-            (PowerReading::Off, _) => self.reads_off(now),
-            (PowerReading::On, Stage::GoingDown | Stage::Watching) => {
-                self.still_on(taken_after, now)
+        if !is_known && !self.is_stuck(now) && self.has_nothing_out(now) {
+            self.fail("", now);
+            return Command::LogOut;
+        }
+        let command = match reading {
+            PowerReading::On => return self.reads_on(now),
+            PowerReading::Off => {
+                self.timers.last_read = now.uptime;
+                self.reads_off(now)
             }
-            (PowerReading::On, Stage::HandedOff | Stage::PoweringOn) => {
-                self.on_again(taken_after, now)
+            PowerReading::Passing(state) if self.is_stuck(now) => {
+                return self.reads_stuck(*state, now);
             }
-            (PowerReading::Other(state), _) => self.reads_other(state, now),
-            (PowerReading::Failed { why, retry_after }, _) => {
-                if self.last_off == LastOff::WithoutEffect {
-                    self.last_off = LastOff::NotToBeRepeated;
+            PowerReading::Passing(state) => {
+                if *state == Transition::PoweringOn {
+                    self.timers.off = now.uptime;
                 }
-                self.record.problem = Some(why.clone());
-                self.failed_reads = self.failed_reads.saturating_add(1);
-                let backoff = doubled(FAST_POLL, self.failed_reads, SLOW_POLL);
-                read_after(backoff.max(retry_after.unwrap_or_default()))
+                self.reads_other(&format!("{state:?}"), now)
+            }
+            PowerReading::Other(state) => {
+                let poll = self.reads_other(state, now);
+                self.power_on_blindly(now).unwrap_or(poll)
+            }
+            PowerReading::Failed { why, retry_after } => {
+                let retry = self.read_failed(why, *retry_after);
+                self.power_on_blindly(now).unwrap_or(retry)
             }
         };
-        if *reading != PowerReading::On && self.ends_without_reading_on(now) {
+        if self.ends_without_reading_on(now) {
             return self.settle();
         }
+        // A passing state has a timeout of its own.
+        if !matches!(reading, PowerReading::Passing(_)) {
+            self.check_overdue(now);
+        }
+        command
+    }
+
+    fn reads_on(&mut self, now: Moment) -> Command {
+        // A slow BMC or a freeze can make a reading any age, and the host may have gone off since.
+        // All that is certain is that it was taken after the one before.
+        let taken_after = std::mem::replace(&mut self.timers.last_read, now.uptime);
+        let command = match self.record.stage {
+            Stage::GoingDown | Stage::Watching => self.still_on(taken_after, now),
+            Stage::HandedOff | Stage::PoweringOn => self.on_again(taken_after, now),
+        };
         self.check_overdue(now);
         command
     }
 
-    fn reads_other(&mut self, state: &str, now: Moment) -> Command {
-        self.last_off = LastOff::NotToBeRepeated;
-        if state == "PoweringOn" {
-            self.timers.off = now.uptime;
+    fn time_transition(&mut self, reading: &PowerReading, now: Moment) {
+        self.transition = match (reading, self.transition) {
+            (PowerReading::Passing(state), Some(known)) if known.0 == *state => Some(known),
+            (PowerReading::Passing(state), _) => Some((*state, now.uptime)),
+            _ => None,
+        };
+    }
+
+    /// Whether the passing state has outlasted its timeout.
+    fn is_stuck(&self, now: Moment) -> bool {
+        self.transition.is_some_and(|(state, since)| {
+            let timeout = match (state, self.record.cut) {
+                (Transition::PoweringOff, Some(cut)) => self.time_to_obey(cut),
+                _ => state.timeout(&self.record.timeouts),
+            };
+            now.uptime >= since + timeout.0
+        })
+    }
+
+    /// A passing state that does not pass counts as on. But the host behind a `PoweringOff` may well
+    /// be off, so it is sent `On` before that can settle anything.
+    fn reads_stuck(&mut self, state: Transition, now: Moment) -> Command {
+        self.record.problem = Some(format!("the power state stays {state:?}"));
+        let is_cutting = self.record.stage == Stage::GoingDown;
+        if state == Transition::PoweringOff && !is_cutting && self.ons.tried == 0 {
+            return self.power_on_blindly(now).unwrap_or(self.poll(now));
         }
+        self.reads_on(now)
+    }
+
+    fn reads_other(&mut self, state: &str, now: Moment) -> Command {
         if now.uptime >= self.timers.fast_poll_until {
             self.record.problem = Some(format!("the power state reads {state}"));
         }
         self.poll(now)
+    }
+
+    fn read_failed(&mut self, why: &str, retry_after: Option<Duration>) -> Command {
+        self.record.problem = Some(why.into());
+        self.failed_reads = self.failed_reads.saturating_add(1);
+        let backoff = doubled(FAST_POLL, self.failed_reads, SLOW_POLL);
+        read_after(backoff.max(retry_after.unwrap_or_default()))
     }
 
     /// Ends the attempt if Kubernetes shows that the host is back, or will never be.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{AttemptMachine, Stopping};
+use super::{AttemptMachine, Standing, Stopping};
 use crate::api::ledger::{HistoryEntry, Ledger};
 use crate::plan::Uptime;
 
@@ -18,7 +18,7 @@ pub(super) struct LeaseState {
     pub tried_at: Option<Uptime>,
     /// When the latest successful one began.
     pub renewed_at: Option<Uptime>,
-    /// The attempt was written back to a new ledger when the lease may have lapsed. Another replica
+    /// The attempt was written back to the ledger when the lease may have lapsed. Another replica
     /// may have settled it long ago, so its power-on is still paid, but it gets no further Off.
     pub is_in_doubt: bool,
     /// The ledger shows the attempt settled, handed over, or another replica's.
@@ -34,6 +34,18 @@ pub enum Renewal {
     Lost,
     /// The API did not answer, or refused.
     Failed,
+}
+
+impl Renewal {
+    /// The end of a try that found this standing, and wrote what it had to.
+    pub fn of(standing: Standing, ledger_uid: Option<String>) -> Self {
+        match standing {
+            Standing::Recorded | Standing::Missing => Self::Written { ledger_uid },
+            // As in an outage, the power-on is paid without the ledger.
+            Standing::Unreadable => Self::Failed,
+            Standing::Ended => Self::Lost,
+        }
+    }
 }
 
 impl LeaseState {
@@ -52,41 +64,21 @@ impl LeaseState {
 impl AttemptMachine {
     /// The time between renewals, unless there is progress to write.
     pub const RENEW_INTERVAL: Duration = Duration::from_secs(2);
-    /// The deadline of one renewal. Two of these and an interval are shorter than the lease.
+    /// How long a try at a renewal may keep a power-on waiting. Two of these and an interval are
+    /// shorter than the lease.
     pub const RENEW_TIMEOUT: Duration = Duration::from_millis(3500);
 
-    /// Renews the lease in the ledger that has this UID, or in none that exists yet. False means
-    /// that the attempt is no longer ours, and that nothing was changed.
-    pub fn renew(&self, ledger: &mut Ledger, uid: Option<&str>) -> bool {
-        let stored = ledger.nodes.get(&self.node).and_then(|it| it.owed.as_ref());
-        let is_ours = match stored {
-            Some(stored) => {
-                stored.remediation.uid == self.record.remediation.uid
-                    && stored.since == self.record.since
-                    && stored.lease.driver == self.record.lease.driver
-            }
-            // A ledger that went with its Cluster is not made again just to say that nothing is owed.
-            None if uid.is_none() && self.is_finished() => false,
-            // A new ledger has lost the attempt without settling it, so it gets it back.
-            None if uid != self.ledger_uid() => {
-                let node = ledger.node_mut(&self.node);
-                self.count_cut(node);
-                // An attempt that has been made in the new ledger is the more recent.
-                let is_superseded = node.remediation.as_ref().is_some_and(|progress| {
-                    let is_own = progress.uid == self.record.remediation.uid;
-                    progress.attempts > if is_own { self.record.attempt } else { 0 }
-                });
-                if !is_superseded {
-                    self.count_attempt(node);
-                }
-                true
-            }
-            None => false,
-        };
-        if is_ours {
+    /// Renews the lease in the ledger that has this UID, or in none that exists yet. Nothing is
+    /// changed unless the attempt [is ours](Standing::is_ours).
+    pub fn renew(&self, ledger: &mut Ledger, uid: Option<&str>) -> Standing {
+        let standing = self.standing(ledger, uid);
+        if standing == Standing::Missing {
+            self.write_back(ledger.node_mut(&self.node));
+        }
+        if standing.is_ours() {
             self.write_to(ledger);
         }
-        is_ours
+        standing
     }
 
     /// Records that a write which began at `began` put this very state into the ledger, as the
@@ -118,11 +110,6 @@ impl AttemptMachine {
                 }
             }
             Renewal::Written { ledger_uid } => {
-                if ledger_uid != self.lease.ledger_uid && !self.lease.is_held(began) {
-                    self.lease.is_in_doubt = true;
-                    // A successor would escalate on this.
-                    self.record.shutdown_sent = false;
-                }
                 self.lease.ledger_uid = ledger_uid;
                 self.lease.renewed_at = Some(began);
                 self.lease.has_ended |= written.is_finished() || written.is_handing_over();
@@ -165,7 +152,8 @@ impl AttemptMachine {
         let node = ledger.node_mut(&self.node);
         let mut record = self.record.clone();
         if let Some(stored) = node.owed.take() {
-            record.lease.renewals = stored.lease.renewals + 1;
+            let renewals = stored.lease.renewals.max(record.lease.renewals);
+            record.lease.renewals = renewals.wrapping_add(1);
             record.unknown = stored.unknown;
         }
         if self.is_handing_over() {
@@ -174,6 +162,7 @@ impl AttemptMachine {
         if !self.is_finished() {
             node.owed = Some(record);
         }
+        node.last_attempt = node.last_attempt.max(Some(self.record.since));
         node.last_power_request = node.last_power_request.max(self.last_request);
         if let Some(login) = self.login.unwritten() {
             node.login = Some(login.clone());
@@ -181,6 +170,7 @@ impl AttemptMachine {
         if let Some(ending) = &self.ending
             && !self.record.holds_lock()
         {
+            self.refund(ending.spent, node);
             node.seen.powered = Some(true);
             if ending.failure.is_none() {
                 node.seen.changed_at = node.seen.changed_at.max(Some(ending.at));

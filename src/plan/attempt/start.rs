@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::AttemptMachine;
+use super::{AttemptMachine, Spent};
 use crate::api::ledger::{
     AttemptRecord, Lease, NodeRecord, RemediationProgress, Stage, UnknownFields,
 };
@@ -10,7 +10,7 @@ use crate::api::spec::ReleaseWorkloads;
 use crate::plan::{BmcReading, Permit, Policy, Snapshot, Uptime};
 
 /// The write that starts an attempt must begin within this long of the first read behind it.
-const MAX_EVIDENCE_AGE: Duration = Duration::from_secs(9);
+pub(in crate::plan) const MAX_EVIDENCE_AGE: Duration = Duration::from_secs(9);
 
 /// An attempt that the guards have permitted, and that the plan's ledger records.
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -40,7 +40,7 @@ pub(in crate::plan) fn start_attempt(
     };
     let now = snapshot.now;
     let remediation = &snapshot.remediation;
-    let number = snapshot.attempts() + 1;
+    let number = snapshot.attempts().saturating_add(1);
     let mut hosts = snapshot.host.iter().flatten();
     let managed_host = hosts.find(|it| !it.detached).map(|it| it.name.clone());
     let record = AttemptRecord {
@@ -78,6 +78,7 @@ pub(in crate::plan) fn start_attempt(
         permit.describe()
     );
     attempt.log(now, "AttemptStarted", message);
+    attempt.was_bmc_asked = false;
     let is_found_off = permit.cut().is_none();
     attempt.order_off(permit, record_by, now);
     if is_found_off {
@@ -100,6 +101,21 @@ impl AttemptMachine {
         }
     }
 
+    /// Gives back what an attempt whose Offs cannot have landed has not spent after all. It must be
+    /// called before the attempt's end is entered, by which it tells that this has been done.
+    pub(super) fn refund(&self, spent: Spent, node: &mut NodeRecord) {
+        if spent != Spent::AttemptAndCut {
+            node.cuts.retain(|cut| *cut != self.record.since);
+        }
+        if let Some(progress) = &mut node.remediation
+            && progress.uid == self.record.remediation.uid
+            && progress.ended_at.is_none()
+            && spent == Spent::Nothing
+        {
+            progress.unsent = Some(progress.unsent.unwrap_or(0).saturating_add(1));
+        }
+    }
+
     /// Counts the attempt against its remediation's retry limit.
     pub(super) fn count_attempt(&self, node: &mut NodeRecord) {
         let record = &self.record;
@@ -109,6 +125,7 @@ impl AttemptMachine {
         node.remediation = Some(RemediationProgress {
             uid,
             attempts: record.attempt,
+            unsent: earlier.unsent,
             seen_unhealthy: true,
             first_boot_id: earlier.first_boot_id.or(Some(record.boot_id.clone())),
             unknown: earlier.unknown,

@@ -2,13 +2,18 @@
 
 use super::{GuardContext, Objection};
 use crate::api::ledger::Cut;
-use crate::plan::BmcReading;
+use crate::plan::time::after;
+use crate::plan::{BmcReading, Transition};
 
 /// Holds while the BMC gives no power state, or cannot do what a drill needs.
 pub(super) fn unavailable(context: &GuardContext) -> Option<Objection> {
     let message = match context.snapshot.reading() {
         Some(BmcReading::Unavailable { why, .. } | BmcReading::NoCredentials(why)) => why.clone(),
         None | Some(BmcReading::Busy) => "The BMC has not been read yet.".into(),
+        Some(BmcReading::Read {
+            transition: Some(state),
+            ..
+        }) => return Some(passing_state(context, *state)),
         // For a member `LiveMember` has said this already.
         Some(BmcReading::Read { .. })
             if context.cuts()
@@ -23,14 +28,28 @@ pub(super) fn unavailable(context: &GuardContext) -> Option<Objection> {
     Some(message.into())
 }
 
-/// Holds while the BMC is known to control another system than the Node's.
+fn passing_state(context: &GuardContext, state: Transition) -> Objection {
+    let timeout = state.timeout(&context.policy.timeouts);
+    let progress = context.snapshot.progress();
+    let since = progress.and_then(|progress| progress.changing_since);
+    let message = format!(
+        "The BMC gives the power state as {state:?}. If that lasts for {timeout}, the host counts as on."
+    );
+    Objection(message, since.map(|since| after(since, timeout)))
+}
+
+/// Holds while the BMC is known to control another system than the Node's, or one that another node
+/// leads to as well.
 pub(super) fn wrong_machine(context: &GuardContext) -> Option<Objection> {
-    let BmcReading::Read {
+    if let BmcReading::Read {
         other_uuid: Some(uuid),
         ..
     } = context.snapshot.reading()?
-    else {
-        return None;
-    };
-    Some(context.target.wrong_machine_message(uuid).into())
+    {
+        return Some(context.target.wrong_machine_message(uuid).into());
+    }
+    let preflight = context.snapshot.preflight()?;
+    preflight
+        .shared_system(&context.target.name)
+        .map(Objection::from)
 }

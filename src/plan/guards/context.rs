@@ -120,8 +120,12 @@ impl<'a> GuardContext<'a> {
 
     /// Pacemaker's last fence of a node, from the Events or from the sample's own history.
     pub fn last_fence(&self, node: &NodeView) -> Result<Option<Timestamp>, &'a String> {
-        let from_events = self.snapshot.fences.as_ref()?.get(&node.name);
-        Ok(from_events.copied().max(node.last_fence))
+        let events = self.snapshot.fences.as_ref()?.iter();
+        let from_events = events
+            .filter(|(name, _)| *name == node.name)
+            .map(|(_, at)| *at);
+        let fences = from_events.chain(node.last_fence);
+        Ok(fences.map(|at| self.snapshot.believed(at)).max())
     }
 }
 

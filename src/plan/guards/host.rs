@@ -98,8 +98,9 @@ pub(super) fn still_booting(context: &GuardContext) -> Option<Objection> {
     let owed = context.record().and_then(|record| record.owed.as_ref());
     if let (Some(owed), Purpose::Start) = (owed, context.purpose) {
         let message = format!(
-            "{node} was told to go off in the attempt of {}, and may still do so. It is powered on again if it does.",
-            format_time(owed.since)
+            "{node} was told to go off in the attempt of {}, and may still do so. It is powered on again if it does.{}",
+            format_time(owed.since),
+            owed.problem_note()
         );
         return Some(message.into());
     }

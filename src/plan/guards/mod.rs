@@ -6,6 +6,7 @@ mod hold;
 mod host;
 mod pacemaker;
 mod peer;
+mod record;
 mod remediation;
 mod table;
 
@@ -20,7 +21,7 @@ pub use self::table::Reason;
 use self::table::Scope;
 use super::observations::record_observations;
 use super::step::Step;
-use super::{BmcReading, Policy, Snapshot};
+use super::{BmcObservation, BmcReading, Policy, Snapshot};
 use crate::api::ledger::Cut;
 
 /// Proof that every guard has passed, which an attempt needs for each Off.
@@ -86,7 +87,13 @@ pub enum Recheck {
     Unknown,
 }
 
-/// Whether an attempt may start: the first hold, the need for a power state, or the permit.
+/// Whether Pacemaker's sample shows that it, or our own clock, is out of date.
+pub(super) fn is_sample_out_of_date(snapshot: &Snapshot, policy: &Policy) -> bool {
+    let context = GuardContext::new(snapshot, policy, Purpose::Start);
+    context.is_ok_and(|it| it.pair.is_some() && pacemaker::out_of_date(&it).is_some())
+}
+
+/// Whether an attempt may start: the first hold, the need for a power state or a preflight, or the permit.
 pub(super) fn evaluate(snapshot: &Snapshot, policy: &Policy) -> Step {
     match GuardContext::new(snapshot, policy, Purpose::Start) {
         Ok(context) => first_hold(&context),
@@ -95,11 +102,17 @@ pub(super) fn evaluate(snapshot: &Snapshot, policy: &Policy) -> Step {
 }
 
 /// The guards once more, for the remediation with this UID. The snapshot's BMC reading must be the
-/// driver's own, just taken.
+/// driver's own, just taken, with its preflight.
 pub fn recheck(snapshot: &Snapshot, policy: &Policy, uid: &str, purpose: Purpose) -> Recheck {
     let bmc = snapshot.bmc.as_ref();
     let is_other_node = snapshot.target.is_ok() && !bmc.is_some_and(|it| snapshot.is_of_target(it));
-    let snapshot = &record_observations(snapshot, policy);
+    let mut snapshot = record_observations(snapshot, policy);
+    // The driver asks about a host in a passing state only once that has outlasted its timeout.
+    snapshot
+        .bmc
+        .iter_mut()
+        .for_each(BmcObservation::count_as_on);
+    let snapshot = &snapshot;
     let remediation = &snapshot.remediation;
     if remediation.id.uid != uid || remediation.deleting || is_other_node {
         return Recheck::Withdrawn;
@@ -129,7 +142,7 @@ pub(super) fn against_replacement(snapshot: &Snapshot, policy: &Policy) -> Optio
     verdicts.find_map(|verdict| verdict.hold().cloned())
 }
 
-/// Goes through the table until a guard holds or the power state is missing. If none does, this is
+/// Goes through the table until a guard holds or something about the BMC is missing. If none does, this is
 /// where the permit is made.
 fn first_hold(context: &GuardContext) -> Step {
     for guard in GUARDS {
@@ -138,6 +151,9 @@ fn first_hold(context: &GuardContext) -> Step {
             (Scope::Cut | Scope::CutOfMember, None) => return Step::ReadBmc,
             (Scope::Cut | Scope::CutOfMember, Some(BmcReading::Busy)) => return Step::Wait,
             _ => {}
+        }
+        if guard.needs_preflight() && context.snapshot.preflight().is_none() {
+            return Step::Preflight;
         }
         if let Verdict::Holds(hold) = guard.evaluate(context) {
             return Step::Hold(hold);

@@ -4,6 +4,7 @@ use super::{GuardContext, Objection, Purpose, host};
 use crate::api::ledger::Cut;
 use crate::api::spec::LiveMember;
 use crate::plan::format_time;
+use crate::plan::future_times::is_future;
 use crate::plan::time::{TOLERATED_SKEW, after};
 
 /// Holds unless a readable sample lists the target as one of two nodes.
@@ -38,20 +39,12 @@ pub(super) fn unknown(context: &GuardContext) -> Option<Objection> {
 /// Holds while the sample is too old, from the future, or from before something that it should
 /// show.
 pub(super) fn stale(context: &GuardContext) -> Option<Objection> {
+    if let Some(message) = out_of_date(context) {
+        return Some(message.into());
+    }
     let pair = context.pair.as_ref()?;
     let sampled_at = pair.view.sampled_at;
-    let now = context.snapshot.now.wall;
-    let limit = context.policy.timeouts.stale;
-    let message = if after(sampled_at, limit) < now {
-        format!(
-            "The Pacemaker sample of {} is older than {limit}. Waiting for a new one; check the collector if none comes.",
-            format_time(sampled_at)
-        )
-    } else if sampled_at > after(now, TOLERATED_SKEW) {
-        format!(
-            "The Pacemaker sample is dated more than {TOLERATED_SKEW} in the future. Set the nodes' clocks right."
-        )
-    } else if let Some(failure) = context.failed_at
+    let message = if let Some(failure) = context.failed_at
         && sampled_at < failure
         && !context.hypothetical
     {
@@ -72,6 +65,24 @@ pub(super) fn stale(context: &GuardContext) -> Option<Objection> {
         )
     };
     Some(message.into())
+}
+
+/// What is wrong with the sample's date by our clock, if anything is.
+pub(super) fn out_of_date(context: &GuardContext) -> Option<String> {
+    let sampled_at = context.pair.as_ref()?.view.sampled_at;
+    let now = context.snapshot.now.wall;
+    let limit = context.policy.timeouts.stale;
+    if after(sampled_at, limit) < now {
+        return Some(format!(
+            "The Pacemaker sample of {} is older than {limit}. Waiting for a new one; check the collector and the clocks if none comes.",
+            format_time(sampled_at)
+        ));
+    }
+    is_future(sampled_at, now).then(|| {
+        format!(
+            "The Pacemaker sample is dated more than {TOLERATED_SKEW} in the future. Set the nodes' clocks right."
+        )
+    })
 }
 
 /// Holds while Pacemaker or the BareMetalHost says that somebody is working on the site.

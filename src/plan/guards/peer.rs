@@ -74,6 +74,7 @@ fn listed_and_back_since(context: &GuardContext, peer: &NodeView) -> Result<Time
             "it is not known since when the peer {name} is Ready"
         ));
     };
+    let ready_since = snapshot.believed(ready_since);
     if let Some(record) = snapshot.node_record(name) {
         let restarted_at = record.seen.changed_at.max(record.seen.rebooted_at);
         latest = latest.max(restarted_at).max(record.last_power_request);

@@ -82,8 +82,9 @@ pub(super) fn other_node(context: &GuardContext) -> Option<Objection> {
         "was told to go off and may still do so"
     };
     let message = format!(
-        "{node} {state} (remediation {}). This one starts when that is settled.",
-        owed.remediation.object
+        "{node} {state} (remediation {}). This one starts when that is settled.{}",
+        owed.remediation.object,
+        owed.problem_note()
     );
     Some(message.into())
 }

@@ -7,8 +7,10 @@
 
 use std::fmt;
 
-use self::Property::{BlocksReplacement, IsFault, NeedsSample};
-use super::{GuardContext, Hold, Objection, Verdict, bmc, host, pacemaker, peer, remediation};
+use self::Property::{BlocksReplacement, IsFault, NeedsPreflight, NeedsSample};
+use super::{
+    GuardContext, Hold, Objection, Verdict, bmc, host, pacemaker, peer, record, remediation,
+};
 
 /// Makes [`Reason`] and [`GUARDS`] from one row for each guard.
 macro_rules! guards {
@@ -42,8 +44,10 @@ guards! {
     PacemakerFencing:    All,         [BlocksReplacement, NeedsSample],          pacemaker::fencing;
     NodeUpdating:        All,         [BlocksReplacement],                       host::updating;
     NodeCordoned:        All,         [BlocksReplacement],                       host::cordoned;
+    CannotRecord:        All,         [IsFault],                                 record::cannot_record;
     // The BMC is read here, before the first guard whose scope depends on the power state.
     PeerUnhealthy:       Cut,         [BlocksReplacement, NeedsSample],          peer::unhealthy;
+    LedgerUnreadable:    All,         [BlocksReplacement, IsFault],              record::unreadable;
     PeerNotVoter:        CutOfMember, [BlocksReplacement],                       peer::not_voter;
     FencingUnavailable:  CutOfMember, [],                                        pacemaker::cannot_fence;
     LiveMember:          CutOfMember, [],                                        pacemaker::live_member;
@@ -51,7 +55,7 @@ guards! {
     StillBooting:        All,         [],                                        host::still_booting;
     BudgetSpent:         Cut,         [],                                        host::budget_spent;
     BmcUnavailable:      All,         [IsFault],                                 bmc::unavailable;
-    WrongMachine:        All,         [IsFault],                                 bmc::wrong_machine;
+    WrongMachine:        All,         [IsFault, NeedsPreflight],                 bmc::wrong_machine;
     DryRun:              All,         [BlocksReplacement],                       remediation::dry_run;
 }
 
@@ -83,9 +87,15 @@ enum Property {
     IsFault,
     /// It has nothing to judge unless Pacemaker's sample lists the target.
     NeedsSample,
+    /// It and the guards after it judge the `Preflight`, which is made only when they are reached.
+    NeedsPreflight,
 }
 
 impl Guard {
+    pub(super) fn needs_preflight(&self) -> bool {
+        self.properties.contains(&NeedsPreflight)
+    }
+
     /// The verdict of this guard. The controller and `tnr check` both come through here.
     pub(super) fn evaluate(&self, context: &GuardContext) -> Verdict {
         if !context.is_in(self.scope)

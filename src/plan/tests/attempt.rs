@@ -3,7 +3,7 @@
 
 use super::*;
 use crate::api::ledger::{Cut, Stage};
-use crate::plan::PowerReading::{Off, On, Other};
+use crate::plan::PowerReading::{Off, On};
 
 fn refused(for_good: bool) -> Reply {
     Reply::Refused {
@@ -82,7 +82,7 @@ fn an_off_is_repeated_only_after_a_refusal_or_for_an_offline_host_that_stayed_on
     );
 
     let mut interrupted = sent(hung(), Reply::Accepted);
-    interrupted.read(Other("PoweringOff".into()), 1);
+    interrupted.read(PowerReading::Passing(Transition::PoweringOff), 1);
     assert_eq!(asks_at(interrupted, Purpose::Ignored), None);
 
     let forced_member = member().with(|s| {
@@ -219,11 +219,11 @@ fn without_a_power_state_only_a_ready_new_boot_settles_the_attempt() {
         attempt.site_was_read(Some(&facts), None);
         attempt.read(reading.clone(), second)
     };
-    for reading in &[silence(), Other("PoweringOn".into())] {
+    for reading in &[silence(), PowerReading::Passing(Transition::PoweringOn)] {
         assert!(settles(&command(reading, "second", True, 120)));
         assert!(waits(&command(reading, "second", True, 119)));
-        assert!(waits(&command(reading, "second", Unknown, 9999)));
-        assert!(waits(&command(reading, "first", True, 9999)));
+        assert!(!settles(&command(reading, "second", Unknown, 9999)));
+        assert!(!settles(&command(reading, "first", True, 9999)));
     }
     assert!(powers_on(&command(&Off, "second", True, 9999)));
 }

@@ -8,7 +8,7 @@ use crate::plan::PowerReading::{Off, On};
 fn escalation(answered_at: u64) -> (AttemptMachine, Command) {
     let mut attempt = sent(member(), Reply::Accepted);
     let purpose = Purpose::Escalate;
-    let by = uptime(604);
+    let by = uptime(609);
     assert_eq!(attempt.read(On, 600), Command::AskGuards { purpose, by });
     let answer = member().recheck(purpose);
     let command = attempt.step(Input::Guards(answer), moment(answered_at));
@@ -57,7 +57,7 @@ fn an_off_must_leave_within_five_seconds_of_its_record_whatever_is_renewed_since
 
 #[test]
 fn a_late_record_does_not_make_an_old_verdict_new() {
-    for (recorded_at, send_by) in [(601, 606), (604, 609), (700, 609)] {
+    for (recorded_at, send_by) in [(601, 606), (609, 614), (700, 614)] {
         let (mut attempt, _) = escalation(600);
         attempt.renewed(recorded_at);
         assert_eq!(prepared(&mut attempt, recorded_at), force_off_by(send_by));
@@ -65,9 +65,9 @@ fn a_late_record_does_not_make_an_old_verdict_new() {
 }
 
 #[test]
-fn a_verdict_that_took_over_four_seconds_is_dropped() {
-    assert_eq!(escalation(604).1, Command::PrepareOff { by: uptime(609) });
-    let (attempt, command) = escalation(605);
+fn a_verdict_that_took_over_nine_seconds_is_dropped() {
+    assert_eq!(escalation(609).1, Command::PrepareOff { by: uptime(614) });
+    let (attempt, command) = escalation(610);
     assert!(waits(&command));
     assert_eq!(attempt.record().offs_recorded, 1);
 }
@@ -92,6 +92,7 @@ fn after_a_freeze_or_a_restart_the_ledger_is_asked_before_an_on() {
         |attempt: &AttemptMachine, second| attempt.clone().step(Input::Power(Off), moment(second));
     let mut attempt = found_off();
     let on = Command::SendOn {
+        force: false,
         taint_by: uptime(10) + Duration::from_millis(500),
         send_by: uptime(20),
     };
@@ -113,6 +114,7 @@ fn after_a_freeze_or_a_restart_the_ledger_is_asked_before_an_on() {
 #[test]
 fn an_attempt_that_is_written_back_after_a_lapse_gets_no_further_off() {
     let written_back = |mut attempt: AttemptMachine, second| {
+        attempt.was_missing(uptime(second));
         let ledger_uid = Some("second-ledger".into());
         attempt.renewal_ended(
             &attempt.clone(),
@@ -163,7 +165,11 @@ fn a_hand_over_frees_the_lease_and_ends_the_driver() {
     let mut attempt = snapshot.begin();
     attempt.on_sigterm(uptime(0));
     assert_eq!(attempt.step(Input::Continue, moment(0)), Command::HandOver);
-    assert!(attempt.renew(&mut snapshot.ledger, Some(LEDGER_UID)));
+    assert!(
+        attempt
+            .renew(&mut snapshot.ledger, Some(LEDGER_UID))
+            .is_ours()
+    );
     assert_eq!(snapshot.owed().unwrap().lease.driver, "");
     attempt.renewed(0);
     assert_eq!(attempt.step(Input::HandOverTried, moment(0)), Command::Done);

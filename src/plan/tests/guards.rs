@@ -34,8 +34,16 @@ pub(super) const HAZARDS: &[(Reason, Change)] = &[
         s.ledger.node_mut(PEER).seen.updating_since = Some(at(-60));
     }),
     (Reason::NodeCordoned, |s| s.target_mut().cordoned = true),
+    (Reason::CannotRecord, |s| {
+        s.preflight_mut().obstacle = Some("The disk is full.".into())
+    }),
     (Reason::PeerUnhealthy, |s| {
         s.peer_mut().taint = TaintState::Overruled
+    }),
+    (Reason::LedgerUnreadable, |s| {
+        let mut stored = serde_json::json!(s.ledger);
+        stored["nodes"][PEER]["owed"] = 7.into();
+        s.ledger = serde_json::from_value(stored).unwrap();
     }),
     (Reason::PeerNotVoter, |s| {
         s.voters = Ok(vec![address(TARGET)])
@@ -92,7 +100,8 @@ fn each_guard_goes_before_all_later_ones() {
         assert_eq!(member().with(hazard).held_by(), Some(reason));
         for (later, other_hazard) in &HAZARDS[index + 1..] {
             // With no power state it is not known to be a cut.
-            let hides_cut = *later == Reason::BmcUnavailable && index >= FIRST_ON_CUTS;
+            let hides_cut =
+                *later == Reason::BmcUnavailable && index >= Reason::CannotRecord as usize;
             let expected = if hides_cut { *later } else { reason };
             let held_by = member().with(other_hazard).with(hazard).held_by();
             assert_eq!(held_by, Some(expected), "{reason} with {later}");
@@ -107,7 +116,8 @@ fn the_guards_on_cuts_do_not_hold_a_power_on() {
     let on_cuts = FIRST_ON_CUTS..=Reason::BudgetSpent as usize;
     for (index, (reason, hazard)) in HAZARDS.iter().copied().enumerate() {
         let off = member().with(|s| s.bmc = reads(Power::Off)).with(hazard);
-        assert_eq!(off.held_by(), (!on_cuts.contains(&index)).then_some(reason));
+        let holds = !on_cuts.contains(&index) && reason != Reason::CannotRecord;
+        assert_eq!(off.held_by(), holds.then_some(reason));
     }
 }
 

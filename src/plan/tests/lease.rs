@@ -41,16 +41,16 @@ fn a_renewal_defeats_a_takeover_and_a_takeover_ends_the_renewals() {
     let attempt = snapshot.begin();
     let mut timer = timer_of(&snapshot, 0);
     let ledger = &mut snapshot.ledger;
-    assert!(attempt.renew(ledger, Some(LEDGER_UID)));
+    assert!(attempt.renew(ledger, Some(LEDGER_UID)).is_ours());
     assert!(take_over(&mut timer, ledger, 10).is_none());
     assert_eq!(due_at(&timer, &replica("other")), Some(20));
 
     let mut successor = take_over(&mut timer, ledger, 20).unwrap();
     successor.was_written(Some(LEDGER_UID.into()), uptime(20));
     let taken = ledger.clone();
-    assert!(!attempt.renew(ledger, Some(LEDGER_UID)));
+    assert!(!attempt.renew(ledger, Some(LEDGER_UID)).is_ours());
     assert_eq!(*ledger, taken);
-    assert!(successor.renew(ledger, Some(LEDGER_UID)));
+    assert!(successor.renew(ledger, Some(LEDGER_UID)).is_ours());
 }
 
 #[test]
@@ -70,17 +70,25 @@ fn after_an_outage_the_driver_gets_six_seconds_to_renew() {
 }
 
 #[test]
-fn an_attempt_returns_to_a_new_ledger_but_not_to_one_that_settled_it() {
-    let attempt = hung().begin();
-    let mut ledger = Ledger::default();
-    assert!(!attempt.renew(&mut ledger, Some(LEDGER_UID)));
-    assert_eq!(ledger, Ledger::default());
+fn an_attempt_returns_to_a_ledger_that_lost_it_but_not_to_one_that_settled_it() {
+    let mut settled = hung();
+    let attempt = settled.begin();
+    settled.entry().owed = None;
+    let mut ledger = settled.ledger.clone();
+    assert_eq!(
+        attempt.renew(&mut ledger, Some(LEDGER_UID)),
+        Standing::Ended
+    );
+    assert_eq!(ledger, settled.ledger);
 
-    for uid in [None, Some("second-ledger")] {
+    for uid in [None, Some("second-ledger"), Some(LEDGER_UID)] {
         let mut ledger = Ledger::default();
-        assert!(attempt.renew(&mut ledger, uid));
+        assert!(attempt.renew(&mut ledger, uid).is_ours());
         assert_eq!(Vec::from_iter(ledger.owed()), [(TARGET, attempt.record())]);
-        assert!(attempt.renew(&mut ledger, uid), "as after a lost reply");
+        assert!(
+            attempt.renew(&mut ledger, uid).is_ours(),
+            "as after a lost reply"
+        );
         let record = ledger.node_mut(TARGET);
         assert_eq!(record.cuts, [at(0)]);
         assert_eq!(record.remediation.as_ref().unwrap().attempts, 1);
@@ -97,7 +105,11 @@ fn a_write_back_keeps_later_progress_and_counts_its_cut_once() {
     later.entry().remediation.as_mut().unwrap().uid = "uid-2".into();
     let progress = later.entry().remediation.clone();
     for _after_a_lost_reply in 0..2 {
-        assert!(attempt.renew(&mut later.ledger, Some("second-ledger")));
+        assert!(
+            attempt
+                .renew(&mut later.ledger, Some("second-ledger"))
+                .is_ours()
+        );
     }
     assert_eq!(later.entry().remediation, progress);
     assert_eq!(later.entry().cuts, [at(0)]);
@@ -108,9 +120,12 @@ fn after_the_ledger_was_deleted_its_drivers_get_a_lease_to_write_back() {
     let after_reads = |uids: &[Option<&str>], second| {
         let mut snapshot = hung().with(|s| s.remediation.has_finalizer = true);
         for uid in uids {
-            snapshot
-                .ledger_history
-                .record(uid.map(String::from), uptime(0));
+            snapshot.ledger_history.record(
+                uid.map(String::from),
+                &Ledger::default(),
+                uptime(0),
+                uptime(0),
+            );
         }
         snapshot.advance_to(second);
         snapshot
@@ -144,7 +159,7 @@ fn a_host_keeps_its_time_to_boot_when_the_ledger_is_deleted() {
 fn a_ledger_is_not_made_again_for_an_attempt_that_is_finished() {
     let mut attempt = found_off();
     assert!(settles(&attempt.read(PowerReading::On, 1)));
-    assert!(!attempt.renew(&mut Ledger::default(), None));
+    assert!(!attempt.renew(&mut Ledger::default(), None).is_ours());
     let history = attempt.renewal_ended(&attempt.clone(), uptime(1), Renewal::Lost);
     assert_eq!(history.last().unwrap().reason, "HostOn");
     assert_eq!(attempt.step(Input::Continue, moment(1)), Command::Done);
@@ -183,7 +198,7 @@ fn a_settled_attempt_stays_in_the_ledger_until_its_host_is_unpaused() {
     assert_eq!(attempt.host_to_unpause(), Some(&host));
     attempt.renew(&mut snapshot.ledger, Some(LEDGER_UID));
     assert!(snapshot.owed().is_some());
-    attempt.host_unpaused();
+    attempt.unpause_ended(Ok(()));
     attempt.renew(&mut snapshot.ledger, Some(LEDGER_UID));
     assert!(snapshot.owed().is_none());
 }

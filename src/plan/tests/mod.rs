@@ -14,7 +14,7 @@ mod reconcile;
 mod stored;
 mod tasks;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -100,6 +100,7 @@ fn site() -> SiteId {
 fn reading(power: Power) -> BmcReading {
     BmcReading::Read {
         power,
+        transition: None,
         offers_graceful: true,
         other_uuid: None,
         access: BmcAccess::default(),
@@ -108,12 +109,10 @@ fn reading(power: Power) -> BmcReading {
 
 /// The target's BMC has just said this.
 fn says(reading: BmcReading) -> Option<BmcObservation> {
-    Some(BmcObservation::new(
-        site().node(TARGET),
-        reading,
-        uptime(0),
-        0.0,
-    ))
+    Some(BmcObservation {
+        preflight: Some(Preflight::default()),
+        ..BmcObservation::new(site().node(TARGET), reading, uptime(0), 0.0)
+    })
 }
 
 fn reads(power: Power) -> Option<BmcObservation> {
@@ -171,7 +170,7 @@ fn hung() -> Snapshot {
         }),
         unlisted: false,
         samples: SampleHistory::default(),
-        fences: Ok(BTreeMap::new()),
+        fences: Ok(BTreeSet::new()),
         voters: Ok(vec![address(PEER)]),
         bmc: reads(Power::On),
         earlier_bmc: None,
@@ -223,6 +222,10 @@ impl Snapshot {
 
     fn peer_mut(&mut self) -> &mut NodeFacts {
         self.peer.as_mut().unwrap()
+    }
+
+    fn preflight_mut(&mut self) -> &mut Preflight {
+        self.bmc.as_mut().unwrap().preflight.as_mut().unwrap()
     }
 
     fn entry(&mut self) -> &mut NodeRecord {

@@ -3,6 +3,7 @@
 mod kubeconfig;
 mod machine;
 
+use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use serde::Deserialize;
@@ -19,6 +20,7 @@ pub const CLUSTER: GroupKind = GroupKind::new(GROUP, "Cluster");
 pub const MACHINE: GroupKind = GroupKind::new(GROUP, "Machine");
 pub const HEALTH_CHECK: GroupKind = GroupKind::new(GROUP, "MachineHealthCheck");
 
+const MACHINE_OF_NODE: &str = "cluster.x-k8s.io/machine";
 const PAUSED: &str = "cluster.x-k8s.io/paused";
 const SKIP: &str = "cluster.x-k8s.io/skip-remediation";
 
@@ -64,6 +66,20 @@ impl Cluster {
             machine.name_any()
         ))
     }
+}
+
+/// The Machine that a Node names, in its Cluster's namespace. A kubelet can write that annotation, so
+/// the Machine must agree.
+pub async fn machine_of(
+    client: &KubeClient,
+    namespace: &str,
+    node: &Node,
+) -> Result<Option<Machine>, String> {
+    let Some(name) = node.annotation(MACHINE_OF_NODE) else {
+        return Ok(None);
+    };
+    let machine = Machine::read(client, MACHINE, namespace, name).await?;
+    Ok(machine.filter(|machine| machine.node_name() == Some(&node.name_any())))
 }
 
 /// Whether a Machine is Cluster API's, and not OpenShift's.

@@ -1,0 +1,113 @@
+//! Finding out where other nodes' BMC addresses lead, so that the guards can tell when two nodes share
+//! a system. No other BMC is contacted.
+
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Node;
+
+use super::BmcSession;
+use super::credentials::{self, Missing};
+use crate::api::SiteId;
+use crate::kubernetes::KubeClient;
+use crate::plan::{OtherNode, Preflight, Snapshot, SystemAddress};
+use crate::platform::metal3::BareMetalHost;
+use crate::platform::{cluster_api, node, openshift};
+use crate::redfish::{self, IdentityMatch, Location, canonical_path};
+
+/// The part of the preflight that concerns the session's system. `workload` has the site's Nodes.
+pub async fn preflight(
+    management: &KubeClient,
+    workload: &Result<KubeClient, String>,
+    snapshot: &Snapshot,
+    session: &BmcSession,
+) -> Preflight {
+    let system = system_address(session).await.unwrap_or_default();
+    let has_uuid = |uuid: &str| {
+        let found = session.system.as_ref().and_then(|it| it.uuid.as_deref());
+        redfish::identity(found, Some(uuid)) == IdentityMatch::Match
+    };
+    let other_node = async |name: String| {
+        let found = async { node::read(workload.as_ref()?, &name).await }.await;
+        let uuid = found
+            .iter()
+            .flatten()
+            .next()
+            .map(|it| node::facts(it).system_uuid);
+        let address = match found {
+            Ok(Some(node)) => address_of(management, &snapshot.site, &node).await,
+            Ok(None) => Ok(None),
+            Err(why) => Err(why),
+        };
+        OtherNode {
+            name,
+            address,
+            is_identified: uuid.is_some_and(|uuid| has_uuid(&uuid)),
+        }
+    };
+    let names = snapshot.nodes_that_may_share(&key(&system));
+    Preflight {
+        others: join_all(names.into_iter().map(other_node)).await,
+        system,
+        is_identified: has_uuid(&session.secret.access.system_uuid),
+        obstacle: None,
+    }
+}
+
+/// Where the session's system is; `None` until it has been found.
+pub(super) async fn system_address(session: &BmcSession) -> Option<SystemAddress> {
+    let path = &session.system.as_ref()?.path;
+    Some(address(&session.credentials.location(), Some(path)).await)
+}
+
+/// The address in one string, as the ledger keeps it. The last endpoint is an IP address if any is.
+pub(super) fn key(address: &SystemAddress) -> String {
+    let parts = address.endpoints.last().into_iter().chain(&address.path);
+    parts.map(String::as_str).collect()
+}
+
+async fn address(location: &Location, path: Option<&str>) -> SystemAddress {
+    let prefix = canonical_path(location.prefix());
+    let endpoints = location.endpoints().await.into_iter();
+    SystemAddress {
+        endpoints: endpoints
+            .map(|it| it + prefix.trim_end_matches('/'))
+            .collect(),
+        path: path.map(canonical_path),
+    }
+}
+
+/// The address that a Node's own remediation would use. `None` if it has no usable one.
+async fn address_of(
+    management: &KubeClient,
+    site: &SiteId,
+    node: &Node,
+) -> Result<Option<SystemAddress>, String> {
+    let data = match credentials::find(management, site, Some(node), Ok(&None)).await {
+        Ok(secret) => secret.data,
+        Err(Missing::Unreadable(why)) => return Err(why),
+        Err(Missing::NoneExist(_)) => {
+            let host = host_of(management, site, node).await?;
+            let address = host.map(|host| ("address".into(), host.spec.bmc.address.into()));
+            address.into_iter().collect()
+        }
+    };
+    Ok(match Location::from_secret(&data) {
+        Some(location) => Some(address(&location, location.system_path()).await),
+        None => None,
+    })
+}
+
+async fn host_of(
+    management: &KubeClient,
+    site: &SiteId,
+    node: &Node,
+) -> Result<Option<BareMetalHost>, String> {
+    let machine = if site.remote {
+        cluster_api::machine_of(management, &site.ledger.namespace, node).await?
+    } else {
+        openshift::machine_of(management, node).await?
+    };
+    match machine {
+        Some(machine) => BareMetalHost::of(management, &machine).await,
+        None => Ok(None),
+    }
+}

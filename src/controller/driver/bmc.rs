@@ -1,0 +1,105 @@
+//! The driver's requests to the BMC.
+
+use jiff::Timestamp;
+
+use super::Driver;
+use crate::api::ledger::Cut;
+use crate::bmc::BmcSession;
+use crate::clock;
+use crate::plan::{PowerReading, Reply, Uptime};
+use crate::redfish::ResetType;
+
+/// Reads the power state, with the other version of the Secret if that is due and does better.
+pub async fn read_power(driver: &Driver, session: &mut Option<BmcSession>) -> PowerReading {
+    let mut began = clock::uptime();
+    let reading = match Box::pin(read_with_other_secret(driver, session)).await {
+        Some(reading) => reading,
+        None => {
+            began = clock::uptime();
+            read(driver, session)
+                .await
+                .unwrap_or_else(PowerReading::failed)
+        }
+    };
+    let system = session.as_ref().and_then(|session| session.system.as_ref());
+    let offers_force_on = system.is_some_and(|system| system.offers_force_on);
+    driver.update(|attempt, now| attempt.bmc_was_read(now.uptime - began, offers_force_on));
+    reading
+}
+
+async fn read(driver: &Driver, session: &mut Option<BmcSession>) -> Result<PowerReading, String> {
+    let session = match session {
+        Some(session) => session,
+        None => {
+            let secret = driver.secret.lock().clone().ok_or_else(|| {
+                let name = driver.attempt.borrow().record().access.secret.clone();
+                format!("the credentials in Secret {name} cannot be read yet")
+            })?;
+            session.insert(BmcSession::new(driver.node.clone(), secret)?)
+        }
+    };
+    let version = &session.secret.version.clone();
+    let method = driver
+        .attempt
+        .borrow()
+        .login_method(version, Timestamp::now())?;
+    let (reading, login) = session.read_power(method, &driver.controller.metrics).await;
+    driver.update(|attempt, now| attempt.count_read_login(version, &login, now.wall));
+    Ok(reading)
+}
+
+/// `None` unless the driver has changed over to that version, in a new session.
+async fn read_with_other_secret(
+    driver: &Driver,
+    session: &mut Option<BmcSession>,
+) -> Option<PowerReading> {
+    let secret = driver.other_secret.lock().clone()?;
+    let version = &secret.version.clone();
+    let method = driver
+        .attempt
+        .borrow()
+        .other_secret_to_try(version, Timestamp::now())?;
+    let mut other = BmcSession::new(driver.node.clone(), secret.clone()).ok()?;
+    let (reading, login) = other.read_power(method, &driver.controller.metrics).await;
+    if !driver.update(|it, now| it.other_secret_was_tried(version, &reading, &login, now.wall)) {
+        return None;
+    }
+    *session = Some(other);
+    *driver.other_secret.lock() = driver.secret.lock().replace(secret);
+    driver.save();
+    Some(reading)
+}
+
+/// Sends a power request to the system that was read last, or else to the one on record.
+pub async fn reset(
+    driver: &Driver,
+    session: &mut Option<BmcSession>,
+    reset: ResetType,
+    send_by: Uptime,
+) -> Reply {
+    let attempt = driver.attempt.borrow().clone();
+    let judged = attempt.record().access.system.as_ref();
+    let system = session.as_ref().and_then(|it| it.system_to_reset(judged));
+    let (Some(session), Some(system)) = (session, system) else {
+        let why = attempt.record().problem.clone();
+        return Reply::NotSent(why.unwrap_or("the BMC has not been read".into()));
+    };
+    let version = &session.secret.version.clone();
+    if let Err(why) = attempt.login_method(version, Timestamp::now()) {
+        return Reply::NotSent(why);
+    }
+    let metrics = &driver.controller.metrics;
+    let (reply, login) = session
+        .reset(&system, reset, clock::instant(send_by), metrics)
+        .await;
+    driver.update(|attempt, now| attempt.count_reset_login(version, &login, now.wall));
+    reply
+}
+
+/// The Redfish name of an Off.
+pub fn reset_type(cut: Cut) -> ResetType {
+    match cut {
+        Cut::GracefulShutdown => ResetType::GracefulShutdown,
+        Cut::ForceOff => ResetType::ForceOff,
+    }
+}

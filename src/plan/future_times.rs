@@ -1,0 +1,141 @@
+//! Times that lie in the future, because some clock is or was wrong. Each counts as the moment at
+//! which it was noticed, so that no wait lasts longer than its timeout from there.
+
+use jiff::Timestamp;
+
+use super::time::{TOLERATED_SKEW, after};
+use super::{NodeFacts, Snapshot, login};
+use crate::api::ledger::{FutureTime, Ledger, NodeRecord, UnknownFields};
+
+/// More than one remediation can meet: its creation, and both nodes' conditions and fences.
+const MAX_FUTURE_TIMES: usize = 16;
+
+/// Our clock, checked against Pacemaker's. Ours may be the one that is behind, and correcting times
+/// by it would then cut every wait short.
+#[derive(Clone, Copy)]
+pub(super) struct Present {
+    /// The time to store: ours, or Pacemaker's if that is far ahead.
+    pub time: Timestamp,
+    /// A sample shows that our clock is not behind.
+    pub is_confirmed: bool,
+}
+
+impl Present {
+    pub fn new(wall: Timestamp, sampled_at: Option<Timestamp>) -> Self {
+        let ahead = sampled_at.filter(|it| is_future(*it, wall));
+        Self {
+            time: ahead.unwrap_or(wall),
+            is_confirmed: sampled_at.is_some() && ahead.is_none(),
+        }
+    }
+}
+
+pub(super) fn is_future(time: Timestamp, now: Timestamp) -> bool {
+    time > after(now, TOLERATED_SKEW)
+}
+
+/// Sets each of the times that is in the future to `now`.
+pub(super) fn correct<'a>(times: impl IntoIterator<Item = &'a mut Timestamp>, now: Timestamp) {
+    for time in times.into_iter().filter(|time| is_future(**time, now)) {
+        *time = now;
+    }
+}
+
+impl Ledger {
+    /// Corrects every time of our own, except in a debt, which only its driver may change.
+    pub(super) fn correct_future_times(&mut self, now: Timestamp) {
+        correct(self.history.iter_mut().map(|entry| &mut entry.at), now);
+        for record in self.nodes.values_mut() {
+            record.correct_future_times(now);
+        }
+    }
+}
+
+impl NodeRecord {
+    fn correct_future_times(&mut self, now: Timestamp) {
+        let seen = &mut self.seen;
+        let progress = self.remediation.iter_mut();
+        let times = [
+            &mut self.last_power_request,
+            &mut self.last_attempt,
+            &mut seen.online_sample,
+            &mut seen.changed_at,
+            &mut seen.rebooted_at,
+            &mut seen.updating_since,
+            &mut seen.live_member_sample,
+        ];
+        correct(times.into_iter().flatten(), now);
+        correct(
+            progress
+                .flat_map(|it| [&mut it.ended_at, &mut it.changing_since])
+                .flatten(),
+            now,
+        );
+        correct(self.probe.iter_mut().map(|probe| &mut probe.at), now);
+        correct(
+            self.future_times.iter_mut().map(|it| &mut it.noticed_at),
+            now,
+        );
+        correct(&mut self.cuts, now);
+        self.cuts.sort();
+        if let Some(record) = &mut self.login {
+            login::correct_backoff(record, login::Caller::Reader, now);
+        }
+    }
+}
+
+impl Snapshot {
+    /// A worker in a cluster without Pacemaker has only our clock to go by.
+    pub(super) fn present(&self) -> Present {
+        let sampled_at = self.pacemaker.as_ref().ok().map(|view| view.sampled_at);
+        let is_worker = self.unlisted && self.target.as_ref().is_ok_and(|it| !it.control_plane);
+        Present::new(
+            self.now.wall,
+            sampled_at.or(is_worker.then_some(self.now.wall)),
+        )
+    }
+
+    /// Enters, in the target's record, when each future time in somebody else's object was noticed.
+    /// Those cannot be corrected where they stand.
+    pub(super) fn notice_future_times(&mut self, now: Timestamp) {
+        let Ok(target) = &self.target else { return };
+        let conditions =
+            |node: &NodeFacts| Vec::from_iter(node.conditions.iter().filter_map(|it| it.since));
+        let mut stated = vec![self.remediation.created_at];
+        stated.extend(conditions(target));
+        stated.extend(self.peer.iter().flat_map(conditions));
+        stated.extend(self.fences.iter().flatten().map(|(_, at)| *at));
+        let nodes = self.pacemaker.iter().flat_map(|view| &view.nodes);
+        stated.extend(nodes.filter_map(|node| node.last_fence));
+        stated.retain(|time| is_future(*time, now));
+        if stated.is_empty() {
+            return;
+        }
+        let known = &mut self.ledger.node_mut(&target.name).future_times;
+        known.retain(|it| stated.contains(&it.stated) || !is_future(it.stated, now));
+        for stated in stated.into_iter().take(MAX_FUTURE_TIMES) {
+            if known.iter().all(|it| it.stated != stated) {
+                known.push(FutureTime {
+                    stated,
+                    noticed_at: now,
+                    unknown: UnknownFields::new(),
+                });
+            }
+        }
+        known.drain(..known.len().saturating_sub(MAX_FUTURE_TIMES));
+    }
+
+    /// What a time in somebody else's object counts as.
+    pub(super) fn believed(&self, stated: Timestamp) -> Timestamp {
+        let target = self.target.as_ref().ok();
+        let record = target.and_then(|target| self.node_record(&target.name));
+        let mut known = record.iter().flat_map(|record| &record.future_times);
+        let found = known.find(|it| it.stated == stated);
+        found.map_or(stated, |it| it.noticed_at)
+    }
+
+    /// When the remediation was created, as far as that can be believed.
+    pub(super) fn requested_at(&self) -> Timestamp {
+        self.believed(self.remediation.created_at)
+    }
+}
