@@ -19,6 +19,8 @@ const REWRITTEN: &[&str] = &[
     "bmcsReady",
     "watchNamespaces",
     "systemUuid",
+    "bmcSystem",
+    "lastAttempt",
     "lastPowerRequest",
     "remediation",
     "seen",

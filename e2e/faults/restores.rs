@@ -192,7 +192,8 @@ fn a_ledger_that_has_moved_on_is_not_taken_for_a_restored_one() {
         let _successor = run.start_on(NODE_C);
         run.verify_recovered();
         run.site.b.stay_off();
-        run.remediate();
+        // The checker would match a taint with the boot of the earlier attempt.
+        run.create(NODE_B, &json!({"spec": {"releaseWorkloads": "None"}}));
         run.verify_recovered();
 
         let at = timestamp(seconds_ago(0));

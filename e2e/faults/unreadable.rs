@@ -70,6 +70,38 @@ fn a_readable_debt_is_taken_over_and_paid_whatever_surrounds_it() {
     assert_eq!(run.site.a.resets(), [""; 0]);
 }
 
+#[test]
+fn a_debt_is_paid_without_the_fields_that_a_power_on_does_not_need() {
+    let (run, pod) = Run::stuck_off();
+    run.wait_for_stage("PoweringOn");
+    pod.kill();
+    let unreadable = json!({"cut": "PullThePlug", "records": -1, "timeouts": {"boot": "a while"}});
+    let changes = json!({"nodes": {NODE_B: {"owed": unreadable}}});
+    run.site.api.patch_status(&run.site.ledger_path(), &changes);
+    let mut successor = run.pod(NODE_C);
+    successor.spawn();
+    wait_until("a takeover", || run.driver().starts_with(NODE_C));
+    run.wait_for_renewals();
+    let debt = run.debt();
+    assert_eq!(merged(debt.clone(), &unreadable), debt, "they are kept");
+    run.site.b.bmc.clear_faults();
+    // The checker cannot read such a debt either.
+    run.ledger_was_lost.set(true);
+    assert_eq!(run.verify_recovered().hosts[1].cuts().count(), 1);
+}
+
+#[test]
+fn a_driver_pays_its_debt_although_the_ledgers_copy_has_become_unreadable() {
+    let (run, pod) = Run::stuck_off();
+    run.wait_for_stage("PoweringOn");
+    let changes = json!({"nodes": {NODE_B: {"owed": {"stage": "Draining"}}}});
+    run.site.api.patch_status(&run.site.ledger_path(), &changes);
+    run.wait_for_renewals();
+    assert_eq!(pod.saved_debts().len(), 1);
+    run.site.b.bmc.clear_faults();
+    assert_eq!(run.verify_recovered().hosts[1].cuts().count(), 1);
+}
+
 /// A real debt, with these changes.
 fn debt_with(changes: &Value) -> Value {
     let mut status: Value = serde_json::from_str(crate::versions::LEDGER).unwrap();
@@ -104,10 +136,7 @@ fn what_a_cut_needs_holds_it_until_it_is_mended() {
             debt_with(&json!({"stage": "Draining"})),
         ),
         ("/nodes/node-b/lastPowerRequest", json!("yesterday")),
-        (
-            "/nodes/node-b/owed",
-            debt_with(&json!({"cut": "PullThePlug"})),
-        ),
+        ("/nodes/node-b/owed", debt_with(&json!({"access": 7}))),
         // The other node's debt may be the lock.
         (
             "/nodes/node-a/owed",
@@ -141,7 +170,7 @@ fn assert_powered_on_despite(run: &Run, pointer: &str, value: &Value) {
 fn the_other_nodes_unreadable_debt_holds_no_power_on() {
     let run = Run::new(AttemptKind::PowerOn, LONG_TIMEOUT_SECS);
     let _pod = run.start_on(NODE_A);
-    let debt = debt_with(&json!({"cut": "PullThePlug"}));
+    let debt = debt_with(&json!({"stage": "Draining", "cut": "PullThePlug"}));
     let changes = json!({"nodes": {NODE_A: {"owed": debt}}});
     run.site.api.patch_status(&run.site.ledger_path(), &changes);
     run.remediate();
