@@ -5,34 +5,6 @@ use super::*;
 use crate::api::ledger::{Cut, Stage};
 use crate::plan::PowerReading::{Off, On};
 
-fn refused(for_good: bool) -> Reply {
-    Reply::Refused {
-        why: "busy".into(),
-        retry_after: None,
-        for_good,
-    }
-}
-
-fn silence() -> PowerReading {
-    PowerReading::failed("silent".into())
-}
-
-/// Reads every second, denies any further Off, and says when the wanted command first comes.
-fn first(
-    attempt: &mut AttemptMachine,
-    reading: &PowerReading,
-    from: u64,
-    is_wanted: impl Fn(&Command) -> bool,
-) -> Option<u64> {
-    (from..4000).find(|second| {
-        let command = attempt.read(reading.clone(), *second);
-        if let Command::AskGuards { .. } = command {
-            attempt.step(Input::Guards(Recheck::Withdrawn), moment(*second));
-        }
-        is_wanted(&command)
-    })
-}
-
 fn powers_on_at(mut attempt: AttemptMachine, from: u64) -> Option<u64> {
     first(&mut attempt, &Off, from, powers_on)
 }

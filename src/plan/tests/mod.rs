@@ -2,7 +2,9 @@
 
 mod attempt;
 mod checker_race;
+mod clocks;
 mod crowds;
+mod damaged;
 mod deadlines;
 mod deliberate_work;
 mod guards;
@@ -10,9 +12,13 @@ mod lease;
 mod ledger;
 mod login;
 mod machine;
+mod power_on;
 mod reconcile;
+mod restored;
+mod shared_system;
 mod stored;
 mod tasks;
+mod waits;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -348,4 +354,32 @@ fn powers_on(command: &Command) -> bool {
 
 fn settles(command: &Command) -> bool {
     *command == Command::LogOut
+}
+
+fn refused(for_good: bool) -> Reply {
+    Reply::Refused {
+        why: "busy".into(),
+        retry_after: None,
+        for_good,
+    }
+}
+
+fn silence() -> PowerReading {
+    PowerReading::failed("silent".into())
+}
+
+/// Reads every second, denies any further Off, and says when the wanted command first comes.
+fn first(
+    attempt: &mut AttemptMachine,
+    reading: &PowerReading,
+    from: u64,
+    is_wanted: impl Fn(&Command) -> bool,
+) -> Option<u64> {
+    (from..4000).find(|second| {
+        let command = attempt.read(reading.clone(), *second);
+        if let Command::AskGuards { .. } = command {
+            attempt.step(Input::Guards(Recheck::Withdrawn), moment(*second));
+        }
+        is_wanted(&command)
+    })
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::api::ledger::{Cut, LoginMethod, Stage};
 
-const STORED: &str = include_str!("ledger-v1alpha1.json");
+pub(super) const STORED: &str = include_str!("ledger-v1alpha1.json");
 
 fn stored() -> Ledger {
     serde_json::from_str(STORED).unwrap()

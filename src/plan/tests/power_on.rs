@@ -1,0 +1,146 @@
+//! Nothing short of a dead BMC keeps an owed `On` from being sent.
+
+use super::*;
+use crate::api::ledger::LoginMethod;
+use crate::plan::PowerReading::{Off, On, Other, Passing};
+use crate::plan::login::LoginResult;
+
+fn is_forced(command: &Command) -> bool {
+    matches!(command, Command::SendOn { force: true, .. })
+}
+
+/// Whether each of the first four power-ons is a `ForceOn`, if all get this reply.
+fn forced(mut attempt: AttemptMachine, reading: &PowerReading, reply: &Reply) -> Vec<bool> {
+    let mut all = Vec::new();
+    for second in 1..400 {
+        let command = attempt.read(reading.clone(), second);
+        if powers_on(&command) {
+            all.push(is_forced(&command));
+            attempt.step(Input::OnReply(reply.clone()), moment(second));
+        }
+    }
+    all[..4].into()
+}
+
+#[test]
+fn a_host_that_cannot_be_read_is_powered_on_once_the_off_or_the_fence_has_had_its_time() {
+    for reading in [silence(), Other("null".into())] {
+        for (snapshot, second) in [(hung(), 1 + 120), (member(), 1 + 180)] {
+            let mut attempt = sent(snapshot, Reply::Accepted);
+            assert_eq!(first(&mut attempt, &reading, 1, powers_on), Some(second));
+            assert!(!attempt.should_taint(&node(TARGET, ConditionStatus::Unknown), uptime(1)));
+        }
+    }
+}
+
+#[test]
+fn a_host_that_reads_on_after_a_blind_on_gets_its_time_to_boot() {
+    let mut attempt = sent(hung(), Reply::Accepted);
+    first(&mut attempt, &silence(), 1, powers_on);
+    attempt.step(Input::OnReply(Reply::Accepted), moment(121));
+    assert!(first(&mut attempt, &On, 122, settles).is_some());
+    assert_eq!(attempt.ending().unwrap().failure, None);
+}
+
+#[test]
+fn no_blind_on_follows_an_off_that_was_refused() {
+    let mut attempt = sent(member(), refused(false));
+    assert_eq!(first(&mut attempt, &silence(), 1, powers_on), None);
+}
+
+#[test]
+fn force_on_takes_turns_with_on_where_it_is_listed_or_cannot_be() {
+    let in_turns = [false, true, false, true];
+    let mut listed = found_off();
+    listed.bmc_was_read(Duration::ZERO, true);
+    assert_eq!(forced(listed.clone(), &Off, &refused(false)), in_turns);
+    assert_eq!(forced(listed, &Off, &Reply::Accepted), in_turns);
+    assert_eq!(forced(found_off(), &Off, &refused(false)), [false; 4]);
+    assert_eq!(forced(found_off(), &silence(), &refused(false)), in_turns);
+    assert_eq!(
+        forced(found_off(), &silence(), &Reply::Accepted),
+        [false; 4]
+    );
+}
+
+#[test]
+fn the_time_for_an_on_grows_with_a_slow_bmc() {
+    let window = |attempt: &mut AttemptMachine, second| match attempt.read(Off, second) {
+        Command::SendOn { send_by, .. } => (send_by - uptime(second)).as_secs(),
+        command => panic!("no On: {command:?}"),
+    };
+    let mut slow = found_off();
+    slow.bmc_was_read(Duration::from_secs(11), false);
+    assert_eq!(window(&mut slow, 11), 43);
+
+    let mut attempt = found_off();
+    let windows = [0, 50, 100, 150, 200].map(|second| {
+        let window = window(&mut attempt, second);
+        attempt.step(
+            Input::OnReply(Reply::NotSent("late".into())),
+            moment(second),
+        );
+        window
+    });
+    assert_eq!(windows, [10, 10, 10, 20, 40]);
+}
+
+#[test]
+fn a_host_that_sticks_in_powering_off_is_sent_on_before_the_attempt_is_settled() {
+    let stuck = Passing(Transition::PoweringOff);
+    let mut attempt = sent(hung(), Reply::Accepted);
+    let is_decisive = |it: &Command| powers_on(it) || settles(it);
+    let second = first(&mut attempt, &stuck, 1, is_decisive).unwrap();
+    assert!(!attempt.is_settled() && !attempt.record().holds_lock());
+    attempt.step(Input::OnReply(Reply::Accepted), moment(second));
+    assert_eq!(
+        first(&mut attempt, &stuck, second, settles),
+        Some(120 + 1200 + 1)
+    );
+}
+
+/// A driver whose first Secret has worked, and whose latest read gave this.
+fn logged_in(reading: PowerReading) -> AttemptMachine {
+    let mut attempt = found_off();
+    attempt.count_read_login("first", &LoginResult::Accepted(LoginMethod::Basic), at(0));
+    attempt.read(reading, 0);
+    attempt
+}
+
+#[test]
+fn another_version_of_the_secret_is_tried_only_after_a_failure() {
+    assert_eq!(logged_in(Off).other_secret_to_try("second", at(1)), None);
+    assert_eq!(
+        logged_in(silence()).other_secret_to_try("second", at(1)),
+        Some(None)
+    );
+    let mut on_was_refused = logged_in(Off);
+    on_was_refused.step(Input::OnReply(refused(true)), moment(0));
+    assert_eq!(
+        on_was_refused.other_secret_to_try("second", at(1)),
+        Some(None)
+    );
+}
+
+#[test]
+fn credentials_that_work_are_kept_unless_the_others_do_better() {
+    let accepted = LoginResult::Accepted(LoginMethod::Basic);
+    let wrong = LoginResult::Refused("wrong password".into());
+    let changes_over = |mut attempt: AttemptMachine, reading: PowerReading, login: &LoginResult| {
+        attempt.other_secret_was_tried("second", &reading, login, at(1))
+    };
+    assert!(changes_over(logged_in(silence()), Off, &accepted));
+    assert!(!changes_over(logged_in(silence()), silence(), &accepted));
+    assert!(changes_over(found_off(), silence(), &accepted));
+    assert!(!changes_over(found_off(), silence(), &wrong));
+
+    let mut attempt = logged_in(silence());
+    assert!(!attempt.other_secret_was_tried("second", &silence(), &wrong, at(1)));
+    attempt.read(silence(), 2);
+    assert_eq!(
+        attempt.login_method("first", at(2)),
+        Ok(Some(LoginMethod::Basic))
+    );
+    let is_tried = |second| attempt.other_secret_to_try("second", at(second)).is_some();
+    assert_eq!([35, 36].map(is_tried), [false, true]);
+}
