@@ -77,6 +77,8 @@ mutate NeverAgainstPacemaker 2 "a node that joined after the record is not hande
     attempt/cluster_sync.rs 'target.is_member() || !target.clean' 'false'
 mutate NeverAgainstPacemaker 1 "no hand-off" \
     attempt/powering_on.rs '!self.is_hand_off_over(now)' 'false'
+mutate NeverAgainstPacemaker 2 "an On without a power state does not wait for the fence" \
+    attempt/blind.rs 'now.uptime >= blind_since + wait.0' 'true'
 
 mutate NeverLeftOff 1 "an early On reading settles the attempt" \
     attempt/going_down.rs 'if self.evidence.rebooted {' 'if true { return self.settle(); } else {'
@@ -85,7 +87,11 @@ mutate NeverLeftOff 2 "an On reading of any age settles the attempt" \
 mutate NeverLeftOff 1 "a lease never lapses" \
     takeover.rs 'now >= self.since + LEASE_DURATION' 'false'
 mutate NeverLeftOff 1 "an attempt is not written back to a new ledger" \
-    attempt/renewal.rs 'None if uid != self.ledger_uid()' 'None if false'
+    attempt/write_back.rs 'None if has_trace && uid == self.ledger_uid()' 'None if has_trace || uid != self.ledger_uid()'
+mutate NeverLeftOff 1 "an attempt is not written back to a restored ledger" \
+    attempt/write_back.rs 'None if has_trace && uid' 'None if uid'
+mutate NeverLeftOff 1 "no On without a power state" \
+    attempt/blind.rs '(is_due &&' '(false &&'
 
 without_guard NeverALoop 1 BudgetSpent host::budget_spent
 mutate NeverALoop 1 "a cut is not recorded" \
@@ -93,7 +99,9 @@ mutate NeverALoop 1 "a cut is not recorded" \
 mutate NeverALoop 1 "an Off has no deadline" \
     attempt/off.rs 'recorded_at.min(off.record_by) + OFF_WINDOW' 'Uptime::MAX'
 mutate NeverALoop 2 "an attempt that is written back after a lapse gets a further Off" \
-    attempt/renewal.rs 'self.lease.is_in_doubt = true;' ''
+    attempt/write_back.rs 'self.lease.is_in_doubt = true;' ''
+mutate NeverALoop 1 "a cut that may have landed is given back" \
+    attempt/start.rs 'spent != Spent::AttemptAndCut' 'true'
 mutate NeverALoop 1 "no retry limit" \
     step.rs 'if unlimited ||' 'if true ||'
 
@@ -109,10 +117,22 @@ mutate StatusIsTrue 1 "a host loses its time to boot with the ledger" \
     observations.rs 'if was_under_way &&' 'if false &&'
 mutate StatusIsTrue 2 "a late Off reopens a finished drill beside another remediation" \
     step.rs '&& !is_superseded' ''
+mutate StatusIsTrue 1 "a clock that is ahead ends the time to boot" \
+    step.rs '!(failed && is_timely)' '!failed'
+mutate NeverALoop 1 "a clock that is behind corrects the ledger" \
+    future_times.rs 'sampled_at.filter(|it| is_future(*it, wall))' 'None::<Timestamp>'
+mutate HoldsEnd 1 "a stored time in the future is believed" \
+    future_times.rs '*time = now;' ''
+mutate HoldsEnd 1 "a passing state holds for ever" \
+    bmc.rs 'bmc.count_as_on();' ''
 mutate HoldsEnd 1 "the budget never frees up" \
     ledger.rs '.filter(|until| now < *until)' ''
 mutate SiteRecovers 2 "no wait for the write-back to a new ledger" \
     ledger_loss.rs 'now < at + LEASE_DURATION' 'false'
+mutate SiteRecovers 2 "no wait for the write-back to a restored ledger" \
+    ledger_loss.rs 'if has_gone_back || ' 'if '
+mutate SiteRecovers 1 "an attempt waits for ever for a passing state" \
+    attempt/reading.rs 'now.uptime >= since + timeout.0' 'false'
 mutate SiteRecovers 1 "a recovered remediation is not deleted" \
     step.rs 'Step::Recovered { kept }' 'Step::Recovered { kept: Some("") }'
 

@@ -51,9 +51,11 @@ pub(super) fn read<T: Lenient>(document: &mut Value) -> (T, Vec<SetAside>) {
         }
     };
     if !parts.is_empty() {
-        let written = read.to_json();
-        for part in &mut parts {
+        // Each part meets the document as the later ones have left it.
+        let mut written = read.to_json();
+        for part in parts.iter_mut().rev() {
             part.substitute = find(&written, &part.keys).cloned();
+            put_back(&mut written, std::slice::from_ref(part), |_| true);
         }
     }
     (read, parts)
@@ -94,19 +96,24 @@ pub(super) fn put_back(
 ) {
     // An object that was set aside for want of a field comes after that field.
     for part in parts.iter().rev() {
+        let is_unchanged = find(document, &part.keys) == part.substitute.as_ref();
+        if !(is_unchanged || is_kept(part) || part.index.is_some()) {
+            continue;
+        }
         let value = part.value.clone();
-        if let Some(index) = part.index {
-            if let Some(Value::Array(items)) = find_mut(document, &part.keys) {
-                items.insert(index.min(items.len()), value);
-            }
-        } else if is_kept(part) || find(document, &part.keys) == part.substitute.as_ref() {
-            let Some((key, parent)) = part.keys.split_last() else {
-                *document = value;
-                continue;
-            };
-            if let Some(Value::Object(parent)) = find_mut(document, parent) {
-                parent.insert(key.clone(), value);
-            }
+        let Some((key, parent)) = part.keys.split_last() else {
+            *document = value;
+            continue;
+        };
+        let Some(Value::Object(parent)) = find_mut(document, parent) else {
+            continue;
+        };
+        // An empty array may have been left out.
+        let place = parent.entry(key).or_insert(Value::Array(Vec::new()));
+        match (part.index, place) {
+            (Some(index), Value::Array(items)) => items.insert(index.min(items.len()), value),
+            (Some(_), _) => {}
+            (None, place) => *place = value,
         }
     }
 }
