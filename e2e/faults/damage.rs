@@ -11,6 +11,8 @@ use crate::run::Run;
 
 const SEED: u64 = 1;
 const CASES: usize = 36;
+/// With `TNR_VERIFY=1`.
+const ALL_CASES: usize = 300;
 const DEBT: &str = "/nodes/node-b/owed";
 
 /// The keys whose values `tnr` replaces with what it sees, does or is started with.
@@ -152,7 +154,8 @@ fn tnr_acts_or_says_why_pays_a_readable_debt_and_keeps_the_rest() {
     site.b.hang_on_boot(u32::MAX);
 
     let mut rng = Rng::with_seed(SEED);
-    for _ in 0..CASES {
+    let is_long = std::env::var("TNR_VERIFY").is_ok_and(|it| it == "1");
+    for _ in 0..if is_long { ALL_CASES } else { CASES } {
         remove_remediation(&run);
         site.b.bmc.host().set_power(Power::Off);
         check(&run, &Damage::write(site, &sound, &mut rng));

@@ -27,9 +27,12 @@ fn assert_held_at_no_cost(run: &Run, cause: &str) {
     assert_eq!(run.site.b.resets(), [""; 0]);
     assert_eq!(run.cuts(), [Value::Null; 0]);
     assert_eq!(run.debt(), Value::Null);
-    let status = &run.remediation().get()["status"];
-    assert_eq!(status["phase"], "Holding");
-    assert_eq!(status["attempts"], 0);
+    assert_eq!(run.remediation().phase(), "Holding");
+}
+
+#[track_caller]
+fn assert_no_attempt_began(run: &Run) {
+    assert_eq!(run.remediation().get()["status"]["attempts"], 0);
 }
 
 #[track_caller]
@@ -46,6 +49,7 @@ fn a_state_dir_that_cannot_be_written_holds_a_cut() {
     fs::remove_dir_all(pod.state_dir.path()).unwrap();
     run.remediate();
     assert_held_at_no_cost(&run, "--state-dir");
+    assert_no_attempt_began(&run);
     fs::create_dir(pod.state_dir.path()).unwrap();
     assert_one_cycle(&run);
 }
@@ -55,6 +59,7 @@ fn a_state_dir_that_fails_after_the_record_spends_nothing() {
     let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
     let (pod, intercepted) = run.start_until(After, RECORD);
     fs::remove_dir_all(pod.state_dir.path()).unwrap();
+    run.remediation().patch_spec(&json!({"maxAttempts": 1}));
     intercepted.release();
     assert_held_at_no_cost(&run, "--state-dir");
     fs::create_dir(pod.state_dir.path()).unwrap();
@@ -106,6 +111,7 @@ fn assert_refused_pause_holds(admission: &[Value], cause: &str) {
     let _pod = run.start_on(NODE_A);
     run.remediate();
     assert_held_at_no_cost(&run, cause);
+    assert_no_attempt_began(&run);
     for object in admission {
         api.delete(&path_of(object));
     }

@@ -171,8 +171,9 @@ fn the_other_nodes_unreadable_debt_holds_no_power_on() {
     let run = Run::new(AttemptKind::PowerOn, LONG_TIMEOUT_SECS);
     let _pod = run.start_on(NODE_A);
     let debt = debt_with(&json!({"stage": "Draining", "cut": "PullThePlug"}));
-    let changes = json!({"nodes": {NODE_A: {"owed": debt}}});
-    run.site.api.patch_status(&run.site.ledger_path(), &changes);
+    let mut status = run.site.ledger();
+    status["nodes"][NODE_A]["owed"] = debt.clone();
+    ledger::replace(&run.site, &status);
     run.remediate();
     assert_powered_on_despite(&run, "/nodes/node-a/owed", &debt);
 }
