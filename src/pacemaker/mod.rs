@@ -1,5 +1,6 @@
 //! What Pacemaker reports, in the forms in which it reaches Kubernetes.
 
+pub mod cib;
 pub mod crm_mon;
 mod draft;
 mod fence;
