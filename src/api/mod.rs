@@ -7,6 +7,7 @@ pub mod ledger;
 mod ledger_json;
 pub mod names;
 mod power_ledger;
+pub mod rescue;
 pub mod saved;
 pub mod set_aside;
 pub mod spec;

@@ -3,8 +3,10 @@
 
 pub mod credentials;
 mod login;
+mod power_on;
 mod session;
 pub mod sharing;
 
 pub use login::{Opened, open, unavailable};
+pub use power_on::PowerOnSession;
 pub use session::BmcSession;

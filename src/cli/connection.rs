@@ -57,6 +57,14 @@ impl Connection {
             .map_err(|error| anyhow!("cannot use the cluster's credentials: {error}"))
     }
 
+    /// Makes a client only if `--kubeconfig` is given, whatever the environment holds.
+    pub async fn open_if_named(&self) -> anyhow::Result<Option<KubeClient>> {
+        match self.kubeconfig {
+            Some(_) => self.open().await.map(Some),
+            None => Ok(None),
+        }
+    }
+
     /// An observer that runs on no node and is no dry run.
     pub async fn observer(&self) -> anyhow::Result<Observer> {
         Ok(Observer {

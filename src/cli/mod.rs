@@ -6,6 +6,7 @@ mod connection;
 mod crds;
 mod logging;
 mod remediate;
+mod rescue;
 mod run;
 mod table;
 
@@ -40,6 +41,7 @@ enum CliCommand {
     Check(check::Args),
     Remediate(remediate::Args),
     Collect(collect::Args),
+    Rescue(rescue::Args),
     Crds(crds::Args),
     /// Print a completion script for a shell
     #[command(after_help = "Examples:\n  source <(tnr completions bash)")]
@@ -100,6 +102,7 @@ async fn dispatch(
             logging::start(logging::Format::Text);
             collect::run(args, connection.open().await?.inner).await?;
         }
+        CliCommand::Rescue(args) => rescue::run(args, &connection).await?,
         CliCommand::Crds(args) => crds::run(&args)?,
         CliCommand::Completions { shell } => {
             let mut script = Vec::new();

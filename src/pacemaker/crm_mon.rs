@@ -18,6 +18,20 @@ pub struct CrmStatus {
     pub fences: Vec<CompletedFence>,
 }
 
+/// Who is in the cluster, and who is being fenced, as one host sees it.
+pub struct Membership {
+    pub has_dc: bool,
+    pub has_quorum: bool,
+    /// Pacemaker on this host is shutting down.
+    pub is_daemon_stopping: bool,
+    /// A pending fence does not make these unclean.
+    pub nodes: Vec<CrmNode>,
+    /// The nodes that have asked to shut down.
+    pub stopping: Vec<String>,
+    pub being_fenced: Vec<String>,
+    pub fences: Vec<CompletedFence>,
+}
+
 /// A cluster node. Pacemaker Remote nodes are left out.
 pub struct CrmNode {
     pub name: String,
@@ -51,6 +65,8 @@ pub struct CompletedFence {
     pub action: String,
     pub target: String,
     pub succeeded: bool,
+    /// Pacemaker asked for it, and not a person.
+    pub is_automatic: bool,
     pub exit_reason: Option<String>,
     pub at: Timestamp,
 }
@@ -58,22 +74,9 @@ pub struct CompletedFence {
 /// Parses the XML. Fails if `crm_mon` failed, the cluster has no DC or no quorum, or pending fences
 /// are unknown, since the rest could then mislead.
 pub fn parse(xml: &str) -> Result<CrmStatus> {
-    // XML forbids these, but an agent's exit reason can hold them.
-    let xml = xml.replace(|c: char| c.is_ascii_control(), " ");
+    let xml = without_control_characters(xml);
     let document = Document::parse(xml.trim_start()).context("it is not XML")?;
-    let root = document.root_element();
-    ensure!(
-        root.has_tag_name("pacemaker-result"),
-        "it is not the output of `crm_mon --output-as=xml`"
-    );
-    let status = child(root, "status")?;
-    if required(status, "code")? != "0" {
-        let errors = status.descendants().find(|e| e.has_tag_name("error"));
-        let cause = errors
-            .and_then(|e| e.text())
-            .or(status.attribute("message"));
-        bail!("crm_mon failed: {}", excerpt(cause.unwrap_or_default()));
-    }
+    let root = successful_result(&document)?;
     let summary = child(root, "summary")?;
     let dc = child(summary, "current_dc")?;
     ensure!(
@@ -85,18 +88,7 @@ pub fn parse(xml: &str) -> Result<CrmStatus> {
         "this node has no quorum, so its view does not count"
     );
 
-    let history = child(root, "fence_history").ok();
-    if let Some(cause) = history.and_then(|e| e.attribute("status")) {
-        bail!(
-            "crm_mon could not ask for pending fences: {}",
-            excerpt(cause)
-        );
-    }
-    let (pending, completed): (Vec<_>, Vec<_>) = history
-        .into_iter()
-        .flat_map(|history| children(history, "fence_event"))
-        .partition(|e| !matches!(e.attribute("status"), Some("success" | "failed")));
-
+    let (pending, completed) = fence_history(root)?;
     let options = child(summary, "cluster_options")?;
     let daemon = child(root, "pacemakerd").ok();
     Ok(CrmStatus {
@@ -117,6 +109,76 @@ pub fn parse(xml: &str) -> Result<CrmStatus> {
             .map(parse_fence)
             .collect::<Result<_>>()?,
     })
+}
+
+/// Parses the XML for this host's own view, which counts even without a DC or quorum.
+pub fn parse_membership(xml: &str) -> Result<Membership> {
+    let xml = without_control_characters(xml);
+    let document = Document::parse(xml.trim_start()).context("it is not XML")?;
+    let root = successful_result(&document)?;
+    let dc = child(child(root, "summary")?, "current_dc")?;
+    let has_dc = flag(dc, "present")?;
+    let (pending, completed) = fence_history(root)?;
+    let nodes = children(child(root, "nodes")?, "node");
+    let nodes = Vec::from_iter(nodes.filter(|e| e.attribute("type") != Some("remote")));
+    let mut stopping = Vec::new();
+    let daemon = child(root, "pacemakerd").ok();
+    let state = daemon.and_then(|e| e.attribute("state"));
+    for node in &nodes {
+        if flag(*node, "shutdown")? {
+            stopping.push(required(*node, "name")?.to_owned());
+        }
+    }
+    let targets = pending.iter().filter_map(|e| e.attribute("target"));
+    Ok(Membership {
+        has_dc,
+        has_quorum: has_dc && flag(dc, "with_quorum")?,
+        is_daemon_stopping: state.is_some_and(|state| state.starts_with("shut")),
+        nodes: (nodes.iter().map(|e| parse_node(*e, &[]))).collect::<Result<_>>()?,
+        stopping,
+        being_fenced: targets.map(str::to_owned).collect(),
+        fences: (completed.into_iter().map(parse_fence)).collect::<Result<_>>()?,
+    })
+}
+
+/// XML forbids control characters, but an agent's exit reason can hold them.
+fn without_control_characters(xml: &str) -> String {
+    xml.replace(|c: char| c.is_ascii_control(), " ")
+}
+
+/// The root element, unless it says that `crm_mon` failed.
+fn successful_result<'a, 'x>(document: &'a Document<'x>) -> Result<Element<'a, 'x>> {
+    let root = document.root_element();
+    ensure!(
+        root.has_tag_name("pacemaker-result"),
+        "it is not the output of `crm_mon --output-as=xml`"
+    );
+    let status = child(root, "status")?;
+    if required(status, "code")? != "0" {
+        let errors = status.descendants().find(|e| e.has_tag_name("error"));
+        let cause = errors
+            .and_then(|e| e.text())
+            .or(status.attribute("message"));
+        bail!("crm_mon failed: {}", excerpt(cause.unwrap_or_default()));
+    }
+    Ok(root)
+}
+
+/// The pending fences and the completed ones. Fails if they are unknown.
+fn fence_history<'a, 'x>(
+    root: Element<'a, 'x>,
+) -> Result<(Vec<Element<'a, 'x>>, Vec<Element<'a, 'x>>)> {
+    let history = child(root, "fence_history").ok();
+    if let Some(cause) = history.and_then(|e| e.attribute("status")) {
+        bail!(
+            "crm_mon could not ask for pending fences: {}",
+            excerpt(cause)
+        );
+    }
+    Ok(history
+        .into_iter()
+        .flat_map(|history| children(history, "fence_event"))
+        .partition(|e| !matches!(e.attribute("status"), Some("success" | "failed"))))
 }
 
 /// Reads `fencing-enabled`, or `stonith-enabled`, its name before Pacemaker 3.0.2.
@@ -174,6 +236,8 @@ fn parse_fence(element: Element) -> Result<CompletedFence> {
         action: excerpt(required(element, "action")?),
         target: excerpt(required(element, "target")?),
         succeeded: required(element, "status")? == "success",
+        is_automatic: (element.attribute("client"))
+            .is_some_and(|client| client.starts_with("pacemaker-controld")),
         exit_reason: element.attribute("exit-reason").map(excerpt),
         at: pacemaker_time(completed)
             .with_context(|| format!("a fence has the unreadable time {:?}", excerpt(completed)))?,

@@ -32,6 +32,7 @@ mod preflight;
 pub mod probe;
 mod reconcile;
 mod requeue;
+pub mod rescue;
 mod sample;
 mod schedule;
 mod snapshot;

@@ -1,0 +1,104 @@
+//! `tnr rescue`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::bail;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::connection::Connection;
+use super::logging;
+use crate::api::GoDuration;
+use crate::host::rescue::{Report, Rescue, Settings, SiteApi};
+use crate::plan::rescue::RescuePolicy;
+
+const EXAMPLES: &str = "\
+It uses an API server only if --kubeconfig is given, and then only for pauses and Events.
+
+Examples:
+  # What does it see, and would it work? On a Pacemaker node, as root or a member of haclient
+  tnr rescue --once --dry-run
+
+  # Keep it from acting
+  touch /var/lib/tnr/hold";
+
+/// On a host: retry a stalled fence, or power on a peer that stayed off, while the API is down
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Where the record is kept across reboots. A file named hold in it stops every action
+    #[arg(long, value_name = "DIR", default_value = "/var/lib/tnr")]
+    state_dir: PathBuf,
+
+    /// How long the peer must read Off, while this host has no quorum, before it is powered on
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    after: GoDuration,
+
+    /// Pause between looks at Pacemaker
+    #[arg(long, value_name = "DURATION", default_value = "10s")]
+    interval: GoDuration,
+
+    /// Say what would be done, and write and switch nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Look once, print the findings and exit, with an error if a rescue could not work
+    #[arg(long)]
+    once: bool,
+
+    /// The keys of the peer's BMC Secret as files [default: the peer's fence device in the CIB]
+    #[arg(long, value_name = "DIR")]
+    credentials: Option<PathBuf>,
+}
+
+/// Runs one round with `--once`, and otherwise until SIGTERM.
+pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
+    let client = connection.open_if_named().await?;
+    let mut rescue = Rescue::new(Settings {
+        state_dir: args.state_dir,
+        credentials: args.credentials,
+        policy: RescuePolicy {
+            after: args.after.0,
+            interval: args.interval.0,
+        },
+        dry_run: args.dry_run,
+        api: client.map(|client| SiteApi {
+            client,
+            namespace: connection.namespace.clone(),
+        }),
+    })?;
+    if args.once {
+        let report = rescue.round().await;
+        rescue.close().await;
+        return print(report);
+    }
+    logging::start(logging::Format::Text);
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        biased;
+        _ = terminate.recv() => {}
+        () = rescue.run() => {}
+    }
+    rescue.close().await;
+    Ok(())
+}
+
+fn print(report: Report) -> anyhow::Result<()> {
+    if let Some(fault) = report.fault {
+        bail!(fault);
+    }
+    let mut out = io::stdout();
+    writeln!(out, "{}", report.status)?;
+    for warning in report.api_problem.iter().chain(&report.fence_warnings) {
+        writeln!(out, "warning: {warning}")?;
+    }
+    match report.bmc_line() {
+        Some(line) if matches!(report.bmc, Some(Err(_))) => bail!(line),
+        Some(line) => writeln!(out, "{line}")?,
+        None => {}
+    }
+    if let Some(action) = report.action {
+        writeln!(out, "{action}")?;
+    }
+    Ok(())
+}

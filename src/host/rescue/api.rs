@@ -1,0 +1,106 @@
+//! With `--kubeconfig`: reads pauses, and writes Events on the peer's Node.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Event, EventSource, Node, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use kube::ResourceExt;
+use tokio::time::timeout;
+
+use crate::api::PowerLedger;
+use crate::api::names::{LOCAL_LEDGER, PAUSED};
+use crate::api::rescue::RescueEvent;
+use crate::kubernetes::{Error, KubeClient, MetadataExt};
+use crate::plan::rescue::ApiAnswer;
+use crate::platform::node;
+
+/// Short, because the API is down whenever there is something to rescue.
+const DEADLINE: Duration = Duration::from_secs(4);
+/// Where the Events of objects without a namespace go.
+const EVENT_NAMESPACE: &str = "default";
+
+/// The site's API server.
+pub struct SiteApi {
+    pub client: KubeClient,
+    /// The controller's namespace, which has the ledger.
+    pub namespace: String,
+}
+
+/// The result of reading the ledger and the peer's Node.
+pub struct ApiReading {
+    pub answer: ApiAnswer,
+    pub node: Option<Node>,
+    /// Why one of them could not be read.
+    pub problem: Option<String>,
+}
+
+impl SiteApi {
+    pub async fn read(&self, peer: &str) -> ApiReading {
+        let nodes = self.client.all::<Node>();
+        let ledgers = self.client.namespaced::<PowerLedger>(&self.namespace);
+        let (node, ledger) =
+            tokio::join!(bounded(nodes.get(peer)), bounded(ledgers.get(LOCAL_LEDGER)));
+        let is_ledger_paused = match &ledger {
+            Ok(ledger) => Some(ledger.as_ref().is_some_and(|it| it.has_annotation(PAUSED))),
+            Err(_) => None,
+        };
+        let problem = match (&node, &ledger) {
+            (Err(error), _) => Some(explain(&format!("read Node {peer}"), error)),
+            (Ok(None), _) => Some(format!("there is no Node {peer}; check --kubeconfig")),
+            (_, Err(error)) => Some(explain("read the PowerLedger", error)),
+            _ => None,
+        };
+        let node = node.ok().flatten();
+        let facts = node.as_ref().map(node::facts);
+        ApiReading {
+            answer: ApiAnswer::new(facts.as_ref(), is_ledger_paused),
+            node,
+            problem,
+        }
+    }
+
+    /// Writes the Event. Its name comes from its time, so writing it twice makes one.
+    pub async fn report(&self, node: &Node, event: &RescueEvent) -> Result<(), String> {
+        let name = format!("tnr-rescue.{:x}", event.at.as_nanosecond());
+        let event = Event {
+            metadata: ObjectMeta {
+                name: Some(name),
+                ..ObjectMeta::default()
+            },
+            involved_object: ObjectReference {
+                api_version: Some("v1".into()),
+                kind: Some("Node".into()),
+                name: Some(node.name_any()),
+                uid: node.uid(),
+                ..ObjectReference::default()
+            },
+            source: Some(EventSource {
+                component: Some("tnr-rescue".into()),
+                host: None,
+            }),
+            reason: Some(event.reason.clone()),
+            type_: Some("Warning".into()),
+            message: Some(event.message.clone()),
+            first_timestamp: Some(Time(event.at)),
+            last_timestamp: Some(Time(event.at)),
+            ..Event::default()
+        };
+        match bounded(self.client.namespaced(EVENT_NAMESPACE).create(&event)).await {
+            Err(error) if !error.is_conflict() => Err(explain("write an Event", &error)),
+            _ => Ok(()),
+        }
+    }
+}
+
+async fn bounded<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    timeout(DEADLINE, call).await.unwrap_or(Err(Error::Timeout))
+}
+
+fn explain(action: &str, error: &Error) -> String {
+    let cure = match error {
+        Error::NotServed => "; install the controller, or leave out --kubeconfig",
+        _ if error.is_forbidden() => "; apply deploy/rescue/rbac.yaml, and check --namespace",
+        _ => "",
+    };
+    format!("cannot {action}: {error}{cure}")
+}

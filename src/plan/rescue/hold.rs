@@ -1,0 +1,94 @@
+//! The reasons for which `tnr rescue` leaves an outage alone.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::budget::{self, MAX_WAKES};
+use super::memory::LONG_ABSENCE;
+use super::{Cluster, RescueSnapshot, Situation};
+use crate::api::rescue::RescueRecord;
+use crate::plan::format_time;
+
+/// One reason to do nothing. The last three forbid only a wake.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RescueHold {
+    /// What the CIB has in maintenance.
+    Maintenance(String),
+    /// The node that the CIB has in standby.
+    Standby(String),
+    /// Who says that this host is shutting down.
+    ShuttingDown(String),
+    /// The path of the file.
+    HoldFile(String),
+    /// What was paused or cordoned.
+    Paused(String),
+    NeverSeen,
+    StayedAway,
+    /// When the next wake is allowed.
+    BudgetSpent(Timestamp),
+}
+
+/// Every hold that applies. A wake that `is_waking` has been counted already.
+pub(super) fn holds(
+    record: &RescueRecord,
+    cluster: &Cluster,
+    snapshot: &RescueSnapshot,
+    is_waking: bool,
+) -> Vec<RescueHold> {
+    let mut holds = Vec::new();
+    holds.extend(cluster.maintenance.clone().map(RescueHold::Maintenance));
+    holds.extend(cluster.standby.clone().map(RescueHold::Standby));
+    holds.extend(snapshot.stopping.clone().map(RescueHold::ShuttingDown));
+    if cluster.is_stopping {
+        holds.push(RescueHold::ShuttingDown("Pacemaker is stopping".into()));
+    }
+    holds.extend(snapshot.hold_file.clone().map(RescueHold::HoldFile));
+    holds.extend(record.pause.clone().map(RescueHold::Paused));
+    if matches!(
+        cluster.situation(),
+        Situation::StalledFence | Situation::Fencing
+    ) {
+        return holds;
+    }
+    if record.peer.as_ref() != Some(&cluster.peer) {
+        holds.push(RescueHold::NeverSeen);
+    }
+    if record.stayed_away {
+        holds.push(RescueHold::StayedAway);
+    }
+    if !is_waking {
+        let spent_until = budget::spent_until(record, snapshot.now.wall);
+        holds.extend(spent_until.map(RescueHold::BudgetSpent));
+    }
+    holds
+}
+
+impl fmt::Display for RescueHold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const BY_HAND: &str = "power it on by hand if it should run";
+        match self {
+            Self::Maintenance(what) => write!(f, "Maintenance: {what} is in maintenance"),
+            Self::Standby(node) => write!(f, "Standby: {node} is in standby"),
+            Self::ShuttingDown(why) => write!(f, "ShuttingDown: {why}"),
+            Self::HoldFile(path) => write!(f, "HoldFile: {path} exists; remove it to go on"),
+            Self::Paused(what) => write!(f, "Paused: {what} when the API last answered"),
+            Self::NeverSeen => write!(
+                f,
+                "NeverSeen: this host has never seen the peer as a member; {BY_HAND}"
+            ),
+            Self::StayedAway => write!(
+                f,
+                "StayedAway: the peer left cleanly and stayed away for {} minutes, so somebody \
+                 wanted it off; {BY_HAND}",
+                LONG_ABSENCE.as_secs() / 60
+            ),
+            Self::BudgetSpent(until) => write!(
+                f,
+                "BudgetSpent: the peer was woken {MAX_WAKES} times in 24 hours, and the next wake \
+                 waits until {}; find out why it goes off",
+                format_time(*until)
+            ),
+        }
+    }
+}
