@@ -1,6 +1,8 @@
 # The tests install the programs that they need. docs/testing.md has the details.
 CARGO_TEST := cargo test --locked
 CARGO_DENY := "$$(.ci/install-cargo-deny.sh)/cargo-deny" --locked
+# How many whole sites run at once.
+SITES ?= 4
 
 .PHONY: demo test-fast test test-pacemaker test-kubelet verify bench lint deny advisories generate
 
@@ -17,21 +19,22 @@ test:
 	$(CARGO_TEST) --no-fail-fast -- $(if $(TNR_SHARED),--include-ignored --skip for_a_minute)
 	$(CARGO_TEST) --test pacemaker collect:: -- $(if $(TNR_SHARED),--include-ignored)
 
-## A real Pacemaker cluster in network namespaces. Needs root.
+## Whole sites, with real Pacemaker and etcd, in network namespaces. Needs root. With TNR_VERIFY=1, every case.
 test-pacemaker:
-	$(CARGO_TEST) --test pacemaker rig:: -- --test-threads 6
+	$(CARGO_TEST) --test pacemaker site:: -- --test-threads $(SITES) $(if $(TNR_VERIFY),--include-ignored)
 
 ## The image and the chart's pod under a real kubelet. Needs root.
 test-kubelet:
 	cargo build --locked
 	e2e/kubelet/run.sh
 
-## The long form of the model check and the fault sweep, and proof that they can fail.
+## The long form of the model check and the fault sweep, proof that they can fail, and every whole site. Needs root.
 verify:
 	TNR_VERIFY=1 $(CARGO_TEST) --release --test model -- --nocapture
 	TNR_VERIFY=1 $(CARGO_TEST) --test faults
 	$(CARGO_TEST) --test redfish -- --ignored for_a_minute
 	e2e/model/mutate.sh
+	$(MAKE) test-pacemaker TNR_VERIFY=1
 
 ## The release binary beside fence_redfish.
 bench:

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
+use super::api::Api;
 use super::control_plane::ControlPlane;
 use super::crds::{self, ExternalCrd, Shape};
 use super::etcd::Snapshot;
@@ -47,6 +48,24 @@ impl Setup {
     pub fn with_value(mut self, value: &str) -> Self {
         self.chart_values.push(value.into());
         self
+    }
+
+    /// Creates the CRDs, the namespaces and the chart's RBAC.
+    pub fn install(&self, api: &Api) {
+        let manifests = self.manifests();
+        crds::install(api, &manifests.definitions);
+        for namespace in [NAMESPACE, ETCD_NAMESPACE, MACHINE_NAMESPACE] {
+            api.create_namespace(namespace);
+        }
+        for mut object in manifests.rbac.iter().cloned() {
+            let clusterwide = text(&object["kind"]).starts_with("Cluster");
+            match object["metadata"]["namespace"].as_str() {
+                Some(namespace) => api.create_namespace(namespace),
+                None if clusterwide => {}
+                None => object["metadata"]["namespace"] = NAMESPACE.into(),
+            }
+            api.create(&object);
+        }
     }
 
     /// The CRDs and the RBAC, rendered once for all servers.
@@ -181,20 +200,7 @@ impl Drop for Checkout {
 impl InstalledCluster {
     fn new(plane: ControlPlane, setup: &Setup) -> Self {
         let api = &plane.api;
-        let manifests = setup.manifests();
-        crds::install(api, &manifests.definitions);
-        for namespace in [NAMESPACE, ETCD_NAMESPACE, MACHINE_NAMESPACE] {
-            api.create_namespace(namespace);
-        }
-        for mut object in manifests.rbac.iter().cloned() {
-            let clusterwide = text(&object["kind"]).starts_with("Cluster");
-            match object["metadata"]["namespace"].as_str() {
-                Some(namespace) => api.create_namespace(namespace),
-                None if clusterwide => {}
-                None => object["metadata"]["namespace"] = NAMESPACE.into(),
-            }
-            api.create(&object);
-        }
+        setup.install(api);
         Self {
             token: api.token_of(NAMESPACE, NAMESPACE),
             clean: plane.etcd.snapshot(),

@@ -183,7 +183,7 @@ fn spawn_api_server(command: &Command, api: &Api) -> Process {
 
 /// Writes a new CA, a server certificate for these names and the ServiceAccount keys. Returns the
 /// CA's certificate.
-fn write_keys(folder: &Path, names: &[&str]) -> String {
+pub fn write_keys(folder: &Path, names: &[&str]) -> String {
     let new_key = || KeyPair::generate().expect("a key");
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);

@@ -32,7 +32,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use api::Api;
 pub use cluster::{Cluster, Setup};
-pub use control_plane::ControlPlane;
+pub use control_plane::{ControlPlane, write_keys};
 pub use crds::{ExternalCrd, Shape};
 pub use http::{block_on, runtime};
 pub use remediation::Remediation;

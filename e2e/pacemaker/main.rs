@@ -1,8 +1,9 @@
-//! `collect::` tests `tnr collect` against the API server. `rig::` runs `tnr` beside a real
-//! Pacemaker, and needs root.
+//! `collect::` tests `tnr collect` against the API server. `site::` runs `tnr` on a whole
+//! site, which `rig` builds, and needs root.
 
 mod collect;
 #[path = "../harness/mod.rs"]
 pub mod harness;
 mod install;
-mod rig;
+pub mod rig;
+mod site;

@@ -11,6 +11,7 @@ pub struct LoggedRequest {
     pub peer: SocketAddr,
     pub method: String,
     pub path: String,
+    pub user_agent: String,
     pub reset_type: Option<String>,
     /// The account that the request named, rightly or not, or the owner of its token.
     pub user: Option<String>,

@@ -128,12 +128,17 @@ fn log_and_match(
     let mut state = bmc.state();
     let logins = &state.logins;
     let caller = logins.identify(&head.headers, &body, bmc.options.accepts_basic);
+    let user_agent = head
+        .headers
+        .get("user-agent")
+        .and_then(|it| it.to_str().ok());
     let request = LoggedRequest {
         at: Instant::now(),
         wall_time: SystemTime::now(),
         peer,
         method: head.method.to_string(),
         path: head.uri.to_string(),
+        user_agent: user_agent.unwrap_or_default().into(),
         reset_type: body["ResetType"].as_str().map(String::from),
         user: caller.user,
         credential_kind: caller.credential_kind,

@@ -9,6 +9,25 @@ use super::host::RigHost;
 use crate::harness::bmc::PASSWORD;
 use crate::harness::tools::stdout_of;
 
+const KUBELET: &str = r#"<clone id="kubelet-clone">
+  <meta_attributes id="kubelet-meta"><nvpair id="kubelet-interleave" name="interleave" value="true"/></meta_attributes>
+  <primitive id="kubelet" class="ocf" provider="rig" type="kubelet"/>
+</clone>"#;
+
+const ETCD: &str = r#"<clone id="etcd-clone">
+  <meta_attributes id="etcd-meta">
+    <nvpair id="etcd-interleave" name="interleave" value="true"/>
+    <nvpair id="etcd-notify" name="notify" value="true"/>
+  </meta_attributes>
+  <primitive id="etcd" class="ocf" provider="rig" type="etcd">
+    <operations>
+      <op id="etcd-start" name="start" interval="0" timeout="90s"/>
+      <op id="etcd-stop" name="stop" interval="0" timeout="90s"/>
+      <op id="etcd-monitor" name="monitor" interval="2s" timeout="60s"/>
+    </operations>
+  </primitive>
+</clone>"#;
+
 /// Writes the CIB of a two-node cluster to the file. `agent_options` go to both fence devices.
 pub fn write(file: &Path, hosts: [&RigHost; 2], agent_options: &[(&str, &str)]) {
     let options = [
@@ -19,7 +38,7 @@ pub fn write(file: &Path, hosts: [&RigHost; 2], agent_options: &[(&str, &str)]) 
     ];
     let options = pairs("options", &options);
     let devices = hosts.map(|host| fence_device(host, agent_options)).concat();
-    let services = ["kubelet", "etcd"].map(service).concat();
+    let services = [KUBELET, ETCD].concat();
     let configuration = format!(
         r#"<configuration>
           <crm_config><cluster_property_set id="cib-bootstrap-options">{options}</cluster_property_set></crm_config>
@@ -50,6 +69,7 @@ fn fence_device(host: &RigHost, options: &[(&str, &str)]) -> String {
         ("systems_uri", &system),
         ("username", PACEMAKER),
         ("password", PASSWORD),
+        ("ssl_insecure", "1"),
         ("pcmk_host_list", name),
     ];
     let attributes = pairs(name, &[&own, options].concat());
@@ -58,20 +78,6 @@ fn fence_device(host: &RigHost, options: &[(&str, &str)]) -> String {
           <instance_attributes id="{name}-device">{attributes}</instance_attributes>
           <operations><op id="{name}-start" name="start" interval="0" timeout="60s"/></operations>
         </primitive>"#
-    )
-}
-
-/// A stand-in that runs for as long as `/run/<name>.state` exists.
-fn service(name: &str) -> String {
-    let state = pairs(name, &[("state", &format!("/run/{name}.state"))]);
-    let interleave = pairs(name, &[("interleave", "true")]);
-    format!(
-        r#"<clone id="{name}-clone">
-          <meta_attributes id="{name}-meta">{interleave}</meta_attributes>
-          <primitive id="{name}" class="ocf" provider="pacemaker" type="Dummy">
-            <instance_attributes id="{name}-attributes">{state}</instance_attributes>
-          </primitive>
-        </clone>"#
     )
 }
 

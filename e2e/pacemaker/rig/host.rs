@@ -7,19 +7,22 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Instant;
 
-use super::api_proxy::ApiProxy;
+use serde_json::Value;
+
 use super::{BRIDGE_IP, PACEMAKER, TNR};
-use crate::harness::bmc::{Bmc, HostEvent, Options, PASSWORD, Power};
+use crate::harness::bmc::{Bmc, HostEvent, LoggedRequest, Options, PASSWORD, Power};
 use crate::harness::process::Process;
 use crate::harness::tools::{self, stdout_of};
 use crate::harness::{block_on, wait_until};
 
-/// A host that runs real corosync and Pacemaker, behind a simulated BMC.
+pub const RESCUE_RECORD: &str = "rescue.json";
+
+/// A host that runs real corosync, Pacemaker, etcd and kube-apiserver, behind a simulated BMC.
 pub struct RigHost {
     pub name: &'static str,
+    pub ip: &'static str,
     pub bmc: Bmc,
     folder: PathBuf,
-    proxy: Arc<ApiProxy>,
     state: Mutex<RigHostState>,
 }
 
@@ -36,7 +39,7 @@ pub struct RigHostState {
 
 impl RigHost {
     /// A host that is off.
-    pub fn new(name: &'static str, rig: &Path, proxy: &Arc<ApiProxy>) -> Arc<Self> {
+    pub fn new(name: &'static str, ip: &'static str, rig: &Path) -> Arc<Self> {
         let bind = (BRIDGE_IP, 0).into();
         let bmc = block_on(Bmc::with(Options {
             bind,
@@ -49,9 +52,9 @@ impl RigHost {
         let mut events = bmc.host().subscribe();
         let host = Arc::new(Self {
             name,
+            ip,
             bmc,
             folder: rig.join(name),
-            proxy: proxy.clone(),
             state: Mutex::default(),
         });
         let hardware = host.clone();
@@ -69,13 +72,21 @@ impl RigHost {
 
     /// Creates the host's directories, and gives it this CIB.
     pub fn install(&self, cib: &Path) {
-        for folder in "run corosync log pacemaker/cib pacemaker/pengine pacemaker/cores".split(' ')
+        for folder in
+            "run corosync disk/rescue pacemaker/cib pacemaker/pengine pacemaker/cores".split(' ')
         {
             fs::create_dir_all(self.folder.join(folder)).unwrap();
         }
         fs::copy(cib, self.folder.join("pacemaker/cib/cib.xml")).unwrap();
-        let owner = ["-R", "hacluster:haclient", "log", "pacemaker"];
-        stdout_of(Command::new("chown").current_dir(&self.folder).args(owner));
+        let chown = |arguments: &[&str]| {
+            stdout_of(
+                Command::new("chown")
+                    .current_dir(&self.folder)
+                    .args(arguments),
+            )
+        };
+        chown(&["-R", "hacluster:haclient", "disk", "pacemaker"]);
+        chown(&["nobody:nogroup", "disk/rescue"]);
     }
 
     pub fn state(&self) -> MutexGuard<'_, RigHostState> {
@@ -92,9 +103,29 @@ impl RigHost {
         self.state().systems.len()
     }
 
-    /// Whether Pacemaker has started the service in this boot.
-    pub fn runs(&self, service: &str) -> bool {
-        self.system().is_some() && self.folder.join(format!("run/{service}.state")).exists()
+    pub fn is_running(&self) -> bool {
+        self.system().is_some()
+    }
+
+    /// Whether Pacemaker has started the kubelet in this boot.
+    pub fn runs_kubelet(&self) -> bool {
+        self.is_running() && self.folder.join("run/kubelet.pid").exists()
+    }
+
+    /// A file in the state directory of `tnr rescue`.
+    pub fn rescue_file(&self, name: &str) -> PathBuf {
+        self.folder.join("disk/rescue").join(name)
+    }
+
+    /// The record of `tnr rescue`, if it has written one.
+    pub fn rescue_record(&self) -> Option<Value> {
+        serde_json::from_slice(&fs::read(self.rescue_file(RESCUE_RECORD)).ok()?).ok()
+    }
+
+    /// A program's log, over all boots.
+    pub fn log(&self, program: &str) -> String {
+        let bytes = fs::read(self.folder.join(format!("disk/{program}.log")));
+        String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
     }
 
     fn boot(&self) {
@@ -127,19 +158,16 @@ impl RigHost {
         });
     }
 
-    /// Kills the host's processes and its network link, and begins an API outage if its etcd was
-    /// running. The BMC's power state does not change.
+    /// Kills the host's processes and its network link. The BMC's power state does not change.
     pub fn crash(&self) {
-        if self.runs("etcd") {
-            self.proxy.begin_outage();
-        }
         self.set_link("down");
         if let Some(system) = self.system() {
             system.kill();
         }
     }
 
-    fn shut_down(self: &Arc<Self>) {
+    /// Presses the power button.
+    pub fn shut_down(self: &Arc<Self>) {
         if self.state().ignores_shutdown {
             return;
         }
@@ -179,7 +207,7 @@ impl RigHost {
     pub fn timed_resets(&self) -> Vec<(String, Instant)> {
         let requests = self.bmc.requests().into_iter();
         let resets =
-            requests.filter_map(|it| Some((format!("{} {}", it.user?, it.reset_type?), it.at)));
+            requests.filter_map(|it| Some((format!("{} {}", sender(&it), it.reset_type?), it.at)));
         resets.collect()
     }
 
@@ -187,26 +215,56 @@ impl RigHost {
         self.timed_resets().into_iter().map(|it| it.0).collect()
     }
 
+    /// Waits for these resets, which must be the first.
+    #[track_caller]
+    pub fn wait_for_resets(&self, expected: &[&str]) {
+        wait_until(&format!("{expected:?}"), || {
+            self.resets().len() >= expected.len()
+        });
+        assert_eq!(self.resets()[..expected.len()], *expected);
+    }
+
     /// The host's resets and the end of its logs, for a failed test to print.
     pub fn describe(&self) -> String {
         let consoles: String = self.state().systems.iter().map(|it| it.log()).collect();
-        let pacemaker =
-            fs::read_to_string(self.folder.join("log/pacemaker.log")).unwrap_or_default();
-        let notable = |log: &str| {
-            let is_noise = |line: &str| {
-                ["info:", " info ", "[SERV", "operation "]
-                    .iter()
-                    .any(|it| line.contains(it))
-            };
-            let lines: Vec<_> = log.lines().filter(|line| !is_noise(line)).collect();
-            lines[lines.len().saturating_sub(30)..].join("\n")
-        };
-        let name = self.name;
-        let resets = self.resets();
-        format!(
-            "--- {name}: {resets:?}\n{}\n{}",
-            notable(&consoles),
-            notable(&pacemaker)
-        )
+        let mut text = format!(
+            "--- {}: {:?}\n{}",
+            self.name,
+            self.resets(),
+            tail(&consoles)
+        );
+        for program in ["pacemaker", "etcd-agent", "collect", "rescue", "run"] {
+            text += &format!(
+                "\n--- {}: {program}\n{}",
+                self.name,
+                tail(&self.log(program))
+            );
+        }
+        text
     }
+}
+
+/// Who sent a request: `pacemaker`, `tnr` for the controller, or `rescue`, which has Pacemaker's
+/// account.
+fn sender(request: &LoggedRequest) -> &'static str {
+    match (
+        request.user.as_deref(),
+        request.user_agent.starts_with("tnr/"),
+    ) {
+        (Some(PACEMAKER), false) => PACEMAKER,
+        (Some(PACEMAKER), true) => "rescue",
+        (Some(TNR), true) => TNR,
+        _ => "unknown",
+    }
+}
+
+/// The last lines of a log, without the routine ones.
+fn tail(log: &str) -> String {
+    let is_noise = |line: &str| {
+        ["info:", " info ", "[SERV", "operation "]
+            .iter()
+            .any(|it| line.contains(it))
+    };
+    let lines: Vec<_> = log.lines().filter(|line| !is_noise(line)).collect();
+    lines[lines.len().saturating_sub(30)..].join("\n")
 }

@@ -5,9 +5,8 @@ use std::thread;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::api_proxy::ApiProxy;
 use super::host::RigHost;
 use crate::harness::Api;
 use crate::harness::api::cluster_scoped_path;
@@ -17,36 +16,32 @@ pub fn node_path(host: &RigHost) -> String {
     cluster_scoped_path("v1", "Node", host.name)
 }
 
-/// Starts a thread that keeps the Node's status in step with the host, except while the API is
-/// down.
-pub fn start(api: &Api, host: &Arc<RigHost>, proxy: &Arc<ApiProxy>) {
+/// Starts a thread that keeps the Node's status in step with the host, whenever the API takes a
+/// write.
+pub fn start(api: &Api, host: &Arc<RigHost>) {
     let api = api.clone();
     let host = host.clone();
-    let proxy = proxy.clone();
-    report(&api, &host, "True", seconds_ago(3600));
+    api.patch_status(&node_path(&host), &status(&host, "True", seconds_ago(3600)));
+    let path = node_path(&host) + "/status?timeout=5s";
+    let mut reported_boot = Some(host.boots());
     thread::spawn(move || {
-        let mut reported = true;
         loop {
-            let ready = host.runs("kubelet");
-            if host.state().kubelet_is_stuck {
-                reported = false;
-            } else if ready != reported && proxy.is_up() {
-                report(
-                    &api,
-                    &host,
-                    if ready { "True" } else { "Unknown" },
-                    Timestamp::now(),
-                );
-                reported = ready;
+            let boot = host.runs_kubelet().then(|| host.boots());
+            if boot != reported_boot && !host.state().kubelet_is_stuck {
+                let ready = if boot.is_some() { "True" } else { "Unknown" };
+                let patch = json!({"status": status(&host, ready, Timestamp::now())});
+                if api.try_patch(&path, &patch).is_ok() {
+                    reported_boot = boot;
+                }
             }
             thread::sleep(Duration::from_millis(200));
         }
     });
 }
 
-/// Writes the Node's Ready condition. The boot ID is written only with `True`, since only a running
-/// kubelet reports one.
-pub fn report(api: &Api, host: &RigHost, ready: &str, since: Timestamp) {
+/// A Node's status with this Ready condition. The boot ID comes only with `True`, since only a
+/// running kubelet reports one.
+pub fn status(host: &RigHost, ready: &str, since: Timestamp) -> Value {
     let condition =
         json!({"type": "Ready", "status": ready, "lastTransitionTime": timestamp(since)});
     let mut status = json!({"conditions": [condition]});
@@ -54,5 +49,5 @@ pub fn report(api: &Api, host: &RigHost, ready: &str, since: Timestamp) {
         let boot = format!("boot-{}", host.boots());
         status["nodeInfo"] = json!({"bootID": boot, "systemUUID": host.bmc.host().uuid()});
     }
-    api.patch_status(&node_path(host), &status);
+    status
 }

@@ -1,119 +1,188 @@
-//! Real corosync, Pacemaker, `fence_redfish`, `tnr collect` and `tnr run`. The BMCs and kubelets
-//! are simulated, and Pacemaker's kubelet and etcd resources are stand-ins. node-b is the one
-//! that fails.
+//! A whole site: two hosts, each with real corosync, Pacemaker, `fence_redfish`, etcd,
+//! kube-apiserver and `tnr`. Only the BMCs and kubelets are simulated.
 
-mod api_proxy;
-mod cases;
 mod cib;
-mod host;
+mod etcd;
+pub mod host;
 mod kubelet;
-mod sandbox;
+pub mod sandbox;
+mod writer;
 
 use std::fs;
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tnr::pacemaker::View;
 
 use crate::harness::api::collection_path;
-use crate::harness::bmc::Power;
-use crate::harness::json::{condition, merged, seconds_ago};
+use crate::harness::bmc::{Effect, Fault, Power, When};
+use crate::harness::json::{condition, documents, merged, seconds_ago};
 use crate::harness::process::scratch_dir;
 use crate::harness::remediation::by_hand;
-use crate::harness::{API_VERSION, Api, Cluster, ControlPlane, Remediation, Setup, Tnr};
+use crate::harness::{API_VERSION, Api, Remediation, Setup, tools, write_keys};
 use crate::harness::{
     ETCD_NAMESPACE, NAMESPACE, NODE_A, NODE_B, WAIT_TIMEOUT, crds, wait_until, wait_within,
 };
 use crate::install::{self, CLUSTER};
-use api_proxy::ApiProxy;
 use host::RigHost;
+use writer::Writer;
 
-/// The address on the hosts' network bridge at which they find the BMCs and the API.
+/// The address on the hosts' network bridge at which they find the BMCs.
 const BRIDGE_IP: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
+const IP_A: &str = "10.77.0.11";
+const IP_B: &str = "10.77.0.12";
 
-/// The BMC accounts, by which the log shows who sent a request.
-const PACEMAKER: &str = "pacemaker";
+/// The BMC accounts of the fence devices and of the controller.
+pub const PACEMAKER: &str = "pacemaker";
 const TNR: &str = "tnr";
 
-/// A two-node Pacemaker cluster with its API server and the controller.
-struct Rig {
-    a: Arc<RigHost>,
-    b: Arc<RigHost>,
-    proxy: Arc<ApiProxy>,
-    /// The test's own client, which no outage affects.
-    api: Api,
-    _controller: Option<Tnr>,
-    cluster: Cluster,
+const ADMIN_TOKEN: &str = "admin-of-the-rig";
+
+/// The `--after` of `tnr rescue`, in seconds.
+pub const RESCUE_AFTER: u64 = 5;
+
+/// A two-node site.
+pub struct Rig {
+    pub a: Arc<RigHost>,
+    pub b: Arc<RigHost>,
+    /// An administrator's client of node-a's API server.
+    pub api: Api,
+    pub writer: Writer,
     folder: TempDir,
 }
 
 impl Rig {
-    /// A healthy cluster, with the controller on node-a. `agent_options` go to `fence_redfish`.
-    fn start(agent_options: &[(&str, &str)]) -> Self {
-        let plane = ControlPlane::start_on(Ipv4Addr::LOCALHOST.into(), &[&BRIDGE_IP.to_string()]);
+    /// A healthy site with all of `tnr` on both hosts. `agent_options` go to `fence_redfish`.
+    pub fn start(agent_options: &[(&str, &str)]) -> Self {
+        Self::without_rescue(agent_options)
+    }
+
+    /// A healthy site with `tnr collect` and `tnr run` on both hosts.
+    pub fn without_rescue(agent_options: &[(&str, &str)]) -> Self {
+        let folder = scratch_dir();
+        let etc = folder.path().join("etc");
+        fs::create_dir_all(etc.join("uidgid.d")).unwrap();
+        let authority = write_keys(&etc, &["127.0.0.1", IP_A, IP_B]);
+        let rig = Self {
+            a: RigHost::new(NODE_A, IP_A, folder.path()),
+            b: RigHost::new(NODE_B, IP_B, folder.path()),
+            api: Api::new(&format!("https://{IP_A}:6443"), &authority, ADMIN_TOKEN),
+            writer: Writer::default(),
+            folder,
+        };
+        rig.install_hosts(agent_options);
+        for host in rig.hosts() {
+            host.bmc.host().set_power(Power::On);
+        }
+        rig.wait_for_both_voters();
+        etcd::make_leader(&rig.a, &rig.b);
+        for host in rig.hosts() {
+            let url = format!("https://{}:6443", host.ip);
+            let api = Api::new(&url, &authority, ADMIN_TOKEN);
+            wait_until("kube-apiserver", || api.try_get("/readyz").is_ok());
+        }
+        rig.install_tnr();
+        wait_until("Pacemaker to be healthy", || rig.is_healthy());
+        rig.writer.start(&rig.api);
+        rig
+    }
+
+    pub fn hosts(&self) -> [&Arc<RigHost>; 2] {
+        [&self.a, &self.b]
+    }
+
+    /// A file that both hosts have under `/etc/corosync`.
+    fn etc(&self, name: &str) -> PathBuf {
+        self.folder.path().join("etc").join(name)
+    }
+
+    fn install_hosts(&self, agent_options: &[(&str, &str)]) {
+        fs::write(self.etc("corosync.conf"), include_str!("corosync.conf")).unwrap();
+        let accounts = format!("{ADMIN_TOKEN},admin,admin,system:masters\n");
+        fs::write(self.etc("tokens.csv"), accounts).unwrap();
+        let cib = self.folder.path().join("cib.xml");
+        cib::write(&cib, [&self.a, &self.b], agent_options);
+        for host in self.hosts() {
+            host.install(&cib);
+        }
+    }
+
+    fn install_tnr(&self) {
         let setup = Setup {
             external_crds: Vec::new(),
             ..Setup::default()
         };
-        let cluster = Cluster::install_on(plane, &setup);
-        let folder = scratch_dir();
-        let proxy = ApiProxy::start(cluster.address);
-        let [a, b] = [NODE_A, NODE_B].map(|name| RigHost::new(name, folder.path(), &proxy));
-        let api = cluster.api.clone();
-        let mut rig = Self {
-            a,
-            b,
-            proxy,
-            api,
-            _controller: None,
-            cluster,
-            folder,
-        };
-        rig.install(agent_options);
-        for host in [&rig.a, &rig.b] {
-            host.bmc.host().set_power(Power::On);
-        }
-        wait_within(2 * WAIT_TIMEOUT, "the cluster to form", || {
-            rig.is_healthy().then_some(())
-        });
-        for host in [&rig.a, &rig.b] {
-            rig.register(host);
-        }
-        rig.restore_api_as_etcd_would();
-        rig._controller = Some(rig.cluster.tnr().through(&rig.proxy.url).start());
-        rig
-    }
-
-    fn install(&self, agent_options: &[(&str, &str)]) {
+        setup.install(&self.api);
         crds::install(&self.api, &[install::definition()]);
-        let token = install::rbac(&self.cluster);
-        let kubeconfig = self
-            .cluster
-            .kubeconfig_for(&self.proxy.url, &token, ETCD_NAMESPACE);
-        let etc = self.folder.path().join("etc");
-        fs::create_dir_all(etc.join("uidgid.d")).unwrap();
-        fs::write(etc.join("corosync.conf"), include_str!("corosync.conf")).unwrap();
-        fs::write(etc.join("bmc.crt"), self.a.bmc.ca_pem()).unwrap();
-        fs::write(etc.join("kubeconfig"), kubeconfig.to_string()).unwrap();
-        let cib = self.folder.path().join("cib.xml");
-        cib::write(&cib, [&self.a, &self.b], agent_options);
-        self.a.install(&cib);
-        self.b.install(&cib);
+        for host in self.hosts() {
+            self.register(host);
+        }
+        self.apply("deploy/collect/rbac.yaml");
+        let collector = self.kubeconfig(ETCD_NAMESPACE, "tnr-collect");
         self.api.create(&json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": {"name": "etcd-endpoints", "namespace": ETCD_NAMESPACE},
-            "data": {"8e9e05c52164694a": "10.77.0.11", "8e9e05c52164694b": "10.77.0.12"},
+            "data": {"8e9e05c52164694a": IP_A, "8e9e05c52164694b": IP_B},
         }));
+        self.enable("collect", &[&collector, "--interval=2s"]);
+        let controller = self.kubeconfig(NAMESPACE, NAMESPACE);
+        self.enable("run", &[&controller, "--state-dir=/run/tnr-run"]);
+    }
+
+    /// Starts `tnr rescue` on both hosts, and waits until each has a record of its peer.
+    pub fn start_rescue(&self, arguments: &[&str]) {
+        let after = format!("--after={RESCUE_AFTER}s");
+        let usual = ["--state-dir=/run/disk/rescue", "--interval=1s", &after];
+        self.enable("rescue", &[&usual, arguments].concat());
+        for host in self.hosts() {
+            wait_until("the record of tnr rescue", || {
+                host.rescue_record().is_some()
+            });
+        }
+    }
+
+    /// Applies a manifest of this repository.
+    pub fn apply(&self, manifest: &str) {
+        for object in documents(&fs::read_to_string(tools::repository(manifest)).unwrap()) {
+            self.api.apply(&object);
+        }
+    }
+
+    /// Gives the hosts a kubeconfig with this ServiceAccount, each for its own API server. Returns
+    /// the flag that names it.
+    pub fn kubeconfig(&self, namespace: &str, account: &str) -> String {
+        let cluster = json!({
+            "server": "https://127.0.0.1:6443",
+            "certificate-authority": "/etc/corosync/ca.crt",
+        });
+        let context = json!({"cluster": "rig", "user": "rig", "namespace": namespace});
+        let kubeconfig = json!({
+            "current-context": "rig",
+            "clusters": [{"name": "rig", "cluster": cluster}],
+            "users": [{"name": "rig", "user": {"token": self.api.token_of(namespace, account)}}],
+            "contexts": [{"name": "rig", "context": context}],
+        });
+        fs::write(self.etc(account), kubeconfig.to_string()).unwrap();
+        format!("--kubeconfig=/etc/corosync/{account}")
+    }
+
+    /// Makes both hosts run this subcommand of `tnr`, now and at every boot.
+    fn enable(&self, subcommand: &str, arguments: &[&str]) {
+        let draft = self.etc("draft");
+        fs::write(&draft, arguments.join("\n")).unwrap();
+        fs::rename(draft, self.etc(&format!("{subcommand}.args"))).unwrap();
     }
 
     fn register(&self, host: &Arc<RigHost>) {
         self.api.create(&install::node(host.name));
-        kubelet::start(&self.api, host, &self.proxy);
+        let addresses = json!({"addresses": [{"type": "InternalIP", "address": host.ip}]});
+        self.api.patch_status(&kubelet::node_path(host), &addresses);
+        kubelet::start(&self.api, host);
         self.api.create(&json!({
             "apiVersion": "v1",
             "kind": "Secret",
@@ -122,69 +191,108 @@ impl Rig {
         }));
     }
 
-    /// Starts a thread that ends each API outage when etcd would regain quorum. The survivor's etcd
-    /// goes on alone once Pacemaker has fenced the other voter. Without a fence, quorum returns
-    /// only when Pacemaker has started that voter again.
-    fn restore_api_as_etcd_would(&self) {
-        let a = self.a.clone();
-        let b = self.b.clone();
-        let proxy = self.proxy.clone();
-        thread::spawn(move || {
-            let mut fenced = 0;
-            loop {
-                while proxy.is_up() {
-                    thread::sleep(Duration::from_millis(50));
-                }
-                let died_in_boot = b.boots();
-                while !(fences(&a, "success") > fenced
-                    || b.boots() > died_in_boot && b.runs("etcd"))
-                {
-                    thread::sleep(Duration::from_millis(500));
-                }
-                fenced = fences(&a, "success");
-                proxy.end_outage();
-            }
-        });
+    /// Returns the object, or null if there is none or the API is down.
+    pub fn get(&self, path: &str) -> Value {
+        let reply = self.api.try_get(&format!("{path}?timeout=5s"));
+        reply.unwrap_or_default()
     }
 
     /// What the controller reads.
-    fn view(&self) -> Option<View> {
-        tnr::pacemaker::read(&self.api.get(CLUSTER)).ok()
+    pub fn view(&self) -> Option<View> {
+        tnr::pacemaker::read(&self.get(CLUSTER)).ok()
     }
 
     fn is_healthy(&self) -> bool {
-        condition(&self.api.get(CLUSTER), "Healthy")["status"] == "True"
+        condition(&self.get(CLUSTER), "Healthy")["status"] == "True"
+    }
+
+    /// Waits until both hosts vote in etcd, and its agent has recorded that.
+    pub fn wait_for_both_voters(&self) {
+        wait_within(2 * WAIT_TIMEOUT, "two voters", || {
+            let both = self.hosts().iter().all(|host| etcd::voters(host) == 2);
+            (both && !self.has_standalone_node()).then_some(())
+        });
+    }
+
+    fn has_standalone_node(&self) -> bool {
+        let properties = self.a.run(&["cibadmin", "--query", "--scope=crm_config"]);
+        properties.contains("standalone_node")
+    }
+
+    /// Waits until node-a's API server takes writes.
+    pub fn wait_for_api(&self) {
+        wait_within(2 * WAIT_TIMEOUT, "the API", || {
+            self.writer.is_up().then_some(())
+        });
     }
 
     /// node-b's kubelet has been NotReady for an hour, and Pacemaker sees nothing wrong.
-    fn lose_kubelet(&self) {
+    pub fn lose_kubelet(&self) {
         self.b.state().kubelet_is_stuck = true;
-        kubelet::report(&self.api, &self.b, "False", seconds_ago(3600));
+        let status = kubelet::status(&self.b, "False", seconds_ago(3600));
+        self.api.patch_status(&kubelet::node_path(&self.b), &status);
+    }
+
+    /// Takes the power from both hosts at once, and waits until the API is down.
+    pub fn lose_power(&self) {
+        for host in self.hosts() {
+            host.bmc.host().set_power(Power::Off);
+        }
+        wait_until("the site to be down", || {
+            !self.a.is_running() && !self.b.is_running() && !self.writer.is_up()
+        });
+    }
+
+    /// Crashes node-b while its BMC answers only 503, and waits until Pacemaker has given up.
+    pub fn stall_fence(&self) {
+        self.b
+            .bmc
+            .inject(Fault::new(When::Always, Effect::refuse(503)));
+        self.b.crash();
+        wait_until("the API to be down", || !self.writer.is_up());
+        // That write to the CIB makes Pacemaker try once more.
+        wait_until("etcd to miss its peer", || self.has_standalone_node());
+        wait_until("Pacemaker to give up", || {
+            let is_idle = || {
+                self.a
+                    .run(&["crmadmin", "--status", NODE_A])
+                    .contains("S_IDLE")
+            };
+            self.a.log("pacemaker").contains("giving up") && is_idle()
+        });
+    }
+
+    /// How many fences of node-b have this status, by Pacemaker's own account.
+    pub fn fences(&self, status: &str) -> usize {
+        let command = [
+            "stonith_admin",
+            "--history",
+            NODE_B,
+            "--verbose",
+            "--output-as=xml",
+        ];
+        let history = self.a.run(&command);
+        history.matches(&format!(r#" status="{status}""#)).count()
     }
 
     /// Waits until node-b is not Ready and creates its remediation, as a health checker would. Only
     /// the timeouts that a case names can run out.
-    fn remediate(&self, changes: Value) -> Remediation {
+    pub fn remediate(&self, changes: Value) -> Remediation {
         wait_until("node-b to be unhealthy", || {
-            condition(&self.api.get(&kubelet::node_path(&self.b)), "Ready")["status"] != "True"
+            let node = self.get(&kubelet::node_path(&self.b));
+            !node.is_null() && condition(&node, "Ready")["status"] != "True"
         });
         let spec = merged(json!({"timeouts": {"stable": "1s"}}), &changes);
         Remediation::create(&self.api, &by_hand(NODE_B, &spec))
     }
 
-    #[track_caller]
-    fn wait_for_resets(&self, expected: &[&str]) {
-        wait_until(&format!("{expected:?}"), || {
-            self.b.resets().len() >= expected.len()
-        });
-        assert_eq!(self.b.resets()[..expected.len()], *expected);
-    }
-
     /// Asserts that node-b comes back with these resets and no others, and that node-a is never
     /// touched.
     #[track_caller]
-    fn expect_recovery(&self, remediation: &Remediation, resets: &[&str]) {
-        self.wait_for_resets(resets);
+    pub fn expect_recovery(&self, remediation: &Remediation, resets: &[&str]) {
+        self.b.wait_for_resets(resets);
+        self.wait_for_both_voters();
+        self.wait_for_api();
         remediation.wait_until_gone();
         wait_until("Pacemaker to be healthy", || self.is_healthy());
         assert_eq!(self.b.resets(), resets);
@@ -202,26 +310,9 @@ impl Drop for Rig {
                 self.view()
             );
             for kind in ["TwoNodeRemediation", "PowerLedger"] {
-                let objects =
-                    self.api
-                        .try_get(&collection_path(API_VERSION, kind, Some(NAMESPACE)));
-                eprintln!(
-                    "{kind}: {:#}",
-                    objects.unwrap_or_default()["items"][0]["status"]
-                );
+                let objects = self.get(&collection_path(API_VERSION, kind, Some(NAMESPACE)));
+                eprintln!("{kind}: {:#}", objects["items"][0]["status"]);
             }
         }
     }
-}
-
-/// How many fences of node-b have this status, by Pacemaker's own account.
-fn fences(observer: &RigHost, status: &str) -> usize {
-    let history = observer.run(&[
-        "stonith_admin",
-        "--history",
-        NODE_B,
-        "--verbose",
-        "--output-as=xml",
-    ]);
-    history.matches(&format!(r#" status="{status}""#)).count()
 }

@@ -9,22 +9,29 @@ if [ "$1" != --confined ]; then
   # Pacemaker reboots its machine on some failures, so a host here gets no means to do that.
   mount --bind /proc/sys /proc/sys
   mount -o remount,bind,ro /proc/sys
+  cat /proc/sys/kernel/random/uuid >"$2/run/boot-id"
+  mount --bind "$2/run/boot-id" /proc/sys/kernel/random/boot_id
   mount -t sysfs sysfs /sys
   mount -o remount,bind,ro /sys
   [ ! -e /proc/sysrq-trigger ] || mount --bind /dev/null /proc/sysrq-trigger
 
   touch "$2/run/tnr"
   mount --bind "$3" "$2/run/tnr"
+  mkdir "$2/run/disk"
+  mount --bind "$2/disk" "$2/run/disk"
+  mount -t tmpfs -o mode=755 tmpfs /usr/lib/ocf/resource.d
+  for agent in etcd kubelet; do
+    install -D "$(dirname "$0")/$agent-agent.sh" "/usr/lib/ocf/resource.d/rig/$agent"
+  done
   mount --bind "$2/../etc" /etc/corosync
   mount --bind "$2/corosync" /var/lib/corosync
   mount --bind "$2/pacemaker" /var/lib/pacemaker
-  mount --bind "$2/log" /var/log/pacemaker
+  mount --bind "$2/disk" /var/log/pacemaker
   mount -t tmpfs -o mode=1777 tmpfs /dev/shm
   mount --rbind "$2/run" /run
-  mkdir /run/lock /run/resource-agents
-  exec env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin TZ=IST-5:30 \
+  mkdir /run/lock /run/resource-agents /run/tnr-run
+  exec env -i PATH="$PATH" NODE_NAME="$1" TZ=IST-5:30 \
     PCMK_fail_fast=no PCMK_logfacility=none PCMK_logfile=/var/log/pacemaker/pacemaker.log \
-    REQUESTS_CA_BUNDLE=/etc/corosync/bmc.crt \
     setpriv --bounding-set=-sys_boot,-sys_module,-sys_time,-sys_rawio --inh-caps=-all \
     /bin/bash "$0" --confined
 fi
@@ -39,9 +46,22 @@ corosync=$!
 until corosync-cmapctl -g totem.cluster_name >/dev/null 2>&1; do sleep 0.2; done
 pacemakerd &
 pacemaker=$!
-# With the rights that the systemd unit gives it.
-setpriv --reuid=nobody --regid=haclient --clear-groups \
-  /run/tnr collect --interval 2s --kubeconfig /etc/corosync/kubeconfig &
+
+# service SUBCOMMAND [WRAPPER...]: keeps it running, from when the rig has written its arguments.
+service() {
+  local subcommand=$1 arguments
+  shift
+  until [ -e "/etc/corosync/$subcommand.args" ]; do sleep 0.5; done
+  mapfile -t arguments <"/etc/corosync/$subcommand.args"
+  while :; do
+    "$@" /run/tnr "$subcommand" "${arguments[@]}" >>"/run/disk/$subcommand.log" 2>&1 || sleep 2
+  done
+}
+# The rights that the systemd units give.
+unprivileged=(setpriv --reuid=nobody --regid=nogroup --groups=haclient --no-new-privs)
+service collect "${unprivileged[@]}" &
+service rescue "${unprivileged[@]}" &
+service run &
 
 shut_down() {
   kill "$pacemaker" && wait "$pacemaker"

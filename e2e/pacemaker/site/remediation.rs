@@ -1,15 +1,15 @@
-//! Whole remediations of node-b beside a real Pacemaker.
+//! Whole remediations of node-b by `tnr run`.
 
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::sandbox::sandboxed;
-use super::{PACEMAKER, Rig, fences};
 use crate::harness::bmc::{Effect, Fault, When};
 use crate::harness::json::text;
 use crate::harness::{wait_for, wait_until};
 use crate::install::EVENTS;
+use crate::rig::sandbox::sandboxed;
+use crate::rig::{PACEMAKER, Rig};
 
 fn refuse_pacemaker(rig: &Rig, when: When) {
     rig.b
@@ -29,7 +29,8 @@ fn a_fenced_host_that_pacemaker_could_not_power_on_is_powered_on() {
             &remediation,
             &["pacemaker ForceOff", "pacemaker On", "tnr On"],
         );
-        assert_eq!((rig.proxy.outages(), fences(&rig.a, "success")), (1, 1));
+        assert_eq!(rig.fences("success"), 1);
+        assert!(rig.writer.failed_writes() > 0);
     });
 }
 
@@ -72,7 +73,8 @@ fn a_member_with_a_dead_kubelet_leaves_without_a_fence_or_an_outage() {
         rig.lose_kubelet();
         let remediation = rig.remediate(json!({}));
         rig.expect_recovery(&remediation, &["tnr GracefulShutdown", "tnr On"]);
-        assert_eq!((rig.proxy.outages(), fences(&rig.a, "success")), (0, 0));
+        assert_eq!(rig.fences("success"), 0);
+        assert_eq!(rig.writer.failed_writes(), 0);
     });
 }
 
@@ -87,7 +89,8 @@ fn a_member_that_ignores_the_shutdown_is_cut_once_and_pacemaker_powers_it_on() {
             &remediation,
             &["tnr GracefulShutdown", "tnr ForceOff", "pacemaker On"],
         );
-        assert_eq!((rig.proxy.outages(), fences(&rig.a, "success")), (1, 1));
+        assert_eq!(rig.fences("success"), 1);
+        assert!(rig.writer.failed_writes() > 0);
     });
 }
 
@@ -99,18 +102,20 @@ fn a_cut_member_that_pacemaker_cannot_fence_is_powered_on_with_the_api_down() {
         rig.lose_kubelet();
         let remediation =
             rig.remediate(json!({"liveMember": "Force", "timeouts": {"handoff": "15s"}}));
-        rig.wait_for_resets(&["tnr ForceOff"]);
+        rig.b.wait_for_resets(&["tnr ForceOff"]);
         refuse_pacemaker(&rig, When::Always);
-        rig.wait_for_resets(&["tnr ForceOff", "tnr On"]);
-        assert!(!rig.proxy.is_up());
+        rig.b.wait_for_resets(&["tnr ForceOff", "tnr On"]);
+        assert!(!rig.writer.is_up());
 
         // The worst order: Pacemaker has given up before the host is back.
-        wait_until("Pacemaker to give up", || fences(&rig.a, "failed") >= 2);
+        wait_until("Pacemaker to give up", || rig.fences("failed") >= 2);
         rig.b.resume_boot();
+        rig.wait_for_both_voters();
+        rig.wait_for_api();
         remediation.wait_until_gone();
         assert_eq!(rig.b.resets(), ["tnr ForceOff", "tnr On"]);
-        assert_eq!((rig.proxy.outages(), fences(&rig.a, "success")), (1, 0));
         assert_eq!(rig.a.resets(), [""; 0]);
+        assert_eq!(rig.fences("success"), 0);
     });
 }
 
@@ -150,6 +155,6 @@ fn maintenance_standby_and_a_failed_fence_device_each_hold_the_cut() {
         // Nothing but those hazards was holding it.
         rig.b.bmc.clear_faults();
         pacemaker("crm_resource --cleanup --resource node-b_redfish");
-        rig.wait_for_resets(&["tnr GracefulShutdown"]);
+        rig.b.wait_for_resets(&["tnr GracefulShutdown"]);
     });
 }

@@ -1,0 +1,3 @@
+//! Cases on a whole site, which need root. `make verify` runs the ignored ones too.
+
+mod remediation;
