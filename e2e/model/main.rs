@@ -13,6 +13,7 @@ mod properties;
 mod reconcile;
 mod remediation;
 mod replica;
+mod rescue;
 mod scenarios;
 mod site;
 mod timeline;

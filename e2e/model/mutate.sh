@@ -136,5 +136,47 @@ mutate SiteRecovers 1 "an attempt waits for ever for a passing state" \
 mutate SiteRecovers 1 "a recovered remediation is not deleted" \
     step.rs 'Step::Recovered { kept }' 'Step::Recovered { kept: Some("") }'
 
+# `tnr rescue` has a small model of its own, so from here on the search is that one.
+search() {
+    TNR_VERIFY=0 cargo test --config profile.dev.package.two-node-remediation.opt-level=0 \
+        --test model rescue_keeps_its_promises >log 2>&1
+}
+
+if ! search; then
+    cat log
+    echo "the model of rescue fails before any mutation" >&2
+    exit 1
+fi
+
+# without_rescue_hold NAME OLD [NEW]
+without_rescue_hold() {
+    mutate NoActionUnderHold 1 "rescue: no hold for $1" rescue/hold.rs "$2" "${3:-None}"
+}
+
+without_rescue_hold maintenance 'cluster.maintenance.clone()'
+without_rescue_hold standby 'cluster.standby.clone()'
+without_rescue_hold "systemd's shutdown" 'snapshot.stopping.clone()'
+without_rescue_hold "the hold file" 'snapshot.hold_file.clone()'
+without_rescue_hold "a pause" 'record.pause.clone()'
+without_rescue_hold "Pacemaker's shutdown" 'cluster.is_stopping' false
+without_rescue_hold "a peer never seen" 'record.peer.as_ref() != Some(&cluster.peer)' false
+without_rescue_hold "a peer that stayed away" 'record.stayed_away' false
+mutate WakesWithinBudget 1 "rescue: no budget" \
+    rescue/budget.rs 'counting.len() < MAX_WAKES' 'true'
+mutate WakesWithinBudget 1 "rescue: a wake is not recorded" \
+    rescue/mod.rs 'budget::spend(record, now.wall);' ''
+mutate WakesWithinBudget 1 "rescue: a clock that is set forward renews the budget" \
+    rescue/budget.rs 'keep_ages(record, expected, jump);' ''
+mutate WakeOnlyAfterOff 1 "rescue: no wait for --after" \
+    rescue/mod.rs 'now.uptime < first.uptime + policy.after' 'false'
+mutate NoFenceLoop 1 "rescue: retries without end" \
+    rescue/mod.rs 'retries >= MAX_FENCE_RETRIES' 'false'
+mutate NoFenceLoop 1 "rescue: retries without spacing" \
+    rescue/mod.rs 'now.uptime < self.retried_at + spacing' 'false'
+mutate RescueNeverCuts 1 "rescue: a retry beside a pending fence" \
+    rescue/cluster.rs 'if self.is_fence_pending' 'if false'
+mutate SiteComesBack 1 "rescue: a peer that left just before is not woken" \
+    rescue/memory.rs 'Duration::from_mins(10)' 'Duration::ZERO'
+
 echo "$((tried - failed)) of $tried mutations were caught"
 ((tried > 0 && failed == 0))
