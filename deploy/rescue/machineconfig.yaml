@@ -1,0 +1,56 @@
+# A sample that has not been run on OpenShift. Applying it reboots the nodes, one at a time.
+# First put the binary at /usr/local/bin/tnr on both hosts: docs/rescue.md says how.
+apiVersion: machineconfiguration.openshift.io/v1
+kind: MachineConfig
+metadata:
+  name: 99-master-tnr-rescue
+  labels:
+    machineconfiguration.openshift.io/role: master
+spec:
+  config:
+    ignition:
+      version: 3.4.0
+    systemd:
+      units:
+        - name: tnr-rescue.service
+          enabled: true
+          contents: |
+            [Unit]
+            Description=Retry a stalled fence, or power on the peer, while the Kubernetes API is down
+            # Ordering only: starting this unit must never start the cluster. At shutdown it stops first.
+            After=network.target dbus.service pacemaker.service
+            StartLimitIntervalSec=0
+
+            [Service]
+            ExecStart=/usr/local/bin/tnr rescue $TNR_RESCUE_ARGS
+            EnvironmentFile=-/etc/tnr/rescue.env
+            StateDirectory=tnr
+            Restart=always
+            RestartSec=10s
+
+            # Pacemaker answers the members of haclient, over a Unix socket and /dev/shm.
+            DynamicUser=yes
+            SupplementaryGroups=haclient
+            CapabilityBoundingSet=
+            # A core dump would hold the BMC's password.
+            LimitCORE=0
+            LockPersonality=yes
+            MemoryDenyWriteExecute=yes
+            PrivateDevices=yes
+            ProtectClock=yes
+            ProtectControlGroups=yes
+            ProtectHome=yes
+            ProtectHostname=yes
+            ProtectKernelLogs=yes
+            ProtectKernelModules=yes
+            ProtectKernelTunables=yes
+            RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6 AF_NETLINK
+            RestrictNamespaces=yes
+            RestrictRealtime=yes
+            SystemCallArchitectures=native
+            SystemCallErrorNumber=EPERM
+            SystemCallFilter=@system-service
+            UMask=0077
+
+            [Install]
+            WantedBy=multi-user.target
