@@ -1,4 +1,4 @@
-//! `collect::` tests `tnr collect` against the API server. `site::` runs `tnr` on a whole
+//! `collect::` and `rescue::` test those commands without root. `site::` runs `tnr` on a whole
 //! site, which `rig` builds, and needs root.
 
 mod collect;
