@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tnr::api::SiteId;
 use tnr::api::ledger::{BmcAccess, NamespacedName, RemediationRef};
 use tnr::api::spec::ConditionStatus;
-use tnr::pacemaker::{NodeView, ResourceView, View};
+use tnr::pacemaker::{NodeView, ResourceView, View, Voters};
 use tnr::plan::duplicate::RemediationSummary;
 use tnr::plan::{
     BmcObservation, BmcReading, Moment, NodeCondition, NodeFacts, Power, PowerReading, Preflight,
@@ -179,7 +179,7 @@ impl World {
             unlisted: false,
             samples: self.replicas[replica].samples,
             fences: Ok(Default::default()),
-            voters: Ok(vec![address(0), address(1)]),
+            voters: Ok(Voters::undated(vec![address(0), address(1)])),
             bmc: None,
             earlier_bmc: None,
         }

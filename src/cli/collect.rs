@@ -3,14 +3,20 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
 use jiff::SignedDuration;
 
-use crate::host::collect::{Collector, ResourceNames, SampleSource};
+use crate::host::collect::{
+    Collector, EtcdEndpoint, ResourceNames, SampleSource, VoterCollector, repeat,
+};
 
 const EXAMPLES: &str = "\
 Examples:
   # On each Pacemaker node, as root or a member of haclient
   tnr collect --kubeconfig /etc/tnr/collect.kubeconfig
+
+  # Off OpenShift, with etcd's voters
+  tnr collect --etcd-endpoint https://127.0.0.1:2379 --etcd-ca ca.crt --etcd-cert client.crt --etcd-key client.key
 
   # One sample, from a cluster whose resources have other names
   tnr collect --once --kubelet-resource k8s-node --etcd-resource k8s-etcd
@@ -18,7 +24,7 @@ Examples:
   # From another machine
   ssh node-a crm_mon --output-as=xml --inactive --fence-history=3 | tnr collect --once --input /dev/stdin";
 
-/// Publish PacemakerCluster and fence Events from crm_mon, where OpenShift does not
+/// Publish Pacemaker's state, its fences and etcd's voters, where OpenShift does not
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -41,6 +47,22 @@ pub struct Args {
     /// The Pacemaker primitive that runs etcd
     #[arg(long, value_name = "ID", default_value = "etcd")]
     etcd_resource: String,
+
+    /// Also publish the voters of the etcd at this client URL. Not for OpenShift, which does that itself
+    #[arg(long, value_name = "URL")]
+    etcd_endpoint: Option<String>,
+
+    /// The authority that signed etcd's certificate, as PEM. An https endpoint needs it
+    #[arg(long, value_name = "FILE", requires = "etcd_endpoint")]
+    etcd_ca: Option<PathBuf>,
+
+    /// The client certificate to show to etcd, as PEM
+    #[arg(long, value_name = "FILE", requires_all = ["etcd_endpoint", "etcd_key"])]
+    etcd_cert: Option<PathBuf>,
+
+    /// The key of that certificate, as PEM
+    #[arg(long, value_name = "FILE", requires = "etcd_cert")]
+    etcd_key: Option<PathBuf>,
 }
 
 /// Publishes one sample with `--once`, and otherwise samples until the process ends.
@@ -54,12 +76,32 @@ pub async fn run(args: Args, client: kube::Client) -> anyhow::Result<()> {
         kubelet: args.kubelet_resource,
         etcd: args.etcd_resource,
     };
+    let voters = args.etcd_endpoint.map(|url| {
+        let etcd = EtcdEndpoint {
+            url,
+            ca: args.etcd_ca,
+            cert_and_key: args.etcd_cert.zip(args.etcd_key),
+        };
+        VoterCollector::new(client.clone(), etcd)
+    });
     let collector = Collector::new(client, source, names);
     if args.once {
         println!("{}", collector.collect_once().await?);
-    } else {
-        collector.run(args.interval).await;
+        if let Some(voters) = voters {
+            println!("{}", voters.collect_once().await?);
+        }
+        return Ok(());
     }
+    // Two loops, so that trouble with etcd never delays a sample.
+    let samples = repeat(args.interval, async || {
+        collector.collect_once().await.context("published nothing")
+    });
+    let lists = async {
+        if let Some(voters) = voters {
+            repeat(args.interval, async || voters.collect_once().await).await;
+        }
+    };
+    tokio::join!(samples, lists);
     Ok(())
 }
 

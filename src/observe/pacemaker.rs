@@ -1,7 +1,6 @@
 //! What a site says about Pacemaker and etcd.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Event};
@@ -12,7 +11,7 @@ use serde_json::{Value, json};
 use super::Site;
 use crate::clock;
 use crate::kubernetes::{Error, ForeignObject, GroupKind, KubeClient};
-use crate::pacemaker::{self, FENCE_REASON, NAMESPACE, View};
+use crate::pacemaker::{self, FENCE_REASON, LISTED_AT, NAMESPACE, VOTERS_NAME, View, Voters};
 use crate::plan::{NodeFacts, sentence};
 use crate::platform::node;
 
@@ -78,7 +77,7 @@ pub async fn sample(client: &Result<KubeClient, String>, site: &Site) -> SampleR
 pub(super) struct PeerEvidence {
     pub node: Result<NodeFacts, String>,
     pub fences: Result<BTreeSet<(String, Timestamp)>, String>,
-    pub voters: Result<Vec<IpAddr>, String>,
+    pub voters: Result<Voters, String>,
 }
 
 pub(super) async fn peer_evidence(
@@ -124,16 +123,18 @@ async fn fences(client: &KubeClient) -> Result<BTreeSet<(String, Timestamp)>, St
     Ok(fences.map(|fence| (fence.target, fence.at)).collect())
 }
 
-/// The addresses of etcd's voters.
-async fn voters(client: &KubeClient, nodes: [&str; 2]) -> Result<Vec<IpAddr>, String> {
-    let name = format!("ConfigMap {NAMESPACE}/etcd-endpoints");
+/// etcd's voters.
+async fn voters(client: &KubeClient, nodes: [&str; 2]) -> Result<Voters, String> {
+    let name = format!("ConfigMap {NAMESPACE}/{VOTERS_NAME}");
     let config_maps = client.namespaced::<ConfigMap>(NAMESPACE);
-    let found = config_maps.get("etcd-endpoints").await;
+    let found = config_maps.get(VOTERS_NAME).await;
     let found = found.map_err(|error| format!("cannot read {name}: {error}"))?;
-    let found = found.ok_or_else(|| format!("{name}, which lists the voters, is missing"))?;
+    let found = found.ok_or_else(|| format!("{name}, which lists the voters, is missing; off OpenShift, run `tnr collect --etcd-endpoint` on both nodes"))?;
+    let annotations = found.metadata.annotations.unwrap_or_default();
+    let listed_at = annotations.get(LISTED_AT).map(String::as_str);
     let data = found.data.unwrap_or_default();
     if nodes.iter().any(|node| data.contains_key(*node)) {
         return Err("etcd-endpoints is keyed by node name, which says nothing about voters".into());
     }
-    pacemaker::voters(&data).map_err(|why| why.to_string())
+    pacemaker::voters(&data, listed_at).map_err(|why| why.to_string())
 }

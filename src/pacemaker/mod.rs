@@ -11,7 +11,7 @@ mod voters;
 pub use fence::{FENCE_REASON, Fence, fence};
 pub use read::{Unreadable, read};
 pub use view::{NodeView, ResourceView, View};
-pub use voters::{NoVoters, voters};
+pub use voters::{LISTED_AT, NoVoters, VOTERS_NAME, Voters, voters};
 
 /// The PacemakerCluster CRD for clusters that OpenShift does not give one.
 pub const CRD: &str = include_str!("crd.yaml");
@@ -20,7 +20,7 @@ pub const CRD: &str = include_str!("crd.yaml");
 pub const NAMESPACE: &str = "openshift-etcd";
 
 /// Shortens untrusted text to one line of 253 characters, for a condition or a log line.
-fn excerpt(text: &str) -> String {
+pub(crate) fn excerpt(text: &str) -> String {
     text.trim()
         .chars()
         .map(|c| if c.is_control() { ' ' } else { c })

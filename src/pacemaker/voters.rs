@@ -3,7 +3,33 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use jiff::Timestamp;
+
 use super::excerpt;
+
+/// The name of the ConfigMap.
+pub const VOTERS_NAME: &str = "etcd-endpoints";
+
+/// The annotation with which `tnr collect` dates its list. It also marks the list as its own.
+pub const LISTED_AT: &str = "remediation.twonode.io/listed-at";
+
+/// etcd's voting members.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Voters {
+    pub addresses: Vec<IpAddr>,
+    /// When `tnr collect` asked etcd. OpenShift's list has no date, and nor has one made by hand.
+    pub listed_at: Option<Timestamp>,
+}
+
+impl Voters {
+    /// A list without a date.
+    pub fn undated(addresses: Vec<IpAddr>) -> Self {
+        Self {
+            addresses,
+            listed_at: None,
+        }
+    }
+}
 
 /// Why `etcd-endpoints` does not say who the voters are.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
@@ -17,11 +43,22 @@ pub enum NoVoters {
     KeyedByNodeName(String),
     #[error("openshift-etcd/etcd-endpoints has no IP address for member {0}")]
     BadAddress(String),
+    #[error(
+        "openshift-etcd/etcd-endpoints has no time in its annotation {LISTED_AT}; \
+         run `tnr collect --etcd-endpoint` to write it again"
+    )]
+    BadDate,
 }
 
-/// Reads the addresses of etcd's voting members from the ConfigMap's `data`.
-pub fn voters(etcd_endpoints: &BTreeMap<String, String>) -> Result<Vec<IpAddr>, NoVoters> {
-    if etcd_endpoints.is_empty() {
+/// Reads the voters from the ConfigMap's `data` and its annotation [`LISTED_AT`]. A dated list may be
+/// empty: `tnr collect` empties one that it cannot renew.
+pub fn voters(
+    etcd_endpoints: &BTreeMap<String, String>,
+    listed_at: Option<&str>,
+) -> Result<Voters, NoVoters> {
+    let listed_at = listed_at.map(str::parse).transpose();
+    let listed_at = listed_at.map_err(|_| NoVoters::BadDate)?;
+    if etcd_endpoints.is_empty() && listed_at.is_none() {
         return Err(NoVoters::Empty);
     }
     let voter = |(key, address): (&String, &String)| {
@@ -31,7 +68,11 @@ pub fn voters(etcd_endpoints: &BTreeMap<String, String>) -> Result<Vec<IpAddr>, 
         let address = address.trim().parse();
         address.map_err(|_| NoVoters::BadAddress(key.clone()))
     };
-    etcd_endpoints.iter().map(voter).collect()
+    let addresses = etcd_endpoints.iter().map(voter).collect::<Result<_, _>>()?;
+    Ok(Voters {
+        addresses,
+        listed_at,
+    })
 }
 
 /// Whether a key is an etcd member ID: 64 random bits in hex, perhaps without leading zeros. The
@@ -48,7 +89,16 @@ mod tests {
     const ID: &str = "8e9e05c52164694d";
 
     fn of(entries: &[(&str, &str)]) -> Result<Vec<IpAddr>, NoVoters> {
-        voters(&entries.iter().map(|&(k, v)| (k.into(), v.into())).collect())
+        let data = entries.iter().map(|&(k, v)| (k.into(), v.into())).collect();
+        voters(&data, None).map(|voters| voters.addresses)
+    }
+
+    #[test]
+    fn a_date_is_kept_and_an_unreadable_one_voids_the_list() {
+        let data = BTreeMap::from([(ID.into(), "192.0.2.1".into())]);
+        let dated = voters(&data, Some("1970-01-01T00:00:00Z")).unwrap();
+        assert_eq!(dated.listed_at, Some(Timestamp::UNIX_EPOCH));
+        assert_eq!(voters(&data, Some("today")), Err(NoVoters::BadDate));
     }
 
     #[test]

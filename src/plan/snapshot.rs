@@ -1,7 +1,6 @@
 //! Everything that is known when a decision is made.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 
 use jiff::Timestamp;
 
@@ -13,7 +12,7 @@ use super::{
 use crate::api::SiteId;
 use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord, RemediationProgress, RemediationRef};
 use crate::api::status::Status;
-use crate::pacemaker::View;
+use crate::pacemaker::{View, Voters};
 
 /// The input of a decision about one remediation. An `Err` says why something could not be read.
 #[derive(Clone, Debug)]
@@ -49,8 +48,8 @@ pub struct Snapshot {
     pub samples: SampleHistory,
     /// Pacemaker's fences, from its Events: whose, and when.
     pub fences: Result<BTreeSet<(String, Timestamp)>, String>,
-    /// The addresses of etcd's voting members.
-    pub voters: Result<Vec<IpAddr>, String>,
+    /// etcd's voting members.
+    pub voters: Result<Voters, String>,
     /// What the BMC said in this reconcile. It is asked only when its answer matters.
     pub bmc: Option<BmcObservation>,
     /// What it said in an earlier one. That can sustain a hold, but never start an attempt.

@@ -1,33 +1,31 @@
-//! `tnr collect`: publishes what `crm_mon` reports, in the form that OpenShift's collector uses.
+//! `tnr collect`: publishes what Pacemaker and etcd report, in the forms that OpenShift uses.
 
 mod addresses;
+mod etcd;
 mod events;
 mod publish;
+mod rounds;
 mod source;
 mod status;
+mod voters;
 
 use std::fmt;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
-use tracing::{info, warn};
 
-use crate::pacemaker::crm_mon::CrmStatus;
+pub use etcd::EtcdEndpoint;
 use publish::{Publisher, StatusWrite, StoredCluster};
+pub use rounds::repeat;
+use rounds::{Outcome, Report, within_deadline};
+use source::Sample;
 pub use source::SampleSource;
 pub use status::ResourceNames;
 use status::StatusBuilder;
+pub use voters::VoterCollector;
 
 /// The collector's name as a field manager and as the source of Events.
 const COMPONENT: &str = "tnr-collect";
-
-/// The deadline for each of a round's three steps: read the object, take a sample, write it.
-const STEP_DEADLINE: Duration = Duration::from_secs(10);
-
-/// The delay after a failed round. It is short because the failure is often an API outage, after
-/// which the controller is waiting for a sample.
-const RETRY_DELAY: Duration = Duration::from_secs(5);
 
 /// The age at which another writer's sample may be replaced. OpenShift, too, gives up on a sample
 /// after this long.
@@ -64,32 +62,6 @@ impl Collector {
         }
     }
 
-    /// Collects every `interval`, and never returns. Logs only when the result of a round changes.
-    pub async fn run(&self, interval: Duration) {
-        let mut last_logged = String::new();
-        loop {
-            let result = self.collect_once().await;
-            let line = match &result {
-                // Both nodes collect, so this is routine and not a change.
-                Ok(CollectOutcome::Superseded) => last_logged.clone(),
-                Ok(outcome) => outcome.to_string(),
-                Err(error) => format!("published nothing: {error:#}"),
-            };
-            if line != last_logged {
-                match &result {
-                    Ok(outcome) if !outcome.has_warnings() => info!("{line}"),
-                    _ => warn!("{line}"),
-                }
-                last_logged = line;
-            }
-            let delay = match result {
-                Ok(_) => interval,
-                Err(_) => interval.min(RETRY_DELAY),
-            };
-            tokio::time::sleep(delay).await;
-        }
-    }
-
     /// Takes one sample and publishes it.
     ///
     /// The object is read before the sample is taken and replaced only if unchanged. So a sample
@@ -114,9 +86,9 @@ impl Collector {
             ));
         }
 
-        let (report, at) = within_deadline("Pacemaker", self.source.read()).await?;
+        let sample = within_deadline("Pacemaker", self.source.read()).await?;
         if let Some(last) = last_updated
-            && last > at
+            && last > sample.at
         {
             ensure!(
                 age.is_some_and(|age| age > -CLOCK_TOLERANCE),
@@ -125,16 +97,12 @@ impl Collector {
             );
             return Ok(CollectOutcome::Superseded);
         }
-        within_deadline("the API server", self.write(stored, &report, at)).await
+        within_deadline("the API server", self.write(stored, &sample)).await
     }
 
     /// Looks up the nodes' addresses, then writes the fence Events and the status.
-    async fn write(
-        &self,
-        stored: StoredCluster,
-        report: &CrmStatus,
-        at: Timestamp,
-    ) -> Result<CollectOutcome> {
+    async fn write(&self, stored: StoredCluster, sample: &Sample) -> Result<CollectOutcome> {
+        let report = &sample.report;
         let mut addresses = self.source.corosync_addresses().await;
         for node in &report.nodes {
             if !addresses.contains_key(&node.name) {
@@ -148,11 +116,18 @@ impl Collector {
         }
         let builder = StatusBuilder {
             report,
-            at,
+            at: sample.at,
+            devices: sample.devices.as_deref().unwrap_or_default(),
             names: &self.names,
             addresses: &addresses,
         };
-        let warnings = builder.warnings();
+        let mut warnings = builder.warnings();
+        if let Err(error) = &sample.devices {
+            warnings.push(format!(
+                "fence devices are known only by their names, because the CIB cannot be read \
+                 ({error:#}): check that this user can run `cibadmin --query`"
+            ));
+        }
         match self.publisher.replace(stored, builder.build()).await? {
             StatusWrite::Written => Ok(CollectOutcome::Published { warnings }),
             StatusWrite::Conflict => Ok(CollectOutcome::Superseded),
@@ -160,15 +135,13 @@ impl Collector {
     }
 }
 
-/// Runs a step under `STEP_DEADLINE`. The error for a timeout names `callee`.
-async fn within_deadline<T>(callee: &str, step: impl Future<Output = Result<T>>) -> Result<T> {
-    let result = tokio::time::timeout(STEP_DEADLINE, step).await.ok();
-    result.with_context(|| format!("{callee} did not answer within {STEP_DEADLINE:?}"))?
-}
-
-impl CollectOutcome {
-    fn has_warnings(&self) -> bool {
-        matches!(self, Self::Published { warnings } if !warnings.is_empty())
+impl Outcome for CollectOutcome {
+    fn report(&self) -> Report {
+        match self {
+            Self::Published { warnings } if !warnings.is_empty() => Report::Warning,
+            Self::Published { .. } | Self::OtherWriter(_) => Report::Info,
+            Self::Superseded => Report::Routine,
+        }
     }
 }
 

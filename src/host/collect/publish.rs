@@ -8,12 +8,12 @@ use k8s_openapi::api::batch::v1::CronJob;
 use k8s_openapi::api::core::v1::{Event, Node};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::COMPONENT;
-use super::addresses::parse_global_unicast;
+use super::addresses::{Addresses, parse_global_unicast};
 use super::status::has_writer_mark;
-use crate::pacemaker::NAMESPACE;
+use crate::pacemaker::{self, NAMESPACE};
 
 /// The name of the only PacemakerCluster.
 const NAME: &str = "cluster";
@@ -42,6 +42,13 @@ impl StoredCluster {
     /// Whether `tnr collect`, on either node, wrote the status.
     pub fn is_ours(&self) -> bool {
         self.status().is_some_and(has_writer_mark)
+    }
+
+    /// The nodes' addresses, as the controller reads them. Empty if it cannot.
+    pub fn addresses(&self) -> Addresses {
+        let view = pacemaker::read(&json!({"status": self.status()}));
+        let nodes = view.into_iter().flat_map(|view| view.nodes);
+        nodes.map(|node| (node.name, node.addresses)).collect()
     }
 
     fn status(&self) -> Option<&Value> {

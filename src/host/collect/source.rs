@@ -1,9 +1,10 @@
-//! Gets the XML, and the time by which to date it.
+//! Gets Pacemaker's XML, and the time by which to date it.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -11,9 +12,21 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 use super::addresses::{Addresses, from_corosync};
+use crate::pacemaker::cib::{self, FenceDevice};
 use crate::pacemaker::crm_mon::{CrmStatus, parse};
 
 const MAX_BYTES: u64 = 4 << 20;
+
+/// Half of a step's deadline, so that a `cibadmin` that hangs does not cost the sample.
+const CIB_DEADLINE: Duration = Duration::from_secs(5);
+
+/// What Pacemaker said at one time.
+pub(super) struct Sample {
+    pub report: CrmStatus,
+    /// The fence devices of the CIB. A sample from a file has none.
+    pub devices: Result<Vec<FenceDevice>>,
+    pub at: Timestamp,
+}
 
 /// Where `crm_mon`'s XML comes from.
 #[derive(Clone, Debug)]
@@ -30,21 +43,30 @@ pub enum SampleSource {
 impl SampleSource {
     /// Takes a sample and dates it. The time is taken first, so that a slow read never makes a
     /// sample look newer than it is.
-    pub(super) async fn read(&self) -> Result<(CrmStatus, Timestamp)> {
+    pub(super) async fn read(&self) -> Result<Sample> {
         let mut at = Timestamp::now();
-        let report = match self {
-            Self::CrmMon => parse(&crm_mon().await?).context("cannot use the output of crm_mon")?,
+        let (report, devices) = match self {
+            Self::CrmMon => {
+                let (xml, devices) = tokio::join!(crm_mon(), fence_devices());
+                let report = parse(&xml?).context("cannot use the output of crm_mon")?;
+                (report, devices)
+            }
             Self::File(path) | Self::RewrittenFile(path) => {
                 let context = || format!("cannot use {}", path.display());
                 let (xml, written_at) = read_file(path).await.with_context(context)?;
                 if matches!(self, Self::RewrittenFile(_)) {
                     at = at.min(written_at);
                 }
-                parse(&xml).with_context(context)?
+                (parse(&xml).with_context(context)?, Ok(Vec::new()))
             }
         };
         // Kubernetes times are whole seconds.
-        Ok((report, Timestamp::from_second(at.as_second())?))
+        let at = Timestamp::from_second(at.as_second())?;
+        Ok(Sample {
+            report,
+            devices,
+            at,
+        })
     }
 
     /// Reads the nodes' addresses from this host's `corosync.conf`. Empty if the sample is from
@@ -59,27 +81,43 @@ impl SampleSource {
     }
 }
 
-/// Runs `crm_mon` and returns its XML, which must be smaller than `MAX_BYTES`.
 async fn crm_mon() -> Result<String> {
-    let mut child = Command::new("crm_mon")
-        .args(["--output-as=xml", "--inactive", "--fence-history=3"])
+    let arguments = ["--output-as=xml", "--inactive", "--fence-history=3"];
+    output_of("crm_mon", &arguments).await
+}
+
+async fn fence_devices() -> Result<Vec<FenceDevice>> {
+    let xml = tokio::time::timeout(CIB_DEADLINE, output_of("cibadmin", &["--query"])).await;
+    let xml = xml.ok().context("cibadmin did not answer")??;
+    Ok(cib::parse(&xml)?.devices)
+}
+
+/// Runs a tool of Pacemaker's and returns its XML, which must be smaller than `MAX_BYTES`.
+async fn output_of(program: &str, arguments: &[&str]) -> Result<String> {
+    let mut child = Command::new(program)
+        .args(arguments)
         .envs([("TZ", "UTC"), ("LC_ALL", "C")])
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
         .kill_on_drop(true)
         .spawn()
-        .context("cannot run crm_mon; run this on a Pacemaker node, or give --input")?;
+        .with_context(|| {
+            format!("cannot run {program}; run this on a Pacemaker node, or give --input")
+        })?;
     let mut xml = Vec::new();
-    let stdout = child.stdout.take().context("crm_mon has no output")?;
+    let stdout = child.stdout.take().context("there is no output")?;
     let read = stdout.take(MAX_BYTES).read_to_end(&mut xml).await;
-    let length = read.context("cannot read the output of crm_mon")?;
-    ensure!((length as u64) < MAX_BYTES, "crm_mon printed 4 MiB or more");
+    let length = read.with_context(|| format!("cannot read the output of {program}"))?;
+    ensure!(
+        (length as u64) < MAX_BYTES,
+        "{program} printed 4 MiB or more"
+    );
     let status = child.wait().await?;
-    // A failure is normally explained in the XML.
+    // crm_mon normally explains a failure in the XML.
     ensure!(
         status.success() || !xml.is_empty(),
-        "crm_mon printed nothing ({status})"
+        "{program} printed nothing ({status})"
     );
     // An agent's exit reason may be in any encoding.
     Ok(String::from_utf8_lossy(&xml).into())

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::addresses::Addresses;
+use crate::pacemaker::cib::{FenceDevice, Targets};
 use crate::pacemaker::crm_mon::{CrmNode, CrmResource, CrmStatus};
 
 /// The message on the first condition, which tells our samples from another collector's.
@@ -29,6 +30,8 @@ struct LeafCondition {
 pub struct StatusBuilder<'a> {
     pub report: &'a CrmStatus,
     pub at: Timestamp,
+    /// The fence devices of the CIB, as far as they are known.
+    pub devices: &'a [FenceDevice],
     pub names: &'a ResourceNames,
     pub addresses: &'a Addresses,
 }
@@ -67,7 +70,10 @@ impl StatusBuilder<'_> {
         }
         for node in &self.report.nodes {
             if self.fence_devices(node).next().is_none() {
-                warnings.push(format!("no fence device is called {}_<method>", node.name));
+                warnings.push(format!(
+                    "no fence device is called {0}_<method> or known to have {0} in pcmk_host_list",
+                    node.name
+                ));
             }
         }
         warnings
@@ -112,14 +118,20 @@ impl StatusBuilder<'_> {
         here.or_else(|| instances().find(|r| r.running_on.is_empty() && !r.started))
     }
 
-    /// Finds the devices that fence `node` by their ID, `<node>_<method>`, because `crm_mon` does
-    /// not say whom a device fences.
+    /// Whether a device fences `node`. Where the CIB names no nodes, its ID decides, as in OpenShift:
+    /// `<node>_<method>`. Pacemaker may try such a device on any node, but a BMC switches only one.
+    fn fences(&self, device: &CrmResource, node: &str) -> bool {
+        match self.devices.iter().find(|it| it.id == device.id) {
+            Some(known) if matches!(known.targets(), Targets::Listed(_)) => known.fences(node),
+            _ => device.id.rsplit_once('_').is_some_and(|(n, _)| n == node),
+        }
+    }
+
+    /// Finds the devices that fence `node`.
     fn fence_devices(&self, node: &CrmNode) -> impl Iterator<Item = &CrmResource> {
-        let named_for_node = |r: &&CrmResource| {
-            r.is_fence_device && r.id.rsplit_once('_').is_some_and(|(n, _)| n == node.name)
-        };
+        let fences_node = |r: &&CrmResource| r.is_fence_device && self.fences(r, &node.name);
         let resources = self.report.resources.iter();
-        let mut devices: Vec<_> = resources.filter(named_for_node).collect();
+        let mut devices: Vec<_> = resources.filter(fences_node).collect();
         // A cloned device is listed once, by its best instance.
         devices.sort_by_key(|d| (&d.id, !d.started, d.failed));
         devices.dedup_by_key(|d| &d.id);

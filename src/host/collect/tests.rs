@@ -27,6 +27,7 @@ fn node_b_of_healthy(edits: &[(&str, &str)]) -> (NodeView, String) {
     let sample = StatusBuilder {
         report: &parse(&xml("healthy", edits)).unwrap(),
         at: Timestamp::UNIX_EPOCH,
+        devices: &[],
         names: &ResourceNames {
             kubelet: "kubelet".into(),
             etcd: "etcd".into(),
@@ -56,12 +57,12 @@ fn fencing_is_unavailable_unless_enabled_with_a_working_device_for_the_node() {
         (
             "node-b_redfish",
             "node-b2_redfish",
-            "no fence device is called node-b_<method>",
+            "no fence device is called node-b_<method> or known to have node-b in pcmk_host_list",
         ),
         (
             "stonith:fence_redfish",
             "ocf:pacemaker:Dummy",
-            "no fence device is called node-b_<method>",
+            "no fence device is called node-b_<method> or known to have node-b in pcmk_host_list",
         ),
         (
             r#"id="node-b_redfish""#,

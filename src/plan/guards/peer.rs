@@ -5,8 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{GuardContext, Hold, Objection, Reason};
-use crate::pacemaker::NodeView;
-use crate::plan::time::after;
+use crate::pacemaker::{NodeView, Voters};
+use crate::plan::future_times::is_future;
+use crate::plan::time::{TOLERATED_SKEW, after};
 use crate::plan::{TaintState, format_time};
 
 /// Less than Pacemaker and etcd need to lose a node and bring the API back without it.
@@ -64,8 +65,13 @@ fn listed_and_back_since(context: &GuardContext, peer: &NodeView) -> Result<Time
     let snapshot = context.snapshot;
     let name = &peer.name;
     let voters = snapshot.voters.as_ref()?;
+    check_date(context, voters)?;
     let mut latest = context.last_fence(peer)?;
-    if !peer.addresses.iter().any(|it| voters.contains(it)) {
+    if !peer
+        .addresses
+        .iter()
+        .any(|it| voters.addresses.contains(it))
+    {
         return Err(format!("etcd-endpoints does not list the peer {name} yet"));
     }
     let ready_since = snapshot.peer.as_ref().ok().and_then(|it| it.ready()?.since);
@@ -80,6 +86,27 @@ fn listed_and_back_since(context: &GuardContext, peer: &NodeView) -> Result<Time
         latest = latest.max(restarted_at).max(record.last_power_request);
     }
     Ok(latest.map_or(ready_since, |time| time.max(ready_since)))
+}
+
+/// Fails if the list has a date, and that is older than `stale` or in the future.
+fn check_date(context: &GuardContext, voters: &Voters) -> Result<(), String> {
+    let Some(listed_at) = voters.listed_at else {
+        return Ok(());
+    };
+    let now = context.snapshot.now.wall;
+    let limit = context.policy.timeouts.stale;
+    if after(listed_at, limit) < now {
+        return Err(format!(
+            "the list of voters of {} is older than {limit}. Check that `tnr collect --etcd-endpoint` runs on both nodes; its log says why it cannot renew the list",
+            format_time(listed_at)
+        ));
+    }
+    if is_future(listed_at, now) {
+        return Err(format!(
+            "the list of voters is dated more than {TOLERATED_SKEW} in the future. Set the nodes' clocks right"
+        ));
+    }
+    Ok(())
 }
 
 /// Holds the cut of a member unless the sample has only just appeared. Within `stale` the peer can

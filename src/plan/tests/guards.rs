@@ -46,7 +46,7 @@ pub(super) const HAZARDS: &[(Reason, Change)] = &[
         s.ledger = serde_json::from_value(stored).unwrap();
     }),
     (Reason::PeerNotVoter, |s| {
-        s.voters = Ok(vec![address(TARGET)])
+        s.voters = Ok(Voters::undated(vec![address(TARGET)]))
     }),
     (Reason::FencingUnavailable, |s| {
         s.view().nodes[1].fencing_available = None

@@ -32,7 +32,7 @@ use super::*;
 use crate::api::SiteId;
 use crate::api::ledger::{BmcAccess, Ledger, NamespacedName, NodeRecord, RemediationRef};
 use crate::api::spec::ConditionStatus;
-use crate::pacemaker::{NodeView, ResourceView, View};
+use crate::pacemaker::{NodeView, ResourceView, View, Voters};
 
 const PEER: &str = "node-a";
 const TARGET: &str = "node-b";
@@ -177,7 +177,7 @@ fn hung() -> Snapshot {
         unlisted: false,
         samples: SampleHistory::default(),
         fences: Ok(BTreeSet::new()),
-        voters: Ok(vec![address(PEER)]),
+        voters: Ok(Voters::undated(vec![address(PEER)])),
         bmc: reads(Power::On),
         earlier_bmc: None,
     };

@@ -1,0 +1,330 @@
+//! Asks etcd for its voting members, through the JSON gateway on its client port.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use http::header::HOST;
+use http_body_util::{BodyExt, Limited};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_rustls::HttpsConnector;
+use hyper_util::client::legacy::connect::HttpConnector;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{CertificateError, ClientConfig, RootCertStore};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::timeout;
+use tower::{BoxError, ServiceExt};
+use url::{Host, Position, Url};
+
+use crate::pacemaker::excerpt;
+
+/// Shorter than etcd's own limit of 7 s on a read without quorum.
+const DEADLINE: Duration = Duration::from_secs(5);
+const LOOKUP_DEADLINE: Duration = Duration::from_secs(2);
+const MAX_BODY: usize = 64 << 10;
+const MAX_MEMBERS: usize = 16;
+const URL_CURE: &str = "set --etcd-endpoint to etcd's client URL, such as https://127.0.0.1:2379";
+
+/// Where etcd is, and how to authenticate. Nothing is checked or read until it is used, so that a
+/// mistake here stops nothing else, and a renewed certificate is picked up.
+#[derive(Clone, Debug)]
+pub struct EtcdEndpoint {
+    pub url: String,
+    pub ca: Option<PathBuf>,
+    pub cert_and_key: Option<(PathBuf, PathBuf)>,
+}
+
+/// A voting member of etcd.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Voter {
+    pub id: u64,
+    pub name: String,
+    /// The host names in its peer URLs.
+    pub host_names: Vec<String>,
+    /// The IP addresses in its peer URLs, then those of the host names.
+    pub addresses: Vec<IpAddr>,
+}
+
+/// A member as the gateway writes it: the ID in decimal, and nothing that is false or empty.
+#[derive(Deserialize)]
+struct Member {
+    #[serde(rename = "ID")]
+    id: String,
+    #[serde(default)]
+    name: String,
+    #[serde(default, rename = "peerURLs")]
+    peer_urls: Vec<String>,
+    #[serde(default, rename = "isLearner")]
+    is_learner: bool,
+}
+
+impl EtcdEndpoint {
+    /// Lists the voters. The list is no older than this call, and there is none without quorum.
+    pub(super) async fn voters(&self) -> Result<Vec<Voter>> {
+        let url = self.parse_url()?;
+        let endpoint = self.clone();
+        let tls = tokio::task::spawn_blocking(move || endpoint.tls_config());
+        let tls = timeout(DEADLINE, tls).await.ok();
+        let tls =
+            tls.context("the files for etcd cannot be read in time; give regular files")???;
+        let origin = url.origin().ascii_serialization();
+        let reply = list_members(&url, tls).await;
+        let voters = reply.and_then(parse_voters);
+        let mut voters = voters.map_err(|error| anyhow!("etcd at {origin} {error}"))?;
+        futures::future::join_all(voters.iter_mut().map(resolve)).await;
+        Ok(voters)
+    }
+
+    /// Parses the URL. No error quotes it, since it may hold a password.
+    fn parse_url(&self) -> Result<Url> {
+        let is_origin = |url: &Url| {
+            ["http", "https"].contains(&url.scheme())
+                && url.as_str() == format!("{}/", url.origin().ascii_serialization())
+        };
+        let url = Url::parse(&self.url).ok().filter(is_origin);
+        let url = url.with_context(|| {
+            format!("etcd's URL must be one scheme, host and port, and nothing else; {URL_CURE}")
+        })?;
+        ensure!(
+            url.scheme() == "https" || (self.ca.is_none() && self.cert_and_key.is_none()),
+            "certificates are of no use over plain HTTP; write https:// in --etcd-endpoint"
+        );
+        Ok(url)
+    }
+
+    fn tls_config(&self) -> Result<ClientConfig> {
+        let mut roots = RootCertStore::empty();
+        if let Some(path) = &self.ca {
+            roots.add_parsable_certificates(certificates("--etcd-ca", path)?);
+        }
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let builder = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots);
+        let Some((cert_path, key_path)) = &self.cert_and_key else {
+            return Ok(builder.with_no_client_auth());
+        };
+        let chain = certificates("--etcd-cert", cert_path)?;
+        let (cert_name, key_name) = (cert_path.display(), key_path.display());
+        // The parser's own message can quote the key.
+        let key = PrivateKeyDer::from_pem_slice(&read("--etcd-key", key_path)?).ok();
+        let key = key.with_context(|| {
+            format!("--etcd-key {key_name} holds no private key; give it as unencrypted PEM")
+        })?;
+        builder
+            .with_client_auth_cert(chain, key)
+            .map_err(|error| match error {
+                rustls::Error::InconsistentKeys(_) => anyhow!(
+                    "--etcd-key {key_name} is not the key of --etcd-cert {cert_name}; \
+                     give a pair that belongs together"
+                ),
+                other => anyhow!(
+                    "cannot use --etcd-cert {cert_name} with its key: {other}; \
+                     issue an X.509 v3 certificate for an RSA or ECDSA key"
+                ),
+            })
+    }
+}
+
+fn read(flag: &str, path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let result = fs::File::open(path)
+        .and_then(|file| io::Read::read_to_end(&mut io::Read::take(file, 1 << 20), &mut bytes));
+    result.map(|_| bytes).map_err(|error| {
+        let path = path.display();
+        anyhow!("cannot read {flag} {path}: {error}; name a file that this user may read")
+    })
+}
+
+fn certificates(flag: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(flag, path)?).collect();
+    let found = found.unwrap_or_default();
+    ensure!(
+        !found.is_empty(),
+        "{flag} {} holds no certificate; give it as PEM",
+        path.display()
+    );
+    Ok(found)
+}
+
+/// Returns the reply to `member/list`. An error completes "etcd at URL ...".
+///
+/// etcd serves that list from its own memory, even without quorum. So a linearizable read goes first:
+/// it needs quorum, and returns only once this member has applied every earlier change of membership.
+/// Both use one connection, so that a load balancer cannot give them to different members.
+async fn list_members(url: &Url, tls: ClientConfig) -> Result<Value> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    let connect = HttpsConnector::from((tcp, tls)).oneshot(url.as_str().parse()?);
+    let stream = timeout(DEADLINE, connect).await.ok();
+    let stream = stream.with_context(|| {
+        format!("took no connection within {DEADLINE:?}; check that it runs, or {URL_CURE}")
+    })?;
+    let (mut sender, connection) = http1::handshake(stream.map_err(explain)?)
+        .await
+        .map_err(explain)?;
+    let calls = async move {
+        let any_key = r#"{"key": "AA==", "count_only": true}"#;
+        call(&mut sender, url, "/v3/kv/range", any_key).await?;
+        call(&mut sender, url, "/v3/cluster/member/list", "{}").await
+    };
+    let both = timeout(DEADLINE, async { tokio::join!(calls, connection) }).await;
+    match both {
+        Ok((Err(_), Err(cause))) => Err(explain(cause)),
+        Ok((reply, _)) => reply,
+        Err(_) => bail!(
+            "did not confirm its quorum within {DEADLINE:?}; \
+             wait for the other member to return or be fenced"
+        ),
+    }
+}
+
+async fn call(
+    sender: &mut SendRequest<String>,
+    url: &Url,
+    path: &str,
+    body: &str,
+) -> Result<Value> {
+    let request = http::Request::post(path)
+        .header(HOST, &url[Position::BeforeHost..Position::AfterPort])
+        .body(body.to_owned())?;
+    sender.ready().await.map_err(explain)?;
+    let response = sender.send_request(request).await.map_err(explain)?;
+    let status = response.status();
+    let body = Limited::new(response.into_body(), MAX_BODY).collect().await;
+    let reply: Value =
+        serde_json::from_slice(&body.map_err(explain)?.to_bytes()).unwrap_or_default();
+    if status.is_success() && reply["header"].is_object() {
+        return Ok(reply);
+    }
+    let Some(message) = reply["message"].as_str().map(excerpt) else {
+        bail!(
+            "answered {status}, and not as etcd's JSON gateway does; {URL_CURE}, and run etcd \
+             with --enable-grpc-gateway and without user authentication"
+        );
+    };
+    if message.contains("learner") {
+        bail!("is a learner, and cannot tell; until it is promoted, the other node publishes them");
+    }
+    if message.contains("leader") || message.contains("timed out") {
+        bail!("has no quorum ({message}); wait for the other member to return or be fenced");
+    }
+    bail!(
+        "answered {status} ({message}); its JSON gateway needs user authentication off, \
+         and a server certificate that is valid for clients too"
+    )
+}
+
+/// Says why a connection failed, and what to do. Completes "etcd at URL ...".
+fn explain(error: impl Into<BoxError>) -> anyhow::Error {
+    use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage};
+    let error = error.into();
+    let mut cause: &(dyn std::error::Error + 'static) = &*error;
+    // `source` skips the error that an `io::Error` wraps.
+    while let Some(inner) = match cause.downcast_ref::<io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+        None => cause.source(),
+    } {
+        cause = inner;
+    }
+    match cause.downcast_ref() {
+        Some(InvalidCertificate(why)) => anyhow!("shows a certificate that {}", rejection(why)),
+        Some(AlertReceived(alert)) => anyhow!(
+            "refused the client certificate ({alert:?}); give --etcd-cert and --etcd-key, \
+             unexpired and signed by the authority in etcd's --trusted-ca-file"
+        ),
+        Some(InvalidMessage(_)) => anyhow!("does not speak TLS; {URL_CURE}"),
+        _ => anyhow!("gave no answer ({cause}); check that it runs, or {URL_CURE}"),
+    }
+}
+
+/// Completes "shows a certificate that ...", without the times that would make each line a new one.
+fn rejection(why: &CertificateError) -> &'static str {
+    use CertificateError::*;
+    match why {
+        Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. } => {
+            "is not valid now; renew it, or correct the clock"
+        }
+        NotValidForName | NotValidForNameContext { .. } => {
+            "does not name this host; use one of its names in --etcd-endpoint"
+        }
+        _ => "is not trusted; set --etcd-ca to the authority that signed it",
+    }
+}
+
+/// Picks the voters from a reply to `member/list`. A member without a name has never started.
+fn parse_voters(mut reply: Value) -> Result<Vec<Voter>> {
+    let unusable = || format!("gave no usable list of members; {URL_CURE}");
+    let members = serde_json::from_value::<Vec<Member>>(reply["members"].take()).ok();
+    let members = members.with_context(unusable)?;
+    ensure!((1..=MAX_MEMBERS).contains(&members.len()), unusable());
+    let mut voters = Vec::new();
+    for member in members {
+        if member.is_learner || member.name.is_empty() {
+            continue;
+        }
+        let mut voter = Voter {
+            id: member.id.parse().ok().with_context(unusable)?,
+            name: member.name,
+            host_names: Vec::new(),
+            addresses: Vec::new(),
+        };
+        let urls = member.peer_urls.iter().take(8);
+        for url in urls.filter_map(|url| Url::parse(url).ok()) {
+            match url.host() {
+                Some(Host::Ipv4(address)) => voter.addresses.push(address.into()),
+                Some(Host::Ipv6(address)) => voter.addresses.push(address.to_canonical()),
+                Some(Host::Domain(name)) => voter.host_names.push(name.to_owned()),
+                None => {}
+            }
+        }
+        voters.push(voter);
+    }
+    Ok(voters)
+}
+
+/// Adds the addresses of a voter's host names. Without them it can still be known by name.
+async fn resolve(voter: &mut Voter) {
+    for name in &voter.host_names {
+        let lookup = tokio::net::lookup_host((name.as_str(), 0));
+        if let Ok(Ok(found)) = timeout(LOOKUP_DEADLINE, lookup).await {
+            voter.addresses.extend(found.map(|socket| socket.ip()));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn learners_and_unstarted_members_are_no_voters() {
+        let urls = ["https://[2001:DB8::1]:2380", "https://A.example:2380"];
+        let reply = json!({"members": [
+            {"ID": "18446744073709551615", "name": "a", "peerURLs": urls},
+            {"ID": "2", "name": "b", "peerURLs": ["https://192.0.2.2:2380"], "isLearner": true},
+            {"ID": "3", "peerURLs": ["https://192.0.2.3:2380"]},
+        ]});
+        let expected = Voter {
+            id: u64::MAX,
+            name: "a".into(),
+            host_names: vec!["a.example".into()],
+            addresses: vec!["2001:db8::1".parse().unwrap()],
+        };
+        assert_eq!(parse_voters(reply).unwrap(), [expected]);
+    }
+
+    #[test]
+    fn a_garbled_list_is_refused() {
+        for members in [json!(null), json!([]), json!([{"ID": "ff", "name": "a"}])] {
+            assert!(parse_voters(json!({"members": members})).is_err());
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! Publishes etcd's voters in ConfigMap `etcd-endpoints`, where OpenShift does not.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+
+use anyhow::{Context, Result, bail};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::PostParams;
+use kube::{Api, Client, ResourceExt};
+
+use super::addresses::Addresses;
+use super::etcd::{EtcdEndpoint, Voter};
+use super::publish::Publisher;
+use super::rounds::{Outcome, Report, within_deadline};
+use super::{COMPONENT, OTHER_WRITER_TIMEOUT};
+use crate::pacemaker::{LISTED_AT, NAMESPACE, VOTERS_NAME, excerpt};
+
+/// The age at which a list that cannot be renewed is emptied. Earlier releases of the controller do
+/// not read its date, and would believe it for ever.
+const WITHDRAW_AFTER: SignedDuration = OTHER_WRITER_TIMEOUT;
+
+/// Asks etcd for its voters, and publishes them.
+pub struct VoterCollector {
+    client: Client,
+    etcd: EtcdEndpoint,
+}
+
+/// How a round of publishing the voters ended, if it did not fail.
+#[derive(Debug, PartialEq, Eq)]
+pub enum VotersOutcome {
+    /// The list was written: the voters' nodes, and the names of the voters that are on no node.
+    Published {
+        nodes: Vec<String>,
+        unmatched: Vec<String>,
+    },
+    /// The other node's collector has published a list that may be the later one.
+    Superseded,
+    /// There is no PacemakerCluster yet to give the nodes' addresses.
+    NoNodes,
+    /// OpenShift maintains the list.
+    OpenShift,
+}
+
+impl VoterCollector {
+    pub fn new(client: Client, etcd: EtcdEndpoint) -> Self {
+        Self { client, etcd }
+    }
+
+    /// Asks etcd once, and publishes its answer.
+    ///
+    /// The ConfigMap is read before etcd is asked and replaced only if unchanged. So a list never
+    /// replaces a later one, whatever the two nodes' clocks say.
+    pub async fn collect_once(&self) -> Result<VotersOutcome> {
+        self.try_collect().await.context("published no voters")
+    }
+
+    async fn try_collect(&self) -> Result<VotersOutcome> {
+        if within_deadline("the API server", self.is_openshift()).await? {
+            return Ok(VotersOutcome::OpenShift);
+        }
+        let stored = within_deadline("the API server", self.read()).await?;
+        let at = Timestamp::from_second(Timestamp::now().as_second())?;
+        match self.etcd.voters().await {
+            Ok(voters) => {
+                within_deadline("the API server", self.publish(stored, &voters, at)).await
+            }
+            Err(error) => {
+                within_deadline("the API server", self.withdraw_if_old(stored, at)).await?;
+                Err(error)
+            }
+        }
+    }
+
+    /// Whether OpenShift's etcd operator is installed. Its API servers find etcd by this ConfigMap,
+    /// so there it is not written even while it is missing.
+    async fn is_openshift(&self) -> Result<bool> {
+        let group = "operator.openshift.io/v1";
+        match self.client.list_api_group_resources(group).await {
+            Ok(list) => Ok(list.resources.iter().any(|it| it.name == "etcds")),
+            Err(kube::Error::Api(error)) if error.code == 404 => Ok(false),
+            Err(error) => Err(error).context("cannot look for OpenShift's etcd operator"),
+        }
+    }
+
+    /// Reads the ConfigMap. Fails if `tnr collect` did not write it.
+    async fn read(&self) -> Result<Option<ConfigMap>> {
+        let stored = self.config_maps().get_opt(VOTERS_NAME).await;
+        match stored.map_err(explain)? {
+            Some(stored) if !stored.annotations().contains_key(LISTED_AT) => bail!(
+                "something other than tnr collect wrote ConfigMap {VOTERS_NAME}; drop \
+                 --etcd-endpoint, or run `kubectl -n {NAMESPACE} delete configmap {VOTERS_NAME}`"
+            ),
+            stored => Ok(stored),
+        }
+    }
+
+    async fn publish(
+        &self,
+        stored: Option<ConfigMap>,
+        voters: &[Voter],
+        at: Timestamp,
+    ) -> Result<VotersOutcome> {
+        let addresses = Publisher(self.client.clone()).read().await?.addresses();
+        if addresses.is_empty() {
+            return Ok(VotersOutcome::NoNodes);
+        }
+        let mut data = BTreeMap::new();
+        let mut nodes = Vec::new();
+        let mut unmatched = Vec::new();
+        for voter in voters {
+            if let Some((node, address)) = node_of(voter, &addresses) {
+                data.insert(format!("{:016x}", voter.id), address.to_string());
+                nodes.push(node.to_owned());
+            } else {
+                unmatched.push(excerpt(&voter.name));
+            }
+        }
+        nodes.sort();
+        let mut list = stored.unwrap_or_default();
+        list.metadata.name = Some(VOTERS_NAME.into());
+        list.annotations_mut()
+            .insert(LISTED_AT.into(), at.to_string());
+        list.data = Some(data);
+        match self.write(&list).await {
+            Ok(_) => Ok(VotersOutcome::Published { nodes, unmatched }),
+            Err(kube::Error::Api(error)) if error.code == 409 => Ok(VotersOutcome::Superseded),
+            Err(error) => Err(explain(error)),
+        }
+    }
+
+    /// Empties a list that is older than `WITHDRAW_AFTER`. It keeps its date.
+    async fn withdraw_if_old(&self, stored: Option<ConfigMap>, now: Timestamp) -> Result<()> {
+        let Some(mut list) = stored else {
+            return Ok(());
+        };
+        let listed_at = list.annotations().get(LISTED_AT);
+        let listed_at = listed_at.and_then(|text| text.parse().ok());
+        let is_recent = listed_at.is_some_and(|at| now.duration_since(at).abs() < WITHDRAW_AFTER);
+        if is_recent || list.data.is_none() {
+            return Ok(());
+        }
+        list.data = None;
+        match self.write(&list).await {
+            Ok(_) => Ok(()),
+            Err(kube::Error::Api(error)) if error.code == 409 => Ok(()),
+            Err(error) => Err(explain(error)),
+        }
+    }
+
+    /// Replaces the ConfigMap if it is unchanged since it was read, or creates it if there was none.
+    async fn write(&self, list: &ConfigMap) -> kube::Result<ConfigMap> {
+        let parameters = PostParams {
+            field_manager: Some(COMPONENT.into()),
+            ..PostParams::default()
+        };
+        let config_maps = self.config_maps();
+        match list.resource_version() {
+            Some(_) => config_maps.replace(VOTERS_NAME, &parameters, list).await,
+            None => config_maps.create(&parameters, list).await,
+        }
+    }
+
+    fn config_maps(&self) -> Api<ConfigMap> {
+        Api::namespaced(self.client.clone(), NAMESPACE)
+    }
+}
+
+/// Finds the node that a voter runs on, and the address by which the controller knows that node.
+/// Names count too, because etcd and corosync may be on different networks.
+fn node_of<'a>(voter: &Voter, nodes: &'a Addresses) -> Option<(&'a str, IpAddr)> {
+    let has_address = |own: &[IpAddr]| own.iter().any(|it| voter.addresses.contains(it));
+    let by_address = nodes.iter().find(|(_, own)| has_address(own));
+    let mut names = voter.host_names.iter().chain([&voter.name]);
+    let by_name = names.find_map(|name| nodes.get_key_value(&name.to_ascii_lowercase()));
+    let (node, addresses) = by_address.or(by_name)?;
+    Some((node, *addresses.first()?))
+}
+
+fn explain(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(error) if error.code == 403 => {
+            anyhow::anyhow!("{}; apply deploy/collect/voters-rbac.yaml", error.message)
+        }
+        other => anyhow::Error::new(other).context(format!("cannot use ConfigMap {VOTERS_NAME}")),
+    }
+}
+
+impl Outcome for VotersOutcome {
+    fn report(&self) -> Report {
+        match self {
+            Self::Published { unmatched, .. } if !unmatched.is_empty() => Report::Warning,
+            Self::Published { .. } | Self::OpenShift => Report::Info,
+            Self::Superseded => Report::Routine,
+            Self::NoNodes => Report::Waiting,
+        }
+    }
+}
+
+impl fmt::Display for VotersOutcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Published { nodes, unmatched } => {
+                write!(f, "published etcd's voters: [{}]", nodes.join(", "))?;
+                unmatched.iter().try_for_each(|name| {
+                    write!(
+                        f,
+                        "; left out member {name}, which has neither the address nor the name of \
+                         a Pacemaker node: set etcd's --name to the node's name"
+                    )
+                })
+            }
+            Self::Superseded => {
+                write!(f, "published no voters: another collector has a newer list")
+            }
+            Self::NoNodes => write!(f, "published no voters: there is no PacemakerCluster yet"),
+            Self::OpenShift => write!(
+                f,
+                "standing down: OpenShift lists the voters, so --etcd-endpoint is not needed"
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_voter_is_placed_by_address_then_by_its_whole_name() {
+        let ip = |text: &str| text.parse::<IpAddr>().unwrap();
+        let nodes = Addresses::from([
+            ("a".into(), vec![ip("192.0.2.1"), ip("2001:db8::1")]),
+            ("b".into(), vec![ip("192.0.2.2")]),
+        ]);
+        let on_a = Some(("a", ip("192.0.2.1")));
+        for (name, host_name, address, expected) in [
+            ("b", "b", "2001:db8::1", on_a),
+            ("b", "a", "127.0.1.1", on_a),
+            ("A", "etcd-1", "198.51.100.1", on_a),
+            ("a-1f3c", "a.example", "198.51.100.1", None),
+        ] {
+            let voter = Voter {
+                id: 1,
+                name: name.into(),
+                host_names: vec![host_name.into()],
+                addresses: vec![ip(address)],
+            };
+            assert_eq!(node_of(&voter, &nodes), expected, "{voter:?}");
+        }
+    }
+}
