@@ -55,21 +55,29 @@ pub struct AttemptSummary {
     pub unknown: UnknownFields,
 }
 
-/// All that the ledger keeps about one node.
+/// All that the ledger keeps about one node. What is unset is left out, because the API server's work
+/// on each write grows with the number of keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(remote = "Self", rename_all = "camelCase", default)]
 pub struct NodeRecord {
     /// The host that `cuts` belong to.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub system_uuid: Option<String>,
     pub cuts: Vec<Timestamp>,
     /// The budget of the latest attempt, for the metric.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<Budget>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_power_request: Option<Timestamp>,
     /// The attempt after which the host is still owed a power-on.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub owed: Option<AttemptRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub remediation: Option<RemediationProgress>,
     pub seen: Seen,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub probe: Option<ProbeRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub login: Option<LoginRecord>,
     /// When the latest attempt began. A ledger with no trace of an attempt has lost it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -259,11 +267,15 @@ pub struct RemediationProgress {
     pub changing_since: Option<Timestamp>,
     pub seen_unhealthy: bool,
     /// The boot ID before the first attempt; a drill recovers on another.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub first_boot_id: Option<String>,
     /// The boot during which the BMC read `Off`: its workloads may be released.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub off_boot_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Timestamp>,
     /// Why the latest attempt failed, if it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
@@ -273,18 +285,27 @@ pub struct RemediationProgress {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Seen {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub online: Option<bool>,
     /// The first sample that showed `online`. An older one cannot change it back.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub online_sample: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub powered: Option<bool>,
     /// The latest change between online and offline, or from `Off` to `On`.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub changed_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub boot_id: Option<String>,
     /// When `boot_id` last changed. A node that reboots while the API is down stays Ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub rebooted_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub updating_since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub update_target: Option<String>,
     /// The first sample that showed the node in the cluster although it had failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub live_member_sample: Option<Timestamp>,
     #[serde(flatten)]
     pub unknown: UnknownFields,

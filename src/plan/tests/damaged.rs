@@ -16,9 +16,10 @@ fn in_mid_attempt() -> Value {
 /// The same after that attempt, with a record of the peer too.
 fn at_rest() -> Value {
     let mut ledger = in_mid_attempt();
-    ledger["nodes"][TARGET]["owed"] = Value::Null;
+    let remove = |record: &mut Value, key| record.as_object_mut().unwrap().remove(key);
+    remove(&mut ledger["nodes"][TARGET], "owed");
     ledger["nodes"][PEER] = ledger["nodes"][TARGET].clone();
-    ledger["nodes"][PEER]["remediation"] = Value::Null;
+    remove(&mut ledger["nodes"][PEER], "remediation");
     ledger
 }
 
