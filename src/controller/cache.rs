@@ -12,7 +12,7 @@ use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use crate::api::ledger::{Ledger, NodeRecord};
 use crate::api::names::ALL_NAMESPACES;
@@ -57,6 +57,8 @@ pub struct Cache {
     pub is_sample_listed: AtomicBool,
     /// A Node or the PacemakerCluster of our own cluster has changed.
     pub local_changes: watch::Sender<()>,
+    /// That change was to the state of one of Pacemaker's nodes.
+    pub pair_changed: Notify,
 }
 
 impl<K: Resource<DynamicType = ()> + Clone> WatchStore<K> {
@@ -90,6 +92,7 @@ impl Cache {
             sample: Mutex::default(),
             is_sample_listed: AtomicBool::new(false),
             local_changes: watch::Sender::default(),
+            pair_changed: Notify::new(),
         }
     }
 

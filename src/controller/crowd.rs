@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Controller;
 use super::cache::CachedRemediation;
-use super::reconcile::{self, read_bmc};
+use super::reconcile::{self, add_preflight, read_bmc};
 use super::scheduler::{ReconcileState, with_remote_slot};
 use crate::api::SiteId;
 use crate::api::ledger::{Ledger, NamespacedName};
@@ -137,10 +137,21 @@ impl Crowd {
                 // Else each remediation that waits for its BMC would hold a copy of every record.
                 observed.snapshot.ledger = Ledger::default();
                 observed.store.pacer = Some(self.pacer.clone());
-                Box::pin(read_bmc(controller, &mut observed, node.clone())).await?;
+                let mut session =
+                    Box::pin(read_bmc(controller, &mut observed, node.clone())).await?;
                 has_read_bmc = true;
-                state.bmc = observed.snapshot.bmc.clone();
                 decision = decide(&observed);
+                if let Decision::Preflight { cuts } = decision {
+                    Box::pin(add_preflight(
+                        controller,
+                        &mut observed,
+                        session.as_mut(),
+                        cuts,
+                    ))
+                    .await;
+                    decision = decide(&observed);
+                }
+                state.bmc = observed.snapshot.bmc.clone();
             }
             let snapshot = &observed.snapshot;
             return Ok(match decision {

@@ -19,7 +19,8 @@ use crate::platform::{node, taint};
 use crate::store::LedgerStore;
 
 const INTERVAL: Duration = Duration::from_secs(10);
-/// A pass looks at every Node, so the rest after it grows with their number.
+/// A pass looks at every Node, so the rest after it grows with their number. A change to one of
+/// Pacemaker's nodes ends it, since `boot` counts from when that is recorded.
 const REST_PER_NODE: Duration = Duration::from_millis(4);
 const FULL_LEDGER_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -36,7 +37,8 @@ pub async fn run(controller: Arc<Controller>) {
             }
         }
         let nodes = u32::try_from(controller.cache.nodes.store.len()).unwrap_or(u32::MAX);
-        sleep(INTERVAL.min(REST_PER_NODE * nodes)).await;
+        let rest = INTERVAL.min(REST_PER_NODE * nodes);
+        let _ = timeout(rest, controller.cache.pair_changed.notified()).await;
         let _ = timeout(INTERVAL, changes.changed()).await;
     }
 }

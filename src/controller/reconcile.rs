@@ -112,7 +112,7 @@ pub(super) async fn read_bmc(
 
 /// Adds the preflight to the snapshot's reading. Before a cut it also opens the connection on which
 /// the Off leaves, so that no handshake comes between the record and the Off.
-async fn add_preflight(
+pub(super) async fn add_preflight(
     controller: &Controller,
     observed: &mut Observed,
     session: Option<&mut BmcSession>,

@@ -99,6 +99,7 @@ pub fn node_changed(controller: &Controller, before: Option<&Node>, after: Optio
     wake_for(controller, &site, &[&name], Change::Node);
     let sample = controller.cache.sample.lock().clone();
     if let Some(view) = sample.as_ref().filter(|view| view.node(&name).is_some()) {
+        controller.cache.pair_changed.notify_one();
         wake_for(controller, &site, &names(view), Change::Pair);
     }
 }
@@ -114,6 +115,9 @@ pub fn sample_arrived(controller: &Controller, sample: Option<View>) {
         return;
     };
     controller.cache.local_changes.send_replace(());
+    if change != Change::SampleDate {
+        controller.cache.pair_changed.notify_one();
+    }
     let pair = sample.as_ref().or(before.as_ref()).map(names);
     let site = controller.local_site();
     wake_for(controller, &site, &pair.unwrap_or_default(), change);

@@ -22,6 +22,12 @@ pub(super) fn rebase(base: &Ledger, ours: &Ledger, theirs: &Ledger) -> Option<Le
         if ours.nodes.get(name) != before || !is_observation_of_worker(before, after) {
             return None;
         }
+        // The guards must get to see a worker that turns out to lead to another node's system.
+        let system = after.and_then(|it| it.bmc_system.as_ref());
+        let mut others = ours.nodes.iter().filter(|(other, _)| *other != name);
+        if system.is_some() && others.any(|(_, it)| it.bmc_system.as_ref() == system) {
+            return None;
+        }
         match after {
             Some(record) => merged.nodes.insert(name.clone(), record.clone()),
             None => merged.nodes.remove(name),
@@ -54,6 +60,8 @@ fn is_observation_of_worker(before: Option<&NodeRecord>, after: Option<&NodeReco
     is_idle_worker(&before)
         && is_idle_worker(&after)
         && before.cuts == after.cuts
+        && before.last_attempt == after.last_attempt
+        && before.set_aside == after.set_aside
         && before.last_power_request == after.last_power_request
 }
 
@@ -82,6 +90,7 @@ mod tests {
         let base = changed(&Ledger::default(), "node-a", |it| {
             it.seen.online = Some(true)
         });
+        let base = changed(&base, "target", |it| it.bmc_system = Some("one".into()));
         let ours = changed(&base, "target", cut);
         let theirs = changed(&base, "worker", observe);
         let both = changed(&theirs, "target", cut);
@@ -93,6 +102,7 @@ mod tests {
             changed(&base, "target", observe),
             changed(&base, "node-a", observe),
             changed(&base, "worker", cut),
+            changed(&base, "worker", |it| it.bmc_system = Some("one".into())),
             Ledger::default(),
             base.clone(),
             with_flag,

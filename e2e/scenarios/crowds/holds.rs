@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Map, json};
 
 use super::traffic_during;
-use crate::case::{HARD_CYCLE, PAUSED, long_timeout_spec, site_where};
+use crate::case::{HARD_CYCLE, PAUSED, assert_mentions, long_timeout_spec, site_where};
 use crate::harness::crowd::{add_workers, remediate_all, wait_for_holds};
 use crate::harness::json::merged;
 use crate::harness::remediation::by_hand;
@@ -127,7 +127,10 @@ fn no_live_record_is_lost_and_a_full_ledger_has_room_only_for_pacemakers_nodes()
     let _tnr = site.tnr().start();
     let spec = long_timeout_spec(json!({"pacemaker": "OptionalForWorkers"}));
     let further = Remediation::create(&site.api, &by_hand(refused, &spec));
-    further.wait_for_phase("Holding");
+    assert_mentions(
+        &further.wait_for_hold("CannotRecord"),
+        &["512", "no further worker"],
+    );
     site.remediate(&site.b, spec).wait_until_gone();
     assert_eq!(site.b.resets(), HARD_CYCLE);
     assert_eq!(records(&site), LIMIT + 2);
