@@ -68,7 +68,7 @@ table! {
     never_reads_off: bmc()
         .fault(Fault::new(Read, Patch(json!({"PowerState": "PoweringOff"}))).while_off())
         .timeout("powerOff", "2s")
-        .stays_off("PoweringOff");
+        .cycles_with(ONE_EACH);
     state_is_null: bmc()
         .always(Read, Patch(json!({"PowerState": null})))
         .holds("BmcUnavailable", "null");

@@ -120,7 +120,6 @@ fn set_key(site: &Site, key: &str, value: &str) {
 /// Spoils the Secret while `On` is being refused, and gives the driver time to notice. Each sample
 /// makes it look.
 fn spoil_while_off(site: &Site, spoil: fn(&Site)) -> Remediation {
-    site.b.hang();
     site.b.bmc.inject(Fault::new(ON, Effect::refuse(409)));
     let remediation = site.remediate(
         &site.b,
@@ -144,6 +143,7 @@ fn assert_powered_on(site: &Site, remediation: &Remediation) {
 
 fn survives(spoil: fn(&Site)) {
     let site = Site::start();
+    site.b.hang();
     let _tnr = site.tnr().start();
     let remediation = spoil_while_off(&site, spoil);
     assert_powered_on(&site, &remediation);
@@ -152,6 +152,7 @@ fn survives(spoil: fn(&Site)) {
 #[test]
 fn a_restarted_container_keeps_the_credentials_that_worked() {
     let site = Site::start();
+    site.b.hang();
     let folder = scratch_dir();
     let launcher = site.tnr().state_dir(folder.path());
     let tnr = launcher.start();

@@ -107,10 +107,10 @@ fn a_slow_read_for_one_node_does_not_serve_the_next() {
     const NODE_NAME: &str = "remediation.medik8s.io/node-name";
     let site = Site::start();
     let worker = site.add_worker("worker");
-    let _tnr = site.tnr().start();
-    wait_until("the probes", || site.ledger()["bmcsReady"] == "3/3");
     worker.hang();
     site.b.hang();
+    let _tnr = site.tnr().start();
+    wait_until("the probes", || site.ledger()["bmcsReady"] == "3/3");
 
     let probed = worker.bmc.requests().len();
     let slow = Effect::Slow(Duration::from_secs(8));
