@@ -5,13 +5,15 @@ use tnr::redfish::{PowerState, ResetType};
 
 use super::*;
 
-fn rewrite(change: fn(Reply) -> Reply) -> Fault {
+type Flaw = fn(Reply) -> Reply;
+
+fn rewrite(change: Flaw) -> Fault {
     Fault::new(When::Read, Effect::Rewrite(change))
 }
 
 #[tokio::test]
 async fn a_search_gets_through_flawed_documents() {
-    let flaws: [fn(Reply) -> Reply; 9] = [
+    let flaws: [Flaw; 9] = [
         Reply::gzip,
         Reply::zlib,
         Reply::bare_deflate,
@@ -63,7 +65,7 @@ async fn a_value_may_differ_from_the_schema_in_form() {
 
 #[tokio::test]
 async fn what_is_not_a_whole_document_stays_an_error() {
-    let rows: [(fn(Reply) -> Reply, &str); 9] = [
+    let rows: [(Flaw, &str); 9] = [
         (|reply| Reply::raw(401, reply.body), "login was refused"),
         (|reply| Reply::raw(503, reply.body), "HTTP 503"),
         (|_| Reply::error(500, "Boom").gzip(), "HTTP 500 \"Boom\""),
