@@ -50,7 +50,7 @@ enum Preview {
     /// Nothing is to be written before this requeue.
     Unchanged(Option<Duration>),
     /// A reconcile is needed, and would first make this change to the ledger.
-    Changed(Option<(RecordChange, LedgerStore)>),
+    Changed(Option<Box<(RecordChange, LedgerStore)>>),
 }
 
 impl Crowd {
@@ -103,7 +103,10 @@ impl Crowd {
         let began = clock::uptime();
         match Box::pin(self.preview(controller, name, state)).await? {
             Preview::Unchanged(requeue) => return Ok(requeue),
-            Preview::Changed(Some((change, store))) => self.record(change, store).await?,
+            Preview::Changed(Some(write)) => {
+                let (change, store) = *write;
+                self.record(change, store).await?;
+            }
             Preview::Changed(None) => {}
         }
         let reconcile = async {
@@ -164,7 +167,7 @@ impl Crowd {
                     let mut store = LedgerStore::new(controller.management(), &self.site);
                     store.owners = observed.store.owners;
                     let change = RecordChange::of(&plan, snapshot);
-                    Preview::Changed(change.map(|change| (change, store)))
+                    Preview::Changed(change.map(|change| Box::new((change, store))))
                 }
             });
         }
