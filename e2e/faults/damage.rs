@@ -78,7 +78,9 @@ impl Damage {
 
     /// Whether `tnr` has a reason to overwrite the value or, with a paid debt, to remove it.
     fn may_be_overwritten(&self) -> bool {
-        self.pointer.starts_with(DEBT) || self.pointer.split('/').any(|it| REWRITTEN.contains(&it))
+        let is_record_of_no_node = self.pointer == "/nodes/later";
+        let is_rewritten = self.pointer.split('/').any(|it| REWRITTEN.contains(&it));
+        is_record_of_no_node || is_rewritten || self.pointer.starts_with(DEBT)
     }
 
     #[track_caller]
