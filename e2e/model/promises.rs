@@ -118,7 +118,7 @@ impl World {
     }
 
     /// An attempt has been written to the ledger.
-    pub fn check_attempt(&mut self, remediation: &Remediation, began: Time) {
+    pub fn check_attempt(&mut self, remediation: &Remediation, began: Time, cuts: bool) {
         let policy = &self.scenario().policy;
         let node = remediation.node;
         self.histories[node].attempt_began = began;
@@ -131,10 +131,12 @@ impl World {
             return;
         };
         stored.true_attempts += 1;
+        let counted = stored.true_attempts - stored.unsent_attempts;
+        stored.unsent_attempts += u32::from(cuts);
         let allowed = match policy.when_exhausted {
-            _ if stored.drill => stored.true_attempts == 1,
+            _ if stored.drill => counted == 1,
             WhenExhausted::KeepTrying => true,
-            _ => stored.true_attempts <= policy.max_attempts,
+            _ => counted <= policy.max_attempts,
         };
         self.require(
             allowed,
@@ -183,6 +185,14 @@ impl World {
             "it was cut while booting after Pacemaker's fence",
         );
 
+        if self.histories[node].offs_in_attempt == 0 {
+            let uid = self
+                .owed(node)
+                .and_then(|it| it.remediation.uid.parse().ok());
+            if let Some(stored) = uid.and_then(|uid| self.remediation_mut(uid)) {
+                stored.unsent_attempts = stored.unsent_attempts.saturating_sub(1);
+            }
+        }
         let history = &mut self.histories[node];
         let began = history.attempt_began;
         history.offs_in_attempt += 1;

@@ -169,7 +169,7 @@ impl World {
             (Some(Cut::GracefulShutdown), _) => Milestone::GracefulShutdown,
         });
         let is_unchanged = self.remediations.contains(&remediation);
-        self.check_attempt(&remediation, began);
+        self.check_attempt(&remediation, began, attempt.record().cut.is_some());
         self.start_driver(worker, Driver::new(attempt));
         if is_unchanged {
             self.apply(remediation, plan);

@@ -21,6 +21,8 @@ pub struct Remediation {
     pub status: Status,
     /// How many attempts it has really had. The planner does not see this.
     pub true_attempts: u32,
+    /// How many of them were to cut the host, and have sent no Off.
+    pub unsent_attempts: u32,
 }
 
 impl Remediation {
@@ -81,6 +83,7 @@ impl World {
             deleting: false,
             status: Status::default(),
             true_attempts: 0,
+            unsent_attempts: 0,
         })
     }
 
