@@ -30,7 +30,7 @@ test-kubelet:
 verify:
 	TNR_VERIFY=1 $(CARGO_TEST) --release --test model -- --nocapture
 	TNR_VERIFY=1 $(CARGO_TEST) --test faults
-	$(CARGO_TEST) --test redfish -- --ignored for_a_minute
+	$(CARGO_TEST) --test faults --test redfish --test scenarios -- --ignored for_a_minute
 	e2e/model/mutate.sh
 
 ## The release binary beside fence_redfish.

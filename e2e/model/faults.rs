@@ -282,6 +282,10 @@ impl World {
         }
         let backups = self.backups.as_ref().expect("an attempt has begun");
         self.ledger = backups[usize::from(has_attempt)].clone();
+        // What has happened to a host since is noticed anew.
+        for host in &mut self.site.hosts {
+            host.disturbed_at = self.now;
+        }
         self.ledger_just_lost = true;
         self.forgive_lost_ledger();
     }

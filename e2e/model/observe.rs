@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use tnr::api::SiteId;
-use tnr::api::ledger::{BmcAccess, NamespacedName, RemediationRef};
+use tnr::api::ledger::{NamespacedName, RemediationRef};
 use tnr::api::spec::ConditionStatus;
 use tnr::pacemaker::{NodeView, ResourceView, View};
 use tnr::plan::duplicate::RemediationSummary;
@@ -205,7 +205,7 @@ impl World {
             transition,
             offers_graceful: true,
             other_uuid: None,
-            access: BmcAccess::default(),
+            access: Box::default(),
         };
         let reading = match power {
             PowerReading::On => read(Power::On, None),

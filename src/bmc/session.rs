@@ -179,14 +179,14 @@ impl BmcSession {
                 Some(IdentityMatch::Mismatch) => system.uuid.clone(),
                 _ => None,
             },
-            access: BmcAccess {
+            access: Box::new(BmcAccess {
                 system: Some(SystemLinks {
                     origin: self.credentials.origin(),
                     path: system.path.clone(),
                     reset_target: system.reset_target().into(),
                 }),
                 ..self.secret.access.clone()
-            },
+            }),
         }
     }
 

@@ -45,7 +45,7 @@ pub enum BmcReading {
         offers_graceful: bool,
         /// The BMC's UUID, if it is known to differ from the Node's.
         other_uuid: Option<String>,
-        access: BmcAccess,
+        access: Box<BmcAccess>,
     },
 }
 

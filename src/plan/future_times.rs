@@ -5,8 +5,11 @@ use jiff::Timestamp;
 
 use super::time::{TOLERATED_SKEW, after};
 use super::{NodeFacts, Snapshot, login};
+use crate::api::GoDuration;
 use crate::api::ledger::{FutureTime, Ledger, NodeRecord, UnknownFields};
 
+/// The most that a sample is behind its writer's clock while the collector works.
+const USUAL_SAMPLE_AGE: GoDuration = GoDuration::seconds(90);
 /// More than one remediation can meet: its creation, and both nodes' conditions and fences.
 const MAX_FUTURE_TIMES: usize = 16;
 
@@ -14,7 +17,7 @@ const MAX_FUTURE_TIMES: usize = 16;
 /// by it would then cut every wait short.
 #[derive(Clone, Copy)]
 pub(super) struct Present {
-    /// The time to store: ours, or Pacemaker's if that is far ahead.
+    /// The time to store: ours, or the latest that Pacemaker's can be if that is far ahead.
     pub time: Timestamp,
     /// A sample shows that our clock is not behind.
     pub is_confirmed: bool,
@@ -24,7 +27,7 @@ impl Present {
     pub fn new(wall: Timestamp, sampled_at: Option<Timestamp>) -> Self {
         let ahead = sampled_at.filter(|it| is_future(*it, wall));
         Self {
-            time: ahead.unwrap_or(wall),
+            time: ahead.map_or(wall, |it| after(it, USUAL_SAMPLE_AGE)),
             is_confirmed: sampled_at.is_some() && ahead.is_none(),
         }
     }

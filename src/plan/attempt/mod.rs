@@ -75,6 +75,8 @@ pub struct AttemptMachine {
     /// It is known that a later boot has gone off too.
     is_new_boot_off: bool,
     last_request: Option<Timestamp>,
+    /// The node's last power request before this attempt, which stays so if nothing is sent.
+    earlier_request: Option<Timestamp>,
     /// History that has not reached the ledger yet.
     journal: Vec<HistoryEntry>,
     timers: Timers,
@@ -150,6 +152,7 @@ impl AttemptMachine {
             read_off: false,
             is_new_boot_off: false,
             last_request: None,
+            earlier_request: None,
             journal: Vec::new(),
             timers: Timers {
                 shutdown: at,

@@ -102,11 +102,13 @@ impl AttemptMachine {
     }
 
     /// A passing state that does not pass counts as on. But the host behind a `PoweringOff` may well
-    /// be off, so it is sent `On` before that can settle anything.
+    /// be off, so it is sent `On` before that can end or settle anything.
     fn reads_stuck(&mut self, state: Transition, now: Moment) -> Command {
         self.record.problem = Some(format!("the power state stays {state:?}"));
-        let is_cutting = self.record.stage == Stage::GoingDown;
-        if state == Transition::PoweringOff && !is_cutting && self.ons.tried == 0 {
+        let is_over = self.record.stage != Stage::GoingDown
+            || (self.record.pending_force_offs > 0 && now.uptime >= self.force_off_lapses_at());
+        let awaits_on = self.ons.tried == 0 || now.uptime < self.timers.next_request;
+        if state == Transition::PoweringOff && is_over && awaits_on {
             return self.power_on_blindly(now).unwrap_or(self.poll(now));
         }
         self.reads_on(now)

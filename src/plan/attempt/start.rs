@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{AttemptMachine, Spent};
 use crate::api::ledger::{
-    AttemptRecord, Lease, NodeRecord, RemediationProgress, Stage, UnknownFields,
+    AttemptRecord, BmcAccess, Lease, NodeRecord, RemediationProgress, Stage, UnknownFields,
 };
 use crate::api::spec::ReleaseWorkloads;
 use crate::plan::{BmcReading, Permit, Policy, Snapshot, Uptime};
@@ -59,7 +59,7 @@ pub(in crate::plan) fn start_attempt(
         release_workloads: policy.release_workloads == ReleaseWorkloads::OutOfServiceTaint
             && !remediation.drill,
         timeouts: policy.timeouts,
-        access: access.clone(),
+        access: BmcAccess::clone(access),
         paused_host: permit.cut().and(managed_host),
         problem: None,
         overdue: false,
@@ -87,6 +87,7 @@ pub(in crate::plan) fn start_attempt(
 
     let node = snapshot.ledger.node_mut(&target.name);
     node.budget = Some(policy.budget);
+    attempt.earlier_request = node.last_power_request;
     attempt.count_cut(node);
     attempt.count_attempt(node);
     attempt.write_to(&mut snapshot.ledger);
@@ -106,6 +107,9 @@ impl AttemptMachine {
     pub(super) fn refund(&self, spent: Spent, node: &mut NodeRecord) {
         if spent != Spent::AttemptAndCut {
             node.cuts.retain(|cut| *cut != self.record.since);
+        }
+        if spent == Spent::Nothing {
+            node.last_power_request = self.earlier_request;
         }
         if let Some(progress) = &mut node.remediation
             && progress.uid == self.record.remediation.uid

@@ -30,7 +30,7 @@ use super::observations::record_observations;
 use super::step::{Step, next_step};
 use super::*;
 use crate::api::SiteId;
-use crate::api::ledger::{BmcAccess, Ledger, NamespacedName, NodeRecord, RemediationRef};
+use crate::api::ledger::{Ledger, NamespacedName, NodeRecord, RemediationRef};
 use crate::api::spec::ConditionStatus;
 use crate::pacemaker::{NodeView, ResourceView, View};
 
@@ -109,7 +109,7 @@ fn reading(power: Power) -> BmcReading {
         transition: None,
         offers_graceful: true,
         other_uuid: None,
-        access: BmcAccess::default(),
+        access: Box::default(),
     }
 }
 

@@ -86,12 +86,12 @@ fn the_time_for_an_on_grows_with_a_slow_bmc() {
 }
 
 #[test]
-fn a_host_that_sticks_in_powering_off_is_sent_on_before_the_attempt_is_settled() {
+fn a_host_that_sticks_in_powering_off_is_sent_on_before_the_attempt_fails() {
     let stuck = Passing(Transition::PoweringOff);
     let mut attempt = sent(hung(), Reply::Accepted);
     let is_decisive = |it: &Command| powers_on(it) || settles(it);
     let second = first(&mut attempt, &stuck, 1, is_decisive).unwrap();
-    assert!(!attempt.is_settled() && !attempt.record().holds_lock());
+    assert!(attempt.ending().is_none());
     attempt.step(Input::OnReply(Reply::Accepted), moment(second));
     assert_eq!(
         first(&mut attempt, &stuck, second, settles),

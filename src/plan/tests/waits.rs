@@ -10,7 +10,7 @@ fn passing(state: Transition) -> Option<BmcObservation> {
         transition: Some(state),
         offers_graceful: true,
         other_uuid: None,
-        access: BmcAccess::default(),
+        access: Box::default(),
     })
 }
 
@@ -100,7 +100,9 @@ fn only_an_off_that_may_have_landed_spends_a_cut_and_only_one_that_left_an_attem
     assert_eq!(spent(Reply::Accepted), (1, 1));
     assert_eq!(spent(Reply::Unknown("no answer".into())), (1, 1));
     assert_eq!(spent(refused(true)), (0, 1));
-    assert_eq!(spent(Reply::NotSent("too late".into())), (0, 0));
+    let unsent = || Reply::NotSent("too late".into());
+    assert_eq!(spent(unsent()), (0, 0));
+    assert_eq!(after_attempt(unsent()).entry().last_power_request, None);
 }
 
 #[test]
