@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Controller;
 use super::cache::CachedRemediation;
-use super::reconcile::{self, read_bmc};
+use super::reconcile::{self, add_preflight, read_bmc};
 use super::scheduler::{ReconcileState, with_remote_slot};
 use crate::api::SiteId;
 use crate::api::ledger::{Ledger, NamespacedName};
@@ -50,7 +50,7 @@ enum Preview {
     /// Nothing is to be written before this requeue.
     Unchanged(Option<Duration>),
     /// A reconcile is needed, and would first make this change to the ledger.
-    Changed(Option<(RecordChange, LedgerStore)>),
+    Changed(Option<Box<(RecordChange, LedgerStore)>>),
 }
 
 impl Crowd {
@@ -103,7 +103,10 @@ impl Crowd {
         let began = clock::uptime();
         match Box::pin(self.preview(controller, name, state)).await? {
             Preview::Unchanged(requeue) => return Ok(requeue),
-            Preview::Changed(Some((change, store))) => self.record(change, store).await?,
+            Preview::Changed(Some(write)) => {
+                let (change, store) = *write;
+                self.record(change, store).await?;
+            }
             Preview::Changed(None) => {}
         }
         let reconcile = async {
@@ -137,10 +140,21 @@ impl Crowd {
                 // Else each remediation that waits for its BMC would hold a copy of every record.
                 observed.snapshot.ledger = Ledger::default();
                 observed.store.pacer = Some(self.pacer.clone());
-                Box::pin(read_bmc(controller, &mut observed, node.clone())).await?;
+                let mut session =
+                    Box::pin(read_bmc(controller, &mut observed, node.clone())).await?;
                 has_read_bmc = true;
-                state.bmc = observed.snapshot.bmc.clone();
                 decision = decide(&observed);
+                if let Decision::Preflight { cuts } = decision {
+                    Box::pin(add_preflight(
+                        controller,
+                        &mut observed,
+                        session.as_mut(),
+                        cuts,
+                    ))
+                    .await;
+                    decision = decide(&observed);
+                }
+                state.bmc = observed.snapshot.bmc.clone();
             }
             let snapshot = &observed.snapshot;
             return Ok(match decision {
@@ -153,7 +167,7 @@ impl Crowd {
                     let mut store = LedgerStore::new(controller.management(), &self.site);
                     store.owners = observed.store.owners;
                     let change = RecordChange::of(&plan, snapshot);
-                    Preview::Changed(change.map(|change| (change, store)))
+                    Preview::Changed(change.map(|change| Box::new((change, store))))
                 }
             });
         }
