@@ -17,7 +17,7 @@ test-fast:
 ## Everything that needs no root. With TNR_SHARED, the conformance tests too.
 test:
 	$(CARGO_TEST) --no-fail-fast -- $(if $(TNR_SHARED),--include-ignored --skip for_a_minute)
-	$(CARGO_TEST) --test pacemaker -- collect:: rescue:: --skip rig:: $(if $(TNR_SHARED),--include-ignored)
+	$(CARGO_TEST) --test pacemaker -- collect:: rescue:: --skip site:: $(if $(TNR_SHARED),--include-ignored)
 
 ## Whole sites, with real Pacemaker and etcd, in network namespaces. Needs root. With TNR_VERIFY=1, every case.
 test-pacemaker:

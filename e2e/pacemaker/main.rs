@@ -6,4 +6,5 @@ mod collect;
 pub mod harness;
 mod install;
 pub mod rig;
+mod rescue;
 mod site;
