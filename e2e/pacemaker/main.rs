@@ -5,6 +5,6 @@ mod collect;
 #[path = "../harness/mod.rs"]
 pub mod harness;
 mod install;
-pub mod rig;
 mod rescue;
+pub mod rig;
 mod site;

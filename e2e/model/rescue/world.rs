@@ -178,8 +178,8 @@ impl World {
                 self.reboot();
                 self.clock_error = -3650 * DAY;
             }
-            Fault::ClockIsSet => self.clock_error = 0,
-            Fault::ClockJumpsAhead => self.clock_error += 2 * DAY,
+            Fault::ClockIsSet => self.set_clock(0),
+            Fault::ClockJumpsAhead => self.set_clock(self.clock_error + 2 * DAY),
             Fault::ClockJumpsBack => self.clock_error -= 2 * DAY,
             Fault::BmcIsBusy => self.busy_until = self.now + 3,
             Fault::OnIsIgnored => self.ignored_ons = 4,
@@ -365,6 +365,14 @@ impl World {
                 offers_force_on: true,
             },
         }
+    }
+
+    /// Sets the clock between two steps of one process. The model assumes that of a jump forward:
+    /// one that no process sees cannot be told from time that has passed.
+    fn set_clock(&mut self, error: i64) {
+        self.step();
+        self.clock_error = error;
+        self.step();
     }
 
     fn run_for(&mut self, minutes: i64) {
