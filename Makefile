@@ -4,7 +4,7 @@ CARGO_DENY := "$$(.ci/install-cargo-deny.sh)/cargo-deny" --locked
 # How many whole sites run at once.
 SITES ?= 4
 
-.PHONY: demo test-fast test test-pacemaker test-kubelet verify bench lint deny advisories generate
+.PHONY: demo test-fast test test-pacemaker test-kubelet verify bench bench-rescue lint deny advisories generate
 
 ## Three stories against a real API server. `make demo KEEP=1` leaves it running for kubectl.
 demo:
@@ -36,9 +36,14 @@ verify:
 	e2e/model/mutate.sh
 	$(MAKE) test-pacemaker TNR_VERIFY=1
 
-## The release binary beside fence_redfish.
+## The release binary beside fence_redfish, and then bench-rescue.
 bench:
 	cargo bench --locked --bench bench
+	$(MAKE) bench-rescue
+
+## The API's outage on whole sites, with and without `tnr rescue`. Needs root.
+bench-rescue:
+	cargo bench --locked --bench rescue
 
 ## Formatting, clippy, shellcheck and the rules for dependencies.
 lint: deny

@@ -19,10 +19,12 @@ fn field<'a>(contents: &'a str, name: &str) -> &'a str {
 }
 
 fn mebibytes(file: &str, name: &str) -> f64 {
-    let contents = proc_file(file);
-    let kibibytes = field(&contents, name)
-        .trim_end_matches(" kB")
-        .parse::<f64>();
+    mebibytes_in(&proc_file(file), name)
+}
+
+/// A size from the contents of a file under `/proc`.
+pub fn mebibytes_in(contents: &str, name: &str) -> f64 {
+    let kibibytes = field(contents, name).trim_end_matches(" kB").parse::<f64>();
     kibibytes.expect("a size") / 1024.0
 }
 

@@ -1,5 +1,7 @@
 //! A Kubernetes client that speaks JSON and addresses objects by their path.
 
+use std::time::Duration;
+
 use reqwest::{Client, Method};
 use serde_json::{Value, json};
 
@@ -16,6 +18,7 @@ pub struct Api {
     pub url: String,
     pub token: String,
     client: Client,
+    timeout: Option<Duration>,
 }
 
 impl Api {
@@ -23,6 +26,7 @@ impl Api {
         Self {
             url: url.into(),
             token: token.into(),
+            timeout: None,
             client: http::client(Some(authority_pem)),
         }
     }
@@ -31,6 +35,14 @@ impl Api {
     pub fn with_token(&self, token: &str) -> Self {
         Self {
             token: token.into(),
+            ..self.clone()
+        }
+    }
+
+    /// A client of the same server whose requests fail after this long.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self {
+            timeout: Some(timeout),
             ..self.clone()
         }
     }
@@ -45,6 +57,9 @@ impl Api {
     ) -> Result<Value, HttpError> {
         let request = self.client.request(method, format!("{}{path}", self.url));
         let mut request = request.bearer_auth(&self.token);
+        if let Some(timeout) = self.timeout {
+            request = request.timeout(timeout);
+        }
         if let Some((content_type, body)) = body {
             request = request.header("content-type", content_type);
             request = request.body(body.to_string());

@@ -122,6 +122,44 @@ impl RigHost {
         serde_json::from_slice(&fs::read(self.rescue_file(RESCUE_RECORD)).ok()?).ok()
     }
 
+    /// The process ID of `tnr rescue`, as this host numbers it.
+    pub fn rescue_process(&self) -> String {
+        self.run(&["pgrep", "--full", "^/run/tnr rescue"])
+            .trim()
+            .into()
+    }
+
+    /// Sends a signal, by name, to one of this host's processes.
+    pub fn signal(&self, process: &str, name: &str) {
+        self.run(&["kill", "-s", name, process]);
+    }
+
+    /// Powers the host on, with no request to its BMC, and waits until it is Pacemaker's DC.
+    pub fn boot_until_elected(&self) {
+        let elections = || {
+            self.log("pacemaker")
+                .matches("S_ELECTION -> S_INTEGRATION")
+                .count()
+        };
+        let earlier = elections();
+        self.bmc.host().set_power(Power::On);
+        wait_until("an election", || elections() > earlier);
+    }
+
+    /// Waits until the configuration would survive a power loss. Pacemaker saves it in the
+    /// background.
+    pub fn wait_until_cib_is_saved(&self) {
+        let epoch = |xml: &str| {
+            let cib = roxmltree::Document::parse(xml).ok()?;
+            cib.root_element().attribute("epoch")?.parse::<u64>().ok()
+        };
+        let live = epoch(&self.run(&["cibadmin", "--query"])).unwrap();
+        wait_until("the CIB to be saved", || {
+            let saved = fs::read_to_string(self.folder.join("pacemaker/cib/cib.xml"));
+            epoch(&saved.unwrap_or_default()) >= Some(live)
+        });
+    }
+
     /// A program's log, over all boots.
     pub fn log(&self, program: &str) -> String {
         let bytes = fs::read(self.folder.join(format!("disk/{program}.log")));

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::API_TIMEOUT;
 use super::host::RigHost;
 use crate::harness::Api;
 use crate::harness::api::cluster_scoped_path;
@@ -19,10 +20,10 @@ pub fn node_path(host: &RigHost) -> String {
 /// Starts a thread that keeps the Node's status in step with the host, whenever the API takes a
 /// write.
 pub fn start(api: &Api, host: &Arc<RigHost>) {
-    let api = api.clone();
     let host = host.clone();
     api.patch_status(&node_path(&host), &status(&host, "True", seconds_ago(3600)));
-    let path = node_path(&host) + "/status?timeout=5s";
+    let api = api.with_timeout(API_TIMEOUT);
+    let path = node_path(&host) + "/status";
     let mut reported_boot = Some(host.boots());
     thread::spawn(move || {
         loop {

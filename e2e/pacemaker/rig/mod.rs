@@ -13,6 +13,7 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -40,10 +41,16 @@ const IP_B: &str = "10.77.0.12";
 pub const PACEMAKER: &str = "pacemaker";
 const TNR: &str = "tnr";
 
+/// An API server that takes longer than this counts as down.
+const API_TIMEOUT: Duration = Duration::from_secs(5);
+
 const ADMIN_TOKEN: &str = "admin-of-the-rig";
 
 /// The `--after` of `tnr rescue`, in seconds.
 pub const RESCUE_AFTER: u64 = 5;
+
+/// The flag that makes `tnr rescue` look ten times as often as by default.
+pub const QUICK: &str = "--interval=1s";
 
 /// A two-node site.
 pub struct Rig {
@@ -58,7 +65,9 @@ pub struct Rig {
 impl Rig {
     /// A healthy site with all of `tnr` on both hosts. `agent_options` go to `fence_redfish`.
     pub fn start(agent_options: &[(&str, &str)]) -> Self {
-        Self::without_rescue(agent_options)
+        let rig = Self::without_rescue(agent_options);
+        rig.start_rescue(&[QUICK]);
+        rig
     }
 
     /// A healthy site with `tnr collect` and `tnr run` on both hosts.
@@ -123,31 +132,35 @@ impl Rig {
         }
         self.apply("deploy/collect/rbac.yaml");
         let collector = self.kubeconfig(ETCD_NAMESPACE, "tnr-collect");
-        self.api.create(&json!({
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {"name": "etcd-endpoints", "namespace": ETCD_NAMESPACE},
-            "data": {"8e9e05c52164694a": IP_A, "8e9e05c52164694b": IP_B},
-        }));
-        self.enable("collect", &[&collector, "--interval=2s"]);
+        let etcd = "--etcd-endpoint=http://127.0.0.1:2379";
+        self.enable("collect", &[&collector, "--interval=2s", etcd]);
         let controller = self.kubeconfig(NAMESPACE, NAMESPACE);
         self.enable("run", &[&controller, "--state-dir=/run/tnr-run"]);
     }
 
-    /// Starts `tnr rescue` on both hosts, and waits until each has a record of its peer.
-    pub fn start_rescue(&self, arguments: &[&str]) {
+    /// Starts `tnr rescue` on both hosts, and waits until each has seen its peer and logged in to
+    /// its BMC.
+    fn start_rescue(&self, arguments: &[&str]) {
         let after = format!("--after={RESCUE_AFTER}s");
-        let usual = ["--state-dir=/run/disk/rescue", "--interval=1s", &after];
+        let usual = ["--state-dir=/run/disk/rescue", &after];
         self.enable("rescue", &[&usual, arguments].concat());
         for host in self.hosts() {
             wait_until("the record of tnr rescue", || {
-                host.rescue_record().is_some()
+                host.rescue_record()
+                    .is_some_and(|it| it["peer"].is_string() && it["login"]["method"].is_string())
             });
         }
     }
 
+    /// Starts `tnr rescue` with the shipped RBAC, so that it sees pauses and reports Events.
+    pub fn start_rescue_with_kubeconfig(&self, arguments: &[&str]) {
+        self.apply("deploy/rescue/rbac.yaml");
+        let kubeconfig = self.kubeconfig(NAMESPACE, "tnr-rescue");
+        self.start_rescue(&[arguments, &[&kubeconfig]].concat());
+    }
+
     /// Applies a manifest of this repository.
-    pub fn apply(&self, manifest: &str) {
+    fn apply(&self, manifest: &str) {
         for object in documents(&fs::read_to_string(tools::repository(manifest)).unwrap()) {
             self.api.apply(&object);
         }
@@ -155,7 +168,7 @@ impl Rig {
 
     /// Gives the hosts a kubeconfig with this ServiceAccount, each for its own API server. Returns
     /// the flag that names it.
-    pub fn kubeconfig(&self, namespace: &str, account: &str) -> String {
+    fn kubeconfig(&self, namespace: &str, account: &str) -> String {
         let cluster = json!({
             "server": "https://127.0.0.1:6443",
             "certificate-authority": "/etc/corosync/ca.crt",
@@ -193,7 +206,7 @@ impl Rig {
 
     /// Returns the object, or null if there is none or the API is down.
     pub fn get(&self, path: &str) -> Value {
-        let reply = self.api.try_get(&format!("{path}?timeout=5s"));
+        let reply = self.api.with_timeout(API_TIMEOUT).try_get(path);
         reply.unwrap_or_default()
     }
 

@@ -76,7 +76,7 @@ pub fn check_this_machine() {
         assert!(
             env::split_paths(SYSTEM_PATH).any(|folder| folder.join(program).exists()),
             "{program} is missing: apt-get install --no-install-recommends \
-             pacemaker pacemaker-cli-utils corosync fence-agents iproute2 curl"
+             pacemaker pacemaker-cli-utils corosync fence-agents iproute2 procps curl"
         );
     }
 }

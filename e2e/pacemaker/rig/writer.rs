@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::json;
 
+use super::API_TIMEOUT;
 use crate::harness::Api;
 use crate::harness::api::path_of;
 
@@ -21,8 +22,8 @@ impl Writer {
         let metadata = json!({"name": "writer", "namespace": "default"});
         let map =
             api.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
-        let path = path_of(&map) + "?timeout=5s";
-        let api = api.clone();
+        let path = path_of(&map);
+        let api = api.with_timeout(API_TIMEOUT);
         let results = self.results.clone();
         thread::spawn(move || {
             for count in 0_u64.. {

@@ -1,3 +1,5 @@
 //! Cases on a whole site, which need root. `make verify` runs the ignored ones too.
 
+mod lone_boot;
 mod remediation;
+mod stalled_fence;
