@@ -170,6 +170,14 @@ fn bad_input_gets_one_line_with_the_cure_and_nothing_is_switched() {
 }
 
 #[test]
+fn a_write_that_pacemaker_refuses_is_an_error() {
+    let host = RescueFixture::new("unclean-gave-up");
+    fs::remove_file(host.path("crm_attribute")).unwrap();
+    let (is_ok, text) = host.once(&[]);
+    assert!(!is_ok && text.contains("crm_attribute failed"), "{text}");
+}
+
+#[test]
 fn a_wake_that_cannot_be_recorded_is_not_sent() {
     let host = RescueFixture::new("before-dc");
     let service = host.start(&[]);

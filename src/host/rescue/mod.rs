@@ -8,7 +8,7 @@ mod tools;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 pub use self::api::SiteApi;
 use self::credentials::PeerCredentials;
@@ -229,24 +229,25 @@ impl Rescue {
                 Err(why) => unusable(why),
             }),
             Action::RetryFence { start_by } => {
-                report.action = Some(self.retry_fence(start_by).await);
+                match self.retry_fence(start_by).await {
+                    Ok(done) => report.action = Some(done.into()),
+                    Err(error) => {
+                        report.fault = Some(format!("cannot ask Pacemaker to retry: {error:#}"));
+                    }
+                }
                 None
             }
             Action::PowerOn { force, send_by } => self.power_on(force, send_by, report).await,
         }
     }
 
-    async fn retry_fence(&self, start_by: Uptime) -> String {
+    async fn retry_fence(&self, start_by: Uptime) -> Result<&'static str> {
         if self.settings.dry_run {
-            return "dry run: would ask Pacemaker to try the fence again".into();
+            return Ok("dry run: would ask Pacemaker to try the fence again");
         }
-        if clock::uptime() > start_by {
-            return "did not ask Pacemaker to try again, since this host was too slow".into();
-        }
-        match tools::reschedule().await {
-            Ok(()) => "asked Pacemaker to try the fence again".into(),
-            Err(error) => format!("cannot ask Pacemaker to try the fence again: {error:#}"),
-        }
+        ensure!(clock::uptime() <= start_by, "this host was too slow");
+        tools::reschedule().await?;
+        Ok("asked Pacemaker to try the fence again")
     }
 
     async fn power_on(
