@@ -17,6 +17,9 @@ use crate::install::{self, CLUSTER, EVENTS};
 pub const CRON_JOB: &str =
     "/apis/batch/v1/namespaces/openshift-etcd/cronjobs/pacemaker-status-collector";
 
+/// The path of the list of voters.
+pub const VOTERS: &str = "/api/v1/namespaces/openshift-etcd/configmaps/etcd-endpoints";
+
 /// A control plane with two Nodes, and a kubeconfig for running `tnr collect` against it.
 pub struct CollectorFixture {
     pub plane: ControlPlane,
@@ -56,13 +59,23 @@ impl CollectorFixture {
     /// Locks the one server with our CRD, which the tests use in turns, and deletes what was
     /// published on it.
     pub fn shared() -> MutexGuard<'static, Self> {
-        static FIXTURE: LazyLock<Mutex<CollectorFixture>> =
-            LazyLock::new(|| Mutex::new(CollectorFixture::with(install::definition())));
+        static FIXTURE: LazyLock<Mutex<CollectorFixture>> = LazyLock::new(|| {
+            let fixture = CollectorFixture::with(install::definition());
+            fixture.allow_voters();
+            Mutex::new(fixture)
+        });
         let fixture = FIXTURE.lock().unwrap_or_else(PoisonError::into_inner);
-        for path in [CLUSTER, EVENTS, CRON_JOB] {
+        for path in [CLUSTER, EVENTS, CRON_JOB, VOTERS] {
             fixture.plane.api.delete(path);
         }
         fixture
+    }
+
+    /// Applies the shipped rights for `--etcd-endpoint`.
+    pub fn allow_voters(&self) {
+        let manifest = tools::repository("deploy/collect/voters-rbac.yaml");
+        self.plane
+            .kubectl(&["apply", "-f", &manifest.to_string_lossy()]);
     }
 
     /// Makes later collectors authenticate with this token.

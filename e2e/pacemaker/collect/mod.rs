@@ -1,6 +1,9 @@
 //! `tnr collect` against a real API server, fed with output of a real `crm_mon`.
 
+mod etcd;
 mod fixture;
+mod guide;
+mod voters;
 mod writers;
 
 use std::fs;
@@ -121,7 +124,8 @@ fn each_missing_step_of_the_install_is_named() {
     let token = wait_for("the shipped Secret to get its token", || {
         let mut secret = api.get("/api/v1/namespaces/openshift-etcd/secrets/tnr-collect-token");
         let token: ByteString = serde_json::from_value(secret["data"]["token"].take()).ok()?;
-        String::from_utf8(token.0).ok()
+        // A token that is not there yet reads as an empty one.
+        String::from_utf8(token.0).ok().filter(|it| !it.is_empty())
     });
     fixture.use_token(&token);
     assert_output(fixture.once(&input), Ok("published PacemakerCluster"));

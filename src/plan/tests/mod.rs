@@ -18,6 +18,7 @@ mod restored;
 mod shared_system;
 mod stored;
 mod tasks;
+mod voters;
 mod waits;
 
 use std::collections::BTreeSet;
