@@ -63,6 +63,8 @@ pub struct Host {
     pub off_by_tnr: bool,
     pub lost_at: Time,
     pub fenced_at: Option<Time>,
+    /// The latest boot that a fence has ended.
+    pub fenced_boot: Option<u8>,
     /// When a sample first showed it in the cluster, since it last joined.
     pub join_reported_at: Option<Time>,
     /// The latest change of its power, its membership or its Node.
@@ -87,6 +89,7 @@ impl Host {
             off_by_tnr: false,
             lost_at: LONG_AGO,
             fenced_at: None,
+            fenced_boot: None,
             join_reported_at: Some(LONG_AGO),
             disturbed_at: LONG_AGO,
         }

@@ -108,6 +108,8 @@ mutate NeverALoop 1 "no retry limit" \
 without_guard NeverOnAGuess 1 PacemakerStale pacemaker::stale
 mutate NeverOnAGuess 1 "workloads are released before Off is read" \
     attempt/cluster_sync.rs '(self.read_off && self.record.release_workloads)' 'self.record.release_workloads'
+mutate NeverOnAGuess 1 "workloads are released without a fence since the last sign of life" \
+    fenced.rs 'fences.filter(is_dated).max() > last_sign' 'true'
 mutate NeverOnAGuess 1 "no second look at the ledger after a freeze" \
     attempt/powering_on.rs 'self.lease.may_have_lapsed(now.uptime)' 'false'
 

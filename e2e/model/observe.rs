@@ -73,6 +73,7 @@ impl World {
                 },
                 since: Some(wall(node.since)),
             }],
+            last_heartbeat: (!node.ready).then(|| wall(node.heartbeat)),
             ..NodeFacts::default()
         }
     }

@@ -249,12 +249,13 @@ impl World {
 
     /// The taint is being added.
     pub fn check_release(&mut self, node: usize) {
-        let read_off = self.histories[node].read_off_after_boot >= Some(self.site.nodes[node].boot);
+        let fenced = self.site.hosts[node].fenced_boot;
+        let ended = self.histories[node].read_off_after_boot.max(fenced);
         self.require(
-            read_off,
+            ended >= Some(self.site.nodes[node].boot),
             Invariant::NeverOnAGuess,
             node,
-            "its workloads were released although their boot had not been read Off",
+            "its workloads were released although their boot had been neither read Off nor fenced",
         );
     }
 

@@ -82,6 +82,7 @@ sometimes! {
     ResumedFromStateDir,
     ReplacedDriverStopped,
     WorkloadsReleased,
+    ReleasedAfterFence,
     DeletedMidAttempt,
     DeletedByTnr,
     DrillFinished,

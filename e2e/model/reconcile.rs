@@ -209,6 +209,9 @@ impl World {
             NAMES[node]
         ));
         self.reach(Milestone::WorkloadsReleased);
+        if self.histories[node].read_off_after_boot.is_none() {
+            self.reach(Milestone::ReleasedAfterFence);
+        }
         self.check_release(node);
         self.site.nodes[node].tainted = true;
     }

@@ -59,6 +59,7 @@ fn scenarios(placement: Placement) -> [Scenario; 10] {
         membership: Membership::Offline,
         etcd: Etcd::Out,
         fenced_at: Some(LONG_AGO),
+        fenced_boot: Some(0),
         ..Host::healthy()
     };
     let without_kubelet = |obeys_shutdown| Host {

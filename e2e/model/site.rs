@@ -10,6 +10,7 @@ use crate::host::{Etcd, Host, Membership, OsState, peer_of};
 pub struct Node {
     pub ready: bool,
     pub since: Time,
+    pub heartbeat: Time,
     pub boot: u8,
     pub tainted: bool,
     silent_for: Time,
@@ -47,6 +48,7 @@ impl Site {
             nodes: [0, 1].map(|node| Node {
                 ready: hosts[node].is_healthy(),
                 since: LONG_AGO,
+                heartbeat: LONG_AGO - TICK,
                 boot: 0,
                 tainted: false,
                 silent_for: 0,
@@ -155,6 +157,7 @@ impl Site {
             Membership::Lost | Membership::Fencing { .. }
                 if may_fence && host.is_off() && now > host.lost_at =>
             {
+                host.fenced_boot = Some(host.boot);
                 host.power_on(now);
                 host.membership = Membership::Offline;
                 host.fenced_at = Some(now);
@@ -198,6 +201,7 @@ impl Site {
         }
         let ready = if host.is_healthy() {
             node.boot = host.boot;
+            node.heartbeat = now;
             node.silent_for = 0;
             true
         } else {

@@ -1,5 +1,8 @@
 //! Releasing workloads with the out-of-service taint.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::case::*;
@@ -48,6 +51,34 @@ fn ours_is_marked_and_removed_and_other_taints_stay() {
     case.recovers_after(HARD_CYCLE);
     assert_eq!(taints(&case.site), [other]);
     assert!(annotations()[APPLIED_BY].is_null() && annotations()[TAINTED_AT].is_null());
+}
+
+/// node-b failed ten minutes ago, and has an hour to boot after a fence so many minutes ago.
+fn fenced(minutes_ago: u64) -> Case {
+    let ago = |minutes| Timestamp::now() - Duration::from_mins(minutes);
+    let site = site_where(Host::hang);
+    site.b.set_last_transition(ago(10));
+    site.publish_fence(&site.b, ago(minutes_ago));
+    let case = Case::start(site, json!({"timeouts": {"boot": "1h"}}));
+    case.holds("StillBooting");
+    case
+}
+
+#[test]
+fn it_follows_pacemakers_fence_and_goes_when_the_host_boots_by_itself() {
+    let case = fenced(5);
+    wait_until("our taint", || case.site.b.is_out_of_service());
+    case.site.b.recover();
+    case.recovers_after(&[]);
+    assert!(taints(&case.site).is_empty());
+}
+
+#[test]
+fn it_does_not_follow_a_fence_from_before_the_last_sign_of_life() {
+    let case = fenced(15);
+    stays(QUIET_PERIOD, "there is no taint", || {
+        !case.site.b.is_out_of_service()
+    });
 }
 
 fn apply_as(site: &Site, who: Option<&str>) {

@@ -82,6 +82,9 @@ pub struct NodeRecord {
     /// When the latest attempt began. A ledger with no trace of an attempt has lost it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_attempt: Option<Timestamp>,
+    /// The UID of the latest remediation that released the workloads after a fence by Pacemaker.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub released_by: Option<String>,
     /// Where the latest login found the host's system, which no other node may lead to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bmc_system: Option<String>,

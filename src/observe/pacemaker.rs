@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Event};
 use kube::api::ListParams;
 use serde::de::IgnoredAny;
@@ -11,7 +10,9 @@ use serde_json::{Value, json};
 use super::Site;
 use crate::clock;
 use crate::kubernetes::{Error, ForeignObject, GroupKind, KubeClient};
-use crate::pacemaker::{self, FENCE_REASON, LISTED_AT, NAMESPACE, VOTERS_NAME, View, Voters};
+use crate::pacemaker::{
+    self, FENCE_REASON, Fence, LISTED_AT, NAMESPACE, VOTERS_NAME, View, Voters,
+};
 use crate::plan::{NodeFacts, sentence};
 use crate::platform::node;
 
@@ -76,7 +77,7 @@ pub async fn sample(client: &Result<KubeClient, String>, site: &Site) -> SampleR
 /// What is read only for a node that Pacemaker lists.
 pub(super) struct PeerEvidence {
     pub node: Result<NodeFacts, String>,
-    pub fences: Result<BTreeSet<(String, Timestamp)>, String>,
+    pub fences: Result<BTreeSet<Fence>, String>,
     pub voters: Result<Voters, String>,
 }
 
@@ -109,8 +110,8 @@ pub(super) async fn peer_evidence(
     }
 }
 
-/// Pacemaker's fences. One that failed may still have cycled the host, so it counts.
-async fn fences(client: &KubeClient) -> Result<BTreeSet<(String, Timestamp)>, String> {
+/// Pacemaker's fences.
+async fn fences(client: &KubeClient) -> Result<BTreeSet<Fence>, String> {
     let params = ListParams::default().fields(&format!("reason={FENCE_REASON}"));
     let events = client
         .namespaced::<Event>(NAMESPACE)
@@ -119,8 +120,7 @@ async fn fences(client: &KubeClient) -> Result<BTreeSet<(String, Timestamp)>, St
     let events =
         events.map_err(|error| format!("Cannot list the fence Events in {NAMESPACE}: {error}."))?;
     let messages = events.iter().filter_map(|event| event.message.as_deref());
-    let fences = messages.filter_map(pacemaker::fence);
-    Ok(fences.map(|fence| (fence.target, fence.at)).collect())
+    Ok(messages.filter_map(pacemaker::fence).collect())
 }
 
 /// etcd's voters.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 pub const FENCE_REASON: &str = "PacemakerFencingEvent";
 
 /// A completed attempt by Pacemaker to fence a node.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fence {
     pub target: String,
     pub at: Timestamp,

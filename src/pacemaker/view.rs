@@ -31,7 +31,7 @@ pub struct NodeView {
     pub etcd: ResourceView,
     /// Whether Pacemaker could fence this node; `None` where the shape does not say.
     pub fencing_available: Option<bool>,
-    /// The latest fence of this node, where the shape carries a history.
+    /// The latest successful fence of this node, where the shape carries a history.
     pub last_fence: Option<Timestamp>,
 }
 

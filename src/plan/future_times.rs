@@ -107,7 +107,7 @@ impl Snapshot {
         let mut stated = vec![self.remediation.created_at];
         stated.extend(conditions(target));
         stated.extend(self.peer.iter().flat_map(conditions));
-        stated.extend(self.fences.iter().flatten().map(|(_, at)| *at));
+        stated.extend(self.fences.iter().flatten().map(|fence| fence.at));
         let nodes = self.pacemaker.iter().flat_map(|view| &view.nodes);
         stated.extend(nodes.filter_map(|node| node.last_fence));
         stated.retain(|time| is_future(*time, now));

@@ -17,6 +17,7 @@ mod attempt;
 pub mod batch;
 mod bmc;
 pub mod duplicate;
+mod fenced;
 mod finalize;
 mod future_times;
 mod guards;

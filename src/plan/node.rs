@@ -24,6 +24,8 @@ pub struct NodeFacts {
     pub update_target: String,
     pub taint: TaintState,
     pub conditions: Vec<NodeCondition>,
+    /// When its kubelet last reported. Only known while it is not Ready.
+    pub last_heartbeat: Option<Timestamp>,
 }
 
 /// A Node's condition, without the heartbeat.

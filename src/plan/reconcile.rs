@@ -8,7 +8,7 @@ use super::observations::record_observations;
 use super::requeue::{REQUEUE, requeue};
 use super::step::{Step, next_step};
 use super::{MachineChange, Policy, Power, Snapshot, Start, StatusUpdate, TaintChange};
-use super::{machine, status, taint};
+use super::{fenced, machine, status, taint};
 use crate::api::NodeId;
 use crate::api::ledger::Ledger;
 
@@ -88,14 +88,17 @@ pub fn reconcile(snapshot: &Snapshot, policy: &Policy) -> Decision {
         step = Step::Follow;
     }
 
+    let releases = fenced::release(&step, &mut snapshot, policy);
     let status = status::update(&step, &snapshot, policy);
-    // The finalizer is added only when there will be something to undo: an attempt, or a condition
-    // on a Machine. A remediation that was merely held can then be deleted with no replica running.
-    let needs_finalizer = start.is_some() || snapshot.cluster_api_machine().is_some();
+    // The finalizer is added only when there will be something to undo: an attempt, a taint, or a
+    // condition on a Machine. A remediation that was merely held can be deleted with no replica running.
+    let needs_finalizer = start.is_some() || releases || snapshot.cluster_api_machine().is_some();
     let lacks_finalizer = needs_finalizer && !snapshot.remediation.has_finalizer;
     Decision::Apply(Box::new(Plan {
         start,
-        taint: taint::change(&step, &snapshot, policy),
+        taint: releases
+            .then_some(TaintChange::Add)
+            .or(taint::change(&step, &snapshot, policy)),
         machine: machine::change(&step, &snapshot, status.as_ref()),
         status,
         finalizer: lacks_finalizer.then_some(FinalizerChange::Add),

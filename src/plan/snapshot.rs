@@ -12,7 +12,7 @@ use super::{
 use crate::api::SiteId;
 use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord, RemediationProgress, RemediationRef};
 use crate::api::status::Status;
-use crate::pacemaker::{View, Voters};
+use crate::pacemaker::{Fence, View, Voters};
 
 /// The input of a decision about one remediation. An `Err` says why something could not be read.
 #[derive(Clone, Debug)]
@@ -46,8 +46,8 @@ pub struct Snapshot {
     pub unlisted: bool,
     /// When this replica saw that sample appear.
     pub samples: SampleHistory,
-    /// Pacemaker's fences, from its Events: whose, and when.
-    pub fences: Result<BTreeSet<(String, Timestamp)>, String>,
+    /// Pacemaker's fences, from its Events.
+    pub fences: Result<BTreeSet<Fence>, String>,
     /// etcd's voting members.
     pub voters: Result<Voters, String>,
     /// What the BMC said in this reconcile. It is asked only when its answer matters.

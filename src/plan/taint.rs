@@ -45,7 +45,7 @@ pub(super) fn change(step: &Step, snapshot: &Snapshot, policy: &Policy) -> Optio
     let is_over = match step {
         Step::Recovered { .. } => true,
         // A Node that is well must not stay empty for ever because Pacemaker never confirms it.
-        Step::Hold(_) | Step::Exhausted(_) if snapshot.attempts() > 0 => matches!(
+        Step::Hold(_) | Step::Exhausted(_) if may_have_tainted(snapshot) => matches!(
             health::recovery(snapshot, policy, node),
             Recovery::Done | Recovery::Stabilising { until: None, .. }
         ),
@@ -56,13 +56,24 @@ pub(super) fn change(step: &Step, snapshot: &Snapshot, policy: &Policy) -> Optio
 
 /// What the finalizer does to the taint.
 pub(super) fn change_on_deletion(snapshot: &Snapshot, policy: &Policy) -> Option<TaintChange> {
-    if snapshot.remediation.drill || snapshot.attempts() == 0 {
+    if snapshot.remediation.drill || !may_have_tainted(snapshot) {
         None
     } else if machine::is_going(snapshot) || policy.release_workloads == ReleaseWorkloads::None {
         Some(TaintChange::TryRemove)
     } else {
         Some(TaintChange::Remove)
     }
+}
+
+/// Whether this remediation has had an attempt, or has released the workloads after a fence. The
+/// ledger may have lost the latter, but its finalizer and the taint then still show it.
+fn may_have_tainted(snapshot: &Snapshot) -> bool {
+    let remediation = &snapshot.remediation;
+    let mut records = snapshot.ledger.nodes.values();
+    snapshot.attempts() > 0
+        || records.any(|it| it.released_by.as_ref() == Some(&remediation.id.uid))
+        || (remediation.has_finalizer
+            && snapshot.target.as_ref().is_ok_and(NodeFacts::has_our_marks))
 }
 
 /// Whether our taint is on a Ready Node that this ledger has finished with. A ledger that never
@@ -72,7 +83,8 @@ pub(super) fn is_left_over(node: &NodeFacts, ledger: &Ledger) -> bool {
         return false;
     };
     let progress = record.remediation.as_ref();
-    let has_acted =
-        progress.is_some_and(|it| it.attempts > 0) || record.last_power_request.is_some();
+    let has_acted = progress.is_some_and(|it| it.attempts > 0)
+        || record.last_power_request.is_some()
+        || record.released_by.is_some();
     node.has_our_marks() && node.is_ready() && has_acted && record.owed.is_none()
 }

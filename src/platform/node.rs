@@ -1,5 +1,6 @@
 //! A Node, and the facts that it gives.
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{self as core, Node};
 use kube::ResourceExt;
 
@@ -39,8 +40,25 @@ pub fn facts(node: &Node) -> NodeFacts {
         updating: openshift::is_updating(node),
         update_target: openshift::update_target(node),
         taint: taint::state(node),
-        conditions: conditions.map(condition).collect(),
+        conditions: conditions.clone().map(condition).collect(),
+        last_heartbeat: last_heartbeat(&Vec::from_iter(conditions)),
     }
+}
+
+/// The latest heartbeat of a Node that is not Ready. Without one for Ready, the change of that
+/// condition stands in, which is never earlier.
+fn last_heartbeat(conditions: &[&core::NodeCondition]) -> Option<Timestamp> {
+    let ready = conditions
+        .iter()
+        .find(|it| it.type_ == "Ready" && it.status != "True")?;
+    let of_ready = ready
+        .last_heartbeat_time
+        .as_ref()
+        .or(ready.last_transition_time.as_ref())?;
+    let others = conditions
+        .iter()
+        .filter_map(|it| it.last_heartbeat_time.as_ref());
+    others.chain([of_ready]).map(|time| time.0).max()
 }
 
 fn condition(condition: &core::NodeCondition) -> NodeCondition {

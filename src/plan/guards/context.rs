@@ -118,12 +118,13 @@ impl<'a> GuardContext<'a> {
         self.snapshot.node_record(&self.target.name)
     }
 
-    /// Pacemaker's last fence of a node, from the Events or from the sample's own history.
+    /// Pacemaker's last fence of a node, from the Events or from the sample's own history. One that
+    /// failed may still have cycled the host, so it counts.
     pub fn last_fence(&self, node: &NodeView) -> Result<Option<Timestamp>, &'a String> {
         let events = self.snapshot.fences.as_ref()?.iter();
         let from_events = events
-            .filter(|(name, _)| *name == node.name)
-            .map(|(_, at)| *at);
+            .filter(|fence| fence.target == node.name)
+            .map(|fence| fence.at);
         let fences = from_events.chain(node.last_fence);
         Ok(fences.map(|at| self.snapshot.believed(at)).max())
     }

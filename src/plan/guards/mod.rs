@@ -142,6 +142,14 @@ pub(super) fn against_replacement(snapshot: &Snapshot, policy: &Policy) -> Optio
     verdicts.find_map(|verdict| verdict.hold().cloned())
 }
 
+/// Whether no guard holds the release of workloads after a fence by Pacemaker.
+pub(super) fn allow_release(snapshot: &Snapshot, policy: &Policy) -> bool {
+    GuardContext::new(snapshot, policy, Purpose::Start).is_ok_and(|context| {
+        let mut guards = GUARDS.iter().filter(|guard| guard.blocks_release());
+        guards.all(|guard| guard.evaluate(&context).hold().is_none())
+    })
+}
+
 /// Goes through the table until a guard holds or something about the BMC is missing. If none does, this is
 /// where the permit is made.
 fn first_hold(context: &GuardContext) -> Step {

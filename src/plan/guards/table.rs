@@ -7,7 +7,7 @@
 
 use std::fmt;
 
-use self::Property::{BlocksReplacement, IsFault, NeedsPreflight, NeedsSample};
+use self::Property::{BlocksRelease, BlocksReplacement, IsFault, NeedsPreflight, NeedsSample};
 use super::{
     GuardContext, Hold, Objection, Verdict, bmc, host, pacemaker, peer, record, remediation,
 };
@@ -29,34 +29,34 @@ macro_rules! guards {
 }
 
 guards! {
-    // Reason            Scope        Properties                                 Function
-    Paused:              All,         [BlocksReplacement],                       remediation::paused;
+    // Reason            Scope        Properties                                                Function
+    Paused:              All,         [BlocksRelease, BlocksReplacement],                       remediation::paused;
     // The other guards need the Node, so `GuardContext::new` holds for this one.
-    NodeUnknown:         All,         [BlocksReplacement, IsFault],              |_| None;
-    Duplicate:           All,         [BlocksReplacement],                       remediation::duplicate;
-    NodeLooksHealthy:    All,         [BlocksReplacement],                       remediation::looks_healthy;
-    OwnNode:             All,         [BlocksReplacement],                       remediation::own_node;
-    OtherNodeInProgress: All,         [BlocksReplacement],                       remediation::other_node;
-    PacemakerUnknown:    All,         [BlocksReplacement, IsFault],              pacemaker::unknown;
-    PacemakerStale:      All,         [BlocksReplacement, IsFault, NeedsSample], pacemaker::stale;
-    InMaintenance:       All,         [BlocksReplacement],                       pacemaker::maintenance;
-    InStandby:           All,         [BlocksReplacement, NeedsSample],          pacemaker::standby;
-    PacemakerFencing:    All,         [BlocksReplacement, NeedsSample],          pacemaker::fencing;
-    NodeUpdating:        All,         [BlocksReplacement],                       host::updating;
-    NodeCordoned:        All,         [BlocksReplacement],                       host::cordoned;
-    CannotRecord:        All,         [IsFault],                                 record::cannot_record;
+    NodeUnknown:         All,         [BlocksRelease, BlocksReplacement, IsFault],              |_| None;
+    Duplicate:           All,         [BlocksRelease, BlocksReplacement],                       remediation::duplicate;
+    NodeLooksHealthy:    All,         [BlocksRelease, BlocksReplacement],                       remediation::looks_healthy;
+    OwnNode:             All,         [BlocksRelease, BlocksReplacement],                       remediation::own_node;
+    OtherNodeInProgress: All,         [BlocksReplacement],                                      remediation::other_node;
+    PacemakerUnknown:    All,         [BlocksRelease, BlocksReplacement, IsFault],              pacemaker::unknown;
+    PacemakerStale:      All,         [BlocksRelease, BlocksReplacement, IsFault, NeedsSample], pacemaker::stale;
+    InMaintenance:       All,         [BlocksRelease, BlocksReplacement],                       pacemaker::maintenance;
+    InStandby:           All,         [BlocksRelease, BlocksReplacement, NeedsSample],          pacemaker::standby;
+    PacemakerFencing:    All,         [BlocksRelease, BlocksReplacement, NeedsSample],          pacemaker::fencing;
+    NodeUpdating:        All,         [BlocksRelease, BlocksReplacement],                       host::updating;
+    NodeCordoned:        All,         [BlocksRelease, BlocksReplacement],                       host::cordoned;
+    CannotRecord:        All,         [IsFault],                                                record::cannot_record;
     // The BMC is read here, before the first guard whose scope depends on the power state.
-    PeerUnhealthy:       Cut,         [BlocksReplacement, NeedsSample],          peer::unhealthy;
-    LedgerUnreadable:    All,         [BlocksReplacement, IsFault],              record::unreadable;
-    PeerNotVoter:        CutOfMember, [BlocksReplacement],                       peer::not_voter;
-    FencingUnavailable:  CutOfMember, [],                                        pacemaker::cannot_fence;
-    LiveMember:          CutOfMember, [],                                        pacemaker::live_member;
+    PeerUnhealthy:       Cut,         [BlocksReplacement, NeedsSample],                         peer::unhealthy;
+    LedgerUnreadable:    All,         [BlocksReplacement, IsFault],                             record::unreadable;
+    PeerNotVoter:        CutOfMember, [BlocksReplacement],                                      peer::not_voter;
+    FencingUnavailable:  CutOfMember, [],                                                       pacemaker::cannot_fence;
+    LiveMember:          CutOfMember, [],                                                       pacemaker::live_member;
     // Its wait for `boot` concerns only cuts, but its wait for an earlier Off concerns all.
-    StillBooting:        All,         [],                                        host::still_booting;
-    BudgetSpent:         Cut,         [],                                        host::budget_spent;
-    BmcUnavailable:      All,         [IsFault],                                 bmc::unavailable;
-    WrongMachine:        All,         [IsFault, NeedsPreflight],                 bmc::wrong_machine;
-    DryRun:              All,         [BlocksReplacement],                       remediation::dry_run;
+    StillBooting:        All,         [],                                                       host::still_booting;
+    BudgetSpent:         Cut,         [],                                                       host::budget_spent;
+    BmcUnavailable:      All,         [IsFault],                                                bmc::unavailable;
+    WrongMachine:        All,         [IsFault, NeedsPreflight],                                bmc::wrong_machine;
+    DryRun:              All,         [BlocksRelease, BlocksReplacement],                       remediation::dry_run;
 }
 
 /// One row of the table.
@@ -80,6 +80,8 @@ pub(super) enum Scope {
 
 #[derive(PartialEq)]
 enum Property {
+    /// It also holds the release of workloads after a fence by Pacemaker.
+    BlocksRelease,
     /// It also holds the replacement of a Machine, which takes the host down too.
     BlocksReplacement,
     /// Its hold means that the installation is broken, not that the cluster is busy, so it fails
@@ -92,6 +94,10 @@ enum Property {
 }
 
 impl Guard {
+    pub(super) fn blocks_release(&self) -> bool {
+        self.properties.contains(&BlocksRelease)
+    }
+
     pub(super) fn needs_preflight(&self) -> bool {
         self.properties.contains(&NeedsPreflight)
     }

@@ -122,7 +122,7 @@ fn a_fence_in_the_future_does_not_hide_a_real_one() {
         .fences
         .as_mut()
         .unwrap()
-        .insert((TARGET.into(), at(1900)));
+        .insert(fence(TARGET, 1900));
     assert_eq!(snapshot.step().due_at(), Some(at(1900 + BOOT)));
 }
 

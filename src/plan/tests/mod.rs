@@ -7,6 +7,7 @@ mod crowds;
 mod damaged;
 mod deadlines;
 mod deliberate_work;
+mod fenced;
 mod guards;
 mod lease;
 mod ledger;
@@ -33,7 +34,7 @@ use super::*;
 use crate::api::SiteId;
 use crate::api::ledger::{Ledger, NamespacedName, NodeRecord, RemediationRef};
 use crate::api::spec::ConditionStatus;
-use crate::pacemaker::{NodeView, ResourceView, View, Voters};
+use crate::pacemaker::{Fence, NodeView, ResourceView, View, Voters};
 
 const PEER: &str = "node-a";
 const TARGET: &str = "node-b";
@@ -97,6 +98,14 @@ fn in_pacemaker(name: &str, online: bool) -> NodeView {
         etcd: resource,
         fencing_available: Some(true),
         last_fence: None,
+    }
+}
+
+fn fence(node: &str, time: i64) -> Fence {
+    Fence {
+        target: node.into(),
+        at: at(time),
+        succeeded: true,
     }
 }
 
@@ -240,7 +249,7 @@ impl Snapshot {
     }
 
     fn fence(&mut self, node: &str, time: i64) {
-        self.fences = Ok([(node.into(), at(time))].into());
+        self.fences = Ok([fence(node, time)].into());
     }
 
     /// This replica last read an older sample so many seconds ago.
