@@ -131,6 +131,7 @@ impl Rig {
             self.register(host);
         }
         self.apply("deploy/collect/rbac.yaml");
+        self.apply("deploy/collect/voters-rbac.yaml");
         let collector = self.kubeconfig(ETCD_NAMESPACE, "tnr-collect");
         let etcd = "--etcd-endpoint=http://127.0.0.1:2379";
         self.enable("collect", &[&collector, "--interval=2s", etcd]);
