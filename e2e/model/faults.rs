@@ -279,6 +279,10 @@ impl World {
             if self.is_working(replica) {
                 self.show_ledger_to(replica);
             }
+            // A write from before would conflict, although the contents may be equal.
+            for work in &mut self.replicas[replica].work {
+                work.pending_start = None;
+            }
         }
         let backups = self.backups.as_ref().expect("an attempt has begun");
         self.ledger = backups[usize::from(has_attempt)].clone();

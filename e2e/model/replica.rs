@@ -178,8 +178,8 @@ impl World {
             let Some(owed) = self.owed(worker.node) else {
                 return;
             };
-            if timer.as_ref().is_none_or(|it| it.watched != owed.lease) {
-                timer = Some(LeaseTimer::new(owed.lease.clone(), now));
+            if timer.as_ref().is_none_or(|it| !it.is_for(owed)) {
+                timer = Some(LeaseTimer::new(owed, now));
             }
         }
         let Some(mut timer) = timer else {

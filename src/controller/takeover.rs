@@ -27,8 +27,8 @@ pub async fn run(controller: Arc<Controller>) {
             for (name, owed) in ledger.owed() {
                 let node = site.node(name);
                 let timer = match earlier.remove(&node) {
-                    Some(timer) if timer.lock().watched == owed.lease => timer,
-                    _ => Arc::new(Mutex::new(LeaseTimer::new(owed.lease.clone(), now))),
+                    Some(timer) if timer.lock().is_for(owed) => timer,
+                    _ => Arc::new(Mutex::new(LeaseTimer::new(owed, now))),
                 };
                 timers.insert(node, timer);
             }

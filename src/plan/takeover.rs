@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::attempt::LEASE_DURATION;
 use super::{AttemptMachine, Moment, Replica, Uptime};
-use crate::api::ledger::{HistoryEntry, Lease, Ledger};
+use crate::api::ledger::{AttemptRecord, HistoryEntry, Lease, Ledger};
 
 const RETRY_AFTER_ERROR: Duration = Duration::from_secs(1);
 /// When the API comes back, the driver was cut off just as we were. It gets this long to renew.
@@ -15,6 +17,8 @@ const GRACE_AFTER_OUTAGE: Duration = Duration::from_secs(6);
 pub struct LeaseTimer {
     /// What the watch showed, which lags if the watch has gone silent.
     pub watched: Lease,
+    /// When that attempt began. The next one may start with the very same lease.
+    attempt: Timestamp,
     /// The latest lease that any read has shown.
     lease: Lease,
     since: Uptime,
@@ -24,14 +28,20 @@ pub struct LeaseTimer {
 
 impl LeaseTimer {
     /// Starts timing a lease that the watch has just shown.
-    pub fn new(lease: Lease, now: Uptime) -> Self {
+    pub fn new(owed: &AttemptRecord, now: Uptime) -> Self {
         Self {
-            watched: lease.clone(),
-            lease,
+            watched: owed.lease.clone(),
+            attempt: owed.since,
+            lease: owed.lease.clone(),
             since: now,
             not_before: now,
             api_was_down: false,
         }
+    }
+
+    /// Whether the watch still shows the lease that this timer was started for.
+    pub fn is_for(&self, owed: &AttemptRecord) -> bool {
+        self.watched == owed.lease && self.attempt == owed.since
     }
 
     /// Whether to try [`Self::take_over`] now.
@@ -54,7 +64,8 @@ impl LeaseTimer {
             return None;
         };
         let api_was_down = std::mem::take(&mut self.api_was_down);
-        if owed.lease != self.lease {
+        if owed.lease != self.lease || owed.since != self.attempt {
+            self.attempt = owed.since;
             self.lease = owed.lease.clone();
             self.since = now.uptime;
             return None;

@@ -35,7 +35,7 @@ fn misdated() -> Ledger {
 #[test]
 fn every_stored_time_in_the_future_is_corrected() {
     let mut snapshot = member().with(|s| s.ledger = misdated());
-    let mut timer = LeaseTimer::new(snapshot.owed().unwrap().lease.clone(), uptime(0));
+    let mut timer = LeaseTimer::new(snapshot.owed().unwrap(), uptime(0));
     let taken = timer.take_over(&mut snapshot.ledger, TARGET, &replica("other"), moment(0));
     let mut attempt = taken.unwrap();
     attempt.site_was_read(

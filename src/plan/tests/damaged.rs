@@ -124,7 +124,7 @@ fn is_paid(stored: &Value) -> bool {
     let Some((_, owed)) = ledger.owed().find(|(node, _)| *node == TARGET) else {
         return false;
     };
-    let mut timer = LeaseTimer::new(owed.lease.clone(), uptime(0));
+    let mut timer = LeaseTimer::new(owed, uptime(0));
     let mut attempt = timer
         .take_over(&mut ledger, TARGET, &replica("other"), moment(0))
         .unwrap();

@@ -5,7 +5,7 @@ use crate::api::ledger::Lease;
 use crate::api::status::Phase;
 
 fn timer_of(snapshot: &Snapshot, since: u64) -> LeaseTimer {
-    LeaseTimer::new(snapshot.owed().unwrap().lease.clone(), uptime(since))
+    LeaseTimer::new(snapshot.owed().unwrap(), uptime(since))
 }
 
 fn take_over(timer: &mut LeaseTimer, ledger: &mut Ledger, second: u64) -> Option<AttemptMachine> {
@@ -19,12 +19,13 @@ fn due_at(timer: &LeaseTimer, replica: &Replica) -> Option<u64> {
 #[test]
 fn a_lease_is_taken_when_it_lapses_is_abandoned_or_is_held_on_the_target() {
     let due_at = |driver: &str, on_target, replica: &Replica| {
-        let lease = Lease {
+        let mut owed = found_off().record().clone();
+        owed.lease = Lease {
             driver: driver.into(),
             on_target,
             ..Lease::default()
         };
-        due_at(&LeaseTimer::new(lease, uptime(0)), replica)
+        due_at(&LeaseTimer::new(&owed, uptime(0)), replica)
     };
     let mut other = replica("other");
     assert_eq!(due_at("driver", false, &other), Some(10));
@@ -51,6 +52,17 @@ fn a_renewal_defeats_a_takeover_and_a_takeover_ends_the_renewals() {
     assert!(!attempt.renew(ledger, Some(LEDGER_UID)).is_ours());
     assert_eq!(*ledger, taken);
     assert!(successor.renew(ledger, Some(LEDGER_UID)).is_ours());
+}
+
+#[test]
+fn the_next_attempt_of_the_same_driver_has_a_lease_of_its_own() {
+    let mut snapshot = hung();
+    snapshot.begin();
+    let mut timer = timer_of(&snapshot, 0);
+    snapshot.entry().owed.as_mut().unwrap().since = at(60);
+    assert!(!timer.is_for(snapshot.owed().unwrap()));
+    assert!(take_over(&mut timer, &mut snapshot.ledger, 60).is_none());
+    assert_eq!(due_at(&timer, &replica("other")), Some(70));
 }
 
 #[test]

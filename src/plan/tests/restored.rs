@@ -35,7 +35,7 @@ fn a_successor_keeps_an_attempt_whose_first_driver_has_come_back() {
     let mut snapshot = hung();
     let first_driver = snapshot.begin();
     let mut restored = snapshot.ledger.clone();
-    let mut timer = LeaseTimer::new(snapshot.owed().unwrap().lease.clone(), uptime(0));
+    let mut timer = LeaseTimer::new(snapshot.owed().unwrap(), uptime(0));
     let successor = timer.take_over(&mut snapshot.ledger, TARGET, &replica("other"), moment(10));
     assert_eq!(
         successor.unwrap().renew(&mut restored, None),

@@ -59,7 +59,7 @@ fn the_planner_keeps_unknown_fields_through_its_own_changes() {
     let count = |ledger: &Ledger| json!(ledger).to_string().matches("\"future\"").count();
     let mut snapshot = member().with(|s| s.ledger = stored());
     assert_eq!(snapshot.step(), Step::Follow);
-    let mut timer = LeaseTimer::new(snapshot.owed().unwrap().lease.clone(), uptime(0));
+    let mut timer = LeaseTimer::new(snapshot.owed().unwrap(), uptime(0));
     let taken = timer.take_over(&mut snapshot.ledger, TARGET, &replica("tnr-1"), moment(0));
     let mut attempt = taken.unwrap();
     attempt.read(PowerReading::Off, 1);
