@@ -290,6 +290,10 @@ impl World {
         for host in &mut self.site.hosts {
             host.disturbed_at = self.now;
         }
+        // An attempt that comes back seems to fail, and gives its host no time to boot.
+        for history in self.histories.iter_mut().filter(|_| has_attempt) {
+            history.boot_allowed_until = LONG_AGO;
+        }
         self.ledger_just_lost = true;
         self.forgive_lost_ledger();
     }

@@ -71,7 +71,7 @@ fn search_finds_no_broken_promise() {
     println!("{histories:?}: {states} unique states");
     assert!(timelines.is_empty(), "\n{timelines}");
     assert!(unreached.is_empty(), "no history reaches {unreached:?}");
-    assert!(!is_long_run() || states >= 1_000_000);
+    assert!(!is_long_run() || states >= 10_000_000);
 }
 
 #[test]

@@ -234,10 +234,14 @@ impl World {
         let host = &self.site.hosts[node];
         let knew_until = driver.site_read_at.max(self.histories[node].attempt_began);
         let joined_unseen = host.join_reported_at.is_none_or(|at| at > knew_until);
+        // Without a power state, nobody can see a host go off late or for another reason.
+        let went_off_unseen =
+            driver.is_blind && (!host.off_by_tnr || host.bmc_silent_until > host.lost_at);
         // A replica that must exit, and cannot hand over, puts promise 4 first.
         let waited = !host.is_unclean()
             || self.now >= host.lost_at + HANDOFF
             || joined_unseen
+            || went_off_unseen
             || driver.hand_over_failed;
         self.require(
             waited,

@@ -157,7 +157,7 @@ fn exhaustion(snapshot: &Snapshot, policy: &Policy) -> Option<Exhaustion> {
         .as_ref()
         .is_ok_and(|target| health::failed_at(snapshot, policy, target).is_some());
     // With a clock that is ahead, the host would not have had its time to boot.
-    let is_timely = limit == 0 || !guards::is_sample_out_of_date(snapshot, policy);
+    let is_timely = limit == 0 || guards::is_clock_confirmed(snapshot, policy);
     if !(failed && is_timely) && snapshot.remediation.status.phase != Some(Phase::Exhausted) {
         return None;
     }

@@ -87,10 +87,11 @@ pub enum Recheck {
     Unknown,
 }
 
-/// Whether Pacemaker's sample shows that it, or our own clock, is out of date.
-pub(super) fn is_sample_out_of_date(snapshot: &Snapshot, policy: &Policy) -> bool {
+/// Whether a current sample shows that our clock is right, where Pacemaker has a say.
+pub(super) fn is_clock_confirmed(snapshot: &Snapshot, policy: &Policy) -> bool {
     let context = GuardContext::new(snapshot, policy, Purpose::Start);
-    context.is_ok_and(|it| it.pair.is_some() && pacemaker::out_of_date(&it).is_some())
+    context
+        .is_ok_and(|it| it.exempt || (it.pair.is_some() && pacemaker::out_of_date(&it).is_none()))
 }
 
 /// Whether an attempt may start: the first hold, the need for a power state or a preflight, or the permit.
