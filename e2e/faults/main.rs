@@ -1,5 +1,5 @@
 //! Faults at every step of an attempt, with a proxy between `tnr` and both the API and the BMCs.
-//! Every run ends in [`run::Run::verify`], which checks its history against the six promises.
+//! Every run ends in [`run::Run::verify`], which checks its history against the promises.
 
 #[path = "../harness/mod.rs"]
 pub mod harness;

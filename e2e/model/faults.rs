@@ -218,6 +218,8 @@ impl World {
             LosesItsPod,
             Freezes(FREEZES[0]),
             Freezes(FREEZES[1]),
+            HasClockOffBy(CLOCK_ERROR),
+            HasClockOffBy(-CLOCK_ERROR),
         ];
         if self.is_working(replica) {
             faults.extend(all.map(|fault| Fault::Replica(replica, fault)));

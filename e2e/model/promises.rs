@@ -1,4 +1,4 @@
-//! The six promises, checked on what really happened and not on what the planner believed.
+//! The controller's promises, checked on what really happened and not on what the planner believed.
 
 use tnr::api::spec::WhenExhausted;
 use tnr::api::status::{Phase, Status};

@@ -1,4 +1,4 @@
-//! The six promises, as rules about a history. It shares no code with `tnr`.
+//! The controller's promises, as rules about a history. It shares no code with `tnr`.
 
 mod tests;
 
@@ -11,7 +11,7 @@ use crate::history::{History, HostHistory, Reset};
 /// The broken promises: the number of each, and how it was broken.
 pub type Violations = Vec<(u8, String)>;
 
-/// Checks a history against all six promises.
+/// Checks a history against all those promises.
 pub fn check(history: &History) -> Violations {
     let mut violations = Violations::new();
     for host in &history.hosts {
