@@ -42,7 +42,7 @@ impl PowerOnSession {
 
     /// Reads the power state. With no `method` both ways of logging in are tried.
     pub async fn read(&mut self, method: Option<LoginMethod>) -> BmcAnswer {
-        let (reading, login) = self.session.read_power(method, &self.metrics).await;
+        let (reading, login) = self.session.read_power(method, None, &self.metrics).await;
         let system = self.session.system.as_ref();
         BmcAnswer::Read {
             reading,

@@ -10,7 +10,7 @@ use crate::plan::login::LoginResult;
 use crate::plan::{BmcReading, Power, PowerReading, Reply, Transition, sentence};
 use crate::redfish::{
     self, Credentials, IdentityMatch, Login, PowerState, RedfishClient, ResetError, ResetType,
-    System,
+    System, canonical_path,
 };
 use crate::telemetry::Metrics;
 
@@ -73,12 +73,13 @@ impl BmcSession {
     pub async fn read_power(
         &mut self,
         method: Option<LoginMethod>,
+        judged: Option<&SystemLinks>,
         metrics: &Metrics,
     ) -> (PowerReading, LoginResult) {
         let result = self.read(method, metrics).await;
         let login = self.login_result(result.as_ref().err());
         if result.is_ok() {
-            self.is_other_host = self.identity() == Some(IdentityMatch::Mismatch);
+            self.is_other_host = !self.is_judged_system(judged);
         }
         let reading = match result {
             // The Secret may have been pointed at another host, whose `On` would settle nothing.
@@ -86,7 +87,7 @@ impl BmcSession {
                 self.system = None;
                 let source = self.secret.source();
                 PowerReading::failed(format!(
-                    "{source} now leads to another host than the one that is owed a power-on"
+                    "{source} now leads to another host than the one that is owed a power-on, or to one that no UUID shows to be the same"
                 ))
             }
             Ok(PowerState::On) => PowerReading::On,
@@ -101,6 +102,18 @@ impl BmcSession {
             },
         };
         (reading, login)
+    }
+
+    /// Whether the system that was read is the one that the guards judged: by its UUID, or else by
+    /// being at the same place.
+    fn is_judged_system(&self, judged: Option<&SystemLinks>) -> bool {
+        let (Some(system), Some(judged)) = (&self.system, judged) else {
+            return self.identity() != Some(IdentityMatch::Mismatch);
+        };
+        let is_same_place = judged.origin == self.credentials.origin()
+            && canonical_path(&judged.path) == canonical_path(&system.path);
+        redfish::identity(system.uuid.as_deref(), node_uuid(&self.secret)) == IdentityMatch::Match
+            || (is_same_place && self.identity() != Some(IdentityMatch::Mismatch))
     }
 
     /// Opens the connection on which the next request leaves.

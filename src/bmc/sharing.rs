@@ -1,6 +1,8 @@
 //! Finding out where other nodes' BMC addresses lead, so that the guards can tell when two nodes share
 //! a system. No other BMC is contacted.
 
+use std::net::SocketAddr;
+
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Node;
 
@@ -37,6 +39,16 @@ pub async fn preflight(
             Ok(None) => Ok(None),
             Err(why) => Err(why),
         };
+        let record = snapshot.ledger.nodes.get(&name);
+        let was_elsewhere = record
+            .and_then(|it| it.bmc_system.as_ref())
+            .is_some_and(|it| *it != key(&system));
+        let address = address.and_then(|address| match &address {
+            Some(it) if !is_resolved(it) && !was_elsewhere => {
+                Err("The host name in its address does not resolve.".into())
+            }
+            _ => Ok(address),
+        });
         OtherNode {
             name,
             address,
@@ -64,9 +76,22 @@ pub(super) fn key(address: &SystemAddress) -> String {
     parts.map(String::as_str).collect()
 }
 
+fn is_resolved(address: &SystemAddress) -> bool {
+    let mut hosts = address
+        .endpoints
+        .iter()
+        .filter_map(|it| it.split('/').next());
+    hosts.any(|host| host.parse::<SocketAddr>().is_ok())
+}
+
 async fn address(location: &Location, path: Option<&str>) -> SystemAddress {
     let prefix = canonical_path(location.prefix());
-    let endpoints = location.endpoints().await.into_iter();
+    // One BMC serves both default ports.
+    let as_https = |it: String| {
+        it.strip_suffix(":80")
+            .map_or(it.clone(), |host| format!("{host}:443"))
+    };
+    let endpoints = location.endpoints().await.into_iter().map(as_https);
     SystemAddress {
         endpoints: endpoints
             .map(|it| it + prefix.trim_end_matches('/'))

@@ -16,7 +16,7 @@ const EXAMPLES: &str = "\
 It uses an API server only if --kubeconfig is given, and then only for pauses and Events.
 
 Examples:
-  # What does it see, and would it work? On a Pacemaker node, as root or a member of haclient
+  # What does it see, and would it work? On a Pacemaker node, as root
   tnr rescue --once --dry-run
 
   # Keep it from acting

@@ -37,7 +37,10 @@ fn is_silent_since_fence(snapshot: &Snapshot, target: &NodeFacts) -> bool {
     let (Some(node), Some(heartbeat)) = (node, target.last_heartbeat) else {
         return false;
     };
-    let record = snapshot.node_record(&target.name);
+    // Nobody watches a remote site between remediations, so there an old reboot is noticed only now.
+    let record = snapshot
+        .node_record(&target.name)
+        .filter(|_| !snapshot.site.remote);
     let last_sign = record
         .and_then(|it| it.seen.rebooted_at)
         .max(Some(heartbeat));

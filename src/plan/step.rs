@@ -73,7 +73,7 @@ pub(super) fn next_step(snapshot: &Snapshot, policy: &Policy) -> Step {
     if snapshot.is_in_flight() && !is_superseded {
         return Step::Follow;
     }
-    if snapshot.awaits_write_back() {
+    if snapshot.awaits_write_back() || (is_superseded && snapshot.is_in_flight()) {
         return Step::Wait;
     }
     if remediation.drill && remediation.status.phase == Some(Phase::Recovered) {

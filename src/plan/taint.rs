@@ -70,10 +70,14 @@ pub(super) fn change_on_deletion(snapshot: &Snapshot, policy: &Policy) -> Option
 fn may_have_tainted(snapshot: &Snapshot) -> bool {
     let remediation = &snapshot.remediation;
     let mut records = snapshot.ledger.nodes.values();
+    let is_marked = match &snapshot.target {
+        Ok(node) => node.has_our_marks(),
+        // For a Cluster API Machine the finalizer is always there, and shows nothing.
+        Err(_) => snapshot.cluster_api_machine().is_none() && !machine::is_going(snapshot),
+    };
     snapshot.attempts() > 0
         || records.any(|it| it.released_by.as_ref() == Some(&remediation.id.uid))
-        || (remediation.has_finalizer
-            && snapshot.target.as_ref().is_ok_and(NodeFacts::has_our_marks))
+        || (remediation.has_finalizer && is_marked)
 }
 
 /// Whether our taint is on a Ready Node that this ledger has finished with. A ledger that never

@@ -139,7 +139,7 @@ fn a_remediation_is_noticed_after_etcd_is_restored_to_an_earlier_revision() {
     let _tnr = site.tnr().start();
     let backup = site.cluster.etcd.back_up();
     site.cluster.etcd.advance(1000);
-    let lost = site.remediate(&site.a, json!({}));
+    let lost = site.remediate(&site.a, json!({"timeouts": {"stable": "1h"}}));
     lost.wait_for_phase("Holding");
 
     let _servers = site.cluster.restore_from(&backup);

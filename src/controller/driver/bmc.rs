@@ -43,7 +43,10 @@ async fn read(driver: &Driver, session: &mut Option<BmcSession>) -> Result<Power
         .attempt
         .borrow()
         .login_method(version, Timestamp::now())?;
-    let (reading, login) = session.read_power(method, &driver.controller.metrics).await;
+    let judged = driver.attempt.borrow().record().access.system.clone();
+    let (reading, login) = session
+        .read_power(method, judged.as_ref(), &driver.controller.metrics)
+        .await;
     driver.update(|attempt, now| attempt.count_read_login(version, &login, now.wall));
     Ok(reading)
 }
@@ -60,7 +63,10 @@ async fn read_with_other_secret(
         .borrow()
         .other_secret_to_try(version, Timestamp::now())?;
     let mut other = BmcSession::new(driver.node.clone(), secret.clone()).ok()?;
-    let (reading, login) = other.read_power(method, &driver.controller.metrics).await;
+    let judged = driver.attempt.borrow().record().access.system.clone();
+    let (reading, login) = other
+        .read_power(method, judged.as_ref(), &driver.controller.metrics)
+        .await;
     if !driver.update(|it, now| it.other_secret_was_tried(version, &reading, &login, now.wall)) {
         return None;
     }

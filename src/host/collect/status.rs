@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::addresses::Addresses;
-use crate::pacemaker::cib::{FenceDevice, Targets};
+use crate::pacemaker::cib::{FenceDevice, is_named_after};
 use crate::pacemaker::crm_mon::{CrmNode, CrmResource, CrmStatus};
 
 /// The message on the first condition, which tells our samples from another collector's.
@@ -118,12 +118,11 @@ impl StatusBuilder<'_> {
         here.or_else(|| instances().find(|r| r.running_on.is_empty() && !r.started))
     }
 
-    /// Whether a device fences `node`. Where the CIB names no nodes, its ID decides, as in OpenShift:
-    /// `<node>_<method>`. Pacemaker may try such a device on any node, but a BMC switches only one.
+    /// Whether a device fences `node`. Without the CIB, its ID decides.
     fn fences(&self, device: &CrmResource, node: &str) -> bool {
         match self.devices.iter().find(|it| it.id == device.id) {
-            Some(known) if matches!(known.targets(), Targets::Listed(_)) => known.fences(node),
-            _ => device.id.rsplit_once('_').is_some_and(|(n, _)| n == node),
+            Some(known) => known.is_switch_of(node),
+            None => is_named_after(&device.id, node),
         }
     }
 

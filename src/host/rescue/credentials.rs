@@ -40,7 +40,7 @@ impl PeerCredentials {
 
     /// Reads the parameters of the `fence_redfish` device that fences the peer.
     pub fn from_cib(cib: &Cib, peer: &str) -> Result<Self, String> {
-        let devices = Vec::from_iter(cib.devices.iter().filter(|it| it.fences(peer)));
+        let devices = Vec::from_iter(cib.devices.iter().filter(|it| it.is_switch_of(peer)));
         let is_usable = |it: &&&FenceDevice| it.agent == "fence_redfish" && !it.is_disabled();
         let Some(device) = devices.iter().find(is_usable) else {
             return Err(match devices.first() {

@@ -71,7 +71,7 @@ impl State {
         match File::open(&path).and_then(|it| it.take(MAX_BYTES).read_to_end(&mut bytes)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(RescueRecord::default()),
             Err(error) => Err(format!(
-                "cannot read {name}: {error}; let this user read it"
+                "cannot read {name}: {error}; run as root, or let this user read it"
             )),
             Ok(_) => match serde_json::from_slice(&bytes) {
                 // serde would take a list for a record too.

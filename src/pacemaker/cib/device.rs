@@ -75,6 +75,15 @@ impl FenceDevice {
         }
     }
 
+    /// Whether it is the power switch of `node`. Pacemaker may try a device that names no nodes on any,
+    /// but a BMC switches only one, so its ID then decides, as in OpenShift: `<node>_<method>`.
+    pub fn is_switch_of(&self, node: &str) -> bool {
+        match self.targets() {
+            Targets::Listed(_) => self.fences(node),
+            Targets::Any | Targets::Unknown => is_named_after(&self.id, node),
+        }
+    }
+
     /// Whom it fences.
     pub fn targets(&self) -> Targets {
         let names = ["pcmk_host_check", "pcmk_host_list", "pcmk_host_map"];
@@ -94,6 +103,11 @@ impl FenceDevice {
             Some(_) => Targets::Listed(Vec::new()),
         }
     }
+}
+
+/// Whether a fence device's ID is `<node>_<method>`.
+pub fn is_named_after(id: &str, node: &str) -> bool {
+    id.rsplit_once('_').is_some_and(|(name, _)| name == node)
 }
 
 /// Splits `pcmk_host_list`. The fencer uses its parser of an agent's `list` output for that, and so

@@ -10,7 +10,7 @@ use roxmltree::{Document, Node as Element};
 
 use attributes::Index;
 pub use attributes::{Attributes, boolean};
-pub use device::{FenceDevice, Targets};
+pub use device::{FenceDevice, Targets, is_named_after};
 
 /// The cluster properties that Pacemaker 3.0.2 renamed: the new name, then the old one.
 const RENAMED: [(&str, &str); 6] = [

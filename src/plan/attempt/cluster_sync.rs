@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::AttemptMachine;
 use crate::api::ledger::{NamespacedName, Stage};
 use crate::pacemaker::View;
+use crate::plan::future_times::Present;
 use crate::plan::{NodeFacts, Uptime, taint};
 
 const FAST_SYNC: Duration = Duration::from_secs(2);
@@ -19,6 +20,8 @@ pub(super) struct Evidence {
     pub rebooted: bool,
     pub ready: bool,
     pub node_deleted: bool,
+    is_worker: bool,
+    sampled_at: Option<Timestamp>,
     /// A sample that shows the target in the cluster, or unclean: either way Pacemaker fences it.
     pub member_at: Option<Timestamp>,
     /// A sample that shows it offline and clean, so that Pacemaker has finished with it.
@@ -26,8 +29,9 @@ pub(super) struct Evidence {
 }
 
 impl Evidence {
-    pub fn sampled_at(&self) -> Option<Timestamp> {
-        self.member_at.max(self.gone_at)
+    /// A worker with no sample to compare with has only our clock to go by.
+    pub fn present(&self, wall: Timestamp) -> Present {
+        Present::new(wall, self.sampled_at.or(self.is_worker.then_some(wall)))
     }
 }
 
@@ -53,6 +57,8 @@ impl AttemptMachine {
             rebooted: node.is_some_and(is_new_boot),
             ready: node.is_some_and(NodeFacts::is_ready),
             node_deleted: node.is_none(),
+            is_worker: node.is_some_and(|it| !it.control_plane),
+            sampled_at: view.map(|view| view.sampled_at),
             ..Evidence::default()
         };
         if let Some(view) = view

@@ -1,5 +1,7 @@
 //! From an Off until the host reads `Off`, or no Off can land any more.
 
+use std::time::Duration;
+
 use super::{AttemptMachine, Command, FAST_POLL, LastOff, read_after};
 use crate::api::GoDuration;
 use crate::api::ledger::{Cut, Stage};
@@ -7,6 +9,8 @@ use crate::plan::{Moment, Purpose, Transition, Uptime};
 
 /// How many Offs one attempt may record: enough to outlast a BMC that is busy for half a minute.
 const MAX_OFFS: u8 = 6;
+/// How long an attempt with no Off out waits for the power state that a further one needs.
+const BLIND_TIMEOUT: Duration = Duration::from_mins(1);
 
 impl AttemptMachine {
     /// Handles an `On` reading before any `Off`. It settles nothing while an Off may still land.
@@ -55,7 +59,12 @@ impl AttemptMachine {
     /// Whether the attempt is over without any Off that could land, so that it needs no reading.
     pub(super) fn has_nothing_out(&self, now: Moment) -> bool {
         let is_cutting = self.record.stage == Stage::GoingDown;
-        is_cutting && !self.record.may_go_off() && now.uptime >= self.gives_up_at(now)
+        let is_long_blind = self
+            .blind_since
+            .is_some_and(|at| now.uptime >= at + BLIND_TIMEOUT);
+        is_cutting
+            && !self.record.may_go_off()
+            && (is_long_blind || now.uptime >= self.gives_up_at(now))
     }
 
     /// When the attempt fails if the host still reads `On`.

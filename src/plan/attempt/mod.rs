@@ -46,7 +46,7 @@ pub use self::renewal::Renewal;
 pub use self::start::Start;
 pub(super) use self::start::{MAX_EVIDENCE_AGE, start_attempt};
 pub use self::write_back::Standing;
-use super::future_times::{self, Present};
+use super::future_times;
 use super::{Moment, Purpose, Transition, Uptime};
 use crate::api::ledger::{AttemptRecord, HistoryEntry, Stage};
 
@@ -183,7 +183,7 @@ impl AttemptMachine {
     /// Takes the result of the last command, and returns the next.
     pub fn step(&mut self, input: Input, now: Moment) -> Command {
         self.correct_login_backoff(now.wall);
-        let present = Present::new(now.wall, self.evidence.sampled_at());
+        let present = self.evidence.present(now.wall);
         if present.is_confirmed {
             self.correct_future_times(present.time);
         }

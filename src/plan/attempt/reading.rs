@@ -82,11 +82,13 @@ impl AttemptMachine {
         command
     }
 
+    /// Only `On` or `Off` ends the timing, or states that take turns would never outlast it.
     fn time_transition(&mut self, reading: &PowerReading, now: Moment) {
         self.transition = match (reading, self.transition) {
-            (PowerReading::Passing(state), Some(known)) if known.0 == *state => Some(known),
-            (PowerReading::Passing(state), _) => Some((*state, now.uptime)),
-            _ => None,
+            (PowerReading::On | PowerReading::Off, _) => None,
+            (PowerReading::Passing(state), Some((_, since))) => Some((*state, since)),
+            (PowerReading::Passing(state), None) => Some((*state, now.uptime)),
+            (_, known) => known,
         };
     }
 
@@ -107,7 +109,11 @@ impl AttemptMachine {
         self.record.problem = Some(format!("the power state stays {state:?}"));
         let is_over = self.record.stage != Stage::GoingDown
             || (self.record.pending_force_offs > 0 && now.uptime >= self.force_off_lapses_at());
-        let awaits_on = self.ons.tried == 0 || now.uptime < self.timers.next_request;
+        // A BMC may also refuse because the host really is on, so the tries end.
+        let tries_end = self.force_off_lapses_at() + self.record.timeouts.power_on.0;
+        let awaits_on = self.ons.tried == 0
+            || (!self.ons.was_accepted_blindly && now.uptime < tries_end)
+            || (self.ons.was_accepted_blindly && now.uptime < self.timers.next_request);
         if state == Transition::PoweringOff && is_over && awaits_on {
             return self.power_on_blindly(now).unwrap_or(self.poll(now));
         }

@@ -61,6 +61,8 @@ impl AttemptMachine {
             Some(stored) if has_trace || stored.since >= self.record.since => Standing::Ended,
             // A ledger that went with its Cluster is not made again just to say that nothing is owed.
             None if uid.is_none() && self.is_finished() => Standing::Ended,
+            // Only the debt itself has gone.
+            None if node.is_some_and(|node| self.is_unended_in(node)) => Standing::Missing,
             None if has_trace && uid == self.ledger_uid() => Standing::Ended,
             _ => Standing::Missing,
         }
@@ -88,6 +90,15 @@ impl AttemptMachine {
         let is_same_try =
             stored.remediation.uid == own.remediation.uid && stored.attempt == own.attempt;
         is_same_try || stored.since == own.since
+    }
+
+    /// Whether the node's record counts this attempt, and nobody has entered its end.
+    fn is_unended_in(&self, node: &NodeRecord) -> bool {
+        node.remediation.as_ref().is_some_and(|progress| {
+            progress.uid == self.record.remediation.uid
+                && progress.attempts == self.record.attempt
+                && progress.ended_at.is_none()
+        })
     }
 
     /// Whether the node's record has seen this attempt or a later one. Version 0.1.0 leaves only the

@@ -78,6 +78,9 @@ impl Contact {
             return Credentials::Same;
         };
         let previous = self.credentials.replace(current.clone());
+        if let (None, Some(login)) = (&previous, &mut record.login) {
+            login::shorten_backoff(login, snapshot.now.wall);
+        }
         if previous.is_none_or(|previous| previous == *current) {
             return Credentials::Same;
         }
@@ -113,7 +116,7 @@ impl Contact {
                 Action::ReadBmc(None)
             }
             LoginPermission::Taken | LoginPermission::BackOff(_) => {
-                self.fail(backoff_message(record));
+                self.report = Some(Err(backoff_message(record)));
                 Action::Wait
             }
         }

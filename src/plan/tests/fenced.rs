@@ -54,6 +54,10 @@ fn it_needs_a_successful_fence_of_this_node_since_its_last_sign_of_life() {
     for (index, change) in changes.into_iter().enumerate() {
         assert!(!taints(&fenced().with(change)), "{index}");
     }
+    let mut remote = fenced().with(|s| s.entry().seen.rebooted_at = Some(at(0)));
+    remote.site.remote = true;
+    remote.bmc.as_mut().unwrap().node.site.remote = true;
+    assert!(taints(&remote));
     let mut of_peer = fenced().with(|s| s.fence(PEER, -60));
     of_peer.entry().last_power_request = Some(at(-60));
     assert!(!taints(&of_peer));

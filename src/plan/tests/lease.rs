@@ -86,6 +86,9 @@ fn an_attempt_returns_to_a_ledger_that_lost_it_but_not_to_one_that_settled_it() 
     let mut settled = hung();
     let attempt = settled.begin();
     settled.entry().owed = None;
+    let without_an_end = attempt.renew(&mut settled.ledger.clone(), Some(LEDGER_UID));
+    assert_eq!(without_an_end, Standing::Missing);
+    settled.entry().remediation.as_mut().unwrap().ended_at = Some(at(1));
     let mut ledger = settled.ledger.clone();
     assert_eq!(
         attempt.renew(&mut ledger, Some(LEDGER_UID)),

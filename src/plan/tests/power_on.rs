@@ -99,6 +99,18 @@ fn a_host_that_sticks_in_powering_off_is_sent_on_before_the_attempt_fails() {
     );
 }
 
+#[test]
+fn that_on_is_repeated_if_it_is_refused() {
+    let stuck = Passing(Transition::PoweringOff);
+    let mut attempt = sent(hung(), Reply::Accepted);
+    let second = first(&mut attempt, &stuck, 1, powers_on).unwrap();
+    attempt.step(Input::OnReply(refused(false)), moment(second));
+    assert_eq!(
+        first(&mut attempt, &stuck, second, powers_on),
+        Some(second + 2)
+    );
+}
+
 /// A driver whose first Secret has worked, and whose latest read gave this.
 fn logged_in(reading: PowerReading) -> AttemptMachine {
     let mut attempt = found_off();

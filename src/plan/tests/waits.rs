@@ -92,6 +92,16 @@ fn a_start_that_sticks_in_powering_on_ends_the_attempt() {
 }
 
 #[test]
+fn passing_states_that_take_turns_time_out_too() {
+    let mut attempt = sent(hung(), Reply::Accepted);
+    let states = [Transition::PoweringOn, Transition::PoweringOff];
+    for (second, state) in (1..=301).zip(states.into_iter().cycle()) {
+        attempt.read(Passing(state), second);
+    }
+    assert!(attempt.ending().is_some());
+}
+
+#[test]
 fn only_an_off_that_may_have_landed_spends_a_cut_and_only_one_that_left_an_attempt() {
     let spent = |reply| {
         let mut snapshot = after_attempt(reply);
@@ -111,6 +121,8 @@ fn with_no_off_out_nothing_is_owed() {
         let mut attempt = sent(hung(), refused(true));
         assert_eq!(first(&mut attempt, &reading, 1, settles), Some(1));
     }
+    let mut attempt = sent(member(), refused(false));
+    assert_eq!(first(&mut attempt, &silence(), 1, settles), Some(61));
     // Its escalation is 600 s away, but `first` answers that the remediation is deleted.
     for for_good in [true, false] {
         let mut attempt = sent(member(), refused(for_good));
