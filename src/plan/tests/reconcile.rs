@@ -181,7 +181,7 @@ fn a_late_off_reopens_a_finished_drill_only_while_it_still_has_the_node() {
     snapshot.remediation.status.attempts = Some(1);
     assert_eq!(snapshot.step(), Step::Follow);
     snapshot.entry().remediation.as_mut().unwrap().uid = "uid-2".into();
-    assert!(matches!(snapshot.step(), Step::Exhausted(_)));
+    assert_eq!(snapshot.step(), Step::Wait);
 }
 
 #[test]
