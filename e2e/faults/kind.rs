@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::json::seconds_ago;
 use crate::harness::{NODE_B, SamplePart, Site};
 use crate::step::*;
 
@@ -55,10 +54,6 @@ impl AttemptKind {
                 site.b.stay_off();
                 site.set_condition(SamplePart::Node(NODE_B), "Online", true);
             }
-        }
-        // The Node's last sign of life is after the fence, so that only an `Off` justifies a taint.
-        if matches!(self, Self::PowerOn | Self::HardCycle) {
-            site.b.set_last_transition(seconds_ago(590));
         }
     }
 

@@ -135,6 +135,7 @@ impl World {
         let before = driver.attempt.clone();
         let has_just_read = matches!(input, Input::Power(_));
         let command = driver.attempt.step(input, self.moment(worker.replica));
+        self.forgive_unchecked_clock(worker, driver);
         driver.has_progressed |= driver.attempt.has_progressed_since(&before);
         self.record_stage_change(
             worker.node,

@@ -304,6 +304,16 @@ impl World {
         }
     }
 
+    /// A driver whose clock is behind, and that has no current sample to tell it so, dates its attempt
+    /// in the past. `docs/safety.md` says that waits then end early.
+    pub fn forgive_unchecked_clock(&mut self, worker: WorkerId, driver: &Driver) {
+        let is_behind = self.moment(worker.replica).wall < wall(self.now);
+        let sample = self.site.sample.filter(|it| self.now - it.at <= STALE);
+        if is_behind && (sample.is_none() || driver.site_read_at < self.now) {
+            self.histories[worker.node].boot_allowed_until = LONG_AGO;
+        }
+    }
+
     /// A successor starts the waits of an attempt afresh.
     pub fn restart_left_off_timers(&mut self) {
         for history in &mut self.histories {

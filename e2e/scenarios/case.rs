@@ -86,6 +86,14 @@ impl Case {
     /// Asserts a hold for that reason during which nothing is touched, and returns its message.
     #[track_caller]
     pub fn holds(&self, reason: &str) -> String {
+        let message = self.holds_the_attempt(reason);
+        assert!(!self.site.b.is_out_of_service());
+        message
+    }
+
+    /// Asserts a hold for that reason during which no attempt starts, and returns its message.
+    #[track_caller]
+    pub fn holds_the_attempt(&self, reason: &str) -> String {
         let message = self.remediation.wait_for_hold(reason);
         assert!(!message.is_empty());
         self.sends_only(NOTHING);
@@ -93,7 +101,6 @@ impl Case {
         assert_eq!(condition(&held, "Permitted")["reason"], reason);
         assert_eq!(held["status"]["phase"], "Holding");
         assert_eq!(held["status"]["attempts"].as_u64().unwrap_or(0), 0);
-        assert!(!self.site.b.is_out_of_service());
         message
     }
 

@@ -57,10 +57,9 @@ fn ours_is_marked_and_removed_and_other_taints_stay() {
 fn fenced(minutes_ago: u64) -> Case {
     let ago = |minutes| Timestamp::now() - Duration::from_mins(minutes);
     let site = site_where(Host::hang);
-    site.b.set_last_transition(ago(10));
     site.publish_fence(&site.b, ago(minutes_ago));
     let case = Case::start(site, json!({"timeouts": {"boot": "1h"}}));
-    case.holds("StillBooting");
+    case.holds_the_attempt("StillBooting");
     case
 }
 

@@ -74,14 +74,15 @@ impl Host {
     }
 
     /// Fails the host as if Pacemaker had fenced it and it had hung while booting: powered on,
-    /// offline and clean.
+    /// offline and clean. Its Node's last sign of life comes just after that fence, so that only an
+    /// `Off` or a later fence justifies a taint.
     pub fn hang(&self) {
         self.change(&|host| {
             let at = host.backdate_failure();
             host.os = OsState::Down;
             host.membership = Membership::Offline;
             if host.role == Role::Member {
-                host.fences.push(at);
+                host.fences.push(at - Duration::from_secs(1));
             }
         });
     }

@@ -74,7 +74,7 @@ fn peer_not_voter_when_the_list_lacks_it() {
 #[track_caller]
 fn held_for_boot(reason: &str, site: Site, cycle: &[&str]) -> String {
     let case = Case::start(site, json!({"timeouts": {"boot": "8m"}}));
-    let message = case.holds(reason);
+    let message = case.holds_the_attempt(reason);
     case.remediation
         .patch_spec(&json!({"timeouts": {"boot": "3m"}}));
     case.recovers_after(cycle);
