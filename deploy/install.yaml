@@ -30,13 +30,28 @@ spec:
     - jsonPath: .status.attempt.driver
       name: Driver
       type: string
+    - jsonPath: .status.readiness.ready
+      name: Ready
+      type: boolean
+    - jsonPath: .status.readiness.reason
+      name: Reason
+      type: string
+    - jsonPath: .status.probedAt
+      name: Probed
+      type: date
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.readiness.message
+      name: Message
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: The lock, the budget and the owed power-ons of one cluster.
+        description: >-
+          The lock, the budget, the owed power-ons, the readiness and the incidents of
+          one cluster.
         properties:
           apiVersion:
             type: string
@@ -63,12 +78,43 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              incidents:
+                description: The last ten incidents, oldest first. `tnr history` prints them.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               nodes:
                 additionalProperties:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 description: "By node: recent cuts, a power-on still owed, transitions seen, the last BMC probe and the login back-off."
                 type: object
+              probeInterval:
+                description: The --probe-interval of the replica that started last.
+                type: string
+              probedAt:
+                description: When the site was last probed.
+                type: string
+              readiness:
+                description: >-
+                  Whether the site is ready, why not, and what would follow each kind of failure
+                  of each node.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              replicas:
+                additionalProperties:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                description: "By node: when the replica there last gave a sign of life."
+                type: object
+              rollCall:
+                description: A count that `tnr check` raises, to see which replicas answer.
+                format: int64
+                type: integer
+              triggerAfter:
+                description: The --trigger-after that goes with it.
+                type: string
               triggerTemplate:
                 description: The --trigger-template of the replica that started last, if it has one.
                 type: string
@@ -116,6 +162,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.nextActionTime
+      name: Next action
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -763,6 +813,18 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
+  name: two-node-remediation-events
+  namespace: "default"
+  labels:
+    app.kubernetes.io/name: two-node-remediation
+rules:
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
   name: two-node-remediation-watch
   namespace: "two-node-remediation"
   labels:
@@ -795,6 +857,22 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: two-node-remediation-controller
+subjects:
+  - kind: ServiceAccount
+    name: two-node-remediation
+    namespace: "two-node-remediation"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: two-node-remediation-events
+  namespace: "default"
+  labels:
+    app.kubernetes.io/name: two-node-remediation
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: two-node-remediation-events
 subjects:
   - kind: ServiceAccount
     name: two-node-remediation
@@ -888,6 +966,7 @@ spec:
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
             - --log-format=text
+            - --probe-interval=5m
           env:
             - name: POD_NAMESPACE
               valueFrom:

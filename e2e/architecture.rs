@@ -48,9 +48,10 @@ const IMPURE: [&str; 27] = [
 ];
 
 /// The functions that write to an API server.
-const WRITES: [&str; 11] = [
+const WRITES: [&str; 12] = [
     "create",
     "patch",
+    "patch_named",
     "patch_status",
     "replace_status",
     "delete",

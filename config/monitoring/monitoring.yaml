@@ -21,21 +21,21 @@ spec:
             description: The power-on owed to {{ $labels.node }} (ledger {{ $labels.ledger }}) has outlasted its timeout.
             runbook: docs/runbooks.md#tnrhostleftoff
         - alert: TnrRetriesExhausted
-          expr: max(tnr_remediations{phase="Exhausted"}) > 0
+          expr: max by (ledger, node) (tnr_remediation_exhausted) > 0
           for: 1m
           labels: {severity: critical}
           annotations:
             summary: Power cycles did not bring a node back.
-            description: "{{ $value }} remediation(s) reached maxAttempts. No further cycle will be tried."
+            description: The remediation of {{ $labels.node }} (ledger {{ $labels.ledger }}) reached maxAttempts. No further cycle will be tried.
             runbook: docs/runbooks.md#tnrretriesexhausted
         - alert: TnrLongHold
           # The reason is left out, so that a hold that moves from one guard to the next keeps its timer.
-          expr: max(tnr_holds{reason!~"Paused|DryRun"}) > 0
+          expr: max by (ledger, node) (tnr_remediation_held{reason!~"Paused|DryRun"}) > 0
           for: 45m
           labels: {severity: warning}
           annotations:
             summary: A guard has held a remediation for 45 minutes.
-            description: A node needs remediation and is not getting it. `kubectl get tnr -A` shows the reason.
+            description: Node {{ $labels.node }} (ledger {{ $labels.ledger }}) needs remediation and is not getting it. `kubectl get tnr -A` shows the reason.
             runbook: docs/runbooks.md#tnrlonghold
         - alert: TnrBmcNotReady
           expr: min by (ledger, node) (tnr_bmc_ready) == 0
@@ -45,21 +45,47 @@ spec:
             summary: A BMC fails its probe, so its node could not be remediated.
             description: The BMC of {{ $labels.node }} (ledger {{ $labels.ledger }}) has not been usable for 15 minutes.
             runbook: docs/runbooks.md#tnrbmcnotready
+        - alert: TnrNodeNotCovered
+          # The reasons that are left out have alerts of their own, or were asked for.
+          expr: min by (ledger, node) (tnr_node_covered{reason!~"Paused|CheckerPaused|DryRun|ApiDown|ApiUnusable|BmcUnavailable"}) == 0
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: A failure of a node would not be remediated.
+            description: Node {{ $labels.node }} (ledger {{ $labels.ledger }}) has not been covered for an hour. `tnr check` shows the obstacle.
+            runbook: docs/runbooks.md#tnrnodenotcovered
+        - alert: TnrPauseLeftOn
+          expr: max by (ledger, node) (tnr_paused or tnr_remediation_held{reason="Paused"}) > 0
+          for: 8h
+          labels: {severity: warning}
+          annotations:
+            summary: A pause has been on for eight hours.
+            description: Node {{ $labels.node }} (ledger {{ $labels.ledger }}) is not remediated until its pause is removed.
+            runbook: docs/runbooks.md#tnrpauselefton
+        - alert: TnrSiteDark
+          expr: max by (ledger) (tnr_site_unreachable) > 0
+          for: 15m
+          labels: {severity: critical}
+          annotations:
+            summary: A site's API is down, or cannot be used.
+            description: No probe has reached the site of ledger {{ $labels.ledger }} for 15 minutes. `kubectl get powerledgers -A -o wide` shows its hosts' power.
+            runbook: docs/runbooks.md#tnrsitedark
         - alert: TnrPacemakerDataStale
-          expr: min(tnr_pacemaker_sample_age_seconds) > 300
+          expr: (min(tnr_pacemaker_sample_age_seconds) > 300) * on () group_left (ledger) topk(1, max by (ledger) (tnr_local_site_info))
           for: 5m
           labels: {severity: warning}
           annotations:
             summary: Pacemaker's status is not being published, so no attempt can start.
-            description: The latest PacemakerCluster sample is {{ $value | humanizeDuration }} old.
+            description: The latest PacemakerCluster sample (ledger {{ $labels.ledger }}) is {{ $value | humanizeDuration }} old.
             runbook: docs/runbooks.md#tnrpacemakerdatastale
         - alert: TnrNoReplicaRunning
-          expr: absent(tnr_build_info)
+          # The ledger's name is remembered for a day.
+          expr: (max by (ledger) (last_over_time(tnr_local_site_info[1d])) unless on () tnr_build_info) or on () absent(tnr_build_info)
           for: 5m
           labels: {severity: critical}
           annotations:
             summary: No tnr replica is running, or none is scraped.
-            description: A failed node would not be remediated, and an owed power-on would not be sent.
+            description: A failed node{{ with $labels.ledger }} (ledger {{ . }}){{ end }} would not be remediated, and an owed power-on would not be sent.
             runbook: docs/runbooks.md#tnrnoreplicarunning
 ---
 apiVersion: monitoring.coreos.com/v1

@@ -25,6 +25,9 @@ trigger:
 # Report what would be done, and start no attempt.
 dryRun: false
 
+# How often each site's BMCs and readiness are probed.
+probeInterval: 5m
+
 openshift:
   # Serve MachineHealthChecks in openshift-machine-api, and use Pacemaker's fencing credentials.
   enabled: false
@@ -40,6 +43,8 @@ openshift:
 clusterAPI:
   # Namespaces whose Clusters are served. Grants `get` on their Secrets.
   namespaces: []
+  # For Clusters annotated remediation.twonode.io/rescue: how long a host of a dark site must be off.
+  rescueAfter: 5m
 
 # For BMCs that only the host's routes reach. The namespace must then allow privileged pods.
 hostNetwork: false

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use crate::harness::bmc::{Effect, Fault, Power, When};
-use crate::harness::{Tnr, wait_within};
+use crate::harness::wait_within;
 use crate::report::{Row, Series};
-use crate::sites::{Fleet, FleetSite, NAMESPACE, in_parallel};
+use crate::sites::{Fleet, FleetSite, ResourceUsage, in_parallel};
 use crate::{Selection, usage};
 
 const SMALL_RUNS: usize = 3;
@@ -122,10 +122,7 @@ fn run(fleet: &Fleet, sites: &[FleetSite], bmcs: Bmcs) -> Run {
     }
     fleet.delete_ledgers();
     in_parallel(sites, |site| fleet.fail_node(site));
-    let replicas = ["manager-a", "manager-b"].map(|node| {
-        let launcher = fleet.management.tnr().on_node(node);
-        launcher.args(&["--watch-namespace", NAMESPACE]).start()
-    });
+    let replicas = fleet.start_replicas(&[]);
     let before = ResourceUsage::so_far(fleet, &replicas);
 
     let start = Instant::now();
@@ -202,28 +199,4 @@ fn resets_since(start: Instant, site: &FleetSite) -> Vec<String> {
         .filter(|it| it.at > start)
         .filter_map(|it| it.reset_type)
         .collect()
-}
-
-/// CPU seconds and API requests so far.
-struct ResourceUsage {
-    tnr_cpu: f64,
-    server_cpu: f64,
-    requests: f64,
-}
-
-impl ResourceUsage {
-    fn so_far(fleet: &Fleet, replicas: &[Tnr]) -> Self {
-        let servers = [&*fleet.management, &fleet.workload];
-        Self {
-            tnr_cpu: replicas.iter().map(|it| usage::cpu_seconds(it.id())).sum(),
-            server_cpu: servers
-                .iter()
-                .map(|it| usage::cpu_seconds(it.api_server.id()))
-                .sum(),
-            requests: servers
-                .iter()
-                .flat_map(|it| usage::requests(&it.api).into_values())
-                .sum(),
-        }
-    }
 }

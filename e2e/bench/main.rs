@@ -8,6 +8,7 @@ mod fleet;
 #[path = "../harness/mod.rs"]
 pub mod harness;
 mod idle;
+mod probes;
 mod report;
 mod sites;
 mod two_nodes;
@@ -16,7 +17,7 @@ mod usage;
 use std::process::ExitCode;
 use std::thread;
 
-const ROWS: [&str; 8] = [
+const ROWS: [&str; 9] = [
     "force-off",
     "power-on",
     "failover",
@@ -25,6 +26,7 @@ const ROWS: [&str; 8] = [
     "crowd",
     "fleet",
     "silent",
+    "probes",
 ];
 
 /// What the command line asks for.
@@ -72,6 +74,7 @@ fn main() -> ExitCode {
     let fleet = fleet::measure(&selection);
     rows.extend(idle.into_iter().flat_map(|it| it.join().expect("idle")));
     rows.extend(fleet);
+    rows.extend(probes::measure(&selection));
 
     println!(
         "\n{} on {}",

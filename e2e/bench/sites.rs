@@ -12,8 +12,9 @@ use crate::harness::api::{cluster_scoped_path, collection_path, path_of};
 use crate::harness::bmc::Bmc;
 use crate::harness::cluster_api::{self, Manifests};
 use crate::harness::json::{merged, seconds_ago, timestamp};
-use crate::harness::{API_VERSION, Cluster, ControlPlane, ExternalCrd, Shape, block_on, crds};
+use crate::harness::{API_VERSION, Cluster, ControlPlane, ExternalCrd, Shape, Tnr, block_on, crds};
 use crate::two_nodes::time_to_go_off;
+use crate::usage;
 
 pub const NAMESPACE: &str = "sites";
 const THREADS: usize = 8;
@@ -29,6 +30,7 @@ pub struct Fleet {
 pub struct FleetSite {
     pub index: usize,
     pub bmc: Bmc,
+    pub manifests: Manifests,
     node: String,
     remediation: Value,
 }
@@ -80,7 +82,16 @@ impl Fleet {
             bmc,
             node,
             remediation: manifests.remediation(&machine, &spec),
+            manifests,
         }
+    }
+
+    /// Starts two replicas that serve the fleet, with these further flags.
+    pub fn start_replicas(&self, flags: &[&str]) -> [Tnr; 2] {
+        ["manager-a", "manager-b"].map(|node| {
+            let launcher = self.management.tnr().on_node(node).args(flags);
+            launcher.args(&["--watch-namespace", NAMESPACE]).start()
+        })
     }
 
     /// Deletes every ledger, so that a run does not count against the next one's budget, or profit
@@ -118,7 +129,7 @@ impl Fleet {
             .is_empty()
     }
 
-    fn report(&self, site: &FleetSite, ready: &str, since: Timestamp) {
+    pub fn report(&self, site: &FleetSite, ready: &str, since: Timestamp) {
         let status = json!({
             "nodeInfo": {"bootID": fastrand::u64(..).to_string(), "systemUUID": site.bmc.host().uuid()},
             "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": timestamp(since)}],
@@ -126,6 +137,30 @@ impl Fleet {
         self.workload
             .api
             .patch_status(&cluster_scoped_path("v1", "Node", &site.node), &status);
+    }
+}
+
+/// CPU seconds and API requests so far.
+pub struct ResourceUsage {
+    pub tnr_cpu: f64,
+    pub server_cpu: f64,
+    pub requests: f64,
+}
+
+impl ResourceUsage {
+    pub fn so_far(fleet: &Fleet, replicas: &[Tnr]) -> Self {
+        let servers = [&*fleet.management, &fleet.workload];
+        Self {
+            tnr_cpu: replicas.iter().map(|it| usage::cpu_seconds(it.id())).sum(),
+            server_cpu: servers
+                .iter()
+                .map(|it| usage::cpu_seconds(it.api_server.id()))
+                .sum(),
+            requests: servers
+                .iter()
+                .flat_map(|it| usage::requests(&it.api).into_values())
+                .sum(),
+        }
     }
 }
 

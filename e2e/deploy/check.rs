@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 use crate::chart::read;
 use crate::harness::api::path_of;
 use crate::harness::json::{documents, items, merged, text};
+use crate::harness::process::Port;
 use crate::harness::remediation::{by_hand, node_health_check};
 use crate::harness::{Host, Launcher, NODE_A, NODE_B, SamplePart, Site, Tnr, wait_until};
 
 /// The result that a test expects of `tnr check`.
 #[derive(Clone, Copy, PartialEq)]
-enum Verdict {
+pub enum Verdict {
     Pass,
     Fail,
 }
@@ -23,9 +24,26 @@ pub fn installed() -> (Site, Tnr) {
     (site, tnr)
 }
 
+/// A health checker with the status that its controller gives it while both nodes are healthy.
+pub fn as_run(checker: Value) -> Value {
+    let status = match text(&checker["kind"]) {
+        "NodeHealthCheck" => json!({"phase": "Enabled", "observedNodes": 2, "healthyNodes": 2}),
+        _ => json!({"expectedMachines": 2, "currentHealthy": 2}),
+    };
+    merged(checker, &json!({"status": status}))
+}
+
+/// Gives the host a Machine that the sample MachineHealthCheck selects, and returns it.
+pub fn control_plane_machine(site: &Site, host: &Host) -> Value {
+    let role = json!({"machine.openshift.io/cluster-api-machine-role": "master"});
+    let machine = path_of(&site.create_machine(host));
+    site.api
+        .patch(&machine, &json!({"metadata": {"labels": role}}))
+}
+
 /// The JSON report, whose verdict must agree with the exit status.
 #[track_caller]
-fn report(launcher: &Launcher, arguments: &[&str], verdict: Verdict) -> Value {
+pub fn report(launcher: &Launcher, arguments: &[&str], verdict: Verdict) -> Value {
     let output = launcher.output(&[&["check", "-o", "json"], arguments].concat());
     let report: Value = serde_json::from_slice(&output.stdout)
         .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
@@ -49,7 +67,7 @@ fn holds(node: &Value) -> Vec<&str> {
 }
 
 /// The lines of the table, with single spaces.
-fn table(site: &Site) -> Vec<String> {
+pub fn table(site: &Site) -> Vec<String> {
     let output = site.tnr().output(&["check"]);
     let table = String::from_utf8_lossy(&output.stdout);
     let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -66,7 +84,14 @@ fn it_shows_each_step_each_guard_and_the_action() {
     let healthy = report(&site.tnr(), &[], Verdict::Pass);
     for (node, host) in items(&healthy["nodes"]).iter().zip([&site.a, &site.b]) {
         assert_eq!(node["name"], host.name);
-        for step in ["credentials", "tls", "login", "identity", "powerState"] {
+        for step in [
+            "credentials",
+            "connection",
+            "tls",
+            "login",
+            "identity",
+            "powerState",
+        ] {
             assert_eq!(node[step]["ok"], true, "{step}");
         }
         assert_eq!(node["fingerprint"], host.bmc.fingerprint());
@@ -79,7 +104,7 @@ fn it_shows_each_step_each_guard_and_the_action() {
     for row in ["Power state ok On", "PeerNotVoter ok", "If it failed now"] {
         assert_eq!(count(row), 2, "{row} in {lines:#?}");
     }
-    assert_eq!(lines.last().unwrap(), "Remediation can work.");
+    assert_eq!(lines.last().unwrap(), "No failure would be remediated.");
     let password = &site.b.bmc.secret()["password"];
     assert!(!format!("{lines:?}{healthy}").contains(password));
 
@@ -105,8 +130,10 @@ fn edit_secret(site: &Site, host: &Host, changes: Value) {
 
 #[test]
 fn it_names_the_step_at_which_a_bmc_fails() {
-    let (site, tnr) = installed();
-    drop(tnr);
+    let site = Site::start();
+    // After its first probes it leaves the BMCs to the check.
+    let _tnr = site.tnr().args(&["--probe-interval=1h"]).start();
+    wait_until("the probes", || site.ledger()["bmcsReady"] == "2/2");
     let failure = |step: &str| {
         let node = node_b(&site, Verdict::Fail);
         assert_eq!(node[step]["ok"], false, "{node:#}");
@@ -116,6 +143,15 @@ fn it_names_the_step_at_which_a_bmc_fails() {
     site.api.delete(&path_of(&site.b.secret()));
     let (message, _) = failure("credentials");
     assert!(message.contains("fencing-credentials-node-b"), "{message}");
+
+    let closed = Port::reserve();
+    let address = format!("https://127.0.0.1:{}/redfish/v1/Systems/1", closed.number);
+    edit_secret(&site, &site.b, json!({"address": address}));
+    let (message, refused) = failure("connection");
+    assert!(
+        message.contains("refused") && refused["tls"].is_null(),
+        "{message}"
+    );
 
     edit_secret(&site, &site.b, json!({"ca.crt": null}));
     let (_, untrusted) = failure("tls");
@@ -157,7 +193,7 @@ fn it_fails_where_nothing_could_ever_be_remediated() {
 }
 
 #[track_caller]
-fn assert_finding(launcher: &Launcher, verdict: Verdict, words: &str) {
+pub fn assert_finding(launcher: &Launcher, verdict: Verdict, words: &str) {
     let findings = report(launcher, &[NODE_B], verdict)["findings"].to_string();
     assert!(findings.contains(words), "{words} in {findings}");
 }
@@ -169,12 +205,9 @@ fn it_finds_checkers_that_would_not_ask_or_not_be_heard() {
     let admin = site.tnr().admin();
     assert_finding(&pod, Verdict::Pass, "No health checker");
 
-    let machine = path_of(&site.create_machine(&site.b));
-    let role = json!({"machine.openshift.io/cluster-api-machine-role": "master"});
-    site.api
-        .patch(&machine, &json!({"metadata": {"labels": role}}));
+    control_plane_machine(&site, &site.b);
     let sample = documents(&read("config/samples/openshift-machinehealthcheck.yaml"));
-    let checker = path_of(&site.api.create(&sample[1]));
+    let checker = path_of(&site.api.create(&as_run(sample[1].clone())));
     assert_finding(&pod, Verdict::Fail, "power-cycle does not exist");
     site.api.create(&sample[0]);
     assert_eq!(
@@ -201,7 +234,7 @@ fn it_finds_checkers_that_would_not_ask_or_not_be_heard() {
     site.api.delete(&checker);
 
     let usual = merged(node_health_check(), &json!({"spec": {"minHealthy": "51%"}}));
-    site.api.create(&usual);
+    site.api.create(&as_run(usual.clone()));
     assert_finding(&pod, Verdict::Fail, "minHealthy: 51%");
     site.api.delete(&path_of(&usual));
 
@@ -242,4 +275,14 @@ fn it_judges_by_the_triggers_template_and_fails_without_it() {
         site.ledger()["triggerTemplate"].is_null()
     });
     assert_finding(&pod, Verdict::Pass, "No health checker or trigger");
+}
+
+#[test]
+fn a_secret_that_the_chart_gave_no_right_to_names_the_value() {
+    let (site, _tnr) = installed();
+    let worker = site.add_worker("node-c");
+    site.api.delete(&path_of(&worker.secret()));
+    let checked = report(&site.tnr(), &["node-c"], Verdict::Fail);
+    let message = text(&checked["nodes"][0]["credentials"]["message"]);
+    assert!(message.contains("openshift.nodeNames"), "{message}");
 }

@@ -5,11 +5,14 @@ pub mod harness;
 
 mod chart;
 mod check;
+mod coverage;
+mod history;
 mod install;
 mod manifests;
 mod monitoring;
 mod prometheus;
 mod rbac;
+mod readiness;
 mod remediate;
 mod samples;
 mod usage;

@@ -101,15 +101,28 @@ fn prometheus_follows_a_remediation_from_a_hold_to_the_recovery() {
     prometheus.wait_for("sum(tnr_bmc_ready) == 4");
     prometheus.wait_for("max(tnr_pacemaker_sample_age_seconds) < 90");
     prometheus.wait_for(&alert_is_pending("TnrLongHold"));
+    let node_b = r#"ledger="two-node-remediation/cluster", node="node-b""#;
+    for expression in [
+        format!(r#"sum(tnr_remediation_held{{{node_b}, reason="NodeCordoned"}}) == 2"#),
+        format!(r#"count(tnr_node_covered{{{node_b}, reason="NoChecker"}} == 0) == 6"#),
+        r#"count(ALERTS{alertname="TnrNodeNotCovered"}) == 2"#.into(),
+        "max(tnr_paused or tnr_site_ready or tnr_site_unreachable) == 0".into(),
+    ] {
+        prometheus.wait_for(&expression);
+    }
+    let worker = site.add_worker("worker-0");
+    worker.hang();
+    let observed = site.remediate(&worker, json!({"maxAttempts": 0}));
+    prometheus.wait_for(r#"sum(tnr_remediation_exhausted{node="worker-0"}) == 2"#);
     ask_the_dashboard();
     let exposition = tnr.metrics_text();
+    observed.delete();
     lint(&exposition);
     assert_eq!(exported(&exposition), documented());
 
     site.cluster.kubectl(&["uncordon", NODE_B]);
-    let node_b = r#"{ledger="two-node-remediation/cluster", node="node-b"}"#;
-    prometheus.wait_for(&format!("sum(tnr_power_on_owed{node_b}) == 2"));
-    prometheus.wait_for(&format!("max(tnr_budget_remaining{node_b}) == 5"));
+    prometheus.wait_for(&format!("sum(tnr_power_on_owed{{{node_b}}}) == 2"));
+    prometheus.wait_for(&format!("max(tnr_budget_remaining{{{node_b}}}) == 5"));
     prometheus.wait_for(&alert_is_pending("TnrHostLeftOff"));
     prometheus.wait_for("absent(tnr_holds)");
 
@@ -117,7 +130,7 @@ fn prometheus_follows_a_remediation_from_a_hold_to_the_recovery() {
     remediation.wait_until_gone();
     for expression in [
         "absent(tnr_remediations)",
-        "absent(ALERTS)",
+        r#"absent(ALERTS{alertname!="TnrNodeNotCovered"})"#,
         "max(tnr_power_on_owed) == 0",
         r#"sum(tnr_power_requests_total{action="ForceOff", result="accepted"}) == 1"#,
         r#"sum(tnr_power_requests_total{action="On", result="accepted"}) == 1"#,

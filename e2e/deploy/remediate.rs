@@ -12,7 +12,7 @@ use crate::harness::process::Process;
 use crate::harness::remediation::quick_spec;
 use crate::harness::{API_VERSION, NAMESPACE, NODE_B, Site, wait_until};
 
-fn create_template(site: &Site, name: &str, changes: &Value) {
+pub fn create_template(site: &Site, name: &str, changes: &Value) {
     site.api.create(&json!({
         "apiVersion": API_VERSION,
         "kind": "TwoNodeRemediationTemplate",
@@ -22,7 +22,7 @@ fn create_template(site: &Site, name: &str, changes: &Value) {
 }
 
 /// Spec changes under which no second attempt starts on a slow machine.
-fn long_timeouts() -> Value {
+pub fn long_timeouts() -> Value {
     json!({"timeouts": {"boot": "5m", "gracefulShutdown": "5m"}})
 }
 
@@ -31,7 +31,7 @@ fn remediations(site: &Site) -> Vec<Value> {
         .list(&collection_path(API_VERSION, "TwoNodeRemediation", None))
 }
 
-fn spawn(site: &Site, arguments: &[&str]) -> Process {
+pub fn spawn(site: &Site, arguments: &[&str]) -> Process {
     let launcher = site.tnr().admin();
     let process = Process::spawn(&launcher.command(&[&["remediate"], arguments].concat()));
     // Dropping the launcher removes the kubeconfig, so wait until the process has read it.
@@ -39,13 +39,13 @@ fn spawn(site: &Site, arguments: &[&str]) -> Process {
     process
 }
 
-fn wait_for_line(process: &Process, words: &str) {
+pub fn wait_for_line(process: &Process, words: &str) {
     wait_until(words, || process.log().contains(words));
 }
 
 /// Runs `tnr remediate` with this standard input. Returns whether it succeeded, and all that it
 /// printed.
-fn run_with_input(site: &Site, arguments: &[&str], input: &str) -> (bool, String) {
+pub fn run_with_input(site: &Site, arguments: &[&str], input: &str) -> (bool, String) {
     let launcher = site.tnr().admin();
     let mut command = launcher.command(&[&["remediate"], arguments].concat());
     command.stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -109,7 +109,7 @@ fn it_follows_the_phases_while_kubectl_shows_the_attempt() {
     site.cluster.kubectl(&["uncordon", NODE_B]);
     wait_for_line(&second, "PoweringOn");
     let ledgers = kubectl("get", "powerledgers");
-    let row = "NAME BMCS READY NODE PHASE DRIVER AGE cluster 2/2 node-b PoweringOn node-a";
+    let row = "NAME BMCS READY NODE PHASE DRIVER READY REASON PROBED AGE cluster 2/2 node-b PoweringOn node-a";
     assert!(ledgers.starts_with(row), "{ledgers}");
     assert_eq!(remediations(&site).len(), 1);
     // The manual's query for what is owed.

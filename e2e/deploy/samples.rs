@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::chart::{only, read};
-use crate::check::installed;
+use crate::check::{as_run, installed};
 use crate::harness::api::path_of;
 use crate::harness::json::{documents, items, merged, text};
 use crate::harness::{Cluster, ExternalCrd, Setup, Site, tools};
@@ -126,7 +126,7 @@ fn node_health_check_leaves_time_for_every_attempt_and_the_check_knows_when_not(
     let (site, _tnr) = installed();
     let objects = sample("nodehealthcheck");
     site.api.create(&objects[0]);
-    let checker = path_of(&site.api.create(&objects[1]));
+    let checker = path_of(&site.api.create(&as_run(objects[1].clone())));
     assert_eq!(warnings(&site), [""; 0]);
 
     let step = &objects[1]["spec"]["escalatingRemediations"][0];

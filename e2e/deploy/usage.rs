@@ -11,9 +11,10 @@ use crate::harness::json::{items, text};
 use crate::harness::process::{Process, scratch_dir};
 use crate::harness::{Cluster, NAMESPACE, Setup, tools};
 
-const COMMANDS: [&str; 6] = [
+const COMMANDS: [&str; 7] = [
     "run",
     "check",
+    "history",
     "remediate",
     "collect",
     "crds",

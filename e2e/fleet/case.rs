@@ -96,6 +96,18 @@ impl Case {
         self.api.get(&self.ledger_path())
     }
 
+    /// Waits until the ledger gives this reason for its site's readiness, and returns that readiness.
+    #[track_caller]
+    pub fn wait_for_readiness(&self, reason: &str) -> Value {
+        wait_for(
+            &format!("{} to be {reason}", self.manifests.cluster),
+            || {
+                Some(self.ledger()["status"]["readiness"].take())
+                    .filter(|it| it["reason"] == reason)
+            },
+        )
+    }
+
     /// The value of the BareMetalHost's `paused` annotation, or null.
     pub fn metal3_pause(&self) -> Value {
         self.api.get(&self.bare_metal_host_path)["metadata"]["annotations"][METAL3_PAUSED].take()

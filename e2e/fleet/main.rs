@@ -3,6 +3,8 @@
 mod case;
 mod check;
 mod checker_race;
+mod commands;
+mod dark_site;
 mod flow;
 #[path = "../harness/mod.rs"]
 pub mod harness;
@@ -11,4 +13,5 @@ mod kubeconfig;
 mod machine;
 mod management;
 mod metal3;
+mod probes;
 mod relay;

@@ -13,7 +13,7 @@ use crate::harness::{
 };
 
 /// How many namespaces the shared management cluster has for tests.
-const MAX_TESTS: usize = 32;
+const MAX_TESTS: usize = 40;
 
 static MANAGEMENT: LazyLock<Cluster> = LazyLock::new(|| {
     let namespaces = Vec::from_iter((0..MAX_TESTS).map(|index| format!("sites-{index}")));
@@ -93,6 +93,29 @@ impl Namespace {
             namespace: self.name.clone(),
             cluster: cluster.into(),
         }
+    }
+
+    /// Prepares a `tnr` process that has this namespace as its own too, and so has its flags and its
+    /// replicas to itself. It probes every second.
+    pub fn probing_tnr(&self) -> Launcher {
+        self.tnr()
+            .args(&["-n", &self.name, "--probe-interval=1s", "--rescue-after=2s"])
+    }
+
+    /// Runs a command against the controller of [`Self::probing_tnr`], with every right. Returns
+    /// whether it succeeded, and all that it printed.
+    pub fn run(&self, arguments: &[&str]) -> (bool, String) {
+        let launcher = self.management.tnr().admin();
+        let output = launcher.output(&[arguments, &["-n", &self.name]].concat());
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        (output.status.success(), printed)
+    }
+
+    /// Creates the template, and a MachineHealthCheck for that Cluster.
+    pub fn add_checker(&self, cluster: &str, spec: &Value) -> Value {
+        let manifests = self.manifests(cluster);
+        self.api.apply(&manifests.template(spec));
+        self.api.create(&manifests.health_check())
     }
 
     /// Prepares a `tnr` process that has the chart's rights and watches this namespace.

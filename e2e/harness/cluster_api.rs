@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::bmc::{self, Bmc};
 use super::json::{merged, owner_reference, text};
 use super::remediation::by_hand;
-use super::{ControlPlane, ExternalCrd, Setup};
+use super::{API_VERSION, ControlPlane, ExternalCrd, Setup};
 
 /// A management cluster whose Clusters are in these namespaces.
 pub fn management(namespaces: &[String]) -> Setup {
@@ -90,6 +90,39 @@ impl Manifests {
         let data =
             json!({"username": bmc::USERNAME, "password": bmc::PASSWORD, "ca.crt": bmc.ca_pem()});
         self.secret(&format!("{}-bmc", self.name_for(node)), data)
+    }
+
+    /// The namespace's template `power-cycle`, with this spec.
+    pub fn template(&self, spec: &Value) -> Value {
+        let body = json!({"spec": {"template": {"spec": spec}}});
+        self.object(
+            API_VERSION,
+            "TwoNodeRemediationTemplate",
+            "power-cycle",
+            body,
+        )
+    }
+
+    /// A v1beta2 MachineHealthCheck of all the Cluster's Machines, with that template and the status
+    /// that its controller would give it.
+    pub fn health_check(&self) -> Value {
+        let template = json!({"apiVersion": API_VERSION, "kind": "TwoNodeRemediationTemplate", "name": "power-cycle"});
+        let silent = json!({"type": "Ready", "status": "Unknown", "timeoutSeconds": 300});
+        let body = json!({
+            "spec": {
+                "clusterName": self.cluster,
+                "selector": {},
+                "checks": {"unhealthyNodeConditions": [silent]},
+                "remediation": {"triggerIf": {"unhealthyLessThanOrEqualTo": 1}, "templateRef": template},
+            },
+            "status": {"expectedMachines": 2, "currentHealthy": 2},
+        });
+        self.versioned(
+            "cluster.x-k8s.io",
+            "MachineHealthCheck",
+            &self.cluster,
+            body,
+        )
     }
 
     /// What a MachineHealthCheck creates for a Machine that exists.

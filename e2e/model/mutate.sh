@@ -166,7 +166,7 @@ without_rescue_hold "a peer that stayed away" 'record.stayed_away' false
 mutate WakesWithinBudget 1 "rescue: no budget" \
     rescue/budget.rs 'counting.len() < MAX_WAKES' 'true'
 mutate WakesWithinBudget 1 "rescue: a wake is not recorded" \
-    rescue/mod.rs 'budget::spend(record, now.wall);' ''
+    rescue/mod.rs 'budget::spend(&mut record.wakes, now.wall);' ''
 mutate WakesWithinBudget 1 "rescue: a clock that is set forward renews the budget" \
     rescue/budget.rs 'keep_ages(record, expected, jump);' ''
 mutate WakeOnlyAfterOff 1 "rescue: no wait for --after" \

@@ -89,7 +89,7 @@ impl World {
 
     fn reconcile(&mut self, worker: WorkerId, mut remediation: Remediation) {
         let mut snapshot = self.observe(worker.replica, &remediation);
-        let plan = loop {
+        let mut plan = loop {
             match plan::reconcile(&snapshot, &self.scenario().policy) {
                 Decision::Apply(plan) => break *plan,
                 Decision::ReadBmc(_) => {
@@ -100,6 +100,8 @@ impl World {
                 Decision::Observe => unreachable!("a read takes no time here"),
             }
         };
+        // No decision reads them, and without them more states are equal.
+        plan.ledger.incidents.clear();
         if plan.finalizer == Some(FinalizerChange::Add) {
             remediation.finalizer = true;
             self.replace_remediation(remediation.clone());

@@ -42,6 +42,7 @@ pub fn crds() -> [Crd; 3] {
                     ".status.conditions[?(@.type==\"Processing\")].reason",
                 ),
             ],
+            &[("Next action", "string", ".status.nextActionTime")],
         ),
         crd(
             "TwoNodeRemediationTemplate",
@@ -52,37 +53,47 @@ pub fn crds() -> [Crd; 3] {
                 ("Max attempts", "integer", ".spec.template.spec.maxAttempts"),
                 ("Live member", "string", ".spec.template.spec.liveMember"),
             ],
+            &[],
         ),
         crd(
             "PowerLedger",
             &[],
-            "The lock, the budget and the owed power-ons of one cluster.",
+            "The lock, the budget, the owed power-ons, the readiness and the incidents of one cluster.",
             json!({"status": schema::<LedgerSchema>()}),
             &[
                 ("BMCs ready", "string", ".status.bmcsReady"),
                 ("Node", "string", ".status.attempt.node"),
                 ("Phase", "string", ".status.attempt.phase"),
                 ("Driver", "string", ".status.attempt.driver"),
+                ("Ready", "boolean", ".status.readiness.ready"),
+                ("Reason", "string", ".status.readiness.reason"),
+                ("Probed", "date", ".status.probedAt"),
             ],
+            &[("Message", "string", ".status.readiness.message")],
         ),
     ]
 }
 
 /// Builds a namespaced CRD with one version. Each printer column is a name, a type and a JSONPath.
+/// `wide_columns` are shown only with `-o wide`.
 fn crd(
     kind: &str,
     short_names: &[&str],
     description: &str,
     mut properties: Value,
     columns: &[(&str, &str, &str)],
+    wide_columns: &[(&str, &str, &str)],
 ) -> Crd {
     let singular = kind.to_lowercase();
     let plural = format!("{singular}s");
-    let columns: Vec<Value> = columns
+    let mut columns: Vec<Value> = columns
         .iter()
         .chain([&("Age", "date", ".metadata.creationTimestamp")])
         .map(|(name, type_, path)| json!({"name": name, "type": type_, "jsonPath": path}))
         .collect();
+    for (name, type_, path) in wide_columns {
+        columns.push(json!({"name": name, "type": type_, "jsonPath": path, "priority": 1}));
+    }
     let has_status = properties.get("status").is_some();
     properties["apiVersion"] = json!({"type": "string"});
     properties["kind"] = json!({"type": "string"});

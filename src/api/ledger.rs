@@ -11,6 +11,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::GoDuration;
+use super::incident::Incident;
+use super::readiness::{LastSeen, Readiness, ReplicaRecord};
 use super::set_aside::SetAside;
 use super::spec::{Budget, Timeouts};
 use super::status::Phase;
@@ -35,6 +38,23 @@ pub struct Ledger {
     pub dry_run: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trigger_template: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger_after: Option<GoDuration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probe_interval: Option<GoDuration>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub incidents: Vec<Incident>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub readiness: Option<Readiness>,
+    /// When the latest probe began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probed_at: Option<Timestamp>,
+    /// The replicas, by the node that each runs on. Only the controller's own ledger has them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub replicas: BTreeMap<String, ReplicaRecord>,
+    /// `tnr check` raises this, and each running replica answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub roll_call: Option<u64>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
     /// What could not be read, kept so that it is written back.
@@ -90,6 +110,14 @@ pub struct NodeRecord {
     pub bmc_system: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub future_times: Vec<FutureTime>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_seen: Option<LastSeen>,
+    /// When the host was last woken while its site was dark, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub wakes: Vec<Timestamp>,
+    /// What the rescue does about the host while it is off and its site is dark.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rescue: Option<String>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
     /// What could not be read, kept so that it is written back.
@@ -280,6 +308,20 @@ pub struct RemediationProgress {
     /// Why the latest attempt failed, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub boot_waiver: Option<BootWaiver>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// Somebody's word that the host is not booting.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BootWaiver {
+    /// The value of the annotation.
+    pub request: String,
+    /// The word covers no start of the host after this.
+    pub noticed_at: Timestamp,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -321,6 +363,11 @@ pub struct ProbeRecord {
     pub at: Timestamp,
     pub ready: bool,
     pub message: String,
+    /// The power state, if the BMC gave one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub power: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offers_graceful: Option<bool>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -383,6 +430,20 @@ pub(super) struct LedgerSchema {
     dry_run: Option<bool>,
     /// The --trigger-template of the replica that started last, if it has one.
     trigger_template: Option<String>,
+    /// The --trigger-after that goes with it.
+    trigger_after: Option<String>,
+    /// The --probe-interval of the replica that started last.
+    probe_interval: Option<String>,
+    /// The last ten incidents, oldest first. `tnr history` prints them.
+    incidents: Option<Vec<OpenObject>>,
+    /// Whether the site is ready, why not, and what would follow each kind of failure of each node.
+    readiness: Option<OpenObject>,
+    /// When the site was last probed.
+    probed_at: Option<String>,
+    /// By node: when the replica there last gave a sign of life.
+    replicas: Option<BTreeMap<String, OpenObject>>,
+    /// A count that `tnr check` raises, to see which replicas answer.
+    roll_call: Option<i64>,
 }
 
 #[derive(JsonSchema)]

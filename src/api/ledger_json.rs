@@ -8,8 +8,8 @@ use super::ledger::{Ledger, NodeRecord};
 use super::set_aside::{self, Lenient, SetAside};
 
 /// The parts of a node's record that are not overwritten while they are unreadable: whatever `tnr`
-/// put there would hide that a debt, a cut or a restart is unknown.
-const NEVER_OVERWRITTEN: [&str; 4] = ["", "owed", "cuts", "seen"];
+/// put there would hide that a debt, a cut, a wake or a restart is unknown.
+const NEVER_OVERWRITTEN: [&str; 5] = ["", "owed", "cuts", "wakes", "seen"];
 
 impl Lenient for Ledger {
     fn read_strictly<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {

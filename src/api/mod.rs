@@ -3,10 +3,12 @@
 
 mod crd;
 mod duration;
+pub mod incident;
 pub mod ledger;
 mod ledger_json;
 pub mod names;
 mod power_ledger;
+pub mod readiness;
 pub mod rescue;
 pub mod saved;
 pub mod set_aside;

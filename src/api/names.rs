@@ -11,6 +11,10 @@ pub const LOCAL_LEDGER: &str = "cluster";
 pub const FINALIZER: &str = "remediation.twonode.io/finalizer";
 pub const PAUSED: &str = "remediation.twonode.io/paused";
 pub const DRILL: &str = "remediation.twonode.io/drill";
+pub const RESCUE: &str = "remediation.twonode.io/rescue";
+pub const REQUESTED_BY: &str = "remediation.twonode.io/requested-by";
+/// The annotation of `tnr remediate --now`. Its value is an attempt's number, a colon, and who set it.
+pub const WAIVE_BOOT: &str = "remediation.twonode.io/waive-boot";
 pub const TAINTED_AT: &str = "remediation.twonode.io/tainted-at";
 
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";

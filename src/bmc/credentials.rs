@@ -77,7 +77,7 @@ pub async fn find(
         let found = reread(client, site, access(secret, Some(host_name))).await;
         return found.map_err(Missing::Unreadable);
     }
-    let hint = forbidden.map(|secret| format!(", or let tnr read {secret}"));
+    let hint = forbidden.map(|secret| format!(", or let tnr read {secret}{}", grant(secret)));
     Err(Missing::NoneExist(format!(
         "{} has no BMC credentials. Create Secret {} with the keys address, username and password{}.",
         node.name_any(),
@@ -100,7 +100,14 @@ pub async fn reread(
         ));
     }
     let found = read(client, access).await;
-    let found = found.map_err(|error| format!("Cannot read Secret {name}: {error}."))?;
+    let found = found.map_err(|error| {
+        let cure = if error.is_forbidden() {
+            grant(&name)
+        } else {
+            ""
+        };
+        format!("Cannot read Secret {name}: {error}{cure}.")
+    })?;
     let mut found = found.ok_or_else(|| {
         format!("Secret {name} does not exist. Create it with the BMC's credentials.")
     })?;
@@ -115,6 +122,17 @@ pub async fn reread(
         found.version += &format!("+{}", host.metadata.generation.unwrap_or_default());
     }
     Ok(found)
+}
+
+/// The chart's value that gives the right to a Secret, as the end of a sentence.
+fn grant(secret: &NamespacedName) -> &'static str {
+    match secret.namespace.as_str() {
+        pacemaker::NAMESPACE => " (on OpenShift, add the node to the chart's openshift.nodeNames)",
+        openshift::MACHINE_API_NAMESPACE => {
+            " (add the Secret to the chart's openshift.bmcSecretNames, or the node to openshift.nodeNames)"
+        }
+        _ => "",
+    }
 }
 
 /// The Secrets that may hold a Node's credentials, in order. They are in the namespace of the

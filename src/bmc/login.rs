@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::credentials::Missing;
 use super::{BmcSession, sharing};
 use crate::api::NodeId;
 use crate::api::saved::BmcSecret;
@@ -22,6 +23,19 @@ impl From<BmcReading> for Opened {
     fn from(reading: BmcReading) -> Self {
         let session = None;
         Self { reading, session }
+    }
+}
+
+/// [`open`] with the result of looking for the credentials.
+pub async fn open_found(
+    store: &mut LedgerStore,
+    node: NodeId,
+    found: Result<BmcSecret, Missing>,
+    metrics: &Metrics,
+) -> Result<Opened, Error> {
+    match found {
+        Ok(secret) => Box::pin(open(store, node, secret, metrics)).await,
+        Err(missing) => Ok(BmcReading::NoCredentials(missing.to_string()).into()),
     }
 }
 

@@ -7,6 +7,6 @@ mod power_on;
 mod session;
 pub mod sharing;
 
-pub use login::{Opened, open, unavailable};
+pub use login::{Opened, open, open_found, unavailable};
 pub use power_on::PowerOnSession;
 pub use session::BmcSession;

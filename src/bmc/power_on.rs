@@ -10,7 +10,6 @@ use crate::api::saved::BmcSecret;
 use crate::plan::Reply;
 use crate::plan::login::LoginResult;
 use crate::plan::rescue::BmcAnswer;
-use crate::redfish::ResetType;
 use crate::telemetry::Metrics;
 
 /// Reads a host's power state, and sends `On` or `ForceOn`. It has no other request.
@@ -57,19 +56,7 @@ impl PowerOnSession {
         force: bool,
         send_by: Instant,
     ) -> Option<(Reply, LoginResult)> {
-        let system = self.session.system.clone()?;
-        let reset = if force {
-            ResetType::ForceOn
-        } else {
-            ResetType::On
-        };
-        let sent = self.session.reset(&system, reset, send_by, &self.metrics);
-        let result = sent.await;
-        // Some BMCs list `ForceOn` only while the host is off.
-        if !matches!(result.1, LoginResult::Refused(_)) {
-            self.session.refresh_reset_types().await;
-        }
-        Some(result)
+        self.session.power_on(force, send_by, &self.metrics).await
     }
 
     /// Logs out.

@@ -7,7 +7,7 @@ use crate::api::NodeId;
 use crate::api::ledger::{BmcAccess, LoginMethod, SystemLinks};
 use crate::api::saved::BmcSecret;
 use crate::plan::login::LoginResult;
-use crate::plan::{BmcReading, Power, PowerReading, Reply, Transition, sentence};
+use crate::plan::{BmcReading, HostReport, Power, PowerReading, Reply, Transition, sentence};
 use crate::redfish::{
     self, Credentials, IdentityMatch, Login, PowerState, RedfishClient, ResetError, ResetType,
     System, canonical_path,
@@ -167,6 +167,36 @@ impl BmcSession {
         };
         metrics.power_request(reset.as_str(), label);
         (reply, self.login_result(error.as_ref()))
+    }
+
+    /// Powers on the system that was read last, unless `send_by` passes first. `None` if none was.
+    pub async fn power_on(
+        &mut self,
+        force: bool,
+        send_by: Instant,
+        metrics: &Metrics,
+    ) -> Option<(Reply, LoginResult)> {
+        let system = self.system.clone()?;
+        let reset = if force {
+            ResetType::ForceOn
+        } else {
+            ResetType::On
+        };
+        let result = self.reset(&system, reset, send_by, metrics).await;
+        // Some BMCs list `ForceOn` only while the host is off.
+        if !matches!(result.1, LoginResult::Refused(_)) {
+            self.refresh_reset_types().await;
+        }
+        Some(result)
+    }
+
+    /// What the latest read said of the host's health.
+    pub fn report(&self) -> HostReport {
+        let system = self.system.as_ref();
+        HostReport {
+            health: system.and_then(|it| it.health.clone()),
+            boot_progress: system.and_then(|it| it.boot_progress.clone()),
+        }
     }
 
     /// The latest read, as the guards take it.

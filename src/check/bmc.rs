@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
 use serde::Serialize;
 
 use crate::api::NodeId;
@@ -22,6 +24,7 @@ const MAX_BUSY_WAITS: usize = 80;
 #[serde(rename_all = "camelCase")]
 pub struct BmcReport {
     pub credentials: Option<StepReport>,
+    pub connection: Option<StepReport>,
     pub tls: Option<StepReport>,
     pub fingerprint: Option<String>,
     pub login: Option<StepReport>,
@@ -54,15 +57,11 @@ impl BmcReport {
         &mut self,
         observer: &Observer,
         observed: &mut Observed,
-        node: NodeId,
+        node: &Node,
     ) -> anyhow::Result<(BmcReading, Option<Preflight>)> {
         let host = observed.host.as_ref();
-        let found = credentials::find(
-            &observer.management,
-            &node.site,
-            observed.node.as_ref(),
-            host,
-        );
+        let site = &observed.site.id;
+        let found = credentials::find(&observer.management, site, Some(node), host);
         let secret = match found.await {
             Ok(secret) => secret,
             Err(missing) => return Ok(fail(&mut self.credentials, missing.to_string())),
@@ -72,9 +71,16 @@ impl BmcReport {
             Err(why) => return Ok(fail(&mut self.credentials, why)),
         };
         self.credentials = passed(format!("{}, for {}", secret.source(), credentials.origin()));
+        self.connection = passed("the BMC's port is open");
         if let Err(error) = self.connect(&credentials).await {
-            return Ok(fail(&mut self.tls, sentence(&error.to_string())));
+            let step = if error.is_unreachable() {
+                &mut self.connection
+            } else {
+                &mut self.tls
+            };
+            return Ok(fail(step, sentence(&error.to_string())));
         }
+        let node = site.node(&node.name_any());
         let opened = log_in(&mut observed.store, node, secret).await?;
         Ok(match (opened.session, opened.reading) {
             (Some(session), reading) => {

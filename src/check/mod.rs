@@ -5,20 +5,32 @@ mod bmc;
 mod checkers;
 mod inventory;
 mod node;
+mod roll_call;
 mod subjects;
 
+use std::collections::BTreeSet;
+
+use anyhow::Context;
 use serde::Serialize;
 
 pub use self::inventory::Inventory;
 pub use self::node::{NodeReport, Supposed, check_node};
-use self::subjects::Subject;
-use crate::observe::Observer;
+pub use self::subjects::Subject;
+use crate::api::readiness::CoverageState;
+use crate::observe::checkers::Checkers;
+use crate::observe::{Observer, local};
+use crate::plan::coverage::{self, Installation};
 
 /// All that `tnr check` says.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Report {
     /// False if remediation could not work.
     pub ok: bool,
+    /// Every failure that the template allows is covered, and there is no pause or dry run.
+    pub covered: bool,
+    /// The nodes that have a running replica; `None` if that is not known.
+    pub replicas: Option<BTreeSet<String>>,
     pub nodes: Vec<NodeReport>,
     pub findings: Vec<Finding>,
 }
@@ -53,26 +65,63 @@ pub async fn check(
     mut inventory: Inventory,
     node: Option<&str>,
 ) -> anyhow::Result<Report> {
-    let subjects = inventory.subjects(observer, node).await?;
+    let checkers = Checkers::read(&observer.management, &inventory.site, &inventory.flags).await;
     let mut findings = inventory.findings(&observer.namespace);
-    let checked = checkers::check(&observer.management, &inventory, &subjects).await;
-    findings.extend(checked.findings);
-    if let Some(template) = &checked.template {
-        inventory.prefer_template(template);
+    let mut pair = Some(BTreeSet::new());
+    if node.is_none() && !inventory.site.remote {
+        pair = local::pair(observer, &checkers)
+            .await
+            .context("cannot list the Nodes")?;
     }
-    if subjects.is_empty() {
+    let is_management = pair.is_none();
+    let subjects = inventory
+        .subjects(observer, node, pair.unwrap_or_default())
+        .await?;
+    if is_management {
+        findings.push(Severity::NotChecked.of("This is a Cluster API management cluster, with no Pacemaker of its own. Check a site with --cluster NAMESPACE/NAME, or see them all: kubectl get powerledgers -A"));
+    } else if subjects.is_empty() {
         findings.push(Severity::Error.of("There is no node to check: Pacemaker lists none, and none is control-plane. Name one to check it."));
     }
+    if !subjects.is_empty() {
+        findings.extend(checkers::findings(&checkers, &subjects));
+    }
+    if let Some(template) = checkers::template(&checkers, &subjects) {
+        inventory.prefer_template(template);
+    }
+    let (replicas, finding) = roll_call::run(observer, &inventory).await;
+    findings.extend(finding);
+    let installation = Installation {
+        replicas,
+        dry_run: inventory.flags.dry_run,
+        unlisted_checkers: checkers.unlisted.clone(),
+    };
+
     let mut nodes = Vec::new();
     for subject in subjects {
-        nodes.push(check_node(observer, &inventory, subject, Supposed::Failure).await?);
+        let selecting = subject.checkers(&checkers);
+        let (mut report, observed) =
+            check_node(observer, &inventory, subject, Supposed::Failure).await?;
+        report.coverage = Some(coverage::of_node(
+            &observed.snapshot,
+            &selecting,
+            &installation,
+        ));
+        nodes.push(report);
     }
     let ok = nodes.iter().all(|node| node.ok)
         && findings
             .iter()
             .all(|finding| finding.severity != Severity::Error);
+    let is_covered = |node: &NodeReport| {
+        node.coverage.as_ref().is_some_and(|coverage| {
+            let mut cells = coverage.by_failure().into_iter();
+            !coverage.paused && cells.all(|(_, it)| it.state != CoverageState::NotCovered)
+        })
+    };
     Ok(Report {
         ok,
+        covered: !nodes.is_empty() && !installation.dry_run && nodes.iter().all(is_covered),
+        replicas: installation.replicas,
         nodes,
         findings,
     })

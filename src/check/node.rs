@@ -1,8 +1,6 @@
 //! One node: its BMC, each guard's verdict, and what would follow.
 
 use anyhow::Context;
-use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde::{Serialize, Serializer};
 
@@ -10,10 +8,11 @@ use super::bmc::BmcReport;
 use super::{Inventory, Subject};
 use crate::api::TwoNodeRemediation;
 use crate::api::names::DRILL;
+use crate::api::readiness::NodeCoverage;
 use crate::api::status::{PROCESSING, Phase};
 use crate::clock;
 use crate::kubernetes::MetadataExt;
-use crate::observe::Observer;
+use crate::observe::{self, Observed, Observer};
 use crate::plan::{self, BmcObservation, Reason, Verdict};
 
 /// All that `tnr check` says about one node.
@@ -24,6 +23,10 @@ pub struct NodeReport {
     /// False if a fault that does not pass by itself would stop a remediation.
     pub ok: bool,
     pub healthy: bool,
+    /// What would follow each kind of failure. `tnr remediate` does not ask.
+    pub coverage: Option<NodeCoverage>,
+    /// What the rescue does about the host, while it is off and its site is dark.
+    pub rescue: Option<String>,
     /// Where the spec that was used comes from.
     pub policy: String,
     pub remediation: Option<OpenRemediation>,
@@ -65,7 +68,7 @@ pub async fn check_node(
     inventory: &Inventory,
     subject: Subject,
     supposed: Supposed,
-) -> anyhow::Result<NodeReport> {
+) -> anyhow::Result<(NodeReport, Observed)> {
     let open = inventory.remediation_of(&subject.name);
     let (remediation, policy) = match open {
         Some(open) => (
@@ -74,21 +77,25 @@ pub async fn check_node(
         ),
         None => hypothetical(inventory, supposed),
     };
-    let observed = observer.observe_target(remediation, subject.target, clock::uptime());
+    let site = observer.sites.get(&subject.target.site);
+    let workload = site.connect(&observer.management).await;
+    let observed = observer.observe_target(remediation, subject.target, &workload);
     let mut observed = observed.await.context("cannot read the ledger")?;
     let mut bmc = BmcReport::default();
-    if let Some(node) = &observed.node {
-        let node = observed.site.id.node(&node.name_any());
-        let (reading, preflight) = bmc.read(observer, &mut observed, node.clone()).await?;
+    if let Some(node) = observed.node_or_stand_in() {
+        let (reading, preflight) = bmc.read(observer, &mut observed, &node).await?;
+        let node = site.id.node(&node.name_any());
         observed.snapshot.bmc = Some(BmcObservation {
             preflight,
             ..BmcObservation::new(node, reading, clock::uptime(), 0.0)
         });
     }
-    observed.snapshot.replica.dry_run = inventory.dry_run;
+    observed.snapshot.replica.dry_run = inventory.flags.dry_run;
 
     let spec = &observed.remediation.spec;
     let evaluation = plan::evaluate_all(&observed.snapshot, spec);
+    observed.snapshot.related.clone_from(&inventory.summaries);
+    let record = observed.store.node_record(&subject.name);
     let guards =
         Vec::from_iter(
             evaluation
@@ -101,12 +108,14 @@ pub async fn check_node(
                 }),
         );
     let status = &observed.snapshot.remediation.status;
-    Ok(NodeReport {
+    let report = NodeReport {
         name: subject.name,
         ok: !guards
             .iter()
             .any(|it| it.message.is_some() && it.name.is_fault()),
         healthy: plan::looks_recovered(&observed.snapshot, spec),
+        coverage: None,
+        rescue: record.and_then(|it| it.rescue.clone()),
         policy,
         remediation: open.map(|open| OpenRemediation {
             name: open.namespaced_name().to_string(),
@@ -116,7 +125,8 @@ pub async fn check_node(
         bmc,
         guards,
         action: evaluation.action,
-    })
+    };
+    Ok((report, observed))
 }
 
 /// The remediation that would be made now, and where its spec comes from.
@@ -128,8 +138,7 @@ fn hypothetical(inventory: &Inventory, supposed: Supposed) -> (TwoNodeRemediatio
         ),
         None => (Default::default(), "the defaults".into()),
     };
-    let mut remediation = template.remediation("hypothetical");
-    remediation.metadata.creation_timestamp = Some(Time(Timestamp::now()));
+    let mut remediation = observe::supposed(&template);
     if supposed == Supposed::Drill {
         remediation
             .annotations_mut()

@@ -1,12 +1,15 @@
 //! Which nodes of a site are checked.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::{Context, bail};
+use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
 use super::Inventory;
-use crate::observe::{Observer, Target, pacemaker};
+use crate::observe::checkers::{Checkers, Labels, SiteChecker};
+use crate::observe::{Observer, Target};
+use crate::plan::checker::Checker;
 use crate::platform::machine::Machine;
 use crate::platform::{cluster_api, node};
 
@@ -14,23 +17,49 @@ use crate::platform::{cluster_api, node};
 pub struct Subject {
     pub name: String,
     pub(super) target: Target,
-    /// What a checker's selector is matched against, where it is known.
-    pub(super) node_labels: Option<BTreeMap<String, String>>,
+    /// `None` at a remote site, and where it cannot be read.
+    pub(super) node: Option<Node>,
+}
+
+impl Subject {
+    pub(super) fn is_selected_by(&self, checker: &SiteChecker) -> Option<bool> {
+        let (node, machine) = self.labels();
+        checker.selects(node, machine)
+    }
+
+    /// The checkers that are known to select it.
+    pub(super) fn checkers(&self, all: &Checkers) -> Vec<Checker> {
+        let (node, machine) = self.labels();
+        all.selecting(node, machine)
+    }
+
+    fn labels(&self) -> (Option<&Labels>, Option<&Labels>) {
+        let machine = self.target.machine.as_ref();
+        (
+            self.node.as_ref().map(Node::labels),
+            machine.map(Machine::labels),
+        )
+    }
 }
 
 impl Inventory {
-    /// The named node, or else the pair and every node that is being remediated.
+    /// The named node. Or else a Cluster's Machines, or `pair` and every node that is being remediated.
     pub async fn subjects(
         &self,
         observer: &Observer,
         only: Option<&str>,
+        mut pair: BTreeSet<String>,
     ) -> anyhow::Result<Vec<Subject>> {
         if self.site.remote {
             return self.machines(observer, only).await;
         }
         let names = match only {
             Some(name) => [name.into()].into(),
-            None => self.local_nodes(observer).await?,
+            None => {
+                let named = self.summaries.iter().filter_map(|it| it.node.clone());
+                pair.extend(named.filter(|node| self.remediation_of(node).is_some()));
+                pair
+            }
         };
         let mut subjects = Vec::new();
         for name in names {
@@ -39,29 +68,9 @@ impl Inventory {
             let node = node::read(client, &name).await.unwrap_or_default();
             let mut target = Target::new(self.site.clone(), Ok(name.clone()));
             let _ = target.find_machine(client, node.as_ref()).await;
-            subjects.push(Subject {
-                name,
-                target,
-                node_labels: node.map(|node| node.labels().clone()),
-            });
+            subjects.push(Subject { name, target, node });
         }
         Ok(subjects)
-    }
-
-    /// The nodes that Pacemaker lists, or else the control plane, and those with a remediation.
-    async fn local_nodes(&self, observer: &Observer) -> anyhow::Result<BTreeSet<String>> {
-        let client = &observer.management;
-        let site = observer.sites.get(&self.site);
-        let sample = pacemaker::sample(&site.connect(client).await, &site).await;
-        let mut names: BTreeSet<String> = sample.listed.into_iter().flatten().collect();
-        if names.is_empty() {
-            let nodes = client.all().list().await.context("cannot list the Nodes")?;
-            let nodes = nodes.iter().map(node::facts);
-            names.extend(nodes.filter(|it| it.control_plane).map(|it| it.name));
-        }
-        let named = self.summaries.iter().filter_map(|it| it.node.clone());
-        names.extend(named.filter(|node| self.remediation_of(node).is_some()));
-        Ok(names)
     }
 
     /// The Machines of a Cluster, or the one that has this name or Node.
@@ -86,7 +95,7 @@ impl Inventory {
                 subjects.push(Subject {
                     name,
                     target: Target::of_machine(observer, self.site.clone(), machine).await,
-                    node_labels: None,
+                    node: None,
                 });
             }
         }

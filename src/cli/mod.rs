@@ -4,7 +4,10 @@ mod check;
 mod collect;
 mod connection;
 mod crds;
+mod follow;
+mod history;
 mod logging;
+mod options;
 mod remediate;
 mod rescue;
 mod run;
@@ -21,6 +24,9 @@ const EXAMPLES: &str = "\
 Examples:
   # Would remediation work, and why is a node not being power-cycled?
   tnr check
+
+  # What happened last night?
+  tnr history
 
   # Rehearse with one graceful power cycle of a healthy node
   tnr remediate node-b --drill";
@@ -39,6 +45,7 @@ struct Cli {
 enum CliCommand {
     Run(run::Args),
     Check(check::Args),
+    History(history::Args),
     Remediate(remediate::Args),
     Collect(collect::Args),
     Rescue(rescue::Args),
@@ -97,6 +104,7 @@ async fn dispatch(
     match command {
         CliCommand::Run(args) => run::run(args, &connection).await?,
         CliCommand::Check(args) => return check::run(args, &connection).await,
+        CliCommand::History(args) => history::run(args, &connection).await?,
         CliCommand::Remediate(args) => remediate::run(args, &connection).await?,
         CliCommand::Collect(args) => {
             logging::start(logging::Format::Text);

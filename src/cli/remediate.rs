@@ -1,25 +1,25 @@
 //! `tnr remediate`
 
 use std::io::{self, BufRead, Read, Write};
-use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::ResourceExt;
+use serde_json::json;
 
 use super::connection::Connection;
+use super::follow::{follow, say};
+use super::options::SiteOption;
 use super::table;
+use crate::api::TwoNodeRemediation;
 use crate::api::ledger::NamespacedName;
-use crate::api::names::DRILL;
-use crate::api::status::{PROCESSING, Phase, Status};
-use crate::api::{SiteId, TwoNodeRemediation};
-use crate::check::{self, Inventory, Supposed};
+use crate::api::names::{CLUSTER_NAME, DRILL, REQUESTED_BY, WAIVE_BOOT};
+use crate::check::{self, Inventory, NodeReport, Supposed};
 use crate::kubernetes::{KubeClient, MetadataExt};
-use crate::observe::Observer;
-use crate::plan::{Reason, format_time};
-use crate::platform::{node, node_health_check};
-
-const POLL: Duration = Duration::from_millis(200);
+use crate::observe::{Observed, Observer};
+use crate::plan::{Reason, format_time, truncate, waiver};
+use crate::platform::node_health_check;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -28,6 +28,9 @@ Examples:
 
   # Prove the whole path with one graceful power cycle of a healthy node
   tnr remediate node-b --drill
+
+  # The console shows that the host is not booting, so do not wait for that
+  tnr remediate node-b --cluster sites/edge-17 --now
 
 Ctrl-C only stops following: the controller goes on. It exits with 1 unless the node recovers.";
 
@@ -42,7 +45,14 @@ pub struct Args {
     #[arg(long)]
     drill: bool,
 
-    /// The template to use, in the controller's namespace [default: power-cycle, else any, else the defaults]
+    /// Waive the wait for the host to boot, for the next attempt. Every other guard still applies
+    #[arg(long, conflicts_with = "drill")]
+    now: bool,
+
+    #[command(flatten)]
+    cluster: SiteOption,
+
+    /// The template to use, in the controller's or the Cluster's namespace [default: power-cycle, else any, else the defaults]
     #[arg(long, value_name = "NAME")]
     template: Option<String>,
 
@@ -53,40 +63,89 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let observer = connection.observer_for_command().await?;
-    let mut inventory = Inventory::read(&observer, SiteId::local(&observer.namespace)).await?;
-    let node = &args.node;
-    let remediation = match inventory.remediation_of(node) {
-        Some(open) => {
-            let name = open.namespaced_name();
-            ensure!(
-                !args.drill,
-                "{node} is being remediated by {name}, so it cannot be drilled"
-            );
-            say(&format!(
-                "{node} already has remediation {name}. Following it."
-            ))?;
-            open.clone()
+    let site = args.cluster.site(&observer.namespace);
+    let mut inventory = Inventory::read(&observer, site.clone()).await?;
+    let subjects = inventory.subjects(&observer, Some(&args.node), Default::default());
+    let subject = subjects.await?.pop().context("no node to remediate")?;
+    let target = site.node(&subject.name);
+    let node = &target.name;
+    let open = inventory.remediation_of(node).cloned();
+    if let Some(open) = &open {
+        let name = open.namespaced_name();
+        ensure!(
+            !args.drill,
+            "{node} is being remediated by {name}, so it cannot be drilled"
+        );
+        say(&format!(
+            "{node} already has remediation {name}. Following it."
+        ))?;
+        if !args.now {
+            return follow(&observer, open.clone(), &target).await;
         }
-        None => create(&observer, &mut inventory, &args).await?,
+    } else {
+        choose_template(&observer, &mut inventory, &args)?;
+    }
+
+    let supposed = if args.drill {
+        Supposed::Drill
+    } else {
+        Supposed::Failure
     };
-    follow(&observer.management, remediation, node).await
+    let (report, observed) = check::check_node(&observer, &inventory, subject, supposed).await?;
+    refuse_if_pointless(&report, &args)?;
+    let user = user_name(&observer.management).await;
+    let signature = format!("{user} at {}", format_time(Timestamp::now()));
+    let waiver = args
+        .now
+        .then(|| waiver::request(&observed.snapshot, &observed.remediation.spec, &signature));
+    let waiver = waiver
+        .transpose()
+        .map_err(|why| anyhow::anyhow!("--now cannot help {node}: {why}"))?;
+    ask(&report, &args).await?;
+
+    let client = &observer.management;
+    let remediation = match open {
+        Some(open) => {
+            let patch =
+                json!({"metadata": {"uid": open.uid(), "annotations": {WAIVE_BOOT: waiver}}});
+            let name = open.namespaced_name();
+            let api = client.namespaced::<TwoNodeRemediation>(&name.namespace);
+            let patched = api.patch_named(&name.name, patch).await;
+            patched.with_context(|| format!("cannot annotate remediation {name}"))?
+        }
+        None => {
+            let mut remediation = new_remediation(&inventory, &observed, node, args.drill);
+            let annotations = remediation.annotations_mut();
+            annotations.insert(REQUESTED_BY.into(), format!("{user}, with tnr remediate"));
+            annotations.extend(waiver.map(|value| (WAIVE_BOOT.into(), value)));
+            let api = client.namespaced(&site.ledger.namespace);
+            let created = api.create(&remediation).await;
+            let created = created.context("cannot create the remediation")?;
+            say(&format!(
+                "Created remediation {}.",
+                created.namespaced_name()
+            ))?;
+            created
+        }
+    };
+    follow(&observer, remediation, &target).await
 }
 
-/// Shows what would happen, asks, and creates the remediation.
-async fn create(
+/// Fails unless a new remediation would be seen, and makes `--template` the one that is used.
+fn choose_template(
     observer: &Observer,
     inventory: &mut Inventory,
     args: &Args,
-) -> anyhow::Result<TwoNodeRemediation> {
-    let namespace = &observer.namespace;
-    let node = &args.node;
+) -> anyhow::Result<()> {
+    let own = &observer.namespace;
+    let namespace = &inventory.site.ledger.namespace.clone();
     match inventory.watches(namespace) {
         None => bail!(
-            "the controller has never run in namespace {namespace}; install it, or pass its namespace with -n"
+            "the controller has never run in namespace {own}; install it, or pass its namespace with -n"
         ),
         Some(watched) => ensure!(
             watched,
-            "the controller does not watch its own namespace; add {namespace} to --watch-namespace"
+            "the controller does not watch namespace {namespace}; add that to --watch-namespace"
         ),
     }
     if let Some(name) = &args.template {
@@ -95,23 +154,30 @@ async fn create(
             "there is no TwoNodeRemediationTemplate {namespace}/{name}"
         );
     }
-    let subject = inventory.subjects(observer, Some(node)).await?.pop();
-    let subject = subject.context("no node to remediate")?;
-    let supposed = if args.drill {
-        Supposed::Drill
-    } else {
-        Supposed::Failure
-    };
-    let report = check::check_node(observer, inventory, subject, supposed).await?;
+    Ok(())
+}
+
+fn refuse_if_pointless(report: &NodeReport, args: &Args) -> anyhow::Result<()> {
     let mut holds = report.guards.iter().filter_map(|it| it.verdict.hold());
     if let Some(hold) = holds.find(|hold| hold.reason == Reason::NodeUnknown) {
         bail!("{}", hold.message);
     }
     ensure!(
         args.drill || !report.healthy,
-        "{node} looks healthy, so a remediation would do nothing; to rehearse, add --drill"
+        "{} looks healthy, so a remediation would do nothing; to rehearse, add --drill",
+        report.name
     );
-    say(&table::plan(&report))?;
+    Ok(())
+}
+
+/// Shows what would happen, and fails unless the user agrees.
+async fn ask(report: &NodeReport, args: &Args) -> anyhow::Result<()> {
+    say(&table::plan(report))?;
+    if args.now {
+        say(
+            "The next attempt will not wait for the host to boot. A cut in the midst of a firmware update can ruin the board.",
+        )?;
+    }
     say(&format!(
         "Once no guard holds, tnr will {}.",
         report.action.unwrap_or("power-cycle the host")
@@ -119,33 +185,56 @@ async fn create(
     // On another thread, so that a connection which closes meanwhile is noticed.
     ensure!(
         args.yes || tokio::task::spawn_blocking(confirmed).await??,
-        "not confirmed, so nothing was created (--yes skips the question)"
+        "not confirmed, so nothing was changed (--yes skips the question)"
     );
+    Ok(())
+}
 
-    // The Node's own name is left for a health checker, as a drill is kept.
-    let name = format!(
-        "{}-{}",
-        node[..node.floor_char_boundary(200)].trim_end_matches(['.', '-']),
-        Timestamp::now().strftime("%Y%m%d-%H%M%S")
-    );
-    let own_name = NamespacedName::new(namespace, node);
-    let is_taken = inventory.remediation_named(&own_name).is_some();
+/// The remediation to create. At a remote site the Machine owns it, which is how the site is found.
+fn new_remediation(
+    inventory: &Inventory,
+    observed: &Observed,
+    node: &str,
+    drill: bool,
+) -> TwoNodeRemediation {
+    let site = &inventory.site;
+    let machine = observed.target.machine.as_ref().filter(|_| site.remote);
+    let mut name = machine.map_or(node.into(), |it| it.name_any());
+    // That name is left for a health checker, as a drill is kept.
+    let usual = NamespacedName::new(&site.ledger.namespace, &name);
+    if drill || inventory.remediation_named(&usual).is_some() {
+        name = format!(
+            "{}-{}",
+            truncate(&name, 200).trim_end_matches(['.', '-']),
+            Timestamp::now().strftime("%Y%m%d-%H%M%S")
+        );
+    }
     let template = inventory.template().map(|it| it.spec.template.clone());
-    let name = if args.drill || is_taken { &name } else { node };
-    let mut remediation = template.unwrap_or_default().remediation(name);
+    let mut remediation = template.unwrap_or_default().remediation(&name);
+    if let Some(machine) = machine {
+        remediation.owner_references_mut().push(machine.as_owner());
+        remediation
+            .labels_mut()
+            .insert(CLUSTER_NAME.into(), site.ledger.name.clone());
+    }
     let annotations = remediation.annotations_mut();
-    annotations.insert(node_health_check::NODE_NAME.into(), node.clone());
-    if args.drill {
+    annotations.insert(node_health_check::NODE_NAME.into(), node.into());
+    if drill {
         annotations.insert(DRILL.into(), "true".into());
     }
-    let remediations = observer.management.namespaced(namespace);
-    let created = remediations.create(&remediation).await;
-    let created = created.context("cannot create the remediation")?;
-    say(&format!(
-        "Created remediation {}.",
-        created.namespaced_name()
-    ))?;
-    Ok(created)
+    remediation
+}
+
+/// Who the API server takes us for. It is only for the history, so a server that does not say is no
+/// obstacle.
+async fn user_name(client: &KubeClient) -> String {
+    let review = client
+        .all()
+        .create(&SelfSubjectReview::default())
+        .await
+        .ok();
+    let name = review.and_then(|review| review.status?.user_info?.username);
+    name.unwrap_or("somebody unknown".into())
 }
 
 fn confirmed() -> io::Result<bool> {
@@ -154,75 +243,4 @@ fn confirmed() -> io::Result<bool> {
     let mut answer = String::new();
     io::stdin().lock().take(100).read_line(&mut answer)?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
-}
-
-/// Prints each change until the remediation ends. It polls, because the API goes away in the middle
-/// of some attempts.
-async fn follow(
-    client: &KubeClient,
-    remediation: TwoNodeRemediation,
-    node: &str,
-) -> anyhow::Result<()> {
-    let name = remediation.namespaced_name();
-    let remediations = client.namespaced::<TwoNodeRemediation>(&name.namespace);
-    let mut said = String::new();
-    loop {
-        let mut phase = None;
-        let line = match remediations.get(&name.name).await {
-            Ok(Some(found)) if found.uid() == remediation.uid() => {
-                let status = found.status.unwrap_or_default();
-                phase = status.phase;
-                progress(&status)
-            }
-            Ok(_) => break,
-            Err(error)
-                if error.is_forbidden() || error.has_code(http::StatusCode::UNAUTHORIZED) =>
-            {
-                return Err(error).context("cannot follow the remediation");
-            }
-            Err(_) => {
-                "The API server does not answer, as is usual while Pacemaker fences. Waiting."
-                    .into()
-            }
-        };
-        if line != said {
-            say(&format!("{}  {line}", format_time(Timestamp::now())))?;
-            said = line;
-        }
-        match phase {
-            Some(Phase::Recovered) => return Ok(()),
-            Some(Phase::Exhausted) => bail!("{node} has not recovered"),
-            _ => tokio::time::sleep(POLL).await,
-        }
-    }
-    ensure!(
-        !remediation.has_annotation(DRILL),
-        "the drill was deleted before it ended; a host that was told to go off is still powered on"
-    );
-    let found = node::read(client, node).await.map_err(anyhow::Error::msg)?;
-    ensure!(
-        found.is_some_and(|node| node::facts(&node).is_ready()),
-        "the remediation was deleted before {node} recovered; a host that was told to go off is still powered on"
-    );
-    say(&format!(
-        "{}  {:<12}  The Node is Ready, and the remediation is deleted.",
-        format_time(Timestamp::now()),
-        Phase::Recovered
-    ))
-}
-
-/// A status as one line.
-fn progress(status: &Status) -> String {
-    match (status.phase, status.condition(PROCESSING)) {
-        (Some(phase @ Phase::Holding), Some(now)) => {
-            format!("{phase:<12}  {}: {}", now.reason, now.message)
-        }
-        (Some(phase), Some(now)) => format!("{phase:<12}  {}", now.message),
-        _ => "Waiting for the controller.".into(),
-    }
-}
-
-/// Prints a line. A closed pipe is an error here, since the remediation's outcome would be unknown.
-fn say(line: &str) -> anyhow::Result<()> {
-    writeln!(io::stdout(), "{line}").map_err(|error| anyhow!("cannot write the output: {error}"))
 }

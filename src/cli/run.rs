@@ -65,6 +65,14 @@ pub struct Args {
     /// How long a Node must be unhealthy for the trigger
     #[arg(long, value_name = "DURATION", default_value = "5m")]
     trigger_after: GoDuration,
+
+    /// How often each site's BMCs and readiness are probed
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    probe_interval: GoDuration,
+
+    /// How long a host of a dark site must read Off before it is powered on. Only for Clusters annotated remediation.twonode.io/rescue
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    rescue_after: GoDuration,
 }
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
@@ -101,6 +109,8 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         watch_namespaces,
         state_dir: args.state_dir,
         trigger,
+        probe_interval: args.probe_interval,
+        rescue_after: args.rescue_after,
     };
     let controller = Controller::new(observer, options)?;
 

@@ -1,11 +1,14 @@
 //! The report of `tnr check`, laid out for people.
 
+use std::collections::BTreeSet;
+
+use crate::api::readiness::{Coverage, CoverageState, Failure};
 use crate::check::{NodeReport, Report, Severity};
 use crate::plan::Verdict;
 
 /// The whole report as a table.
 pub fn report(report: &Report) -> String {
-    let mut lines = Vec::new();
+    let mut lines = coverage(report);
     for node in &report.nodes {
         lines.extend(facts(node));
         for guard in &node.guards {
@@ -26,13 +29,90 @@ pub fn report(report: &Report) -> String {
         };
         lines.push(format!("{label}: {}", finding.message));
     }
-    let conclusion = if report.ok {
-        "Remediation can work.\n"
-    } else {
-        "Remediation cannot work until the faults above are mended.\n"
-    };
-    lines.push(conclusion.into());
+    lines.extend([conclusion(report), String::new()]);
     lines.join("\n")
+}
+
+/// Each kind of failure of each node, with its coverage.
+fn cells(report: &Report) -> impl Iterator<Item = &Coverage> {
+    let nodes = report.nodes.iter().flat_map(|node| &node.coverage);
+    nodes.flat_map(|node| node.by_failure().map(|(_, coverage)| coverage))
+}
+
+/// The nodes against the kinds of failure, and under that each obstacle once.
+fn coverage(report: &Report) -> Vec<String> {
+    if report.nodes.is_empty() {
+        return Vec::new();
+    }
+    let heading = Failure::ALL.map(|failure| failure.words().to_uppercase());
+    let mut rows = vec![[vec!["NODE".into()], heading.into()].concat()];
+    for node in &report.nodes {
+        let of_node = node.coverage.iter().flat_map(|it| it.by_failure());
+        let of_node = of_node.map(|(_, coverage)| cell(coverage));
+        rows.push([node.name.clone()].into_iter().chain(of_node).collect());
+    }
+    let mut lines = columns(&rows);
+    lines.push(String::new());
+    let mut told = BTreeSet::new();
+    for coverage in cells(report) {
+        if let (Some(reason), Some(message)) = (&coverage.reason, &coverage.message)
+            && told.insert(message)
+        {
+            lines.push(format!("{reason}: {message}"));
+        }
+    }
+    if !told.is_empty() {
+        lines.push(String::new());
+    }
+    lines
+}
+
+fn cell(coverage: &Coverage) -> String {
+    let reason = coverage.reason.as_deref().unwrap_or_default();
+    match coverage.state {
+        CoverageState::Covered => format!("after about {} min", coverage.minutes.unwrap_or(0)),
+        CoverageState::NotCovered => format!("NOT COVERED: {reason}"),
+        CoverageState::NotAllowed => format!("not allowed: {reason}"),
+    }
+}
+
+/// The last line, which claims no more than the table of coverage does.
+fn conclusion(report: &Report) -> String {
+    let count = |state| cells(report).filter(|it| it.state == state).count();
+    let covered = count(CoverageState::Covered);
+    let all = cells(report).count();
+    if !report.ok {
+        "Remediation cannot work until the faults above are mended.".into()
+    } else if all == 0 {
+        "No node was checked.".into()
+    } else if covered == 0 {
+        "No failure would be remediated.".into()
+    } else if covered == all {
+        "Remediation can work: every failure above is covered.".into()
+    } else if count(CoverageState::NotCovered) == 0 {
+        format!(
+            "Only {covered} of {all} failures would be remediated. The template allows no more."
+        )
+    } else {
+        format!("Only {covered} of {all} failures would be remediated.")
+    }
+}
+
+/// Rows as lines, with each column as wide as its longest cell.
+pub fn columns(rows: &[Vec<String>]) -> Vec<String> {
+    let width = |column| {
+        let cells = rows.iter().filter_map(|row| row.get(column));
+        cells
+            .map(|cell: &String| cell.chars().count())
+            .max()
+            .unwrap_or(0)
+    };
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().enumerate();
+        let padded = cells.map(|(column, cell)| format!("{cell:<0$}   ", width(column)));
+        padded.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
 }
 
 /// The same for one node, without the guards that pass.
@@ -62,6 +142,7 @@ fn facts(node: &NodeReport) -> Vec<String> {
     let bmc = &node.bmc;
     for (name, step) in [
         ("Credentials", &bmc.credentials),
+        ("Connection", &bmc.connection),
         ("TLS", &bmc.tls),
         ("Login", &bmc.login),
         ("Identity", &bmc.identity),
@@ -75,13 +156,14 @@ fn facts(node: &NodeReport) -> Vec<String> {
             lines.push(row("Fingerprint", "", fingerprint));
         }
     }
+    lines.extend(node.rescue.iter().map(|note| row("Rescue", "", note)));
     lines
 }
 
 /// The sentence on what would happen to the node.
 fn outlook(node: &NodeReport) -> String {
     let premise = if node.healthy {
-        "If it failed now,"
+        "If it failed now and had a remediation,"
     } else {
         "For its next attempt,"
     };

@@ -55,10 +55,12 @@ pub struct Cache {
     pub sample: Mutex<Option<View>>,
     /// The PacemakerCluster has been looked for.
     pub is_sample_listed: AtomicBool,
-    /// A Node or the PacemakerCluster of our own cluster has changed.
+    /// A Node or the PacemakerCluster of our own cluster has changed, or a remediation has gone.
     pub local_changes: watch::Sender<()>,
     /// That change was to the state of one of Pacemaker's nodes.
     pub pair_changed: Notify,
+    /// The remote sites whose ledgers have been paused or unpaused since the probes last looked.
+    pub pause_changes: Mutex<BTreeSet<SiteId>>,
 }
 
 impl<K: Resource<DynamicType = ()> + Clone> WatchStore<K> {
@@ -93,6 +95,7 @@ impl Cache {
             is_sample_listed: AtomicBool::new(false),
             local_changes: watch::Sender::default(),
             pair_changed: Notify::new(),
+            pause_changes: Mutex::default(),
         }
     }
 
@@ -119,8 +122,7 @@ impl Cache {
 
     /// Whether Pacemaker is known to have the node, or it is a control-plane Node of our own cluster.
     pub fn is_control_plane(&self, site: &SiteId, name: &str) -> bool {
-        let node = self.nodes.store.get(&ObjectRef::new(name));
-        let has_label = !site.remote && node.is_some_and(|it| node::facts(&it).control_plane);
+        let has_label = !site.remote && self.node(name).is_some_and(|it| it.control_plane);
         has_label || self.is_pacemakers(site, name)
     }
 
@@ -134,8 +136,12 @@ impl Cache {
     }
 
     pub fn node_record(&self, site: &SiteId, name: &str) -> Option<NodeRecord> {
-        let cached = self.ledger(site)?;
-        cached.0.as_ref().ok()?.status.nodes.get(name).cloned()
+        self.with_ledger(site, |it| it.status.nodes.get(name).cloned())?
+    }
+
+    /// What `read` makes of a site's ledger, if there is a readable one.
+    pub fn with_ledger<T>(&self, site: &SiteId, read: impl FnOnce(&PowerLedger) -> T) -> Option<T> {
+        self.ledger(site)?.0.as_ref().ok().map(read)
     }
 
     /// Every remediation.
@@ -166,13 +172,17 @@ impl Cache {
     }
 
     pub fn local_ledger(&self) -> Option<Ledger> {
-        let cached = self.ledger(&SiteId::local(&self.own_namespace))?;
-        Some(cached.0.as_ref().ok()?.status.clone())
+        self.with_ledger(&SiteId::local(&self.own_namespace), |it| it.status.clone())
     }
 
     fn ledger(&self, site: &SiteId) -> Option<Arc<CachedLedger>> {
         let name = super::scheduler::object_ref(&site.ledger);
         self.ledgers.iter().find_map(|it| it.store.get(&name))
+    }
+
+    pub fn node(&self, name: &str) -> Option<NodeFacts> {
+        let node = self.nodes.store.get(&ObjectRef::new(name));
+        node.map(|it| node::facts(&it))
     }
 
     pub fn node_names(&self) -> Vec<String> {
@@ -199,7 +209,10 @@ impl Cache {
             if let Some(status) = status(&cached)
                 && let Some(phase) = status.phase
             {
-                gauges.remediation(phase, status.hold().map(|hold| &*hold.reason));
+                let summary = remediation::summary(&*cached, Some(status), &self.own_namespace);
+                let node = summary.node.as_ref().unwrap_or(&summary.name.name);
+                let hold = status.hold().map(|hold| &*hold.reason);
+                gauges.remediation(&summary.site.ledger, node, phase, hold);
             }
         }
         self.for_each_ledger(|site, ledger| gauges.ledger(&site.ledger, ledger));

@@ -1,25 +1,83 @@
-//! Events on a remediation. They are made by hand because kube's `Recorder` merges two Events with
-//! one reason, and loses the second note.
+//! Events on a remediation or a Node. They are made by hand because kube's `Recorder` merges two
+//! Events with one reason, and loses the second note. A failure to write one is only logged.
+
+use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::core::v1::{Node, ObjectReference};
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Resource;
+use tracing::Instrument;
 
 use super::Controller;
 use crate::api::ledger::RemediationRef;
 use crate::api::names::{API_VERSION, CONTROLLER, GROUP};
-use crate::plan::EventNote;
+use crate::kubernetes::KubeClient;
+use crate::plan::{EventNote, truncate};
+use crate::platform::node;
 
 // The API server's limits, and room for a suffix in the name.
 const MAX_NOTE: usize = 1024;
 const MAX_INSTANCE: usize = 128;
 const MAX_NAME_PREFIX: usize = 40;
 
-/// Writes an Event. A failure is only logged.
+/// Writes an Event on a remediation.
 pub async fn publish(controller: &Controller, remediation: &RemediationRef, note: &EventNote) {
     let object = &remediation.object;
+    let regarding = ObjectReference {
+        api_version: Some(API_VERSION.into()),
+        kind: Some("TwoNodeRemediation".into()),
+        namespace: Some(object.namespace.clone()),
+        name: Some(object.name.clone()),
+        uid: Some(remediation.uid.clone()),
+        ..ObjectReference::default()
+    };
+    write(controller, controller.management(), regarding, note).await;
+}
+
+/// Writes Events on the named Nodes of a site, in the background, since the site may be slow.
+pub fn publish_on_nodes(
+    controller: &Arc<Controller>,
+    site: &Result<KubeClient, String>,
+    notes: Vec<(String, EventNote)>,
+) {
+    let (Ok(site), false) = (site.clone(), notes.is_empty()) else {
+        return;
+    };
+    let controller = controller.clone();
+    let publish = async move {
+        for (name, note) in notes {
+            match site.all::<Node>().get(&name).await {
+                Ok(Some(node)) => write(&controller, &site, node.object_ref(&()), &note).await,
+                Ok(None) => {}
+                Err(error) => controller.api_failed("write an Event", &error),
+            }
+        }
+    };
+    tokio::spawn(publish.in_current_span());
+}
+
+async fn write(
+    controller: &Controller,
+    client: &KubeClient,
+    regarding: ObjectReference,
+    note: &EventNote,
+) {
     let now = Timestamp::now();
+    let name = regarding.name.as_deref().unwrap_or_default();
+    let prefix = truncate(name, MAX_NAME_PREFIX).trim_end_matches(['.', '-']);
+    let name = format!(
+        "{prefix}.{:x}{:04x}",
+        now.as_microsecond(),
+        fastrand::u16(..)
+    );
+    let events = client.namespaced(
+        regarding
+            .namespace
+            .as_deref()
+            .unwrap_or(node::EVENT_NAMESPACE),
+    );
     let mut event = Event {
         event_time: Some(MicroTime(now)),
         type_: Some(if note.is_warning { "Warning" } else { "Normal" }.into()),
@@ -28,25 +86,11 @@ pub async fn publish(controller: &Controller, remediation: &RemediationRef, note
         note: Some(truncate(&note.message, MAX_NOTE).into()),
         reporting_controller: Some(format!("{GROUP}/{CONTROLLER}")),
         reporting_instance: Some(truncate(&controller.observer.replica_id, MAX_INSTANCE).into()),
-        regarding: Some(ObjectReference {
-            api_version: Some(API_VERSION.into()),
-            kind: Some("TwoNodeRemediation".into()),
-            namespace: Some(object.namespace.clone()),
-            name: Some(object.name.clone()),
-            uid: Some(remediation.uid.clone()),
-            ..ObjectReference::default()
-        }),
+        regarding: Some(regarding),
         ..Event::default()
     };
-    let prefix = truncate(&object.name, MAX_NAME_PREFIX).trim_end_matches(['.', '-']);
-    let suffix = format!("{:x}{:04x}", now.as_microsecond(), fastrand::u16(..));
-    event.metadata.name = Some(format!("{prefix}.{suffix}"));
-    let events = controller.management().namespaced(&object.namespace);
+    event.metadata.name = Some(name);
     if let Err(error) = events.create(&event).await {
         controller.api_failed("write an Event", &error);
     }
-}
-
-fn truncate(text: &str, bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(bytes)]
 }

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use tokio::time::{sleep, timeout};
 
-use super::Controller;
+use super::{Controller, incidents};
 use crate::api::SiteId;
 use crate::api::ledger::Ledger;
 use crate::kubernetes::Error;
@@ -35,6 +35,9 @@ pub async fn run(controller: Arc<Controller>) {
                 Err(error) if error.is_conflict() => {}
                 Err(error) => controller.api_failed("update the ledger", &error),
             }
+        }
+        if let Err(error) = incidents::end_unattended(&controller).await {
+            controller.api_failed("end an incident", &error);
         }
         let nodes = u32::try_from(controller.cache.nodes.store.len()).unwrap_or(u32::MAX);
         let rest = INTERVAL.min(REST_PER_NODE * nodes);

@@ -8,12 +8,16 @@ mod cache;
 mod crowd;
 mod driver;
 mod events;
+mod fleet;
+mod incidents;
 mod index;
 mod ledger_sync;
 mod preflight;
 mod probe;
+mod readiness;
 mod reconcile;
 mod scheduler;
+mod site_probe;
 mod takeover;
 mod trigger;
 mod wake;
@@ -22,17 +26,20 @@ mod watch;
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use self::cache::Cache;
 use self::driver::Drivers;
 use self::scheduler::Scheduler;
 pub use self::trigger::Trigger;
-use crate::api::SiteId;
 use crate::api::ledger::NamespacedName;
+use crate::api::{GoDuration, SiteId};
 use crate::kubernetes::{Error, KubeClient};
 use crate::observe::{Observed, Observer, Reads};
 use crate::plan::duplicate::RemediationSummary;
 use crate::plan::ledger_sync::Flags;
+use crate::plan::replicas;
 use crate::store::StateDir;
 use crate::telemetry::{ErrorSource, Metrics, ScrapeGauges};
 
@@ -41,6 +48,8 @@ pub struct Options {
     pub watch_namespaces: Vec<String>,
     pub state_dir: Option<PathBuf>,
     pub trigger: Option<Trigger>,
+    pub probe_interval: GoDuration,
+    pub rescue_after: GoDuration,
 }
 
 /// What all the tasks of one replica share: in kube's terms, the reconciler's context.
@@ -48,6 +57,10 @@ pub struct Controller {
     observer: Observer,
     flags: Flags,
     trigger: Option<Trigger>,
+    probe_interval: Duration,
+    rescue_after: Duration,
+    /// A checker of our own cluster has a template that allows workers.
+    allows_workers: AtomicBool,
     state_dir: Option<StateDir>,
     cache: Cache,
     scheduler: Scheduler,
@@ -67,9 +80,14 @@ impl Controller {
                 watch_namespaces: options.watch_namespaces,
                 dry_run: observer.dry_run,
                 trigger_template: options.trigger.as_ref().map(|it| it.template.clone()),
+                trigger_after: options.trigger.as_ref().map(|it| it.after),
+                probe_interval: Some(options.probe_interval),
             },
             observer,
             trigger: options.trigger,
+            probe_interval: options.probe_interval.0,
+            rescue_after: options.rescue_after.0,
+            allows_workers: AtomicBool::new(false),
             state_dir,
             scheduler: Scheduler::new(),
             drivers: Drivers::default(),
@@ -93,6 +111,8 @@ impl Controller {
         tokio::spawn(takeover::run(self.clone()));
         tokio::spawn(ledger_sync::run(self.clone()));
         tokio::spawn(probe::run(self.clone()));
+        tokio::spawn(readiness::run(self.clone()));
+        tokio::spawn(fleet::run(self.clone()));
         tokio::spawn(trigger::run(self.clone()));
     }
 
@@ -109,7 +129,7 @@ impl Controller {
     }
 
     pub fn render_metrics(&self) -> prometheus::Result<String> {
-        let gauges = ScrapeGauges::new()?;
+        let gauges = ScrapeGauges::new(&self.local_site().ledger)?;
         self.cache.measure(&gauges)?;
         self.metrics.render(&gauges)
     }
@@ -147,6 +167,19 @@ impl Controller {
 
     fn local_site(&self) -> SiteId {
         SiteId::local(&self.observer.namespace)
+    }
+
+    /// This replica's name among the ledger's `replicas`.
+    fn replica_name(&self) -> &str {
+        self.observer
+            .own_node
+            .as_deref()
+            .unwrap_or(replicas::ON_NO_NODE)
+    }
+
+    /// The remediations that the watch shows for one node.
+    fn remediations_of(&self, site: &SiteId, node: &str) -> Vec<RemediationSummary> {
+        self.scheduler.index.lock().related(site, node)
     }
 
     fn is_stopping(&self) -> bool {

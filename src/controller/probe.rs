@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -12,8 +13,8 @@ use super::Controller;
 use crate::bmc::credentials::{self, Missing};
 use crate::kubernetes::Error;
 use crate::observe::Target;
-use crate::plan::BmcReading;
 use crate::plan::probe::{self, ProbeSchedule};
+use crate::plan::replicas;
 use crate::platform::node;
 use crate::store::{LedgerStore, WritePacer};
 use crate::{bmc, clock};
@@ -68,44 +69,62 @@ async fn probe(
 ) -> Result<Duration, Error> {
     let client = controller.management();
     let site = controller.local_site();
+    let interval = controller.probe_interval;
     let Some(node) = client.all().get(name).await? else {
-        return Ok(probe::INTERVAL);
+        return Ok(interval);
     };
     let mut target = Target::new(site.clone(), Ok(name.into()));
-    let machine_found = target.find_machine(client, Some(&node)).await;
-    let host = machine_found.and(target.host(client).await);
+    let facts = node::facts(&node);
+    let is_pacemakers = controller.cache.is_pacemakers(&site, name);
+    // A worker has a BareMetalHost whether or not anybody wants it remediated.
+    let is_wanted =
+        facts.control_plane || is_pacemakers || controller.allows_workers.load(Ordering::Relaxed);
+    let mut host = Ok(None);
+    if is_wanted {
+        let machine_found = target.find_machine(client, Some(&node)).await;
+        host = machine_found.and(target.host(client).await);
+    }
     let secret = credentials::find(client, &site, Some(&node), host.as_ref()).await;
 
     // The ledger may be large, so it is not read for a node that may well have no BMC.
     let cached = controller.cache.node_record(&site, name);
-    let is_expected =
-        probe::expects_credentials(cached.as_ref()) || controller.cache.is_pacemakers(&site, name);
+    let is_expected = is_pacemakers || (is_wanted && probe::expects_credentials(cached.as_ref()));
+    let unprobed = probe::next_in(None, None, interval);
     match (&secret, &host) {
-        (Err(Missing::NoneExist(_)), _) if !is_expected => return Ok(probe::WHILE_NOT_READY),
+        (Err(Missing::NoneExist(_)), _) if !is_expected => {
+            if cached.is_some_and(|it| it.probe.is_some()) {
+                let mut store = LedgerStore::new(client, &site);
+                store
+                    .update(|ledger, _| probe::forget(ledger, name))
+                    .await?;
+            }
+            return Ok(unprobed);
+        }
         (Err(missing), Err(_)) if !is_expected => {
             controller.api_failed(&format!("probe the BMC of {name}"), missing);
-            return Ok(probe::WHILE_NOT_READY);
+            return Ok(unprobed);
         }
         _ => {}
     }
     let mut store = LedgerStore::open(client, &site).await?;
     store.pacer = pacer;
-    let facts = node::facts(&node);
     if !facts.control_plane && !store.ledger().has_room_for(name) {
-        return Ok(probe::INTERVAL);
+        return Ok(interval);
     }
     let version = secret.as_ref().ok().map(|secret| secret.version.as_str());
-    if let Some(delay) = probe::postponement(store.node_record(name), version, Timestamp::now()) {
+    let between = probe::interval_on(controller.observer.is_own_node_name(name), interval);
+    let record = store.node_record(name);
+    if let Some(delay) = probe::postponement(record, version, between, Timestamp::now()) {
         return Ok(delay);
     }
-    let reading = match secret {
-        Ok(secret) => {
-            let opened = bmc::open(&mut store, site.node(name), secret, &controller.metrics);
-            opened.await?.reading
+    let opened = bmc::open_found(&mut store, site.node(name), secret, &controller.metrics);
+    let reading = opened.await?.reading;
+    let recorded = store.update(|ledger, _| {
+        let now = Timestamp::now();
+        if probe::record(ledger, &facts, &reading, now) {
+            replicas::answer(ledger, controller.replica_name(), interval, now);
         }
-        Err(missing) => BmcReading::NoCredentials(missing.to_string()),
-    };
-    let recorded =
-        store.update(|ledger, _| probe::record(ledger, &facts, &reading, Timestamp::now()));
+        probe::next_in(ledger.nodes.get(name), Some(&reading), between)
+    });
     recorded.await
 }

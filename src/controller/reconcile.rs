@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::scheduler::ReconcileState;
-use super::{Controller, apply, preflight};
+use super::{Controller, apply, events, preflight};
 use crate::api::NodeId;
 use crate::api::ledger::NamespacedName;
 use crate::bmc::{self, BmcSession, credentials};
 use crate::clock;
 use crate::kubernetes::Error;
 use crate::observe::{Observed, pacemaker};
-use crate::plan::{self, BmcObservation, BmcReading, Decision, Preflight};
+use crate::plan::{self, BmcObservation, BmcReading, Decision, Preflight, incident};
 
 /// The requeue after an attempt that could not be started.
 const RETRY_START: Duration = Duration::from_secs(1);
@@ -68,6 +68,8 @@ pub async fn reconcile(
     if !apply::record(controller, &mut observed, &plan, session).await? {
         return Ok(Some(RETRY_START));
     }
+    let events = incident::events(&observed.snapshot.ledger, &plan.ledger);
+    events::publish_on_nodes(controller, &observed.workload, events);
     apply::apply(controller, &mut observed, &plan).await?;
     Ok(plan.requeue)
 }
@@ -79,21 +81,16 @@ pub(super) async fn read_bmc(
     observed: &mut Observed,
     node: NodeId,
 ) -> Result<Option<BmcSession>, Error> {
-    let management = controller.management();
     let host = observed.host.as_ref();
-    let opened = match credentials::find(management, &node.site, observed.node.as_ref(), host).await
-    {
-        Ok(secret) => {
-            let open = bmc::open(
-                &mut observed.store,
-                node.clone(),
-                secret,
-                &controller.metrics,
-            );
-            Box::pin(open).await?
-        }
-        Err(missing) => BmcReading::NoCredentials(missing.to_string()).into(),
-    };
+    let client = controller.management();
+    let found = credentials::find(client, &node.site, observed.node.as_ref(), host).await;
+    let opened = bmc::open_found(
+        &mut observed.store,
+        node.clone(),
+        found,
+        &controller.metrics,
+    )
+    .await?;
     let now = clock::now();
     let snapshot = &mut observed.snapshot;
     snapshot.now = now;
@@ -101,12 +98,14 @@ pub(super) async fn read_bmc(
     // When the ledger was read is unknown here, so it counts as an old read.
     observed.site.record_ledger(&observed.store, Duration::ZERO);
     snapshot.ledger_history = observed.site.ledger_history();
-    snapshot.bmc = Some(BmcObservation::new(
-        node,
-        opened.reading,
-        now.uptime,
-        fastrand::f64(),
-    ));
+    snapshot.bmc = Some(BmcObservation {
+        report: opened
+            .session
+            .as_ref()
+            .map(BmcSession::report)
+            .unwrap_or_default(),
+        ..BmcObservation::new(node, opened.reading, now.uptime, fastrand::f64())
+    });
     Ok(opened.session)
 }
 

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::Controller;
+use crate::api::names::REQUESTED_BY;
 use crate::api::spec::Template;
 use crate::api::{GoDuration, TwoNodeRemediationTemplate};
 use crate::kubernetes::Error;
@@ -86,8 +87,9 @@ async fn remediate_due_nodes(
         {
             let node = &cached.name;
             let mut remediation = template.remediation(&name);
+            let annotations = remediation.annotations_mut();
+            annotations.insert(REQUESTED_BY.into(), "the trigger".into());
             if name != *node {
-                let annotations = remediation.annotations_mut();
                 annotations.insert(node_health_check::NODE_NAME.into(), node.clone());
             }
             let remediations = client.namespaced(&controller.observer.namespace);

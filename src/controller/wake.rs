@@ -28,6 +28,8 @@ pub fn remediation_changed(
     let Some(after) = after else {
         if let Some(gone) = before {
             scheduler.forget(&gone.namespaced_name());
+            // Its incident may be open still.
+            controller.cache.local_changes.send_replace(());
         }
         return;
     };
@@ -61,6 +63,10 @@ pub fn ledger_changed(
     if before.map(outline) != after.map(outline) {
         if let Some(Err(error)) = after.map(|it| &it.0) {
             tracing::warn!(%error, ledger = %site.ledger, "a ledger is unreadable");
+        }
+        let is_paused = |it: Option<&CachedLedger>| it.is_some_and(|it| it.has_annotation(PAUSED));
+        if site.remote && is_paused(before) != is_paused(after) {
+            controller.cache.pause_changes.lock().insert(site.clone());
         }
         expire_shared_reads(controller, &site);
         let index = controller.scheduler.index.lock();

@@ -40,7 +40,13 @@ impl Watched for CachedRemediation {}
 impl Watched for CachedLedger {
     fn trim(&mut self) {
         if let Ok(object) = &mut self.0 {
-            object.status.history = Vec::new();
+            let ledger = &mut object.status;
+            ledger.history = Vec::new();
+            ledger.incidents.retain(|it| it.is_open());
+            ledger.incidents.shrink_to_fit();
+            for incident in &mut ledger.incidents {
+                incident.entries = Vec::new();
+            }
         }
     }
 }

@@ -34,11 +34,21 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
 
     /// Lists the objects that the selectors in `params` match, page by page.
     pub async fn list_with(&self, params: ListParams) -> Result<Vec<K>, Error> {
+        self.list_map(params, Some).await
+    }
+
+    /// The same, keeping only what `keep` makes of each object, so that a long list is never in
+    /// memory whole.
+    pub async fn list_map<T>(
+        &self,
+        params: ListParams,
+        keep: impl Fn(K) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
         let mut params = params.limit(PAGE_SIZE);
         let mut items = Vec::new();
         for _ in 0..MAX_PAGES {
             let page = with_deadline(self.0.list(&params)).await?;
-            items.extend(page.items);
+            items.extend(page.items.into_iter().filter_map(&keep));
             params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
             if params.continue_token.is_none() {
                 return Ok(items);
@@ -71,6 +81,13 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
         let patch = if_unchanged(read, patch);
         let params = PatchParams::default();
         with_deadline(self.0.patch(&read.name_any(), &params, &patch)).await
+    }
+
+    /// A merge patch whose only precondition is a `metadata.uid` in it. It is for a value that says
+    /// itself what it applies to.
+    pub async fn patch_named(&self, name: &str, patch: Value) -> Result<K, Error> {
+        let params = PatchParams::default();
+        with_deadline(self.0.patch(name, &params, &Patch::Merge(patch))).await
     }
 
     /// Has the server check a merge patch, with its admission control, and store nothing.

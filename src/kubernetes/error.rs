@@ -1,5 +1,7 @@
 //! Why a call to an API server failed, in one line that is fit for a status.
 
+use std::io;
+
 use http::StatusCode;
 
 const MAX_MESSAGE: usize = 400;
@@ -22,7 +24,21 @@ pub enum Error {
     BadName(String),
 }
 
+/// An answer that is neither a success nor an error.
+#[derive(Debug, thiserror::Error)]
+#[error("it answered {0}")]
+pub(super) struct Redirect(pub StatusCode);
+
 impl Error {
+    /// Whether the server gave no answer, or only a server error. One that refuses our credentials,
+    /// or shows a certificate that we do not trust, is not down.
+    pub fn is_outage(&self) -> bool {
+        matches!(
+            self,
+            Self::Timeout | Self::Unreachable(_) | Self::Refused { code: 500.., .. }
+        )
+    }
+
     /// Whether somebody else wrote first, so that what was read is out of date.
     pub fn is_conflict(&self) -> bool {
         self.has_code(StatusCode::CONFLICT)
@@ -51,7 +67,16 @@ impl From<kube::Error> for Error {
         let status = match error {
             kube::Error::Api(status) => status,
             kube::Error::SerdeError(error) => return Self::Unusable(shorten(&error.to_string())),
-            other => return Self::Unreachable(root_cause(&other)),
+            other => {
+                let cause = root_cause(&other);
+                let why = shorten(&cause.to_string());
+                let has_answered = cause.is::<rustls::Error>() || cause.is::<Redirect>();
+                return if has_answered {
+                    Self::Unusable(why)
+                } else {
+                    Self::Unreachable(why)
+                };
+            }
         };
         let code = status.code;
         // A missing object is named in the answer, and a missing route is not.
@@ -66,11 +91,19 @@ impl From<kube::Error> for Error {
     }
 }
 
-fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
+fn root_cause<'a>(
+    mut error: &'a (dyn std::error::Error + 'static),
+) -> &'a (dyn std::error::Error + 'static) {
+    loop {
+        // `source` skips the error that an `io::Error` wraps.
+        error = match error.downcast_ref().and_then(io::Error::get_ref) {
+            Some(wrapped) => wrapped,
+            None => match error.source() {
+                Some(source) => source,
+                None => return error,
+            },
+        };
     }
-    shorten(&error.to_string())
 }
 
 fn shorten(text: &str) -> String {

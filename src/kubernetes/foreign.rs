@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::fmt::Debug;
 
-use kube::Resource;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, GroupVersionKind, ObjectMeta};
 use kube::core::DynamicResourceScope;
+use kube::{Resource, ResourceExt};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -43,6 +44,17 @@ pub struct ForeignObject<Spec, Status> {
 }
 
 impl<Spec, Status> ForeignObject<Spec, Status> {
+    /// This object as the owner of another.
+    pub fn as_owner(&self) -> OwnerReference {
+        OwnerReference {
+            api_version: self.api_version.clone(),
+            kind: self.kind.clone(),
+            name: self.name_any(),
+            uid: self.uid().unwrap_or_default(),
+            ..OwnerReference::default()
+        }
+    }
+
     /// Where to write this object back: at the version at which it was read.
     pub fn api(&self, client: &KubeClient) -> BoundedApi<Self> {
         let (group, version) = self.api_version.split_once('/').unwrap_or_default();

@@ -16,6 +16,7 @@ use kube::core::Status;
 use tower::{BoxError, ServiceBuilder};
 
 use super::Error;
+use super::error::Redirect;
 
 /// The deadline of every call but a watch. kube has none of its own.
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -74,7 +75,7 @@ async fn bound_response<B: http_body::Body<Error: Into<BoxError>>>(
             let status: Status = serde_json::from_slice(&bytes).unwrap_or_default();
             Either::Right(serde_json::to_vec(&status.with_code(code))?.into())
         }
-        _ => return Err(format!("it answered {}", head.status).into()),
+        _ => return Err(Redirect(head.status).into()),
     };
     Ok(http::Response::from_parts(head, body))
 }
@@ -118,6 +119,13 @@ mod tests {
             let error = error_for(403, body).await;
             assert!(error.is_forbidden(), "{body}");
             assert_eq!(error.to_string(), "the API server answered 403");
+        }
+    }
+
+    #[tokio::test]
+    async fn only_a_server_error_is_an_outage() {
+        for (code, is_outage) in [(302, false), (401, false), (429, false), (503, true)] {
+            assert_eq!(error_for(code, "").await.is_outage(), is_outage, "{code}");
         }
     }
 

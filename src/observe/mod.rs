@@ -2,6 +2,9 @@
 //! becomes a message in the snapshot. Only when the sample and the ledger were seen to change comes
 //! from this process's memory, in [`Site`].
 
+pub mod checkers;
+pub mod fleet;
+pub mod local;
 pub mod pacemaker;
 pub mod remediation;
 mod shared;
@@ -10,7 +13,9 @@ mod target;
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
 pub use self::shared::Reads;
@@ -19,6 +24,7 @@ pub use self::target::Target;
 use crate::api::TwoNodeRemediation;
 use crate::api::ledger::NamespacedName;
 use crate::api::names::PAUSED;
+use crate::api::spec::Template;
 use crate::clock;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::plan::{NodeFacts, Replica, Snapshot, Uptime};
@@ -54,6 +60,29 @@ pub struct Observed {
     pub store: LedgerStore,
 }
 
+impl Observed {
+    /// The Node whose BMC is looked for. At a site that does not answer, the Machine gives its name
+    /// and the ledger its UUID. That serves for a look or a wake, and never for an attempt.
+    pub fn node_or_stand_in(&self) -> Option<Node> {
+        if self.node.is_some() || !self.site.id.remote || self.snapshot.node_is_gone {
+            return self.node.clone();
+        }
+        let name = self.target.node_name.as_ref().ok()?;
+        let uuid = self
+            .store
+            .node_record(name)
+            .and_then(|it| it.system_uuid.as_deref());
+        Some(node::stand_in(name, uuid.unwrap_or_default()))
+    }
+}
+
+/// The remediation that this template would give now.
+pub fn supposed(template: &Template) -> TwoNodeRemediation {
+    let mut remediation = template.remediation("hypothetical");
+    remediation.metadata.creation_timestamp = Some(Time(Timestamp::now()));
+    remediation
+}
+
 impl Observer {
     /// `None` if the remediation does not exist. It fails only if that or the ledger cannot be read.
     pub async fn observe(
@@ -67,31 +96,34 @@ impl Observer {
             return Ok(None);
         };
         let target = Target::of(self, &remediation).await;
-        let observed = self.observe_with(remediation, target, began, reads).await?;
-        Ok(Some(observed))
+        let site = self.sites.get(&target.site);
+        let workload = site.connect(&self.management).await;
+        let observed = self.observe_with(remediation, target, workload, began, reads);
+        Ok(Some(observed.await?))
     }
 
-    /// The same for a remediation that is at hand, or only supposed, and whose target is known.
+    /// The same for a remediation that is at hand, or only [`supposed`], whose target is known and
+    /// whose site has been connected to.
     pub async fn observe_target(
         &self,
         remediation: TwoNodeRemediation,
         target: Target,
-        began: Uptime,
+        workload: &Result<KubeClient, String>,
     ) -> Result<Observed, Error> {
-        self.observe_with(remediation, target, began, Reads::Own)
-            .await
+        let began = clock::uptime();
+        Box::pin(self.observe_with(remediation, target, workload.clone(), began, Reads::Own)).await
     }
 
     async fn observe_with(
         &self,
         remediation: TwoNodeRemediation,
         mut target: Target,
+        workload: Result<KubeClient, String>,
         began: Uptime,
         reads: Reads,
     ) -> Result<Observed, Error> {
         let management = &self.management;
         let site = self.sites.get(&target.site);
-        let workload = site.connect(management).await;
         let (ledger_and_sample, node) = tokio::join!(
             site.ledger_and_sample(management, &workload, reads),
             async { node::read(workload.as_ref()?, target.node_name.as_ref()?).await }

@@ -3,7 +3,7 @@
 use kube::{Resource, ResourceExt};
 
 use crate::api::ledger::RemediationRef;
-use crate::api::names::{CLUSTER_NAME, DRILL, FINALIZER};
+use crate::api::names::{CLUSTER_NAME, DRILL, FINALIZER, REQUESTED_BY, WAIVE_BOOT};
 use crate::api::status::Status;
 use crate::api::{SiteId, TwoNodeRemediation};
 use crate::kubernetes::MetadataExt;
@@ -17,6 +17,8 @@ pub(super) fn facts(remediation: &TwoNodeRemediation) -> RemediationFacts {
         cluster_api::MACHINE,
         node_health_check::KIND,
     ];
+    let signature = remediation.annotation(REQUESTED_BY);
+    let is_owned = checkers.iter().any(|it| remediation.owner(*it).is_some());
     RemediationFacts {
         id: RemediationRef {
             object: remediation.namespaced_name(),
@@ -26,11 +28,31 @@ pub(super) fn facts(remediation: &TwoNodeRemediation) -> RemediationFacts {
         generation: remediation.metadata.generation,
         deleting: remediation.is_deleting(),
         has_finalizer: remediation.finalizers().iter().any(|it| it == FINALIZER),
-        from_checker: checkers.iter().any(|it| remediation.owner(*it).is_some()),
+        from_checker: is_owned && signature.is_none(),
+        requested_by: signature.map_or_else(|| creator(remediation, is_owned), String::from),
+        boot_waiver: remediation.annotation(WAIVE_BOOT).map(String::from),
         drill: remediation.has_annotation(DRILL),
         told_to_stop: remediation.has_annotation(node_health_check::TIMED_OUT),
         healthy_delay: remediation.has_annotation(node_health_check::HEALTHY_DELAY),
         status: remediation.status.clone().unwrap_or_default(),
+    }
+}
+
+/// Who created a remediation that does not say so itself.
+fn creator(remediation: &TwoNodeRemediation, is_owned: bool) -> String {
+    if let Some(checker) = remediation.owner(node_health_check::KIND) {
+        return format!("NodeHealthCheck {}", checker.name);
+    }
+    if is_owned {
+        return "a MachineHealthCheck".into();
+    }
+    let writers = remediation.managed_fields().iter();
+    let first = writers
+        .filter(|it| it.subresource.is_none())
+        .min_by_key(|it| &it.time);
+    match first.and_then(|it| it.manager.as_ref()) {
+        Some(program) => format!("somebody using {program}"),
+        None => "somebody unknown".into(),
     }
 }
 

@@ -20,11 +20,19 @@ const READING_JITTER: Duration = Duration::from_secs(4);
 pub struct BmcObservation {
     pub node: NodeId,
     pub reading: BmcReading,
+    pub report: HostReport,
     /// `None` until the guards ask for it.
     pub preflight: Option<Preflight>,
     /// When the BMC last answered.
     pub read_at: Uptime,
     pub expires_at: Uptime,
+}
+
+/// What the BMC says of the host apart from its power. It is only recorded, since a cut destroys it.
+#[derive(Clone, Debug, Default)]
+pub struct HostReport {
+    pub health: Option<String>,
+    pub boot_progress: Option<String>,
 }
 
 /// The result of logging in to a BMC and reading its system.
@@ -86,6 +94,7 @@ impl BmcObservation {
         Self {
             node,
             reading,
+            report: HostReport::default(),
             preflight: None,
             read_at: now,
             expires_at: now + lifetime,

@@ -1,7 +1,7 @@
 //! The plan for a remediation that is being deleted.
 
 use super::step::Step;
-use super::{FinalizerChange, Plan, Policy, Snapshot, health, machine, status, taint};
+use super::{FinalizerChange, Plan, Policy, Snapshot, health, incident, machine, status, taint};
 use crate::api::status::Phase;
 
 /// Keeps the remediation while its attempt holds the lock, then undoes our marks and lets it go.
@@ -25,6 +25,7 @@ pub(super) fn finalize(snapshot: &Snapshot, policy: &Policy) -> Plan {
         return plan;
     }
     plan.machine = change;
+    incident::record_deletion(&mut plan.ledger, snapshot, policy);
     plan.finalizer = Some(FinalizerChange::Remove {
         counts_recovery: recovered && !is_counted && snapshot.attempts() > 0,
     });

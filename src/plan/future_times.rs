@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use super::time::{TOLERATED_SKEW, after};
 use super::{NodeFacts, Snapshot, login};
 use crate::api::GoDuration;
+use crate::api::incident::Incident;
 use crate::api::ledger::{FutureTime, Ledger, NodeRecord, UnknownFields};
 
 /// The most that a sample is behind its writer's clock while the collector works.
@@ -48,8 +49,36 @@ impl Ledger {
     /// Corrects every time of our own, except in a debt, which only its driver may change.
     pub(super) fn correct_future_times(&mut self, now: Timestamp) {
         correct(self.history.iter_mut().map(|entry| &mut entry.at), now);
+        correct(&mut self.probed_at, now);
+        correct(
+            self.readiness
+                .iter_mut()
+                .flat_map(|it| &mut it.unreachable_since),
+            now,
+        );
+        correct(self.replicas.values_mut().map(|it| &mut it.seen_at), now);
+        for incident in &mut self.incidents {
+            incident.correct_future_times(now);
+        }
         for record in self.nodes.values_mut() {
             record.correct_future_times(now);
+        }
+    }
+}
+
+impl Incident {
+    fn correct_future_times(&mut self, now: Timestamp) {
+        correct(
+            [
+                &mut self.failed_at,
+                &mut self.requested_at,
+                &mut self.fences_until,
+            ],
+            now,
+        );
+        correct(self.outcome.iter_mut().map(|it| &mut it.at), now);
+        for entry in &mut self.entries {
+            correct(entry.ended_at.iter_mut().chain([&mut entry.at]), now);
         }
     }
 }
@@ -74,6 +103,12 @@ impl NodeRecord {
                 .flatten(),
             now,
         );
+        let waivers = self
+            .remediation
+            .iter_mut()
+            .flat_map(|it| &mut it.boot_waiver);
+        correct(waivers.map(|it| &mut it.noticed_at), now);
+        correct(&mut self.wakes, now);
         correct(self.probe.iter_mut().map(|probe| &mut probe.at), now);
         correct(
             self.future_times.iter_mut().map(|it| &mut it.noticed_at),

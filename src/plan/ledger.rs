@@ -90,9 +90,14 @@ impl Ledger {
         self.refresh_summary();
     }
 
-    /// Adds to the history, unless the entry is there: a write whose reply was lost is made again.
+    /// Adds to the history and to the node's open incident, unless the entry is there: a write whose
+    /// reply was lost is made again.
     pub(super) fn log(&mut self, entry: HistoryEntry) {
         if !self.history.contains(&entry) {
+            if let Some(incident) = self.open_incident_mut(&entry.node) {
+                incident.end_wait(entry.at);
+                incident.add(entry.at, &entry.reason, &entry.message);
+            }
             self.history.push(entry);
             keep_last(&mut self.history, HISTORY_LENGTH);
         }

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::duplicate::{self, RemediationSummary};
 use super::future_times::Present;
 use super::{NodeFacts, taint};
-use crate::api::SiteId;
 use crate::api::ledger::Ledger;
+use crate::api::{GoDuration, SiteId};
 use crate::pacemaker::View;
 
 /// What is known of the controller's own cluster, apart from any one remediation.
@@ -30,6 +30,8 @@ pub struct Flags {
     pub watch_namespaces: Vec<String>,
     pub dry_run: bool,
     pub trigger_template: Option<String>,
+    pub trigger_after: Option<GoDuration>,
+    pub probe_interval: Option<GoDuration>,
 }
 
 /// The writes that bring the cluster up to date.
@@ -75,6 +77,8 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
         ledger.dry_run = flags.dry_run;
         ledger.watch_namespaces = flags.watch_namespaces.clone();
         ledger.trigger_template = flags.trigger_template.clone();
+        ledger.trigger_after = flags.trigger_after;
+        ledger.probe_interval = flags.probe_interval;
     }
 
     let has_no_remediation = |node: &NodeFacts| {

@@ -80,7 +80,7 @@ pub(super) fn change(
     snapshot: &Snapshot,
     update: Option<&StatusUpdate>,
 ) -> Option<MachineChange> {
-    let machine = snapshot.cluster_api_machine()?;
+    let machine = reported_on(snapshot)?;
     let status = update.map_or(&snapshot.remediation.status, |update| &update.status);
     let processing = status.condition(PROCESSING)?;
     let may_write_annotations = machine.paused.is_none() && !machine.deleting;
@@ -106,6 +106,13 @@ pub(super) fn change(
     set(machine, conditions)
 }
 
+/// The Machine whose conditions follow this remediation. A drill has none: it is kept for good, and
+/// would talk over every later remediation.
+fn reported_on(snapshot: &Snapshot) -> Option<&MachineFacts> {
+    let machine = snapshot.cluster_api_machine();
+    machine.filter(|_| !snapshot.remediation.drill)
+}
+
 /// Asks for a replacement. The owner makes one only while both conditions are False, and the
 /// checker's own patch may have been lost.
 fn hand_over(conditions: &mut MachineConditions) {
@@ -122,7 +129,7 @@ fn hand_over(conditions: &mut MachineConditions) {
 /// The remediation is going, so its condition must say that the node recovered, or go too. The
 /// change must be put off during [`wait_for_checker`].
 pub(super) fn change_on_deletion(snapshot: &Snapshot, policy: &Policy) -> Option<MachineChange> {
-    let machine = snapshot.cluster_api_machine()?;
+    let machine = reported_on(snapshot)?;
     let mut conditions = machine.conditions.clone();
     conditions.externally_remediated = health::looks_recovered(snapshot, policy).then(recovered);
     set(machine, conditions)

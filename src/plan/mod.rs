@@ -16,12 +16,15 @@
 mod attempt;
 pub mod batch;
 mod bmc;
+pub mod checker;
+pub mod coverage;
 pub mod duplicate;
 mod fenced;
 mod finalize;
 mod future_times;
 mod guards;
 mod health;
+pub mod incident;
 mod ledger;
 mod ledger_loss;
 pub mod ledger_sync;
@@ -29,13 +32,17 @@ pub mod login;
 mod machine;
 mod node;
 mod observations;
+mod outline;
 mod preflight;
 pub mod probe;
+pub mod readiness;
 mod reconcile;
+pub mod replicas;
 mod requeue;
 pub mod rescue;
 mod sample;
 mod schedule;
+pub mod site_schedule;
 mod snapshot;
 mod status;
 mod step;
@@ -45,18 +52,20 @@ mod text;
 mod time;
 pub mod trigger;
 mod unreadable;
+pub mod waiver;
 pub mod wake;
 
 #[cfg(test)]
 mod tests;
 
 pub use attempt::{AttemptMachine, Command, Input, PowerReading, Renewal, Reply, Standing, Start};
-pub use bmc::{BmcObservation, BmcReading, Power, Transition};
+pub use bmc::{BmcObservation, BmcReading, HostReport, Power, Transition};
 pub use guards::{Hold, Permit, Purpose, Reason, Recheck, Verdict, evaluate_all, recheck};
 pub use health::looks_recovered;
 pub use ledger_loss::LedgerHistory;
 pub use machine::{MachineChange, MachineCondition, MachineConditions, MachineFacts};
 pub use node::{HostFacts, NodeCondition, NodeFacts, TaintState};
+pub use outline::Outline;
 pub use preflight::{OtherNode, Preflight, SystemAddress};
 pub use reconcile::{Decision, FinalizerChange, Plan, reconcile};
 pub use sample::SampleHistory;
@@ -65,7 +74,7 @@ pub use snapshot::{RemediationFacts, Replica, Snapshot};
 pub use status::{EventNote, StatusUpdate};
 pub use taint::TaintChange;
 pub use takeover::LeaseTimer;
-pub use text::{format_time, sentence};
+pub use text::{format_duration, format_time, sentence, truncate};
 pub use time::{Moment, Uptime};
 
 /// The limits and timeouts of one remediation, which are its spec.

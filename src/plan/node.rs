@@ -76,6 +76,11 @@ impl NodeFacts {
         self.ready().is_some()
     }
 
+    /// Whether somebody other than the updater has cordoned it, and so may be working on it.
+    pub(super) fn is_cordoned_for_work(&self) -> bool {
+        self.cordoned && !(self.updating && self.updater_drains)
+    }
+
     /// Whether our taint, or at least the annotations that came with it, are on the Node.
     pub fn has_our_marks(&self) -> bool {
         matches!(self.taint, TaintState::Ours | TaintState::Overruled)

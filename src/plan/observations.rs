@@ -4,7 +4,9 @@
 use jiff::Timestamp;
 
 use super::time::{TOLERATED_SKEW, after};
-use super::{NodeFacts, Policy, Power, RemediationFacts, Snapshot, duplicate, health};
+use super::{
+    NodeFacts, Policy, Power, RemediationFacts, Snapshot, duplicate, health, incident, waiver,
+};
 use crate::api::ledger::{Ledger, NodeRecord, RemediationProgress};
 use crate::pacemaker::View;
 
@@ -49,6 +51,9 @@ pub(super) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snaps
             record_live_member(record, &target.name, view, failed_at, now);
         }
     }
+    if let Some(request) = waiver::notice(&mut snapshot, policy, now) {
+        incident::record_waiver(&mut snapshot, policy, &request);
+    }
     snapshot.time_transition(&policy.timeouts, now);
     if let Some(power) = snapshot.power() {
         snapshot.ledger.record_power(&target.name, power, now);
@@ -57,7 +62,7 @@ pub(super) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snaps
 }
 
 /// Whether this is the remediation whose progress the node's record keeps.
-fn is_active(snapshot: &Snapshot, record: &NodeRecord) -> bool {
+pub(super) fn is_active(snapshot: &Snapshot, record: &NodeRecord) -> bool {
     let own = &snapshot.remediation;
     let owed = record.owed.as_ref();
     duplicate::older(snapshot).is_none()

@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{BmcReading, NodeFacts, Uptime};
+use super::status::whole_seconds;
+use super::{
+    BmcObservation, BmcReading, NodeFacts, OtherNode, Power, Preflight, Snapshot, SystemAddress,
+    Uptime,
+};
 use crate::api::ledger::{HistoryEntry, Ledger, NodeRecord, ProbeRecord};
 
-/// The time between probes of a BMC that is ready.
-pub const INTERVAL: Duration = Duration::from_mins(5);
-/// A shorter interval, so that an alert ends soon after its cause.
-pub const WHILE_NOT_READY: Duration = Duration::from_mins(1);
+/// The longest interval for a BMC that is not ready, so that an alert ends soon after its cause.
+const WHILE_NOT_READY: Duration = Duration::from_mins(1);
 const WHILE_BUSY: Duration = Duration::from_secs(5);
 /// How many workers' probes may be waiting for their BMCs at once.
 const MAX_WORKERS_AT_ONCE: usize = 16;
@@ -59,10 +61,11 @@ impl ProbeSchedule {
 }
 
 /// How long to wait instead of probing now, because a driver has the BMC or another replica has
-/// just probed it.
+/// probed it within `interval`.
 pub fn postponement(
     record: Option<&NodeRecord>,
     secret_version: Option<&str>,
+    interval: Duration,
     now: Timestamp,
 ) -> Option<Duration> {
     let record = record?;
@@ -74,7 +77,33 @@ pub fn postponement(
     if !probe.ready || probed_version != secret_version {
         return None;
     }
-    INTERVAL.checked_sub(now.duration_since(probe.at).unsigned_abs())
+    interval.checked_sub(now.duration_since(probe.at).unsigned_abs())
+}
+
+/// The interval after which a replica probes a node again. It leaves its own node to the other
+/// replica, so that each has a probe to write its sign of life with.
+pub fn interval_on(is_own_node: bool, interval: Duration) -> Duration {
+    if is_own_node {
+        interval.mul_f64(1.2)
+    } else {
+        interval
+    }
+}
+
+/// How long the next probe of a node can wait, given its record after this one.
+pub fn next_in(
+    record: Option<&NodeRecord>,
+    reading: Option<&BmcReading>,
+    interval: Duration,
+) -> Duration {
+    let probe = record.and_then(|it| it.probe.as_ref());
+    if record.is_some_and(|it| it.owed.is_some()) || reading == Some(&BmcReading::Busy) {
+        WHILE_BUSY.min(interval)
+    } else if probe.is_some_and(|it| it.ready) {
+        interval
+    } else {
+        WHILE_NOT_READY.min(interval)
+    }
 }
 
 /// Whether missing credentials are a fault. A node that Pacemaker lists must have some; any other
@@ -83,17 +112,12 @@ pub fn expects_credentials(record: Option<&NodeRecord>) -> bool {
     record.is_some_and(|record| record.seen.online.is_some() || record.probe.is_some())
 }
 
-/// Enters the result of a probe, and returns how long the next can wait.
-pub fn record(
-    ledger: &mut Ledger,
-    node: &NodeFacts,
-    reading: &BmcReading,
-    now: Timestamp,
-) -> Duration {
+/// Enters the result of a probe. False if it has none.
+pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &BmcReading, now: Timestamp) -> bool {
     let (ready, message) = match reading {
         // A reading from before an attempt must not be taken for one after it.
-        _ if ledger.node_mut(&node.name).owed.is_some() => return WHILE_BUSY,
-        BmcReading::Busy => return WHILE_BUSY,
+        _ if ledger.node_mut(&node.name).owed.is_some() => return false,
+        BmcReading::Busy => return false,
         BmcReading::Unavailable { why, .. } | BmcReading::NoCredentials(why) => {
             (false, why.clone())
         }
@@ -120,12 +144,82 @@ pub fn record(
         ledger.log(HistoryEntry::new(now, &node.name, reason, message.clone()));
     }
     let unknown = before.map(|probe| probe.unknown).unwrap_or_default();
+    let (power, offers_graceful) = match reading {
+        BmcReading::Read {
+            power,
+            transition,
+            offers_graceful,
+            other_uuid: None,
+            ..
+        } => {
+            let state = transition.map_or(format!("{power:?}"), |it| format!("{it:?}"));
+            (Some(state), Some(*offers_graceful))
+        }
+        _ => (None, None),
+    };
     ledger.node_mut(&node.name).probe = Some(ProbeRecord {
         at: now,
         ready,
         message,
+        power,
+        offers_graceful,
         unknown,
     });
+    ledger.probed_at = Some(whole_seconds(now));
     ledger.refresh_summary();
-    if ready { INTERVAL } else { WHILE_NOT_READY }
+    true
+}
+
+/// Drops the result of a node that is no longer probed, which would otherwise stand for ever.
+pub fn forget(ledger: &mut Ledger, node: &str) {
+    if let Some(record) = ledger.nodes.get_mut(node) {
+        record.probe = None;
+        record.rescue = None;
+        ledger.refresh_summary();
+    }
+}
+
+impl Snapshot {
+    /// A node's BMC as the ledger has it from the latest probe. It serves for coverage, which
+    /// supposes a power state of its own, and never for an attempt.
+    pub(super) fn probed_bmc(&self, node: &str) -> BmcObservation {
+        let reading = match self.node_record(node).and_then(|it| it.probe.as_ref()) {
+            Some(probe) if probe.ready => BmcReading::Read {
+                power: Power::On,
+                transition: None,
+                offers_graceful: probe.offers_graceful.unwrap_or(true),
+                other_uuid: None,
+                access: Box::default(),
+            },
+            Some(probe) => BmcReading::unavailable(&probe.message),
+            None => BmcReading::unavailable(format!(
+                "No BMC of {node} has been probed. `tnr check` says why."
+            )),
+        };
+        BmcObservation {
+            preflight: Some(self.probed_preflight(node)),
+            ..BmcObservation::new(self.site.node(node), reading, self.now.uptime, 0.0)
+        }
+    }
+
+    /// Where the latest logins found the systems of this node and of Pacemaker's others.
+    pub(super) fn probed_preflight(&self, node: &str) -> Preflight {
+        let address = |record: &NodeRecord| SystemAddress {
+            endpoints: Vec::from_iter(record.bmc_system.clone()),
+            path: Some(String::new()),
+        };
+        let is_listed = |name: &str| self.pacemaker.iter().all(|view| view.node(name).is_some());
+        let others = (self.ledger.nodes.iter())
+            .filter(|(name, record)| *name != node && record.is_pacemakers() && is_listed(name));
+        let other_node = |(name, record): (&String, &NodeRecord)| OtherNode {
+            name: name.clone(),
+            address: Ok(Some(address(record))),
+            is_identified: false,
+        };
+        Preflight {
+            system: self.node_record(node).map(address).unwrap_or_default(),
+            others: others.map(other_node).collect(),
+            ..Preflight::default()
+        }
+    }
 }

@@ -8,7 +8,7 @@ use super::observations::record_observations;
 use super::requeue::{REQUEUE, requeue};
 use super::step::{Step, next_step};
 use super::{MachineChange, Policy, Power, Snapshot, Start, StatusUpdate, TaintChange};
-use super::{fenced, machine, status, taint};
+use super::{fenced, incident, machine, status, taint};
 use crate::api::NodeId;
 use crate::api::ledger::Ledger;
 
@@ -82,6 +82,7 @@ pub fn reconcile(snapshot: &Snapshot, policy: &Policy) -> Decision {
         let cuts = snapshot.power() == Some(Power::On) && !snapshot.replica.dry_run;
         return Decision::Preflight { cuts };
     }
+    incident::record_step(&step, &mut snapshot, policy);
     let mut start = None;
     if let Step::Start(permit) = step {
         start = start_attempt(&mut snapshot, policy, permit);

@@ -76,6 +76,10 @@ pub struct RemediationFacts {
     pub has_finalizer: bool,
     /// A health checker owns it, and would create it again if it were deleted too soon.
     pub from_checker: bool,
+    /// Who created it, as far as that is known.
+    pub requested_by: String,
+    /// The value of the annotation with which somebody waives the wait for `boot`.
+    pub boot_waiver: Option<String>,
     /// It asks for one graceful cycle of a healthy node.
     pub drill: bool,
     /// NodeHealthCheck has timed it out.

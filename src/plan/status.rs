@@ -43,10 +43,10 @@ impl From<HistoryEntry> for EventNote {
 }
 
 /// The parts of a status that depend on the step.
-struct Summary<'a> {
-    phase: Phase,
-    reason: String,
-    message: String,
+pub(super) struct Summary<'a> {
+    pub phase: Phase,
+    pub reason: String,
+    pub message: String,
     next: Option<Timestamp>,
     hold: Option<&'a Hold>,
 }
@@ -55,9 +55,9 @@ struct Summary<'a> {
 /// the same facts come to the same status, whatever their clocks say.
 pub(super) fn update(step: &Step, snapshot: &Snapshot, policy: &Policy) -> Option<StatusUpdate> {
     let present = &snapshot.remediation.status;
-    let summary = summarise(step, snapshot, policy)?;
+    let summary = to_report(step, snapshot, policy)?;
     let status = status(&summary, snapshot);
-    if status == *present || summary.hold.is_some_and(|hold| defers(hold, snapshot)) {
+    if status == *present {
         return None;
     }
     let reason_before = present.condition(PROCESSING).map(|it| &it.reason);
@@ -75,6 +75,17 @@ pub(super) fn update(step: &Step, snapshot: &Snapshot, policy: &Policy) -> Optio
         event: is_transition.then_some(event),
         counts_recovery: just_recovered && snapshot.attempts() > 0,
     })
+}
+
+/// What this replica has to say of a step, if anything.
+pub(super) fn to_report<'a>(
+    step: &'a Step,
+    snapshot: &Snapshot,
+    policy: &Policy,
+) -> Option<Summary<'a>> {
+    let summary = summarise(step, snapshot, policy)?;
+    let is_deferred = summary.hold.is_some_and(|hold| defers(hold, snapshot));
+    (!is_deferred).then_some(summary)
 }
 
 /// The whole status. A condition keeps its transition time for as long as its status stays.
@@ -276,6 +287,6 @@ fn last_failure(snapshot: &Snapshot) -> Option<String> {
     Some(format!("Attempt {} failed: {failure}", progress.attempts))
 }
 
-fn whole_seconds(time: Timestamp) -> Timestamp {
+pub(super) fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::health::{self, Recovery};
 use super::time::after;
-use super::{Hold, Permit, Policy, Snapshot, duplicate, guards};
+use super::{Hold, MachineFacts, Permit, Policy, Snapshot, duplicate, guards, waiver};
 use crate::api::spec::WhenExhausted;
 use crate::api::status::Phase;
 
@@ -102,13 +102,19 @@ pub(super) fn next_step(snapshot: &Snapshot, policy: &Policy) -> Step {
 /// The step for a node that has recovered, with any reason to keep its remediation.
 fn recovered(snapshot: &Snapshot) -> Step {
     let machine = snapshot.cluster_api_machine();
+    // One that a person made may have no checker to wait for.
+    let awaits_checker = |machine: &MachineFacts| {
+        !machine.health_check_succeeded
+            && (snapshot.remediation.from_checker
+                || machine.conditions.failed_health_check.is_some())
+    };
     let kept = if snapshot.remediation.drill {
         Some("a drill is kept, so that nothing repeats it")
     } else if guards::pause_hold(snapshot).is_some() {
         Some("it is paused")
     } else if snapshot.remediation.healthy_delay {
         Some("NodeHealthCheck deletes it after its healthy delay")
-    } else if machine.is_some_and(|machine| !machine.health_check_succeeded) {
+    } else if machine.is_some_and(awaits_checker) {
         Some("the Machine's HealthCheckSucceeded condition is not True yet")
     } else {
         None
@@ -121,7 +127,8 @@ fn booting(snapshot: &Snapshot, policy: &Policy, recovery: Recovery) -> Option<S
     let progress = snapshot
         .progress()
         .filter(|progress| progress.failure.is_none())?;
-    let deadline = after(progress.ended_at?, policy.timeouts.boot);
+    let ended_at = progress.ended_at?;
+    let deadline = after(ended_at, policy.timeouts.boot);
     let exhausted = snapshot.remediation.status.phase == Some(Phase::Exhausted);
     match recovery {
         Recovery::Stabilising { awaited, until }
@@ -132,6 +139,7 @@ fn booting(snapshot: &Snapshot, policy: &Policy, recovery: Recovery) -> Option<S
                 awaited: Some(awaited),
             })
         }
+        _ if waiver::covers(snapshot, policy, ended_at) => None,
         _ => (snapshot.now.wall < deadline).then_some(Step::Boot {
             until: deadline,
             awaited: None,
@@ -139,8 +147,8 @@ fn booting(snapshot: &Snapshot, policy: &Policy, recovery: Recovery) -> Option<S
     }
 }
 
-/// Why no attempt is left, if none is.
-fn exhaustion(snapshot: &Snapshot, policy: &Policy) -> Option<Exhaustion> {
+/// Whether the retry limit allows another attempt.
+pub(super) fn has_attempt_left(snapshot: &Snapshot, policy: &Policy) -> bool {
     let drill = snapshot.remediation.drill;
     let limit = if drill {
         policy.max_attempts.min(1)
@@ -148,20 +156,27 @@ fn exhaustion(snapshot: &Snapshot, policy: &Policy) -> Option<Exhaustion> {
         policy.max_attempts
     };
     let unlimited = policy.when_exhausted == WhenExhausted::KeepTrying && limit > 0 && !drill;
-    if unlimited || snapshot.counted_attempts() < limit {
+    unlimited || snapshot.counted_attempts() < limit
+}
+
+/// Why no attempt is left, if none is.
+fn exhaustion(snapshot: &Snapshot, policy: &Policy) -> Option<Exhaustion> {
+    if has_attempt_left(snapshot, policy) {
         return None;
     }
+    let drill = snapshot.remediation.drill;
+    let observes_only = policy.max_attempts == 0;
     // Giving up needs evidence too: a checker escalates on it.
     let failed = snapshot
         .target
         .as_ref()
         .is_ok_and(|target| health::failed_at(snapshot, policy, target).is_some());
     // With a clock that is ahead, the host would not have had its time to boot.
-    let is_timely = limit == 0 || guards::is_clock_confirmed(snapshot, policy);
+    let is_timely = observes_only || guards::is_clock_confirmed(snapshot, policy);
     if !(failed && is_timely) && snapshot.remediation.status.phase != Some(Phase::Exhausted) {
         return None;
     }
-    Some(if limit == 0 {
+    Some(if observes_only {
         Exhaustion::ObserveOnly
     } else if policy.when_exhausted != WhenExhausted::ReplaceMachine || drill {
         Exhaustion::Stop

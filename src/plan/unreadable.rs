@@ -13,6 +13,7 @@ const RESTARTS: &[&str] = &[
     "seen.rebootedAt",
 ];
 const BUDGET: &[&str] = &["cuts"];
+const WAKES: &[&str] = &["wakes", "lastSeen", "lastSeen.hold"];
 
 /// A needed part of the ledger that cannot be read.
 #[derive(Debug, PartialEq)]
@@ -35,6 +36,12 @@ impl Ledger {
 
     pub(super) fn unreadable_budget(&self, node: &str) -> Option<Unreadable> {
         self.unreadable(node, BUDGET)
+    }
+
+    /// The part that hides whether this node may be woken, if one does.
+    pub(super) fn unreadable_wakes(&self, node: &str) -> Option<Unreadable> {
+        self.unreadable_debt(node)
+            .or_else(|| self.unreadable(node, WAKES))
     }
 
     fn unreadable(&self, node: &str, paths: &[&str]) -> Option<Unreadable> {

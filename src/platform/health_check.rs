@@ -4,28 +4,54 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 
-use super::{Reference, node_health_check};
+use super::{Reference, cluster_api, node_health_check};
 use crate::api::GoDuration;
-use crate::kubernetes::ForeignObject;
+use crate::api::ledger::NamespacedName;
+use crate::kubernetes::{ForeignObject, MetadataExt};
+use crate::plan::checker::{Checker, UnhealthyLimit};
+use crate::plan::sentence;
+
+const OUR_TEMPLATE: &str = "TwoNodeRemediationTemplate";
 
 /// A health checker of any of the three kinds.
 pub type HealthCheck = ForeignObject<HealthCheckSpec, HealthCheckStatus>;
 
-/// The fields that `tnr check` reads, of all three kinds and their versions.
+/// The fields that `tnr` reads, of all three kinds and their versions.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct HealthCheckSpec {
     pub cluster_name: Option<String>,
-    pub remediation_template: Option<Reference>,
+    remediation_template: Option<Reference>,
     selector: Option<LabelSelector>,
     remediation: RemediationSettings,
     escalating_remediations: Vec<EscalationStep>,
     min_healthy: Option<IntOrString>,
     max_unhealthy: Option<IntOrString>,
     unhealthy_range: Option<String>,
+    unhealthy_conditions: Vec<WatchedCondition>,
+    checks: Checks,
+    pause_requests: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Checks {
+    unhealthy_node_conditions: Vec<WatchedCondition>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct WatchedCondition {
+    #[serde(rename = "type")]
+    type_: String,
+    status: String,
+    #[serde(alias = "duration")]
+    timeout: String,
+    timeout_seconds: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -49,23 +75,131 @@ struct EscalationStep {
     timeout: Option<String>,
 }
 
-/// How many nodes the checker covers, under either project's name for that.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+/// What its controller reports, under each project's names for that.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct HealthCheckStatus {
+    #[serde(alias = "observedNodes")]
     expected_machines: Option<u64>,
-    observed_nodes: Option<u64>,
+    #[serde(alias = "healthyNodes")]
+    current_healthy: Option<u64>,
+    observed_generation: Option<i64>,
+    phase: String,
+    reason: String,
+    conditions: Vec<ReportedCondition>,
 }
 
-/// The most unhealthy nodes at which a checker still remediates.
-pub struct UnhealthyLimit {
-    /// The field and its value, for messages.
-    pub setting: String,
-    pub allowed: u64,
-    pub nodes: u64,
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct ReportedCondition {
+    #[serde(rename = "type")]
+    type_: String,
+    status: String,
+    reason: String,
+    message: String,
 }
 
 impl HealthCheck {
+    /// Its facts, without what its template says.
+    pub fn facts(&self) -> Checker {
+        let name = match self.namespace() {
+            Some(_) => format!("{} {}", self.kind, self.namespaced_name()),
+            None => format!("{} {}", self.kind, self.name_any()),
+        };
+        let status = &self.status;
+        let is_outdated = status.observed_generation.is_some()
+            && status.observed_generation < self.metadata.generation;
+        let disabled = self.reported("Disabled", "True");
+        Checker {
+            is_run: *status != HealthCheckStatus::default() && !is_outdated,
+            paused: self.pause(),
+            disabled: disabled.or((status.phase == "Disabled").then(|| sentence(&status.reason))),
+            blocked: self.reported("RemediationAllowed", "False"),
+            limit: self.limit(),
+            delay: self.delay(),
+            timeout: self.our_template().and_then(|it| self.timeout(it)),
+            exclusion_label: self.selects_nodes().then_some(node_health_check::EXCLUDE),
+            ..Checker::new(name, self.template_name())
+        }
+    }
+
+    /// Whether its selector is for Nodes, and not for Machines.
+    pub fn selects_nodes(&self) -> bool {
+        self.kind == node_health_check::KIND.kind
+    }
+
+    pub fn has_our_template(&self) -> bool {
+        self.our_template().is_some()
+    }
+
+    /// Whether its controller has found anything that it selects.
+    pub fn has_targets(&self) -> bool {
+        self.status.expected_machines.is_some_and(|count| count > 0)
+    }
+
+    fn our_template(&self) -> Option<&Reference> {
+        self.templates().find(|it| it.kind == OUR_TEMPLATE)
+    }
+
+    /// The template of ours that it uses, or what it does instead.
+    fn template_name(&self) -> Result<NamespacedName, String> {
+        if let Some(ours) = self.our_template() {
+            // A MachineHealthCheck ignores the namespace in the reference.
+            let namespace = self.namespace().unwrap_or(ours.namespace.clone());
+            return Ok(NamespacedName::new(namespace, &ours.name));
+        }
+        let spec = &self.spec;
+        let field = if spec.remediation_template.is_none() && spec.cluster_name.is_some() {
+            "remediation.templateRef (v1beta1: remediationTemplate)"
+        } else {
+            "remediationTemplate"
+        };
+        let other = self.templates().next().map(|other| &*other.kind);
+        let instead = other.unwrap_or("its built-in remediation, which deletes Machines");
+        Err(format!(
+            "points at no template of ours, and uses {instead}. Set spec.{field}."
+        ))
+    }
+
+    fn pause(&self) -> Option<String> {
+        if self.selects_nodes() {
+            let request = self.spec.pause_requests.first()?;
+            return Some(format!("{request:?} in spec.pauseRequests"));
+        }
+        let key = cluster_api::PAUSED;
+        self.has_annotation(key)
+            .then(|| format!("annotation {key}"))
+    }
+
+    /// The message of a condition, if it has this status.
+    fn reported(&self, type_: &str, status: &str) -> Option<String> {
+        let mut conditions = self.status.conditions.iter();
+        let found = conditions.find(|it| it.type_ == type_ && it.status == status)?;
+        let text = [&found.message, &found.reason]
+            .into_iter()
+            .find(|it| !it.is_empty());
+        Some(sentence(text.map_or("its status says so", String::as_str)))
+    }
+
+    /// How long a Node must have `Ready=Unknown`; `None` if that is not watched for.
+    fn delay(&self) -> Option<GoDuration> {
+        let spec = &self.spec;
+        if self.selects_nodes() && spec.unhealthy_conditions.is_empty() {
+            return Some(node_health_check::DEFAULT_DELAY);
+        }
+        let watched = spec
+            .unhealthy_conditions
+            .iter()
+            .chain(&spec.checks.unhealthy_node_conditions);
+        let silent = watched.filter(|it| it.type_ == "Ready" && it.status == "Unknown");
+        let delays = silent.map(|it| match it.timeout_seconds {
+            Some(seconds) => GoDuration::seconds(seconds.into()),
+            // What our durations cannot be is under a second.
+            None => it.timeout.parse().unwrap_or(GoDuration::seconds(0)),
+        });
+        delays.min_by_key(|delay| delay.0)
+    }
+
     /// Whether it covers an object with these labels. One with no usable selector is taken to.
     pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
         let selector = self.spec.selector.clone().map(Selector::try_from);
@@ -73,7 +207,7 @@ impl HealthCheck {
     }
 
     /// The remediation templates that it uses, in any of the fields that can name one.
-    pub fn templates(&self) -> impl Iterator<Item = &Reference> {
+    fn templates(&self) -> impl Iterator<Item = &Reference> {
         let spec = &self.spec;
         let steps = spec.escalating_remediations.iter();
         [&spec.remediation_template, &spec.remediation.template_ref]
@@ -84,8 +218,8 @@ impl HealthCheck {
 
     /// When it tells a remediation from this template to stop; `None` if it never does, or the time
     /// is unreadable.
-    pub fn timeout(&self, template: &Reference) -> Option<GoDuration> {
-        if self.kind != node_health_check::KIND.kind {
+    fn timeout(&self, template: &Reference) -> Option<GoDuration> {
+        if !self.selects_nodes() {
             return None;
         }
         if self.spec.remediation_template.is_some() {
@@ -97,14 +231,15 @@ impl HealthCheck {
     }
 
     /// `None` if the limit is a range, or unreadable.
-    pub fn limit(&self) -> Option<UnhealthyLimit> {
+    fn limit(&self) -> Option<UnhealthyLimit> {
         let spec = &self.spec;
         let trigger = &spec.remediation.trigger_if;
         if spec.unhealthy_range.is_some() || trigger.unhealthy_in_range.is_some() {
             return None;
         }
-        let nodes = self.status.expected_machines.or(self.status.observed_nodes);
-        let nodes = nodes.filter(|count| *count > 0).unwrap_or(2);
+        let expected = self.status.expected_machines.filter(|count| *count > 0);
+        let nodes = expected.unwrap_or(2);
+        let healthy = expected.and(self.status.current_healthy).unwrap_or(nodes);
         let at_most = &trigger.unhealthy_less_than_or_equal_to;
         let (setting, allowed) = if let Some(value) = &spec.min_healthy {
             let (text, count) = self.count(value, nodes)?;
@@ -122,6 +257,7 @@ impl HealthCheck {
             setting,
             allowed,
             nodes,
+            unhealthy: nodes.saturating_sub(healthy),
         })
     }
 

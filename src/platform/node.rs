@@ -10,6 +10,9 @@ use crate::api::spec::ConditionStatus;
 use crate::kubernetes::{KubeClient, MetadataExt};
 use crate::plan::{NodeCondition, NodeFacts};
 
+/// Where the Events of a Node go, since it has no namespace of its own.
+pub const EVENT_NAMESPACE: &str = "default";
+
 const CONTROL_PLANE_LABELS: [&str; 2] = [
     "node-role.kubernetes.io/control-plane",
     "node-role.kubernetes.io/master",
@@ -19,6 +22,19 @@ const CONTROL_PLANE_LABELS: [&str; 2] = [
 pub async fn read(client: &KubeClient, name: &str) -> Result<Option<Node>, String> {
     let node = client.all().get(name).await;
     node.map_err(|error| format!("Cannot read Node {name}: {error}."))
+}
+
+/// A Node with only what finding its BMC takes, for when the real one cannot be read.
+pub fn stand_in(name: &str, system_uuid: &str) -> Node {
+    let mut node = Node::default();
+    node.metadata.name = Some(name.into());
+    let info = node
+        .status
+        .get_or_insert_default()
+        .node_info
+        .get_or_insert_default();
+    info.system_uuid = system_uuid.into();
+    node
 }
 
 pub fn facts(node: &Node) -> NodeFacts {

@@ -20,6 +20,9 @@ pub const EXCLUDE: &str = "remediation.medik8s.io/exclude-from-remediation";
 /// periods of its lease on the Node.
 pub const SINGLE_TEMPLATE_TIMEOUT: GoDuration = GoDuration::minutes(30);
 
+/// How long a Node must be unhealthy if `spec.unhealthyConditions` is left out.
+pub const DEFAULT_DELAY: GoDuration = GoDuration::minutes(5);
+
 /// Whether a Node with these labels is excluded. NodeHealthCheck ignores every value but `true`.
 pub fn excludes(labels: &BTreeMap<String, String>) -> bool {
     labels.get(EXCLUDE).is_some_and(|value| value == "true")

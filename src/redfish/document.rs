@@ -26,6 +26,11 @@ const DOCUMENT: Shape = Shape::object(&[
     // A system
     ("UUID", SCALAR),
     ("PowerState", SCALAR),
+    ("Status", Shape::object(&[("Health", SCALAR)])),
+    (
+        "BootProgress",
+        Shape::object(&[("LastState", SCALAR), ("OemLastState", SCALAR)]),
+    ),
     (
         "Actions",
         Shape::object(&[("#ComputerSystem.Reset", RESET_ACTION)]),

@@ -39,6 +39,8 @@ pub(super) enum ErrorKind {
     LoginRefused,
     Forbidden,
     NotFound,
+    /// No TCP connection was made.
+    Unreachable,
     /// May succeed if it is retried at once.
     Transient,
     Other,
@@ -73,7 +75,7 @@ impl Error {
             _ => causes(error).last().unwrap_or(error).to_string(),
         };
         let what = format!("cannot be reached ({why}); check `address` and the network");
-        Self::new(ErrorKind::Other, url, what)
+        Self::new(ErrorKind::Unreachable, url, what)
     }
 
     /// Describes a request that got no HTTP response on an open connection.
@@ -113,6 +115,11 @@ impl Error {
     /// Whether the BMC answered 403: the account lacks a right.
     pub fn is_forbidden(&self) -> bool {
         self.kind == ErrorKind::Forbidden
+    }
+
+    /// Whether the connection was refused or never made, so that TLS was not tried.
+    pub fn is_unreachable(&self) -> bool {
+        self.kind == ErrorKind::Unreachable
     }
 
     pub(super) fn is_not_found(&self) -> bool {

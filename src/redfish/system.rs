@@ -16,6 +16,10 @@ pub struct System {
     pub path: String,
     pub uuid: Option<String>,
     pub power: PowerState,
+    /// `Status.Health`, if the BMC gives it.
+    pub health: Option<String>,
+    /// `BootProgress.LastState`, or the vendor's own word for it.
+    pub boot_progress: Option<String>,
     /// Whether `GracefulShutdown` is allowed. Also true when the BMC lists no reset types.
     pub offers_graceful: bool,
     /// Whether a list of reset types has ever named `ForceOn`. Some BMCs list by power state.
@@ -44,6 +48,8 @@ impl System {
             path: links.path_of(path)?,
             uuid: None,
             power: PowerState::Other("unread".into()),
+            health: None,
+            boot_progress: None,
             offers_graceful: true,
             offers_force_on: false,
             reset_target: links.path_of(reset_target)?,
@@ -76,6 +82,13 @@ impl System {
     /// Takes over what can change from one reading of the document to the next.
     pub(super) fn refresh(&mut self, document: &Value) {
         self.power = PowerState::of(document);
+        let word = |value: &Value| value.as_str().map(|text| sanitize(text, 64));
+        self.health = word(&document["Status"]["Health"]);
+        let progress = &document["BootProgress"];
+        self.boot_progress = match word(&progress["LastState"]) {
+            Some(state) if state == "OEM" => word(&progress["OemLastState"]).or(Some(state)),
+            state => state,
+        };
         // A reading that lacks the UUID must not clear a mismatch.
         if let Some(uuid) = document["UUID"].as_str() {
             self.uuid = Some(sanitize(uuid, 64));

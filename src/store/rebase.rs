@@ -5,11 +5,12 @@
 
 use std::collections::BTreeSet;
 
+use crate::api::incident::Incident;
 use crate::api::ledger::{Ledger, NodeRecord};
 
-/// `ours` with the changes from `base` to `theirs`. It is `None` unless those are only observations
-/// of workers whose records `ours` leaves alone: the lock, the budgets and Pacemaker's nodes must be
-/// as they were read.
+/// `ours` with the changes from `base` to `theirs`. It is `None` unless those are only reports, and
+/// observations of workers whose records `ours` leaves alone: the lock, the budgets and Pacemaker's
+/// nodes must be as they were read.
 pub(super) fn rebase(base: &Ledger, ours: &Ledger, theirs: &Ledger) -> Option<Ledger> {
     let mut merged = ours.clone();
     let names: BTreeSet<&String> = base.nodes.keys().chain(theirs.nodes.keys()).collect();
@@ -42,15 +43,52 @@ pub(super) fn rebase(base: &Ledger, ours: &Ledger, theirs: &Ledger) -> Option<Le
             .filter(|it| !base.history.contains(it));
         merged.history.extend(added.cloned());
     }
-    if ours.bmcs_ready == base.bmcs_ready {
-        merged.bmcs_ready = theirs.bmcs_ready.clone();
-    }
+    merged.incidents = merge_incidents(&base.incidents, &ours.incidents, &theirs.incidents)?;
 
+    // No decision about a host reads these, so ours stands where both have changed one.
     let mut rest = theirs.clone();
+    macro_rules! carry_over {
+        ($($field:ident),*) => {$(
+            if ours.$field == base.$field {
+                merged.$field = theirs.$field.clone();
+            }
+            rest.$field = base.$field.clone();
+        )*};
+    }
+    carry_over!(bmcs_ready, readiness, probed_at, replicas, roll_call);
     rest.nodes = base.nodes.clone();
     rest.history = base.history.clone();
-    rest.bmcs_ready = base.bmcs_ready.clone();
-    (rest == *base && theirs.nodes != base.nodes).then_some(merged)
+    rest.incidents = base.incidents.clone();
+    (rest == *base && theirs != base).then_some(merged)
+}
+
+/// Our incidents of the nodes for which we added or changed one, and theirs of all others. `None` if
+/// they did the same for one of those nodes.
+fn merge_incidents(
+    base: &[Incident],
+    ours: &[Incident],
+    theirs: &[Incident],
+) -> Option<Vec<Incident>> {
+    if theirs == base {
+        return Some(ours.to_vec());
+    }
+    let changed_nodes = |incidents: &[Incident]| {
+        let changed = incidents.iter().filter(|it| !base.contains(it));
+        BTreeSet::from_iter(changed.map(|it| it.node.clone()))
+    };
+    let our_nodes = changed_nodes(ours);
+    if !our_nodes.is_disjoint(&changed_nodes(theirs)) {
+        return None;
+    }
+    let mut merged = theirs.to_vec();
+    merged.retain(|it| !our_nodes.contains(&it.node));
+    merged.extend(
+        ours.iter()
+            .filter(|it| our_nodes.contains(&it.node))
+            .cloned(),
+    );
+    merged.sort_by_key(|it| it.requested_at);
+    Some(merged)
 }
 
 fn is_observation_of_worker(before: Option<&NodeRecord>, after: Option<&NodeRecord>) -> bool {
@@ -60,6 +98,7 @@ fn is_observation_of_worker(before: Option<&NodeRecord>, after: Option<&NodeReco
     is_idle_worker(&before)
         && is_idle_worker(&after)
         && before.cuts == after.cuts
+        && before.wakes == after.wakes
         && before.last_attempt == after.last_attempt
         && before.set_aside == after.set_aside
         && before.last_power_request == after.last_power_request
@@ -83,6 +122,30 @@ mod tests {
 
     fn observe(record: &mut NodeRecord) {
         record.seen.powered = Some(true);
+    }
+
+    fn with_incident(base: &Ledger, node: &str, by: &str) -> Ledger {
+        let at = Timestamp::UNIX_EPOCH;
+        let incident =
+            serde_json::json!({"node": node, "failedAt": at, "requestedAt": at, "requestedBy": by});
+        let mut ledger = base.clone();
+        ledger
+            .incidents
+            .push(serde_json::from_value(incident).unwrap());
+        ledger
+    }
+
+    #[test]
+    fn reports_and_other_nodes_incidents_do_not_stop_an_attempt() {
+        let base = Ledger::default();
+        let start =
+            |ledger: &Ledger| with_incident(&changed(ledger, "target", cut), "target", "us");
+        let mut theirs = with_incident(&base, "worker", "them");
+        theirs.roll_call = Some(1);
+        theirs.readiness = Some(Default::default());
+        assert_eq!(rebase(&base, &start(&base), &theirs), Some(start(&theirs)));
+        let same_node = with_incident(&base, "target", "them");
+        assert_eq!(rebase(&base, &start(&base), &same_node), None);
     }
 
     #[test]

@@ -1,16 +1,14 @@
-//! What `/metrics` exports.
+//! The counters and histograms of `/metrics`.
 
 use std::time::Instant;
 
 use jiff::Timestamp;
 use prometheus::core::Collector;
 use prometheus::{
-    Gauge, Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts,
-    Registry, TextEncoder,
+    Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
 };
 
-use crate::api::ledger::{Ledger, NamespacedName};
-use crate::api::status::Phase;
+use super::ScrapeGauges;
 
 const ACTIONS: [&str; 3] = ["On", "ForceOff", "GracefulShutdown"];
 const RESULTS: [&str; 4] = ["accepted", "refused", "unknown", "not_sent"];
@@ -145,97 +143,8 @@ impl Metrics {
     }
 }
 
-/// Gauges that are made anew for each scrape, so that a series disappears with its object.
-pub struct ScrapeGauges {
-    registry: Registry,
-    remediations: IntGaugeVec,
-    holds: IntGaugeVec,
-    bmc_ready: IntGaugeVec,
-    owed: IntGaugeVec,
-    overdue: IntGaugeVec,
-    budget: IntGaugeVec,
-}
-
-impl ScrapeGauges {
-    pub fn new() -> prometheus::Result<Self> {
-        let registry = Registry::new();
-        let gauge = |name: &str, help: &str, labels: &[&str]| {
-            register(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?)
-        };
-        let by_node = |name, help| gauge(name, help, &["ledger", "node"]);
-        Ok(Self {
-            remediations: gauge(
-                "tnr_remediations",
-                "Remediations in each phase.",
-                &["phase"],
-            )?,
-            holds: gauge(
-                "tnr_holds",
-                "Remediations that each guard holds.",
-                &["reason"],
-            )?,
-            bmc_ready: by_node(
-                "tnr_bmc_ready",
-                "Whether the last probe of the BMC succeeded.",
-            )?,
-            owed: by_node("tnr_power_on_owed", "Whether the host is owed a power-on.")?,
-            overdue: by_node(
-                "tnr_power_on_overdue",
-                "Whether an owed power-on has outlasted its timeout.",
-            )?,
-            budget: by_node(
-                "tnr_budget_remaining",
-                "Cuts that the host's budget still allows.",
-            )?,
-            registry,
-        })
-    }
-
-    /// Counts a remediation under its phase, and under the reason of its hold if it has one.
-    pub fn remediation(&self, phase: Phase, hold: Option<&str>) {
-        self.remediations
-            .with_label_values(&[phase.to_string()])
-            .inc();
-        if let Some(reason) = hold {
-            self.holds.with_label_values(&[reason]).inc();
-        }
-    }
-
-    /// Sets the gauges of each node in a ledger.
-    pub fn ledger(&self, name: &NamespacedName, ledger: &Ledger) {
-        let name = name.to_string();
-        let now = Timestamp::now();
-        for (node, record) in &ledger.nodes {
-            let set = |gauge: &IntGaugeVec, value: i64| {
-                gauge.with_label_values(&[&name, node]).set(value)
-            };
-            // Nobody pays a debt that cannot be read, so it needs a person at once.
-            let is_unreadable = record.unreadable_owed().is_some();
-            let overdue = is_unreadable || record.owed.as_ref().is_some_and(|owed| owed.overdue);
-            let cuts_left = record.cuts_left(record.budget.unwrap_or_default(), now);
-            set(&self.owed, (is_unreadable || record.owed.is_some()).into());
-            set(&self.overdue, overdue.into());
-            set(&self.budget, cuts_left.try_into().unwrap_or(i64::MAX));
-            if let Some(probe) = &record.probe {
-                set(&self.bmc_ready, probe.ready.into());
-            }
-        }
-    }
-
-    /// Exports the age of the latest Pacemaker sample. Fails if it is called twice for one scrape.
-    pub fn sample(&self, sampled_at: Timestamp) -> prometheus::Result<()> {
-        let age = Gauge::new(
-            "tnr_pacemaker_sample_age_seconds",
-            "Age of this cluster's latest Pacemaker sample.",
-        )?;
-        register(&self.registry, age)?
-            .set(Timestamp::now().duration_since(sampled_at).as_secs_f64());
-        Ok(())
-    }
-}
-
 /// Registers a metric and returns it.
-fn register<C: Collector + Clone + 'static>(
+pub(super) fn register<C: Collector + Clone + 'static>(
     registry: &Registry,
     collector: C,
 ) -> prometheus::Result<C> {

@@ -1,7 +1,9 @@
 //! Metrics and health endpoints.
 
+mod gauges;
 mod metrics;
 mod server;
 
-pub use metrics::{ErrorSource, Metrics, ScrapeGauges};
+pub use gauges::ScrapeGauges;
+pub use metrics::{ErrorSource, Metrics};
 pub use server::{BindAddress, serve_health, serve_metrics};

@@ -43,6 +43,11 @@ would let `kubectl delete -f` remove the real one from an OpenShift cluster.
 - apiGroups: [remediation.twonode.io]
   resources: [powerledgers]
   verbs: [list, watch]
+{{- include "tnr.rules.events" . }}
+{{- end }}
+
+{{/* Also granted in the namespace default, which has the Events of Nodes. */}}
+{{- define "tnr.rules.events" }}
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
@@ -114,17 +119,14 @@ would let `kubectl delete -f` remove the real one from an OpenShift cluster.
 
 {{- define "tnr.rules.cluster-api" }}
 - apiGroups: [cluster.x-k8s.io]
-  resources: [clusters]
-  verbs: [get]
+  resources: [clusters, machinehealthchecks]
+  verbs: [get, list]
 - apiGroups: [cluster.x-k8s.io]
   resources: [machines]
   verbs: [get, list, patch]
 - apiGroups: [cluster.x-k8s.io]
   resources: [machines/status]
   verbs: [patch]
-- apiGroups: [cluster.x-k8s.io]
-  resources: [machinehealthchecks]
-  verbs: [list]
 - apiGroups: [infrastructure.cluster.x-k8s.io]
   resources: ["*"]
   verbs: [get]

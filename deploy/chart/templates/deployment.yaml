@@ -67,6 +67,12 @@ spec:
             - --metrics-bind-address=:{{ .Values.ports.metrics }}
             - --health-probe-bind-address=:{{ .Values.ports.health }}
             - --log-format={{ .Values.log.format }}
+            {{- with .Values.probeInterval }}
+            - --probe-interval={{ . }}
+            {{- end }}
+            {{- if and .Values.clusterAPI.namespaces .Values.clusterAPI.rescueAfter }}
+            - --rescue-after={{ .Values.clusterAPI.rescueAfter }}
+            {{- end }}
             {{- if .Values.trigger.enabled }}
             - --trigger-template={{ .Values.trigger.template }}
             - --trigger-after={{ .Values.trigger.after }}

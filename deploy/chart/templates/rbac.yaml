@@ -3,6 +3,7 @@ kind: ServiceAccount
 {{ include "tnr.metadata" (dict "root" $) }}
 {{- include "tnr.grant" (dict "root" $ "suffix" "cluster" "namespace" "") }}
 {{- include "tnr.grant" (dict "root" $ "suffix" "controller" "namespace" .Release.Namespace) }}
+{{- include "tnr.grant" (dict "root" $ "suffix" "events" "namespace" "default") }}
 {{- range splitList "," (include "tnr.watched" .) }}
 {{- include "tnr.grant" (dict "root" $ "suffix" "watch" "namespace" .) }}
 {{- end }}

@@ -109,6 +109,8 @@ fn system(host: &BmcHost) -> Reply {
         "Name": "Simulated host",
         "UUID": host.uuid(),
         "PowerState": format!("{:?}", host.power()),
+        "Status": {"Health": "Warning"},
+        "BootProgress": {"LastState": "MemoryInitializationStarted"},
         "Actions": {"#ComputerSystem.Reset": {
             "target": host.path() + RESET,
             "ResetType@Redfish.AllowableValues": RESET_TYPES,

@@ -26,6 +26,7 @@ fn pacemakers_nodes_are_probed_first_and_workers_at_a_bounded_pace() {
             .all(|it| nodes[it]["probe"]["ready"] == true)
     });
     assert!(site.ledger()["nodes"]["a-worker"]["probe"].is_null());
+    wait_until("the first survey", || !site.ledger()["readiness"].is_null());
     let traffic = traffic_during(&site, Duration::from_secs(5));
     assert!((5.0..30.0).contains(&traffic.total()), "{traffic:?}");
 }

@@ -12,12 +12,10 @@ use crate::api::names::{LOCAL_LEDGER, PAUSED};
 use crate::api::rescue::RescueEvent;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::plan::rescue::ApiAnswer;
-use crate::platform::node;
+use crate::platform::node::{self, EVENT_NAMESPACE};
 
 /// Short, because the API is down whenever there is something to rescue.
 const DEADLINE: Duration = Duration::from_secs(4);
-/// Where the Events of objects without a namespace go.
-const EVENT_NAMESPACE: &str = "default";
 
 /// The site's API server.
 pub struct SiteApi {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{GuardContext, Objection, Purpose};
 use crate::plan::time::after;
-use crate::plan::{HostFacts, format_time};
+use crate::plan::{HostFacts, Snapshot, format_time, waiver};
 
 /// Holds while either node is in a machine-config update, for up to `update`.
 pub(super) fn updating(context: &GuardContext) -> Option<Objection> {
@@ -27,21 +27,20 @@ pub(super) fn updating(context: &GuardContext) -> Option<Objection> {
 pub(super) fn cordoned(context: &GuardContext) -> Option<Objection> {
     let target = context.target;
     let node = &target.name;
-    let is_the_updaters = target.updating && target.updater_drains;
-    (target.cordoned && !is_the_updaters)
+    target.is_cordoned_for_work()
         .then(|| format!("{node} is cordoned, so somebody may be working on it. To go on: kubectl uncordon {node}").into())
 }
 
 /// The part of `InMaintenance` that is Metal3's. A host that cannot be read may forbid it too.
-pub(super) fn bare_metal_host(context: &GuardContext) -> Option<Objection> {
-    let host = match &context.snapshot.host {
+pub(in crate::plan) fn bare_metal_host(snapshot: &Snapshot) -> Option<String> {
+    let host = match &snapshot.host {
         Ok(host) => host.as_ref()?,
-        Err(why) => return Some(why.clone().into()),
+        Err(why) => return Some(why.clone()),
     };
     let evidence = power_setting(host)
         .or_else(|| operation_under_way(host))
         .or_else(|| operation_to_come(host))?;
-    Some(format!("BareMetalHost {} {evidence}", host.name).into())
+    Some(format!("BareMetalHost {} {evidence}", host.name))
 }
 
 /// What the host's spec forbids. It says what its owner wants even while the host is detached.
@@ -115,9 +114,18 @@ pub(super) fn still_booting(context: &GuardContext) -> Option<Objection> {
             );
         }
     };
+    if waiver::covers(context.snapshot, context.policy, started_at) {
+        return None;
+    }
     let until = after(started_at, context.policy.timeouts.boot);
+    let state = match context.pair.as_ref().map(|pair| pair.target) {
+        Some(it) if it.online && !it.pending && !it.kubelet.started => {
+            "is online with its kubelet stopped, and Pacemaker may yet start that"
+        }
+        _ => "may still be booting",
+    };
     let message = format!(
-        "{node} may still be booting: {event} at {}. It has until {}.",
+        "{node} {state}: {event} at {}. It has until {}.",
         format_time(started_at),
         format_time(until)
     );

@@ -15,6 +15,7 @@ use jiff::Timestamp;
 use self::context::GuardContext;
 use self::hold::Objection;
 pub use self::hold::{Hold, Verdict};
+pub(super) use self::host::bare_metal_host;
 pub(super) use self::remediation::pause_hold;
 pub(super) use self::table::GUARDS;
 pub use self::table::Reason;
@@ -175,6 +176,38 @@ fn first_hold(context: &GuardContext) -> Step {
         return Step::Hold(hold);
     }
     Step::Start(Permit::new(context))
+}
+
+/// Every hold on a failure that is only supposed, in a snapshot whose observations are recorded.
+pub(super) fn supposed_holds(snapshot: &Snapshot, policy: &Policy) -> Vec<Hold> {
+    let mut context = match GuardContext::new(snapshot, policy, Purpose::Start) {
+        Ok(context) => context,
+        Err(hold) => return vec![hold],
+    };
+    context.hypothetical = true;
+    let verdicts = GUARDS.iter().map(|guard| guard.evaluate(&context));
+    verdicts.filter_map(|it| it.hold().cloned()).collect()
+}
+
+/// Why the site may not survive the loss of the target's host, in a snapshot that has that host
+/// offline. No guard need ask: if this is so, there is no API for a remediation.
+pub(super) fn against_survival(snapshot: &Snapshot, policy: &Policy) -> Option<Hold> {
+    let context = GuardContext::new(snapshot, policy, Purpose::Start).ok()?;
+    let pair = context.pair.as_ref()?;
+    let node = &pair.target.name;
+    if pair.target.fencing_available == Some(false) {
+        let message = format!(
+            "Pacemaker has no working fence device for {node}, so the API would stay down after its failure. Repair that device: pcs stonith status"
+        );
+        return Some(Hold::new(Reason::FencingUnavailable, message));
+    }
+    (!pair.peer.online || !pair.peer.etcd.is_running()).then(|| {
+        let message = format!(
+            "The peer {} runs no etcd, so a failure of {node} would take the API down. Bring the peer back first.",
+            pair.peer.name
+        );
+        Hold::new(Reason::PeerUnhealthy, message)
+    })
 }
 
 /// What `tnr check` shows for one node.

@@ -87,8 +87,8 @@ pub(super) fn out_of_date(context: &GuardContext) -> Option<String> {
 
 /// Holds while Pacemaker or the BareMetalHost says that somebody is working on the site.
 pub(super) fn maintenance(context: &GuardContext) -> Option<Objection> {
-    if let Some(objection) = host::bare_metal_host(context) {
-        return Some(objection);
+    if let Some(message) = host::bare_metal_host(context.snapshot) {
+        return Some(message.into());
     }
     let pair = context.pair.as_ref()?;
     let subject = if pair.view.in_maintenance {

@@ -17,8 +17,8 @@ pub(super) const MAX_WAKES: usize = 3;
 const WINDOW: Duration = Duration::from_hours(24);
 
 /// When the next wake is allowed, if that is not now. A wake dated in the future counts.
-pub(super) fn spent_until(record: &RescueRecord, now: Timestamp) -> Option<Timestamp> {
-    let expiries = record.wakes.iter().map(|at| after(*at, GoDuration(WINDOW)));
+pub(super) fn spent_until(wakes: &[Timestamp], now: Timestamp) -> Option<Timestamp> {
+    let expiries = wakes.iter().map(|at| after(*at, GoDuration(WINDOW)));
     let counting = Vec::from_iter(expiries.filter(|expiry| now < *expiry));
     if counting.len() < MAX_WAKES {
         return None;
@@ -27,8 +27,7 @@ pub(super) fn spent_until(record: &RescueRecord, now: Timestamp) -> Option<Times
 }
 
 /// Records a wake. Old ones go only to make room, since the clock that calls them old may be wrong.
-pub(super) fn spend(record: &mut RescueRecord, now: Timestamp) {
-    let wakes = &mut record.wakes;
+pub(super) fn spend(wakes: &mut Vec<Timestamp>, now: Timestamp) {
     wakes.push(now);
     wakes.drain(..wakes.len().saturating_sub(MAX_WAKES));
 }

@@ -58,7 +58,7 @@ pub(super) fn holds(
         holds.push(RescueHold::StayedAway);
     }
     if !is_waking {
-        let spent_until = budget::spent_until(record, snapshot.now.wall);
+        let spent_until = budget::spent_until(&record.wakes, snapshot.now.wall);
         holds.extend(spent_until.map(RescueHold::BudgetSpent));
     }
     holds

@@ -33,11 +33,9 @@ impl ApiAnswer {
         let Some(node) = node else {
             return Self::Unknown;
         };
-        // An updater's cordon is nobody's wish to have the host off, as for the controller's guard.
-        let is_the_updaters = node.updating && node.updater_drains;
         if node.paused {
             Self::Paused(format!("Node {} was paused", node.name))
-        } else if node.cordoned && !is_the_updaters {
+        } else if node.is_cordoned_for_work() {
             Self::Paused(format!("Node {} was cordoned", node.name))
         } else if is_ledger_paused.is_none() {
             Self::Unknown

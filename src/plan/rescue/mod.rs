@@ -1,4 +1,5 @@
-//! The decisions of `tnr rescue`, which runs on a host and needs no API server.
+//! The decisions of `tnr rescue`, which runs on a host and needs no API server. [`dark_site`] has
+//! those of the rescue from a management cluster.
 //!
 //! A round calls [`Rescuer::step`], saves the plan's record, and only then carries out its
 //! [`Action`]. If that asked the BMC something, it looks at everything again and steps once more
@@ -8,6 +9,7 @@ mod advice;
 mod budget;
 mod cluster;
 mod contact;
+pub mod dark_site;
 mod hold;
 mod memory;
 mod verdict;
@@ -118,6 +120,17 @@ pub struct Rescuer {
 struct OffSpan {
     first: Moment,
     latest: Uptime,
+}
+
+impl OffSpan {
+    /// The run after one more reading, of those that are due every `interval`.
+    fn extend(earlier: Option<Self>, now: Moment, interval: Duration) -> Self {
+        let unbroken = earlier.filter(|it| now.uptime <= it.latest + interval + MAX_READING_GAP);
+        Self {
+            first: unbroken.map_or(now, |it| it.first),
+            latest: now.uptime,
+        }
+    }
 }
 
 /// A wake that is in the record, and whose host has not read on yet.
@@ -244,13 +257,9 @@ impl Rescuer {
             }
             None => return (self.contact.ask(record, snapshot), Verdict::NeedsBmc),
         }
-        let max_gap = policy.interval + MAX_READING_GAP;
-        let first = match self.off {
-            Some(off) if now.uptime <= off.latest + max_gap => off.first,
-            _ => now,
-        };
-        let latest = now.uptime;
-        self.off = Some(OffSpan { first, latest });
+        let off = OffSpan::extend(self.off, now, policy.interval);
+        self.off = Some(off);
+        let first = off.first;
         if now.uptime < first.uptime + policy.after {
             let (since, after) = (first.wall, policy.after);
             return (Action::Wait, Verdict::TimingOff { since, after });
@@ -259,7 +268,7 @@ impl Rescuer {
             Some(wake) if now.uptime < wake.next_at => return (Action::Wait, Verdict::Waking),
             Some(wake) => wake.requests,
             None => {
-                budget::spend(record, now.wall);
+                budget::spend(&mut record.wakes, now.wall);
                 let Cluster { own, peer, .. } = cluster;
                 let what = format!("{own}, alone and without quorum, began to power {peer} on");
                 add_event(record, "RescuePoweredOn", &what, now.wall);

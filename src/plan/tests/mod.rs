@@ -3,12 +3,15 @@
 mod attempt;
 mod checker_race;
 mod clocks;
+mod coverage;
 mod crowds;
 mod damaged;
+mod dark_site;
 mod deadlines;
 mod deliberate_work;
 mod fenced;
 mod guards;
+mod incidents;
 mod lease;
 mod ledger;
 mod login;
@@ -17,10 +20,12 @@ mod power_on;
 mod reconcile;
 mod restored;
 mod shared_system;
+mod site_probes;
 mod stored;
 mod tasks;
 mod voters;
 mod waits;
+mod waiver;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;

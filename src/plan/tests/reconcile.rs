@@ -204,7 +204,11 @@ fn a_deleted_remediation_stays_while_its_attempt_holds_the_lock_and_its_target_e
     ] {
         let plan = gone.plan();
         assert_eq!(plan.finalizer, removal(false));
-        assert_eq!(plan.ledger, gone.ledger, "the power-on is still owed");
+        assert_eq!(
+            plan.ledger.nodes, gone.ledger.nodes,
+            "the power-on is still owed"
+        );
+        assert!(!plan.ledger.incidents[0].is_open());
     }
     let finalizer = |it: Snapshot| it.with(|s| s.remediation.deleting = true).plan().finalizer;
     assert_eq!(finalizer(recovered()), removal(true));

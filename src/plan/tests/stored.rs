@@ -25,12 +25,25 @@ fn every_stored_field_but_the_future_ones_is_understood() {
     let mut ledger = stored();
     let record = ledger.nodes.remove(TARGET).unwrap();
     let owed = record.owed.unwrap();
+    let mut incident = ledger.incidents.remove(0);
+    let mut readiness = ledger.readiness.unwrap();
+    let coverage = readiness.nodes.remove(TARGET).unwrap();
+    let progress = record.remediation.unwrap();
     for unknown in [
+        incident.entries.remove(0).unknown,
+        incident.outcome.unwrap().unknown,
+        incident.unknown,
+        readiness.unknown,
+        coverage.unknown,
+        coverage.host_off.unknown,
+        ledger.replicas.remove(PEER).unwrap().unknown,
+        record.last_seen.unwrap().unknown,
+        progress.boot_waiver.unwrap().unknown,
         ledger.unknown,
         ledger.attempt.unwrap().unknown,
         ledger.history.remove(0).unknown,
         record.unknown,
-        record.remediation.unwrap().unknown,
+        progress.unknown,
         record.seen.unknown,
         record.probe.unwrap().unknown,
         record.login.unwrap().unknown,

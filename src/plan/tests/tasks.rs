@@ -7,6 +7,8 @@ use crate::api::status::Phase;
 use crate::plan::ledger_sync::{ClusterSnapshot, Flags, sync};
 use crate::plan::trigger::{TriggerTimer, remediation_name};
 
+const INTERVAL: Duration = Duration::from_mins(5);
+
 #[test]
 fn a_good_probe_stands_until_the_interval_ends_or_the_secret_changes() {
     let mut ledger = Ledger::default();
@@ -17,7 +19,7 @@ fn a_good_probe_stands_until_the_interval_ends_or_the_secret_changes() {
         ..LoginRecord::default()
     });
     let postponed = |ledger: &Ledger, version, now| {
-        probe::postponement(ledger.nodes.get(TARGET), Some(version), at(now))
+        probe::postponement(ledger.nodes.get(TARGET), Some(version), INTERVAL, at(now))
     };
     for now in [-300, 0] {
         probe::record(&mut ledger, &target, &reading(Power::On), at(now));
@@ -43,7 +45,7 @@ fn a_probe_leaves_a_host_under_an_attempt_alone() {
     snapshot.begin();
     let mut ledger = snapshot.ledger.clone();
     let target = node(TARGET, ConditionStatus::Unknown);
-    assert!(probe::postponement(ledger.nodes.get(TARGET), None, at(0)).is_some());
+    assert!(probe::postponement(ledger.nodes.get(TARGET), None, INTERVAL, at(0)).is_some());
     probe::record(&mut ledger, &target, &reading(Power::Off), at(0));
     assert_eq!(ledger, snapshot.ledger);
 }
@@ -123,7 +125,7 @@ fn flags_are_written_once_except_that_a_replica_that_can_act_overrules_a_dry_run
     let flags = |namespace: &str, dry_run| Flags {
         watch_namespaces: vec![namespace.into()],
         dry_run,
-        trigger_template: None,
+        ..Flags::default()
     };
     let target = node(TARGET, ConditionStatus::True);
     let mut snapshot = cluster(Ledger::default(), target);

@@ -4,7 +4,6 @@ mod kubeconfig;
 mod machine;
 
 use k8s_openapi::api::core::v1::Node;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -20,8 +19,11 @@ pub const CLUSTER: GroupKind = GroupKind::new(GROUP, "Cluster");
 pub const MACHINE: GroupKind = GroupKind::new(GROUP, "Machine");
 pub const HEALTH_CHECK: GroupKind = GroupKind::new(GROUP, "MachineHealthCheck");
 
+/// The label of a control-plane Machine.
+pub const CONTROL_PLANE: &str = "cluster.x-k8s.io/control-plane";
+
 const MACHINE_OF_NODE: &str = "cluster.x-k8s.io/machine";
-const PAUSED: &str = "cluster.x-k8s.io/paused";
+pub(super) const PAUSED: &str = "cluster.x-k8s.io/paused";
 const SKIP: &str = "cluster.x-k8s.io/skip-remediation";
 
 /// A Cluster, which is one remote site.
@@ -37,17 +39,6 @@ impl Cluster {
     pub async fn read(client: &KubeClient, name: &NamespacedName) -> Result<Option<Self>, Error> {
         let namespace = Some(name.namespace.as_str());
         client.get_foreign(CLUSTER, namespace, &name.name).await
-    }
-
-    /// The Cluster as the owner of its ledger.
-    pub fn as_owner(&self) -> OwnerReference {
-        OwnerReference {
-            api_version: self.api_version.clone(),
-            kind: self.kind.clone(),
-            name: self.name_any(),
-            uid: self.uid().unwrap_or_default(),
-            ..OwnerReference::default()
-        }
     }
 
     /// Where a pause is set for one of its Machines, if anywhere.

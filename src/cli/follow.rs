@@ -1,0 +1,93 @@
+//! Following a remediation to its end, for `tnr remediate`.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use crate::api::names::DRILL;
+use crate::api::status::{PROCESSING, Phase, Status};
+use crate::api::{NodeId, TwoNodeRemediation};
+use crate::kubernetes::MetadataExt;
+use crate::observe::Observer;
+use crate::plan::format_time;
+use crate::platform::node;
+
+const POLL: Duration = Duration::from_millis(200);
+
+/// Prints each change until the remediation ends. It polls, because the API goes away in the middle
+/// of some attempts.
+pub async fn follow(
+    observer: &Observer,
+    remediation: TwoNodeRemediation,
+    target: &NodeId,
+) -> anyhow::Result<()> {
+    let client = &observer.management;
+    let node = &target.name;
+    let name = remediation.namespaced_name();
+    let remediations = client.namespaced::<TwoNodeRemediation>(&name.namespace);
+    let mut said = String::new();
+    loop {
+        let mut phase = None;
+        let line = match remediations.get(&name.name).await {
+            Ok(Some(found)) if found.uid() == remediation.uid() => {
+                let status = found.status.unwrap_or_default();
+                phase = status.phase;
+                progress(&status)
+            }
+            Ok(_) => break,
+            Err(error)
+                if error.is_forbidden() || error.has_code(http::StatusCode::UNAUTHORIZED) =>
+            {
+                return Err(error).context("cannot follow the remediation");
+            }
+            Err(_) => {
+                "The API server does not answer, as is usual while Pacemaker fences. Waiting."
+                    .into()
+            }
+        };
+        if line != said {
+            say(&format!("{}  {line}", format_time(Timestamp::now())))?;
+            said = line;
+        }
+        match phase {
+            Some(Phase::Recovered) => return Ok(()),
+            Some(Phase::Exhausted) => bail!("{node} has not recovered"),
+            _ => tokio::time::sleep(POLL).await,
+        }
+    }
+    ensure!(
+        !remediation.has_annotation(DRILL),
+        "the drill was deleted before it ended; a host that was told to go off is still powered on"
+    );
+    let site = observer.sites.get(&target.site).connect(client).await;
+    let found = async { node::read(&site?, node).await }.await;
+    let found = found.map_err(anyhow::Error::msg)?;
+    ensure!(
+        found.is_some_and(|node| node::facts(&node).is_ready()),
+        "the remediation was deleted before {node} recovered; a host that was told to go off is still powered on"
+    );
+    say(&format!(
+        "{}  {:<12}  The Node is Ready, and the remediation is deleted.",
+        format_time(Timestamp::now()),
+        Phase::Recovered
+    ))
+}
+
+/// A status as one line.
+fn progress(status: &Status) -> String {
+    match (status.phase, status.condition(PROCESSING)) {
+        (Some(phase @ Phase::Holding), Some(now)) => {
+            format!("{phase:<12}  {}: {}", now.reason, now.message)
+        }
+        (Some(phase), Some(now)) => format!("{phase:<12}  {}", now.message),
+        _ => "Waiting for the controller.".into(),
+    }
+}
+
+/// Prints a line. A closed pipe is an error here, since the remediation's outcome would be unknown.
+pub fn say(line: &str) -> anyhow::Result<()> {
+    writeln!(io::stdout(), "{line}").map_err(|error| anyhow!("cannot write the output: {error}"))
+}

@@ -1,0 +1,152 @@
+//! `tnr history`
+
+use std::io::{self, Write};
+
+use anyhow::{Context, bail};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::connection::Connection;
+use super::options::{Output, SiteOption};
+use super::table;
+use crate::api::PowerLedger;
+use crate::api::incident::Incident;
+use crate::plan::{format_duration, format_time};
+
+const EXAMPLES: &str = "\
+Examples:
+  # What happened last night, and why did it take so long?
+  tnr history
+
+  # One node of a site that Cluster API manages, for a script
+  tnr history node-b --cluster sites/edge-17 -o json";
+
+/// Print the last ten incidents, each as a timeline. Reads only the ledger
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Only the incidents of this Node
+    node: Option<String>,
+
+    #[command(flatten)]
+    cluster: SiteOption,
+
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Output,
+}
+
+pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
+    let observer = connection.observer_for_command().await?;
+    let name = args.cluster.site(&observer.namespace).ledger;
+    let ledgers = observer
+        .management
+        .namespaced::<PowerLedger>(&name.namespace);
+    let found = ledgers.get(&name.name).await;
+    let Some(ledger) = found.with_context(|| format!("cannot read PowerLedger {name}"))? else {
+        bail!(
+            "there is no PowerLedger {name}; check -n and --cluster, or list them: kubectl get powerledgers -A"
+        );
+    };
+    let ledger = ledger.status;
+    for part in ledger
+        .set_aside
+        .iter()
+        .filter(|it| it.is_at(&["", "incidents"]))
+    {
+        eprintln!("tnr: .status{part} of PowerLedger {name} is unreadable, and is left out");
+    }
+    let mut incidents = ledger.incidents;
+    if let Some(node) = &args.node {
+        incidents.retain(|it| it.node == *node);
+        if incidents.is_empty() && !ledger.nodes.contains_key(node) {
+            bail!(
+                "PowerLedger {name} knows no node {node}; leave the name out to see every incident"
+            );
+        }
+    }
+    for incident in &mut incidents {
+        incident.entries.sort_by_key(|entry| entry.at);
+    }
+    let text = match args.output {
+        Output::Json => serde_json::to_string_pretty(&json!({"incidents": incidents}))?,
+        Output::Table if incidents.is_empty() => "No incident is on record.".into(),
+        Output::Table => {
+            let now = Timestamp::now();
+            let timelines = incidents.iter().map(|incident| timeline(incident, now));
+            Vec::from_iter(timelines).join("\n\n")
+        }
+    };
+    Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+/// One incident: a heading, and a row for each thing that happened.
+fn timeline(incident: &Incident, now: Timestamp) -> String {
+    let start = incident.failed_at;
+    let mut rows = Vec::new();
+    let mut add = |at, reason: &str, lasted: String, message: &str| {
+        // The messages are those of whoever can write a remediation or the ledger.
+        let printable = |text: &str| text.replace(char::is_control, " ");
+        let since = match at < start {
+            true => format!("-{}", format_duration(at, start)),
+            false => format!("+{}", format_duration(start, at)),
+        };
+        let cells = [
+            format_time(at),
+            since,
+            printable(reason),
+            lasted,
+            printable(message),
+        ];
+        rows.push((at, cells.into()));
+    };
+    let what = match &incident.remediation {
+        _ if incident.drill => "A drill",
+        Some(_) => "A remediation",
+        None => "A power-on",
+    };
+    if !incident.drill {
+        let message = match incident.remediation {
+            Some(_) => "The Node became unhealthy.",
+            None => "The site stopped answering.",
+        };
+        add(start, "Failed", String::new(), message);
+    }
+    let request = format!("{what}, by {}.", incident.requested_by);
+    add(incident.requested_at, "Requested", String::new(), &request);
+    for entry in &incident.entries {
+        let lasted = match entry.ended_at {
+            Some(end) => format_duration(entry.at, end),
+            None if entry.wait => format!("{} so far", format_duration(entry.at, now)),
+            None => String::new(),
+        };
+        add(entry.at, &entry.reason, lasted, &entry.message);
+    }
+    if let Some(outcome) = &incident.outcome {
+        add(outcome.at, &outcome.reason, String::new(), &outcome.message);
+    }
+    rows.sort_by_key(|(at, _)| *at);
+
+    let heading = ["TIME", "SINCE", "WHAT", "LASTED", "DETAILS"].map(String::from);
+    let rows = rows.into_iter().map(|(_, cells)| cells);
+    let rows = Vec::from_iter([heading.into()].into_iter().chain(rows));
+    let mut lines = vec![title(incident, now)];
+    lines.extend(table::columns(&rows).iter().map(|line| format!("  {line}")));
+    if let Some(count) = incident.omitted {
+        lines.push(format!("  {count} entries from the middle were not kept."));
+    }
+    lines.join("\n")
+}
+
+fn title(incident: &Incident, now: Timestamp) -> String {
+    let start = incident.failed_at;
+    let state = match &incident.outcome {
+        Some(outcome) => format!(
+            "{} after {}",
+            outcome.reason,
+            format_duration(start, outcome.at)
+        ),
+        None => format!("open for {}", format_duration(start, now)),
+    };
+    format!("{}, {}: {state}", incident.node, format_time(start)).replace(char::is_control, " ")
+}

@@ -1,0 +1,213 @@
+//! One probe of a remote site, and the rescue that may follow from it. It keeps no connection.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+
+use super::{Controller, events};
+use crate::api::names::{PAUSED, RESCUE};
+use crate::api::{SiteId, TwoNodeRemediation};
+use crate::bmc::{self, BmcSession, Opened, credentials};
+use crate::clock;
+use crate::kubernetes::{Error, MetadataExt};
+use crate::observe::Observed;
+use crate::observe::fleet::{MachineSummary, SiteObjects, SiteVisit};
+use crate::plan::coverage::Installation;
+use crate::plan::readiness::{self, NodeSurvey, Survey};
+use crate::plan::rescue::dark_site::{self, DarkSite, HostRescuer};
+use crate::plan::{BmcReading, Reply, incident};
+use crate::store::LedgerStore;
+
+/// Both hosts of a pair are read together, so that one silent BMC does not delay the other.
+const NODES_AT_ONCE: usize = 2;
+
+/// The hosts of one site that are off while it is dark, by node.
+pub type Rescuers = BTreeMap<String, HostRescuer>;
+
+/// One node as a probe has read it.
+struct ProbedNode<'a> {
+    machine: &'a MachineSummary,
+    survey: NodeSurvey,
+    session: Option<BmcSession>,
+    store: LedgerStore,
+}
+
+pub async fn probe(
+    controller: &Arc<Controller>,
+    site: &SiteId,
+    objects: &SiteObjects,
+    rescuers: &mut Rescuers,
+) -> Result<(), Error> {
+    let began_at = Timestamp::now();
+    let Some(mut visit) = SiteVisit::begin(&controller.observer, site, objects).await? else {
+        rescuers.clear();
+        return Ok(());
+    };
+    let is_pacemakers = |node: &str| controller.cache.is_pacemakers(site, node);
+    let machines = visit.machines(objects, is_pacemakers).await;
+    let reads = Vec::from_iter(
+        machines
+            .into_iter()
+            .map(|it| read_node(controller, &visit, it)),
+    );
+    let results: Vec<_> = stream::iter(reads).buffered(NODES_AT_ONCE).collect().await;
+    let nodes: Vec<ProbedNode> = results
+        .into_iter()
+        .flat_map(Result::transpose)
+        .collect::<Result<_, _>>()?;
+
+    let is_off = |node: &ProbedNode| dark_site::is_off(&node.survey, &visit.api);
+    rescuers.retain(|name, _| nodes.iter().any(|it| it.survey.name == *name && is_off(it)));
+    let survey = Survey {
+        began_at,
+        api: visit.api.clone(),
+        installation: Installation {
+            replicas: Some(BTreeSet::from([controller.replica_name().into()])),
+            dry_run: controller.observer.dry_run,
+            unlisted_checkers: Vec::new(),
+        },
+        nodes: nodes.iter().map(|it| it.survey.clone()).collect(),
+    };
+    let mut store = match nodes.last() {
+        Some(node) => node.store.clone(),
+        None => LedgerStore::new(controller.management(), site),
+    };
+    store.owners = vec![visit.cluster.as_owner()];
+    let recorded = store.update(|ledger, _| {
+        let before = ledger.clone();
+        readiness::record_probe(ledger, &survey, Timestamp::now());
+        incident::events(&before, ledger)
+    });
+    events::publish_on_nodes(controller, &visit.workload, recorded.await?);
+
+    for node in Vec::from_iter(nodes.into_iter().filter(is_off)) {
+        if !visit.refresh(controller.management(), objects).await? {
+            break;
+        }
+        let rescuer = rescuers.entry(node.survey.name.clone()).or_default();
+        Box::pin(rescue(controller, &visit, node, rescuer)).await?;
+    }
+    Ok(())
+}
+
+/// Observes a node and reads its BMC. `None` if its Machine is gone.
+async fn read_node<'a>(
+    controller: &Controller,
+    visit: &SiteVisit,
+    machine: &'a MachineSummary,
+) -> Result<Option<ProbedNode<'a>>, Error> {
+    let Some(mut observed) = visit.observe(&controller.observer, machine).await? else {
+        return Ok(None);
+    };
+    let site = observed.site.id.clone();
+    let record = observed.store.node_record(&machine.node);
+    // A driver has the BMC to itself.
+    let opened = if record.is_some_and(|it| it.owed.is_some()) {
+        Opened::from(BmcReading::Busy)
+    } else {
+        let node = observed.node_or_stand_in();
+        let host = observed.host.as_ref();
+        let found = credentials::find(controller.management(), &site, node.as_ref(), host).await;
+        let node = site.node(&machine.node);
+        bmc::open_found(&mut observed.store, node, found, &controller.metrics).await?
+    };
+    let (survey, store) = node_survey(controller, visit, machine, observed, opened.reading);
+    Ok(Some(ProbedNode {
+        machine,
+        survey,
+        session: opened.session,
+        store,
+    }))
+}
+
+fn node_survey(
+    controller: &Controller,
+    visit: &SiteVisit,
+    machine: &MachineSummary,
+    observed: Observed,
+    reading: BmcReading,
+) -> (NodeSurvey, LedgerStore) {
+    let mut snapshot = observed.snapshot;
+    snapshot.related = controller.remediations_of(&snapshot.site, &machine.node);
+    let survey = NodeSurvey {
+        name: machine.node.clone(),
+        snapshot,
+        checkers: visit.checkers.selecting(None, Some(&machine.labels)),
+        reading: Some(reading),
+    };
+    (survey, observed.store)
+}
+
+/// Reads every hold again, since the BMCs may have been slow. Then it records what `plan` decides,
+/// and only after that sends any `On`.
+async fn rescue(
+    controller: &Controller,
+    visit: &SiteVisit,
+    probed: ProbedNode<'_>,
+    rescuer: &mut HostRescuer,
+) -> Result<(), Error> {
+    let observed = visit.observe(&controller.observer, probed.machine).await?;
+    let (Some(observed), Some(mut session)) = (observed, probed.session) else {
+        return Ok(());
+    };
+    let (node, mut store) = node_survey(
+        controller,
+        visit,
+        probed.machine,
+        observed,
+        session.reading(),
+    );
+    let site = DarkSite {
+        is_wanted: visit.cluster.has_annotation(RESCUE),
+        dry_run: controller.observer.dry_run,
+        after: controller.rescue_after,
+        remediation_pause: remediation_pause(controller, &node).await?,
+    };
+    let plan = rescuer.step(&node, &site);
+    if controller.is_stopping() {
+        return Ok(());
+    }
+    store.write(plan.ledger).await?;
+    *rescuer = plan.next;
+    let Some(request) = plan.power_on else {
+        return Ok(());
+    };
+    tracing::warn!(
+        node = node.name,
+        "the site is dark and the host is off, so it is powered on"
+    );
+    let force =
+        request.prefers_force && session.system.as_ref().is_some_and(|it| it.offers_force_on);
+    let send_by = clock::instant(request.send_by);
+    match session.power_on(force, send_by, &controller.metrics).await {
+        None | Some((Reply::Accepted, _)) => Ok(()),
+        Some((Reply::NotSent(why) | Reply::Unknown(why) | Reply::Refused { why, .. }, _)) => {
+            store
+                .update(|ledger, _| dark_site::record_failure(ledger, &node, &why))
+                .await
+        }
+    }
+}
+
+/// Where a pause is set on one of the node's remediations, if anywhere.
+async fn remediation_pause(
+    controller: &Controller,
+    node: &NodeSurvey,
+) -> Result<Option<String>, Error> {
+    for summary in &node.snapshot.related {
+        let name = &summary.name;
+        let api = controller
+            .management()
+            .namespaced::<TwoNodeRemediation>(&name.namespace);
+        if api
+            .get(&name.name)
+            .await?
+            .is_some_and(|it| it.has_annotation(PAUSED))
+        {
+            return Ok(Some(format!("annotation {PAUSED} on remediation {name}")));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,151 @@
+//! A site's health checkers and its trigger, with their templates.
+
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
+
+use crate::api::ledger::{Ledger, NamespacedName};
+use crate::api::names::ALL_NAMESPACES;
+use crate::api::{GoDuration, SiteId, TwoNodeRemediationTemplate};
+use crate::kubernetes::{Error, GroupKind, KubeClient, Listing};
+use crate::plan::checker::Checker;
+use crate::platform::health_check::HealthCheck;
+use crate::platform::{cluster_api, node_health_check, openshift};
+
+/// The delay of a trigger whose controller is too old to say.
+const USUAL_TRIGGER_DELAY: GoDuration = GoDuration::minutes(5);
+
+/// The labels of a Node or a Machine.
+pub type Labels = BTreeMap<String, String>;
+
+/// All that could ask for a remediation at one site.
+#[derive(Default)]
+pub struct Checkers {
+    pub all: Vec<SiteChecker>,
+    /// The kinds that could not be listed, each with the cause.
+    pub unlisted: Vec<String>,
+}
+
+/// A checker's facts, and the object that says what it selects.
+pub struct SiteChecker {
+    pub facts: Checker,
+    /// `None` for the trigger.
+    pub object: Option<HealthCheck>,
+}
+
+impl SiteChecker {
+    /// Whether it selects a node. `None` if that goes by a Node or Machine which was not found.
+    pub fn selects(&self, node: Option<&Labels>, machine: Option<&Labels>) -> Option<bool> {
+        let Some(object) = &self.object else {
+            return Some(true);
+        };
+        let labels = if object.selects_nodes() {
+            node
+        } else {
+            machine
+        };
+        Some(object.selects(labels?))
+    }
+}
+
+impl Checkers {
+    /// Lists a site's checkers. `flags` is the ledger in the controller's own namespace.
+    pub async fn read(client: &KubeClient, site: &SiteId, flags: &Ledger) -> Self {
+        let cluster = &site.ledger;
+        let kinds = if site.remote {
+            vec![(cluster_api::HEALTH_CHECK, Some(&*cluster.namespace))]
+        } else {
+            let namespace = Some(openshift::MACHINE_API_NAMESPACE);
+            vec![
+                (openshift::HEALTH_CHECK, namespace),
+                (node_health_check::KIND, None),
+            ]
+        };
+        let is_of_site = |it: &HealthCheck| {
+            let is_of_cluster = it.metadata.namespace.as_ref() == Some(&cluster.namespace)
+                && it.spec.cluster_name.as_ref() == Some(&cluster.name);
+            (is_of_cluster || !site.remote) && it.name_any() != openshift::TERMINATION_HANDLER
+        };
+        let mut checkers = Self::default();
+        for (kind, namespace) in kinds {
+            match list(client, kind, namespace).await {
+                Ok(found) => {
+                    for object in found.into_iter().filter(is_of_site) {
+                        checkers
+                            .include(client, object, &flags.watch_namespaces)
+                            .await;
+                    }
+                }
+                Err(why) => checkers.unlisted.push(format!("{}s: {why}.", kind.kind)),
+            }
+        }
+        if let (Some(template), false) = (&flags.trigger_template, site.remote) {
+            let template = NamespacedName::new(&cluster.namespace, template);
+            let facts = Checker {
+                delay: Some(flags.trigger_after.unwrap_or(USUAL_TRIGGER_DELAY)),
+                exclusion_label: Some(node_health_check::EXCLUDE),
+                ..Checker::new("The trigger".into(), Ok(template))
+            };
+            let facts = with_template(client, facts, &flags.watch_namespaces).await;
+            checkers.all.push(SiteChecker {
+                facts,
+                object: None,
+            });
+        }
+        checkers
+    }
+
+    /// Takes in a health checker, and reads its template.
+    pub async fn include(&mut self, client: &KubeClient, object: HealthCheck, watched: &[String]) {
+        self.all.push(SiteChecker {
+            facts: with_template(client, object.facts(), watched).await,
+            object: Some(object),
+        });
+    }
+
+    /// Those that are known to select the node with these labels.
+    pub fn selecting(&self, node: Option<&Labels>, machine: Option<&Labels>) -> Vec<Checker> {
+        let selecting = self
+            .all
+            .iter()
+            .filter(|it| it.selects(node, machine) == Some(true));
+        selecting.map(|it| it.facts.clone()).collect()
+    }
+}
+
+/// Whether these values of `--watch-namespace` cover a namespace; `None` if none is known.
+pub fn is_watched(watched: &[String], namespace: &str) -> Option<bool> {
+    let covers = |it: &String| it == namespace || it == ALL_NAMESPACES;
+    (!watched.is_empty()).then(|| watched.iter().any(covers))
+}
+
+async fn with_template(client: &KubeClient, mut checker: Checker, watched: &[String]) -> Checker {
+    if let Ok(NamespacedName { namespace, name }) = &checker.template {
+        let templates = client.namespaced::<TwoNodeRemediationTemplate>(namespace);
+        checker.policy = match templates.get(name).await {
+            Ok(found) => Ok(found.map(|it| it.spec.template.spec)),
+            Err(error) => Err(error.to_string()),
+        };
+        checker.is_unwatched = is_watched(watched, namespace) == Some(false);
+    }
+    checker
+}
+
+/// The checkers of a kind in all namespaces, or else in this one.
+async fn list(
+    client: &KubeClient,
+    kind: GroupKind<'_>,
+    namespace: Option<&str>,
+) -> Result<Vec<HealthCheck>, String> {
+    let resource = match client.discover(kind).await {
+        Err(Error::NotServed) => return Ok(Vec::new()),
+        resource => resource.map_err(|error| error.to_string())?,
+    };
+    let namespaces = namespace.map(String::from).into_iter().collect();
+    let listing = Listing::read(|it| client.foreign(&resource, it), &namespaces).await;
+    let listing = listing.map_err(|error| error.to_string())?;
+    if !listing.all_namespaces && listing.unlisted.len() == namespaces.len() {
+        return Err("this account may not list them".into());
+    }
+    Ok(listing.items)
+}

@@ -1,0 +1,79 @@
+//! `tnr remediate --now`.
+
+use super::*;
+use crate::plan::waiver::request;
+
+/// A hung target that Pacemaker fenced a minute ago, with this annotation.
+fn booting(annotation: &str) -> Snapshot {
+    hung().with(|s| {
+        s.fence(TARGET, -60);
+        s.remediation.boot_waiver = Some(annotation.into());
+    })
+}
+
+#[test]
+fn it_waives_the_next_attempts_wait_and_no_others() {
+    for (annotation, hold) in [
+        ("1: alice", None),
+        (" 1 ", None),
+        ("2: alice", Some(Reason::StillBooting)),
+        ("0", Some(Reason::StillBooting)),
+        ("true", Some(Reason::StillBooting)),
+        ("", Some(Reason::StillBooting)),
+    ] {
+        assert_eq!(booting(annotation).held_by(), hold, "{annotation:?}");
+    }
+}
+
+#[test]
+fn it_does_not_cover_a_start_after_it_was_given() {
+    let mut snapshot = booting("1: alice").with(|s| s.target_mut().cordoned = true);
+    snapshot.step();
+    snapshot.advance_to(100);
+    snapshot.target_mut().cordoned = false;
+    assert_eq!(snapshot.clone().held_by(), None);
+    snapshot.fence(TARGET, 50);
+    assert_eq!(snapshot.clone().held_by(), Some(Reason::StillBooting));
+    snapshot.remediation.boot_waiver = Some("1: alice again".into());
+    assert_eq!(snapshot.held_by(), None);
+}
+
+#[test]
+fn the_peer_still_gets_its_time_to_become_a_voter() {
+    let mut snapshot = member().with(|s| s.fence(PEER, -60));
+    snapshot.remediation.boot_waiver = Some("1".into());
+    assert_eq!(snapshot.held_by(), Some(Reason::PeerNotVoter));
+}
+
+#[test]
+fn it_ends_the_boot_after_an_attempt_but_never_gives_up_early() {
+    let mut snapshot = cycled();
+    snapshot.entry().remediation.as_mut().unwrap().ended_at = Some(at(-60));
+    snapshot.remediation.boot_waiver = Some("1: alice".into());
+    assert!(matches!(snapshot.step(), Step::Boot { .. }));
+
+    let value = request(&snapshot, &Policy::default(), "alice").unwrap();
+    snapshot.remediation.boot_waiver = Some(value);
+    let plan = snapshot.plan();
+    assert!(plan.start.is_some());
+    let mut entries = plan.ledger.incidents[0].entries.iter();
+    assert!(entries.any(|it| it.reason == "BootWaived" && it.message.ends_with("2: alice")));
+
+    let once = Policy {
+        max_attempts: 1,
+        ..Policy::default()
+    };
+    let status = snapshot.plan_under(&once).status.unwrap().status;
+    assert_eq!(status.phase, Some(crate::api::status::Phase::Booting));
+    assert!(request(&snapshot, &once, "alice").is_err());
+}
+
+#[test]
+fn a_member_with_a_stopped_kubelet_is_not_said_to_be_booting() {
+    let mut snapshot = member();
+    snapshot.target_mut().conditions[0].since = Some(at(-120));
+    snapshot.view().nodes[1].kubelet.started = false;
+    let hold = snapshot.hold().unwrap();
+    assert_eq!(hold.reason, Reason::StillBooting);
+    assert!(hold.message.contains("kubelet stopped") && !hold.message.contains("booting"));
+}
