@@ -146,9 +146,9 @@ fn node_health_check_leaves_time_for_every_attempt_and_the_check_knows_when_not(
 #[test]
 fn the_check_names_a_node_that_node_health_check_skips() {
     let (site, _tnr) = installed();
-    for object in sample("nodehealthcheck") {
-        site.api.create(&object);
-    }
+    let objects = sample("nodehealthcheck");
+    site.api.create(&objects[0]);
+    site.api.create(&as_run(objects[1].clone()));
     let labels = json!({"remediation.medik8s.io/exclude-from-remediation": "true"});
     site.api.patch(
         &site.b.node_path(),

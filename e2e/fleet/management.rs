@@ -102,10 +102,14 @@ impl Namespace {
             .args(&["-n", &self.name, "--probe-interval=1s", "--rescue-after=2s"])
     }
 
-    /// Runs a command against the controller of [`Self::probing_tnr`], with every right. Returns
-    /// whether it succeeded, and all that it printed.
+    /// Runs a command against the controller of [`Self::probing_tnr`]. Returns whether it succeeded,
+    /// and all that it printed.
     pub fn run(&self, arguments: &[&str]) -> (bool, String) {
-        let launcher = self.management.tnr().admin();
+        // With every right, a check would report the other tests' remediations.
+        let launcher = match arguments[0] {
+            "remediate" => self.management.tnr().admin(),
+            _ => self.management.tnr(),
+        };
         let output = launcher.output(&[arguments, &["-n", &self.name]].concat());
         let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         (output.status.success(), printed)

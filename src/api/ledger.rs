@@ -50,7 +50,6 @@ pub struct Ledger {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probed_at: Option<Timestamp>,
     /// The replicas, by the node that each runs on. Only the controller's own ledger has them.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub replicas: BTreeMap<String, ReplicaRecord>,
     /// `tnr check` raises this, and each running replica answers.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, bail};
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::connection::Connection;
 use super::options::{Output, SiteOption};
@@ -69,7 +69,10 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         incident.entries.sort_by_key(|entry| entry.at);
     }
     let text = match args.output {
-        Output::Json => serde_json::to_string_pretty(&json!({"incidents": incidents}))?,
+        Output::Json => {
+            let incidents = Vec::from_iter(incidents.iter().map(without_working_notes));
+            serde_json::to_string_pretty(&json!({"incidents": incidents}))?
+        }
         Output::Table if incidents.is_empty() => "No incident is on record.".into(),
         Output::Table => {
             let now = Timestamp::now();
@@ -78,6 +81,15 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         }
     };
     Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+/// An incident as JSON, without what only the controller needs.
+fn without_working_notes(incident: &Incident) -> Value {
+    let mut json = json!(incident);
+    if let Some(fields) = json.as_object_mut() {
+        fields.remove("fencesUntil");
+    }
+    json
 }
 
 /// One incident: a heading, and a row for each thing that happened.

@@ -91,7 +91,7 @@ pub async fn discover(
         .list_map(all(), probed)
         .await?
     {
-        let checkers = by_site.remove(&site).unwrap_or_default();
+        let checkers = by_site.get(&site).cloned().unwrap_or_default();
         let machines = Vec::new();
         sites.insert(site, SiteObjects { checkers, machines });
     }
