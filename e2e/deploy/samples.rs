@@ -154,5 +154,5 @@ fn the_check_names_a_node_that_node_health_check_skips() {
         &site.b.node_path(),
         &json!({"metadata": {"labels": labels}}),
     );
-    assert_warns(&site, "node-b has the label");
+    assert_warns(&site, "node-b, which has the label");
 }

@@ -46,7 +46,7 @@ fn stop_condition(histories: &Histories) -> HasDiscoveries {
 fn search_finds_no_broken_promise() {
     let histories = Histories {
         faults: if is_long_run() { 2 } else { 1 },
-        faults_until: 300,
+        faults_until: if is_long_run() { 340 } else { 300 },
     };
     let checker = histories
         .checker()

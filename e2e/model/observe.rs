@@ -115,6 +115,7 @@ impl World {
             site: SITE.clone(),
             node: Some(NAMES[remediation.node].into()),
             drill: remediation.drill,
+            paused: false,
             deleting: remediation.deleting,
             phase: remediation.status.phase,
         };

@@ -16,7 +16,7 @@ use serde::Serialize;
 pub use self::inventory::Inventory;
 pub use self::node::{NodeReport, Supposed, check_node};
 pub use self::subjects::Subject;
-use crate::api::readiness::CoverageState;
+use crate::api::readiness::{CoverageState, NodeCoverage};
 use crate::observe::checkers::Checkers;
 use crate::observe::{Observer, local};
 use crate::plan::coverage::{self, Installation};
@@ -108,6 +108,12 @@ pub async fn check(
         ));
         nodes.push(report);
     }
+    let workers = match (node, inventory.site.remote) {
+        (None, false) => uncovered_workers(&inventory, &nodes),
+        _ => Vec::new(),
+    };
+    let are_workers_covered = workers.is_empty();
+    findings.extend(workers);
     let ok = nodes.iter().all(|node| node.ok)
         && findings
             .iter()
@@ -120,9 +126,27 @@ pub async fn check(
     };
     Ok(Report {
         ok,
-        covered: !nodes.is_empty() && !installation.dry_run && nodes.iter().all(is_covered),
+        covered: !nodes.is_empty()
+            && !installation.dry_run
+            && are_workers_covered
+            && nodes.iter().all(is_covered),
         replicas: installation.replicas,
         nodes,
         findings,
     })
+}
+
+/// What the controller's probes say of the workers, which are checked only by name.
+fn uncovered_workers(inventory: &Inventory, checked: &[NodeReport]) -> Vec<Finding> {
+    let all = inventory.flags.readiness.iter().flat_map(|it| &it.nodes);
+    let workers = all.filter(|(name, _)| checked.iter().all(|it| it.name != **name));
+    let finding = |(name, coverage): (&String, &NodeCoverage)| {
+        let mut cells = coverage.by_failure().into_iter();
+        let (_, cell) = cells.find(|(_, it)| it.state == CoverageState::NotCovered)?;
+        let reason = cell.reason.as_ref()?;
+        Some(Severity::Warning.of(format!(
+            "The last probe found worker {name} not covered: {reason}. See why: tnr check {name}"
+        )))
+    };
+    workers.filter_map(finding).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use jiff::Timestamp;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::ResourceExt;
@@ -18,7 +18,7 @@ use crate::api::names::{CLUSTER_NAME, DRILL, REQUESTED_BY, WAIVE_BOOT};
 use crate::check::{self, Inventory, NodeReport, Supposed};
 use crate::kubernetes::{KubeClient, MetadataExt};
 use crate::observe::{Observed, Observer};
-use crate::plan::{Reason, format_time, truncate, waiver};
+use crate::plan::{Reason, truncate, waiver};
 use crate::platform::node_health_check;
 
 const EXAMPLES: &str = "\
@@ -93,16 +93,13 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     };
     let (report, observed) = check::check_node(&observer, &inventory, subject, supposed).await?;
     refuse_if_pointless(&report, &args)?;
-    let user = user_name(&observer.management).await;
-    let signature = format!("{user} at {}", format_time(Timestamp::now()));
-    let waiver = args
-        .now
-        .then(|| waiver::request(&observed.snapshot, &observed.remediation.spec, &signature));
-    let waiver = waiver
-        .transpose()
-        .map_err(|why| anyhow::anyhow!("--now cannot help {node}: {why}"))?;
+    let next_attempt = || waiver::next_attempt(&observed.snapshot, &observed.remediation.spec);
+    let waived = args.now.then(next_attempt).transpose();
+    let waived = waived.map_err(|why| anyhow!("--now cannot help {node}: {why}"))?;
     ask(&report, &args).await?;
 
+    let user = user_name(&observer.management).await;
+    let waiver = waived.map(|attempt| waiver::request(attempt, &user, Timestamp::now()));
     let client = &observer.management;
     let remediation = match open {
         Some(open) => {

@@ -163,7 +163,8 @@ async fn discover(controller: Arc<Controller>, found: watch::Sender<Sites>) {
         for watched in &controller.cache.remediations {
             let namespace = watched.namespace.as_deref();
             let mut sites = match fleet::discover(controller.management(), namespace).await {
-                Ok(sites) => sites,
+                Ok(Some(sites)) => sites,
+                Ok(None) => continue,
                 Err(error) => {
                     controller.api_failed("list the sites to probe", &error);
                     rest = rest.min(RETRY_DISCOVERY);

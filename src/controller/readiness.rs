@@ -114,8 +114,7 @@ async fn survey(controller: &Controller) -> Result<(), Error> {
         return store.update(|ledger, _| ledger.readiness = None).await;
     };
 
-    let probed = ledger.nodes.iter().filter(|(_, it)| it.probe.is_some());
-    let workers = BTreeSet::from_iter(probed.map(|(name, _)| name.clone()));
+    let workers = BTreeSet::from_iter(controller.cache.node_names());
     let workers = workers.difference(&pair).filter(|_| allows_workers);
     let mut nodes = Vec::new();
     for name in pair.iter().chain(workers).take(readiness::MAX_NODES) {
@@ -130,9 +129,13 @@ async fn survey(controller: &Controller) -> Result<(), Error> {
         observed.snapshot.ledger = Default::default();
         let node_labels = observed.node.as_ref().map(|it| it.labels());
         let machine_labels = observed.target.machine.as_ref().map(|it| it.labels());
+        let checkers = checkers.selecting(node_labels, machine_labels);
+        if !pair.contains(name) && !readiness::allows_workers(&checkers) {
+            continue;
+        }
         nodes.push(NodeSurvey {
             name: name.clone(),
-            checkers: checkers.selecting(node_labels, machine_labels),
+            checkers,
             snapshot: observed.snapshot,
             reading: None,
         });

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
+use futures::future::join_all;
 use jiff::Timestamp;
 
 use super::{Controller, events};
@@ -18,10 +18,7 @@ use crate::plan::coverage::Installation;
 use crate::plan::readiness::{self, NodeSurvey, Survey};
 use crate::plan::rescue::dark_site::{self, DarkSite, HostRescuer};
 use crate::plan::{BmcReading, Reply, incident};
-use crate::store::LedgerStore;
-
-/// Both hosts of a pair are read together, so that one silent BMC does not delay the other.
-const NODES_AT_ONCE: usize = 2;
+use crate::store::{LedgerStore, WritePacer};
 
 /// The hosts of one site that are off while it is dark, by node.
 pub type Rescuers = BTreeMap<String, HostRescuer>;
@@ -47,16 +44,17 @@ pub async fn probe(
     };
     let is_pacemakers = |node: &str| controller.cache.is_pacemakers(site, node);
     let machines = visit.machines(objects, is_pacemakers).await;
-    let reads = Vec::from_iter(
-        machines
-            .into_iter()
-            .map(|it| read_node(controller, &visit, it)),
-    );
-    let results: Vec<_> = stream::iter(reads).buffered(NODES_AT_ONCE).collect().await;
-    let nodes: Vec<ProbedNode> = results
+    let asked_at = clock::uptime();
+    // All are read together, so that a silent BMC delays no other. Only their writes take turns.
+    let pacer = Arc::new(WritePacer::default());
+    let reads = machines
         .into_iter()
-        .flat_map(Result::transpose)
-        .collect::<Result<_, _>>()?;
+        .map(|it| read_node(controller, &visit, it, &pacer));
+    let results = join_all(reads)
+        .await
+        .into_iter()
+        .flat_map(Result::transpose);
+    let mut nodes = results.collect::<Result<Vec<_>, _>>()?;
 
     let is_off = |node: &ProbedNode| dark_site::is_off(&node.survey, &visit.api);
     rescuers.retain(|name, _| nodes.iter().any(|it| it.survey.name == *name && is_off(it)));
@@ -74,6 +72,7 @@ pub async fn probe(
         Some(node) => node.store.clone(),
         None => LedgerStore::new(controller.management(), site),
     };
+    store.pacer = None;
     store.owners = vec![visit.cluster.as_owner()];
     let recorded = store.update(|ledger, _| {
         let before = ledger.clone();
@@ -82,12 +81,28 @@ pub async fn probe(
     });
     events::publish_on_nodes(controller, &visit.workload, recorded.await?);
 
-    for node in Vec::from_iter(nodes.into_iter().filter(is_off)) {
-        if !visit.refresh(controller.management(), objects).await? {
-            break;
+    nodes.retain(is_off);
+    let client = controller.management();
+    for mut node in nodes {
+        if dark_site::is_outdated(asked_at, clock::uptime()) {
+            let Some(again) = read_node(controller, &visit, node.machine, &pacer).await? else {
+                continue;
+            };
+            node = again;
+            visit.ask_api(client, objects).await;
         }
-        let rescuer = rescuers.entry(node.survey.name.clone()).or_default();
-        Box::pin(rescue(controller, &visit, node, rescuer)).await?;
+        let name = node.survey.name.clone();
+        if dark_site::is_off(&node.survey, &visit.api) && visit.refresh(client, objects).await? {
+            Box::pin(rescue(
+                controller,
+                &visit,
+                node,
+                rescuers.entry(name).or_default(),
+            ))
+            .await?;
+        } else {
+            rescuers.remove(&name);
+        }
     }
     Ok(())
 }
@@ -97,11 +112,13 @@ async fn read_node<'a>(
     controller: &Controller,
     visit: &SiteVisit,
     machine: &'a MachineSummary,
+    pacer: &Arc<WritePacer>,
 ) -> Result<Option<ProbedNode<'a>>, Error> {
     let Some(mut observed) = visit.observe(&controller.observer, machine).await? else {
         return Ok(None);
     };
     let site = observed.site.id.clone();
+    observed.store.pacer = Some(pacer.clone());
     let record = observed.store.node_record(&machine.node);
     // A driver has the BMC to itself.
     let opened = if record.is_some_and(|it| it.owed.is_some()) {

@@ -1,6 +1,6 @@
 //! Finding the remote sites that are probed, and reading what a probe needs of one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Node;
@@ -45,11 +45,12 @@ pub struct SiteVisit {
 }
 
 /// Each Cluster in a namespace, or in all, that has a MachineHealthCheck with our template or the
-/// rescue annotation. A namespace in which we may list no MachineHealthCheck is not one of ours.
+/// rescue annotation. `None` without Cluster API, or where we may list no MachineHealthCheck, as in
+/// the controller's own namespace.
 pub async fn discover(
     client: &KubeClient,
     namespace: Option<&str>,
-) -> Result<BTreeMap<SiteId, SiteObjects>, Error> {
+) -> Result<Option<BTreeMap<SiteId, SiteObjects>>, Error> {
     let all = ListParams::default;
     let site_of = |namespace: Option<String>, cluster: &str| {
         SiteId::remote(&namespace.unwrap_or_default(), cluster)
@@ -57,46 +58,41 @@ pub async fn discover(
     let mut sites = BTreeMap::new();
 
     let resource = match client.discover(cluster_api::HEALTH_CHECK).await {
-        Err(Error::NotServed) => return Ok(sites),
+        Err(Error::NotServed) => return Ok(None),
         resource => resource?,
     };
-    let ours = |it: HealthCheck| {
-        let cluster = it
-            .spec
-            .cluster_name
-            .as_ref()
-            .filter(|_| it.has_our_template())?;
-        Some((site_of(it.namespace(), cluster), it.name_any()))
+    let summarise = |it: HealthCheck| {
+        let site = site_of(it.namespace(), it.spec.cluster_name.as_ref()?);
+        Some((site, it.name_any(), it.has_our_template()))
     };
     let checkers = match client
         .foreign(&resource, namespace)
-        .list_map(all(), ours)
+        .list_map(all(), summarise)
         .await
     {
-        Err(error) if error.is_forbidden() => return Ok(sites),
+        Err(error) if error.is_forbidden() => return Ok(None),
         checkers => checkers?,
     };
-    let mut by_site: BTreeMap<SiteId, Vec<String>> = BTreeMap::new();
-    for (site, name) in checkers {
-        by_site.entry(site).or_default().push(name);
-    }
+    let asking = BTreeSet::from_iter(checkers.iter().filter(|it| it.2).map(|it| it.0.clone()));
 
     let resource = client.discover(cluster_api::CLUSTER).await?;
     let probed = |it: Cluster| {
         let site = site_of(it.namespace(), &it.name_any());
-        (by_site.contains_key(&site) || it.has_annotation(RESCUE)).then_some(site)
+        (asking.contains(&site) || it.has_annotation(RESCUE)).then_some(site)
     };
     for site in client
         .foreign(&resource, namespace)
         .list_map(all(), probed)
         .await?
     {
-        let checkers = by_site.get(&site).cloned().unwrap_or_default();
-        let machines = Vec::new();
-        sites.insert(site, SiteObjects { checkers, machines });
+        sites.insert(site, SiteObjects::default());
     }
     if sites.is_empty() {
-        return Ok(sites);
+        return Ok(Some(sites));
+    }
+    // The pause of any checker holds a rescue, whatever its template.
+    for (site, name, _) in checkers {
+        sites.entry(site).and_modify(|it| it.checkers.push(name));
     }
 
     let resource = client.discover(cluster_api::MACHINE).await?;
@@ -116,7 +112,7 @@ pub async fn discover(
     {
         sites.entry(site).or_default().machines.push(machine);
     }
-    Ok(sites)
+    Ok(Some(sites))
 }
 
 impl SiteVisit {
@@ -130,23 +126,30 @@ impl SiteVisit {
         let Some((cluster, checkers)) = read_settings(client, id, objects).await? else {
             return Ok(None);
         };
-        let site = observer.sites.get(id);
-        let mut workload = site.connect(client).await;
-        let api = match (&workload, objects.machines.first()) {
-            (_, None) => SiteApi::Answers,
-            (Err(why), _) => SiteApi::Unusable(why.clone()),
-            (Ok(site), Some(machine)) => ask(site, &machine.node).await,
-        };
-        if let SiteApi::Down(why) | SiteApi::Unusable(why) = &api {
-            workload = Err(why.clone());
-        }
-        Ok(Some(Self {
-            site,
+        let mut visit = Self {
+            site: observer.sites.get(id),
             cluster,
             checkers,
-            api,
-            workload,
-        }))
+            api: SiteApi::Answers,
+            workload: Err("The site has no Node.".into()),
+        };
+        visit.ask_api(client, objects).await;
+        Ok(Some(visit))
+    }
+
+    /// Finds out whether the site's API answers.
+    pub async fn ask_api(&mut self, client: &KubeClient, objects: &SiteObjects) {
+        let Some(machine) = objects.machines.first() else {
+            return;
+        };
+        self.workload = self.site.connect(client).await;
+        self.api = match &self.workload {
+            Ok(site) => ask(site, &machine.node).await,
+            Err(why) => SiteApi::Unusable(why.clone()),
+        };
+        if let SiteApi::Down(why) | SiteApi::Unusable(why) = &self.api {
+            self.workload = Err(why.clone());
+        }
     }
 
     /// Reads the Cluster and its checkers again. False if the Cluster is gone or going.

@@ -3,7 +3,7 @@
 use kube::{Resource, ResourceExt};
 
 use crate::api::ledger::RemediationRef;
-use crate::api::names::{CLUSTER_NAME, DRILL, FINALIZER, REQUESTED_BY, WAIVE_BOOT};
+use crate::api::names::{CLUSTER_NAME, DRILL, FINALIZER, PAUSED, REQUESTED_BY, WAIVE_BOOT};
 use crate::api::status::Status;
 use crate::api::{SiteId, TwoNodeRemediation};
 use crate::kubernetes::MetadataExt;
@@ -68,6 +68,7 @@ pub fn summary(
         site: guess_site(remediation, own_namespace),
         node: node_name(remediation, status).map(String::from),
         drill: remediation.has_annotation(DRILL),
+        paused: remediation.has_annotation(PAUSED),
         deleting: remediation.is_deleting(),
         phase: status.and_then(|status| status.phase),
     }

@@ -12,13 +12,15 @@ pub struct RecordChange {
 }
 
 impl RecordChange {
-    /// What a plan changes in its target's record, unless an attempt is involved.
+    /// What a plan changes in its target's record, unless an attempt or a waiver is involved.
     pub fn of(plan: &Plan, snapshot: &Snapshot) -> Option<Self> {
         let node = &snapshot.target.as_ref().ok()?.name;
         let before = snapshot.node_record(node);
         let after = plan.ledger.nodes.get(node)?;
         let is_owed = after.owed.is_some() || before.is_some_and(|it| it.owed.is_some());
-        if is_owed || before == Some(after) {
+        // It must be written together with its entry in the incident.
+        let waiver = |record: &NodeRecord| record.remediation.as_ref()?.boot_waiver.clone();
+        if is_owed || before == Some(after) || before.and_then(waiver) != waiver(after) {
             return None;
         }
         Some(Self {

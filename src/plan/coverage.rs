@@ -14,6 +14,7 @@ use super::{
 };
 use crate::api::GoDuration;
 use crate::api::ledger::UnknownFields;
+use crate::api::names::PAUSED;
 use crate::api::readiness::{Coverage, CoverageState, Failure, NodeCoverage};
 use crate::api::spec::{ConditionStatus, LiveMember, PacemakerUse};
 use crate::api::status::Phase;
@@ -32,23 +33,33 @@ pub struct Installation {
     pub unlisted_checkers: Vec<String>,
 }
 
-/// The coverage of the snapshot's target, given the checkers that select it. Of several, the one that
-/// would do best counts. The snapshot's own remediation plays no part.
+/// The coverage of the snapshot's target, given the checkers that select it. The snapshot's own
+/// remediation plays no part.
 pub fn of_node(
     snapshot: &Snapshot,
     checkers: &[Checker],
     installation: &Installation,
 ) -> NodeCoverage {
+    let target = snapshot.target.as_ref().ok();
+    let would_ask = |it: &&Checker| target.is_some_and(|node| it.obstacle(node).is_none());
+    let asking = Vec::from_iter(checkers.iter().filter(would_ask));
+    let shortest_delay = asking
+        .iter()
+        .filter_map(|it| it.delay)
+        .min_by_key(|it| it.0);
     let of_failure = |failure| {
-        let each = checkers
-            .iter()
-            .map(|it| judge(failure, snapshot, Some(it), installation));
-        let best = each.min_by_key(|it| (it.state, it.minutes));
-        best.unwrap_or_else(|| judge(failure, snapshot, None, installation))
+        let judge = |checker| judge(failure, snapshot, checker, installation);
+        // The first remediation is the one that acts. Of two that come together, either may be.
+        let first = asking.iter().filter(|it| it.delay == shortest_delay);
+        let worst = first
+            .map(|it| judge(Some(it)))
+            .max_by_key(|it| (it.state, it.minutes));
+        let ours = checkers.iter().find(|it| it.template.is_ok());
+        worst.unwrap_or_else(|| judge(ours.or(checkers.first())))
     };
     let are_all_paused = !checkers.is_empty() && checkers.iter().all(|it| it.paused.is_some());
     NodeCoverage {
-        paused: guards::pause_hold(snapshot).is_some() || are_all_paused,
+        paused: pause(snapshot).is_some() || are_all_paused,
         host_off: of_failure(Failure::HostOff),
         host_hung: of_failure(Failure::HostHung),
         kubelet_dead: of_failure(Failure::KubeletDead),
@@ -129,8 +140,8 @@ fn expected_wait(
     checker: Option<&Checker>,
     installation: &Installation,
 ) -> Result<Duration, Obstacle> {
-    if let Some(pause) = guards::pause_hold(snapshot) {
-        return Err(pause.into());
+    if let Some(message) = pause(snapshot) {
+        return Err(Obstacle::new("Paused", message));
     }
     if installation.dry_run {
         let message = "The controller runs with --dry-run. Set dryRun=false to let it act.";
@@ -174,6 +185,20 @@ fn expected_wait(
         Some(timeout) => Err(times_out(checker, timeout)),
         None => Ok(wait),
     }
+}
+
+/// The message for a pause. One on the node's remediation counts too: that is then kept even after a
+/// recovery, and no other acts beside it.
+fn pause(snapshot: &Snapshot) -> Option<String> {
+    let on_remediation = || {
+        let node = &snapshot.target.as_ref().ok()?.name;
+        let open = duplicate::active(&snapshot.related, &snapshot.site, node)?;
+        let name = &open.name;
+        open.paused.then(|| {
+            format!("Paused by annotation {PAUSED} on remediation {name}. Remove it to go on.")
+        })
+    };
+    on_remediation().or_else(|| guards::pause_hold(snapshot).map(|hold| hold.message))
 }
 
 /// Fails unless a replica runs that may act on the target.

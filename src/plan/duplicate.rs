@@ -17,6 +17,7 @@ pub struct RemediationSummary {
     /// `None` for one that is named after its Machine, until its first reconcile.
     pub node: Option<String>,
     pub drill: bool,
+    pub paused: bool,
     pub deleting: bool,
     pub phase: Option<Phase>,
 }

@@ -35,7 +35,8 @@ pub(super) fn record_step(step: &Step, snapshot: &mut Snapshot, policy: &Policy)
     if !is_final || is_final_at_first_look(snapshot) {
         open(snapshot, policy);
     }
-    let fences = fences(snapshot);
+    let mut fences = snapshot.target_fences();
+    fences.retain(|it| !is_future(it.at, now));
     let before_cut = matches!(step, Step::Start(permit) if permit.cut().is_some());
     let report = before_cut.then(|| host_report(snapshot));
     let Some(incident) = snapshot.ledger.incident_of(&snapshot.remediation.id.uid) else {
@@ -106,17 +107,26 @@ pub(super) fn open_rescue(ledger: &mut Ledger, node: &str, dark_since: Timestamp
     }
 }
 
-/// Ends the incident of a rescue, once the Node is Ready.
-pub(super) fn end_rescue(ledger: &mut Ledger, node: &NodeFacts, now: Timestamp) {
-    if let Some(incident) = ledger.open_incident_mut(&node.name)
-        && incident.remediation.is_none()
-        && node.is_ready()
-    {
-        incident.close(
-            now,
-            RECOVERED,
-            "The site's API answers, and the Node is Ready.",
-        );
+/// Ends the incident of a rescue, once the Node is Ready. `node` is `None` if that is gone.
+pub(super) fn end_rescue(
+    ledger: &mut Ledger,
+    name: &str,
+    node: Option<&NodeFacts>,
+    now: Timestamp,
+) {
+    let rescue = ledger
+        .open_incident_mut(name)
+        .filter(|it| it.remediation.is_none());
+    match (rescue, node) {
+        (Some(rescue), None) => rescue.close_unattended(None, true, now),
+        (Some(rescue), Some(node)) if node.is_ready() => {
+            rescue.close(
+                now,
+                RECOVERED,
+                "The site's API answers, and the Node is Ready.",
+            );
+        }
+        _ => {}
     }
 }
 
@@ -156,6 +166,7 @@ fn open(snapshot: &mut Snapshot, policy: &Policy) {
     else {
         return;
     };
+    let is_worker = !target.control_plane && !record.is_some_and(|it| it.is_pacemakers());
     let now = snapshot.now.wall;
     let requested_at = snapshot.requested_at();
     let remediation = &snapshot.remediation;
@@ -171,7 +182,7 @@ fn open(snapshot: &mut Snapshot, policy: &Policy) {
         None => {}
     }
     let open = ledger.incidents.iter().filter(|it| it.is_open()).count();
-    if open >= MAX_OPEN && !target.control_plane && snapshot.unlisted {
+    if open >= MAX_OPEN && is_worker {
         return;
     }
     // Pacemaker fences before the Node is seen to fail, since the API is down until it has.
@@ -199,26 +210,6 @@ fn reference(remediation: &RemediationRef) -> IncidentRemediation {
         uid: remediation.uid.clone(),
         unknown: UnknownFields::new(),
     }
-}
-
-/// Pacemaker's fences of the target, oldest first.
-fn fences(snapshot: &Snapshot) -> Vec<Fence> {
-    let Ok(target) = &snapshot.target else {
-        return Vec::new();
-    };
-    let mut fences = Vec::from_iter(snapshot.fences.iter().flatten().cloned());
-    let in_sample = snapshot
-        .pacemaker
-        .iter()
-        .flat_map(|it| it.node(&target.name));
-    fences.extend(in_sample.filter_map(|it| it.last_fence).map(|at| Fence {
-        target: target.name.clone(),
-        at,
-        succeeded: true,
-    }));
-    fences.retain(|it| it.target == target.name && !is_future(it.at, snapshot.now.wall));
-    fences.sort();
-    fences
 }
 
 fn host_report(snapshot: &Snapshot) -> String {

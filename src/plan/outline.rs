@@ -27,8 +27,8 @@ pub struct Outline {
     sample: Option<(View, bool)>,
     /// The message of each probe that has failed, and nothing for one that has not.
     probes: Vec<(String, Option<String>)>,
-    /// Each Node, and whether it has an exhausted remediation.
-    nodes: Vec<(Option<NodeFacts>, bool)>,
+    /// Each Node, and whether it has an exhausted remediation, or a paused one.
+    nodes: Vec<(Option<NodeFacts>, bool, bool)>,
 }
 
 impl Outline {
@@ -89,6 +89,7 @@ impl Outline {
             last_heartbeat: None,
             ..node
         });
-        self.nodes.push((steady, is_exhausted));
+        let is_paused = remediations.iter().any(|it| it.paused);
+        self.nodes.push((steady, is_exhausted, is_paused));
     }
 }

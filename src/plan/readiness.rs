@@ -71,7 +71,10 @@ pub fn record_probe(ledger: &mut Ledger, survey: &Survey, now: Timestamp) {
     }
     let mut departed = Vec::from_iter(ledger.nodes.keys().cloned());
     departed.retain(|name| survey.nodes.iter().all(|it| it.name != *name));
-    departed.iter().for_each(|name| probe::forget(ledger, name));
+    for name in &departed {
+        probe::forget(ledger, name);
+        incident::end_rescue(ledger, name, None, now);
+    }
     ledger.probed_at = Some(whole_seconds(survey.began_at));
     record(ledger, survey);
 }
@@ -182,7 +185,7 @@ fn record_sighting(ledger: &mut Ledger, snapshot: &Snapshot, now: Timestamp) {
     }
     if let Ok(node) = &snapshot.target {
         ledger.record_node(node, present.time);
-        incident::end_rescue(ledger, node, now);
+        incident::end_rescue(ledger, &node.name, Some(node), now);
     }
 }
 

@@ -149,6 +149,23 @@ impl Snapshot {
         bmc.node.site == self.site && target.is_ok_and(|target| target.name == bmc.node.name)
     }
 
+    /// Pacemaker's fences of the target, from its Events and the sample, oldest first.
+    pub(super) fn target_fences(&self) -> Vec<Fence> {
+        let Ok(target) = &self.target else {
+            return Vec::new();
+        };
+        let mut fences = Vec::from_iter(self.fences.iter().flatten().cloned());
+        fences.retain(|it| it.target == target.name);
+        let in_sample = self.pacemaker.iter().flat_map(|it| it.node(&target.name));
+        fences.extend(in_sample.filter_map(|it| it.last_fence).map(|at| Fence {
+            target: target.name.clone(),
+            at,
+            succeeded: true,
+        }));
+        fences.sort();
+        fences
+    }
+
     pub(super) fn reading(&self) -> Option<&BmcReading> {
         self.bmc.as_ref().map(|bmc| &bmc.reading)
     }

@@ -5,15 +5,14 @@
 use jiff::Timestamp;
 
 use super::step::has_attempt_left;
-use super::{Policy, Snapshot, truncate};
+use super::{Policy, Snapshot, format_time, health, truncate};
 use crate::api::ledger::{BootWaiver, UnknownFields};
 use crate::api::status::Phase;
 
 const MAX_REQUEST: usize = 200;
 
-/// The value of the annotation that waives the wait before the next attempt, or why there is none
-/// to waive. `signature` must differ from any earlier one's.
-pub fn request(snapshot: &Snapshot, policy: &Policy, signature: &str) -> Result<String, String> {
+/// The number of the attempt whose wait can be waived, or why there is none.
+pub fn next_attempt(snapshot: &Snapshot, policy: &Policy) -> Result<u32, String> {
     if snapshot.is_in_flight() {
         return Err("an attempt is in flight, so there is no wait to waive".into());
     }
@@ -24,8 +23,16 @@ pub fn request(snapshot: &Snapshot, policy: &Policy, signature: &str) -> Result<
     if !has_attempt_left(snapshot, policy) || phase == Some(Phase::Exhausted) {
         return Err("no attempt is left; raise maxAttempts first".into());
     }
-    let attempt = snapshot.attempts().saturating_add(1);
-    Ok(format!("{attempt}: {signature}"))
+    Ok(snapshot.attempts().saturating_add(1))
+}
+
+/// The value of the annotation.
+pub fn request(attempt: u32, user: &str, now: Timestamp) -> String {
+    format!(
+        "{attempt}: {} at {}",
+        truncate(user, MAX_REQUEST / 2),
+        format_time(now)
+    )
 }
 
 /// The annotation's value, if it names the next attempt and that is allowed.
@@ -60,9 +67,25 @@ pub(super) fn notice(snapshot: &mut Snapshot, policy: &Policy, now: Timestamp) -
 }
 
 /// Whether the wait for a boot that began at `started_at` is waived.
+///
+/// The starts that `tnr` sees are dated when it sees them, so they are compared with when it saw the
+/// request. A fence or a failure has a time of its own, and must also be from before the request's.
 pub(super) fn covers(snapshot: &Snapshot, policy: &Policy, started_at: Timestamp) -> bool {
-    let waiver = snapshot.progress().and_then(|it| it.boot_waiver.as_ref());
-    waiver.is_some_and(|waiver| {
-        current(snapshot, policy) == Some(&waiver.request) && started_at <= waiver.noticed_at
-    })
+    let Some(waiver) = snapshot.progress().and_then(|it| it.boot_waiver.as_ref()) else {
+        return false;
+    };
+    let stated = waiver
+        .request
+        .rsplit_once(" at ")
+        .and_then(|(_, at)| at.parse().ok());
+    let given_at = stated.unwrap_or(waiver.noticed_at);
+    let target = snapshot.target.as_ref().ok();
+    let failed_at = target.and_then(|it| health::failed_at(snapshot, policy, it));
+    let fences = snapshot
+        .target_fences()
+        .into_iter()
+        .map(|it| snapshot.believed(it.at));
+    current(snapshot, policy) == Some(&waiver.request)
+        && started_at <= waiver.noticed_at
+        && fences.chain(failed_at).all(|at| at <= given_at)
 }

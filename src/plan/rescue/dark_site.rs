@@ -13,7 +13,7 @@ use crate::plan::{BmcReading, Power, Snapshot, Uptime, format_time, guards, inci
 
 /// The longest time between probes of a site while one of its hosts may be woken.
 pub const FOLLOW_UP: Duration = Duration::from_secs(30);
-/// A probe also waits for the other host's BMC, which may be silent.
+/// A probe also waits for the other hosts' BMCs, which may be silent.
 const SLOWEST_PROBE: Duration = Duration::from_mins(2);
 /// After so many requests without effect, a further one is a new wake.
 const MAX_REQUESTS: u32 = 5;
@@ -69,6 +69,12 @@ pub fn is_off(node: &NodeSurvey, api: &SiteApi) -> bool {
     reads_off && matches!(api, SiteApi::Down(_))
 }
 
+/// Whether the API must be asked and the BMC read again before a step, as after a wait for another
+/// host's BMC.
+pub fn is_outdated(asked_at: Uptime, now: Uptime) -> bool {
+    now > asked_at + ACT_WITHIN
+}
+
 /// Enters what would keep the host off later, while that can still be seen at the site.
 pub(in crate::plan) fn remember(ledger: &mut Ledger, node: &NodeSurvey, api: &SiteApi) {
     let record = ledger.node_mut(&node.name);
@@ -76,6 +82,9 @@ pub(in crate::plan) fn remember(ledger: &mut Ledger, node: &NodeSurvey, api: &Si
         record.rescue = None;
     }
     let snapshot = &node.snapshot;
+    if snapshot.node_is_gone {
+        record.last_seen.get_or_insert_default().hold = Some("its Node had been deleted".into());
+    }
     let Ok(target) = &snapshot.target else { return };
     let view = snapshot.pacemaker.as_ref().ok();
     let in_pacemaker = view.and_then(|view| Some((view, view.node(&node.name)?)));
@@ -86,8 +95,8 @@ pub(in crate::plan) fn remember(ledger: &mut Ledger, node: &NodeSurvey, api: &Si
             Some("Pacemaker had it in maintenance")
         }
         Some((_, it)) if it.standby => Some("Pacemaker had it in standby"),
-        // An unreadable sample does not show that a standby has ended.
-        None if !snapshot.unlisted => return,
+        // A sample that is unreadable or gone does not show that a standby has ended.
+        None if !snapshot.unlisted || record.is_pacemakers() => return,
         _ => None,
     };
     record.last_seen.get_or_insert_default().hold = hold.map(String::from);

@@ -11,6 +11,7 @@ use crate::plan::coverage::{Installation, of_node};
 struct Case {
     snapshot: Snapshot,
     checker: Checker,
+    other_checker: Option<Checker>,
     installation: Installation,
 }
 
@@ -33,6 +34,7 @@ fn coverage(change: impl FnOnce(&mut Case)) -> [String; 3] {
     let mut case = Case {
         snapshot: member().with(|s| s.target = Ok(node(TARGET, ConditionStatus::True))),
         checker: checker(),
+        other_checker: None,
         installation: Installation {
             replicas: Some([PEER.into(), TARGET.into()].into()),
             ..Installation::default()
@@ -43,7 +45,8 @@ fn coverage(change: impl FnOnce(&mut Case)) -> [String; 3] {
         (Some(minutes), _) => minutes.to_string(),
         (None, reason) => format!("{:?} {}", it.state, reason.as_ref().unwrap()),
     };
-    let coverage = of_node(&case.snapshot, &[case.checker], &case.installation);
+    let checkers = Vec::from_iter(case.other_checker.into_iter().chain([case.checker]));
+    let coverage = of_node(&case.snapshot, &checkers, &case.installation);
     coverage.by_failure().map(|(_, it)| in_short(it))
 }
 
@@ -63,7 +66,11 @@ fn a_hold_that_ends_by_itself_only_lengthens_the_wait() {
 #[test]
 fn what_stops_every_remediation_is_named_for_each_failure() {
     type Change = fn(&mut Case);
-    let changes: [(&str, Change); 14] = [
+    let changes: [(&str, Change); 15] = [
+        ("Paused", |it| {
+            it.snapshot.related = vec![summary(TARGET, 0)];
+            it.snapshot.related[0].paused = true;
+        }),
         ("Paused", |it| it.snapshot.paused = Some("it".into())),
         ("DryRun", |it| it.installation.dry_run = true),
         ("ReplicasUnknown", |it| it.installation.replicas = None),
@@ -135,4 +142,20 @@ fn what_the_template_forbids_is_no_fault() {
         ["NotAllowed PacemakerRequired"; 3]
     );
     assert_eq!(worker(PacemakerUse::OptionalForWorkers), ["5"; 3]);
+}
+
+#[test]
+fn of_two_checkers_the_first_to_ask_counts() {
+    let beside_a_usual_one = |minutes, is_run| {
+        coverage(|it| {
+            it.other_checker = Some(checker());
+            it.policy().max_attempts = 0;
+            it.checker.delay = Some(GoDuration::minutes(minutes));
+            it.checker.is_run = is_run;
+        })
+    };
+    assert_eq!(beside_a_usual_one(1, true), ["NotAllowed ObserveOnly"; 3]);
+    assert_eq!(beside_a_usual_one(5, true), ["NotAllowed ObserveOnly"; 3]);
+    assert_eq!(beside_a_usual_one(9, true), ["5", "20", "7"]);
+    assert_eq!(beside_a_usual_one(1, false), ["5", "20", "7"]);
 }

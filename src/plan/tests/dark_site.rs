@@ -109,6 +109,28 @@ fn what_the_last_probe_saw_keeps_it_off() {
 }
 
 #[test]
+fn a_standby_outlasts_its_sample_and_a_deleted_node_stays_off() {
+    let after_one_more_probe = |before: fn(&mut Snapshot), then: fn(&mut Snapshot)| {
+        let mut case = Case::new(before);
+        case.node.snapshot.target = member().target;
+        then(&mut case.node.snapshot);
+        case.probe(SiteApi::Answers);
+        case.requests()
+    };
+    let standby = |s: &mut Snapshot| s.view().nodes[1].standby = true;
+    assert_eq!(after_one_more_probe(standby, |s| s.unlisted = true), [0; 0]);
+    assert_ne!(
+        after_one_more_probe(standby, |s| s.pacemaker = member().pacemaker),
+        [0; 0]
+    );
+    let deleted = |s: &mut Snapshot| {
+        s.target = Err("gone".into());
+        s.node_is_gone = true;
+    };
+    assert_eq!(after_one_more_probe(|_| (), deleted), [0; 0]);
+}
+
+#[test]
 fn so_does_each_hold_in_the_management_cluster() {
     let holds: [fn(&mut Case); 11] = [
         |it| it.site.is_wanted = false,

@@ -1,7 +1,7 @@
 //! `tnr remediate --now`.
 
 use super::*;
-use crate::plan::waiver::request;
+use crate::plan::waiver::{next_attempt, request};
 
 /// A hung target that Pacemaker fenced a minute ago, with this annotation.
 fn booting(annotation: &str) -> Snapshot {
@@ -39,6 +39,13 @@ fn it_does_not_cover_a_start_after_it_was_given() {
 }
 
 #[test]
+fn one_that_is_noticed_late_does_not_cover_a_fence_in_between() {
+    let given_at = |second| booting(&request(1, "alice", at(second))).held_by();
+    assert_eq!(given_at(-60), None);
+    assert_eq!(given_at(-61), Some(Reason::StillBooting));
+}
+
+#[test]
 fn the_peer_still_gets_its_time_to_become_a_voter() {
     let mut snapshot = member().with(|s| s.fence(PEER, -60));
     snapshot.remediation.boot_waiver = Some("1".into());
@@ -52,12 +59,12 @@ fn it_ends_the_boot_after_an_attempt_but_never_gives_up_early() {
     snapshot.remediation.boot_waiver = Some("1: alice".into());
     assert!(matches!(snapshot.step(), Step::Boot { .. }));
 
-    let value = request(&snapshot, &Policy::default(), "alice").unwrap();
-    snapshot.remediation.boot_waiver = Some(value);
+    let attempt = next_attempt(&snapshot, &Policy::default()).unwrap();
+    snapshot.remediation.boot_waiver = Some(request(attempt, "alice", at(0)));
     let plan = snapshot.plan();
     assert!(plan.start.is_some());
     let mut entries = plan.ledger.incidents[0].entries.iter();
-    assert!(entries.any(|it| it.reason == "BootWaived" && it.message.ends_with("2: alice")));
+    assert!(entries.any(|it| it.reason == "BootWaived" && it.message.contains("2: alice")));
 
     let once = Policy {
         max_attempts: 1,
@@ -65,7 +72,7 @@ fn it_ends_the_boot_after_an_attempt_but_never_gives_up_early() {
     };
     let status = snapshot.plan_under(&once).status.unwrap().status;
     assert_eq!(status.phase, Some(crate::api::status::Phase::Booting));
-    assert!(request(&snapshot, &once, "alice").is_err());
+    assert!(next_attempt(&snapshot, &once).is_err());
 }
 
 #[test]
