@@ -11,17 +11,17 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::Controller;
 use super::cache::CachedRemediation;
 use super::reconcile::{self, add_preflight, read_bmc};
 use super::scheduler::{ReconcileState, with_remote_slot};
+use super::{Controller, events};
 use crate::api::SiteId;
 use crate::api::ledger::{Ledger, NamespacedName};
 use crate::clock;
 use crate::kubernetes::{Error, MetadataExt};
 use crate::observe::{Observed, Reads, Target};
 use crate::plan::batch::RecordChange;
-use crate::plan::{self, Decision};
+use crate::plan::{self, Decision, incident};
 use crate::store::{LedgerStore, WritePacer};
 
 const MAX_TURNS: usize = 4;
@@ -105,7 +105,7 @@ impl Crowd {
             Preview::Unchanged(requeue) => return Ok(requeue),
             Preview::Changed(Some(write)) => {
                 let (change, store) = *write;
-                self.record(change, store).await?;
+                self.record(controller, change, store).await?;
             }
             Preview::Changed(None) => {}
         }
@@ -174,18 +174,36 @@ impl Crowd {
     }
 
     /// Returns once a write has been tried with this change, and all others that were waiting.
-    async fn record(&self, change: RecordChange, mut store: LedgerStore) -> Result<(), Error> {
+    async fn record(
+        &self,
+        controller: &Arc<Controller>,
+        change: RecordChange,
+        mut store: LedgerStore,
+    ) -> Result<(), Error> {
         self.batch.lock().push(change);
         sleep(BATCH_DELAY).await;
         let write = async {
             let batch = std::mem::take(&mut *self.batch.lock());
             if batch.is_empty() {
-                return Ok(());
+                return Ok(Vec::new());
             }
-            let update = store.update(|ledger, _| batch.iter().for_each(|it| it.apply_to(ledger)));
+            let update = store.update(|ledger, _| {
+                let before = ledger.incidents.clone();
+                batch.iter().for_each(|it| it.apply_to(ledger));
+                incident::events(&before, ledger)
+            });
             Box::pin(update).await
         };
-        self.pacer.run(write).await
+        let notes = self.pacer.run(write).await?;
+        if !notes.is_empty() {
+            let site = controller.observer.sites.get(&self.site);
+            events::publish_on_nodes(
+                controller,
+                &site.connect(controller.management()).await,
+                notes,
+            );
+        }
+        Ok(())
     }
 
     async fn in_turn<T>(&self, controller: &Controller, work: impl Future<Output = T>) -> T {

@@ -30,7 +30,7 @@ pub async fn end_unattended(controller: &Arc<Controller>) -> Result<(), Error> {
         let node = client.all().get(&name).await?.map(|it| node::facts(&it));
         let mut store = LedgerStore::new(client, &site);
         let ended = store.update(|ledger, _| {
-            let before = ledger.clone();
+            let before = ledger.incidents.clone();
             incident::end_unattended(ledger, &remediation.uid, node.as_ref(), Timestamp::now());
             incident::events(&before, ledger)
         });

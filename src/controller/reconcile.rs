@@ -68,7 +68,7 @@ pub async fn reconcile(
     if !apply::record(controller, &mut observed, &plan, session).await? {
         return Ok(Some(RETRY_START));
     }
-    let events = incident::events(&observed.snapshot.ledger, &plan.ledger);
+    let events = incident::events(&observed.snapshot.ledger.incidents, &plan.ledger);
     events::publish_on_nodes(controller, &observed.workload, events);
     apply::apply(controller, &mut observed, &plan).await?;
     Ok(plan.requeue)

@@ -75,7 +75,7 @@ pub async fn probe(
     store.pacer = None;
     store.owners = vec![visit.cluster.as_owner()];
     let recorded = store.update(|ledger, _| {
-        let before = ledger.clone();
+        let before = ledger.incidents.clone();
         readiness::record_probe(ledger, &survey, Timestamp::now());
         incident::events(&before, ledger)
     });

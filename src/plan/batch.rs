@@ -1,6 +1,7 @@
 //! What the held remediations of a crowd can do without a write of their own to the ledger.
 
 use super::{Plan, Snapshot};
+use crate::api::incident::Incident;
 use crate::api::ledger::{Ledger, NodeRecord};
 
 /// New observations of one node, which can share a write with those of others.
@@ -9,6 +10,8 @@ pub struct RecordChange {
     node: String,
     before: Option<NodeRecord>,
     after: NodeRecord,
+    /// The incident that begins with them.
+    incident: Option<Incident>,
 }
 
 impl RecordChange {
@@ -23,10 +26,15 @@ impl RecordChange {
         if is_owed || before == Some(after) || before.and_then(waiver) != waiver(after) {
             return None;
         }
+        let opened = plan
+            .ledger
+            .open_incident(node)
+            .filter(|_| snapshot.ledger.open_incident(node).is_none());
         Some(Self {
             node: node.clone(),
             before: before.cloned(),
             after: after.clone(),
+            incident: opened.cloned(),
         })
     }
 
@@ -34,6 +42,11 @@ impl RecordChange {
     pub fn apply_to(&self, ledger: &mut Ledger) {
         if ledger.nodes.get(&self.node) == self.before.as_ref() && ledger.has_room_for(&self.node) {
             ledger.nodes.insert(self.node.clone(), self.after.clone());
+            if let (Some(incident), None) = (&self.incident, ledger.open_incident(&self.node))
+                && ledger.has_room_for_incident()
+            {
+                ledger.add_incident(incident.clone());
+            }
         }
     }
 }

@@ -101,7 +101,7 @@ pub fn end_unattended(ledger: &mut Ledger, uid: &str, node: Option<&NodeFacts>, 
 
 /// Opens an incident for a host of a dark site, unless it has one.
 pub(super) fn open_rescue(ledger: &mut Ledger, node: &str, dark_since: Timestamp, now: Timestamp) {
-    if ledger.open_incident_mut(node).is_none() {
+    if ledger.open_incident(node).is_none() {
         let by = "the rescue of a dark site";
         ledger.add_incident(Incident::new(node, dark_since, now, by));
     }
@@ -131,12 +131,12 @@ pub(super) fn end_rescue(
 }
 
 /// The Events for the Nodes whose incidents a write starts or ends.
-pub fn events(before: &Ledger, after: &Ledger) -> Vec<(String, EventNote)> {
+pub fn events(before: &[Incident], after: &Ledger) -> Vec<(String, EventNote)> {
     let mut events = Vec::new();
     for incident in &after.incidents {
         let is_same =
             |it: &&Incident| it.node == incident.node && it.failed_at == incident.failed_at;
-        let mut earlier = before.incidents.iter().filter(is_same);
+        let mut earlier = before.iter().filter(is_same);
         let was_open = earlier.clone().any(Incident::is_open);
         let was_known = earlier.any(|it| it.outcome == incident.outcome);
         if !was_known && !was_open {
@@ -181,8 +181,7 @@ fn open(snapshot: &mut Snapshot, policy: &Policy) {
         Some(other) => other.close_unattended(None, false, now),
         None => {}
     }
-    let open = ledger.incidents.iter().filter(|it| it.is_open()).count();
-    if open >= MAX_OPEN && is_worker {
+    if is_worker && !ledger.has_room_for_incident() {
         return;
     }
     // Pacemaker fences before the Node is seen to fail, since the API is down until it has.
@@ -224,6 +223,12 @@ fn host_report(snapshot: &Snapshot) -> String {
 }
 
 impl Ledger {
+    pub(super) fn open_incident(&self, node: &str) -> Option<&Incident> {
+        self.incidents
+            .iter()
+            .find(|it| it.is_open() && it.node == node)
+    }
+
     pub(super) fn open_incident_mut(&mut self, node: &str) -> Option<&mut Incident> {
         let mut all = self.incidents.iter_mut();
         all.find(|it| it.is_open() && it.node == node)
@@ -235,8 +240,13 @@ impl Ledger {
         all.find(|it| it.is_open() && it.is_of(uid))
     }
 
+    /// Whether a worker may be given an incident.
+    pub(super) fn has_room_for_incident(&self) -> bool {
+        self.incidents.iter().filter(|it| it.is_open()).count() < MAX_OPEN
+    }
+
     /// Adds an incident, and makes room by dropping the oldest that have ended.
-    fn add_incident(&mut self, incident: Incident) {
+    pub(super) fn add_incident(&mut self, incident: Incident) {
         while self.incidents.len() >= MAX_INCIDENTS {
             let ended = self.incidents.iter().position(|it| !it.is_open());
             self.incidents.remove(ended.unwrap_or(0));

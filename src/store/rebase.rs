@@ -43,7 +43,7 @@ pub(super) fn rebase(base: &Ledger, ours: &Ledger, theirs: &Ledger) -> Option<Le
             .filter(|it| !base.history.contains(it));
         merged.history.extend(added.cloned());
     }
-    merged.incidents = merge_incidents(&base.incidents, &ours.incidents, &theirs.incidents)?;
+    merged.incidents = merge_incidents(base, ours, theirs)?;
 
     // No decision about a host reads these, so ours stands where both have changed one.
     let mut rest = theirs.clone();
@@ -63,21 +63,25 @@ pub(super) fn rebase(base: &Ledger, ours: &Ledger, theirs: &Ledger) -> Option<Le
 }
 
 /// Our incidents of the nodes for which we added or changed one, and theirs of all others. `None` if
-/// they did the same for one of those nodes.
-fn merge_incidents(
-    base: &[Incident],
-    ours: &[Incident],
-    theirs: &[Incident],
-) -> Option<Vec<Incident>> {
+/// they did the same for one of those nodes, or if a worker's would not have been opened after theirs.
+fn merge_incidents(base: &Ledger, ours: &Ledger, theirs: &Ledger) -> Option<Vec<Incident>> {
+    let records = &ours.nodes;
+    let [base, ours, theirs] = [base, ours, theirs].map(|ledger| &ledger.incidents);
     if theirs == base {
-        return Some(ours.to_vec());
+        return Some(ours.clone());
     }
     let changed_nodes = |incidents: &[Incident]| {
         let changed = incidents.iter().filter(|it| !base.contains(it));
         BTreeSet::from_iter(changed.map(|it| it.node.clone()))
     };
     let our_nodes = changed_nodes(ours);
-    if !our_nodes.is_disjoint(&changed_nodes(theirs)) {
+    let open = |incidents: &[Incident]| incidents.iter().filter(|it| it.outcome.is_none()).count();
+    let both_opened = open(ours) > open(base) && open(theirs) > open(base);
+    let is_pacemakers =
+        |node: &String| records.get(node).is_some_and(|it| it.seen.online.is_some());
+    if !our_nodes.is_disjoint(&changed_nodes(theirs))
+        || (both_opened && !our_nodes.iter().any(is_pacemakers))
+    {
         return None;
     }
     let mut merged = theirs.to_vec();
@@ -137,13 +141,17 @@ mod tests {
 
     #[test]
     fn reports_and_other_nodes_incidents_do_not_stop_an_attempt() {
-        let base = Ledger::default();
+        let base = changed(&Ledger::default(), "target", |it| {
+            it.seen.online = Some(true)
+        });
         let start =
             |ledger: &Ledger| with_incident(&changed(ledger, "target", cut), "target", "us");
         let mut theirs = with_incident(&base, "worker", "them");
         theirs.roll_call = Some(1);
         theirs.readiness = Some(Default::default());
         assert_eq!(rebase(&base, &start(&base), &theirs), Some(start(&theirs)));
+        let another_worker = with_incident(&base, "another", "us");
+        assert_eq!(rebase(&base, &another_worker, &theirs), None);
         let same_node = with_incident(&base, "target", "them");
         assert_eq!(rebase(&base, &start(&base), &same_node), None);
     }

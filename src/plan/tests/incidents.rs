@@ -8,7 +8,7 @@ impl Snapshot {
     fn settle_at(&mut self, second: u64) -> Vec<String> {
         self.advance_to(second);
         let plan = self.plan();
-        let events = incident::events(&self.ledger, &plan.ledger);
+        let events = incident::events(&self.ledger.incidents, &plan.ledger);
         self.ledger = plan.ledger;
         if let Some(update) = plan.status {
             self.remediation.status = update.status;
