@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::harness::json::seconds_ago;
 use crate::harness::{wait_for, wait_until};
 use crate::report::{Row, Series};
-use crate::sites::{Fleet, FleetSite, ResourceUsage, in_parallel};
+use crate::sites::{Fleet, FleetSite, NAMESPACE, ResourceUsage, in_parallel};
 use crate::{Selection, usage};
 
 /// Shorter than the default, to save time. That only makes the load heavier.
@@ -40,6 +40,13 @@ pub fn measure(selection: &Selection) -> Vec<Row> {
     let fleets = [selection.sites / 10, selection.sites].map(Fleet::start);
     let usual_starts = fleets.each_ref().map(|fleet| {
         let _replicas = fleet.start_replicas(&[]);
+        // A check makes the ledger and proves the credentials, as a probe would have.
+        for site in remediated(fleet, 0) {
+            let cluster = format!("--cluster={NAMESPACE}/{}", site.manifests.cluster);
+            fleet.report(site, "True", seconds_ago(3600));
+            fleet.management.tnr().output(&["check", &cluster]);
+            assert!(!site.bmc.requests().is_empty());
+        }
         time_remediations(fleet, 0)
     });
     let runs = thread::scope(|scope| {
@@ -140,10 +147,15 @@ fn is_regular(site: &FleetSite, since: Instant) -> bool {
     times.len() >= 2 && times.windows(2).all(is_on_time)
 }
 
+/// The sites that are remediated, after leaving out so many.
+fn remediated(fleet: &Fleet, skipped: usize) -> impl Iterator<Item = &FleetSite> {
+    let answering = fleet.sites.iter().filter(|site| !is_dark(site));
+    answering.skip(skipped).take(REMEDIATIONS)
+}
+
 /// Remediates sites one after another, leaving out so many, and returns the milliseconds to each
 /// `ForceOff`.
 fn time_remediations(fleet: &Fleet, skipped: usize) -> Vec<f64> {
-    let sites = fleet.sites.iter().filter(|site| !is_dark(site));
     let time = |site: &FleetSite| {
         fleet.fail_node(site);
         let asked_at = Instant::now();
@@ -158,7 +170,7 @@ fn time_remediations(fleet: &Fleet, skipped: usize) -> Vec<f64> {
         fleet.recover(site);
         (cut.at - asked_at).as_secs_f64() * 1000.0
     };
-    let times = sites.skip(skipped).take(REMEDIATIONS).map(time).collect();
+    let times = remediated(fleet, skipped).map(time).collect();
     wait_until("the remediations to go", || !fleet.has_remediations());
     times
 }
