@@ -105,7 +105,7 @@ mutate NeverALoop 2 "an attempt that is written back after a lapse gets a furthe
 mutate NeverALoop 1 "a cut that may have landed is given back" \
     attempt/start.rs 'spent != Spent::AttemptAndCut' 'true'
 mutate NeverALoop 1 "no retry limit" \
-    step.rs 'if unlimited ||' 'if true ||'
+    step.rs 'unlimited || snapshot' 'true || snapshot'
 
 without_guard NeverOnAGuess 1 PacemakerStale pacemaker::stale
 mutate NeverOnAGuess 1 "workloads are released before Off is read" \
