@@ -78,7 +78,7 @@ fn unreachable_sites_and_silent_bmcs_hold_up_no_other_site() {
     working.host.wait_for_resets(HARD_CYCLE);
     let message = unreachable[0].wait_for_hold("NodeUnknown");
     assert!(message.contains("API server"), "{message}");
-    silent.remediation.wait_for_hold("BmcUnavailable");
+    silent.remediation.wait_for_silent_bmc();
 }
 
 #[test]

@@ -88,7 +88,7 @@ table! {
         .cycles_with(ONE_EACH);
     reads_are_dropped: bmc().fault(reads_while_off(HangUp, 3)).cycles_with(ONE_EACH);
     a_read_hangs: bmc().fault(reads_while_off(Silent, 1)).cycles_with(ONE_EACH);
-    all_is_silent: bmc().always(Always, Silent).holds("BmcUnavailable", "did not answer");
+    all_is_silent: holds_for_silence(&bmc().always(Always, Silent));
     reset_redirected_with_301: bmc().always(at(TARGET), moved(301, &format!("{TARGET}/"))).cycles();
     reset_redirected_with_308: bmc().always(at(TARGET), moved(308, &format!("{TARGET}/"))).cycles();
     redirected_elsewhere: bmc()
@@ -217,6 +217,13 @@ fn cycles_behind_a_proxy(path: &str) {
     let address = format!("{}/node-b{path}", peer.bmc.origin());
     case.key("address", &address).cycles_with(ONE_EACH);
     assert!(peer.bmc.requests().is_empty());
+}
+
+fn holds_for_silence(case: &Case) {
+    let (_worker, _tnr, remediation) = case.start();
+    let message = remediation.wait_for_silent_bmc();
+    assert!(message.contains("did not answer"), "{message}");
+    assert!(case.bmc.resets().is_empty());
 }
 
 fn reporting(uuid: &str) -> Case {
