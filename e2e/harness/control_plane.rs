@@ -20,6 +20,10 @@ use super::{WAIT_TIMEOUT, tools, wait_until, wait_within};
 const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,serviceaccount-token,\
     root-ca-cert-publisher,clusterrole-aggregation,nodelifecycle,taint-eviction-controller,podgc";
 
+/// API groups that no test uses. Each group that is served adds to the CPU time of a start.
+const UNUSED_APIS: &str = "autoscaling/v1=false,autoscaling/v2=false,certificates.k8s.io/v1=false,\
+    flowcontrol.apiserver.k8s.io/v1=false,resource.k8s.io/v1=false";
+
 /// A running kube-apiserver and its etcd. Both stop when this is dropped.
 pub struct ControlPlane {
     /// A client with every right.
@@ -62,6 +66,7 @@ impl ControlPlane {
             .arg(format!("--bind-address={ip}"))
             .arg(format!("--advertise-address={ip}"))
             .arg(format!("--secure-port={}", port.number))
+            .arg(format!("--runtime-config={UNUSED_APIS}"))
             .args([
                 // etcd 3.4 cannot serve streaming lists.
                 "--feature-gates=WatchList=false",
