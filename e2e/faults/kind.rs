@@ -85,11 +85,15 @@ impl AttemptKind {
         [self.own_steps(), self.reports(), COMMON_STEPS].concat()
     }
 
-    /// The steps that the default sweep covers: every step of a hard cycle, and of the other kinds
-    /// those that set them apart from it.
+    /// The steps that the default sweep covers: those of a hard cycle, except the ones that only
+    /// report or renew, and of the other kinds those that set them apart from it.
     pub fn routine_steps(self) -> Vec<&'static str> {
         match self {
-            Self::HardCycle => self.steps(),
+            Self::HardCycle => [
+                self.own_steps(),
+                &[FINALIZER_ADDED, TAINT, UNTAINT, DELETE, FINALIZER_REMOVED],
+            ]
+            .concat(),
             Self::PowerOn => vec![RECORD, ON],
             Self::HandOff => vec![RECORD, HAND_OFF_ENDED],
             Self::Graceful => vec![RECORD, SHUTDOWN, HOST_OFF],
