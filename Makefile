@@ -31,7 +31,7 @@ test-kubelet:
 ## The long form of the model check and the fault sweep, proof that they can fail, and every whole site. Needs root.
 verify:
 	TNR_VERIFY=1 $(CARGO_TEST) --release --test model -- --nocapture
-	TNR_VERIFY=1 $(CARGO_TEST) --test faults
+	TNR_VERIFY=1 $(CARGO_TEST) --lib --test faults
 	$(CARGO_TEST) --test faults --test redfish --test scenarios -- --ignored for_a_minute
 	e2e/model/mutate.sh
 	$(MAKE) test-pacemaker TNR_VERIFY=1

@@ -71,8 +71,16 @@ impl Case {
         cases
     }
 
+    /// Whether the default sweep runs this case. It kills only after a step, whose outcome is then
+    /// unknown, and deletes only before one, which is then already decided.
     fn is_routine(&self) -> bool {
-        self.fault != SweepFault::Replace && self.kind.routine_steps().contains(&self.step)
+        let is_routine_fault = matches!(
+            (self.fault, self.moment),
+            (SweepFault::Lose, _)
+                | (SweepFault::Kill, Moment::After)
+                | (SweepFault::Delete, Moment::Before)
+        );
+        is_routine_fault && self.kind.routine_steps().contains(&self.step)
     }
 
     /// Runs the case once and verifies it. Returns false if the step never came.

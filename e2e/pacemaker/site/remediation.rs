@@ -18,6 +18,7 @@ fn refuse_pacemaker(rig: &Rig, when: When) {
 }
 
 #[test]
+#[ignore = "in make verify"]
 fn a_fenced_host_that_pacemaker_could_not_power_on_is_powered_on() {
     sandboxed(|| {
         // Without a timeout of its own the agent would wait for On until the fence had failed.
@@ -35,6 +36,7 @@ fn a_fenced_host_that_pacemaker_could_not_power_on_is_powered_on() {
 }
 
 #[test]
+#[ignore = "in make verify"]
 fn a_host_that_hangs_while_booting_is_cycled_after_boot_and_not_before() {
     sandboxed(|| {
         let rig = Rig::start(&[]);
@@ -79,6 +81,7 @@ fn a_member_with_a_dead_kubelet_leaves_without_a_fence_or_an_outage() {
 }
 
 #[test]
+#[ignore = "in make verify"]
 fn a_member_that_ignores_the_shutdown_is_cut_once_and_pacemaker_powers_it_on() {
     sandboxed(|| {
         let rig = Rig::start(&[]);
@@ -121,6 +124,7 @@ fn a_cut_member_that_pacemaker_cannot_fence_is_powered_on_with_the_api_down() {
 
 /// Each hazard begins before the last one ends, so there is no moment at which to act.
 #[test]
+#[ignore = "in make verify"]
 fn maintenance_standby_and_a_failed_fence_device_each_hold_the_cut() {
     sandboxed(|| {
         let rig = Rig::start(&[]);

@@ -162,10 +162,15 @@ fn check(pointer: &str, value: &Value) {
     assert!(is_paid(&stored) || is_needed, "{pointer} = {value}");
 }
 
+/// Each path gets a fifth of the values, taken in turns, or all of them with `TNR_VERIFY=1`.
 #[test]
 fn each_odd_value_at_each_path_is_survived() {
-    for pointer in pointers(&in_mid_attempt(), "") {
-        odd_values().iter().for_each(|value| check(&pointer, value));
+    let is_long_run = std::env::var("TNR_VERIFY").as_deref() == Ok("1");
+    let step = if is_long_run { 1 } else { 5 };
+    for (index, pointer) in pointers(&in_mid_attempt(), "").iter().enumerate() {
+        for value in odd_values().iter().skip(index % step).step_by(step) {
+            check(pointer, value);
+        }
     }
 }
 
