@@ -59,6 +59,8 @@ impl AttemptMachine {
             node_deleted: node.is_none(),
             is_worker: node.is_some_and(|it| !it.control_plane),
             sampled_at: view.map(|view| view.sampled_at),
+            // A sample that has gone missing does not say that the target has left.
+            member_at: self.evidence.member_at.filter(|_| view.is_none()),
             ..Evidence::default()
         };
         if let Some(view) = view

@@ -152,6 +152,14 @@ fn a_host_that_pacemaker_has_taken_up_since_the_record_is_handed_off_too() {
 }
 
 #[test]
+fn a_host_that_was_seen_to_join_is_handed_off_although_the_sample_has_gone_missing() {
+    let mut attempt = sent(hung(), Reply::Accepted);
+    attempt.site_was_read(None, Some(member().view()));
+    attempt.site_was_read(None, None);
+    assert_eq!(powers_on_at(attempt, 10), Some(190));
+}
+
+#[test]
 fn a_member_that_rejoined_while_its_bmc_was_silent_is_handed_off_once_more() {
     let mut attempt = sent(member(), Reply::Accepted);
     attempt.read(Off, 1);
