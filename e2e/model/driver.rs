@@ -227,7 +227,10 @@ impl World {
                     Milestone::WrittenBackToNewLedger
                 });
             }
-            Some(Standing::Ended) => self.reach(Milestone::ReplacedDriverStopped),
+            Some(Standing::Ended) => {
+                self.reach(Milestone::ReplacedDriverStopped);
+                self.restart_left_off_timers();
+            }
             _ => {}
         }
         self.write_ledger(ledger);

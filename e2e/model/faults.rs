@@ -261,7 +261,13 @@ impl World {
             Fault::FenceDeviceBroken => self.site.fence_broken_until = until,
             Fault::CollectorStalled => self.site.collector_stalled_until = until,
             Fault::SampleDelayed => self.site.delays_next_sample = true,
-            Fault::SampleDeleted => self.site.sample = None,
+            Fault::SampleDeleted => {
+                self.site.sample = None;
+                // No driver has read a sample of this very tick, so it has told nobody of a join.
+                for host in &mut self.site.hosts {
+                    host.join_reported_at.take_if(|at| *at == self.now);
+                }
+            }
             Fault::Paused => self.paused_until = until,
             Fault::LedgerDeleted => {
                 self.ledger = Ledger::default();

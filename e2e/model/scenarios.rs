@@ -44,7 +44,7 @@ pub static SCENARIOS: LazyLock<Vec<Scenario>> = LazyLock::new(|| {
         .collect()
 });
 
-fn scenarios(placement: Placement) -> [Scenario; 10] {
+fn scenarios(placement: Placement) -> [Scenario; 12] {
     use Requester::{Driller, HealthChecker, Trigger};
     let scenario = |name, node_b, policy, requester| Scenario {
         name,
@@ -145,6 +145,21 @@ fn scenarios(placement: Placement) -> [Scenario; 10] {
             without_kubelet(true),
             forceful,
             HealthChecker,
+        ),
+        scenario(
+            "node-b was fenced, stayed off, and hangs at its next boot",
+            fenced(OsState::Off, 1),
+            policy(),
+            HealthChecker,
+        ),
+        scenario(
+            "node-b has lost its kubelet, and hangs at its next boot",
+            Host {
+                bad_boots: 1,
+                ..without_kubelet(true)
+            },
+            policy(),
+            Trigger,
         ),
         scenario("both nodes are drilled", Host::healthy(), policy(), Driller),
     ]
