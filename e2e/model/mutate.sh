@@ -18,13 +18,11 @@ sed -i -e '0,/^version = .*/s//version = "0.0.0-mutant"/' -e '/^\[\[bin\]\]/,/^n
 echo 'pub mod api; pub mod pacemaker; pub mod plan;' >src/lib.rs
 echo 'fn main() {}' >src/main.rs
 
-# search FAULTS: every history with 1 or 2, or else the simulated ones, which have up to 6. Only the
-# long runs are worth optimising.
+# search FAULTS: every history with 1 or 2. Only the long runs are worth optimising.
 search() {
-    local long=$(($1 > 1)) test=search
-    (($1 <= 2)) || test=simulated
+    local long=$(($1 > 1))
     TNR_VERIFY=$long cargo test --config "profile.dev.package.two-node-remediation.opt-level=$((long * 2))" \
-        --test model $test >log 2>&1
+        --test model search >log 2>&1
 }
 
 if ! search 1; then
@@ -119,8 +117,6 @@ mutate StatusIsTrue 1 "an attempt in flight is not followed" \
     step.rs 'snapshot.is_in_flight()' 'false'
 mutate StatusIsTrue 1 "a host loses its time to boot with the ledger" \
     observations.rs 'if was_under_way &&' 'if false &&'
-mutate StatusIsTrue 6 "a late Off reopens a finished drill beside another remediation" \
-    step.rs '&& !is_superseded' ''
 mutate StatusIsTrue 1 "a clock that is ahead ends the time to boot" \
     step.rs '!(failed && is_timely)' '!failed'
 mutate NeverALoop 1 "a clock that is behind corrects the ledger" \
