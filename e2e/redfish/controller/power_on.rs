@@ -131,14 +131,15 @@ fn spoil_while_off(site: &Site, spoil: fn(&Site)) -> Remediation {
     remediation
 }
 
-/// Asserts that the host comes on while the Secret is still spoilt, and that the account was not
-/// put at risk.
-fn assert_powered_on(site: &Site, remediation: &Remediation) {
+/// Asserts that the host comes on while the Secret is still spoilt, and that each of so many
+/// processes has tried it with two logins at most.
+fn assert_powered_on(site: &Site, remediation: &Remediation, processes: usize) {
     site.b.bmc.clear_faults();
     wait_until("the host to be on", || site.b.power() == Power::On);
     remediation.wait_until_gone();
     assert_eq!(site.b.bmc.host().history(), [Power::Off, Power::On]);
-    assert!(site.b.bmc.failed_logins().len() <= 2);
+    let failed = site.b.bmc.failed_logins().len();
+    assert!(failed <= 2 * processes, "{failed} failed logins");
 }
 
 fn survives(spoil: fn(&Site)) {
@@ -146,7 +147,7 @@ fn survives(spoil: fn(&Site)) {
     site.b.hang();
     let _tnr = site.tnr().start();
     let remediation = spoil_while_off(&site, spoil);
-    assert_powered_on(&site, &remediation);
+    assert_powered_on(&site, &remediation, 1);
 }
 
 #[test]
@@ -158,6 +159,9 @@ fn a_restarted_container_keeps_the_credentials_that_worked() {
     let tnr = launcher.start();
     let remediation = spoil_while_off(&site, |site| set_key(site, "password", "wrong"));
     tnr.kill();
+    let sent = site.b.resets().len();
     let _restarted = launcher.start();
-    assert_powered_on(&site, &remediation);
+    // A refused On makes the new driver try the Secret, which it does not know to be wrong.
+    wait_until("two more tries", || site.b.resets().len() >= sent + 2);
+    assert_powered_on(&site, &remediation, 2);
 }
