@@ -46,7 +46,7 @@ install_releases() (
     mkdir -p "$prefix/bin" "$prefix/downloads"
     cd "$prefix/downloads"
 
-    for program in kube-apiserver kube-controller-manager kubectl kubelet; do
+    for program in kube-apiserver kube-controller-manager kube-scheduler kubectl kubelet; do
         url=https://dl.k8s.io/release/v$kubernetes/bin/linux/$arch/$program
         download "$url" "$url.sha256"
         install "$program" ../bin/
@@ -90,7 +90,7 @@ prefix=$cache/kubernetes-$kubernetes-helm-$helm-kustomize-$kustomize
 mkdir -p "$cache"
 exec 9>"$cache/lock"
 flock 9
-if [ ! -e "$prefix/complete" ]; then
+if [ ! -e "$prefix/complete" ] || [ ! -x "$prefix/bin/kube-scheduler" ]; then
     echo "Installing Kubernetes $kubernetes, etcd, Helm and Kustomize into $prefix" >&2
     rm -rf "$prefix"
     install_tools >&2
