@@ -63,6 +63,35 @@ fn it_stays_alive_through_an_api_outage_and_exits_cleanly_on_sigterm() {
 }
 
 #[test]
+fn variables_set_what_flags_do_not_and_a_misspelt_one_is_named() {
+    let cluster = Cluster::pooled(&Setup::default());
+    let tnr = cluster
+        .tnr()
+        .env("TNR_DRY_RUN", "Yes")
+        .env(
+            "TNR_WATCH_NAMESPACE",
+            "two-node-remediation, openshift-machine-api\n",
+        )
+        .env("TNR_LOG_FORMAT", "json")
+        .args(&["--log-format=text"])
+        .env("TNR_TRIGER_AFTER", "1m")
+        .start();
+    let namespaces = r#"namespaces=["two-node-remediation", "openshift-machine-api"]"#;
+    let log = tnr.log();
+    assert_mentions(&log, &["dry_run=true", namespaces, "TNR_TRIGER_AFTER"]);
+    assert_eq!(log.matches("ignoring a variable").count(), 1, "{log}");
+
+    for (variable, value, flag) in [
+        ("TNR_DRY_RUN", "maybe", "--dry-run"),
+        ("TNR_TRIGGER_AFTER", "5", "--trigger-after"),
+    ] {
+        let output = cluster.tnr().env(variable, value).output(&["run"]);
+        assert_eq!(output.status.code(), Some(2));
+        assert_mentions(&String::from_utf8_lossy(&output.stderr), &[value, flag]);
+    }
+}
+
+#[test]
 fn json_logs_give_the_ports_that_it_chose() {
     let cluster = Cluster::pooled(&Setup::default());
     let launcher = cluster.tnr().env("NODE_NAME", "node-a");

@@ -1,9 +1,11 @@
 //! `tnr run`
 
+use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
+use clap::builder::BoolishValueParser;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
@@ -13,7 +15,7 @@ use crate::api::GoDuration;
 use crate::api::names::ALL_NAMESPACES;
 use crate::controller::{Controller, Options, Trigger};
 use crate::platform::openshift::MACHINE_API_NAMESPACE;
-use crate::telemetry::{self, BindAddress};
+use crate::telemetry::{self, BindAddress, SecureServing};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(25);
 const CRD_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,23 +37,32 @@ pub struct Args {
     node_name: Option<String>,
 
     /// Honour remediations in these namespaces, or '*' for all [default: the controller's own and openshift-machine-api]
-    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',', value_parser = watched_namespace)]
+    #[arg(long, env = "TNR_WATCH_NAMESPACE", value_name = "NAMESPACE", value_delimiter = ',', value_parser = watched_namespace)]
     watch_namespace: Vec<String>,
 
     /// Where to serve /metrics; 0 turns it off
     #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
     metrics_bind_address: BindAddress,
 
+    /// Serve /metrics over TLS with tls.crt and tls.key from here, and only to accounts that may get that URL
+    #[arg(long, env = "TNR_METRICS_CERT_DIR", value_name = "DIRECTORY")]
+    metrics_cert_dir: Option<PathBuf>,
+
     /// Where to serve /healthz and /readyz; 0 turns them off
     #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
     health_probe_bind_address: BindAddress,
 
     /// The form of the log; RUST_LOG sets its level
-    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        long,
+        env = "TNR_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     log_format: logging::Format,
 
     /// Start no attempt, and say in each status what would have been done. Power-ons that are already owed are still paid
-    #[arg(long)]
+    #[arg(long, env = "TNR_DRY_RUN", value_parser = BoolishValueParser::new())]
     dry_run: bool,
 
     /// Keep owed power-ons here too, with their credentials, to pay them after a restart while the API is down. Use a memory volume
@@ -59,19 +70,34 @@ pub struct Args {
     state_dir: Option<PathBuf>,
 
     /// Make a remediation from this template, in the controller's namespace, for a Node that stays unhealthy
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, env = "TNR_TRIGGER_TEMPLATE", value_name = "NAME")]
     trigger_template: Option<String>,
 
     /// How long a Node must be unhealthy for the trigger
-    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    #[arg(
+        long,
+        env = "TNR_TRIGGER_AFTER",
+        value_name = "DURATION",
+        default_value = "5m"
+    )]
     trigger_after: GoDuration,
 
     /// How often each site's BMCs and readiness are probed
-    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    #[arg(
+        long,
+        env = "TNR_PROBE_INTERVAL",
+        value_name = "DURATION",
+        default_value = "5m"
+    )]
     probe_interval: GoDuration,
 
     /// How long a host of a dark site must read Off before it is powered on. Only for Clusters annotated remediation.twonode.io/rescue
-    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    #[arg(
+        long,
+        env = "TNR_RESCUE_AFTER",
+        value_name = "DURATION",
+        default_value = "5m"
+    )]
     rescue_after: GoDuration,
 }
 
@@ -88,8 +114,11 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     if watch_namespaces.is_empty() {
         watch_namespaces = vec![own.clone(), MACHINE_API_NAMESPACE.into()];
     }
+    // An empty variable is how a manifest turns a setting off.
+    let trigger_template = args.trigger_template.map(|name| name.trim().to_owned());
+    let trigger_template = trigger_template.filter(|name| !name.is_empty());
     ensure!(
-        args.trigger_template.is_none()
+        trigger_template.is_none()
             || watch_namespaces
                 .iter()
                 .any(|namespace| namespace == own || namespace == ALL_NAMESPACES),
@@ -101,7 +130,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     observer.own_node = own_node;
     observer.dry_run = args.dry_run;
     let client = observer.management.clone();
-    let trigger = args.trigger_template.map(|template| Trigger {
+    let trigger = trigger_template.map(|template| Trigger {
         template,
         after: args.trigger_after,
     });
@@ -115,6 +144,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let controller = Controller::new(observer, options)?;
 
     logging::start(args.log_format);
+    warn_of_unknown_variables();
     // With a power-on owed nothing may stop us, and an API that does not answer must not delay us.
     if controller.resume_saved_attempts() == 0 {
         match timeout(CRD_CHECK_TIMEOUT, connection::missing_crd(&client)).await {
@@ -125,8 +155,13 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
             Ok(Ok(None)) | Err(_) => {}
         }
     }
+    let secure = args.metrics_cert_dir.map(|certificate_dir| SecureServing {
+        certificate_dir,
+        client,
+    });
     let shared = controller.clone();
-    telemetry::serve_metrics(&args.metrics_bind_address, move || shared.render_metrics()).await?;
+    let render = move || shared.render_metrics();
+    telemetry::serve_metrics(&args.metrics_bind_address, secure, render).await?;
     let shared = controller.clone();
     telemetry::serve_health(&args.health_probe_bind_address, move || shared.is_ready()).await?;
     controller.start();
@@ -143,10 +178,26 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Names each `TNR_` variable that sets nothing. A misspelt flag is an error, but a variable may
+/// be somebody else's.
+fn warn_of_unknown_variables() {
+    let command = <Args as clap::Args>::augment_args(clap::Command::new("run"));
+    for (name, _) in env::vars_os() {
+        let is_known = command
+            .get_arguments()
+            .any(|it| it.get_env() == Some(&name));
+        if name.to_string_lossy().starts_with("TNR_") && !is_known {
+            let variable = name.display();
+            tracing::warn!(%variable, "ignoring a variable that `tnr run --help` does not list");
+        }
+    }
+}
+
 fn watched_namespace(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
     if text == ALL_NAMESPACES {
         Ok(text.into())
     } else {
-        connection::namespace(text.trim())
+        connection::namespace(text)
     }
 }

@@ -42,6 +42,7 @@ mod requeue;
 pub mod rescue;
 mod sample;
 mod schedule;
+pub mod scrapers;
 pub mod site_schedule;
 mod snapshot;
 mod status;

@@ -2,25 +2,34 @@
 
 use std::collections::VecDeque;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
 use axum::http::{StatusCode, header};
+use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use axum::serve::Listener;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
+use tokio_rustls::TlsAcceptor;
 use tower::ServiceExt;
+
+use super::authorization::{Authorizer, require_access};
+use super::certificate;
+use crate::kubernetes::KubeClient;
 
 /// How many connections each listener keeps open. The file descriptors that they take are the ones
 /// that a power-on needs.
 const MAX_CONNECTIONS: usize = 64;
-/// How long a connection has for its one request and the response.
+/// How long a connection has for its handshake, its one request and the response.
 const CONNECTION_DEADLINE: Duration = Duration::from_secs(10);
 const MAX_REQUEST_BYTES: usize = 32 << 10;
 
@@ -49,17 +58,31 @@ impl FromStr for BindAddress {
     }
 }
 
+/// What it takes to serve the metrics over TLS, and only to authorised scrapers.
+pub struct SecureServing {
+    pub certificate_dir: PathBuf,
+    /// The API server that reviews the scrapers' tokens.
+    pub client: KubeClient,
+}
+
 /// Starts serving `/metrics` in the background. Each scrape calls `render`.
 pub async fn serve_metrics(
     address: &BindAddress,
+    secure: Option<SecureServing>,
     render: impl Fn() -> prometheus::Result<String> + Clone + Send + Sync + 'static,
 ) -> anyhow::Result<()> {
     let metrics = move || async move {
         let text = render().map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
         ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)
     };
-    let routes = Router::new().route("/metrics", get(metrics));
-    serve("metrics", "--metrics-bind-address", address, routes).await
+    let mut routes = Router::new().route("/metrics", get(metrics));
+    let mut tls = None;
+    if let Some(secure) = secure {
+        let authorizer = Arc::new(Authorizer::new(secure.client));
+        routes = routes.route_layer(from_fn_with_state(authorizer, require_access));
+        tls = Some(certificate::acceptor(secure.certificate_dir)?);
+    }
+    serve("metrics", "--metrics-bind-address", address, routes, tls).await
 }
 
 /// Starts serving `/healthz` and `/readyz` in the background. `/healthz` always succeeds, because
@@ -78,7 +101,14 @@ pub async fn serve_health(
     let routes = Router::new()
         .route("/healthz", get(|| async { "ok\n" }))
         .route("/readyz", get(ready));
-    serve("health", "--health-probe-bind-address", address, routes).await
+    serve(
+        "health",
+        "--health-probe-bind-address",
+        address,
+        routes,
+        None,
+    )
+    .await
 }
 
 /// Binds `address` and spawns the server, unless the listener is off. `flag` is named in the error.
@@ -87,6 +117,7 @@ async fn serve(
     flag: &str,
     address: &BindAddress,
     routes: Router,
+    tls: Option<TlsAcceptor>,
 ) -> anyhow::Result<()> {
     let Some(last) = address.0.last() else {
         return Ok(());
@@ -95,13 +126,13 @@ async fn serve(
         .await
         .with_context(|| format!("cannot listen on {last} (choose another with {flag})"))?;
     tracing::info!(endpoint, address = %listener.local_addr()?, "listening");
-    tokio::spawn(accept(listener, routes));
+    tokio::spawn(accept(listener, routes, tls));
     Ok(())
 }
 
 /// Accepts connections for ever. At the limit the oldest makes room, since refusing the newest
 /// would let idle clients keep a probe out.
-async fn accept(mut listener: TcpListener, routes: Router) {
+async fn accept(mut listener: TcpListener, routes: Router, tls: Option<TlsAcceptor>) {
     let mut open = VecDeque::<JoinHandle<()>>::new();
     loop {
         let (stream, _) = Listener::accept(&mut listener).await;
@@ -111,19 +142,30 @@ async fn accept(mut listener: TcpListener, routes: Router) {
         {
             oldest.abort();
         }
-        open.push_back(tokio::spawn(answer(stream, routes.clone())));
+        open.push_back(tokio::spawn(handle(stream, routes.clone(), tls.clone())));
         // Lets a request that has arrived be answered before a burst of others pushes it out.
         tokio::task::yield_now().await;
     }
 }
 
+/// Serves one connection, within its deadline.
+async fn handle(stream: TcpStream, routes: Router, tls: Option<TlsAcceptor>) {
+    let exchange = async {
+        match tls {
+            Some(tls) => answer(tls.accept(stream).await?, routes).await,
+            None => answer(stream, routes).await,
+        }
+    };
+    // A client that fails or stalls is no fault of ours.
+    let _ = tokio::time::timeout(CONNECTION_DEADLINE, exchange).await;
+}
+
 /// Answers one request and closes the connection.
-async fn answer(stream: TcpStream, routes: Router) {
+async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) -> anyhow::Result<()> {
     let service = service_fn(|request| routes.clone().oneshot(request));
     let connection = http1::Builder::new()
         .keep_alive(false)
         .max_buf_size(MAX_REQUEST_BYTES)
         .serve_connection(TokioIo::new(stream), service);
-    // A client that fails or stalls is no fault of ours.
-    let _ = tokio::time::timeout(CONNECTION_DEADLINE, connection).await;
+    Ok(connection.await?)
 }
