@@ -1,11 +1,14 @@
 //! Where credentials are found, how they may be saved, and that they show nowhere.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
 use super::case::{bmc, bmc_with, wait_for_message};
 use crate::harness::api::path_of;
 use crate::harness::bmc::{Effect, Options, PASSWORD, Reply, USERNAME, When};
 use crate::harness::json::{base64, text};
+use crate::harness::process::scratch_dir;
 use crate::harness::remediation::{by_machine_health_check, quick_spec};
 use crate::harness::{API_VERSION, Cluster, Remediation, Setup, Site, wait_for, wait_until};
 
@@ -29,6 +32,24 @@ fn a_missing_key_is_named() {
     bmc()
         .key("password", "\n")
         .holds("BmcUnavailable", "key `password` is missing");
+}
+
+#[test]
+fn a_ca_bundle_that_is_filled_after_the_start_needs_no_restart() {
+    let case = bmc().key("ca.crt", "");
+    let bundle = scratch_dir();
+    let worker = case.worker();
+    let directory = bundle.path().to_string_lossy();
+    let _tnr = worker.tnr().env("SSL_CERT_DIR", &directory).start();
+    let remediation = worker.remediate(&json!({}));
+    let message = remediation.wait_for_hold("BmcUnavailable");
+    assert!(message.contains("no trusted authority"), "{message}");
+
+    let contents = format!("# The company's authority\n{}", case.bmc.ca_pem());
+    let file = bundle.path().join("ca-bundle.crt");
+    fs::write(file, contents.replace('\n', "\r\n")).unwrap();
+    remediation.wait_for_phase("Booting");
+    assert_eq!(case.bmc.resets(), ["ForceOff", "On"]);
 }
 
 #[test]
