@@ -103,7 +103,7 @@ fn a_debt_saved_by_version_0_1_is_paid_beside_a_damaged_one() {
     pod.proxy.set_outage(Some(Outage::HangsUp));
     pod.spawn();
     run.wait_for_power(Power::On);
-    pod.wait_for_log("cannot read a saved debt");
+    pod.wait_for_log("cannot read a saved power-on");
     wait_until("all but the damaged file to go", || {
         pod.saved_debts().len() == 1
     });

@@ -67,7 +67,7 @@ impl StateDir {
                 .ok()
                 .and_then(|bytes| serde_json::from_slice(&bytes).ok());
             if saved.is_none() {
-                tracing::warn!(path = %path.display(), "cannot read a saved debt; it is paid from the ledger instead");
+                tracing::warn!(path = %path.display(), "cannot read a saved power-on; it is sent from the ledger instead");
             }
             saved
         };

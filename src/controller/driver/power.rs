@@ -163,7 +163,7 @@ async fn prepare_off(driver: &Driver) -> Result<(), String> {
         paused.map_err(|error| format!("cannot pause BareMetalHost {host}: {error}"))?;
     }
     if !driver.save() {
-        return Err("the debt cannot be saved under --state-dir".into());
+        return Err("the owed power-on cannot be saved under --state-dir".into());
     }
     Ok(())
 }
