@@ -1,10 +1,12 @@
 # The tests install the programs that they need. docs/testing.md has the details.
 CARGO_TEST := cargo test --locked
-CARGO_DENY := "$$(.ci/install-cargo-deny.sh)/cargo-deny" --locked
+CARGO_DENY := "$$(.ci/install-tool.sh cargo-deny)" --locked
 # How many whole sites run at once.
 SITES ?= 4
+TEST_IMAGE := target/test-image.tar
 
-.PHONY: demo test-fast test test-pacemaker test-kubelet verify bench bench-rescue lint deny advisories generate
+.PHONY: demo test-fast test test-pacemaker test-image test-kubelet verify bench bench-rescue lint deny advisories generate
+.PHONY: dist dist-build dist-assemble dist-push dist-announce
 
 ## Three stories against a real API server. `make demo KEEP=1` leaves it running for kubectl.
 demo:
@@ -23,10 +25,14 @@ test:
 test-pacemaker:
 	$(CARGO_TEST) --test pacemaker site:: -- --test-threads $(SITES) $(if $(TNR_VERIFY),--include-ignored)
 
-## The image and the chart's pod under a real kubelet. Needs root.
-test-kubelet:
-	cargo build --locked
-	e2e/kubelet/run.sh
+## Builds the image with the README's command, and a builder made from this machine's toolchain. Needs root.
+test-image: $(TEST_IMAGE)
+$(TEST_IMAGE): $(shell find src e2e/image -type f) Cargo.toml Cargo.lock README.md deploy/Containerfile deploy/rootfs.sh
+	e2e/image/run.sh $@
+
+## That image and the chart's pod under a real kubelet. Needs root.
+test-kubelet: $(TEST_IMAGE)
+	e2e/kubelet/run.sh $<
 
 ## The long form of the model check and the fault sweep, proof that they can fail, and every whole site. Needs root.
 verify:
@@ -45,12 +51,13 @@ bench:
 bench-rescue:
 	cargo bench --locked --bench rescue
 
-## Formatting, clippy, shellcheck and the rules for dependencies.
+## Formatting, clippy, shellcheck, actionlint and the rules for dependencies.
 lint: deny
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --test pacemaker --test demo -- -D warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+	"$$(.ci/install-tool.sh actionlint)"
 
 ## The dependencies' licences, bans and sources, against deny.toml.
 deny:
@@ -60,7 +67,29 @@ deny:
 advisories:
 	$(CARGO_DENY) check advisories
 
-## Rewrites crds/ from the Rust types, and the manifests from the chart.
+## Rewrites crds/ from the Rust types, and the manifests and the OLM bundle from the chart.
 generate:
 	TNR_GENERATE=1 $(CARGO_TEST) --lib crds_directory
 	PATH="$$(e2e/harness/install-tools.sh):$$PATH" deploy/generate.sh
+
+## All of a release that one machine can build, into dist/. docs/releasing.md has the variables.
+dist:
+	rm -rf dist
+	$(MAKE) dist-build
+	$(MAKE) dist-assemble
+
+## The host binary, its SBOM and the image, for this machine's architecture.
+dist-build:
+	release/build.sh
+
+## One image from those of all architectures, the chart, install.yaml, the bundle and the checksums.
+dist-assemble:
+	release/assemble.sh
+
+## Pushes the images and the chart.
+dist-push:
+	release/push.sh
+
+## Creates the GitHub release of TAG, with the files attached.
+dist-announce:
+	gh release create "$(TAG)" --verify-tag --generate-notes dist/files/*

@@ -7,6 +7,7 @@ on:
   schedule:
     - cron: "17 3 * * 1"
   workflow_dispatch:
+  workflow_call:
 
 permissions:
   contents: read
@@ -51,7 +52,7 @@ jobs:
     timeout-minutes: 120
     container:
       image: rust:1.95-bookworm
-      options: --init
+      options: --privileged --init
     steps:
       - uses: actions/checkout@v4
         with:
