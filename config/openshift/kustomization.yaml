@@ -3,6 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - ../default
+  - ca-bundle.yaml
   - rbac.yaml
 patches:
   - target: {kind: Deployment}
@@ -11,6 +12,15 @@ patches:
       - op: replace
         path: /spec/template/spec/containers/0/args/1
         value: --watch-namespace=two-node-remediation,openshift-machine-api
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: SSL_CERT_DIR, value: /etc/tnr/ca-bundle}
+      - op: add
+        path: /spec/template/spec/containers/0/volumeMounts/-
+        value: {name: ca-bundle, mountPath: /etc/tnr/ca-bundle, readOnly: true}
+      - op: add
+        path: /spec/template/spec/volumes/-
+        value: {name: ca-bundle, configMap: {name: two-node-remediation-ca-bundle, optional: true}}
   # A Role in openshift-etcd replaces the two cluster-wide reads.
   - target: {kind: ClusterRole, name: two-node-remediation-cluster}
     patch: |

@@ -1,13 +1,5 @@
 # Cluster API v1beta2, in the management cluster. Install with clusterAPI.namespaces={sites}.
-apiVersion: remediation.twonode.io/v1alpha1
-kind: TwoNodeRemediationTemplate
-metadata:
-  name: power-cycle
-  namespace: sites
-spec:
-  template:
-    spec: {}
----
+# It names the template that the chart installs. Without Helm, make that from template.yaml.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineHealthCheck
 metadata:

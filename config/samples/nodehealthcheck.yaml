@@ -1,13 +1,5 @@
 # For other distributions only: on OpenShift, NodeHealthCheck refuses the two-node topology.
-apiVersion: remediation.twonode.io/v1alpha1
-kind: TwoNodeRemediationTemplate
-metadata:
-  name: power-cycle
-  namespace: two-node-remediation
-spec:
-  template:
-    spec: {}
----
+# It names the template that the chart installs. Without Helm, make that from template.yaml.
 apiVersion: remediation.medik8s.io/v1alpha1
 kind: NodeHealthCheck
 metadata:

@@ -1,13 +1,5 @@
 # OpenShift with `platform: baremetal`. Install with openshift.enabled=true.
-apiVersion: remediation.twonode.io/v1alpha1
-kind: TwoNodeRemediationTemplate
-metadata:
-  name: power-cycle
-  namespace: openshift-machine-api
-spec:
-  template:
-    spec: {}
----
+# It names the template that the chart installs. Without Helm, make that from template.yaml.
 apiVersion: machine.openshift.io/v1beta1
 kind: MachineHealthCheck
 metadata:

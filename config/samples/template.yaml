@@ -1,4 +1,5 @@
-# Every field at its default. The chart makes this object; with install.yaml or Kustomize, apply it yourself.
+# Every field at its default. Not for Helm, whose chart makes this object. With install.yaml, Kustomize or OLM, apply it
+# yourself, once in each namespace that has a health checker.
 apiVersion: remediation.twonode.io/v1alpha1
 kind: TwoNodeRemediationTemplate
 metadata:

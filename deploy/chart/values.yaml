@@ -1,4 +1,4 @@
-# No image is published: build one from deploy/Containerfile and name it here.
+# The chart of a release names its image. Otherwise build one from deploy/Containerfile, and name it here.
 image:
   repository: localhost/two-node-remediation
   # Defaults to the chart's appVersion.
@@ -46,6 +46,11 @@ clusterAPI:
   # For Clusters annotated remediation.twonode.io/rescue: how long a host of a dark site must be off.
   rescueAfter: 5m
 
+caBundle:
+  # A ConfigMap of PEM certificates: further authorities for the BMCs. With openshift.enabled, the default is the
+  # cluster's trusted bundle.
+  configMap: ""
+
 # For BMCs that only the host's routes reach. The namespace must then allow privileged pods.
 hostNetwork: false
 ports:
@@ -64,6 +69,26 @@ resources:
     cpu: 10m
     memory: 32Mi
 nodeSelector: {}
+# Added to those for the control-plane taints.
+tolerations: []
+priorityClassName: system-cluster-critical
+
+# On every object but the CRDs, and on the pods.
+commonLabels: {}
+commonAnnotations: {}
+podLabels: {}
+podAnnotations: {}
+
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+metrics:
+  # Serve them over TLS, and only to accounts that may get /metrics.
+  secure: false
+  # A Secret with tls.crt and tls.key, and for the ServiceMonitor ca.crt. With openshift.enabled, the default is a
+  # serving certificate from OpenShift.
+  certSecret: ""
 
 # Both need the Prometheus Operator's CRDs.
 serviceMonitor:
@@ -72,6 +97,8 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # The URL of docs/runbooks.md. Each alert then has a runbook_url to its section.
+  runbookURL: ""
 
 networkPolicy:
   enabled: false

@@ -2,12 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::chart::read;
+use crate::chart::{example, example_template};
 use crate::harness::api::path_of;
-use crate::harness::json::{documents, items, merged, text};
+use crate::harness::json::{items, merged, text};
 use crate::harness::process::Port;
 use crate::harness::remediation::{by_hand, node_health_check};
-use crate::harness::{Host, Launcher, NODE_A, NODE_B, SamplePart, Site, Tnr, wait_until};
+use crate::harness::{
+    Host, Launcher, MACHINE_NAMESPACE, NODE_A, NODE_B, SamplePart, Site, Tnr, wait_until,
+};
 
 /// The result that a test expects of `tnr check`.
 #[derive(Clone, Copy, PartialEq)]
@@ -206,10 +208,10 @@ fn it_finds_checkers_that_would_not_ask_or_not_be_heard() {
     assert_finding(&pod, Verdict::Pass, "No health checker");
 
     control_plane_machine(&site, &site.b);
-    let sample = documents(&read("config/samples/openshift-machinehealthcheck.yaml"));
-    let checker = path_of(&site.api.create(&as_run(sample[1].clone())));
+    let checker = example("openshift-machinehealthcheck");
+    let checker = path_of(&site.api.create(&as_run(checker)));
     assert_finding(&pod, Verdict::Fail, "power-cycle does not exist");
-    site.api.create(&sample[0]);
+    site.api.create(&example_template(MACHINE_NAMESPACE));
     assert_eq!(
         report(&admin, &[NODE_B], Verdict::Pass)["findings"],
         json!([])
@@ -258,7 +260,7 @@ fn it_judges_by_the_triggers_template_and_fails_without_it() {
         let ledger = site.ledger();
         ledger["bmcsReady"] == "2/2" && ledger["triggerTemplate"] == "gentle"
     });
-    let usual = &documents(&read("config/samples/template.yaml"))[0];
+    let usual = &example("template");
     site.api.create(usual);
     assert_finding(&pod, Verdict::Fail, "The trigger points at no template");
 

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::chart::read;
+use crate::chart::{example, example_template};
 use crate::check::{as_run, control_plane_machine};
-use crate::harness::json::{documents, merged, text};
+use crate::harness::json::{merged, text};
 use crate::harness::remediation::{by_machine_health_check, quick_spec};
-use crate::harness::{Cluster, NAMESPACE, NODE_A, NODE_B, Remediation, SamplePart, Setup, Site};
+use crate::harness::{
+    Cluster, MACHINE_NAMESPACE, NAMESPACE, NODE_A, NODE_B, Remediation, SamplePart, Setup, Site,
+};
 use crate::harness::{Tnr, bmc, stays, wait_until};
 use crate::remediate::create_template;
 
@@ -163,10 +165,12 @@ impl Case {
     fn use_checker(&mut self, with_status: fn(Value) -> Value) {
         self.restart(&[]);
         self.checked_machine = Some(control_plane_machine(&self.site, &self.site.b));
-        let sample = documents(&read("config/samples/openshift-machinehealthcheck.yaml"));
+        let checker = example("openshift-machinehealthcheck");
         let template = json!({"spec": {"template": {"spec": quick_spec(&spec())}}});
-        self.site.api.create(&merged(sample[0].clone(), &template));
-        self.site.api.create(&with_status(sample[1].clone()));
+        self.site
+            .api
+            .create(&merged(example_template(MACHINE_NAMESPACE), &template));
+        self.site.api.create(&with_status(checker));
     }
 
     fn exclude(&self, node: &str) {

@@ -27,7 +27,7 @@ fn create_ledger(plane: &ControlPlane) -> String {
 
 fn assert_only_the_ledger_is_left(plane: &ControlPlane, ledger: &str) {
     let kinds = "deployments,poddisruptionbudgets,services,serviceaccounts,roles,rolebindings,\
-        clusterroles,clusterrolebindings,networkpolicies";
+        clusterroles,clusterrolebindings,networkpolicies,configmaps";
     let left = plane.kubectl(&["get", kinds, "--all-namespaces", "-o", "name"]);
     assert!(!left.contains(NAMESPACE), "{left}");
     let namespace = cluster_scoped_path("v1", "Namespace", NAMESPACE);
@@ -61,7 +61,7 @@ fn helm_installs_upgrades_and_uninstalls() {
         .map(|name| format!("-f config/samples/values/{name}.yaml"))
         .join(" ");
     let changes = "image.tag=next,template.spec.maxAttempts=2,networkPolicy.enabled=true,\
-        openshift.featureSets={Default}";
+        openshift.featureSets={Default},metrics.secure=true";
     let upgrade = format!(
         "upgrade {release} deploy/chart --reset-then-reuse-values {values} --set {changes}"
     );

@@ -196,6 +196,12 @@ fn a_bad_value_is_refused_by_name() {
         ("image.digest=latest", "digest"),
         ("trigger.after=soon", "after"),
         ("ports.health=8080", "ports.health"),
+        ("metrics.secure=true", "metrics.certSecret"),
+        ("tolerations[0].operator=Exists", "out-of-service"),
+        ("extraEnv[0].name=NODE_NAME", "NODE_NAME"),
+        ("extraEnv[0].name=TNR_DRY_RUN", "TNR_DRY_RUN"),
+        ("commonLabels.version=1", "commonLabels"),
+        ("prometheusRule.runbookURL=wiki/runbooks", "runbookURL"),
     ] {
         let output = tools::output_of(&mut template(&["--set", value]));
         let error = String::from_utf8_lossy(&output.stderr);

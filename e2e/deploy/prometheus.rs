@@ -34,14 +34,19 @@ pub struct Prometheus {
 impl Prometheus {
     /// Scrapes these replicas and evaluates the alerts, once a second.
     pub fn start(replicas: &[&Tnr]) -> Self {
-        let port = Port::reserve();
-        let files = scratch_dir();
         let target = |replica: &&Tnr| format!("127.0.0.1:{}", replica.metrics.number);
         let targets: Value = replicas.iter().map(target).collect();
+        Self::with_jobs(&[json!({"job_name": "tnr", "static_configs": [{"targets": targets}]})])
+    }
+
+    /// The same with any scrape configurations.
+    pub fn with_jobs(jobs: &[Value]) -> Self {
+        let port = Port::reserve();
+        let files = scratch_dir();
         let configuration = json!({
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [tools::repository(ALERTS)],
-            "scrape_configs": [{"job_name": "tnr", "static_configs": [{"targets": targets}]}],
+            "scrape_configs": jobs,
         });
         let file = files.path().join("prometheus.yml");
         fs::write(file, configuration.to_string()).unwrap();

@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use crate::chart::read;
+use crate::chart::{example, example_template};
 use crate::check::{
     Verdict, as_run, assert_finding, control_plane_machine, installed, report, table,
 };
 use crate::harness::api::path_of;
-use crate::harness::json::{documents, merged};
+use crate::harness::json::merged;
 use crate::harness::remediation::node_health_check;
-use crate::harness::{NODE_B, Site, wait_until};
+use crate::harness::{MACHINE_NAMESPACE, NODE_B, Site, wait_until};
 use crate::remediate::create_template;
 
 /// Creates the sample MachineHealthCheck with its template and Machines, and returns its path.
@@ -17,9 +17,9 @@ fn add_checker(site: &Site) -> String {
     for host in [&site.a, &site.b] {
         control_plane_machine(site, host);
     }
-    let sample = documents(&read("config/samples/openshift-machinehealthcheck.yaml"));
-    site.api.create(&sample[0]);
-    path_of(&site.api.create(&as_run(sample[1].clone())))
+    let checker = example("openshift-machinehealthcheck");
+    site.api.create(&example_template(MACHINE_NAMESPACE));
+    path_of(&site.api.create(&as_run(checker)))
 }
 
 fn passes_strictly(site: &Site) -> bool {

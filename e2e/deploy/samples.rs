@@ -5,15 +5,11 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::chart::{only, read};
+use crate::chart::{EVERYTHING, example, render};
 use crate::check::{as_run, installed};
 use crate::harness::api::path_of;
-use crate::harness::json::{documents, items, merged, text};
-use crate::harness::{Cluster, ExternalCrd, Setup, Site, tools};
-
-fn sample(name: &str) -> Vec<Value> {
-    documents(&read(&format!("config/samples/{name}.yaml")))
-}
+use crate::harness::json::{items, merged, text};
+use crate::harness::{Cluster, ExternalCrd, Setup, Site, crds, tools};
 
 /// With `TNR_SHARED` the checkers' CRDs are the real ones.
 #[test]
@@ -35,14 +31,16 @@ fn every_sample_passes_a_strict_dry_run() {
         tools::stdout_of(kubectl.arg(file));
     }
 
-    let spelled_out = &sample("template")[0];
+    let spelled_out = &example("template");
     let empty = json!({"spec": {"template": {"spec": null}}});
     let defaulted = cluster.api.create(&merged(spelled_out.clone(), &empty));
     assert_eq!(defaulted["spec"], spelled_out["spec"], "the defaults");
 }
 
 #[test]
-fn every_checker_allows_one_node_and_names_the_template_beside_it() {
+fn every_checker_allows_one_node_and_names_the_charts_template() {
+    let mut templates = render(&EVERYTHING);
+    templates.retain(|it| it["kind"] == "TwoNodeRemediationTemplate");
     for (name, reference, limit) in [
         (
             "openshift-machinehealthcheck",
@@ -61,20 +59,18 @@ fn every_checker_allows_one_node_and_names_the_template_beside_it() {
             "minHealthy",
         ),
     ] {
-        let objects = sample(name);
-        let template = only(&objects, "TwoNodeRemediationTemplate");
-        let checker = &objects[1];
+        // A copy of the template beside it would be deleted with it, under every other checker.
+        let checker = example(name);
         let field = |path| checker.pointer(&format!("/spec/{path}")).expect(name);
         assert_eq!(field(limit), 1, "{name}");
         let reference = field(reference);
+        let namespace = checker["metadata"].get("namespace");
+        let namespace = namespace.unwrap_or(&reference["namespace"]);
+        let is_there = |it: &&Value| it["metadata"]["namespace"] == *namespace;
+        let template = templates.iter().find(is_there).expect(name);
         assert_eq!(reference["apiVersion"], template["apiVersion"]);
         assert_eq!(reference["kind"], template["kind"]);
         assert_eq!(reference["name"], template["metadata"]["name"]);
-        let namespace = checker["metadata"].get("namespace");
-        assert_eq!(
-            namespace.unwrap_or(&reference["namespace"]),
-            &template["metadata"]["namespace"]
-        );
     }
 }
 
@@ -93,12 +89,22 @@ fn no_machine_health_check_asks_for_a_machine_that_is_still_being_installed() {
             json!(0),
         ),
     ] {
-        let checker = &sample(name)[1];
+        let checker = example(name);
         assert_eq!(
             checker.pointer(&format!("/spec/{field}")),
             Some(&off),
             "{name}"
         );
+    }
+}
+
+#[test]
+fn clusterctl_move_carries_templates_and_no_other_kind() {
+    let labels = json!({"clusterctl.cluster.x-k8s.io": "", "clusterctl.cluster.x-k8s.io/move": ""});
+    for definition in crds::ours() {
+        let is_template = definition["spec"]["names"]["kind"] == "TwoNodeRemediationTemplate";
+        let expected = is_template.then_some(&labels);
+        assert_eq!(definition["metadata"].get("labels"), expected);
     }
 }
 
@@ -124,12 +130,11 @@ fn assert_warns(site: &Site, words: &str) {
 #[test]
 fn node_health_check_leaves_time_for_every_attempt_and_the_check_knows_when_not() {
     let (site, _tnr) = installed();
-    let objects = sample("nodehealthcheck");
-    site.api.create(&objects[0]);
-    let checker = path_of(&site.api.create(&as_run(objects[1].clone())));
+    site.api.create(&example("template"));
+    let checker = path_of(&site.api.create(&as_run(example("nodehealthcheck"))));
     assert_eq!(warnings(&site), [""; 0]);
 
-    let step = &objects[1]["spec"]["escalatingRemediations"][0];
+    let step = &example("nodehealthcheck")["spec"]["escalatingRemediations"][0];
     let short = merged(step.clone(), &json!({"timeout": "1h"}));
     site.api.patch(
         &checker,
@@ -146,9 +151,8 @@ fn node_health_check_leaves_time_for_every_attempt_and_the_check_knows_when_not(
 #[test]
 fn the_check_names_a_node_that_node_health_check_skips() {
     let (site, _tnr) = installed();
-    let objects = sample("nodehealthcheck");
-    site.api.create(&objects[0]);
-    site.api.create(&as_run(objects[1].clone()));
+    site.api.create(&example("template"));
+    site.api.create(&as_run(example("nodehealthcheck")));
     let labels = json!({"remediation.medik8s.io/exclude-from-remediation": "true"});
     site.api.patch(
         &site.b.node_path(),

@@ -56,7 +56,13 @@ fn bash_completes_a_flag_and_other_shells_get_a_script() {
 
 #[test]
 fn the_binary_takes_every_argument_that_the_chart_gives() {
-    let objects = render(&[&EVERYTHING[..], &["dryRun=true,log.format=json"]].concat());
+    let objects = render(
+        &[
+            &EVERYTHING[..],
+            &["dryRun=true,log.format=json,metrics.secure=true"],
+        ]
+        .concat(),
+    );
     let arguments = items(&pod_spec(&objects)["containers"][0]["args"]).iter();
     let mut command = tnr(&arguments.map(text).collect::<Vec<_>>());
     // With no cluster to reach, it stops just after it has accepted them.

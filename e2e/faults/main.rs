@@ -13,6 +13,7 @@ mod proxy;
 mod run;
 mod step;
 
+mod chart_upgrade;
 mod clocks;
 mod damage;
 mod outages;

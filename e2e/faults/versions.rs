@@ -25,7 +25,7 @@ use crate::step::ON;
 pub const LEDGER: &str = include_str!("written-by-3e68bb4/ledger.json");
 const SAVED_DEBT: &str = include_str!("written-by-3e68bb4/saved.debt");
 
-static EARLIER_BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static EARLIER_BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
     if let Some(path) = env::var_os("TNR_EARLIER_BINARY") {
         return path.into();
     }

@@ -175,6 +175,13 @@ impl Cluster {
         &self.installed().token
     }
 
+    /// Deletes the chart's roles and bindings, and keeps its ServiceAccount.
+    pub fn remove_chart_rights(&self) {
+        let kinds = "roles,rolebindings,clusterroles,clusterrolebindings";
+        let label = format!("app.kubernetes.io/name={NAMESPACE}");
+        self.kubectl(&["delete", kinds, "--all-namespaces", "--selector", &label]);
+    }
+
     /// Prepares a `tnr` process that has the chart's rights.
     pub fn tnr(&self) -> Launcher {
         Launcher::new(self)

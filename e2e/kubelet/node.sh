@@ -42,20 +42,13 @@ isolate() {
     mount --make-rshared /
 }
 
-# build_image NAME ARGUMENTS...: leaves localhost/NAME:test in NAME.tar.
-build_image() {
-    image=localhost/$1:test archive=$PWD/$1.tar
-    shift
-    buildah --storage-driver vfs build --quiet --pull-never --isolation chroot --tag "$image" "$@" >/dev/null
-    buildah --storage-driver vfs push --quiet "$image" "docker-archive:$archive:$image"
-}
-
-build_images() {
-    build_image two-node-remediation --file "$ROOT/deploy/Containerfile" --build-arg SOURCE=local image
+# Leaves the image that holds a pod's namespaces in pause.tar.
+build_pause_image() {
     mkdir pause
     cp "$(command -v busybox)" pause/
     printf 'FROM scratch\nCOPY busybox /\nUSER 65532\nENTRYPOINT ["/busybox", "sleep", "86400"]\n' >pause/Containerfile
-    build_image pause pause
+    buildah --storage-driver vfs build --quiet --pull-never --isolation chroot --tag localhost/pause:test pause >/dev/null
+    buildah --storage-driver vfs push --quiet localhost/pause:test "docker-archive:$PWD/pause.tar:localhost/pause:test"
 }
 
 # certificate NAME ADDRESS

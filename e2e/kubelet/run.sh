@@ -1,6 +1,6 @@
 #!/bin/sh
-# Builds the image around a local binary, and runs the chart's pod under a real kubelet through one remediation.
-# Usage, as root: [TNR_BINARY=target/debug/tnr] e2e/kubelet/run.sh
+# Runs an image as the chart's pod under a real kubelet, through one remediation.
+# Usage, as root: run.sh ARCHIVE. That is a docker-archive of the image under the chart's default name.
 #
 # A kubelet writes global sysctls, so everything runs in throw-away namespaces with no route out.
 set -eu
@@ -12,8 +12,8 @@ fail() {
 }
 
 [ "$(id -u)" = 0 ] || fail "needs root, to make namespaces"
-binary=${TNR_BINARY:-$root/target/debug/tnr}
-[ -x "$binary" ] || fail "$binary is missing: cargo build"
+[ -f "${1-}" ] || fail "usage: run.sh ARCHIVE; make test-image builds one"
+archive=$(realpath "$1")
 for program in buildah containerd ctr crun busybox ip openssl curl unshare setpriv; do
     command -v $program >/dev/null ||
         fail "$program is missing: apt-get install buildah containerd crun busybox-static iproute2 openssl curl"
@@ -28,7 +28,7 @@ sushy=$("$root/e2e/redfish/install-sushy-tools.sh")
 state=$(mktemp -d "${TMPDIR:-/tmp}/tnr-kubelet.XXXXXX")
 trap 'rm -rf "$state"' EXIT
 trap 'exit 130' INT TERM
-"$root/deploy/rootfs.sh" "$binary" "$state/image/rootfs"
+ln -s "$archive" "$state/two-node-remediation.tar"
 
 host_settings() {
     (cd /proc/sys && cat vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops)

@@ -40,11 +40,11 @@ prints() {
 
 replica() { kubectl get pods --field-selector=spec.nodeName=node-a -o "jsonpath={.items[0].$1}"; }
 taints_of_b() { kubectl get node node-b -o 'jsonpath={.spec.taints[*].key}'; }
+scrape() { curl -s -o /dev/null -w '%{http_code}' --cacert ca.crt --oauth2-bearer "$1" https://127.0.0.1:8080/metrics; }
 remediations() { kubectl get twonoderemediations -o 'jsonpath={.items[*].status.phase}'; }
 
 isolate
-build_images
-say "built the image: $(du -m two-node-remediation.tar | cut -f 1) MiB"
+build_pause_image
 start_control_plane
 start_kubelet
 kubectl create namespace two-node-remediation >/dev/null
@@ -52,7 +52,8 @@ start_site
 say 'node-a is Ready under a real kubelet'
 
 # There is no pod network here, hence hostNetwork.
-helm install two-node-remediation "$ROOT/deploy/chart" --namespace two-node-remediation --set image.tag=test \
+helm install two-node-remediation "$ROOT/deploy/chart" --namespace two-node-remediation \
+    --set caBundle.configMap=company-ca,metrics.secure=true,metrics.certSecret=metrics-tls \
     --set hostNetwork=true,trigger.enabled=true,trigger.after=2s \
     --set template.spec.timeouts.boot=20s,template.spec.timeouts.stable=2s >helm.log 2>&1 || fail 'helm install'
 wait_for 'a ready pod' prints true replica 'status.containerStatuses[0].ready'
@@ -65,6 +66,14 @@ grep -q '^CapBnd:\s*0*$' "$process/status" || fail 'the container has capabiliti
 grep -q '^[^ ]* / [^ ]* ro,' "$process/mounts" || fail 'the root is writable'
 grep -q '^tmpfs /state ' "$process/mounts" || fail 'the state is not in memory'
 say 'it runs as user 65532, with no capabilities and a read-only root'
+
+# The pod has started without its certificate. The kubelet mounts it when the pod next changes.
+certificate metrics 127.0.0.1
+kubectl create secret tls metrics-tls --cert=metrics.crt --key=metrics.key >/dev/null
+kubectl annotate pod "$pod" certificate=issued >/dev/null
+wait_for 'a scrape with the right' prints 200 scrape "$token"
+wait_for 'a scrape without the right' prints 403 scrape "$(kubectl create token default)"
+say 'its metrics are served over TLS, and only with the right'
 
 wait_for 'both BMCs to be probed' prints 2/2 kubectl get powerledger cluster -o 'jsonpath={.status.bmcsReady}'
 kubectl exec "$pod" -- tnr check || fail 'tnr check in the pod'

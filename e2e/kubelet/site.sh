@@ -23,8 +23,9 @@ SUSHY_EMULATOR_FAKE_SYSTEMS = [
 EOF
     background bmc "$SUSHY/sushy-emulator" --fake --debug --config "$PWD/sushy.conf"
     wait_for sushy-tools curl -fs --cacert ca.crt https://127.0.0.1:8443/redfish/v1/
+    kubectl create configmap company-ca --from-file=ca.crt >/dev/null
     for host in "node-a=$uuid_a" "node-b=$uuid_b"; do
-        kubectl create secret generic "fencing-credentials-${host%=*}" --from-file=ca.crt \
+        kubectl create secret generic "fencing-credentials-${host%=*}" \
             --from-literal="address=redfish+https://127.0.0.1:8443/redfish/v1/Systems/${host#*=}" \
             --from-literal=username=tnr --from-literal=password=secret >/dev/null
     done
@@ -83,7 +84,7 @@ report_b() {
 }
 
 start_site() {
-    "$PWD/image/rootfs/usr/bin/tnr" crds --pacemaker | kubectl apply -f - >/dev/null
+    kubectl apply -f "$ROOT/src/pacemaker/crd.yaml" >/dev/null
     wait_for 'the PacemakerCluster CRD' kubectl get pacemakerclusters
     kubectl create -f - >/dev/null <<EOF
 ---

@@ -44,7 +44,7 @@ pub fn crds() -> [Crd; 3] {
             ],
             &[("Next action", "string", ".status.nextActionTime")],
         ),
-        crd(
+        moved_by_clusterctl(crd(
             "TwoNodeRemediationTemplate",
             &[],
             "The template from which a health checker makes a TwoNodeRemediation.",
@@ -54,7 +54,7 @@ pub fn crds() -> [Crd; 3] {
                 ("Live member", "string", ".spec.template.spec.liveMember"),
             ],
             &[],
-        ),
+        )),
         crd(
             "PowerLedger",
             &[],
@@ -122,6 +122,14 @@ fn crd(
         manifest["spec"]["names"]["shortNames"] = json!(short_names);
     }
     Crd { plural, manifest }
+}
+
+/// Labels a CRD so that `clusterctl move` looks at the kind, and carries its objects although no
+/// Cluster owns them.
+fn moved_by_clusterctl(mut crd: Crd) -> Crd {
+    crd.manifest["metadata"]["labels"] =
+        json!({"clusterctl.cluster.x-k8s.io": "", "clusterctl.cluster.x-k8s.io/move": ""});
+    crd
 }
 
 /// The schema of `T` with the default `{}`, so that the API server fills in an omitted field.

@@ -8,23 +8,48 @@ could cut the other node, so it is better that it collides with the first.
 app.kubernetes.io/name: {{ include "tnr.name" . }}
 {{- end }}
 
-{{/* Takes root, and optionally suffix or name, namespace ("" for none) and labels. */}}
+{{/* The labels and annotations of an object or a pod. Takes root, and optionally labels and annotations. */}}
+{{- define "tnr.labelsAndAnnotations" -}}
+{{- $labels := merge (include "tnr.selector" . | fromYaml) (.labels | default dict) (.root.Values.commonLabels | default dict) -}}
+labels:
+  {{- toYaml $labels | nindent 2 }}
+{{- with merge (dict) (.annotations | default dict) (.root.Values.commonAnnotations | default dict) }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* Takes root, and optionally suffix or name, namespace ("" for none), labels and annotations. */}}
 {{- define "tnr.metadata" -}}
 {{- $namespace := ternary .namespace .root.Release.Namespace (hasKey . "namespace") -}}
+{{- $annotations := deepCopy (.annotations | default dict) -}}
+{{- with .root.Values.openshift.featureSets }}
+{{- $_ := set $annotations "release.openshift.io/feature-set" (join "," .) }}
+{{- end -}}
 metadata:
   name: {{ .name | default (list (include "tnr.name" .) .suffix | compact | join "-") }}
   {{- with $namespace }}
   namespace: {{ quote . }}
   {{- end }}
-  labels:
-    {{- include "tnr.selector" . | nindent 4 }}
-    {{- with .labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
-  {{- with .root.Values.openshift.featureSets }}
-  annotations:
-    release.openshift.io/feature-set: {{ join "," . }}
-  {{- end }}
+  {{- include "tnr.labelsAndAnnotations" (dict "root" .root "labels" .labels "annotations" $annotations) | nindent 2 }}
+{{- end }}
+
+{{/*
+`helm upgrade --reuse-values` keeps the defaults of the earlier chart, so a value that 0.1.0 did not have from the
+start may be missing. `(.Values.a).b` allows for that.
+*/}}
+
+{{/* The Secret with the metrics' certificate. Empty if they are served over plain HTTP. */}}
+{{- define "tnr.metricsCertSecret" -}}
+{{- if (.Values.metrics).secure -}}
+{{- .Values.metrics.certSecret | default (print (include "tnr.name" .) "-metrics-tls") -}}
+{{- end -}}
+{{- end }}
+
+{{/* The ConfigMap with further authorities for the BMCs' certificates. Empty if there is none. */}}
+{{- define "tnr.caBundle" -}}
+{{- $injected := ternary (print (include "tnr.name" .) "-ca-bundle") "" .Values.openshift.enabled -}}
+{{- (.Values.caBundle).configMap | default $injected -}}
 {{- end }}
 
 {{/* The watched namespaces, joined with commas. */}}

@@ -30,6 +30,16 @@ would let `kubectl delete -f` remove the real one from an OpenShift cluster.
   verbs: [get]
 {{- end }}
 
+{{/* Asking who a scraper is, and whether it may read the metrics. */}}
+{{- define "tnr.rules.metrics-auth" }}
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+{{- end }}
+
 {{- define "tnr.rules.watch" }}
 - apiGroups: [remediation.twonode.io]
   resources: [twonoderemediations]

@@ -1,6 +1,5 @@
-{{- if eq (int .Values.ports.metrics) (int .Values.ports.health) }}
-{{- fail "ports.metrics and ports.health must differ" }}
-{{- end -}}
+{{- $metricsCertSecret := include "tnr.metricsCertSecret" . }}
+{{- $caBundle := include "tnr.caBundle" . -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "tnr.metadata" (dict "root" $) }}
@@ -17,11 +16,12 @@ spec:
       maxUnavailable: 1
   template:
     metadata:
-      labels:
-        {{- include "tnr.selector" . | nindent 8 }}
+      {{- include "tnr.labelsAndAnnotations" (dict "root" $ "labels" .Values.podLabels "annotations" .Values.podAnnotations) | nindent 6 }}
     spec:
       serviceAccountName: {{ include "tnr.name" . }}
-      priorityClassName: system-cluster-critical
+      {{- with hasKey .Values "priorityClassName" | ternary .Values.priorityClassName "system-cluster-critical" }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
       # tnr takes up to 25 s to pay or hand over a power-on that it owes.
       terminationGracePeriodSeconds: 35
       enableServiceLinks: false
@@ -48,6 +48,9 @@ spec:
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
         - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
+        {{- with .Values.tolerations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       # No user or group: OpenShift assigns them, and elsewhere the image names one.
       securityContext:
         runAsNonRoot: true
@@ -67,6 +70,9 @@ spec:
             - --metrics-bind-address=:{{ .Values.ports.metrics }}
             - --health-probe-bind-address=:{{ .Values.ports.health }}
             - --log-format={{ .Values.log.format }}
+            {{- if $metricsCertSecret }}
+            - --metrics-cert-dir=/etc/tnr/metrics-tls
+            {{- end }}
             {{- with .Values.probeInterval }}
             - --probe-interval={{ . }}
             {{- end }}
@@ -91,6 +97,13 @@ spec:
                   fieldPath: spec.nodeName
             - name: RUST_LOG
               value: {{ quote .Values.log.level }}
+            {{- if $caBundle }}
+            - name: SSL_CERT_DIR
+              value: /etc/tnr/ca-bundle
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             - {name: metrics, containerPort: {{ .Values.ports.metrics }}}
             - {name: health, containerPort: {{ .Values.ports.health }}}
@@ -113,12 +126,33 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: state, mountPath: /state}
+            {{- if $caBundle }}
+            - {name: ca-bundle, mountPath: /etc/tnr/ca-bundle, readOnly: true}
+            {{- end }}
+            {{- if $metricsCertSecret }}
+            - {name: metrics-tls, mountPath: /etc/tnr/metrics-tls, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         # In memory, because an owed power-on is kept here with the BMC's credentials.
         - name: state
           emptyDir:
             medium: Memory
             sizeLimit: 64Mi
+        {{- /* Both are optional, so that a replica starts and pays what is owed without them. */}}
+        {{- with $caBundle }}
+        - name: ca-bundle
+          configMap: {name: {{ quote . }}, optional: true}
+        {{- end }}
+        {{- with $metricsCertSecret }}
+        - name: metrics-tls
+          secret: {secretName: {{ quote . }}, optional: true}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

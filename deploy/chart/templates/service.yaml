@@ -1,6 +1,10 @@
+{{- $annotations := dict }}
+{{- if and (.Values.metrics).secure (not .Values.metrics.certSecret) }}
+{{- $annotations = dict "service.beta.openshift.io/serving-cert-secret-name" (include "tnr.metricsCertSecret" .) }}
+{{- end -}}
 apiVersion: v1
 kind: Service
-{{ include "tnr.metadata" (dict "root" $) }}
+{{ include "tnr.metadata" (dict "root" $ "annotations" $annotations) }}
 spec:
   clusterIP: None
   # A replica that is not ready may still owe a power-on, so it is scraped too.
