@@ -17,7 +17,7 @@ spec:
   # stops the remediation after 30 minutes, which is time for one attempt.
   escalatingRemediations:
     - order: 0
-      # The default attempts can take 2h20m, and time on hold counts too.
+      # The default attempts can take 2h20m, and time on hold counts too. The timeout also ends KeepTrying.
       timeout: 6h
       remediationTemplate:
         apiVersion: remediation.twonode.io/v1alpha1

@@ -53,6 +53,7 @@ caBundle:
 
 # For BMCs that only the host's routes reach. The namespace must then allow privileged pods.
 hostNetwork: false
+# Change them if hostNetwork makes them collide.
 ports:
   metrics: 8080
   health: 8081
@@ -63,11 +64,12 @@ log:
   # A RUST_LOG filter.
   level: info
 
-# No memory limit: being killed while a host is off delays its power-on.
+# No memory limit: being killed while a host is off delays its power-on. Raise the request for a fleet.
 resources:
   requests:
     cpu: 10m
     memory: 32Mi
+# It must leave a node for each replica.
 nodeSelector: {}
 # Added to those for the control-plane taints.
 tolerations: []

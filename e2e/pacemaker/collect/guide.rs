@@ -52,7 +52,7 @@ fn the_guide_gives_the_controller_its_evidence() {
         shell.env("PATH", format!("{}:/usr/bin:/bin", here.display()));
         shell.env("KUBECONFIG", plane.kubeconfig());
         shell.env("CREDENTIALS_DIRECTORY", here);
-        shell.env("REPOSITORY", "localhost/tnr");
+        shell.env("IMAGE", "localhost/tnr");
         shell.env("API_URL", &plane.api.url);
         run_to_end(shell.env("TNR_COLLECT_ARGS", "--once"))
     };
