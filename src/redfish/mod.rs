@@ -20,6 +20,7 @@ mod path;
 mod queue;
 mod response;
 mod system;
+mod system_roots;
 mod text;
 mod tls;
 mod transport;

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, LazyLock};
 
-use parking_lot::Mutex;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
@@ -16,6 +15,7 @@ use rustls::{
 };
 
 use super::fingerprint::Fingerprint;
+use super::system_roots;
 
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
     Arc::new(CryptoProvider {
@@ -24,10 +24,6 @@ static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
         ..default_provider()
     })
 });
-
-/// Every authority that the system's files have held when they were read. None is ever dropped,
-/// because a bundle that is being replaced must not stop an owed power-on.
-static SYSTEM_ROOTS: Mutex<RootCertStore> = Mutex::new(RootCertStore { roots: Vec::new() });
 
 /// Which certificates are accepted from a BMC.
 #[derive(Clone, Debug)]
@@ -121,15 +117,7 @@ impl ServerCertVerifier for Trust {
             Self::Authorities(listed) => {
                 chains_to(&roots_of(listed.iter().cloned())).map_err(rejection_reason)
             }
-            Self::SystemRoots => {
-                let mut roots = SYSTEM_ROOTS.lock();
-                // A mounted bundle can be filled or extended after the process has started.
-                let verified = chains_to(&roots).or_else(|_| {
-                    add_system_roots(&mut roots);
-                    chains_to(&roots)
-                });
-                verified.map_err(rejection_reason)
-            }
+            Self::SystemRoots => system_roots::verify(chains_to).map_err(rejection_reason),
         };
         if let Err(why) = result {
             let rejected = Arc::new(RejectedCertificate { why, shown });
@@ -183,14 +171,6 @@ fn roots_of<'a>(certificates: impl IntoIterator<Item = CertificateDer<'a>>) -> R
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates);
     roots
-}
-
-fn add_system_roots(known: &mut RootCertStore) {
-    for root in roots_of(rustls_native_certs::load_native_certs().certs).roots {
-        if !known.roots.contains(&root) {
-            known.roots.push(root);
-        }
-    }
 }
 
 /// Says why a chain did not verify. Completes "shows a certificate that ...".

@@ -31,6 +31,9 @@ use crate::kubernetes::KubeClient;
 const MAX_CONNECTIONS: usize = 64;
 /// How long a connection has for its handshake, its one request and the response.
 const CONNECTION_DEADLINE: Duration = Duration::from_secs(10);
+/// The pause after each TLS connection. Anybody can ask for a handshake, and its milliseconds of CPU
+/// time are on the thread that sends power requests.
+const HANDSHAKE_SPACING: Duration = Duration::from_millis(20);
 const MAX_REQUEST_BYTES: usize = 32 << 10;
 
 /// Where a listener binds: the first of these addresses that works. With none, it is off.
@@ -145,6 +148,9 @@ async fn accept(mut listener: TcpListener, routes: Router, tls: Option<TlsAccept
         open.push_back(tokio::spawn(handle(stream, routes.clone(), tls.clone())));
         // Lets a request that has arrived be answered before a burst of others pushes it out.
         tokio::task::yield_now().await;
+        if tls.is_some() {
+            tokio::time::sleep(HANDSHAKE_SPACING).await;
+        }
     }
 }
 
