@@ -74,6 +74,8 @@ fn variables_set_what_flags_do_not_and_a_misspelt_one_is_named() {
         )
         .env("TNR_LOG_FORMAT", "json")
         .args(&["--log-format=text"])
+        .env("TNR_METRICS_CERT_DIR", "")
+        .env("TNR_PROBE_INTERVAL", " ")
         .env("TNR_TRIGER_AFTER", "1m")
         .start();
     let namespaces = r#"namespaces=["two-node-remediation", "openshift-machine-api"]"#;

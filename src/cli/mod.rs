@@ -12,11 +12,12 @@ mod remediate;
 mod rescue;
 mod run;
 mod table;
+mod variables;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::connection::Connection;
 
@@ -65,7 +66,8 @@ pub fn main() -> ExitCode {
         report_panic(panic);
         std::process::exit(101);
     }));
-    let cli = Cli::parse();
+    let command = Cli::command().mut_subcommand("run", variables::ignore_empty);
+    let cli = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
     // kube's TLS uses the process's default provider. This fails only if there is one already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     // The work is nearly all waiting. A second thread would only add a heap of its own.

@@ -1,6 +1,5 @@
 //! `tnr run`
 
-use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
 use super::connection::{self, Connection};
-use super::logging;
+use super::{logging, variables};
 use crate::api::GoDuration;
 use crate::api::names::ALL_NAMESPACES;
 use crate::controller::{Controller, Options, Trigger};
@@ -114,11 +113,8 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     if watch_namespaces.is_empty() {
         watch_namespaces = vec![own.clone(), MACHINE_API_NAMESPACE.into()];
     }
-    // An empty variable is how a manifest turns a setting off.
-    let trigger_template = args.trigger_template.map(|name| name.trim().to_owned());
-    let trigger_template = trigger_template.filter(|name| !name.is_empty());
     ensure!(
-        trigger_template.is_none()
+        args.trigger_template.is_none()
             || watch_namespaces
                 .iter()
                 .any(|namespace| namespace == own || namespace == ALL_NAMESPACES),
@@ -130,8 +126,8 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     observer.own_node = own_node;
     observer.dry_run = args.dry_run;
     let client = observer.management.clone();
-    let trigger = trigger_template.map(|template| Trigger {
-        template,
+    let trigger = args.trigger_template.map(|template| Trigger {
+        template: template.trim().into(),
         after: args.trigger_after,
     });
     let options = Options {
@@ -144,7 +140,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let controller = Controller::new(observer, options)?;
 
     logging::start(args.log_format);
-    warn_of_unknown_variables();
+    variables::warn_of_unknown::<Args>();
     // With a power-on owed nothing may stop us, and an API that does not answer must not delay us.
     if controller.resume_saved_attempts() == 0 {
         match timeout(CRD_CHECK_TIMEOUT, connection::missing_crd(&client)).await {
@@ -176,21 +172,6 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         "stopped with a power-on still owed; the ledger has it"
     );
     Ok(())
-}
-
-/// Names each `TNR_` variable that sets nothing. A misspelt flag is an error, but a variable may
-/// be somebody else's.
-fn warn_of_unknown_variables() {
-    let command = <Args as clap::Args>::augment_args(clap::Command::new("run"));
-    for (name, _) in env::vars_os() {
-        let is_known = command
-            .get_arguments()
-            .any(|it| it.get_env() == Some(&name));
-        if name.to_string_lossy().starts_with("TNR_") && !is_known {
-            let variable = name.display();
-            tracing::warn!(%variable, "ignoring a variable that `tnr run --help` does not list");
-        }
-    }
 }
 
 fn watched_namespace(text: &str) -> Result<String, &'static str> {
