@@ -73,6 +73,7 @@ resources:
 nodeSelector: {}
 # Added to those for the control-plane taints.
 tolerations: []
+# "" for none.
 priorityClassName: system-cluster-critical
 
 # On every object but the CRDs, and on the pods.

@@ -197,6 +197,7 @@ fn a_bad_value_is_refused_by_name() {
         ("trigger.after=soon", "after"),
         ("ports.health=8080", "ports.health"),
         ("metrics.secure=true", "metrics.certSecret"),
+        ("metrics.certSecret=tls", "metrics.secure"),
         ("tolerations[0].operator=Exists", "out-of-service"),
         ("extraEnv[0].name=NODE_NAME", "NODE_NAME"),
         ("extraEnv[0].name=TNR_DRY_RUN", "TNR_DRY_RUN"),

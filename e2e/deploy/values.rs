@@ -43,6 +43,15 @@ fn a_copy_of_the_chart_works_as_a_subchart() {
         "dependencies": [dependency],
     });
     fs::write(parent.path().join("Chart.yaml"), metadata.to_string()).unwrap();
+    // What `helm create tnr` defines. Templates are shared among a chart and its subcharts.
+    let helpers = ["name", "fullname", "chart", "labels", "selectorLabels"]
+        .map(|name| format!(r#"{{{{ define "tnr.{name}" }}}}theirs{{{{ end }}}}"#));
+    fs::create_dir(parent.path().join("templates")).unwrap();
+    fs::write(
+        parent.path().join("templates/_helpers.tpl"),
+        helpers.concat(),
+    )
+    .unwrap();
 
     let values = EVERYTHING.map(|value| format!("tnr.{value}")).join(",");
     let mut helm = tools::isolated(&tools::tool("helm"));
@@ -111,6 +120,13 @@ fn a_value_that_an_earlier_chart_lacks_has_its_default() {
         "prometheusRule": {"runbookURL": null},
     });
     assert_eq!(render_with(&missing), render(&EVERYTHING));
+}
+
+#[test]
+fn a_list_that_is_left_blank_is_empty() {
+    let blank = "clusterAPI.namespaces=null,openshift.fencingSecretNames=null";
+    let openshift = "openshift.enabled=true,openshift.nodeNames={a,b}";
+    assert_eq!(render(&[openshift, blank]), render(&[openshift]));
 }
 
 #[test]

@@ -1,11 +1,12 @@
 {{/*
 Names are fixed, not taken from the release: a second installation would keep a ledger of its own and
-could cut the other node, so it is better that it collides with the first.
+could cut the other node, so it is better that it collides with the first. A parent chart called tnr would replace a
+template called "tnr.name".
 */}}
-{{- define "tnr.name" -}}two-node-remediation{{- end }}
+{{- define "tnr.fixedName" -}}two-node-remediation{{- end }}
 
 {{- define "tnr.selector" -}}
-app.kubernetes.io/name: {{ include "tnr.name" . }}
+app.kubernetes.io/name: {{ include "tnr.fixedName" . }}
 {{- end }}
 
 {{/* The labels and annotations of an object or a pod. Takes root, and optionally labels and annotations. */}}
@@ -27,7 +28,7 @@ annotations:
 {{- $_ := set $annotations "release.openshift.io/feature-set" (join "," .) }}
 {{- end -}}
 metadata:
-  name: {{ .name | default (list (include "tnr.name" .) .suffix | compact | join "-") }}
+  name: {{ .name | default (list (include "tnr.fixedName" .) .suffix | compact | join "-") }}
   {{- with $namespace }}
   namespace: {{ quote . }}
   {{- end }}
@@ -42,20 +43,20 @@ start may be missing. `(.Values.a).b` allows for that.
 {{/* The Secret with the metrics' certificate. Empty if they are served over plain HTTP. */}}
 {{- define "tnr.metricsCertSecret" -}}
 {{- if (.Values.metrics).secure -}}
-{{- .Values.metrics.certSecret | default (print (include "tnr.name" .) "-metrics-tls") -}}
+{{- .Values.metrics.certSecret | default (print (include "tnr.fixedName" .) "-metrics-tls") -}}
 {{- end -}}
 {{- end }}
 
 {{/* The ConfigMap with further authorities for the BMCs' certificates. Empty if there is none. */}}
 {{- define "tnr.caBundle" -}}
-{{- $injected := ternary (print (include "tnr.name" .) "-ca-bundle") "" .Values.openshift.enabled -}}
+{{- $injected := ternary (print (include "tnr.fixedName" .) "-ca-bundle") "" .Values.openshift.enabled -}}
 {{- (.Values.caBundle).configMap | default $injected -}}
 {{- end }}
 
 {{/* The watched namespaces, joined with commas. */}}
 {{- define "tnr.watched" -}}
 {{- $machineAPI := ternary (list "openshift-machine-api") (list) .Values.openshift.enabled -}}
-{{- concat (list .Release.Namespace) $machineAPI .Values.clusterAPI.namespaces | uniq | join "," -}}
+{{- concat (list .Release.Namespace) $machineAPI (.Values.clusterAPI.namespaces | default list) | uniq | join "," -}}
 {{- end }}
 
 {{/*
@@ -76,9 +77,9 @@ kind: {{ $kind }}Binding
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ $kind }}
-  name: {{ include "tnr.name" . }}-{{ .suffix }}
+  name: {{ include "tnr.fixedName" . }}-{{ .suffix }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "tnr.name" . }}
+    name: {{ include "tnr.fixedName" . }}
     namespace: {{ quote .root.Release.Namespace }}
 {{- end }}

@@ -109,7 +109,7 @@ would let `kubectl delete -f` remove the real one from an OpenShift cluster.
 
 {{- define "tnr.rules.etcd" }}
 {{- include "tnr.rules.evidence" . }}
-{{- $names := .Values.openshift.fencingSecretNames }}
+{{- $names := .Values.openshift.fencingSecretNames | default list }}
 {{- range .Values.openshift.nodeNames }}
 {{- $names = append $names (print "fencing-credentials-" .) }}
 {{- end }}

@@ -18,7 +18,7 @@ spec:
     metadata:
       {{- include "tnr.labelsAndAnnotations" (dict "root" $ "labels" .Values.podLabels "annotations" .Values.podAnnotations) | nindent 6 }}
     spec:
-      serviceAccountName: {{ include "tnr.name" . }}
+      serviceAccountName: {{ include "tnr.fixedName" . }}
       {{- with hasKey .Values "priorityClassName" | ternary .Values.priorityClassName "system-cluster-critical" }}
       priorityClassName: {{ quote . }}
       {{- end }}

@@ -1,5 +1,5 @@
 {{- if .Values.serviceMonitor.enabled }}
-{{- $scraper := print (include "tnr.name" .) "-scraper" }}
+{{- $scraper := print (include "tnr.fixedName" .) "-scraper" }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -18,7 +18,7 @@ spec:
       authorization:
         credentials: {name: {{ $scraper }}, key: token}
       tlsConfig:
-        serverName: {{ include "tnr.name" . }}.{{ .Release.Namespace }}.svc
+        serverName: {{ include "tnr.fixedName" . }}.{{ .Release.Namespace }}.svc
         ca:
           {{- with .Values.metrics.certSecret }}
           secret: {name: {{ quote . }}, key: ca.crt}
@@ -43,7 +43,7 @@ kind: ClusterRoleBinding
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: {{ include "tnr.name" . }}-metrics-reader
+  name: {{ include "tnr.fixedName" . }}-metrics-reader
 subjects:
   - kind: ServiceAccount
     name: {{ $scraper }}

@@ -8,6 +8,10 @@
 {{- fail "metrics.secure needs metrics.certSecret, unless openshift.enabled has OpenShift issue the certificate" }}
 {{- end }}
 
+{{- if and (.Values.metrics).certSecret (not .Values.metrics.secure) }}
+{{- fail "metrics.certSecret needs metrics.secure=true; without it the metrics are open to all" }}
+{{- end }}
+
 {{- range .Values.tolerations }}
 {{- if and (has (.key | default "") (list "" "node.kubernetes.io/out-of-service")) (has (.effect | default "") (list "" "NoExecute")) }}
 {{- fail "tolerations must not cover node.kubernetes.io/out-of-service, or the pod of a host that is off is never replaced; name each taint by its key" }}
