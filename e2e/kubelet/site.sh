@@ -31,9 +31,9 @@ EOF
     done
 }
 
-# The reset types that the BMCs obeyed, in order. On is repeated until it shows, so a run of them is one.
+# The reset types that the BMCs obeyed, in order. On and ForceOn are repeated until one shows, so a run of them is one.
 resets() {
-    sed -n 's/.*power state set to "\(.*\)".*/\1/p' bmc.log | xargs | sed -E 's/( On)+/ On/g'
+    sed -n 's/.*power state set to "\(.*\)".*/\1/p' bmc.log | xargs | sed -E 's/( On| ForceOn)+/ On/g'
 }
 
 power_of_b() {
