@@ -242,6 +242,16 @@ impl Bmc {
         log
     }
 
+    /// The most failed logins within any 30 s, which is how long BMCs commonly count them.
+    pub fn max_failed_logins(&self) -> usize {
+        let failed = self.failed_logins();
+        let from = |first: &LoggedRequest| {
+            let span = first.at..=first.at + Duration::from_secs(30);
+            failed.iter().filter(|it| span.contains(&it.at)).count()
+        };
+        failed.iter().map(from).max().unwrap_or(0)
+    }
+
     /// The most requests that were ever open at once.
     pub fn max_concurrent(&self) -> usize {
         self.shared.state().max_in_flight

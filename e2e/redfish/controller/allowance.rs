@@ -29,10 +29,7 @@ fn replicas_share_two_failed_logins_until_the_secret_changes() {
     first.kill();
     let _third = launchers[0].start();
     stays(Duration::from_secs(11), "the allowance is kept", || {
-        let failures = case.bmc.failed_logins();
-        failures
-            .windows(3)
-            .all(|three| three[2].at - three[0].at > Duration::from_secs(30))
+        case.bmc.max_failed_logins() <= 2
     });
 
     worker.set_key("password", PASSWORD);

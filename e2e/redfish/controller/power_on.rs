@@ -8,9 +8,10 @@ use super::case::{Case, bmc};
 use crate::harness::api::path_of;
 use crate::harness::bmc::{Effect, Fault, Power, Reply, When};
 use crate::harness::process::scratch_dir;
-use crate::harness::{Remediation, Site, wait_until};
+use crate::harness::{NODE_B, Remediation, Site, wait_until};
 
 const ON: When = When::Reset("On");
+const FREQUENT_PROBES: &str = "--probe-interval=1s";
 const TARGET: &str = "/redfish/v1/Systems/1/Actions/ComputerSystem.Reset";
 
 table! {
@@ -132,20 +133,23 @@ fn spoil_while_off(site: &Site, spoil: fn(&Site)) -> Remediation {
 }
 
 /// Asserts that the host comes on while the Secret is still spoilt, and that each of so many
-/// processes has tried it with two logins at most.
+/// processes has cost two failed logins at most, the probe that follows included.
 fn assert_powered_on(site: &Site, remediation: &Remediation, processes: usize) {
     site.b.bmc.clear_faults();
     wait_until("the host to be on", || site.b.power() == Power::On);
     remediation.wait_until_gone();
     assert_eq!(site.b.bmc.host().history(), [Power::Off, Power::On]);
-    let failed = site.b.bmc.failed_logins().len();
+    wait_until("a probe", || {
+        site.ledger()["nodes"][NODE_B]["probe"]["ready"] == false
+    });
+    let failed = site.b.bmc.max_failed_logins();
     assert!(failed <= 2 * processes, "{failed} failed logins");
 }
 
 fn survives(spoil: fn(&Site)) {
     let site = Site::start();
     site.b.hang();
-    let _tnr = site.tnr().start();
+    let _tnr = site.tnr().args(&[FREQUENT_PROBES]).start();
     let remediation = spoil_while_off(&site, spoil);
     assert_powered_on(&site, &remediation, 1);
 }
@@ -155,7 +159,7 @@ fn a_restarted_container_keeps_the_credentials_that_worked() {
     let site = Site::start();
     site.b.hang();
     let folder = scratch_dir();
-    let launcher = site.tnr().state_dir(folder.path());
+    let launcher = site.tnr().args(&[FREQUENT_PROBES]).state_dir(folder.path());
     let tnr = launcher.start();
     let remediation = spoil_while_off(&site, |site| set_key(site, "password", "wrong"));
     tnr.kill();

@@ -66,13 +66,8 @@ fn unavailable_with_an_untrusted_certificate() {
 #[test]
 fn unavailable_with_a_wrong_password_which_is_tried_at_most_twice() {
     let case = unavailable_with_secret(|keys| keys["password"] = "rotated".into(), &["login"]);
-    let failures = case.site.b.bmc.failed_logins();
-    assert!(!failures.is_empty());
-    // Count only the first 30 s: on a slow machine a whole login back-off may have passed.
-    let before_backoff = failures
-        .iter()
-        .filter(|it| (it.at - failures[0].at).as_secs() < 30);
-    assert!(before_backoff.count() <= 2, "{failures:?}");
+    let failed = case.site.b.bmc.max_failed_logins();
+    assert!((1..=2).contains(&failed), "{failed} failed logins");
 }
 
 #[track_caller]

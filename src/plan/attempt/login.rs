@@ -14,8 +14,9 @@ use crate::plan::login::{self, Caller, LoginPermission, LoginResult};
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub(super) struct LoginState {
     record: Option<LoginRecord>,
-    /// The record is written only once, or it would erase a back-off that somebody entered since.
-    is_unwritten: bool,
+    /// What the ledger has yet to get. It is written only once, or it would erase a back-off that
+    /// somebody entered since.
+    pub unwritten: Option<LoginRecord>,
     /// A login that has worked is tried once more before the back-off, since a refusal may pass.
     was_forgiven: bool,
     /// The allowance of the version of the Secret that is not in use.
@@ -25,16 +26,21 @@ pub(super) struct LoginState {
 }
 
 impl LoginState {
-    pub fn unwritten(&self) -> Option<&LoginRecord> {
-        if self.is_unwritten {
-            self.record.as_ref()
-        } else {
-            None
+    pub fn was_written(&mut self, written: &Self) {
+        if self.unwritten == written.unwritten {
+            self.unwritten = None;
         }
     }
 
-    pub fn was_written(&mut self, written: &Self) {
-        self.is_unwritten &= self.record != written.record;
+    /// Chooses what the ledger gets, which has room for one version of the Secret. A refusal of the
+    /// version that is not in use comes first, since everybody else reads that version.
+    fn share(&mut self, now: Timestamp) {
+        let own_wait = self.record.as_ref().and_then(|it| it.backoff_until);
+        let waits_longer = |other: &LoginRecord| {
+            other.refusals > 0 && other.backoff_until > own_wait.max(Some(now))
+        };
+        let refused = self.other.clone().filter(waits_longer);
+        self.unwritten = refused.or_else(|| self.record.clone());
     }
 }
 
@@ -87,7 +93,9 @@ impl AttemptMachine {
             Caller::Driver,
             now,
         );
-        state.is_unwritten |= state.record != before;
+        if state.record != before {
+            state.share(now);
+        }
     }
 
     /// Whether to read the power state with this other version of the Secret first, and if so in
@@ -126,15 +134,19 @@ impl AttemptMachine {
             || !(can_log_in || matches!(result, LoginResult::Refused(_)));
         if is_better {
             std::mem::swap(&mut state.record, &mut state.other);
-            state.is_unwritten = true;
+            state.unwritten = state.record.clone();
             state.was_forgiven = false;
+        } else if matches!(result, LoginResult::Refused(_)) {
+            state.share(now);
         }
         is_better
     }
 
     /// Shortens a back-off that a reader or a wrong clock has set.
     pub(super) fn correct_login_backoff(&mut self, now: Timestamp) {
-        for record in self.login.record.iter_mut().chain(&mut self.login.other) {
+        let state = &mut self.login;
+        let records = [&mut state.record, &mut state.other, &mut state.unwritten];
+        for record in records.into_iter().flatten() {
             login::correct_backoff(record, Caller::Driver, now);
         }
     }

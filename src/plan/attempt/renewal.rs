@@ -164,7 +164,7 @@ impl AttemptMachine {
         }
         node.last_attempt = node.last_attempt.max(Some(self.record.since));
         node.last_power_request = node.last_power_request.max(self.last_request);
-        if let Some(login) = self.login.unwritten() {
+        if let Some(login) = &self.login.unwritten {
             node.login = Some(login.clone());
         }
         if let Some(ending) = &self.ending

@@ -120,3 +120,23 @@ fn a_renewal_writes_the_drivers_login_once_and_keeps_a_later_back_off() {
     attempt.renew(&mut snapshot.ledger, Some(LEDGER_UID));
     assert_eq!(snapshot.entry().login, backed_off);
 }
+
+#[test]
+fn a_changed_secret_makes_the_others_wait_only_if_the_driver_was_refused() {
+    let others_wait = |result: LoginResult| {
+        let mut snapshot = hung();
+        let mut attempt = snapshot.begin();
+        attempt.count_read_login("v1", &ACCEPTED, at(0));
+        attempt.other_secret_was_tried("v2", &silence(), &result, at(0));
+        let by_session = LoginResult::Accepted(LoginMethod::Session);
+        attempt.count_read_login("v1", &by_session, at(1));
+        attempt.renew(&mut snapshot.ledger, Some(LEDGER_UID));
+        let shared = snapshot.entry().login.as_ref();
+        matches!(
+            permission(shared, "v2", at(34)),
+            LoginPermission::BackOff(_)
+        )
+    };
+    assert!(others_wait(refused()));
+    assert!(!others_wait(timed_out(None)));
+}
