@@ -82,3 +82,13 @@ impl Prometheus {
         wait_until(expression, || !self.query(expression).is_empty());
     }
 }
+
+impl Drop for Prometheus {
+    /// Shows a failed test why each target's last scrape failed.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let targets = format!("http://127.0.0.1:{}/api/v1/targets", self.port.number);
+            println!("--- Prometheus's targets\n{:?}", http::get(&targets));
+        }
+    }
+}

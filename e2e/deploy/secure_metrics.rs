@@ -3,16 +3,13 @@
 use std::fs;
 use std::path::Path;
 
-use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use crate::chart::{only, render};
-use crate::harness::api::{path, path_of};
+use crate::harness::api::path_of;
 use crate::harness::json::text;
 use crate::harness::process::scratch_dir;
-use crate::harness::{
-    Api, Cluster, Launcher, NAMESPACE, Setup, Tnr, http, wait_for, wait_until, write_keys,
-};
+use crate::harness::{Api, Cluster, Launcher, NAMESPACE, Setup, Tnr, http, wait_until, write_keys};
 use crate::prometheus::Prometheus;
 
 const VALUES: &str = "metrics.secure=true,metrics.certSecret=tls,serviceMonitor.enabled=true";
@@ -46,12 +43,9 @@ fn wait_for_status(scraper: &Api, expected: u16) {
 fn token_for(cluster: &Cluster, endpoint: &Value) -> String {
     let _token_controller = cluster.start_controller_manager();
     let credentials = &endpoint["authorization"]["credentials"];
-    let secret = path("v1", "Secret", NAMESPACE, text(&credentials["name"]));
-    wait_for("the scraper's token", || {
-        let encoded = cluster.api.get(&secret)["data"][text(&credentials["key"])].take();
-        let token: ByteString = serde_json::from_value(encoded).ok()?;
-        String::from_utf8(token.0).ok()
-    })
+    assert_eq!(credentials["key"], "token");
+    let secret = text(&credentials["name"]);
+    cluster.api.wait_for_token_in(NAMESPACE, secret)
 }
 
 #[test]

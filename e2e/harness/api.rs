@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use k8s_openapi::ByteString;
 use reqwest::{Client, Method};
 use serde_json::{Value, json};
 
 use super::http::{self, HttpError};
 use super::json::{items, text};
+use super::wait_for;
 
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
@@ -162,6 +164,17 @@ impl Api {
         let path = path("v1", "ServiceAccount", namespace, account) + "/token";
         let request = json!({"spec": {"expirationSeconds": 7 * 24 * 3600}});
         text(&expect_success(&path, self.try_post(&path, &request))["status"]["token"]).into()
+    }
+
+    /// Waits until kube-controller-manager has put a ServiceAccount's token into that Secret.
+    #[track_caller]
+    pub fn wait_for_token_in(&self, namespace: &str, secret: &str) -> String {
+        let path = path("v1", "Secret", namespace, secret);
+        let encoded = wait_for(&format!("a token in the Secret {secret}"), || {
+            self.get(&path)["data"].get("token").cloned()
+        });
+        let token: ByteString = serde_json::from_value(encoded).expect("base64");
+        String::from_utf8(token.0).expect("a token is text")
     }
 }
 

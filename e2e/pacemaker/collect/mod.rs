@@ -9,13 +9,12 @@ mod writers;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use tnr::pacemaker::NodeView;
 
 use crate::harness::json::{condition, seconds_ago, timestamp};
 use crate::harness::process::scratch_dir;
-use crate::harness::{ExternalCrd, Shape, crds, tools, wait_for};
+use crate::harness::{ExternalCrd, Shape, crds, tools};
 use crate::install::{self, EVENTS};
 use fixture::{CollectorFixture, assert_output, run_to_end, sample};
 
@@ -121,12 +120,7 @@ fn each_missing_step_of_the_install_is_named() {
     assert_output(fixture.once(&input), Err("deploy/collect/rbac.yaml"));
 
     let _issuer = fixture.plane.start_controller_manager();
-    let token = wait_for("the shipped Secret to get its token", || {
-        let mut secret = api.get("/api/v1/namespaces/openshift-etcd/secrets/tnr-collect-token");
-        let token: ByteString = serde_json::from_value(secret["data"]["token"].take()).ok()?;
-        // A token that is not there yet reads as an empty one.
-        String::from_utf8(token.0).ok().filter(|it| !it.is_empty())
-    });
+    let token = api.wait_for_token_in("openshift-etcd", "tnr-collect-token");
     fixture.use_token(&token);
     assert_output(fixture.once(&input), Ok("published PacemakerCluster"));
     let secrets = api
