@@ -22,3 +22,4 @@ mod platform;
 pub mod redfish;
 mod store;
 mod telemetry;
+pub mod text;
