@@ -14,6 +14,7 @@ pub mod cli;
 mod clock;
 mod controller;
 mod host;
+pub mod identity;
 mod kubernetes;
 mod observe;
 pub mod pacemaker;
