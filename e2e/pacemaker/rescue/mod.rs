@@ -79,7 +79,6 @@ fn each_hold_is_read_from_where_it_is_kept() {
             "\"maintenance-mode\"",
         ),
         ("systemd is stopping", "systemctl", "running", "stopping"),
-        ("gives no answer", "systemctl", "running", ""),
         (
             "Pacemaker is stopping",
             "crm_mon",
@@ -110,6 +109,16 @@ fn each_hold_is_read_from_where_it_is_kept() {
             text.contains("holding for") && text.contains(hold),
             "{text}"
         );
+    }
+}
+
+#[test]
+fn a_systemd_that_gives_no_answer_is_no_hold() {
+    for answer in ["unknown\n", ""] {
+        let host = RescueFixture::new("unclean-gave-up");
+        host.write("systemctl", answer);
+        let (_, text) = host.once(&["--dry-run"]);
+        assert!(text.contains("would ask"), "{text}");
     }
 }
 

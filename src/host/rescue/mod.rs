@@ -153,7 +153,7 @@ impl Rescue {
         report: &mut Report,
     ) -> RescueSnapshot {
         let now = clock::now();
-        let (read, stopping) = tokio::join!(self.read_cluster(), tools::stopping());
+        let (read, stopping) = tokio::join!(self.read_cluster(), tools::is_host_stopping());
         let (cluster, credentials) = match read {
             Ok((cluster, cib)) => {
                 report.fence_warnings = fence_warnings(&cib);
@@ -168,7 +168,7 @@ impl Rescue {
             record: self.state.load(),
             credentials,
             hold_file: self.state.hold_file(),
-            stopping,
+            stopping: stopping.then(|| "systemd is stopping".into()),
             api,
             bmc,
         }

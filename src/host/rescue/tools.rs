@@ -8,11 +8,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
+use tokio::time::timeout;
 
 use crate::pacemaker::cib::{self, Cib};
 use crate::pacemaker::crm_mon::{Membership, parse_membership};
 
 const DEADLINE: Duration = Duration::from_secs(10);
+/// Short, so that a bus that hangs leaves time to act.
+const SYSTEMD_DEADLINE: Duration = Duration::from_secs(3);
 const MAX_BYTES: u64 = 4 << 20;
 /// The cluster property that is written. Pacemaker gives it no meaning.
 const PROPERTY: &str = "tnr-rescue-retry";
@@ -44,14 +47,13 @@ pub async fn reschedule() -> Result<()> {
     pacemaker_tool("crm_attribute", &args).await.map(drop)
 }
 
-/// Why systemd counts as stopping this host, if it does. It may be when it does not answer.
-pub async fn stopping() -> Option<String> {
-    match run("systemctl", &["is-system-running"]).await {
-        Err(error) if is_not_installed(&error) => None,
-        Ok((_, state)) if state.trim() == "stopping" => Some("systemd is stopping".into()),
-        Ok((_, state)) if !["", "unknown"].contains(&state.trim()) => None,
-        _ => Some("`systemctl is-system-running` gives no answer; check that D-Bus runs".into()),
-    }
+/// Whether systemd says that it is stopping this host.
+///
+/// No answer is not a yes, because dbus-daemon never admits the unit's dynamic user. The unit needs
+/// no answer: systemd stops it in the first step of a shutdown.
+pub async fn is_host_stopping() -> bool {
+    let answer = timeout(SYSTEMD_DEADLINE, run("systemctl", &["is-system-running"])).await;
+    matches!(answer, Ok(Ok((_, state))) if state.trim() == "stopping")
 }
 
 /// Returns a tool's output. No error quotes it, since the CIB holds passwords.
@@ -92,6 +94,6 @@ async fn run(program: &str, args: &[&str]) -> Result<(ExitStatus, String)> {
         // An agent's exit reason may be in any encoding.
         Ok((child.wait().await?, String::from_utf8_lossy(&bytes).into()))
     };
-    let result = tokio::time::timeout(DEADLINE, finish).await.ok();
+    let result = timeout(DEADLINE, finish).await.ok();
     result.with_context(|| format!("no answer within {DEADLINE:?}"))?
 }
