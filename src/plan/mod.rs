@@ -33,6 +33,7 @@ mod machine;
 mod node;
 mod observations;
 mod outline;
+pub mod power_on;
 mod preflight;
 pub mod probe;
 pub mod readiness;

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use super::{
-    AttemptMachine, Command, FAST_POLL, FAST_POLL_DURATION, LEASE_DURATION, NORMAL_POLL, Reply,
-    TaintProgress, read_after,
+    AttemptMachine, Command, FAST_POLL, FAST_POLL_DURATION, LEASE_DURATION, Reply, TaintProgress,
+    read_after,
 };
 use crate::api::ledger::{Cut, Stage};
+use crate::plan::power_on::PowerOnRequests;
 use crate::plan::time::doubled;
 use crate::plan::{Moment, Uptime};
 
-const MAX_RETRY: Duration = Duration::from_secs(10);
 const RETRY_WHEN_OVERDUE: Duration = Duration::from_secs(30);
 const MAX_WINDOW: Duration = Duration::from_mins(5);
 /// The taint is best in place before the host starts, but the power-on does not depend on it.
@@ -24,7 +24,7 @@ pub(super) struct Ons {
     unsent: u32,
     /// The latest was sent without an `Off` reading.
     is_blind: bool,
-    was_refused: bool,
+    requests: PowerOnRequests,
     /// The BMC accepted one that was sent without an `Off` reading.
     pub was_accepted_blindly: bool,
     /// The BMC has listed `ForceOn`.
@@ -39,10 +39,10 @@ impl Ons {
         };
     }
 
-    /// Whether the next is `ForceOn`. The two take turns, since either may be the one that works.
-    /// A BMC that cannot be read cannot list it either.
-    fn is_force_next(&self) -> bool {
-        self.tried % 2 == 1 && (self.may_force || (self.is_blind && self.was_refused))
+    /// Chooses the next request. A BMC that cannot be read cannot list `ForceOn` either.
+    fn choose_force(&mut self, now: Uptime, power_on: Duration) -> bool {
+        let may_force = self.may_force || (self.is_blind && self.requests.was_refused());
+        self.requests.choose_force(now, power_on, may_force)
     }
 }
 
@@ -86,8 +86,9 @@ impl AttemptMachine {
             self.ons.unsent.saturating_sub(2),
             MAX_WINDOW,
         );
+        let power_on = self.record.timeouts.power_on.0;
         Command::SendOn {
-            force: self.ons.is_force_next(),
+            force: self.ons.choose_force(now.uptime, power_on),
             taint_by: now.uptime + TAINT_TIMEOUT,
             send_by: now.uptime + window + 3 * self.latency,
         }
@@ -120,7 +121,8 @@ impl AttemptMachine {
             Reply::NotSent(_) => ons.unsent.saturating_add(1),
             _ => 0,
         };
-        ons.was_refused = matches!(reply, Reply::Refused { .. });
+        let power_on = self.record.timeouts.power_on.0;
+        let mut pause = ons.requests.replied(&reply, now.uptime, power_on);
         ons.was_accepted_blindly |= ons.is_blind && reply == Reply::Accepted;
         self.login.has_failed |= reply != Reply::Accepted;
         let is_first = ons.tried == 1;
@@ -152,14 +154,11 @@ impl AttemptMachine {
             self.timers.fast_poll_until = now.uptime + FAST_POLL_DURATION;
         }
         self.record.problem = problem;
-        let backoff = if self.record.overdue {
-            RETRY_WHEN_OVERDUE.min(self.record.timeouts.power_on.0 * 2)
-        } else {
-            doubled(NORMAL_POLL, self.ons.tried, MAX_RETRY)
-        };
-        let retry_after = retry_after.unwrap_or_default();
-        self.timers.next_request = now.uptime + backoff.max(retry_after);
-        read_after(FAST_POLL.max(retry_after))
+        if self.record.overdue {
+            pause = pause.max(RETRY_WHEN_OVERDUE.min(power_on * 2));
+        }
+        self.timers.next_request = now.uptime + pause;
+        read_after(FAST_POLL.max(retry_after.unwrap_or_default()))
     }
 
     /// Handles an `On` reading after an `Off`. That settles it, unless a second Off may still land.

@@ -49,18 +49,81 @@ fn no_blind_on_follows_an_off_that_was_refused() {
 }
 
 #[test]
-fn force_on_takes_turns_with_on_where_it_is_listed_or_cannot_be() {
+fn force_on_takes_turns_with_an_on_that_is_refused_where_it_is_listed_or_cannot_be() {
     let in_turns = [false, true, false, true];
     let mut listed = found_off();
     listed.bmc_was_read(Duration::ZERO, true);
-    assert_eq!(forced(listed.clone(), &Off, &refused(false)), in_turns);
-    assert_eq!(forced(listed, &Off, &Reply::Accepted), in_turns);
+    assert_eq!(forced(listed, &Off, &refused(false)), in_turns);
     assert_eq!(forced(found_off(), &Off, &refused(false)), [false; 4]);
     assert_eq!(forced(found_off(), &silence(), &refused(false)), in_turns);
     assert_eq!(
         forced(found_off(), &silence(), &Reply::Accepted),
         [false; 4]
     );
+}
+
+/// The second and the kind of each request to a host that reads `Off` for so many seconds, and whose
+/// BMC lists `ForceOn`. `reply` gets the second, and whether the request is `ForceOn`.
+fn requests(seconds: u64, mut reply: impl FnMut(u64, bool) -> Reply) -> Vec<(u64, bool)> {
+    let mut attempt = found_off();
+    attempt.bmc_was_read(Duration::ZERO, true);
+    let mut all = Vec::new();
+    for second in 0..seconds {
+        let command = attempt.read(Off, second);
+        if powers_on(&command) {
+            let is_force = is_forced(&command);
+            all.push((second, is_force));
+            attempt.step(Input::OnReply(reply(second, is_force)), moment(second));
+        }
+    }
+    all
+}
+
+fn first_force_on(requests: &[(u64, bool)]) -> Option<u64> {
+    let forced = requests.iter().find(|(_, is_force)| *is_force);
+    forced.map(|(second, _)| *second)
+}
+
+#[test]
+fn force_on_waits_until_an_on_that_may_have_landed_was_ignored_for_all_of_power_on() {
+    for reply in [Reply::Accepted, Reply::Unknown("no reply".into())] {
+        let all = requests(700, |_, _| reply.clone());
+        let forced = Vec::from_iter(all.iter().filter(|it| it.1).map(|it| it.0));
+        assert_eq!(forced, [302, 662], "{reply:?}");
+    }
+}
+
+#[test]
+fn a_bmc_that_refuses_on_while_the_host_starts_is_not_sent_force_on() {
+    let all = requests(400, |second, _| match second {
+        0 => Reply::Accepted,
+        _ => refused(false),
+    });
+    assert!(first_force_on(&all).unwrap() >= 300, "{all:?}");
+}
+
+#[test]
+fn an_on_that_never_left_is_no_reason_for_force_on() {
+    let all = requests(900, |_, _| Reply::NotSent("no connection".into()));
+    assert!(all.len() > 10);
+    assert_eq!(first_force_on(&all), None);
+}
+
+#[test]
+fn on_comes_back_at_once_after_a_passing_refusal() {
+    let all = requests(20, |second, _| match second {
+        0 => refused(false),
+        _ => Reply::Accepted,
+    });
+    let expected = [(0, false), (2, true), (4, false), (8, false), (16, false)];
+    assert_eq!(all, expected);
+}
+
+#[test]
+fn the_pauses_grow_until_a_slow_host_can_start_undisturbed() {
+    let all = requests(200, |_, _| Reply::Accepted);
+    let seconds = Vec::from_iter(all.iter().map(|it| it.0));
+    assert_eq!(seconds, [0, 2, 6, 14, 30, 62, 122, 182]);
 }
 
 #[test]
