@@ -67,6 +67,11 @@ spec:
               dryRun:
                 description: True while every replica runs with --dry-run.
                 type: boolean
+              fleetNamespaces:
+                description: Those of them that reach only Cluster API sites, and no Node of this cluster.
+                items:
+                  type: string
+                type: array
               history:
                 description: The last 20 things that happened, oldest first.
                 items:

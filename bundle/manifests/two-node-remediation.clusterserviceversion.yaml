@@ -163,6 +163,7 @@ spec:
               verbs:
               - get
               - create
+              - patch
             - apiGroups:
               - remediation.twonode.io
               resources:

@@ -41,7 +41,8 @@ openshift:
   featureSets: []
 
 clusterAPI:
-  # Namespaces whose Clusters are served. Grants `get` on their Secrets.
+  # Namespaces whose Clusters are served. Grants `get` on their Secrets. A remediation there never means a Node of
+  # this cluster.
   namespaces: []
   # For Clusters annotated remediation.twonode.io/rescue: how long a host of a dark site must be off.
   rescueAfter: 5m

@@ -140,6 +140,7 @@ fn every_watched_namespace_gets_the_template_once() {
     assert_eq!(namespaces, watched);
     let arguments = items(&pod_spec(&objects)["containers"][0]["args"]);
     assert!(arguments.contains(&json!(format!("--watch-namespace={watched}"))));
+    assert!(arguments.contains(&json!("--fleet-namespace=sites,two-node-remediation")));
 }
 
 #[test]

@@ -5,11 +5,11 @@ use std::net::{Ipv4Addr, TcpListener};
 use serde_json::json;
 
 use crate::case::{Case, HARD_CYCLE};
-use crate::harness::api::path_of;
+use crate::harness::api::{collection_path, path_of};
 use crate::harness::bmc::{Effect, Fault, When};
 use crate::harness::json::{merged, seconds_ago, timestamp};
 use crate::harness::remediation::by_hand;
-use crate::harness::{NAMESPACE, Remediation, wait_until};
+use crate::harness::{API_VERSION, NAMESPACE, Remediation, wait_until};
 use crate::management::{Namespace, WORKERS};
 
 #[test]
@@ -100,10 +100,18 @@ fn a_sites_node_is_not_taken_for_ours_by_its_name_alone() {
     api.apply(&case.manifests.kubeconfig_of(&WORKERS.cluster));
     case.assert_cycled();
 
-    // Without a Machine as its owner, a remediation means the management cluster's own Node.
+    // Without a Machine as its owner, a remediation reaches no Node of the management cluster.
+    let drill = json!({"namespace": namespace.name, "annotations": {"remediation.twonode.io/drill": "true"}});
     let unowned = merged(
         by_hand(&case.host.name, &json!({})),
-        &json!({"metadata": {"namespace": namespace.name}}),
+        &json!({"metadata": drill}),
     );
-    Remediation::create(api, &unowned).wait_for_hold("OwnNode");
+    let message = Remediation::create(api, &unowned).wait_for_hold("NodeUnknown");
+    assert!(message.contains("a fleet's namespace"), "{message}");
+    let ledgers = api.list(&collection_path(
+        API_VERSION,
+        "PowerLedger",
+        Some(&namespace.name),
+    ));
+    assert_eq!(ledgers.len(), 1, "only the Cluster has a ledger");
 }

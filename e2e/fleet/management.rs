@@ -127,6 +127,7 @@ impl Namespace {
         self.management
             .tnr()
             .args(&["--watch-namespace", &self.name])
+            .args(&["--fleet-namespace", &self.name])
     }
 }
 

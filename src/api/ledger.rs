@@ -34,6 +34,8 @@ pub struct Ledger {
     pub bmcs_ready: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub watch_namespaces: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fleet_namespaces: Vec<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -425,6 +427,8 @@ pub(super) struct LedgerSchema {
     bmcs_ready: Option<String>,
     /// The namespaces in which the replica that started last honours remediations.
     watch_namespaces: Option<Vec<String>>,
+    /// Those of them that reach only Cluster API sites, and no Node of this cluster.
+    fleet_namespaces: Option<Vec<String>>,
     /// True while every replica runs with --dry-run.
     dry_run: Option<bool>,
     /// The --trigger-template of the replica that started last, if it has one.

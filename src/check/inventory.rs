@@ -10,6 +10,7 @@ use crate::api::names::ALL_NAMESPACES;
 use crate::api::{SiteId, TwoNodeRemediation, TwoNodeRemediationTemplate};
 use crate::kubernetes::{Listing, MetadataExt};
 use crate::observe::{Observer, checkers, remediation};
+use crate::plan::belonging::Namespaces;
 use crate::plan::duplicate::{self, RemediationSummary};
 use crate::platform::openshift::MACHINE_API_NAMESPACE;
 use crate::store::LedgerStore;
@@ -20,6 +21,8 @@ const DEFAULT_TEMPLATE: &str = "power-cycle";
 /// The controller's flags and our objects, as far as this account may read them.
 pub struct Inventory {
     pub site: SiteId,
+    /// The controller's namespace.
+    own: String,
     /// The controller's own ledger, which has its flags. It is empty if the controller has never run.
     pub(super) flags: Ledger,
     /// The namespaces to look in when we may not list them all.
@@ -40,7 +43,9 @@ impl Inventory {
         let ledger = store.ledger();
         let mut namespaces = BTreeSet::from([site.ledger.namespace.clone()]);
         if !site.remote {
-            namespaces.extend(ledger.watch_namespaces.iter().cloned());
+            let purposes = remediation::namespaces(own, &ledger.fleet_namespaces);
+            let watched = ledger.watch_namespaces.iter().cloned();
+            namespaces.extend(watched.filter(|it| it == ALL_NAMESPACES || !purposes.is_fleet(it)));
             if namespaces.remove(ALL_NAMESPACES) {
                 namespaces.insert(MACHINE_API_NAMESPACE.into());
             }
@@ -49,6 +54,7 @@ impl Inventory {
         let templates = Listing::read(|it| client.scoped(it), &namespaces).await;
         let mut inventory = Self {
             site,
+            own: own.clone(),
             flags: ledger,
             namespaces,
             remediations: remediations.context("cannot list the remediations")?,
@@ -63,7 +69,7 @@ impl Inventory {
             )
         });
         inventory.summaries = (inventory.remediations.items.iter())
-            .map(|it| remediation::summary(it, it.status.as_ref(), own))
+            .map(|it| remediation::summary(it, it.status.as_ref(), inventory.purposes()))
             .filter(|it| inventory.watches(&it.name.namespace) != Some(false))
             .collect();
         Ok(inventory)
@@ -72,6 +78,15 @@ impl Inventory {
     /// Whether the controller watches a namespace; `None` if that is not known.
     pub fn watches(&self, namespace: &str) -> Option<bool> {
         checkers::is_watched(&self.flags.watch_namespaces, namespace)
+    }
+
+    fn purposes(&self) -> Namespaces<'_> {
+        remediation::namespaces(&self.own, &self.flags.fleet_namespaces)
+    }
+
+    /// Whether the remediations in a namespace reach only Cluster API sites.
+    pub fn is_fleet(&self, namespace: &str) -> bool {
+        self.purposes().is_fleet(namespace)
     }
 
     /// The template for a node that has no remediation.
@@ -104,27 +119,30 @@ impl Inventory {
         all.find(|remediation| remediation.namespaced_name() == *name)
     }
 
-    /// What is wrong with the namespaces that the controller in `own` watches.
-    pub(super) fn findings(&self, own: &str) -> Vec<Finding> {
+    /// What is wrong with the namespaces that the controller watches, and with the remediations there.
+    pub(super) fn findings(&self) -> Vec<Finding> {
+        let own = &self.own;
         let mut findings = Vec::new();
         let namespace = &self.site.ledger.namespace;
         match (self.watches(namespace), self.site.remote) {
             (None, false) => findings.push(Severity::Error.of(format!("The controller has never run in namespace {own}. Install it, or pass its namespace with -n."))),
             (None, true) => findings.push(Severity::NotChecked.of(format!("Whether {namespace} is watched: no controller has run in {own}. Pass its namespace with -n."))),
             (Some(false), true) => findings.push(Severity::Error.of(format!("Nobody watches namespace {namespace}. Add it to the chart's clusterAPI.namespaces."))),
+            (Some(true), true) if namespace != own && !self.is_fleet(namespace) => findings.push(Severity::Warning.of(format!("A remediation in {namespace} that has no trace of Cluster API means a Node of the management cluster. To rule that out, add {namespace} to --fleet-namespace."))),
             _ => {}
         }
-        for name in self
-            .remediations
-            .items
-            .iter()
-            .map(|it| it.namespaced_name())
-        {
+        for found in &self.remediations.items {
+            let name = found.namespaced_name();
             if self.watches(&name.namespace) == Some(false) {
                 findings.push(Severity::Error.of(format!(
                     "Remediation {name} is in a namespace that nobody watches. Add {} to --watch-namespace.",
                     name.namespace
                 )));
+            } else if let Err(why) = remediation::named_node(found, self.purposes())
+                && (!self.site.remote || name.namespace == *namespace)
+            {
+                findings
+                    .push(Severity::Warning.of(format!("Remediation {name} names no node. {why}")));
             }
         }
         if !self.remediations.all_namespaces {

@@ -66,7 +66,7 @@ pub async fn check(
     node: Option<&str>,
 ) -> anyhow::Result<Report> {
     let checkers = Checkers::read(&observer.management, &inventory.site, &inventory.flags).await;
-    let mut findings = inventory.findings(&observer.namespace);
+    let mut findings = inventory.findings();
     let mut pair = Some(BTreeSet::new());
     if node.is_none() && !inventory.site.remote {
         pair = local::pair(observer, &checkers)

@@ -89,7 +89,7 @@ impl Inventory {
         for machine in machines {
             let machine_name = machine.name_any();
             let name = machine.node_name().unwrap_or(&machine_name).to_owned();
-            if machine.spec.cluster_name.as_ref() == Some(&cluster.name)
+            if machine.spec.cluster_name.as_deref() == Some(&cluster.name)
                 && only.is_none_or(|only| only == name || only == machine_name)
             {
                 subjects.push(Subject {

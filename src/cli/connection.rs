@@ -70,6 +70,7 @@ impl Connection {
         Ok(Observer {
             management: self.open().await?,
             namespace: self.namespace.clone(),
+            fleet_namespaces: Vec::new(),
             own_node: None,
             replica_id: String::new(),
             dry_run: false,

@@ -20,6 +20,7 @@ use crate::kubernetes::{KubeClient, MetadataExt};
 use crate::observe::{Observed, Observer};
 use crate::plan::{Reason, truncate, waiver};
 use crate::platform::node_health_check;
+use crate::text::Name;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -145,6 +146,10 @@ fn choose_template(
             "the controller does not watch namespace {namespace}; add that to --watch-namespace"
         ),
     }
+    ensure!(
+        inventory.site.remote || !inventory.is_fleet(namespace),
+        "{namespace} is a fleet's namespace, so it reaches no Node of this cluster; name a site with --cluster"
+    );
     if let Some(name) = &args.template {
         ensure!(
             inventory.prefer_template(&NamespacedName::new(namespace, name)),
@@ -231,7 +236,7 @@ async fn user_name(client: &KubeClient) -> String {
         .await
         .ok();
     let name = review.and_then(|review| review.status?.user_info?.username);
-    name.unwrap_or("somebody unknown".into())
+    name.map_or("somebody unknown".into(), |it| Name::new(it).into())
 }
 
 fn confirmed() -> io::Result<bool> {

@@ -39,6 +39,10 @@ pub struct Args {
     #[arg(long, env = "TNR_WATCH_NAMESPACE", value_name = "NAMESPACE", value_delimiter = ',', value_parser = watched_namespace)]
     watch_namespace: Vec<String>,
 
+    /// Also honour remediations in these namespaces, but only for the Cluster API sites there, and never for a Node of this cluster. '*' is all but the controller's own and openshift-machine-api
+    #[arg(long, env = "TNR_FLEET_NAMESPACE", value_name = "NAMESPACE", value_delimiter = ',', value_parser = watched_namespace)]
+    fleet_namespace: Vec<String>,
+
     /// Where to serve /metrics; 0 turns it off
     #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
     metrics_bind_address: BindAddress,
@@ -113,6 +117,16 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     if watch_namespaces.is_empty() {
         watch_namespaces = vec![own.clone(), MACHINE_API_NAMESPACE.into()];
     }
+    let mut fleet_namespaces = args.fleet_namespace;
+    for namespace in &fleet_namespaces {
+        if !watch_namespaces.contains(namespace) {
+            watch_namespaces.push(namespace.clone());
+        }
+    }
+    if args.trigger_template.is_some() {
+        // The trigger's remediations are made there, and are for this cluster's Nodes.
+        fleet_namespaces.retain(|namespace| namespace != own);
+    }
     ensure!(
         args.trigger_template.is_none()
             || watch_namespaces
@@ -124,6 +138,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let name = own_node.as_deref().unwrap_or("tnr");
     observer.replica_id = format!("{name}-{:08x}", fastrand::u32(..));
     observer.own_node = own_node;
+    observer.fleet_namespaces = fleet_namespaces;
     observer.dry_run = args.dry_run;
     let client = observer.management.clone();
     let trigger = args.trigger_template.map(|template| Trigger {

@@ -23,6 +23,7 @@ use crate::kubernetes::MetadataExt;
 use crate::observe::remediation;
 use crate::pacemaker::View;
 use crate::plan::NodeFacts;
+use crate::plan::belonging::Namespaces;
 use crate::plan::duplicate::RemediationSummary;
 use crate::platform::{cluster_api, node};
 use crate::telemetry::ScrapeGauges;
@@ -49,6 +50,7 @@ pub struct WatchStore<K: Resource<DynamicType = ()> + Clone + 'static> {
 /// The stores of all the watches.
 pub struct Cache {
     own_namespace: String,
+    fleet_namespaces: Vec<String>,
     pub remediations: Vec<Arc<WatchStore<CachedRemediation>>>,
     pub ledgers: Vec<Arc<WatchStore<CachedLedger>>>,
     pub nodes: Arc<WatchStore<Node>>,
@@ -76,7 +78,7 @@ impl<K: Resource<DynamicType = ()> + Clone> WatchStore<K> {
 }
 
 impl Cache {
-    pub fn new(watch_namespaces: &[String], own_namespace: &str) -> Self {
+    pub fn new(watch_namespaces: &[String], purposes: Namespaces) -> Self {
         let mut namespaces: BTreeSet<_> = watch_namespaces.iter().map(|it| Some(&**it)).collect();
         let watches_all = namespaces.contains(&Some(ALL_NAMESPACES));
         if watches_all {
@@ -84,10 +86,11 @@ impl Cache {
         }
         let remediations = namespaces.iter().copied().map(WatchStore::new).collect();
         if !watches_all {
-            namespaces.insert(Some(own_namespace));
+            namespaces.insert(Some(purposes.own));
         }
         Self {
-            own_namespace: own_namespace.into(),
+            own_namespace: purposes.own.into(),
+            fleet_namespaces: purposes.fleet.into(),
             remediations,
             ledgers: namespaces.into_iter().map(WatchStore::new).collect(),
             nodes: WatchStore::new(None),
@@ -144,12 +147,16 @@ impl Cache {
         self.ledger(site)?.0.as_ref().ok().map(read)
     }
 
+    fn namespaces(&self) -> Namespaces<'_> {
+        remediation::namespaces(&self.own_namespace, &self.fleet_namespaces)
+    }
+
     /// Every remediation.
     pub fn summaries(&self) -> Vec<RemediationSummary> {
         let watches = self.remediations.iter();
         watches
             .flat_map(|watch| watch.store.state())
-            .map(|it| remediation::summary(&*it, status(&it), &self.own_namespace))
+            .map(|it| remediation::summary(&*it, status(&it), self.namespaces()))
             .collect()
     }
 
@@ -209,7 +216,7 @@ impl Cache {
             if let Some(status) = status(&cached)
                 && let Some(phase) = status.phase
             {
-                let summary = remediation::summary(&*cached, Some(status), &self.own_namespace);
+                let summary = remediation::summary(&*cached, Some(status), self.namespaces());
                 let node = summary.node.as_ref().unwrap_or(&summary.name.name);
                 let hold = status.hold().map(|hold| &*hold.reason);
                 gauges.remediation(&summary.site.ledger, node, phase, hold);

@@ -16,9 +16,10 @@ use crate::api::names::{API_VERSION, CONTROLLER, GROUP};
 use crate::kubernetes::KubeClient;
 use crate::plan::{EventNote, truncate};
 use crate::platform::node;
+use crate::text::OutsideText;
 
 // The API server's limits, and room for a suffix in the name.
-const MAX_NOTE: usize = 1024;
+type Note = OutsideText<1024>;
 const MAX_INSTANCE: usize = 128;
 const MAX_NAME_PREFIX: usize = 40;
 
@@ -83,7 +84,7 @@ async fn write(
         type_: Some(if note.is_warning { "Warning" } else { "Normal" }.into()),
         action: Some("Remediate".into()),
         reason: Some(note.reason.clone()),
-        note: Some(truncate(&note.message, MAX_NOTE).into()),
+        note: Some(Note::new(&note.message).into()),
         reporting_controller: Some(format!("{GROUP}/{CONTROLLER}")),
         reporting_instance: Some(truncate(&controller.observer.replica_id, MAX_INSTANCE).into()),
         regarding: Some(regarding),

@@ -75,9 +75,10 @@ impl Controller {
         let open = |path| StateDir::open(path, &mut observer.replica_id);
         let state_dir = options.state_dir.map(open).transpose()?;
         Ok(Arc::new(Self {
-            cache: Cache::new(&options.watch_namespaces, &observer.namespace),
+            cache: Cache::new(&options.watch_namespaces, observer.namespaces()),
             flags: Flags {
                 watch_namespaces: options.watch_namespaces,
+                fleet_namespaces: observer.fleet_namespaces.clone(),
                 dry_run: observer.dry_run,
                 trigger_template: options.trigger.as_ref().map(|it| it.template.clone()),
                 trigger_after: options.trigger.as_ref().map(|it| it.after),
@@ -106,7 +107,7 @@ impl Controller {
     /// Spawns the tasks that run for as long as the process does.
     pub fn start(self: &Arc<Self>) {
         let replica = &self.observer.replica_id;
-        tracing::info!(replica, namespaces = ?self.flags.watch_namespaces, dry_run = self.flags.dry_run, "started");
+        tracing::info!(replica, namespaces = ?self.flags.watch_namespaces, fleet_namespaces = ?self.flags.fleet_namespaces, dry_run = self.flags.dry_run, "started");
         watch::start(self);
         tokio::spawn(takeover::run(self.clone()));
         tokio::spawn(ledger_sync::run(self.clone()));

@@ -125,13 +125,15 @@ fn spawn(
     let mut delay = Duration::ZERO;
     let mut states = controller.scheduler.states.lock();
     let state = states.entry(name.clone()).or_insert_with(|| {
-        let site = remediation::guess_site(&*cached, &observer.namespace);
-        let node = remediation::node_name(&*cached, None);
-        if node.is_some_and(|node| observer.is_own_node_name(node)) {
+        let summary = remediation::summary(&*cached, None, observer.namespaces());
+        if summary
+            .node
+            .is_some_and(|it| observer.is_own_node_name(&it))
+        {
             delay = ON_TARGET_DELAY;
         }
         ReconcileState {
-            site: observer.sites.get(&site),
+            site: observer.sites.get(&summary.site),
             bmc: None,
             conflict_backoff: CONFLICT_BACKOFF,
         }

@@ -16,6 +16,7 @@ use crate::pacemaker::View;
 use crate::plan::Reason;
 use crate::plan::wake::{self, Change};
 use crate::platform::node;
+use crate::text::Message;
 
 /// A change of the status or the finalizers wakes nobody, or replicas would wake each other for ever.
 pub fn remediation_changed(
@@ -34,7 +35,7 @@ pub fn remediation_changed(
         return;
     };
     let status = cache::status(after);
-    let summary = remediation::summary(after, status, &controller.observer.namespace);
+    let summary = remediation::summary(after, status, controller.observer.namespaces());
     let hold = status.and_then(|status| Reason::from_name(&status.hold()?.reason));
     let mut index = scheduler.index.lock();
     index.insert(summary, hold, queue);
@@ -62,6 +63,7 @@ pub fn ledger_changed(
     let outline = |it: &CachedLedger| (it.uid(), it.has_annotation(PAUSED), it.0.is_ok());
     if before.map(outline) != after.map(outline) {
         if let Some(Err(error)) = after.map(|it| &it.0) {
+            let error = Message::new(error.to_string());
             tracing::warn!(%error, ledger = %site.ledger, "a ledger is unreadable");
         }
         let is_paused = |it: Option<&CachedLedger>| it.is_some_and(|it| it.has_annotation(PAUSED));

@@ -120,15 +120,20 @@ fn if_unchanged(read: &impl Resource, mut patch: Value) -> Patch<Value> {
     Patch::Merge(patch)
 }
 
+/// Whether a text could be the name of an object.
+pub fn is_object_name(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
+    name.len() <= 253 && starts_well && name.chars().all(is_allowed)
+}
+
 /// Refuses what is no object name. Names come from annotations too, and the API server decodes an
 /// escaped slash, so one with a slash would address another object.
 pub(super) fn check_name(name: &str) -> Result<(), Error> {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
-    let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
-    if name.len() <= 253 && starts_well && name.chars().all(is_allowed) {
+    if is_object_name(name) {
         return Ok(());
     }
-    Err(Error::BadName(name.chars().take(64).collect()))
+    Err(Error::BadName(name.into()))
 }
 
 #[cfg(test)]

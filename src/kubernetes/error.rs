@@ -4,7 +4,7 @@ use std::io;
 
 use http::StatusCode;
 
-const MAX_MESSAGE: usize = 400;
+use crate::text::{Message, OutsideText};
 
 /// A failed call. kube's own error is not kept, because its text can quote a whole body.
 #[derive(Debug, thiserror::Error)]
@@ -20,8 +20,8 @@ pub enum Error {
     Unreachable(String),
     #[error("the API server's answer is unusable: {0}")]
     Unusable(String),
-    #[error("{0:?} is not a valid object name")]
-    BadName(String),
+    #[error("\"{0}\" is not a valid object name")]
+    BadName(OutsideText<64>),
 }
 
 /// An answer that is neither a success nor an error.
@@ -66,10 +66,12 @@ impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         let status = match error {
             kube::Error::Api(status) => status,
-            kube::Error::SerdeError(error) => return Self::Unusable(shorten(&error.to_string())),
+            kube::Error::SerdeError(error) => {
+                return Self::Unusable(Message::new(error.to_string()).into());
+            }
             other => {
                 let cause = root_cause(&other);
-                let why = shorten(&cause.to_string());
+                let why = Message::new(cause.to_string()).into();
                 let has_answered = cause.is::<rustls::Error>() || cause.is::<Redirect>();
                 return if has_answered {
                     Self::Unusable(why)
@@ -83,9 +85,9 @@ impl From<kube::Error> for Error {
         if code == StatusCode::NOT_FOUND && status.details.is_none_or(|it| it.name.is_empty()) {
             return Self::NotServed;
         }
-        let message = match shorten(&status.message) {
+        let message = match Message::new(&status.message) {
             message if message.is_empty() => format!("the API server answered {code}"),
-            message => message,
+            message => message.into(),
         };
         Self::Refused { code, message }
     }
@@ -106,7 +108,15 @@ fn root_cause<'a>(
     }
 }
 
-fn shorten(text: &str) -> String {
-    let printable = text.chars().filter(|c| !c.is_control());
-    printable.take(MAX_MESSAGE).collect()
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_is_one_short_line() {
+        let message = "a webhook\nsays\u{202e}no ".repeat(1000);
+        let status = kube::core::Status::failure(&message, "Forbidden").with_code(403);
+        let text = Error::from(kube::Error::Api(status.boxed())).to_string();
+        assert!(text.starts_with("a webhook says no a") && text.len() <= 400);
+    }
 }

@@ -10,7 +10,7 @@ mod metadata;
 mod transport;
 mod watch;
 
-pub use bounded::BoundedApi;
+pub use bounded::{BoundedApi, is_object_name};
 pub use client::{KubeClient, ServedKinds};
 pub use error::Error;
 pub use foreign::{Fields, ForeignObject, GroupKind};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use kube::ResourceExt;
 
+use super::remediation;
 use crate::api::ledger::{Ledger, NamespacedName};
 use crate::api::names::ALL_NAMESPACES;
 use crate::api::{GoDuration, SiteId, TwoNodeRemediationTemplate};
@@ -63,7 +64,7 @@ impl Checkers {
         };
         let is_of_site = |it: &HealthCheck| {
             let is_of_cluster = it.metadata.namespace.as_ref() == Some(&cluster.namespace)
-                && it.spec.cluster_name.as_ref() == Some(&cluster.name);
+                && it.spec.cluster_name.as_deref() == Some(&cluster.name);
             (is_of_cluster || !site.remote) && it.name_any() != openshift::TERMINATION_HANDLER
         };
         let mut checkers = Self::default();
@@ -77,6 +78,12 @@ impl Checkers {
                     }
                 }
                 Err(why) => checkers.unlisted.push(format!("{}s: {why}.", kind.kind)),
+            }
+        }
+        if !site.remote {
+            let namespaces = remediation::namespaces(&cluster.namespace, &flags.fleet_namespaces);
+            for checker in &mut checkers.all {
+                namespaces.restrict_local_checker(&mut checker.facts);
             }
         }
         if let (Some(template), false) = (&flags.trigger_template, site.remote) {

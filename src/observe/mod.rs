@@ -27,6 +27,7 @@ use crate::api::names::PAUSED;
 use crate::api::spec::Template;
 use crate::clock;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
+use crate::plan::belonging::Namespaces;
 use crate::plan::{NodeFacts, Replica, Snapshot, Uptime};
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::{cluster_api, node};
@@ -38,6 +39,8 @@ pub struct Observer {
     pub management: KubeClient,
     /// The controller's namespace.
     pub namespace: String,
+    /// The values of `--fleet-namespace`.
+    pub fleet_namespaces: Vec<String>,
     pub own_node: Option<String>,
     /// This replica's name in a lease.
     pub replica_id: String,
@@ -126,7 +129,10 @@ impl Observer {
         let site = self.sites.get(&target.site);
         let (ledger_and_sample, node) = tokio::join!(
             site.ledger_and_sample(management, &workload, reads),
-            async { node::read(workload.as_ref()?, target.node_name.as_ref()?).await }
+            async {
+                let name = target.node_name.as_ref()?;
+                node::read(workload.as_ref()?, name).await
+            }
         );
         let (mut store, sample) = ledger_and_sample?;
         if let Some(cluster) = &target.cluster {
@@ -192,6 +198,10 @@ impl Observer {
             on_target,
             dry_run: self.dry_run,
         }
+    }
+
+    pub fn namespaces(&self) -> Namespaces<'_> {
+        remediation::namespaces(&self.namespace, &self.fleet_namespaces)
     }
 
     pub fn is_own_node_name(&self, name: &str) -> bool {

@@ -3,13 +3,15 @@
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
-use super::{Observer, remediation};
+use super::Observer;
+use super::remediation::{self, NamedNode};
 use crate::api::{SiteId, TwoNodeRemediation};
 use crate::kubernetes::{KubeClient, MetadataExt};
 use crate::platform::cluster_api::{self, Cluster};
 use crate::platform::machine::Machine;
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::openshift;
+use crate::text::Name;
 
 /// The node that a remediation is about, with the objects that lead to it.
 pub struct Target {
@@ -34,15 +36,11 @@ impl Target {
 
     /// Follows a remediation to its Node: by name, or through the Machine that owns it.
     pub async fn of(observer: &Observer, remediation: &TwoNodeRemediation) -> Self {
-        let site = remediation::guess_site(remediation, &observer.namespace);
-        let named = remediation::node_name(remediation, None);
-        let kind = if site.remote {
-            cluster_api::MACHINE
-        } else {
-            openshift::MACHINE
-        };
-        let (None, Some(owner)) = (named, remediation.owner(kind)) else {
-            return Self::new(site, Ok(named.unwrap_or_default().into()));
+        let site = remediation::guess_site(remediation, observer.namespaces());
+        let (kind, owner) = match remediation::named_node(remediation, observer.namespaces()) {
+            Ok(NamedNode::OfMachine(kind, owner)) => (kind, owner),
+            Ok(NamedNode::Name(name)) => return Self::new(site, Ok(name.into())),
+            Err(why) => return Self::new(site, Err(why)),
         };
         let namespace = remediation.namespace().unwrap_or_default();
         match Machine::read(&observer.management, kind, &namespace, &owner.name).await {
@@ -52,7 +50,7 @@ impl Target {
             Ok(_) => {
                 let why = format!(
                     "Machine {namespace}/{}, which owns this remediation, no longer exists.",
-                    owner.name
+                    Name::new(&owner.name)
                 );
                 Self {
                     machine_is_gone: true,

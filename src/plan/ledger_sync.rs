@@ -28,6 +28,7 @@ pub struct ClusterSnapshot {
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
     pub watch_namespaces: Vec<String>,
+    pub fleet_namespaces: Vec<String>,
     pub dry_run: bool,
     pub trigger_template: Option<String>,
     pub trigger_after: Option<GoDuration>,
@@ -76,6 +77,7 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
     {
         ledger.dry_run = flags.dry_run;
         ledger.watch_namespaces = flags.watch_namespaces.clone();
+        ledger.fleet_namespaces = flags.fleet_namespaces.clone();
         ledger.trigger_template = flags.trigger_template.clone();
         ledger.trigger_after = flags.trigger_after;
         ledger.probe_interval = flags.probe_interval;

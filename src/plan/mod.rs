@@ -15,6 +15,7 @@
 
 mod attempt;
 pub mod batch;
+pub mod belonging;
 mod bmc;
 pub mod checker;
 pub mod coverage;

@@ -14,6 +14,7 @@ use crate::api::ledger::NamespacedName;
 use crate::kubernetes::{ForeignObject, MetadataExt};
 use crate::plan::checker::{Checker, UnhealthyLimit};
 use crate::plan::sentence;
+use crate::text::{Message, Name};
 
 const OUR_TEMPLATE: &str = "TwoNodeRemediationTemplate";
 
@@ -24,7 +25,7 @@ pub type HealthCheck = ForeignObject<HealthCheckSpec, HealthCheckStatus>;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct HealthCheckSpec {
-    pub cluster_name: Option<String>,
+    pub cluster_name: Option<Name>,
     remediation_template: Option<Reference>,
     selector: Option<LabelSelector>,
     remediation: RemediationSettings,
@@ -34,7 +35,7 @@ pub struct HealthCheckSpec {
     unhealthy_range: Option<String>,
     unhealthy_conditions: Vec<WatchedCondition>,
     checks: Checks,
-    pause_requests: Vec<String>,
+    pause_requests: Vec<Name>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -85,7 +86,7 @@ pub struct HealthCheckStatus {
     current_healthy: Option<u64>,
     observed_generation: Option<i64>,
     phase: String,
-    reason: String,
+    reason: Message,
     conditions: Vec<ReportedCondition>,
 }
 
@@ -95,8 +96,8 @@ struct ReportedCondition {
     #[serde(rename = "type")]
     type_: String,
     status: String,
-    reason: String,
-    message: String,
+    reason: Message,
+    message: Message,
 }
 
 impl HealthCheck {
@@ -138,15 +139,15 @@ impl HealthCheck {
     }
 
     fn our_template(&self) -> Option<&Reference> {
-        self.templates().find(|it| it.kind == OUR_TEMPLATE)
+        self.templates().find(|it| *it.kind == *OUR_TEMPLATE)
     }
 
     /// The template of ours that it uses, or what it does instead.
     fn template_name(&self) -> Result<NamespacedName, String> {
         if let Some(ours) = self.our_template() {
             // A MachineHealthCheck ignores the namespace in the reference.
-            let namespace = self.namespace().unwrap_or(ours.namespace.clone());
-            return Ok(NamespacedName::new(namespace, &ours.name));
+            let namespace = self.namespace().unwrap_or(ours.namespace.to_string());
+            return Ok(NamespacedName::new(namespace, ours.name.as_str()));
         }
         let spec = &self.spec;
         let field = if spec.remediation_template.is_none() && spec.cluster_name.is_some() {
@@ -164,7 +165,7 @@ impl HealthCheck {
     fn pause(&self) -> Option<String> {
         if self.selects_nodes() {
             let request = self.spec.pause_requests.first()?;
-            return Some(format!("{request:?} in spec.pauseRequests"));
+            return Some(format!("\"{request}\" in spec.pauseRequests"));
         }
         let key = cluster_api::PAUSED;
         self.has_annotation(key)
@@ -178,7 +179,7 @@ impl HealthCheck {
         let text = [&found.message, &found.reason]
             .into_iter()
             .find(|it| !it.is_empty());
-        Some(sentence(text.map_or("its status says so", String::as_str)))
+        Some(sentence(text.map_or("its status says so", Message::as_str)))
     }
 
     /// How long a Node must have `Ready=Unknown`; `None` if that is not watched for.
@@ -265,7 +266,7 @@ impl HealthCheck {
     fn count(&self, value: &IntOrString, nodes: u64) -> Option<(String, u64)> {
         let text = match value {
             IntOrString::Int(count) => count.to_string(),
-            IntOrString::String(text) => text.clone(),
+            IntOrString::String(text) => Name::new(text).into(),
         };
         // NodeHealthCheck, the one without a namespace, rounds up, and the others round down.
         let count = match text.strip_suffix('%').map(str::parse::<u64>) {
@@ -284,6 +285,37 @@ mod tests {
     use serde_json::json;
 
     use super::HealthCheck;
+
+    #[test]
+    fn what_a_checker_says_reaches_its_problems_as_short_lines() {
+        let text = &"\u{1b}[2J\nforged\u{202e}".repeat(5000);
+        let ours = json!({"kind": "TwoNodeRemediationTemplate", "namespace": text, "name": text});
+        let blocked = json!({"type": "RemediationAllowed", "status": "False", "message": text});
+        for (spec, status) in [
+            (json!({"remediationTemplate": {"kind": text}}), json!({})),
+            (
+                json!({"remediationTemplate": ours, "pauseRequests": [text]}),
+                json!({}),
+            ),
+            (
+                json!({"remediationTemplate": ours}),
+                json!({"phase": "Disabled", "reason": text}),
+            ),
+            (
+                json!({"remediationTemplate": ours}),
+                json!({"conditions": [blocked]}),
+            ),
+        ] {
+            let object = json!({"apiVersion": "", "kind": "NodeHealthCheck", "metadata": {}, "spec": spec, "status": status});
+            let checker: HealthCheck = serde_json::from_value(object).unwrap();
+            let problems = checker.facts().problems();
+            assert!(problems[0].message.contains("forged"));
+            for problem in problems {
+                assert!(problem.message.len() < 1000);
+                assert!(!problem.message.contains(['\u{1b}', '\n', '\u{202e}']));
+            }
+        }
+    }
 
     #[test]
     fn each_checker_rounds_its_own_way() {

@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use super::{Reference, read_if_present};
 use crate::kubernetes::{ForeignObject, GroupKind, KubeClient};
+use crate::text::Name;
 
 /// A Machine of either project; `cluster_api::owns` tells which.
 pub type Machine = ForeignObject<MachineSpec, MachineStatus>;
@@ -13,7 +14,7 @@ pub type Machine = ForeignObject<MachineSpec, MachineStatus>;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct MachineSpec {
-    pub cluster_name: Option<String>,
+    pub cluster_name: Option<Name>,
     pub infrastructure_ref: Option<Reference>,
 }
 

@@ -2,8 +2,8 @@
 //! from undoing a cut.
 
 use kube::ResourceExt;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
 use super::machine::Machine;
@@ -12,6 +12,7 @@ use crate::api::ledger::NamespacedName;
 use crate::api::names::CONTROLLER;
 use crate::kubernetes::{Error, ForeignObject, GroupKind, KubeClient, MetadataExt};
 use crate::plan::HostFacts;
+use crate::text::Name;
 
 const KIND: GroupKind = GroupKind::new("metal3.io", "BareMetalHost");
 const HOST_OF_MACHINE: &str = "metal3.io/BareMetalHost";
@@ -48,8 +49,13 @@ pub struct HostSpec {
 #[serde(rename_all = "camelCase", default)]
 pub struct BmcDetails {
     pub address: String,
+    #[serde(deserialize_with = "clean_name")]
     pub credentials_name: String,
     pub disable_certificate_verification: bool,
+}
+
+fn clean_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Name::deserialize(deserializer).map(String::from)
 }
 
 /// The parts of a BareMetalHost's status that `tnr` reads.
@@ -93,8 +99,9 @@ impl BareMetalHost {
         let (named_namespace, name) = reference.split_once('/').unwrap_or((namespace, reference));
         if named_namespace != namespace {
             return Err(format!(
-                "{} names BareMetalHost {reference}, and tnr follows no reference out of namespace {namespace}.",
-                annotated.name.unwrap_or_default()
+                "{} names BareMetalHost {}, and tnr follows no reference out of namespace {namespace}.",
+                annotated.name.unwrap_or_default(),
+                Name::new(reference)
             ));
         }
         Self::read(client, &NamespacedName::new(namespace, name)).await

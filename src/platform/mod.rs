@@ -13,16 +13,17 @@ pub mod taint;
 use serde::Deserialize;
 
 use crate::kubernetes::{Error, Fields, ForeignObject, GroupKind, KubeClient};
+use crate::text::Name;
 
 /// A reference to another object, in any of the forms that these projects use.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Reference {
-    api_group: Option<String>,
-    api_version: Option<String>,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
+    api_group: Option<Name>,
+    api_version: Option<Name>,
+    pub kind: Name,
+    pub namespace: Name,
+    pub name: Name,
 }
 
 impl Reference {
@@ -43,8 +44,9 @@ async fn read_if_present<Spec: Fields, Status: Fields>(
 ) -> Result<Option<ForeignObject<Spec, Status>>, String> {
     match client.get_foreign(kind, Some(namespace), name).await {
         Err(Error::NotServed) => Ok(None),
-        found => {
-            found.map_err(|error| format!("Cannot read {} {namespace}/{name}: {error}.", kind.kind))
-        }
+        found => found.map_err(|error| {
+            let [namespace, name] = [namespace, name].map(Name::new);
+            format!("Cannot read {} {namespace}/{name}: {error}.", kind.kind)
+        }),
     }
 }

@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use super::machine::Machine;
 use super::read_if_present;
 use crate::kubernetes::{GroupKind, KubeClient, MetadataExt};
+use crate::text::Name;
 
 pub const MACHINE: GroupKind = GroupKind::new("machine.openshift.io", "Machine");
 pub const HEALTH_CHECK: GroupKind = GroupKind::new("machine.openshift.io", "MachineHealthCheck");
@@ -48,7 +49,9 @@ pub(super) fn updater_drains(node: &Node) -> bool {
 
 /// What the Node updates to, which tells one update from the next.
 pub(super) fn update_target(node: &Node) -> String {
-    machine_config(node, "desiredConfig").to_owned() + machine_config(node, "desiredImage")
+    let parts = ["desiredConfig", "desiredImage"];
+    let [config, image] = parts.map(|key| Name::new(machine_config(node, key)));
+    format!("{config}{image}")
 }
 
 fn machine_config<'a>(node: &'a Node, key: &str) -> &'a str {

@@ -67,7 +67,7 @@ would let `kubectl delete -f` remove the real one from an OpenShift cluster.
 {{- define "tnr.rules.ledger" }}
 - apiGroups: [remediation.twonode.io]
   resources: [powerledgers]
-  verbs: [get, create]
+  verbs: [get, create, patch]
 - apiGroups: [remediation.twonode.io]
   resources: [powerledgers/status]
   verbs: [update]

@@ -66,6 +66,9 @@ spec:
           args:
             - run
             - --watch-namespace={{ include "tnr.watched" . }}
+            {{- with .Values.clusterAPI.namespaces }}
+            - --fleet-namespace={{ uniq . | join "," }}
+            {{- end }}
             - --state-dir=/state
             - --metrics-bind-address=:{{ .Values.ports.metrics }}
             - --health-probe-bind-address=:{{ .Values.ports.health }}

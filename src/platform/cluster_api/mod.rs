@@ -4,7 +4,7 @@ mod kubeconfig;
 mod machine;
 
 use k8s_openapi::api::core::v1::Node;
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -13,6 +13,7 @@ pub use self::machine::{change_machine, machine_facts};
 use super::machine::Machine;
 use crate::api::ledger::NamespacedName;
 use crate::kubernetes::{Error, ForeignObject, GroupKind, KubeClient, MetadataExt};
+use crate::text::Name;
 
 const GROUP: &str = "cluster.x-k8s.io";
 pub const CLUSTER: GroupKind = GroupKind::new(GROUP, "Cluster");
@@ -76,4 +77,23 @@ pub async fn machine_of(
 /// Whether a Machine is Cluster API's, and not OpenShift's.
 pub fn owns(machine: &Machine) -> bool {
     machine.api_version.split('/').next() == Some(GROUP)
+}
+
+/// A label, an annotation or an owner from Cluster API or one of its providers, in words.
+pub fn sign_of_site(object: &impl Resource) -> Option<String> {
+    let is_theirs = |key: &&String| {
+        let group = key.split('/').next().unwrap_or_default();
+        let prefix = group.strip_suffix(GROUP);
+        prefix.is_some_and(|it| it.is_empty() || it.ends_with('.'))
+    };
+    if let Some(key) = object.labels().keys().find(is_theirs) {
+        return Some(format!("the label {key}"));
+    }
+    if let Some(key) = object.annotations().keys().find(is_theirs) {
+        return Some(format!("the annotation {key}"));
+    }
+    let mut owners = object.owner_references().iter();
+    let owner = owners.find(|it| is_theirs(&&it.api_version))?;
+    let [kind, name] = [&owner.kind, &owner.name].map(Name::new);
+    Some(format!("the owner {kind} {name}"))
 }
