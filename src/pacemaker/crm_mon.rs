@@ -1,11 +1,12 @@
 //! Parses `crm_mon --output-as=xml`, and rejects output that does not describe the cluster reliably.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use roxmltree::{Document, Node as Element};
 
-use crate::pacemaker::excerpt;
+use crate::pacemaker::clean;
 use crate::pacemaker::fence::pacemaker_time;
+use crate::text::Message;
 
 /// The state of the cluster, as one run of `crm_mon` reports it.
 pub struct CrmStatus {
@@ -15,6 +16,8 @@ pub struct CrmStatus {
     pub fencing_enabled: bool,
     pub nodes: Vec<CrmNode>,
     pub resources: Vec<CrmResource>,
+    pub bans: Vec<Ban>,
+    pub failed_starts: Vec<FailedStart>,
     pub fences: Vec<CompletedFence>,
 }
 
@@ -48,8 +51,10 @@ pub struct CrmNode {
 #[derive(Default)]
 pub struct CrmResource {
     pub id: String,
-    pub is_fence_device: bool,
-    pub uses_ipmi: bool,
+    /// The IDs of the group and the clone that it is in.
+    pub parents: Vec<String>,
+    /// Its agent, if it is a fence device.
+    pub fence_agent: Option<String>,
     pub running_on: Vec<String>,
     pub maintenance: bool,
     pub managed: bool,
@@ -58,6 +63,19 @@ pub struct CrmResource {
     pub active: bool,
     pub started: bool,
     pub blocked: bool,
+}
+
+/// A location constraint that keeps a resource off a node.
+pub struct Ban {
+    pub id: String,
+    pub resource: String,
+    pub node: String,
+}
+
+/// A resource that could not start on a node. Pacemaker reports it until somebody cleans it up.
+pub struct FailedStart {
+    pub resource: String,
+    pub node: String,
 }
 
 /// An entry of the fence history that has succeeded or failed.
@@ -75,7 +93,7 @@ pub struct CompletedFence {
 /// are unknown, since the rest could then mislead.
 pub fn parse(xml: &str) -> Result<CrmStatus> {
     let xml = without_control_characters(xml);
-    let document = Document::parse(xml.trim_start()).context("it is not XML")?;
+    let document = parse_document(&xml)?;
     let root = successful_result(&document)?;
     let summary = child(root, "summary")?;
     let dc = child(summary, "current_dc")?;
@@ -91,30 +109,32 @@ pub fn parse(xml: &str) -> Result<CrmStatus> {
     let (pending, completed) = fence_history(root)?;
     let options = child(summary, "cluster_options")?;
     let daemon = child(root, "pacemakerd").ok();
+    let nodes = children(child(root, "nodes")?, "node")
+        .filter(|e| e.attribute("type") != Some("remote"))
+        .map(|e| parse_node(e, &pending))
+        .collect::<Result<Vec<_>>>()?;
+    let bans = children(root, "bans").flat_map(|e| children(e, "ban"));
+    let failures = children(root, "failures").flat_map(|e| children(e, "failure"));
     Ok(CrmStatus {
         generated_at: daemon.and_then(|e| pacemaker_time(e.attribute("last_updated")?)),
         maintenance: flag(options, "maintenance-mode")?,
         fencing_enabled: is_fencing_enabled(options)?,
-        nodes: children(child(root, "nodes")?, "node")
-            .filter(|e| e.attribute("type") != Some("remote"))
-            .map(|e| parse_node(e, &pending))
-            .collect::<Result<_>>()?,
         resources: children(root, "resources")
             .flat_map(|e| e.descendants())
             .filter(|e| e.has_tag_name("resource"))
             .map(parse_resource)
             .collect::<Result<_>>()?,
-        fences: completed
-            .into_iter()
-            .map(parse_fence)
-            .collect::<Result<_>>()?,
+        bans: bans.filter_map(parse_ban).collect(),
+        failed_starts: failures.filter_map(parse_failed_start).collect(),
+        fences: (completed.into_iter().map(|e| parse_fence(e, &nodes))).collect::<Result<_>>()?,
+        nodes,
     })
 }
 
 /// Parses the XML for this host's own view, which counts even without a DC or quorum.
 pub fn parse_membership(xml: &str) -> Result<Membership> {
     let xml = without_control_characters(xml);
-    let document = Document::parse(xml.trim_start()).context("it is not XML")?;
+    let document = parse_document(&xml)?;
     let root = successful_result(&document)?;
     let dc = child(child(root, "summary")?, "current_dc")?;
     let has_dc = flag(dc, "present")?;
@@ -126,24 +146,31 @@ pub fn parse_membership(xml: &str) -> Result<Membership> {
     let state = daemon.and_then(|e| e.attribute("state"));
     for node in &nodes {
         if flag(*node, "shutdown")? {
-            stopping.push(required(*node, "name")?.to_owned());
+            stopping.push(clean(required(*node, "name")?));
         }
     }
+    let nodes = nodes.iter().map(|e| parse_node(*e, &[]));
+    let nodes = nodes.collect::<Result<Vec<_>>>()?;
     let targets = pending.iter().filter_map(|e| e.attribute("target"));
     Ok(Membership {
         has_dc,
         has_quorum: has_dc && flag(dc, "with_quorum")?,
         is_daemon_stopping: state.is_some_and(|state| state.starts_with("shut")),
-        nodes: (nodes.iter().map(|e| parse_node(*e, &[]))).collect::<Result<_>>()?,
         stopping,
-        being_fenced: targets.map(str::to_owned).collect(),
-        fences: (completed.into_iter().map(parse_fence)).collect::<Result<_>>()?,
+        being_fenced: targets.map(|it| node_name(it, &nodes)).collect(),
+        fences: (completed.into_iter().map(|e| parse_fence(e, &nodes))).collect::<Result<_>>()?,
+        nodes,
     })
 }
 
 /// XML forbids control characters, but an agent's exit reason can hold them.
 fn without_control_characters(xml: &str) -> String {
     xml.replace(|c: char| c.is_ascii_control(), " ")
+}
+
+/// The parser's own message can quote the text, so only its position is given.
+fn parse_document(xml: &str) -> Result<Document<'_>> {
+    Document::parse(xml.trim_start()).map_err(|error| anyhow!("it is not XML (at {})", error.pos()))
 }
 
 /// The root element, unless it says that `crm_mon` failed.
@@ -159,7 +186,10 @@ fn successful_result<'a, 'x>(document: &'a Document<'x>) -> Result<Element<'a, '
         let cause = errors
             .and_then(|e| e.text())
             .or(status.attribute("message"));
-        bail!("crm_mon failed: {}", excerpt(cause.unwrap_or_default()));
+        bail!(
+            "crm_mon failed: {}",
+            Message::new(cause.unwrap_or_default())
+        );
     }
     Ok(root)
 }
@@ -172,7 +202,7 @@ fn fence_history<'a, 'x>(
     if let Some(cause) = history.and_then(|e| e.attribute("status")) {
         bail!(
             "crm_mon could not ask for pending fences: {}",
-            excerpt(cause)
+            Message::new(cause)
         );
     }
     Ok(history
@@ -195,9 +225,10 @@ fn parse_node(element: Element, pending_fences: &[Element]) -> Result<CrmNode> {
     // A fence that somebody asked for by hand does not mark its target unclean.
     let being_fenced = pending_fences
         .iter()
-        .any(|e| e.attribute("target") == Some(name));
+        .filter_map(|e| e.attribute("target"))
+        .any(|target| target.eq_ignore_ascii_case(name));
     Ok(CrmNode {
-        name: name.to_owned(),
+        name: clean(name),
         member: required(element, "type")? == "member",
         online: flag(element, "online")?,
         maintenance: flag(element, "maintenance")?,
@@ -211,13 +242,16 @@ fn parse_resource(element: Element) -> Result<CrmResource> {
     let id = required(element, "id")?;
     let agent = required(element, "resource_agent")?;
     let target_role = element.attribute("target_role").unwrap_or_default();
+    let parents = element
+        .ancestors()
+        .skip(1)
+        .filter_map(|e| e.attribute("id"));
     Ok(CrmResource {
-        // Some instances of a clone carry their number, as in `etcd:1`.
-        id: id.split_once(':').map_or(id, |(id, _)| id).to_owned(),
-        is_fence_device: agent.starts_with("stonith:"),
-        uses_ipmi: agent.contains("ipmi"),
+        id: resource_id(id),
+        parents: parents.map(resource_id).collect(),
+        fence_agent: agent.strip_prefix("stonith:").map(clean),
         running_on: children(element, "node")
-            .filter_map(|e| e.attribute("name").map(str::to_owned))
+            .filter_map(|e| e.attribute("name").map(clean))
             .collect(),
         // Older versions do not have this attribute.
         maintenance: element.attribute("maintenance").and_then(boolean) == Some(true),
@@ -230,17 +264,54 @@ fn parse_resource(element: Element) -> Result<CrmResource> {
     })
 }
 
-fn parse_fence(element: Element) -> Result<CompletedFence> {
+/// Some instances of a clone carry their number, as in `etcd:1`.
+fn resource_id(id: &str) -> String {
+    clean(id.split_once(':').map_or(id, |(id, _)| id))
+}
+
+/// Reads a ban, unless it is only one from the promoted role.
+fn parse_ban(element: Element) -> Option<Ban> {
+    let roles = ["promoted-only", "master_only"];
+    if roles
+        .iter()
+        .any(|it| element.attribute(*it) == Some("true"))
+    {
+        return None;
+    }
+    Some(Ban {
+        id: clean(element.attribute("id")?),
+        resource: resource_id(element.attribute("resource")?),
+        node: clean(element.attribute("node")?),
+    })
+}
+
+fn parse_failed_start(failure: Element) -> Option<FailedStart> {
+    Some(FailedStart {
+        resource: resource_id(failure.attribute("op_key")?.strip_suffix("_start_0")?),
+        node: clean(failure.attribute("node")?),
+    })
+}
+
+/// Spells a fence's target as its node is spelled. Whoever asks for a fence may use any case.
+fn node_name(target: &str, nodes: &[CrmNode]) -> String {
+    let target = clean(target);
+    let node = nodes
+        .iter()
+        .find(|it| it.name.eq_ignore_ascii_case(&target));
+    node.map_or(target, |it| it.name.clone())
+}
+
+fn parse_fence(element: Element, nodes: &[CrmNode]) -> Result<CompletedFence> {
     let completed = required(element, "completed")?;
     Ok(CompletedFence {
-        action: excerpt(required(element, "action")?),
-        target: excerpt(required(element, "target")?),
+        action: clean(required(element, "action")?),
+        target: node_name(required(element, "target")?, nodes),
         succeeded: required(element, "status")? == "success",
         is_automatic: (element.attribute("client"))
             .is_some_and(|client| client.starts_with("pacemaker-controld")),
-        exit_reason: element.attribute("exit-reason").map(excerpt),
+        exit_reason: element.attribute("exit-reason").map(clean),
         at: pacemaker_time(completed)
-            .with_context(|| format!("a fence has the unreadable time {:?}", excerpt(completed)))?,
+            .with_context(|| format!("a fence has the unreadable time {:?}", clean(completed)))?,
     })
 }
 

@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::read::StatusPart;
-use super::{NodeView, ResourceView, Unreadable, View, excerpt};
+use super::{NodeView, ResourceView, Unreadable, View, kubernetes_name};
+use crate::text::Message;
 
 /// Whether a status has the draft's fields and no conditions.
 pub(super) fn is_draft(status: &Value) -> bool {
@@ -19,7 +20,7 @@ pub(super) fn is_draft(status: &Value) -> bool {
 pub(super) fn read(status: &Value) -> Result<View, Unreadable> {
     let cluster = StatusPart::cluster(status);
     if let Ok(error) = cluster.text("collectionError") {
-        return Err(Unreadable::Collection(excerpt(error)));
+        return Err(Unreadable::Collection(Message::new(error).into()));
     }
     for (field, bad, cause) in [
         (
@@ -49,11 +50,11 @@ fn node(cluster: &StatusPart, node: &StatusPart) -> Result<NodeView, Unreadable>
         word if word == no => Ok(false),
         _ => Err(node.invalid(field)),
     };
-    let name = node.text("name")?;
+    let name = &kubernetes_name(node.text("name")?);
     let online = either("onlineStatus", "Online", "Offline")?;
     let fences = || {
         let history = cluster.list("fencingHistory").iter();
-        history.filter(|entry| entry["target"] == name && entry["action"] != "on")
+        history.filter(|entry| is_node(&entry["target"], name) && entry["action"] != "on")
     };
     let succeeded = |entry: &Value| entry["status"] == "success";
     // In doubt the node is unclean: an entry without a date is the latest, and a tie is a failure.
@@ -83,6 +84,10 @@ fn node(cluster: &StatusPart, node: &StatusPart) -> Result<NodeView, Unreadable>
     })
 }
 
+fn is_node(value: &Value, node: &str) -> bool {
+    value.as_str().is_some_and(|it| kubernetes_name(it) == node)
+}
+
 fn completed_at(entry: &Value) -> Option<Timestamp> {
     entry["completed"].as_str()?.parse().ok()
 }
@@ -97,7 +102,8 @@ fn resource(cluster: &StatusPart, node: &str, name: &str) -> ResourceView {
         })
     };
     let mut all = cluster.list("resources").iter();
-    let found = all.find(|r| r["node"] == node && r["name"].as_str().is_some_and(is_instance));
+    let found =
+        all.find(|r| is_node(&r["node"], node) && r["name"].as_str().is_some_and(is_instance));
     ResourceView {
         started: found.is_some_and(|r| r["role"] == "Started"),
         operational: found.is_some_and(|r| r["activeStatus"] == "Active"),
@@ -182,6 +188,6 @@ mod tests {
         let mut object = draft(&[]);
         object["status"]["collectionError"] = "pcs failed\n".repeat(500).into();
         let error = read(&object).unwrap_err().to_string();
-        assert!(error.contains("pcs failed") && error.len() < 400 && !error.contains('\n'));
+        assert!(error.contains("pcs failed") && error.len() < 500 && !error.contains('\n'));
     }
 }

@@ -3,12 +3,15 @@
 
 use jiff::Timestamp;
 
+use super::kubernetes_name;
+
 /// The `reason` of the Events whose message [`fence`] reads.
 pub const FENCE_REASON: &str = "PacemakerFencingEvent";
 
 /// A completed attempt by Pacemaker to fence a node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fence {
+    /// The name of its Node.
     pub target: String,
     pub at: Timestamp,
     pub succeeded: bool,
@@ -26,7 +29,7 @@ pub fn fence(event_message: &str) -> Option<Fence> {
         return None;
     }
     Some(Fence {
-        target: target.to_owned(),
+        target: kubernetes_name(target),
         at: pacemaker_time(at)?,
         succeeded: outcome.split(' ').next() == Some("success"),
     })

@@ -8,6 +8,7 @@ mod read;
 mod view;
 mod voters;
 
+use crate::text::Name;
 pub use fence::{FENCE_REASON, Fence, fence};
 pub use read::{Unreadable, read};
 pub use view::{NodeView, ResourceView, View};
@@ -19,11 +20,13 @@ pub const CRD: &str = include_str!("crd.yaml");
 /// The namespace of the fence Events and of `etcd-endpoints`, on every distribution.
 pub const NAMESPACE: &str = "openshift-etcd";
 
-/// Shortens untrusted text to one line of 253 characters, for a condition or a log line.
-pub(crate) fn excerpt(text: &str) -> String {
-    text.trim()
-        .chars()
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .take(253)
-        .collect()
+/// The name of the Node for a node of Pacemaker's or a member of etcd. Pacemaker takes a host's
+/// name as it is, and the kubelet registers it in lower case.
+pub fn kubernetes_name(name: &str) -> String {
+    clean(name).to_ascii_lowercase()
+}
+
+/// A name or an ID from outside, cleaned and bounded.
+fn clean(name: &str) -> String {
+    Name::new(name).into()
 }

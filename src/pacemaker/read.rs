@@ -6,7 +6,10 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{NodeView, ResourceView, View, draft, excerpt};
+use super::{NodeView, ResourceView, View, clean, draft, kubernetes_name};
+
+/// The most addresses that the schema allows a node.
+const MAX_ADDRESSES: usize = 8;
 
 /// Why a PacemakerCluster cannot be used. The text changes only when the cause does.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
@@ -84,11 +87,12 @@ fn node(node: &StatusPart) -> Result<NodeView, Unreadable> {
     let etcd = node.resource("Etcd")?;
     let pending = !node.condition("Ready")?;
     Ok(NodeView {
-        name: node.text("nodeName")?.to_owned(),
+        name: kubernetes_name(node.text("nodeName")?),
         addresses: node
             .list("addresses")
             .iter()
             .filter_map(|entry| entry["address"].as_str()?.parse().ok())
+            .take(MAX_ADDRESSES)
             .collect(),
         online: node.condition("Online")?,
         clean: node.condition("Clean")?,
@@ -162,7 +166,7 @@ impl<'a> StatusPart<'a> {
         }
         let named = |value| {
             let subject = "a node".to_owned();
-            let subject = excerpt(Self { value, subject }.text(name_field)?);
+            let subject = clean(Self { value, subject }.text(name_field)?);
             Ok(Self { value, subject })
         };
         nodes.iter().map(named).collect()

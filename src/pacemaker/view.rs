@@ -16,6 +16,7 @@ pub struct View {
 /// Pacemaker's state of one node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct NodeView {
+    /// The name of its Node, which is in lower case however Pacemaker spells it.
     pub name: String,
     /// The node's addresses, with the etcd peer address first.
     pub addresses: Vec<IpAddr>,

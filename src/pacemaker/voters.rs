@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use super::excerpt;
+use super::clean;
 
 /// The name of the ConfigMap.
 pub const VOTERS_NAME: &str = "etcd-endpoints";
@@ -63,7 +63,7 @@ pub fn voters(
     }
     let voter = |(key, address): (&String, &String)| {
         if !is_member_id(key) {
-            return Err(NoVoters::KeyedByNodeName(excerpt(key)));
+            return Err(NoVoters::KeyedByNodeName(clean(key)));
         }
         let address = address.trim().parse();
         address.map_err(|_| NoVoters::BadAddress(key.clone()))

@@ -3,19 +3,21 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-/// Each node's IP addresses, by node name.
+use crate::pacemaker::kubernetes_name;
+
+/// Each node's IP addresses, by the name of its Node.
 pub type Addresses = BTreeMap<String, Vec<IpAddr>>;
 
 /// Reads the link addresses in `corosync.conf`, link 0 first. A node whose link 0 is a host name is
 /// left out, since the first address must be the one that etcd uses.
 pub fn from_corosync(configuration: &str) -> Addresses {
     let mut found = Addresses::new();
-    let mut section = BTreeMap::new();
+    let mut section = BTreeMap::<&str, &str>::new();
     for line in configuration.lines().map(str::trim) {
         if line == "}" {
             let link = |n| parse_global_unicast(section.get(format!("ring{n}_addr").as_str())?);
             if let (Some(name), Some(_)) = (section.get("name"), link(0)) {
-                found.insert(String::from(*name), (0..8).filter_map(link).collect());
+                found.insert(kubernetes_name(name), (0..8).filter_map(link).collect());
             }
             section.clear();
         } else if let Some((key, value)) = line.split_once(':') {
@@ -48,7 +50,7 @@ mod tests {
                     # ring2_addr: 192.0.2.9
                     ring0_addr: 192.0.2.1
                     ring3_addr: fe80::1
-                    name: a
+                    name: A
                 }
                 node {
                     name: b

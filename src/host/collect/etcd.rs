@@ -21,7 +21,7 @@ use tokio::time::timeout;
 use tower::{BoxError, ServiceExt};
 use url::{Host, Position, Url};
 
-use crate::pacemaker::excerpt;
+use crate::text::{Message, Name};
 
 /// Shorter than etcd's own limit of 7 s on a read without quorum.
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -43,7 +43,7 @@ pub struct EtcdEndpoint {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Voter {
     pub id: u64,
-    pub name: String,
+    pub name: Name,
     /// The host names in its peer URLs.
     pub host_names: Vec<String>,
     /// The IP addresses in its peer URLs, then those of the host names.
@@ -202,7 +202,7 @@ async fn call(
     if status.is_success() && reply["header"].is_object() {
         return Ok(reply);
     }
-    let Some(message) = reply["message"].as_str().map(excerpt) else {
+    let Some(message) = reply["message"].as_str().map(Message::new) else {
         bail!(
             "answered {status}, and not as etcd's JSON gateway does; {URL_CURE}, and run etcd \
              with --enable-grpc-gateway and without user authentication"
@@ -270,7 +270,7 @@ fn parse_voters(mut reply: Value) -> Result<Vec<Voter>> {
         }
         let mut voter = Voter {
             id: member.id.parse().ok().with_context(unusable)?,
-            name: member.name,
+            name: member.name.into(),
             host_names: Vec::new(),
             addresses: Vec::new(),
         };
@@ -279,7 +279,7 @@ fn parse_voters(mut reply: Value) -> Result<Vec<Voter>> {
             match url.host() {
                 Some(Host::Ipv4(address)) => voter.addresses.push(address.into()),
                 Some(Host::Ipv6(address)) => voter.addresses.push(address.to_canonical()),
-                Some(Host::Domain(name)) => voter.host_names.push(name.to_owned()),
+                Some(Host::Domain(name)) => voter.host_names.push(Name::new(name).into()),
                 None => {}
             }
         }

@@ -3,17 +3,20 @@
 mod addresses;
 mod etcd;
 mod events;
+mod fencing;
 mod publish;
 mod rounds;
 mod source;
 mod status;
 mod voters;
 
+use std::collections::btree_map::Entry;
 use std::fmt;
 
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
+use crate::pacemaker::kubernetes_name;
 pub use etcd::EtcdEndpoint;
 use publish::{Publisher, StatusWrite, StoredCluster};
 pub use rounds::repeat;
@@ -105,9 +108,9 @@ impl Collector {
         let report = &sample.report;
         let mut addresses = self.source.corosync_addresses().await;
         for node in &report.nodes {
-            if !addresses.contains_key(&node.name) {
-                let found = self.publisher.internal_ips(&node.name).await?;
-                addresses.insert(node.name.clone(), found);
+            if let Entry::Vacant(entry) = addresses.entry(kubernetes_name(&node.name)) {
+                let found = self.publisher.internal_ips(entry.key()).await?;
+                entry.insert(found);
             }
         }
         // Events go first: a node seen fenced without its Event would not get its time to boot.
@@ -117,14 +120,14 @@ impl Collector {
         let builder = StatusBuilder {
             report,
             at: sample.at,
-            devices: sample.devices.as_deref().unwrap_or_default(),
+            cib: sample.cib.as_ref().ok(),
             names: &self.names,
             addresses: &addresses,
         };
         let mut warnings = builder.warnings();
-        if let Err(error) = &sample.devices {
+        if let Err(error) = &sample.cib {
             warnings.push(format!(
-                "fence devices are known only by their names, because the CIB cannot be read \
+                "no node counts as one that can be fenced, because the CIB cannot be read \
                  ({error:#}): check that this user can run `cibadmin --query`"
             ));
         }

@@ -14,6 +14,7 @@ use super::COMPONENT;
 use super::addresses::{Addresses, parse_global_unicast};
 use super::status::has_writer_mark;
 use crate::pacemaker::{self, NAMESPACE};
+use crate::text::Message;
 
 /// The name of the only PacemakerCluster.
 const NAME: &str = "cluster";
@@ -159,7 +160,10 @@ fn optional<T>(result: kube::Result<T>) -> Result<Option<T>> {
         Ok(object) => Ok(Some(object)),
         Err(kube::Error::Api(error)) if error.code == 404 => Ok(None),
         Err(kube::Error::Api(error)) if error.code == 403 => {
-            bail!("{}; apply deploy/collect/rbac.yaml", error.message)
+            bail!(
+                "{}; apply deploy/collect/rbac.yaml",
+                Message::new(&error.message)
+            )
         }
         Err(error) => Err(error.into()),
     }

@@ -12,7 +12,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 use super::addresses::{Addresses, from_corosync};
-use crate::pacemaker::cib::{self, FenceDevice};
+use crate::pacemaker::cib::{self, Cib};
 use crate::pacemaker::crm_mon::{CrmStatus, parse};
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -23,8 +23,8 @@ const CIB_DEADLINE: Duration = Duration::from_secs(5);
 /// What Pacemaker said at one time.
 pub(super) struct Sample {
     pub report: CrmStatus,
-    /// The fence devices of the CIB. A sample from a file has none.
-    pub devices: Result<Vec<FenceDevice>>,
+    /// For a sample from a file, this has only what `crm_mon` shows.
+    pub cib: Result<Cib>,
     pub at: Timestamp,
 }
 
@@ -45,11 +45,11 @@ impl SampleSource {
     /// sample look newer than it is.
     pub(super) async fn read(&self) -> Result<Sample> {
         let mut at = Timestamp::now();
-        let (report, devices) = match self {
+        let (report, cib) = match self {
             Self::CrmMon => {
-                let (xml, devices) = tokio::join!(crm_mon(), fence_devices());
+                let (xml, cib) = tokio::join!(crm_mon(), read_cib());
                 let report = parse(&xml?).context("cannot use the output of crm_mon")?;
-                (report, devices)
+                (report, cib)
             }
             Self::File(path) | Self::RewrittenFile(path) => {
                 let context = || format!("cannot use {}", path.display());
@@ -57,16 +57,14 @@ impl SampleSource {
                 if matches!(self, Self::RewrittenFile(_)) {
                     at = at.min(written_at);
                 }
-                (parse(&xml).with_context(context)?, Ok(Vec::new()))
+                let report = parse(&xml).with_context(context)?;
+                let cib = Cib::shown_by(&report);
+                (report, Ok(cib))
             }
         };
         // Kubernetes times are whole seconds.
         let at = Timestamp::from_second(at.as_second())?;
-        Ok(Sample {
-            report,
-            devices,
-            at,
-        })
+        Ok(Sample { report, cib, at })
     }
 
     /// Reads the nodes' addresses from this host's `corosync.conf`. Empty if the sample is from
@@ -86,10 +84,10 @@ async fn crm_mon() -> Result<String> {
     output_of("crm_mon", &arguments).await
 }
 
-async fn fence_devices() -> Result<Vec<FenceDevice>> {
+async fn read_cib() -> Result<Cib> {
     let xml = tokio::time::timeout(CIB_DEADLINE, output_of("cibadmin", &["--query"])).await;
     let xml = xml.ok().context("cibadmin did not answer")??;
-    Ok(cib::parse(&xml)?.devices)
+    cib::parse(&xml)
 }
 
 /// Runs a tool of Pacemaker's and returns its XML, which must be smaller than `MAX_BYTES`.

@@ -4,8 +4,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::addresses::Addresses;
-use crate::pacemaker::cib::{FenceDevice, is_named_after};
+use super::fencing::NodeFencing;
+use crate::pacemaker::cib::{Cib, FenceDevice};
 use crate::pacemaker::crm_mon::{CrmNode, CrmResource, CrmStatus};
+use crate::pacemaker::kubernetes_name;
 
 /// The message on the first condition, which tells our samples from another collector's.
 /// `managedFields` cannot: the API server keeps none for an object that was created empty, as this
@@ -30,8 +32,9 @@ struct LeafCondition {
 pub struct StatusBuilder<'a> {
     pub report: &'a CrmStatus,
     pub at: Timestamp,
-    /// The fence devices of the CIB, as far as they are known.
-    pub devices: &'a [FenceDevice],
+    /// `None` if it could not be read. Levels and constraints are then unknown, so no node counts
+    /// as one that can be fenced.
+    pub cib: Option<&'a Cib>,
     pub names: &'a ResourceNames,
     pub addresses: &'a Addresses,
 }
@@ -68,14 +71,8 @@ impl StatusBuilder<'_> {
         if !self.report.fencing_enabled {
             warnings.push("stonith-enabled is false, so no node can be fenced".to_owned());
         }
-        for node in &self.report.nodes {
-            if self.fence_devices(node).next().is_none() {
-                warnings.push(format!(
-                    "no fence device is called {0}_<method> or known to have {0} in pcmk_host_list",
-                    node.name
-                ));
-            }
-        }
+        let nodes = self.report.nodes.iter();
+        warnings.extend(nodes.filter_map(|node| self.fencing(node)?.problem()));
         warnings
     }
 
@@ -84,12 +81,13 @@ impl StatusBuilder<'_> {
         let resources = services.map(|(name, id)| {
             json!({"name": name, "conditions": self.resource_conditions(self.instance(id, node))})
         });
-        let devices: Vec<_> = self.fence_devices(node).collect();
-        let agents: Vec<_> = devices.iter().map(|device| self.agent(device)).collect();
-        let enabled = self.report.fencing_enabled;
-        let can_fence = |d: &&CrmResource| d.active && d.started && !d.failed && !d.disabled;
-        let available = enabled && devices.iter().any(can_fence);
-        let fencing_healthy = available && agents.iter().all(is_healthy);
+        let fencing = self.fencing(node);
+        let devices = fencing.iter().flat_map(NodeFencing::agents).take(8);
+        let agents = Vec::from_iter(devices.map(|(device, state)| self.agent(device, state)));
+        let can_fence = fencing.as_ref().is_some_and(|it| it.problem().is_none());
+        let available = self.report.fencing_enabled && can_fence;
+        let is_complete = fencing.as_ref().is_some_and(NodeFencing::is_complete);
+        let fencing_healthy = available && is_complete && agents.iter().all(is_healthy);
         let leaves = [
             leaf("Online", node.online, "Offline"),
             in_service(node.maintenance),
@@ -100,9 +98,10 @@ impl StatusBuilder<'_> {
             leaf("FencingAvailable", available, "FencingUnavailable"),
             leaf("FencingHealthy", fencing_healthy, "FencingUnhealthy"),
         ];
-        let addresses = self.addresses.get(&node.name).into_iter().flatten().take(8);
+        let name = kubernetes_name(&node.name);
+        let addresses = self.addresses.get(&name).into_iter().flatten().take(8);
         json!({
-            "nodeName": node.name,
+            "nodeName": name,
             "addresses": addresses.map(|a| json!({"type": "InternalIP", "address": a})).collect::<Value>(),
             "conditions": self.conditions("Node", &leaves, &resources),
             "resources": resources,
@@ -118,30 +117,20 @@ impl StatusBuilder<'_> {
         here.or_else(|| instances().find(|r| r.running_on.is_empty() && !r.started))
     }
 
-    /// Whether a device fences `node`. Without the CIB, its ID decides.
-    fn fences(&self, device: &CrmResource, node: &str) -> bool {
-        match self.devices.iter().find(|it| it.id == device.id) {
-            Some(known) => known.is_switch_of(node),
-            None => is_named_after(&device.id, node),
-        }
+    fn fencing<'a>(&'a self, node: &'a CrmNode) -> Option<NodeFencing<'a>> {
+        Some(NodeFencing::new(
+            &node.name,
+            self.cib?,
+            self.report,
+            self.at,
+        ))
     }
 
-    /// Finds the devices that fence `node`.
-    fn fence_devices(&self, node: &CrmNode) -> impl Iterator<Item = &CrmResource> {
-        let fences_node = |r: &&CrmResource| r.is_fence_device && self.fences(r, &node.name);
-        let resources = self.report.resources.iter();
-        let mut devices: Vec<_> = resources.filter(fences_node).collect();
-        // A cloned device is listed once, by its best instance.
-        devices.sort_by_key(|d| (&d.id, !d.started, d.failed));
-        devices.dedup_by_key(|d| &d.id);
-        devices.into_iter().take(8)
-    }
-
-    fn agent(&self, device: &CrmResource) -> Value {
+    fn agent(&self, device: &FenceDevice, state: &CrmResource) -> Value {
         json!({
             "name": device.id,
-            "method": if device.uses_ipmi { "IPMI" } else { "Redfish" },
-            "conditions": self.resource_conditions(Some(device)),
+            "method": if device.uses_ipmi() { "IPMI" } else { "Redfish" },
+            "conditions": self.resource_conditions(Some(state)),
         })
     }
 

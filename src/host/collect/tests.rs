@@ -6,6 +6,7 @@ use serde_json::json;
 use super::addresses::Addresses;
 use super::events::events;
 use super::status::{ResourceNames, StatusBuilder};
+use crate::pacemaker::cib::Cib;
 use crate::pacemaker::crm_mon::parse;
 use crate::pacemaker::{NodeView, fence, read};
 
@@ -24,10 +25,11 @@ fn xml(name: &str, edits: &[(&str, &str)]) -> String {
 }
 
 fn node_b_of_healthy(edits: &[(&str, &str)]) -> (NodeView, String) {
+    let report = parse(&xml("healthy", edits)).unwrap();
     let sample = StatusBuilder {
-        report: &parse(&xml("healthy", edits)).unwrap(),
+        report: &report,
         at: Timestamp::UNIX_EPOCH,
-        devices: &[],
+        cib: Some(&Cib::shown_by(&report)),
         names: &ResourceNames {
             kubelet: "kubelet".into(),
             etcd: "etcd".into(),
@@ -67,7 +69,7 @@ fn fencing_is_unavailable_unless_enabled_with_a_working_device_for_the_node() {
         (
             r#"id="node-b_redfish""#,
             r#"id="node-b_redfish" target_role="stopped""#,
-            "",
+            "node-b cannot be fenced: node-b_redfish is disabled",
         ),
     ] {
         let (node, warnings) = node_b_of_healthy(&[(old, new)]);

@@ -15,7 +15,8 @@ use super::etcd::{EtcdEndpoint, Voter};
 use super::publish::Publisher;
 use super::rounds::{Outcome, Report, within_deadline};
 use super::{COMPONENT, OTHER_WRITER_TIMEOUT};
-use crate::pacemaker::{LISTED_AT, NAMESPACE, VOTERS_NAME, excerpt};
+use crate::pacemaker::{LISTED_AT, NAMESPACE, VOTERS_NAME, kubernetes_name};
+use crate::text::Message;
 
 /// The age at which a list that cannot be renewed is emptied. Earlier releases of the controller do
 /// not read its date, and would believe it for ever.
@@ -114,7 +115,7 @@ impl VoterCollector {
                 data.insert(format!("{:016x}", voter.id), address.to_string());
                 nodes.push(node.to_owned());
             } else {
-                unmatched.push(excerpt(&voter.name));
+                unmatched.push(voter.name.to_string());
             }
         }
         nodes.sort();
@@ -172,8 +173,9 @@ impl VoterCollector {
 fn node_of<'a>(voter: &Voter, nodes: &'a Addresses) -> Option<(&'a str, IpAddr)> {
     let has_address = |own: &[IpAddr]| own.iter().any(|it| voter.addresses.contains(it));
     let by_address = nodes.iter().find(|(_, own)| has_address(own));
-    let mut names = voter.host_names.iter().chain([&voter.name]);
-    let by_name = names.find_map(|name| nodes.get_key_value(&name.to_ascii_lowercase()));
+    let host_names = voter.host_names.iter().map(String::as_str);
+    let mut names = host_names.chain([voter.name.as_str()]);
+    let by_name = names.find_map(|name| nodes.get_key_value(&kubernetes_name(name)));
     let (node, addresses) = by_address.or(by_name)?;
     Some((node, *addresses.first()?))
 }
@@ -181,7 +183,10 @@ fn node_of<'a>(voter: &Voter, nodes: &'a Addresses) -> Option<(&'a str, IpAddr)>
 fn explain(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(error) if error.code == 403 => {
-            anyhow::anyhow!("{}; apply deploy/collect/voters-rbac.yaml", error.message)
+            anyhow::anyhow!(
+                "{}; apply deploy/collect/voters-rbac.yaml",
+                Message::new(&error.message)
+            )
         }
         other => anyhow::Error::new(other).context(format!("cannot use ConfigMap {VOTERS_NAME}")),
     }

@@ -3,27 +3,37 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use roxmltree::Node as Element;
+
+use super::rule::{Context, Rule};
 
 /// The set of cluster properties that comes before all others, whatever their scores.
 const BOOTSTRAP_SET: &str = "cib-bootstrap-options";
 
 /// Pacemaker's `INFINITY`.
-const MAX_SCORE: i64 = 1_000_000;
+pub(super) const INFINITY: i64 = 1_000_000;
 
 /// The effective values of some sets. `Debug` shows only names, since any value may be a password.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Attributes {
-    values: BTreeMap<String, String>,
-    /// The pairs of sets that have a rule. Rules are not evaluated.
-    conditional: Vec<(String, String)>,
+pub struct Attributes(Vec<Pair>);
+
+/// A value, which counts unless an earlier pair has the same name.
+#[derive(Clone, PartialEq, Eq)]
+struct Pair {
+    name: String,
+    value: String,
+    /// The rule of its set, for as long as that has not been evaluated.
+    rule: Option<Arc<Rule>>,
 }
 
 impl Attributes {
     /// The value of `name`. Sets with a rule are left out: see [`Self::is_conditional`].
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.values.get(name).map(String::as_str)
+        let mut pairs = self.0.iter();
+        let pair = pairs.find(|it| it.name == name && it.rule.is_none())?;
+        Some(&pair.value)
     }
 
     /// The value of `name` as a boolean, if it is set and spelled as one.
@@ -33,19 +43,54 @@ impl Attributes {
 
     /// Whether a set with a rule has `name`, so that Pacemaker may use another value than ours.
     pub fn is_conditional(&self, name: &str) -> bool {
-        self.conditional.iter().any(|(key, _)| key == name)
+        let first = self.0.iter().find(|it| it.name == name);
+        first.is_some_and(|it| it.rule.is_some())
     }
 
     /// Whether `name` is true, or would be if some rule applied.
     pub(super) fn may_be_true(&self, name: &str) -> bool {
-        let is_true = |(key, value): &(String, String)| key == name && boolean(value) == Some(true);
-        self.boolean(name) == Some(true) || self.conditional.iter().any(is_true)
+        self.candidates(name).any(|it| boolean(it) == Some(true))
+    }
+
+    /// The value of `name`, and those that it has in sets with a rule.
+    pub(super) fn candidates(&self, name: &str) -> impl Iterator<Item = &str> {
+        let conditional = (self.0.iter()).filter(move |it| it.name == name && it.rule.is_some());
+        let conditional = conditional.map(|it| it.value.as_str());
+        self.get(name).into_iter().chain(conditional)
+    }
+
+    /// Every name and value, whether or not it is in effect.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|it| (&*it.name, &*it.value))
+    }
+
+    /// Gives `name` a value, unless it has one.
+    pub(super) fn set_default(&mut self, name: &str, value: &str) {
+        self.0.push(Pair {
+            name: name.into(),
+            value: value.into(),
+            rule: None,
+        });
+    }
+
+    /// The same attributes with their rules evaluated, as far as that is possible.
+    pub(super) fn evaluated(&self, context: Context) -> Self {
+        let mut pairs = self.0.clone();
+        pairs.retain_mut(|pair| {
+            let holds = pair.rule.as_ref().and_then(|rule| rule.holds(context));
+            if holds == Some(true) {
+                pair.rule = None;
+            }
+            holds != Some(false)
+        });
+        Self(pairs)
     }
 }
 
 impl fmt::Debug for Attributes {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.debug_set().entries(self.values.keys()).finish()
+        let names = self.iter().map(|(name, _)| name);
+        formatter.debug_set().entries(names).finish()
     }
 }
 
@@ -66,12 +111,13 @@ impl<'a, 'x> Index<'a, 'x> {
     pub fn attributes(&self, owners: &[Element<'a, 'x>], tag: &str) -> Attributes {
         let mut merged = Attributes::default();
         for set in owners.iter().flat_map(|owner| self.sets(*owner, tag)) {
-            let has_rule = set.children().any(|e| e.has_tag_name("rule"));
+            let rules = set.children().filter(|e| e.has_tag_name("rule"));
+            let rules = Vec::from_iter(rules.map(|rule| Rule::parse(rule, self)));
+            let rule = (!rules.is_empty()).then(|| Arc::new(Rule::Any(rules)));
             for (name, value) in self.pairs(set) {
-                if has_rule {
-                    merged.conditional.push((name.into(), value.into()));
-                } else if !value.eq_ignore_ascii_case("#default") {
-                    merged.values.entry(name.into()).or_insert(value.into());
+                if !value.eq_ignore_ascii_case("#default") {
+                    let (name, value, rule) = (name.into(), value.into(), rule.clone());
+                    merged.0.push(Pair { name, value, rule });
                 }
             }
         }
@@ -96,7 +142,7 @@ impl<'a, 'x> Index<'a, 'x> {
     }
 
     /// Follows an `id-ref`.
-    fn resolve(&self, element: Element<'a, 'x>) -> Option<Element<'a, 'x>> {
+    pub fn resolve(&self, element: Element<'a, 'x>) -> Option<Element<'a, 'x>> {
         match element.attribute("id-ref") {
             Some(id) => self.find(element.tag_name().name(), id),
             None => Some(element),
@@ -105,10 +151,15 @@ impl<'a, 'x> Index<'a, 'x> {
 }
 
 fn score(set: Element) -> i64 {
-    match set.attribute("score").unwrap_or_default() {
-        "INFINITY" | "+INFINITY" => MAX_SCORE,
-        "-INFINITY" => -MAX_SCORE,
-        number => number.parse().unwrap_or(0).clamp(-MAX_SCORE, MAX_SCORE),
+    set.attribute("score").map_or(0, parse_score)
+}
+
+/// Reads a score. One that is not a number counts as zero.
+pub(super) fn parse_score(text: &str) -> i64 {
+    match text.trim() {
+        "INFINITY" | "+INFINITY" => INFINITY,
+        "-INFINITY" => -INFINITY,
+        number => number.parse().unwrap_or(0).clamp(-INFINITY, INFINITY),
     }
 }
 

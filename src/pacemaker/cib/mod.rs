@@ -2,15 +2,26 @@
 
 mod attributes;
 mod device;
+mod fencing;
+mod location;
+mod pattern;
+mod rule;
 #[cfg(test)]
 mod tests;
+mod topology;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use roxmltree::{Document, Node as Element};
 
 use attributes::Index;
 pub use attributes::{Attributes, boolean};
-pub use device::{FenceDevice, Targets, is_named_after};
+pub use device::{Effect, FenceDevice, Targets, is_named_after};
+pub use fencing::{Fencing, Level, Obstacle, Step};
+use location::Placement;
+use topology::Topology;
+
+use super::clean;
+use super::crm_mon::CrmStatus;
 
 /// The cluster properties that Pacemaker 3.0.2 renamed: the new name, then the old one.
 const RENAMED: [(&str, &str); 6] = [
@@ -28,6 +39,7 @@ pub struct Cib {
     pub properties: Attributes,
     pub nodes: Vec<CibNode>,
     pub devices: Vec<FenceDevice>,
+    topology: Topology,
 }
 
 /// A cluster node. Pacemaker Remote nodes are left out.
@@ -38,9 +50,63 @@ pub struct CibNode {
     pub name: String,
     pub maintenance: bool,
     pub standby: bool,
+    permanent: Attributes,
+}
+
+impl CibNode {
+    /// A node of which only the name is known.
+    fn named(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            maintenance: false,
+            standby: false,
+            permanent: Attributes::default(),
+        }
+    }
+
+    /// A permanent or built-in attribute.
+    fn attribute(&self, name: &str) -> Option<&str> {
+        match name {
+            "#uname" => Some(&self.name),
+            "#kind" => Some("cluster"),
+            _ => self.permanent.get(name),
+        }
+    }
+
+    /// Whether [`Self::attribute`] gives what Pacemaker would. It does not for the other built-in
+    /// attributes, for a name that takes a part of a pattern's match, or under a rule.
+    fn knows_attribute(&self, name: &str) -> bool {
+        let is_built_in = name.starts_with('#') && self.attribute(name).is_none();
+        !is_built_in && !name.contains('%') && !self.permanent.is_conditional(name)
+    }
 }
 
 impl Cib {
+    /// As much of the configuration as `crm_mon` shows: the nodes, the devices with their agents,
+    /// and the bans. It shows neither fencing levels nor parameters.
+    pub fn shown_by(report: &CrmStatus) -> Self {
+        let mut devices = Vec::<FenceDevice>::new();
+        for resource in &report.resources {
+            if let Some(agent) = &resource.fence_agent
+                && !devices.iter().any(|it| it.id == resource.id)
+            {
+                let mut device = FenceDevice::named(&resource.id, agent);
+                for ban in &report.bans {
+                    if ban.resource == resource.id || resource.parents.contains(&ban.resource) {
+                        device.placement.add_ban(&ban.id, &ban.node);
+                    }
+                }
+                devices.push(device);
+            }
+        }
+        Self {
+            properties: Attributes::default(),
+            nodes: Vec::from_iter(report.nodes.iter().map(|it| CibNode::named(&it.name))),
+            devices,
+            topology: Topology::default(),
+        }
+    }
+
     /// A cluster property. One that was renamed is found by either name, and the new one wins.
     pub fn property(&self, name: &str) -> Option<&str> {
         let renamed = RENAMED
@@ -89,6 +155,7 @@ pub fn parse(xml: &str) -> Result<Cib> {
             .filter(|e| e.has_tag_name("primitive"))
             .filter_map(|e| parse_device(e, configuration, &index))
             .collect(),
+        topology: Topology::parse(configuration),
     })
 }
 
@@ -103,12 +170,14 @@ fn parse_node<'a, 'x>(
         .filter(|e| e.attribute("id") == node.attribute("id"))
         .flat_map(|e| children(e, "transient_attributes"));
     let transient = index.attributes(&Vec::from_iter(transient), "instance_attributes");
-    let permanent = index.attributes(&[node], "instance_attributes");
+    let mut permanent = index.attributes(&[node], "instance_attributes");
+    permanent.set_default("#id", node.attribute("id").unwrap_or_default());
     let is_set = |name| permanent.may_be_true(name) || transient.may_be_true(name);
     Ok(CibNode {
-        name: name.to_owned(),
+        name: clean(name),
         maintenance: is_set("maintenance"),
         standby: is_set("standby"),
+        permanent,
     })
 }
 
@@ -131,10 +200,11 @@ fn parse_device<'a, 'x>(
     let parameters = index.attributes(&owners, "instance_attributes");
     owners.extend(children(configuration, "rsc_defaults"));
     Some(FenceDevice {
-        id: primitive.attribute("id")?.to_owned(),
-        agent: definition.attribute("type")?.to_owned(),
+        id: clean(primitive.attribute("id")?),
+        agent: clean(definition.attribute("type")?),
         parameters,
         meta: index.attributes(&owners, "meta_attributes"),
+        placement: Placement::parse(primitive, configuration, index),
     })
 }
 

@@ -163,7 +163,7 @@ fn targets_are_read_as_the_fencer_reads_them() {
         (&[(list, "a.example b:1")], "b"),
         (&[(list, "a b.invalid")], ""),
         (&[(map, "a:1,2;b=3 c")], "ab"),
-        (&[(map, "a:1,b:2")], "a"),
+        (&[(map, "a:1,b:2")], ""),
         (&[(list, "a"), (map, "b:c")], "abc"),
         (&[(list, "a"), (check, "static-list")], "a"),
         (&[(list, "a"), (check, "none")], "abc"),

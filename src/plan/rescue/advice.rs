@@ -2,7 +2,8 @@
 
 use jiff::SignedDuration;
 
-use crate::pacemaker::cib::{Cib, boolean};
+use crate::pacemaker::cib::{Cib, Effect, boolean};
+use crate::text::Name;
 
 /// A longer recheck leaves a failed fence waiting, once `tnr rescue` has spent its retries.
 const LONG_RECHECK: SignedDuration = SignedDuration::from_mins(2);
@@ -15,14 +16,14 @@ pub fn fence_warnings(cib: &Cib) -> Vec<String> {
     if !cib.is_fencing_enabled() {
         warnings.push("fencing is disabled; set stonith-enabled=true".into());
     }
-    let recheck = cib.property("cluster-recheck-interval").unwrap_or("15min");
-    if interval(recheck).is_some_and(|it| it.is_zero() || it > LONG_RECHECK) {
+    let recheck = Name::new(cib.property("cluster-recheck-interval").unwrap_or("15min"));
+    if interval(&recheck).is_some_and(|it| it.is_zero() || it > LONG_RECHECK) {
         warnings.push(format!(
             "cluster-recheck-interval is {recheck}, so Pacemaker is slow to return to a fence that \
              it gave up on; set it to 60s"
         ));
     }
-    let attempts = cib.property("fencing-max-attempts").unwrap_or_default();
+    let attempts = Name::new(cib.property("fencing-max-attempts").unwrap_or_default());
     let is_many = attempts
         .parse()
         .is_ok_and(|n: u32| n > DEFAULT_MAX_ATTEMPTS);
@@ -40,7 +41,8 @@ pub fn fence_warnings(cib: &Cib) -> Vec<String> {
         if device.is_disabled() {
             warnings.push(format!("{id} is disabled, so it cannot fence; enable it"));
         }
-        if device.parameter("pcmk_reboot_action") == Some("off") {
+        let switches_power = device.effect() == Effect::Power;
+        if switches_power && device.parameter("pcmk_reboot_action") == Some("off") {
             warnings.push(format!(
                 "{id} has pcmk_reboot_action=off, which leaves a fenced host off; remove that"
             ));
