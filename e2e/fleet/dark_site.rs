@@ -26,6 +26,15 @@ fn a_dark_site_shows_its_hosts_power_and_is_woken_once() {
     let replicas = ["one", "two"].map(|node| namespace.probing_tnr().on_node(node).start());
     a.wait_for_readiness("Covered");
 
+    for case in [&a, &b] {
+        let system = &record(case)["lastSeen"]["system"];
+        assert!(
+            text(&system["address"]).contains("/redfish/v1/"),
+            "{system}"
+        );
+        assert!(system["isAnother"].is_null(), "{system}");
+    }
+
     site.cluster.api_server.signal("STOP");
     for host in [&site.a, &site.b] {
         host.bmc.host().set_power(Power::Off);

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::ledger::UnknownFields;
+use crate::text::Name;
 
 /// What the latest probe found of a site.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -111,6 +112,25 @@ pub struct LastSeen {
     /// The pause, cordon, standby or maintenance that keeps the host off if the site goes dark.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system: Option<SeenSystem>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// The system that a node's BMC address led to when a probe last found the node running.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SeenSystem {
+    pub address: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uuid: Option<Name>,
+    /// Since when it has read `Off` although the node was running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub off_since: Option<Timestamp>,
+    /// That shows it to be some other machine.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_another: bool,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }

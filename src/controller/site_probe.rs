@@ -16,9 +16,11 @@ use crate::observe::Observed;
 use crate::observe::fleet::{MachineSummary, SiteObjects, SiteVisit};
 use crate::plan::coverage::Installation;
 use crate::plan::readiness::{self, NodeSurvey, Survey};
-use crate::plan::rescue::dark_site::{self, DarkSite, HostRescuer};
+use crate::plan::rescue::dark_site::{self, DarkSite, FoundSystem, HostRescuer};
 use crate::plan::{BmcReading, Reply, incident};
+use crate::redfish::canonical_path;
 use crate::store::{LedgerStore, WritePacer};
+use crate::text::Name;
 
 /// The hosts of one site that are off while it is dark, by node.
 pub type Rescuers = BTreeMap<String, HostRescuer>;
@@ -77,6 +79,11 @@ pub async fn probe(
     let recorded = store.update(|ledger, _| {
         let before = ledger.incidents.clone();
         readiness::record_probe(ledger, &survey, Timestamp::now());
+        for node in &nodes {
+            if let Some(system) = node.session.as_ref().and_then(found_system) {
+                system.remember(ledger, &node.survey);
+            }
+        }
         incident::events(&before, ledger)
     });
     events::publish_on_nodes(controller, &visit.workload, recorded.await?);
@@ -176,7 +183,11 @@ async fn rescue(
         observed,
         session.reading(),
     );
+    let Some(system) = found_system(&session) else {
+        return Ok(());
+    };
     let site = DarkSite {
+        system,
         is_wanted: visit.cluster.has_annotation(RESCUE),
         dry_run: controller.observer.dry_run,
         after: controller.rescue_after,
@@ -195,17 +206,25 @@ async fn rescue(
         node = node.name,
         "the site is dark and the host is off, so it is powered on"
     );
-    let force =
-        request.prefers_force && session.system.as_ref().is_some_and(|it| it.offers_force_on);
     let send_by = clock::instant(request.send_by);
-    match session.power_on(force, send_by, &controller.metrics).await {
-        None | Some((Reply::Accepted, _)) => Ok(()),
-        Some((Reply::NotSent(why) | Reply::Unknown(why) | Reply::Refused { why, .. }, _)) => {
-            store
-                .update(|ledger, _| dark_site::record_failure(ledger, &node, &why))
-                .await
-        }
-    }
+    let sent = session.power_on(request.is_force, send_by, &controller.metrics);
+    let unread = Reply::NotSent("the BMC has not been read".into());
+    let reply = sent.await.map_or(unread, |(reply, _)| reply);
+    let result = rescuer.replied(&node, request, &reply, clock::now());
+    store.update(|ledger, _| result.record(ledger)).await
+}
+
+/// The system that a session has read, if it has.
+fn found_system(session: &BmcSession) -> Option<FoundSystem> {
+    let BmcReading::Read { access, .. } = session.reading() else {
+        return None;
+    };
+    let (system, links) = (session.system.as_ref()?, access.system?);
+    Some(FoundSystem {
+        address: format!("{}{}", links.origin, canonical_path(&links.path)).into(),
+        uuid: system.uuid.as_deref().map(Name::new),
+        offers_force_on: system.offers_force_on,
+    })
 }
 
 /// Where a pause is set on one of the node's remediations, if anywhere.

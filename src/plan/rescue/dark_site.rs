@@ -1,21 +1,30 @@
 //! Powering on the hosts of a dark site from its management cluster. It can send only `On`.
 
+mod system;
+
 use std::time::Duration;
 
+use jiff::Timestamp;
+
+pub use self::system::FoundSystem;
 use super::{ACT_WITHIN, OffSpan, budget};
 use crate::api::GoDuration;
 use crate::api::ledger::{HistoryEntry, Ledger};
 use crate::api::names::RESCUE;
+use crate::api::spec::Timeouts;
 use crate::plan::checker::Checker;
+use crate::plan::power_on::PowerOnRequests;
 use crate::plan::readiness::{NodeSurvey, SiteApi};
 use crate::plan::time::after;
-use crate::plan::{BmcReading, Power, Snapshot, Uptime, format_time, guards, incident};
+use crate::plan::{
+    BmcReading, Moment, Power, Reply, Snapshot, Uptime, format_time, guards, incident,
+};
 
 /// The longest time between probes of a site while one of its hosts may be woken.
 pub const FOLLOW_UP: Duration = Duration::from_secs(30);
 /// A probe also waits for the other hosts' BMCs, which may be silent.
 const SLOWEST_PROBE: Duration = Duration::from_mins(2);
-/// After so many requests without effect, a further one is a new wake.
+/// After so many requests that may have landed and had no effect, a further one is a new wake.
 const MAX_REQUESTS: u32 = 5;
 
 /// What one step goes by, apart from the survey of the node.
@@ -28,14 +37,19 @@ pub struct DarkSite {
     pub after: Duration,
     /// Where a pause is set on one of the node's remediations.
     pub remediation_pause: Option<String>,
+    pub system: FoundSystem,
 }
 
 /// What one replica remembers of a host for as long as it [is off at a dark site](is_off).
 #[derive(Clone, Copy, Debug, Default)]
 pub struct HostRescuer {
     off: Option<OffSpan>,
-    /// How many requests the wake that is in the ledger has made.
-    requests: u32,
+    /// How many requests of the present wake may have landed. With none, no wake is under way.
+    landed: u32,
+    requests: PowerOnRequests,
+    next_request_at: Uptime,
+    /// The latest request failed, and the history says so.
+    is_failing: bool,
 }
 
 /// The result of one step.
@@ -47,12 +61,32 @@ pub struct WakePlan {
     pub next: HostRescuer,
 }
 
-/// A request to send.
+/// A request to send. Its reply goes to [`HostRescuer::replied`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PowerOn {
-    /// Send `ForceOn` if the BMC lists it. The two take turns, since either may be the one that works.
-    pub prefers_force: bool,
+    pub is_force: bool,
     pub send_by: Uptime,
+    /// The wake that was counted for it, if it is the first request of one.
+    wake: Option<Timestamp>,
+}
+
+/// What the reply to a request changes in the ledger.
+#[derive(Debug)]
+pub struct WakeResult {
+    node: String,
+    /// The wake to take back, since its request cannot have landed.
+    unspent: Option<Timestamp>,
+    history: Vec<HistoryEntry>,
+}
+
+impl WakeResult {
+    pub fn record(&self, ledger: &mut Ledger) {
+        let wakes = &mut ledger.node_mut(&self.node).wakes;
+        wakes.retain(|at| Some(*at) != self.unspent);
+        for entry in &self.history {
+            ledger.log(entry.clone());
+        }
+    }
 }
 
 /// Whether the site is dark, and the node's own host has just read `Off`.
@@ -120,29 +154,27 @@ impl HostRescuer {
         } else {
             let off = OffSpan::extend(self.off, now, SLOWEST_PROBE);
             let due_at = after(off.first.wall, GoDuration(site.after));
-            next.off = Some(off);
+            next = Self {
+                off: Some(off),
+                ..self
+            };
             if now.uptime < off.first.uptime + site.after {
                 format!(
                     "It is powered on at {} if it stays off.",
                     format_time(due_at)
                 )
-            } else if self.requests == 0 && was_just_woken(snapshot, &node.name, site.after) {
+            } else if self.landed == 0 && was_just_woken(snapshot, &node.name, site.after) {
                 "Another replica is powering it on.".into()
             } else {
-                if self.requests == 0 {
-                    record_wake(&mut ledger, node, site.after);
+                if now.uptime >= self.next_request_at {
+                    power_on = Some(next.request(&mut ledger, node, site));
                 }
-                ledger.node_mut(&node.name).last_power_request = Some(now.wall);
-                power_on = Some(PowerOn {
-                    prefers_force: self.requests % 2 == 1,
-                    send_by: snapshot.observed_at + ACT_WITHIN,
-                });
-                next.requests = self.requests + 1;
-                if next.requests == MAX_REQUESTS {
-                    next.off = Some(OffSpan::extend(None, now, SLOWEST_PROBE));
-                    next.requests = 0;
+                if self.is_failing {
+                    "It is being powered on, but the latest request failed. `tnr history` says why."
+                        .into()
+                } else {
+                    "It is being powered on.".into()
                 }
-                "It is being powered on.".into()
             }
         };
         ledger.node_mut(&node.name).rescue = Some(note);
@@ -153,20 +185,85 @@ impl HostRescuer {
         }
     }
 
+    /// Counts the next request before it leaves, so that a crash cannot lose it from the budget.
+    fn request(&mut self, ledger: &mut Ledger, node: &NodeSurvey, site: &DarkSite) -> PowerOn {
+        let now = node.snapshot.now;
+        let wake = (self.landed == 0).then_some(now.wall);
+        if wake.is_some() {
+            record_wake(ledger, node);
+        }
+        ledger.node_mut(&node.name).last_power_request = Some(now.wall);
+        let may_force = site.system.offers_force_on;
+        PowerOn {
+            is_force: self
+                .requests
+                .choose_force(now.uptime, power_on_timeout(node), may_force),
+            send_by: node.snapshot.observed_at + ACT_WITHIN,
+            wake,
+        }
+    }
+
+    /// Takes the reply to the request of the latest step, at the time `now`.
+    pub fn replied(
+        &mut self,
+        node: &NodeSurvey,
+        request: PowerOn,
+        reply: &Reply,
+        now: Moment,
+    ) -> WakeResult {
+        let pause = self
+            .requests
+            .replied(reply, now.uptime, power_on_timeout(node));
+        self.next_request_at = now.uptime + pause;
+        let name = if request.is_force { "ForceOn" } else { "On" };
+        let entry = |reason, message| HistoryEntry::new(now.wall, &node.name, reason, message);
+        let mut history = Vec::new();
+        let mut unspent = request.wake;
+        if reply.may_have_landed() {
+            if unspent.take().is_some() {
+                let message =
+                    format!("The site's API is down, and the host has stayed off. Sent {name}.");
+                history.push(entry("RescuePoweredOn", message));
+            }
+            self.landed += 1;
+            if self.landed == MAX_REQUESTS {
+                self.off = Some(OffSpan::extend(None, now, SLOWEST_PROBE));
+                self.landed = 0;
+            }
+        }
+        // A BMC may fail for hours, which must not push everything else out of the history.
+        if let Reply::NotSent(why) | Reply::Unknown(why) | Reply::Refused { why, .. } = reply
+            && !self.is_failing
+        {
+            history.push(entry("PowerRequestFailed", format!("{name} failed: {why}")));
+        }
+        self.is_failing = *reply != Reply::Accepted;
+        WakeResult {
+            node: node.name.clone(),
+            unspent,
+            history,
+        }
+    }
+
     /// The first reason to leave the host off.
     fn hold(&self, node: &NodeSurvey, site: &DarkSite) -> Option<String> {
         if !site.is_wanted {
             return Some(format!("The Cluster has no annotation {RESCUE}."));
         }
         wish_of_management(node, site)
-            .or_else(|| self.hold_in_ledger(&node.snapshot, &node.name))
+            .or_else(|| self.hold_in_ledger(&node.snapshot, &node.name, &site.system))
             .or_else(|| {
                 site.dry_run
                     .then(|| "The controller runs with --dry-run.".into())
             })
     }
 
-    fn hold_in_ledger(&self, snapshot: &Snapshot, node: &str) -> Option<String> {
+    fn hold_in_ledger(
+        &self,
+        snapshot: &Snapshot,
+        node: &str,
+        system: &FoundSystem,
+    ) -> Option<String> {
         if let Some(part) = snapshot.ledger.unreadable_wakes(node) {
             return Some(format!("The ledger is unreadable at {}.", part.path));
         }
@@ -184,9 +281,14 @@ impl HostRescuer {
         if let Some(shared) = snapshot.probed_preflight(node).shared_system(node) {
             return Some(shared);
         }
+        if let Some(another) = system.hold(record) {
+            return Some(another);
+        }
         // A wake that is under way has been counted.
-        let until = budget::spent_until(&record.wakes, snapshot.now.wall);
-        until.filter(|_| self.requests == 0).map(|until| {
+        if self.landed > 0 {
+            return None;
+        }
+        budget::spent_until(&record.wakes, snapshot.now.wall).map(|until| {
             format!(
                 "It was woken {} times in 24 hours, and the next wake waits until {}.",
                 budget::MAX_WAKES,
@@ -196,16 +298,11 @@ impl HostRescuer {
     }
 }
 
-/// Enters that a request was not accepted.
-pub fn record_failure(ledger: &mut Ledger, node: &NodeSurvey, why: &str) {
-    let message = format!("On failed: {why}");
-    let now = node.snapshot.now.wall;
-    ledger.log(HistoryEntry::new(
-        now,
-        &node.name,
-        "PowerRequestFailed",
-        message,
-    ));
+/// The longest `timeouts.powerOn` of the templates that apply to the node.
+fn power_on_timeout(node: &NodeSurvey) -> Duration {
+    let policies = node.checkers.iter().filter_map(Checker::known_policy);
+    let longest = policies.map(|it| it.timeouts.power_on.0).max();
+    longest.unwrap_or(Timeouts::default().power_on.0)
 }
 
 /// What somebody has set in the management cluster to have the host left alone.
@@ -230,7 +327,7 @@ fn was_just_woken(snapshot: &Snapshot, node: &str, within: Duration) -> bool {
     latest.is_some_and(|at| snapshot.now.wall < after(*at, GoDuration(within)))
 }
 
-fn record_wake(ledger: &mut Ledger, node: &NodeSurvey, waited: Duration) {
+fn record_wake(ledger: &mut Ledger, node: &NodeSurvey) {
     let now = node.snapshot.now.wall;
     budget::spend(&mut ledger.node_mut(&node.name).wakes, now);
     let dark_since = ledger
@@ -238,14 +335,4 @@ fn record_wake(ledger: &mut Ledger, node: &NodeSurvey, waited: Duration) {
         .as_ref()
         .and_then(|it| it.unreachable_since);
     incident::open_rescue(ledger, &node.name, dark_since.unwrap_or(now), now);
-    let message = format!(
-        "The site's API is down, and the host has read Off for {}. Sending On.",
-        GoDuration(waited)
-    );
-    ledger.log(HistoryEntry::new(
-        now,
-        &node.name,
-        "RescuePoweredOn",
-        message,
-    ));
 }

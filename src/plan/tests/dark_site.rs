@@ -2,12 +2,16 @@
 
 use super::*;
 use crate::plan::readiness::{self, NodeSurvey, SiteApi, Survey};
-use crate::plan::rescue::dark_site::{DarkSite, HostRescuer, is_off};
+use crate::plan::rescue::dark_site::{DarkSite, FoundSystem, HostRescuer, is_off};
 
 /// A site whose API a probe has reached, and whose target has read `Off` since that went down.
 struct Case {
     node: NodeSurvey,
     site: DarkSite,
+    /// The BMC's replies to the next requests, last first. It accepts all further ones.
+    replies: Vec<Reply>,
+    /// The second of each `ForceOn`.
+    forced_at: Vec<u64>,
 }
 
 impl Case {
@@ -27,7 +31,10 @@ impl Case {
                 dry_run: false,
                 after: Duration::from_mins(5),
                 remediation_pause: None,
+                system: system("https://bmc-b/1", None),
             },
+            replies: Vec::new(),
+            forced_at: Vec::new(),
         };
         case.probe(SiteApi::Answers);
         case.node.snapshot.target = Err("down".into());
@@ -45,6 +52,25 @@ impl Case {
             nodes: vec![self.node.clone()],
         };
         readiness::record_probe(&mut self.node.snapshot.ledger, &survey, at(0));
+        let node = self.node.clone();
+        self.site
+            .system
+            .remember(&mut self.node.snapshot.ledger, &node);
+    }
+
+    /// One more probe at this second, which finds the Node Ready and its BMC's system in this state.
+    fn probe_running_node(&mut self, power: Power, second: u64) {
+        let snapshot = &mut self.node.snapshot;
+        snapshot.now = moment(second);
+        snapshot.target = Ok(node(TARGET, ConditionStatus::True));
+        snapshot.pacemaker = member().pacemaker;
+        self.node.reading = Some(reading(power));
+        self.probe(SiteApi::Answers);
+        self.node.reading = Some(reading(Power::Off));
+    }
+
+    fn note(&mut self) -> String {
+        self.node.snapshot.entry().rescue.clone().unwrap()
     }
 
     /// Steps at this second, and returns whether `On` is sent.
@@ -53,7 +79,16 @@ impl Case {
         let plan = rescuer.step(&self.node, &self.site);
         self.node.snapshot.ledger = plan.ledger;
         *rescuer = plan.next;
-        plan.power_on.is_some()
+        let Some(request) = plan.power_on else {
+            return false;
+        };
+        let wakes = &self.node.snapshot.entry().wakes;
+        assert!(!wakes.is_empty(), "a request is counted before it leaves");
+        self.forced_at.extend(request.is_force.then_some(second));
+        let reply = self.replies.pop().unwrap_or(Reply::Accepted);
+        let result = rescuer.replied(&self.node, request, &reply, moment(second));
+        result.record(&mut self.node.snapshot.ledger);
+        true
     }
 
     /// The seconds at which `On` is sent to a host that stays off for two hours.
@@ -63,6 +98,14 @@ impl Case {
             .step_by(30)
             .filter(|second| self.step(&mut rescuer, *second))
             .collect()
+    }
+}
+
+fn system(address: &str, uuid: Option<&str>) -> FoundSystem {
+    FoundSystem {
+        address: address.into(),
+        uuid: uuid.map(Into::into),
+        offers_force_on: true,
     }
 }
 
@@ -77,7 +120,7 @@ fn a_host_that_stays_off_gets_three_wakes_of_five_requests() {
     assert_eq!(requests[..6], [300, 330, 360, 390, 420, 720]);
     assert_eq!(requests.len(), 15);
     let record = case.node.snapshot.entry();
-    assert_eq!(record.wakes, [at(300), at(720), at(1140)]);
+    assert_eq!(record.wakes, [at(300), at(720), at(1260)]);
     assert!(
         record
             .rescue
@@ -196,5 +239,84 @@ fn two_replicas_make_one_wake() {
     for now in (0..=300).step_by(30) {
         assert_eq!(case.step(&mut first, now), now == 300);
         assert!(!case.step(&mut second, now + 1));
+    }
+}
+
+#[test]
+fn only_a_request_that_may_have_landed_spends_a_wake() {
+    let busy = Reply::Refused {
+        why: "503".into(),
+        retry_after: None,
+        for_good: false,
+    };
+    for failure in [busy, Reply::NotSent("no route".into())] {
+        let mut case = Case::new(|_| ());
+        case.replies = vec![failure; 40];
+        let requests = case.requests();
+        assert_eq!(requests.len(), 40 + 15);
+        assert_eq!(requests[40], 300 + 40 * 30);
+        assert_eq!(case.node.snapshot.entry().wakes[0], at(300 + 40 * 30));
+        let history = case.node.snapshot.ledger.history.iter();
+        let reasons = Vec::from_iter(history.map(|it| it.reason.as_str()));
+        assert_eq!(reasons[..2], ["PowerRequestFailed", "RescuePoweredOn"]);
+    }
+    let mut case = Case::new(|_| ());
+    case.replies = vec![Reply::Unknown("timed out".into()); 40];
+    assert_eq!(case.requests().len(), 15);
+}
+
+#[test]
+fn force_on_follows_only_an_on_that_was_ignored_for_all_of_power_on() {
+    let mut case = Case::new(|_| ());
+    case.requests();
+    assert_eq!(case.forced_at, [720, 1260]);
+
+    let mut case = Case::new(|_| ());
+    case.site.system.offers_force_on = false;
+    case.requests();
+    assert_eq!(case.forced_at, [0; 0]);
+}
+
+#[test]
+fn a_system_that_read_off_while_the_node_ran_is_never_powered_on() {
+    use Power::{Off, On};
+    for (probes, is_woken) in [
+        (&[(Off, 0)][..], false),
+        (&[(Off, 0), (Off, 1)], false),
+        (&[(On, 0), (Off, 300), (Off, 600)], false),
+        // The Node is Ready for a short while after its host has lost power.
+        (&[(On, 0), (Off, 300), (Off, 330)], true),
+        (&[(Off, 0), (On, 300)], true),
+    ] {
+        let mut case = Case::new(|_| ());
+        for (power, second) in probes {
+            case.probe_running_node(*power, *second);
+        }
+        assert_eq!(!case.requests().is_empty(), is_woken, "{probes:?}");
+        assert_eq!(case.note().contains("another machine"), !is_woken);
+    }
+}
+
+#[test]
+fn only_the_system_that_was_seen_running_or_has_the_nodes_uuid_is_powered_on() {
+    let [own, other] = [
+        "e7b45c00-8909-11eb-8000-7cc255106afe",
+        "5f0c2b1e-7a41-4c6d-9e38-2d8b6a4f1c07",
+    ]
+    .map(Some);
+    let of_node = Some("0b9f3c52-61d4-4a77-b1c8-93e5d2f7a640");
+    for (seen, found, is_woken) in [
+        (None, system("here", None), true),
+        (None, system("moved", None), false),
+        (None, system("moved", of_node), true),
+        (own, system("moved", own), true),
+        (own, system("here", other), false),
+    ] {
+        let mut case = Case::new(|_| ());
+        case.site.system = system("here", seen);
+        case.probe_running_node(Power::On, 0);
+        case.node.snapshot.entry().system_uuid = of_node.map(String::from);
+        case.site.system = found.clone();
+        assert_eq!(!case.requests().is_empty(), is_woken, "{seen:?} {found:?}");
     }
 }

@@ -1,0 +1,92 @@
+//! Whether the system behind a node's BMC address is the machine that the node runs on.
+//!
+//! A UUID does not always tell: a BMC may give none, or the same for every board. So probes also
+//! note which system they find while the node is running, and whether that one is on.
+
+use crate::api::GoDuration;
+use crate::api::ledger::{Ledger, NodeRecord, UnknownFields};
+use crate::api::readiness::SeenSystem;
+use crate::identity::{IdentityMatch, compare, identity};
+use crate::plan::readiness::NodeSurvey;
+use crate::plan::time::after;
+use crate::plan::{BmcReading, Power};
+use crate::text::Name;
+
+/// For how long a Node may still look Ready after its host has lost power.
+const READY_LINGERS: GoDuration = GoDuration::minutes(4);
+
+/// The system that a probe has just read.
+#[derive(Clone, Debug, Default)]
+pub struct FoundSystem {
+    /// The BMC's origin, and the system's path.
+    pub address: Name,
+    pub uuid: Option<Name>,
+    pub offers_force_on: bool,
+}
+
+impl FoundSystem {
+    fn is(&self, seen: &SeenSystem) -> bool {
+        let uuids = [self.uuid.as_deref(), seen.uuid.as_deref()];
+        let [found_uuid, seen_uuid] = uuids.map(Option::unwrap_or_default);
+        match compare(found_uuid, seen_uuid) {
+            IdentityMatch::Match => true,
+            IdentityMatch::Mismatch => false,
+            IdentityMatch::CannotTell => self.address == seen.address,
+        }
+    }
+
+    /// Enters the system and its power state, if the node is running.
+    pub fn remember(&self, ledger: &mut Ledger, node: &NodeSurvey) {
+        let Some(BmcReading::Read {
+            power,
+            transition: None,
+            other_uuid: None,
+            ..
+        }) = node.reading
+        else {
+            return;
+        };
+        let snapshot = &node.snapshot;
+        let mut in_pacemaker = snapshot.pacemaker.iter().flat_map(|it| it.node(&node.name));
+        let is_ready = snapshot.target.as_ref().is_ok_and(|it| it.is_ready());
+        let is_running = is_ready && in_pacemaker.all(|it| it.online);
+        let (Some(last_seen), true) = (&mut ledger.node_mut(&node.name).last_seen, is_running)
+        else {
+            return;
+        };
+        let now = snapshot.now.wall;
+        let earlier = last_seen.system.take().filter(|seen| self.is(seen));
+        let (off_since, is_another) = match (power, &earlier) {
+            (Power::On, _) => (None, false),
+            (Power::Off, None) => (Some(now), true),
+            // The node's own host reads Off too, between a loss of power and the Node's showing it.
+            (Power::Off, Some(earlier)) => {
+                let since = earlier.off_since.unwrap_or(now);
+                let has_lasted = now >= after(since, READY_LINGERS);
+                (Some(since), earlier.is_another || has_lasted)
+            }
+        };
+        last_seen.system = Some(SeenSystem {
+            address: self.address.clone(),
+            uuid: self.uuid.clone(),
+            off_since,
+            is_another,
+            unknown: earlier.map_or_else(UnknownFields::new, |it| it.unknown),
+        });
+    }
+
+    /// Why this system must not be powered on in the node's name, if it must not.
+    pub(super) fn hold(&self, record: &NodeRecord) -> Option<String> {
+        let seen = record.last_seen.as_ref()?.system.as_ref()?;
+        let address = &self.address;
+        if self.is(seen) {
+            return seen.is_another.then(|| {
+                format!("The system at {address} read Off while the Node was running, so it is another machine. Correct the BMC's address.")
+            });
+        }
+        let with_node = identity(self.uuid.as_deref(), record.system_uuid.as_deref());
+        (with_node != IdentityMatch::Match).then(|| {
+            format!("The system at {address} is not the one that probes found while the Node was running, and no UUID shows it to be the Node's. Correct the BMC's address, or power the host on by hand.")
+        })
+    }
+}
