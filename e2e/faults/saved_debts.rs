@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use crate::harness::api::path_of;
 use crate::harness::bmc::{self, Power};
 use crate::harness::{NODE_A, NODE_B, stays, wait_for, wait_until};
 use crate::kind::AttemptKind;
@@ -36,6 +37,35 @@ fn a_restart_during_an_api_outage_pays() {
         run.verify_recovered();
         assert_eq!(run.site.b.resets(), kind.resets());
     });
+}
+
+#[test]
+fn restarts_bring_no_new_allowance_of_failed_logins() {
+    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    run.refuse_power_on();
+    let (mut pod, intercepted) = run.start_until(Before, ON);
+    let bmc = &run.site.b.bmc;
+    bmc.set_account(bmc::USERNAME, "rotated");
+    intercepted.release();
+    let is_paused = |pod: &Pod| {
+        let mut files = fs::read_dir(pod.state_dir.path()).unwrap().flatten();
+        files.any(|it| fs::read_to_string(it.path()).is_ok_and(|it| it.contains("lockout")))
+    };
+    wait_until("the pause", || is_paused(&pod));
+    let allowance = bmc.failed_logins().len();
+    for _ in 0..2 {
+        pod.kill();
+        pod.spawn();
+        stays(Duration::from_secs(2), "no login is tried", || {
+            bmc.failed_logins().len() == allowance
+        });
+    }
+
+    bmc.clear_faults();
+    let mut secret = run.site.b.secret();
+    secret["stringData"]["password"] = "rotated".into();
+    run.site.api.patch(&path_of(&secret), &secret);
+    run.wait_for_power(Power::On);
 }
 
 /// Lets another replica send the power-on that `pod` has saved as owed, shuts the host down as a

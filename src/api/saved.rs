@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
 
 use super::SiteId;
-use super::ledger::{AttemptRecord, BmcAccess};
+use super::ledger::{AttemptRecord, BmcAccess, LoginRecord};
 
 /// An attempt with all that a restarted container needs to finish it while the API is down.
 #[derive(Serialize, Deserialize)]
@@ -16,6 +16,19 @@ pub struct SavedAttempt {
     #[serde(rename = "debt")]
     pub record: AttemptRecord,
     pub secret: BmcSecret,
+    #[serde(default)]
+    pub logins: SavedLogins,
+}
+
+/// What is left of an attempt's allowance of failed logins.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SavedLogins {
+    /// Of the saved credentials.
+    pub in_use: Option<LoginRecord>,
+    /// Of the version of the Secret that is tried when those fail.
+    pub other: Option<LoginRecord>,
+    pub free_retry_used: bool,
 }
 
 /// Enough to find a ledger, to tell that it was deleted, and to create it again.
@@ -31,7 +44,7 @@ pub struct LedgerIdentity {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct BmcSecret {
     pub access: BmcAccess,
-    /// Changes whenever the credentials may have.
+    /// Changes whenever the objects that the data came from do. Logins are not counted by it.
     pub version: String,
     pub data: BTreeMap<String, Vec<u8>>,
 }

@@ -47,13 +47,13 @@ pub async fn open(
     metrics: &Metrics,
 ) -> Result<Opened, Error> {
     let name = &node.name.clone();
-    let version = &secret.version.clone();
     let mut session = match BmcSession::new(node, secret) {
         Ok(session) => session,
         Err(why) => return Ok(BmcReading::unavailable(why).into()),
     };
+    let key = &session.login_key();
     let record = store.node_record(name).and_then(|it| it.login.as_ref());
-    let mut permission = login::permission(record, version, Timestamp::now());
+    let mut permission = login::permission(record, key, Timestamp::now());
     if permission == LoginPermission::Claim {
         // A BMC that cannot be reached counts no failures, so it costs no back-off.
         if let Err(error) = metrics.time_bmc("ping", session.client.ping()).await {
@@ -61,7 +61,7 @@ pub async fn open(
         }
         permission = store
             .update(|ledger, _| {
-                login::claim(&mut ledger.node_mut(name).login, version, Timestamp::now())
+                login::claim(&mut ledger.node_mut(name).login, key, Timestamp::now())
             })
             .await?;
     }
@@ -82,8 +82,8 @@ pub async fn open(
             ledger.node_mut(name).bmc_system.clone_from(&found_at);
         }
         let record = &mut ledger.node_mut(name).login;
-        login::count(record, version, &result, caller, Timestamp::now());
-        login::permission(record.as_ref(), version, Timestamp::now())
+        login::count(record, key, &result, caller, Timestamp::now());
+        login::permission(record.as_ref(), key, Timestamp::now())
     });
     Ok(match (error, next_permission.await?) {
         (None, _) => Opened {

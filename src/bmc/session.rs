@@ -1,16 +1,18 @@
 //! The only type through which `tnr` logs in to a BMC.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::credentials;
 use crate::api::NodeId;
 use crate::api::ledger::{BmcAccess, LoginMethod, SystemLinks};
 use crate::api::saved::BmcSecret;
+use crate::identity::{IdentityMatch, identity};
 use crate::plan::login::LoginResult;
 use crate::plan::{BmcReading, HostReport, Power, PowerReading, Reply, Transition, sentence};
 use crate::redfish::{
-    self, Credentials, IdentityMatch, Login, PowerState, RedfishClient, ResetError, ResetType,
-    System, canonical_path,
+    self, Credentials, Login, PowerState, RedfishClient, ResetError, ResetType, Source, System,
+    canonical_path,
 };
 use crate::telemetry::Metrics;
 
@@ -23,6 +25,10 @@ pub struct BmcSession {
     pub secret: BmcSecret,
     pub(super) client: RedfishClient,
     pub(super) credentials: Credentials,
+    /// Where the credentials came from, which decides how advice is worded.
+    pub(super) source: Source,
+    /// The BMC refused the login of the latest request.
+    was_refused: bool,
     /// The latest read showed another host than the Node.
     is_other_host: bool,
     /// The host's system, once it has been found, with the latest power state.
@@ -33,15 +39,56 @@ impl BmcSession {
     /// Sends nothing. It fails if the Secret is unusable.
     pub fn new(node: NodeId, secret: BmcSecret) -> Result<Self, String> {
         let credentials = credentials::parse(&secret)?;
+        Self::with(node, secret, credentials, Source::Secret)
+    }
+
+    /// The same for the keys of a Secret that come from somewhere else.
+    pub fn from_keys(
+        node: NodeId,
+        keys: BTreeMap<String, Vec<u8>>,
+        source: Source,
+    ) -> Result<Self, String> {
+        let credentials = Credentials::from_secret(&keys).map_err(|it| it.describe(source))?;
+        let secret = BmcSecret {
+            access: BmcAccess::default(),
+            version: String::new(),
+            data: keys,
+        };
+        Self::with(node, secret, credentials, source)
+    }
+
+    fn with(
+        node: NodeId,
+        secret: BmcSecret,
+        credentials: Credentials,
+        source: Source,
+    ) -> Result<Self, String> {
         let client = RedfishClient::new(&credentials, Login::Either);
         Ok(Self {
             node,
             secret,
-            client: client.map_err(|error| sentence(&error.to_string()))?,
+            client: client.map_err(|error| sentence(&error.describe(source)))?,
             credentials,
+            source,
+            was_refused: false,
             is_other_host: false,
             system: None,
         })
+    }
+
+    /// The name under which `plan::login` counts this session's logins.
+    pub fn login_key(&self) -> String {
+        self.credentials.login_key()
+    }
+
+    /// Keeps a change of the system's authorities from stopping a power-on that is owed.
+    pub fn trust_removed_authorities(&self) {
+        self.credentials.trust_removed_authorities();
+    }
+
+    /// The path of the system that was found, as it may be shown.
+    pub fn shown_path(&self) -> Option<String> {
+        Some(self.client.shown_path(self.system.as_ref()?))
     }
 
     /// Reads the power state, after finding the system if that has not been done. With no `method`
@@ -97,7 +144,7 @@ impl BmcSession {
                 PowerReading::Passing,
             ),
             Err(error) => PowerReading::Failed {
-                why: error.to_string(),
+                why: error.describe(self.source),
                 retry_after: error.retry_after(),
             },
         };
@@ -112,7 +159,7 @@ impl BmcSession {
         };
         let is_same_place = judged.origin == self.credentials.origin()
             && canonical_path(&judged.path) == canonical_path(&system.path);
-        redfish::identity(system.uuid.as_deref(), node_uuid(&self.secret)) == IdentityMatch::Match
+        identity(system.uuid.as_deref(), node_uuid(&self.secret)) == IdentityMatch::Match
             || (is_same_place && self.identity() != Some(IdentityMatch::Mismatch))
     }
 
@@ -132,8 +179,12 @@ impl BmcSession {
         self.client.unread_system(links)
     }
 
-    /// Rereads the reset types, which some BMCs list by power state.
+    /// Rereads the reset types, which some BMCs list by power state. After a refused login it does
+    /// nothing, since that would be one more.
     pub async fn refresh_reset_types(&mut self) {
+        if self.was_refused {
+            return;
+        }
         if let Some(system) = self.system.as_mut().filter(|it| !it.offers_force_on) {
             self.client.refresh_reset_types(system).await;
         }
@@ -150,15 +201,19 @@ impl BmcSession {
         let request = self.client.reset(system, reset, Some(send_by));
         let (label, reply, error) = match metrics.time_bmc("reset", request).await {
             Ok(()) => ("accepted", Reply::Accepted, None),
-            Err(ResetError::NotSent(error)) => {
-                ("not_sent", Reply::NotSent(error.to_string()), Some(error))
-            }
-            Err(ResetError::Unknown(error)) => {
-                ("unknown", Reply::Unknown(error.to_string()), Some(error))
-            }
+            Err(ResetError::NotSent(error)) => (
+                "not_sent",
+                Reply::NotSent(error.describe(self.source)),
+                Some(error),
+            ),
+            Err(ResetError::Unknown(error)) => (
+                "unknown",
+                Reply::Unknown(error.describe(self.source)),
+                Some(error),
+            ),
             Err(ResetError::Refused(error)) => {
                 let reply = Reply::Refused {
-                    why: error.to_string(),
+                    why: error.describe(self.source),
                     retry_after: error.retry_after(),
                     for_good: error.is_forbidden(),
                 };
@@ -184,9 +239,7 @@ impl BmcSession {
         };
         let result = self.reset(&system, reset, send_by, metrics).await;
         // Some BMCs list `ForceOn` only while the host is off.
-        if !matches!(result.1, LoginResult::Refused(_)) {
-            self.refresh_reset_types().await;
-        }
+        self.refresh_reset_types().await;
         Some(result)
     }
 
@@ -236,7 +289,7 @@ impl BmcSession {
     /// Whether the system is the Node's; `None` before it is found, or if the check is disabled.
     pub fn identity(&self) -> Option<IdentityMatch> {
         let uuid = self.system.as_ref()?.uuid.as_deref();
-        let identity = redfish::identity(uuid, node_uuid(&self.secret));
+        let identity = identity(uuid, node_uuid(&self.secret));
         self.credentials.checks_identity().then_some(identity)
     }
 
@@ -254,12 +307,18 @@ impl BmcSession {
     }
 
     /// What a request that ended with this error, or with none, showed about the credentials.
-    pub(super) fn login_result(&self, error: Option<&redfish::Error>) -> LoginResult {
+    pub(super) fn login_result(&mut self, error: Option<&redfish::Error>) -> LoginResult {
+        self.was_refused = error.is_some_and(redfish::Error::is_login_refused);
         match error {
             None => LoginResult::Accepted(self.login_method().unwrap_or(LoginMethod::Basic)),
-            Some(error) if error.is_login_refused() => LoginResult::Refused(error.to_string()),
+            Some(error) if error.is_login_refused() => {
+                LoginResult::Refused(error.describe(self.source))
+            }
+            Some(error) if error.is_forbidden() && self.login_method().is_none() => {
+                LoginResult::Forbidden(error.describe(self.source))
+            }
             Some(error) => LoginResult::Failed {
-                why: error.to_string(),
+                why: error.describe(self.source),
                 accepted: self.login_method(),
             },
         }

@@ -9,11 +9,12 @@ use k8s_openapi::api::core::v1::Node;
 use super::BmcSession;
 use super::credentials::{self, Missing};
 use crate::api::SiteId;
+use crate::identity::{IdentityMatch, identity};
 use crate::kubernetes::KubeClient;
 use crate::plan::{OtherNode, Preflight, Snapshot, SystemAddress};
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::{cluster_api, node, openshift};
-use crate::redfish::{self, IdentityMatch, Location, canonical_path};
+use crate::redfish::{Location, canonical_path, without_chassis};
 
 /// The part of the preflight that concerns the session's system. `workload` has the site's Nodes.
 pub async fn preflight(
@@ -25,7 +26,7 @@ pub async fn preflight(
     let system = system_address(session).await.unwrap_or_default();
     let has_uuid = |uuid: &str| {
         let found = session.system.as_ref().and_then(|it| it.uuid.as_deref());
-        redfish::identity(found, Some(uuid)) == IdentityMatch::Match
+        identity(found, Some(uuid)) == IdentityMatch::Match
     };
     let other_node = async |name: String| {
         let found = async { node::read(workload.as_ref()?, &name).await }.await;
@@ -48,6 +49,15 @@ pub async fn preflight(
                 Err("The host name in its address does not resolve.".into())
             }
             _ => Ok(address),
+        });
+        // A BMC may redirect the other address to our system, below its chassis.
+        let address = address.map(|mut address| {
+            if let Some(other) = &mut address
+                && other.path == system.path.as_deref().map(without_chassis)
+            {
+                other.path.clone_from(&system.path);
+            }
+            address
         });
         OtherNode {
             name,

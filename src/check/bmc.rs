@@ -10,9 +10,10 @@ use crate::api::NodeId;
 use crate::api::ledger::LoginMethod;
 use crate::api::saved::BmcSecret;
 use crate::bmc::{self, BmcSession, Opened, credentials, sharing};
+use crate::identity::IdentityMatch;
 use crate::observe::{Observed, Observer};
 use crate::plan::{BmcReading, Preflight, sentence};
-use crate::redfish::{self, Credentials, IdentityMatch, Login, PowerState, RedfishClient, System};
+use crate::redfish::{self, Credentials, Login, PowerState, RedfishClient, System};
 use crate::store::LedgerStore;
 use crate::telemetry::Metrics;
 
@@ -122,7 +123,7 @@ impl BmcReport {
             Some(LoginMethod::Session) => "a session",
             _ => "Basic",
         };
-        let path = &system.path;
+        let path = session.shown_path().unwrap_or_default();
         self.login = passed(format!("accepted with {method}; the system is {path}"));
         let uuid = system.uuid.as_deref().unwrap_or("none");
         let node_uuid = &session.secret.access.system_uuid;

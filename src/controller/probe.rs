@@ -111,10 +111,11 @@ async fn probe(
     if !facts.control_plane && !store.ledger().has_room_for(name) {
         return Ok(interval);
     }
-    let version = secret.as_ref().ok().map(|secret| secret.version.as_str());
+    let parsed = secret.as_ref().ok().map(credentials::parse);
+    let key = parsed.and_then(Result::ok).map(|it| it.login_key());
     let between = probe::interval_on(controller.observer.is_own_node_name(name), interval);
     let record = store.node_record(name);
-    if let Some(delay) = probe::postponement(record, version, between, Timestamp::now()) {
+    if let Some(delay) = probe::postponement(record, key.as_deref(), between, Timestamp::now()) {
         return Ok(delay);
     }
     let opened = bmc::open_found(&mut store, site.node(name), secret, &controller.metrics);

@@ -3,6 +3,9 @@
 //! Credentials that worked last time are simply used, in the way that worked: one failure at most
 //! for each replica. Any others are tried by one party at a time, which first writes a back-off into
 //! the ledger and may then fail twice: once with Basic and once with a session.
+//!
+//! Credentials are known by a key of the form `account#password`, in which both parts are hashes.
+//! A record keeps the password's part only while that password is being refused.
 
 use std::time::Duration;
 
@@ -38,6 +41,9 @@ pub enum LoginPermission {
 pub enum LoginResult {
     Accepted(LoginMethod),
     Refused(String),
+    /// The BMC denied access, and has never accepted the credentials. It may have counted that as
+    /// a failed login.
+    Forbidden(String),
     /// The request failed for another reason.
     Failed {
         why: String,
@@ -66,6 +72,11 @@ impl Caller {
     }
 }
 
+/// The part of a key that stays the same when only the password changes.
+pub fn account(key: &str) -> &str {
+    key.split_once('#').map_or(key, |(account, _)| account)
+}
+
 /// Shortens a back-off that is longer than this caller would have set just now.
 pub(super) fn correct_backoff(record: &mut LoginRecord, caller: Caller, now: Timestamp) {
     let doublings = record.refusals.saturating_sub(1);
@@ -80,19 +91,15 @@ pub(super) fn shorten_backoff(record: &mut LoginRecord, now: Timestamp) {
     record.backoff_until = record.backoff_until.map(|until| until.min(latest));
 }
 
-/// What the record allows for this version of the Secret.
-pub fn permission(
-    record: Option<&LoginRecord>,
-    secret_version: &str,
-    now: Timestamp,
-) -> LoginPermission {
-    let record = for_secret(record, secret_version);
+/// What the record allows for the credentials with this key.
+pub fn permission(record: Option<&LoginRecord>, key: &str, now: Timestamp) -> LoginPermission {
+    let record = for_key(record, key);
     let backoff_until = record.backoff_until.filter(|until| now < *until);
     match (record.method, backoff_until, &record.refusal) {
         (Some(method), ..) => LoginPermission::Use(method),
         (None, Some(_), None) => LoginPermission::Taken,
         (None, Some(until), Some(why)) => LoginPermission::BackOff(format!(
-            "{}. To avoid a lockout, the next login waits until {} or until the Secret changes.",
+            "{}. To avoid a lockout, the next login waits until {} or until the credentials change.",
             why.trim_end_matches('.'),
             format_time(until)
         )),
@@ -101,39 +108,46 @@ pub fn permission(
 }
 
 /// The same, and a claim is entered in the record.
-pub fn claim(
-    record: &mut Option<LoginRecord>,
-    secret_version: &str,
-    now: Timestamp,
-) -> LoginPermission {
-    let permission = permission(record.as_ref(), secret_version, now);
+pub fn claim(record: &mut Option<LoginRecord>, key: &str, now: Timestamp) -> LoginPermission {
+    let permission = permission(record.as_ref(), key, now);
     if permission == LoginPermission::Claim {
         *record = Some(LoginRecord {
             backoff_until: Some(after(now, GoDuration(FIRST_BACKOFF))),
             refusal: None,
-            ..for_secret(record.as_ref(), secret_version)
+            ..for_key(record.as_ref(), key)
         });
     }
     permission
 }
 
+/// The record as it is when nobody is trying a login.
+pub(super) fn without_claim(mut record: LoginRecord) -> LoginRecord {
+    if record.refusal.is_none() {
+        record.backoff_until = None;
+    }
+    record
+}
+
 /// Updates the record with the result of a request.
 pub fn count(
     record: &mut Option<LoginRecord>,
-    secret_version: &str,
+    key: &str,
     result: &LoginResult,
     caller: Caller,
     now: Timestamp,
 ) {
-    let mut next = for_secret(record.as_ref(), secret_version);
+    let mut next = for_key(record.as_ref(), key);
     match result {
         // A driver's session lasts long, so what it accepted once says nothing about this request.
         LoginResult::Failed { .. } if caller == Caller::Driver => return,
+        // It is the claim that others wait for, and a driver must not be kept from sending `On`.
+        LoginResult::Forbidden(_) if caller != Caller::Claimant => return,
         LoginResult::Accepted(method)
         | LoginResult::Failed {
             accepted: Some(method),
             ..
         } => {
+            next.secret_version = account(key).into();
             next.method = Some(*method);
             next.refusals = 0;
             next.backoff_until = None;
@@ -141,29 +155,31 @@ pub fn count(
         }
         LoginResult::Refused(why) => {
             let span = doubled(FIRST_BACKOFF, next.refusals, caller.max_backoff());
-            back_off(&mut next, why, after(now, GoDuration(span)));
+            back_off(&mut next, key, why, after(now, GoDuration(span)));
             next.refusals = next.refusals.saturating_add(1);
         }
-        // The BMC failed before saying whether unproven credentials are good. It may have counted them.
-        LoginResult::Failed { why, .. } if caller == Caller::Claimant => {
-            back_off(&mut next, why, after(now, GoDuration(FIRST_BACKOFF)));
+        LoginResult::Forbidden(why) => {
+            back_off(&mut next, key, why, after(now, GoDuration(FIRST_BACKOFF)));
         }
+        // No login was refused, so the claim ends and nobody has to wait.
+        LoginResult::Failed { .. } if caller == Caller::Claimant => next = without_claim(next),
         LoginResult::Failed { .. } => return,
     }
     *record = Some(next);
 }
 
-fn back_off(record: &mut LoginRecord, why: &str, until: Timestamp) {
+fn back_off(record: &mut LoginRecord, key: &str, why: &str, until: Timestamp) {
+    record.secret_version = key.into();
     record.method = None;
     record.backoff_until = Some(until);
     record.refusal = Some(sentence(why));
 }
 
-/// The record as it applies to this version of the Secret: a changed Secret starts afresh.
-fn for_secret(record: Option<&LoginRecord>, secret_version: &str) -> LoginRecord {
-    let same = record.filter(|record| record.secret_version == secret_version);
+/// The record as it applies to these credentials. Others than it was made for start afresh.
+fn for_key(record: Option<&LoginRecord>, key: &str) -> LoginRecord {
+    let same = record.filter(|record| [key, account(key)].contains(&&*record.secret_version));
     same.cloned().unwrap_or_else(|| LoginRecord {
-        secret_version: secret_version.into(),
+        secret_version: account(key).into(),
         ..LoginRecord::default()
     })
 }

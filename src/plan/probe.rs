@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::status::whole_seconds;
 use super::{
     BmcObservation, BmcReading, NodeFacts, OtherNode, Power, Preflight, Snapshot, SystemAddress,
-    Uptime,
+    Uptime, login,
 };
 use crate::api::ledger::{HistoryEntry, Ledger, NodeRecord, ProbeRecord};
 
@@ -64,7 +64,7 @@ impl ProbeSchedule {
 /// probed it within `interval`.
 pub fn postponement(
     record: Option<&NodeRecord>,
-    secret_version: Option<&str>,
+    login_key: Option<&str>,
     interval: Duration,
     now: Timestamp,
 ) -> Option<Duration> {
@@ -73,8 +73,8 @@ pub fn postponement(
         return Some(WHILE_BUSY);
     }
     let probe = record.probe.as_ref()?;
-    let probed_version = record.login.as_ref().map(|it| it.secret_version.as_str());
-    if !probe.ready || probed_version != secret_version {
+    let probed_key = record.login.as_ref().map(|it| it.secret_version.as_str());
+    if !probe.ready || probed_key.map(login::account) != login_key.map(login::account) {
         return None;
     }
     interval.checked_sub(now.duration_since(probe.at).unsigned_abs())

@@ -107,7 +107,9 @@ impl Address {
             ["redfish", "v1", "managers", ..] => {
                 return not_a_system("a Manager, the BMC itself", "/redfish/v1/Systems");
             }
-            ["redfish", "v1", "chassis", ..] => {
+            ["redfish", "v1", "chassis", ref below @ ..]
+                if !matches!(below, [_, "systems", _, ..]) =>
+            {
                 return not_a_system("a Chassis", "/redfish/v1/Systems");
             }
             _ => match lower.find("/actions/") {
@@ -221,6 +223,10 @@ mod tests {
             (
                 "https://[fd00::1]/redfish/v1/Systems/",
                 "https://[fd00::1]:443",
+            ),
+            (
+                "redfish://b/redfish/v1/Chassis/c/Systems/vm",
+                "https://b:443/redfish/v1/Chassis/c/Systems/vm",
             ),
             (
                 "redfish://b//redfish/v1/Systems/A/",

@@ -9,6 +9,7 @@ use super::credentials::Credentials;
 use super::discovery;
 use super::error::{Error, RequestOutcome};
 use super::login::{Account, Login};
+use super::source::Settings;
 use super::system::{PowerState, System};
 use super::transport::{DEADLINE, Request};
 
@@ -97,15 +98,26 @@ impl RedfishClient {
     }
 
     /// Finds and reads the system to control. `node_uuid` only selects among several systems, so
-    /// the caller must still check the result with [`identity`](super::identity()).
+    /// the caller must still check the result with [`identity`](crate::identity::identity).
     pub async fn discover(&mut self, node_uuid: Option<&str>) -> Result<System, Error> {
         let path = self.system_path.as_deref();
         let search = discovery::discover(&mut self.account, path, node_uuid);
         let found = tokio::time::timeout(DISCOVERY_DEADLINE, search).await;
         found.unwrap_or_else(|_| {
-            let what = "is too slow to search; name the host's system in `address`";
-            Err(self.account.transport.error(what))
+            Err(self.account.transport.advice(|Settings { system, .. }| {
+                format!("is too slow to search; name the host's system in {system}")
+            }))
         })
+    }
+
+    /// The system's path as it may be shown, since the BMC may have chosen it.
+    pub fn shown_path(&self, system: &System) -> String {
+        self.account
+            .transport
+            .links
+            .quoter
+            .path(&system.path)
+            .into()
     }
 
     /// A system to send `On` to while no document can be read. It comes from `known`, the path and

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use secrecy::SecretString;
+use aws_lc_rs::digest::{SHA256, digest};
+use secrecy::{ExposeSecret, SecretString};
 
 use super::address::{Address, origin_of};
 use super::location::Location;
-use super::text::redact;
+use super::source::Source;
+use super::system_roots::SystemRoots;
 use super::tls::Trust;
+use crate::text::OutsideText;
 
 /// Where a BMC is, how to recognise it and how to log in.
 #[derive(Clone, Debug)]
@@ -25,11 +28,28 @@ pub struct Credentials {
 #[error("key `{key}` {problem}")]
 pub struct CredentialsError {
     key: &'static str,
-    problem: String,
+    problem: OutsideText<600>,
+}
+
+impl CredentialsError {
+    /// The message, in words that fit where the credentials came from.
+    pub fn describe(&self, source: Source) -> String {
+        let Self { key, problem } = self;
+        let settings = source.settings();
+        match source {
+            Source::Secret => self.to_string(),
+            Source::Directory => format!("the file `{key}` of --credentials {problem}"),
+            Source::FenceDevice if *key == "address" => format!(
+                "{} and {} do not add up to the address of a Redfish system",
+                settings.service, settings.system
+            ),
+            Source::FenceDevice => format!("the fence device's `{key}` {problem}"),
+        }
+    }
 }
 
 fn invalid(key: &'static str, problem: impl Display) -> CredentialsError {
-    let problem = problem.to_string();
+    let problem = problem.to_string().into();
     CredentialsError { key, problem }
 }
 
@@ -46,8 +66,14 @@ impl Credentials {
         }
         let address = Address::parse(address).map_err(|error| {
             // A suggested spelling would show a password that was saved under the wrong key.
-            let misplaced = if address == password { password } else { "" };
-            invalid("address", redact(&error.to_string(), &[misplaced]))
+            if address == password {
+                invalid(
+                    "address",
+                    "is the same as `password`; give the BMC's address",
+                )
+            } else {
+                invalid("address", error)
+            }
         })?;
         let trust = keys.trust()?;
         if matches!(trust, Trust::Pin(_)) && address.origin.scheme() == "http" {
@@ -76,6 +102,34 @@ impl Credentials {
     pub fn location(&self) -> Location {
         Location(self.address.clone())
     }
+
+    /// The name under which failed logins are counted, as `account#password`. It changes with the
+    /// BMC, the user name and the password, and with nothing else.
+    ///
+    /// The password's part has only 16 bits, so that it fits very many passwords.
+    pub fn login_key(&self) -> String {
+        let hash = |text: &str, bytes: usize| -> String {
+            let hash = digest(&SHA256, text.as_bytes());
+            let kept = hash.as_ref().iter().take(bytes);
+            kept.map(|byte| format!("{byte:02x}")).collect()
+        };
+        let account = format!(
+            "{}{}\n{}",
+            self.origin(),
+            self.address.prefix,
+            self.username
+        );
+        let login = format!("{account}\n{}", self.password.expose_secret());
+        format!("{}#{}", hash(&account, 8), hash(&login, 2))
+    }
+
+    /// Makes every client of these credentials go on trusting an authority that is removed from the
+    /// system's bundle, so that a change of the bundle cannot leave a host off.
+    pub fn trust_removed_authorities(&self) {
+        if let Trust::SystemRoots(roots) = &self.trust {
+            roots.trust_removed();
+        }
+    }
 }
 
 impl Location {
@@ -100,7 +154,7 @@ impl<'a> SecretKeys<'a> {
         }
         match self.optional("ca.crt")? {
             Some(pem) => Trust::from_pem(pem).map_err(|problem| invalid("ca.crt", problem)),
-            None if verify => Ok(Trust::SystemRoots),
+            None if verify => Ok(Trust::SystemRoots(SystemRoots::default())),
             // A failed export leaves an empty file, which must not turn a pin into no check at all.
             None if self.bytes("fingerprint").is_some() => {
                 Err(invalid("fingerprint", "is empty; fill it in or remove it"))
@@ -130,7 +184,7 @@ impl<'a> SecretKeys<'a> {
     }
 
     fn required(&self, key: &'static str) -> Result<&'a str, CredentialsError> {
-        let problem = "is missing or empty; set `address`, `username` and `password`";
+        let problem = "is missing or empty; a BMC needs an address, a user name and a password";
         self.optional(key)?.ok_or_else(|| invalid(key, problem))
     }
 
@@ -156,8 +210,6 @@ impl<'a> SecretKeys<'a> {
 
 #[cfg(test)]
 mod tests {
-    use secrecy::ExposeSecret;
-
     use super::*;
 
     fn read(changes: &[(&str, &[u8])]) -> Result<Credentials, CredentialsError> {
@@ -189,7 +241,7 @@ mod tests {
     #[test]
     fn checks_are_on_by_default_and_debug_hides_the_password() {
         let credentials = read(&[]).unwrap();
-        assert!(matches!(credentials.trust, Trust::SystemRoots));
+        assert!(matches!(credentials.trust, Trust::SystemRoots(_)));
         assert!(credentials.checks_identity());
         assert!(!format!("{credentials:?}").contains("hunter2"));
     }
@@ -198,7 +250,7 @@ mod tests {
     fn a_bad_value_names_its_key_and_is_not_quoted() {
         let cases: [(&str, &[u8], &str); 10] = [
             ("address", b" \n", "missing or empty"),
-            ("address", b"hunter2", "no scheme"),
+            ("address", b"hunter2", "the same as `password`"),
             ("username", b"root:hunter2", "colon"),
             ("password", b"hunter2\nhunter3", "line break"),
             ("password", b"h\0u\0n\0", "UTF-8"),
@@ -214,6 +266,30 @@ mod tests {
             assert!(message.contains(cause), "{message}");
             assert!(!message.contains("hunter"), "{message}");
         }
+    }
+
+    #[test]
+    fn the_login_key_follows_the_bmc_the_user_and_the_password_only() {
+        let key = |name, value| read(&[(name, value)]).unwrap().login_key();
+        let usual = read(&[]).unwrap().login_key();
+        assert_eq!(key("synced-at", b"noon"), usual);
+        assert_eq!(key("password", b"hunter2\r\n"), usual);
+        assert_eq!(key("certificateVerification", b"Disabled"), usual);
+        assert_eq!(key("address", b"https://BMC/redfish/v1/Systems/1"), usual);
+
+        let account = |key: String| key.split_once('#').unwrap().0.to_owned();
+        assert_ne!(key("password", b"hunter3"), usual);
+        assert_eq!(account(key("password", b"hunter3")), account(usual.clone()));
+        assert_ne!(account(key("username", b"admin")), account(usual.clone()));
+        assert_ne!(account(key("address", b"redfish://other")), account(usual));
+    }
+
+    #[test]
+    fn a_bad_value_is_named_as_its_source_names_it() {
+        let error = read(&[("address", b"redfish://bmc:0")]).unwrap_err();
+        assert!(error.describe(Source::Directory).contains("--credentials"));
+        let message = error.describe(Source::FenceDevice);
+        assert!(message.contains("`ipport`") && !message.contains("`address`"));
     }
 
     #[test]

@@ -8,13 +8,14 @@ use tokio::time::sleep;
 
 use super::document::link;
 use super::error::{Error, ErrorKind};
-use super::identity::{IdentityMatch, identity};
 use super::json::MAX_ITEMS;
 use super::links::MAX_LINK_LENGTH;
 use super::login::Account;
+use super::path::{canonical_path, without_chassis};
+use super::source::Settings;
 use super::system::System;
-use super::text::sanitize;
 use super::transport::{Request, SERVICE_ROOT};
+use crate::identity::{IdentityMatch, identity};
 
 const DEFAULT_SYSTEMS_PATH: &str = "/redfish/v1/Systems";
 const MAX_PAGES: usize = 32;
@@ -35,19 +36,22 @@ pub(super) async fn discover(
     let mut system = match path {
         Some(path) => {
             let (path, document) =
-                read_either_spelling(account, path, |path| Request::get_system(path)).await?;
+                read_either_spelling(account, path, |path| Request::find_system(path)).await?;
             System::parse(&account.transport.links, &path, &document)?.ok_or_else(|| {
-                account.transport.error(format!(
-                    "offers no ComputerSystem.Reset action at {path}; \
-                     name the host's system in `address`, or end it at {DEFAULT_SYSTEMS_PATH}"
-                ))
+                let path = account.transport.links.quoter.path(&path);
+                account.transport.advice(|Settings { system, .. }| {
+                    format!(
+                        "offers no ComputerSystem.Reset action at {path}; \
+                         name the host's system in {system}, or end it at {DEFAULT_SYSTEMS_PATH}"
+                    )
+                })
             })?
         }
         None => select_system(account, node_uuid).await?,
     };
     if let Some(link) = system.action_info.clone() {
         match read(account, &Request::get(&link)).await {
-            Ok(document) => system.apply_action_info(&document),
+            Ok((_, document)) => system.apply_action_info(&document),
             Err(error) if error.is_login_refused() => return Err(error),
             // The list of reset types is optional, and the link to it is often broken.
             Err(_) => {}
@@ -62,9 +66,9 @@ async fn select_system(account: &mut Account, node_uuid: Option<&str>) -> Result
     let mut systems = Vec::new();
     let mut unread = Vec::new();
     for link in &members {
-        let document = read(account, &Request::get_system(link)).await;
+        let found = read(account, &Request::find_system(link)).await;
         let links = &account.transport.links;
-        match document.and_then(|document| System::parse(links, link, &document)) {
+        match found.and_then(|(path, document)| System::parse(links, &path, &document)) {
             Ok(system) => systems.extend(system),
             Err(error) if error.is_login_refused() || members.len() == 1 => return Err(error),
             Err(error) => unread.push((link, error)),
@@ -84,27 +88,29 @@ async fn select_system(account: &mut Account, node_uuid: Option<&str>) -> Result
 
 /// The error for when no single system can be selected. It lists the candidates.
 fn ambiguity_error(account: &Account, systems: &[System], unread: &[(&String, Error)]) -> Error {
-    let readable = systems.iter().map(|system| sanitize(&system.path, 80));
-    let unreadable = unread
-        .iter()
-        .map(|(link, _)| sanitize(link, 80) + " (unreadable)");
+    let shown = |link| account.transport.links.quoter.path(link).to_string();
+    let readable = systems.iter().map(|system| shown(&system.path));
+    let unreadable = unread.iter().map(|(link, _)| shown(link) + " (unreadable)");
     let mut candidates: Vec<_> = readable.chain(unreadable).collect();
     if candidates.is_empty() {
-        let what = "has no system with a ComputerSystem.Reset action; check `address`";
-        return account.transport.error(what);
+        return account.transport.advice(|Settings { service, .. }| {
+            format!("has no system with a ComputerSystem.Reset action; check {service}")
+        });
     }
     candidates.sort();
     if candidates.len() > MAX_CANDIDATES_SHOWN {
         let rest = candidates.drain(MAX_CANDIDATES_SHOWN..).count();
         candidates.push(format!("and {rest} more"));
     }
-    let error = account.transport.error(format!(
-        "has several systems, and the Node's UUID does not single one out; \
-         end `address` with the right one of {}",
-        candidates.join(", ")
-    ));
+    let error = account.transport.advice(|Settings { system, .. }| {
+        format!(
+            "has several systems, and no UUID singles one out; \
+             end {system} with the right one of {}",
+            candidates.join(", ")
+        )
+    });
     match unread.first() {
-        Some((_, cause)) => error.append(cause),
+        Some((_, cause)) => error.besides(cause),
         None => error,
     }
 }
@@ -116,7 +122,7 @@ async fn members(account: &mut Account) -> Result<Vec<String>, Error> {
     let mut next = collection.to_owned();
     let mut members = Vec::<String>::new();
     for _ in 0..MAX_PAGES {
-        let page = read(account, &Request::get(&next)).await?;
+        let (_, page) = read(account, &Request::get(&next)).await?;
         let listed = page["Members"].as_array().into_iter().flatten();
         for member in listed.filter_map(link) {
             if member.len() > MAX_LINK_LENGTH {
@@ -136,10 +142,12 @@ async fn members(account: &mut Account) -> Result<Vec<String>, Error> {
             _ => return Ok(members),
         }
     }
-    Err(account.transport.error(format!(
-        "lists more than {MAX_SYSTEMS} systems or {MAX_PAGES} pages of them; \
-         name the host's system in `address`"
-    )))
+    Err(account.transport.advice(|Settings { system, .. }| {
+        format!(
+            "lists more than {MAX_SYSTEMS} systems or {MAX_PAGES} pages of them; \
+             name the host's system in {system}"
+        )
+    }))
 }
 
 /// Reads a path that the BMC did not give itself, and after a 404 tries it with the final slash
@@ -151,7 +159,7 @@ async fn read_either_spelling(
 ) -> Result<(String, Value), Error> {
     let error = match read(account, &get(path)).await {
         Err(error) if error.is_not_found() => error,
-        result => return Ok((path.into(), result?)),
+        result => return result,
     };
     let other = match path.strip_suffix('/') {
         Some(bare) => bare.to_owned(),
@@ -159,12 +167,13 @@ async fn read_either_spelling(
     };
     match read(account, &get(&other)).await {
         Err(second) if second.is_not_found() => Err(error),
-        result => Ok((other, result?)),
+        result => result,
     }
 }
 
-/// Gets a JSON document, and retries a transient failure.
-async fn read(account: &mut Account, request: &Request<'_>) -> Result<Value, Error> {
+/// Gets a JSON document, and retries a transient failure. Also returns its link, which is the one
+/// that was asked for unless the BMC keeps that system below a chassis.
+async fn read(account: &mut Account, request: &Request<'_>) -> Result<(String, Value), Error> {
     let mut delays = RETRIES.build();
     loop {
         let response = if request.link.trim_end_matches('/') == SERVICE_ROOT.trim_end_matches('/') {
@@ -172,7 +181,13 @@ async fn read(account: &mut Account, request: &Request<'_>) -> Result<Value, Err
         } else {
             account.send(request).await
         };
-        let error = match response.and_then(|response| response.document()) {
+        let found = response.and_then(|response| {
+            let path = response.url.path();
+            let is_below_chassis = without_chassis(path) != canonical_path(path);
+            let link = if is_below_chassis { path } else { request.link };
+            Ok((link.into(), response.document()?))
+        });
+        let error = match found {
             Err(error) if error.kind == ErrorKind::Transient => error,
             result => return result,
         };

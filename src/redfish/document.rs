@@ -27,10 +27,7 @@ const DOCUMENT: Shape = Shape::object(&[
     ("UUID", SCALAR),
     ("PowerState", SCALAR),
     ("Status", Shape::object(&[("Health", SCALAR)])),
-    (
-        "BootProgress",
-        Shape::object(&[("LastState", SCALAR), ("OemLastState", SCALAR)]),
-    ),
+    ("BootProgress", Shape::object(&[("LastState", SCALAR)])),
     (
         "Actions",
         Shape::object(&[("#ComputerSystem.Reset", RESET_ACTION)]),

@@ -7,20 +7,21 @@ use std::{fmt, io, iter};
 use url::Url;
 
 use super::address::origin_of;
-use super::text::sanitize;
+use super::source::{Settings, Source};
 use super::tls;
+use crate::text::OutsideText;
 
-/// The longest message, in characters. It leaves room for context in an Event, whose note ends at 1
-/// kB.
-const MAX_LENGTH: usize = 700;
+/// Its bound leaves room for context in an Event, whose note ends at 1 kB.
+type Message = OutsideText<700>;
 
 /// A failed call to a BMC. The same fault always gives the same message, so that a status which
-/// shows it need not be rewritten.
+/// shows it need not be rewritten. It displays as for credentials from a Secret.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+#[error("{}", self.describe(Source::Secret))]
 pub struct Error {
     pub(super) kind: ErrorKind,
-    message: String,
+    /// One for each of `Source::ALL`.
+    messages: Box<[Message; 3]>,
     pub(super) retry_after: Option<Duration>,
     pub(super) outcome: RequestOutcome,
 }
@@ -49,10 +50,16 @@ pub(super) enum ErrorKind {
 impl Error {
     /// Creates an error about the BMC that serves `url`. `what` completes "the BMC at ORIGIN ...".
     pub(super) fn new(kind: ErrorKind, url: &Url, what: impl fmt::Display) -> Self {
+        Self::advising(kind, url, |_| what.to_string())
+    }
+
+    /// The same for a message that names a setting.
+    pub(super) fn advising(kind: ErrorKind, url: &Url, what: impl Fn(&Settings) -> String) -> Self {
         let origin = origin_of(url);
+        let message = |source: Source| format!("the BMC at {origin} {}", what(&source.settings()));
         Self {
             kind,
-            message: sanitize(&format!("the BMC at {origin} {what}"), MAX_LENGTH),
+            messages: Box::new(Source::ALL.map(|source| message(source).into())),
             retry_after: None,
             outcome: RequestOutcome::NotSent,
         }
@@ -62,7 +69,7 @@ impl Error {
     pub(super) fn no_connection(url: &Url, error: &(dyn StdError + 'static)) -> Self {
         use io::ErrorKind::{BrokenPipe, ConnectionReset, TimedOut, UnexpectedEof};
         if let Some(error) = cause::<rustls::Error>(error) {
-            return Self::new(ErrorKind::Other, url, tls::describe_failure(error));
+            return Self::advising(ErrorKind::Other, url, |it| tls::describe_failure(error, it));
         }
         let io_error = causes(error).filter_map(|c| c.downcast_ref::<io::Error>());
         let why = match io_error.last().map(io::Error::kind) {
@@ -74,37 +81,49 @@ impl Error {
             Some(TimedOut) => "timed out".into(),
             _ => causes(error).last().unwrap_or(error).to_string(),
         };
-        let what = format!("cannot be reached ({why}); check `address` and the network");
-        Self::new(ErrorKind::Unreachable, url, what)
+        Self::advising(ErrorKind::Unreachable, url, |Settings { host, .. }| {
+            format!("cannot be reached ({why}); check {host} and the network")
+        })
     }
 
     /// Describes a request that got no HTTP response on an open connection.
     pub(super) fn no_response(url: &Url, error: &hyper::Error) -> Self {
         if let Some(error) = cause::<rustls::Error>(error) {
-            return Self::new(ErrorKind::Other, url, tls::describe_failure(error));
+            return Self::advising(ErrorKind::Other, url, |it| tls::describe_failure(error, it));
         }
-        let what = "ended the connection without an HTTP answer; if this lasts, \
-                    check the scheme and port in `address`, or restart the BMC";
-        Self::new(ErrorKind::Transient, url, what)
+        Self::advising(ErrorKind::Transient, url, |Settings { host, .. }| {
+            format!(
+                "ended the connection without an HTTP answer; if this lasts, \
+                 check the scheme and port in {host}, or restart the BMC"
+            )
+        })
     }
 
     /// Describes a wait that ran out.
     pub(super) fn timed_out(url: &Url, deadline: Duration) -> Self {
         let seconds = deadline.as_secs();
-        let what = format!(
-            "did not answer within {seconds}s; check `address` and the network, or restart the BMC"
-        );
-        Self::new(ErrorKind::Other, url, what)
+        Self::advising(ErrorKind::Other, url, |Settings { host, .. }| {
+            format!(
+                "did not answer within {seconds}s; check {host} and the network, or restart the BMC"
+            )
+        })
     }
 
     pub(super) fn with_outcome(self, outcome: RequestOutcome) -> Self {
         Self { outcome, ..self }
     }
 
-    /// Adds a clause to the message, and keeps the kind and the outcome.
-    pub(super) fn append(mut self, more: impl fmt::Display) -> Self {
-        self.message = sanitize(&format!("{}; {more}", self.message), MAX_LENGTH);
+    /// Adds another error to the message, and keeps the kind and the outcome.
+    pub(super) fn besides(mut self, other: &Self) -> Self {
+        for (message, more) in self.messages.iter_mut().zip(&*other.messages) {
+            *message = format!("{message}; besides, {more}").into();
+        }
         self
+    }
+
+    /// The message, with advice that fits where the credentials came from.
+    pub fn describe(&self, source: Source) -> String {
+        self.messages[source as usize].to_string()
     }
 
     /// Whether the BMC answered 401, which may count towards locking the account.

@@ -1,12 +1,13 @@
 //! Where a link from a BMC may lead: to its origin, under the address's prefix, and for a request
 //! about a system, nowhere but into that system.
 
-use url::{Position, Url};
+use url::{Host, Position, Url};
 
 use super::address::{Address, origin_of};
 use super::error::{Error, ErrorKind};
-use super::path::{hides_parent_segment, is_within, with_prefix};
-use super::text::sanitize;
+use super::path::{hides_parent_segment, is_within, split_prefix, with_prefix};
+use super::quote::Quoter;
+use super::source::Settings;
 
 /// The longest link that is followed, in bytes.
 pub(super) const MAX_LINK_LENGTH: usize = 2048;
@@ -16,13 +17,15 @@ pub(super) const MAX_LINK_LENGTH: usize = 2048;
 pub(super) struct Links {
     origin: Url,
     prefix: String,
+    pub quoter: Quoter,
 }
 
 impl Links {
-    pub fn new(address: &Address) -> Self {
+    pub fn new(address: &Address, quoter: Quoter) -> Self {
         Self {
             origin: address.origin.clone(),
             prefix: address.prefix.clone(),
+            quoter,
         }
     }
 
@@ -39,11 +42,18 @@ impl Links {
         }
         let mut url = base.join(link).map_err(|_| self.invalid())?;
         if url.origin() != self.origin.origin() {
-            return Err(self.error(format!(
-                "points to {}, and credentials go to no other origin; \
-                 if that is the BMC, put it in `address`",
-                origin_of(&url)
-            )));
+            // A name that the BMC gives is free text, which is never quoted.
+            let other = match url.host() {
+                Some(Host::Ipv4(_) | Host::Ipv6(_)) if url.is_special() => origin_of(&url),
+                _ if url.is_special() && url.host() == self.origin.host() => origin_of(&url),
+                _ => "another host name".into(),
+            };
+            return Err(self.error(|Settings { host, .. }| {
+                format!(
+                    "points to {other}, and credentials go to no other origin; \
+                     if that is the BMC, put it in {host}"
+                )
+            }));
         }
         let path = url.path();
         if url.authority().contains('@') || path.starts_with("//") || hides_parent_segment(path) {
@@ -65,21 +75,28 @@ impl Links {
         if is_within(url.path(), system.path()) {
             return Ok(());
         }
-        Err(self.error(format!(
-            "directs {what} to {}, outside the system {}, so it could reach another host; \
-             put the path that the BMC itself gives the host's system in `address`, \
-             or have the proxy rewrite links",
-            sanitize(url.path(), 160),
-            sanitize(system.path(), 120),
-        )))
+        // A redirect may be the answer to a login, so only a path within Redfish is quoted.
+        let target = match split_prefix(url.path()) {
+            Some(_) => self.quoter.path(url.path()),
+            None => "a page that is not Redfish's".into(),
+        };
+        let system = self.quoter.path(system.path());
+        Err(self.error(|settings| {
+            format!(
+                "directs {what} to {target}, outside the system {system}, so it could reach \
+                 another host; put the path that the BMC itself gives the host's system in {}, \
+                 or have the proxy rewrite links",
+                settings.system
+            )
+        }))
     }
 
     /// The error for a link that cannot be followed.
     pub fn invalid(&self) -> Error {
-        self.error("gave a link that is not valid; update its firmware".into())
+        self.error(|_| "gave a link that is not valid; update its firmware".into())
     }
 
-    fn error(&self, what: String) -> Error {
-        Error::new(ErrorKind::Other, &self.origin, what)
+    fn error(&self, what: impl Fn(&Settings) -> String) -> Error {
+        Error::advising(ErrorKind::Other, &self.origin, what)
     }
 }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::credentials::Credentials;
 use super::document;
 use super::error::{Error, RequestOutcome};
+use super::quote::Quoter;
 use super::response::Response;
 use super::transport::{AuthHeader, Request, SERVICE_ROOT, Transport};
 
@@ -42,10 +43,14 @@ pub(super) struct Account {
 
 impl Account {
     pub fn new(credentials: &Credentials, login: Login) -> Result<Self, Error> {
-        let transport = Transport::new(&credentials.address, &credentials.trust)?;
         let password = credentials.password.expose_secret();
+        let encoded = BASE64_STANDARD.encode(format!("{}:{password}", credentials.username));
+        let quoter = Quoter::default()
+            .withholding(password)
+            .withholding(&encoded);
+        let transport = Transport::new(&credentials.address, &credentials.trust, quoter)?;
         Ok(Self {
-            basic: basic_auth_header(&credentials.username, password),
+            basic: basic_auth_header(&encoded),
             transport,
             login,
             accepted: Mutex::default(),
@@ -70,7 +75,7 @@ impl Account {
                     Ok(()) => self.send_with_token(request).await,
                     Err(error) if error.is_login_refused() || error.is_not_found() => Err(refusal),
                     // Still a refusal, so that the caller counts the failed login.
-                    Err(error) => Err(refusal.append(format!("besides, {error}"))),
+                    Err(error) => Err(refusal.besides(&error)),
                 }
             }
             result => result,
@@ -115,8 +120,7 @@ impl Account {
         self.send_with(request, token).await
     }
 
-    /// Sends a request once, and turns a failure status into an error with the credentials
-    /// redacted.
+    /// Sends a request once, and turns a failure status into an error.
     async fn send_with(
         &self,
         request: &Request<'_>,
@@ -133,10 +137,9 @@ impl Account {
             on_success();
             return Ok(response);
         }
-        let password = self.credentials.password.expose_secret();
         let header = auth.and_then(|(_, value)| value.to_str().ok());
-        let encoded = header.unwrap_or_default().trim_start_matches("Basic ");
-        response.error_for_status(&request.name, &[encoded, password])
+        let quoter = self.transport.links.quoter.clone();
+        response.error_for_status(&quoter.withholding(header.unwrap_or_default()))
     }
 
     /// Opens a session in the collection that the service root links to.
@@ -160,9 +163,8 @@ impl Account {
     }
 }
 
-/// Encodes an `Authorization: Basic` header, marked as sensitive.
-fn basic_auth_header(username: &str, password: &str) -> Option<AuthHeader> {
-    let encoded = BASE64_STANDARD.encode(format!("{username}:{password}"));
+/// Makes an `Authorization: Basic` header, marked as sensitive.
+fn basic_auth_header(encoded: &str) -> Option<AuthHeader> {
     let mut value = HeaderValue::try_from(format!("Basic {encoded}")).ok()?;
     value.set_sensitive(true);
     Some((AUTHORIZATION, value))
@@ -189,7 +191,7 @@ impl TokenSession {
             ..Request::new(Method::POST, &link, "a session login")
         };
         let response = transport.send_anonymous(&request).await?;
-        let response = response.error_for_status(&request.name, &[password])?;
+        let response = response.error_for_status(&transport.links.quoter)?;
         let Some(mut token) = response.headers.get(TOKEN_HEADER).cloned() else {
             let what = "gave no token for a session login; enable Basic authentication on it";
             return Err(transport.error(what));

@@ -20,6 +20,15 @@ pub fn canonical_path(path: &str) -> String {
     kept.iter().flat_map(|segment| ["/", segment]).collect()
 }
 
+/// The canonical path of a system, less the chassis that it may lie below.
+pub fn without_chassis(path: &str) -> String {
+    let path = canonical_path(path);
+    match Vec::from_iter(path.rsplitn(5, '/'))[..] {
+        [id, "systems", _, "chassis", root] => format!("{root}/systems/{id}"),
+        _ => path,
+    }
+}
+
 /// Splits a path before its `/redfish`, into a proxy's prefix and the BMC's own path. `None` if it
 /// has no such segment.
 pub(super) fn split_prefix(path: &str) -> Option<(&str, &str)> {

@@ -10,13 +10,18 @@ use serde_json::Value;
 use url::Url;
 
 use super::error::{Error, ErrorKind, RequestOutcome};
-use super::{document, encoding, text};
+use super::quote::Quoter;
+use super::source::Settings;
+use super::{document, encoding};
 
 const MAX_BODY: usize = 4 << 20;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// A BMC's response, with its body already read.
 pub(super) struct Response {
+    /// What the request is called in errors.
+    request: String,
+    /// The URL that answered, which after a redirect is not the one that was asked for.
     pub url: Url,
     pub status: StatusCode,
     pub headers: HeaderMap,
@@ -26,7 +31,7 @@ pub(super) struct Response {
 
 impl Response {
     /// Reads the body until it ends or exceeds `MAX_BODY`, and unpacks it under the same limit.
-    pub async fn read(url: Url, raw: http::Response<Incoming>) -> Self {
+    pub async fn read(request: &str, url: Url, raw: http::Response<Incoming>) -> Self {
         let (head, mut incoming) = raw.into_parts();
         let mut body = Vec::new();
         // Some services end a body by dropping the connection. One that is cut short will not parse.
@@ -36,6 +41,7 @@ impl Response {
             body.extend_from_slice(&frame.into_data().unwrap_or_default());
         }
         let mut response = Self {
+            request: request.into(),
             url,
             status: head.status,
             headers: head.headers,
@@ -56,29 +62,33 @@ impl Response {
 
     /// Parses the body as a JSON object, down to the fields that `document` lists.
     pub fn document(&self) -> Result<Value, Error> {
-        let path = self.url.path();
+        let request = &self.request;
         let Some(body) = &self.body else {
-            let what = format!("sent more than 4 MiB for {path}; check `address`");
-            return Err(Error::new(ErrorKind::Other, &self.url, what));
+            return Err(Error::advising(ErrorKind::Other, &self.url, |it| {
+                format!("sent more than 4 MiB for {request}; check {}", it.service)
+            }));
         };
         if let Some(document) = document::parse(body) {
             return Ok(document);
         }
-        let what = if !self.encoding().is_empty() {
-            let encoding = text::sanitize(self.encoding(), 20);
-            format!(
-                "sent no readable document for {path} in the encoding {encoding}; \
-                 turn compression off on the BMC or its proxy"
-            )
-        } else if body.trim_ascii_start().starts_with(b"{") {
-            format!("sent broken or incomplete JSON for {path}; if this lasts, restart the BMC")
-        } else {
-            format!(
-                "sent something other than a JSON document for {path}; \
-                 check `address`, and that Redfish is enabled"
-            )
+        let what = |Settings { service, .. }: &Settings| {
+            if !self.encoding().is_empty() {
+                format!(
+                    "sent no readable document for {request}, and names an encoding; \
+                     turn compression off on the BMC or its proxy"
+                )
+            } else if body.trim_ascii_start().starts_with(b"{") {
+                format!(
+                    "sent broken or incomplete JSON for {request}; if this lasts, restart the BMC"
+                )
+            } else {
+                format!(
+                    "sent something other than a JSON document for {request}; \
+                     check {service}, and that Redfish is enabled"
+                )
+            }
         };
-        Err(Error::new(ErrorKind::Transient, &self.url, what))
+        Err(Error::advising(ErrorKind::Transient, &self.url, what))
     }
 
     /// Whether the status is 500 and the body is a whole document all the same.
@@ -87,40 +97,45 @@ impl Response {
             && self.document().is_ok_and(|it| document::is_whole(&it))
     }
 
-    /// Turns a status other than 2xx into an error that quotes the BMC, with `secrets` redacted.
-    /// Only the status counts, because some services wrap success in an `error` object.
-    pub fn error_for_status(self, request: &str, secrets: &[&str]) -> Result<Self, Error> {
+    /// Turns a status other than 2xx into an error, which gives the status and the message ID. Only
+    /// the status counts, because some services wrap success in an `error` object.
+    pub fn error_for_status(self, quoter: &Quoter) -> Result<Self, Error> {
         if self.status.is_success() {
             return Ok(self);
         }
-        let status = self.status.as_u16();
-        let (kind, advice) = match status {
-            401 => (
-                ErrorKind::LoginRefused,
-                "the login was refused: check `username` and `password`, \
-                 and that the account is not locked",
-            ),
-            403 => (
-                ErrorKind::Forbidden,
-                "the account lacks the right: give it the Operator role, \
-                 and check for an expired password or a missing licence",
-            ),
-            404 => (ErrorKind::NotFound, "check the path in `address`"),
-            400 if self.url.domain().is_some() && request.starts_with("GET") => (
-                ErrorKind::Other,
-                "it may not know itself by this host name: put its IP address in `address`",
-            ),
-            408 | 429 | 500.. => (ErrorKind::Transient, "if this lasts, restart the BMC"),
-            _ => (ErrorKind::Other, "if this lasts, see the BMC's own log"),
+        let (request, status) = (&self.request, self.status.as_u16());
+        let kind = match status {
+            401 => ErrorKind::LoginRefused,
+            403 => ErrorKind::Forbidden,
+            404 => ErrorKind::NotFound,
+            408 | 429 | 500.. => ErrorKind::Transient,
+            _ => ErrorKind::Other,
         };
-        let reason = text::error_reason(self.body.as_deref().unwrap_or_default(), secrets);
-        let quote = if reason.is_empty() {
-            reason
-        } else {
-            format!(" \"{reason}\"")
+        let advice = |settings: &Settings| match kind {
+            ErrorKind::LoginRefused => format!(
+                "the login was refused: check {}, and that the account is not locked",
+                settings.login
+            ),
+            ErrorKind::Forbidden => "the account lacks the right: give it the Operator role, \
+                and check for an expired password or a missing licence"
+                .into(),
+            ErrorKind::NotFound if self.url.path().to_lowercase().contains("/systems/") => {
+                format!("check the path in {}", settings.system)
+            }
+            ErrorKind::NotFound => format!("check the path in {}", settings.service),
+            ErrorKind::Transient => "if this lasts, restart the BMC".into(),
+            _ if status == 400 && self.url.domain().is_some() && request.starts_with("GET") => {
+                let host = settings.host;
+                format!("it may not know itself by this host name: put its IP address in {host}")
+            }
+            _ => "if this lasts, see the BMC's own log".into(),
         };
-        let what = format!("answered {request} with HTTP {status}{quote}; {advice}");
-        let mut error = Error::new(kind, &self.url, what);
+        let id = quoter.message_id(self.body.as_deref().unwrap_or_default());
+        let id = id.map(|id| format!(" ({id})")).unwrap_or_default();
+        let mut error = Error::advising(kind, &self.url, |settings| {
+            let advice = advice(settings);
+            format!("answered {request} with HTTP {status}{id}; {advice}")
+        });
         error.retry_after = self.retry_after();
         Err(error.with_outcome(match status {
             400..500 | 503 => RequestOutcome::Refused,

@@ -7,18 +7,57 @@ use serde_json::Value;
 use super::client::ResetType;
 use super::error::Error;
 use super::links::{Links, MAX_LINK_LENGTH};
-use super::text::{sanitize, spells};
+use super::text::spells;
+
+/// Stands for a value that is none of those below. It is free text, which is never quoted.
+const UNRECOGNISED: &str = "unrecognised";
+const HEALTHS: [&str; 3] = ["OK", "Warning", "Critical"];
+const BOOT_STATES: [&str; 11] = [
+    "None",
+    "PrimaryProcessorInitializationStarted",
+    "BusInitializationStarted",
+    "MemoryInitializationStarted",
+    "SecondaryProcessorInitializationStarted",
+    "PCIResourceConfigStarted",
+    "SystemHardwareInitializationComplete",
+    "SetupEntered",
+    "OSBootStarted",
+    "OSRunning",
+    "OEM",
+];
+/// The schema's words for a passing state, each followed by others that can only mean the same.
+const POWERING_ON: [&str; 4] = ["PoweringOn", "PoweringUp", "TurningOn", "Starting"];
+const POWERING_OFF: [&str; 6] = [
+    "PoweringOff",
+    "PoweringDown",
+    "TurningOff",
+    "ShuttingDown",
+    "ShuttingOff",
+    "Stopping",
+];
+/// The states that say neither that the host is on or off, nor that it is about to be.
+const UNCLEAR_STATES: [&str; 7] = [
+    "Paused",
+    "Unknown",
+    "Reset",
+    "Offline",
+    "Standby",
+    "Suspended",
+    "Hibernating",
+];
+const MAX_UUID_LENGTH: usize = 64;
 
 /// A Redfish ComputerSystem, as it was when it was last read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct System {
     /// Its path, with the prefix of the address.
     pub path: String,
+    /// `UUID`, if it has the form of one.
     pub uuid: Option<String>,
     pub power: PowerState,
     /// `Status.Health`, if the BMC gives it.
     pub health: Option<String>,
-    /// `BootProgress.LastState`, or the vendor's own word for it.
+    /// `BootProgress.LastState`, if the BMC gives it.
     pub boot_progress: Option<String>,
     /// Whether `GracefulShutdown` is allowed. Also true when the BMC lists no reset types.
     pub offers_graceful: bool,
@@ -35,8 +74,8 @@ pub struct System {
 pub enum PowerState {
     On,
     Off,
-    /// Neither for certain: `PoweringOn`, `PoweringOff` or `Paused`, in the schema's spelling; or
-    /// `null`, `missing` or anything else.
+    /// Neither for certain: `PoweringOn`, `PoweringOff` or another known word, in its usual
+    /// spelling; or `null`, `missing` or `unrecognised`.
     Other(String),
 }
 
@@ -82,16 +121,15 @@ impl System {
     /// Takes over what can change from one reading of the document to the next.
     pub(super) fn refresh(&mut self, document: &Value) {
         self.power = PowerState::of(document);
-        let word = |value: &Value| value.as_str().map(|text| sanitize(text, 64));
-        self.health = word(&document["Status"]["Health"]);
-        let progress = &document["BootProgress"];
-        self.boot_progress = match word(&progress["LastState"]) {
-            Some(state) if state == "OEM" => word(&progress["OemLastState"]).or(Some(state)),
-            state => state,
+        let word = |value: &Value, known: &[&'static str]| {
+            let name = one_of(known, value.as_str()?);
+            Some(name.unwrap_or(UNRECOGNISED).into())
         };
+        self.health = word(&document["Status"]["Health"], &HEALTHS);
+        self.boot_progress = word(&document["BootProgress"]["LastState"], &BOOT_STATES);
         // A reading that lacks the UUID must not clear a mismatch.
-        if let Some(uuid) = document["UUID"].as_str() {
-            self.uuid = Some(sanitize(uuid, 64));
+        if let Some(uuid) = document["UUID"].as_str().and_then(well_formed_uuid) {
+            self.uuid = Some(uuid.into());
         }
         let action = &document["Actions"]["#ComputerSystem.Reset"];
         match lists(
@@ -130,24 +168,43 @@ fn lists(values: &Value, reset: ResetType) -> Option<bool> {
     Some(names.any(|name| spells(name, reset.as_str())))
 }
 
+fn one_of(names: &[&'static str], text: &str) -> Option<&'static str> {
+    names.iter().copied().find(|name| spells(text, name))
+}
+
+/// The text without white space around it, if it is 32 hexadecimal digits with the usual marks.
+fn well_formed_uuid(text: &str) -> Option<&str> {
+    let text = text.trim_matches(|c: char| c.is_whitespace() || c.is_control());
+    let bare = text.to_ascii_lowercase();
+    let bare = bare.replace(['-', ':', '{', '}', ' '], "");
+    let digits = bare.trim_start_matches("urn").trim_start_matches("uuid");
+    let is_uuid = digits.len() == 32 && digits.chars().all(|c| c.is_ascii_hexdigit());
+    (is_uuid && text.len() <= MAX_UUID_LENGTH).then_some(text)
+}
+
 impl PowerState {
     /// Reads the state from a ComputerSystem document.
     fn of(document: &Value) -> Self {
         match document.get("PowerState") {
-            Some(Value::String(state)) if !state.is_empty() => Self::named(state),
-            Some(other) => Self::Other(sanitize(&other.to_string(), 40)),
+            Some(Value::Null) => Self::Other("null".into()),
+            Some(state) => Self::named(state.as_str().unwrap_or_default()),
             None => Self::Other("missing".into()),
         }
     }
 
     fn named(text: &str) -> Self {
-        let names = ["On", "Off", "PoweringOn", "PoweringOff", "Paused"];
-        match names.into_iter().find(|name| spells(text, name)) {
-            Some("On") => Self::On,
-            Some("Off") => Self::Off,
-            Some(name) => Self::Other(name.into()),
-            None => Self::Other(sanitize(text, 40)),
+        if spells(text, "On") {
+            return Self::On;
         }
+        if spells(text, "Off") {
+            return Self::Off;
+        }
+        let passing = [&POWERING_ON[..], &POWERING_OFF[..]]
+            .into_iter()
+            .find(|names| one_of(names, text).is_some())
+            .map(|names| names[0]);
+        let name = passing.or(one_of(&UNCLEAR_STATES, text));
+        Self::Other(name.unwrap_or(UNRECOGNISED).into())
     }
 }
 

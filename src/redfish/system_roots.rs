@@ -1,37 +1,67 @@
 //! The authorities that the system trusts, with those of `SSL_CERT_FILE` and `SSL_CERT_DIR`.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustls::{Error, RootCertStore};
 
-/// The least time between two readings of the files, however many BMCs are untrusted.
-const READ_SPACING: Duration = Duration::from_secs(2);
+/// How long one reading of the files is used, however many BMCs are contacted.
+const READ_SPACING: Duration = Duration::from_secs(1);
 
-static KNOWN: Mutex<KnownRoots> = Mutex::new(KnownRoots {
-    store: RootCertStore { roots: Vec::new() },
-    read_at: None,
-});
+static KNOWN: Mutex<KnownRoots> = Mutex::new(KnownRoots::EMPTY);
 
-/// Every authority that the files have held when they were read. None is ever dropped, because a
-/// bundle that is being replaced must not stop an owed power-on.
+/// Trust in the system's authorities. Its clones share their setting.
+#[derive(Clone, Debug, Default)]
+pub(super) struct SystemRoots {
+    trusts_removed: Arc<AtomicBool>,
+}
+
+impl SystemRoots {
+    /// From now on, also trusts the authorities that were in the files earlier.
+    pub fn trust_removed(&self) {
+        self.trusts_removed.store(true, Ordering::Relaxed);
+    }
+
+    /// Runs `check` on the authorities. A mounted bundle can change while the process runs, so the
+    /// files are read again.
+    pub fn verify(&self, check: impl Fn(&RootCertStore) -> Result<(), Error>) -> Result<(), Error> {
+        let mut known = KNOWN.lock();
+        if self.trusts_removed.load(Ordering::Relaxed) && check(&known.ever).is_ok() {
+            return Ok(());
+        }
+        if known.read_at.is_none_or(|at| at.elapsed() >= READ_SPACING) {
+            known.read();
+        }
+        check(&known.current)
+    }
+}
+
 struct KnownRoots {
-    store: RootCertStore,
+    /// What the files held at the latest reading.
+    current: RootCertStore,
+    /// What they have held at any reading.
+    ever: RootCertStore,
     read_at: Option<Instant>,
 }
 
-/// Runs `check` on the known authorities. If it fails, the files are read for more, since a mounted
-/// bundle can be filled or extended after the process has started.
-pub(super) fn verify(check: impl Fn(&RootCertStore) -> Result<(), Error>) -> Result<(), Error> {
-    let mut known = KNOWN.lock();
-    let result = check(&known.store);
-    if result.is_ok() || known.read_at.is_some_and(|at| at.elapsed() < READ_SPACING) {
-        return result;
+impl KnownRoots {
+    const EMPTY: Self = Self {
+        current: RootCertStore { roots: Vec::new() },
+        ever: RootCertStore { roots: Vec::new() },
+        read_at: None,
+    };
+
+    fn read(&mut self) {
+        self.current = RootCertStore::empty();
+        let found = rustls_native_certs::load_native_certs().certs;
+        self.current.add_parsable_certificates(found);
+        for root in &self.current.roots {
+            if !self.ever.roots.contains(root) {
+                self.ever.roots.push(root.clone());
+            }
+        }
+        self.read_at = Some(Instant::now());
     }
-    let mut found = RootCertStore::empty();
-    found.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    found.roots.retain(|root| !known.store.roots.contains(root));
-    known.store.roots.extend(found.roots);
-    known.read_at = Some(Instant::now());
-    check(&known.store)
 }

@@ -15,7 +15,8 @@ use rustls::{
 };
 
 use super::fingerprint::Fingerprint;
-use super::system_roots;
+use super::source::Settings;
+use super::system_roots::SystemRoots;
 
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
     Arc::new(CryptoProvider {
@@ -28,7 +29,7 @@ static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
 /// Which certificates are accepted from a BMC.
 #[derive(Clone, Debug)]
 pub(super) enum Trust {
-    SystemRoots,
+    SystemRoots(SystemRoots),
     /// Those signed by, or equal to, a certificate in `ca.crt`.
     Authorities(Arc<[CertificateDer<'static>]>),
     Pin(Fingerprint),
@@ -39,12 +40,21 @@ pub(super) enum Trust {
 
 /// A failed verification, with the fingerprint that would let the user pin the certificate.
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "shows a certificate that {why}; if its SHA-256 fingerprint {shown} is the right one, set `fingerprint` in the Secret to it"
-)]
+#[error("the certificate with the fingerprint {shown} was rejected")]
 struct RejectedCertificate {
-    why: &'static str,
+    flaw: Flaw,
     shown: Fingerprint,
+}
+
+/// Why a certificate was rejected.
+#[derive(Clone, Copy, Debug)]
+enum Flaw {
+    NotPinned,
+    UnknownAuthority,
+    Expired,
+    NotValidYet,
+    OtherName,
+    Unverifiable,
 }
 
 impl Trust {
@@ -111,16 +121,16 @@ impl ServerCertVerifier for Trust {
         let result = match self {
             Self::AcceptAll => Ok(()),
             Self::Pin(pin) if *pin == shown => Ok(()),
-            Self::Pin(_) | Self::RejectAll => Err("does not match `fingerprint`"),
+            Self::Pin(_) | Self::RejectAll => Err(Flaw::NotPinned),
             // The BMC's own certificate in `ca.crt` is as good as a pin.
             Self::Authorities(listed) if listed.contains(leaf) => Ok(()),
             Self::Authorities(listed) => {
-                chains_to(&roots_of(listed.iter().cloned())).map_err(rejection_reason)
+                chains_to(&roots_of(listed.iter().cloned())).map_err(Flaw::of)
             }
-            Self::SystemRoots => system_roots::verify(chains_to).map_err(rejection_reason),
+            Self::SystemRoots(roots) => roots.verify(chains_to).map_err(Flaw::of),
         };
-        if let Err(why) = result {
-            let rejected = Arc::new(RejectedCertificate { why, shown });
+        if let Err(flaw) = result {
+            let rejected = Arc::new(RejectedCertificate { flaw, shown });
             return Err(CertificateError::Other(OtherError(rejected)).into());
         }
         Ok(ServerCertVerified::assertion())
@@ -173,19 +183,38 @@ fn roots_of<'a>(certificates: impl IntoIterator<Item = CertificateDer<'a>>) -> R
     roots
 }
 
-/// Says why a chain did not verify. Completes "shows a certificate that ...".
-fn rejection_reason(error: Error) -> &'static str {
-    use CertificateError::*;
-    match error {
-        Error::InvalidCertificate(UnknownIssuer | BadSignature) => {
-            "no trusted authority (`ca.crt`, or else the system's) has signed"
+impl Flaw {
+    fn of(error: Error) -> Self {
+        use CertificateError::*;
+        match error {
+            Error::InvalidCertificate(UnknownIssuer | BadSignature) => Self::UnknownAuthority,
+            Error::InvalidCertificate(Expired | ExpiredContext { .. }) => Self::Expired,
+            Error::InvalidCertificate(NotValidYet | NotValidYetContext { .. }) => Self::NotValidYet,
+            Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
+                Self::OtherName
+            }
+            _ => Self::Unverifiable,
         }
-        Error::InvalidCertificate(Expired | ExpiredContext { .. }) => "has expired",
-        Error::InvalidCertificate(NotValidYet | NotValidYetContext { .. }) => "is not valid yet",
-        Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
-            "does not name the host in `address`"
+    }
+
+    /// Completes "shows a certificate that ...".
+    fn describe(self, settings: &Settings) -> String {
+        match self {
+            Self::NotPinned => "does not match `fingerprint`".into(),
+            Self::UnknownAuthority => format!(
+                "no trusted authority has signed; if your own authority signed it, {}",
+                settings.add_authority
+            ),
+            Self::Expired => "has expired; renew it, unless this host's clock is ahead".into(),
+            Self::NotValidYet => {
+                "is not valid yet; check this host's clock, which may be behind".into()
+            }
+            Self::OtherName => format!("does not name the host in {}", settings.host),
+            Self::Unverifiable => {
+                "cannot be verified through an authority, as is usual for a factory certificate"
+                    .into()
+            }
         }
-        _ => "cannot be verified through an authority, as is usual for a factory certificate",
     }
 }
 
@@ -202,10 +231,14 @@ pub(super) fn rejected_fingerprint(error: &Error) -> Option<&Fingerprint> {
 }
 
 /// Says why TLS failed and what to do about it. Completes "the BMC at ORIGIN ...".
-pub(super) fn describe_failure(error: &Error) -> String {
+pub(super) fn describe_failure(error: &Error, settings: &Settings) -> String {
     use AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
-    if let Some(rejection) = rejection(error) {
-        return rejection.to_string();
+    if let Some(RejectedCertificate { flaw, shown }) = rejection(error) {
+        return format!(
+            "shows a certificate that {}; if its SHA-256 fingerprint {shown} is the right one, {}",
+            flaw.describe(settings),
+            settings.pin
+        );
     }
     match error {
         Error::InvalidCertificate(_) => "did not prove that it holds its certificate's key; \
@@ -218,7 +251,8 @@ pub(super) fn describe_failure(error: &Error) -> String {
                 .into()
         }
         Error::InvalidMessage(_) => {
-            "does not speak TLS on this port; check the scheme and port in `address`".into()
+            let host = settings.host;
+            format!("does not speak TLS on this port; check the scheme and port in {host}")
         }
         other => format!("broke off TLS ({other}); check its TLS settings"),
     }

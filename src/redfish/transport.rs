@@ -16,8 +16,11 @@ use super::body::{BodyHandle, CancellableBody, is_past};
 use super::connection::{Connection, Connector, SPARE_LIFETIME, Spare};
 use super::error::{Error, ErrorKind, RequestOutcome, cause};
 use super::links::Links;
+use super::path::{canonical_path, without_chassis};
 use super::queue::RequestQueue;
+use super::quote::Quoter;
 use super::response::Response;
+use super::source::Settings;
 use super::tls::{self, Trust};
 
 pub(super) const SERVICE_ROOT: &str = "/redfish/v1/";
@@ -36,8 +39,8 @@ pub(super) struct Request<'a> {
     pub method: Method,
     /// The path or URL, as the BMC or the address gave it.
     pub link: &'a str,
-    /// Names the request in errors and logs.
-    pub name: String,
+    /// Names the request in errors and logs. Without it, its method and path do.
+    pub name: Option<&'a str>,
     pub body: Option<String>,
     /// The time after which the body must not go out.
     pub send_by: Option<Instant>,
@@ -45,24 +48,29 @@ pub(super) struct Request<'a> {
     pub deadline: Duration,
     /// The path of the system that neither the request nor a redirect may leave.
     pub system: Option<&'a str>,
+    /// A redirect may move that system below a chassis, under the same ID.
+    pub system_may_move: bool,
 }
 
 impl<'a> Request<'a> {
-    pub fn new(method: Method, link: &'a str, name: &str) -> Self {
+    pub fn new(method: Method, link: &'a str, name: &'a str) -> Self {
         Self {
             method,
             link,
-            name: name.into(),
+            name: Some(name),
             body: None,
             send_by: None,
             deadline: DEADLINE,
             system: None,
+            system_may_move: false,
         }
     }
 
     pub fn get(link: &'a str) -> Self {
-        let name = super::text::sanitize(&format!("GET {link}"), 120);
-        Self::new(Method::GET, link, &name)
+        Self {
+            name: None,
+            ..Self::new(Method::GET, link, "")
+        }
     }
 
     /// A GET of the system at `path`.
@@ -72,9 +80,17 @@ impl<'a> Request<'a> {
             ..Self::get(path)
         }
     }
+
+    /// The same for a system that has not been found yet.
+    pub fn find_system(path: &'a str) -> Self {
+        Self {
+            system_may_move: true,
+            ..Self::get_system(path)
+        }
+    }
 }
 
-/// The HTTP client for one BMC. It holds no credentials.
+/// The HTTP client for one BMC. It adds no credentials to a request by itself.
 #[derive(Clone)]
 pub(super) struct Transport {
     pub links: Links,
@@ -88,10 +104,10 @@ pub(super) struct Transport {
 }
 
 impl Transport {
-    pub fn new(address: &Address, trust: &Trust) -> Result<Self, Error> {
+    pub fn new(address: &Address, trust: &Trust, quoter: Quoter) -> Result<Self, Error> {
         let origin = &address.origin;
         Ok(Self {
-            links: Links::new(address),
+            links: Links::new(address, quoter),
             connector: connector(origin, trust)?,
             origin: origin.clone(),
             queue: RequestQueue::of(&origin_of(origin)),
@@ -103,6 +119,22 @@ impl Transport {
     /// Creates an error about this BMC. `what` completes "the BMC at ORIGIN ...".
     pub fn error(&self, what: impl Display) -> Error {
         Error::new(ErrorKind::Other, &self.origin, what)
+    }
+
+    /// The same for a message that names a setting.
+    pub fn advice(&self, what: impl Fn(&Settings) -> String) -> Error {
+        Error::advising(ErrorKind::Other, &self.origin, what)
+    }
+
+    fn name_of(&self, request: &Request<'_>) -> String {
+        let by_path = || {
+            format!(
+                "{} {}",
+                request.method,
+                self.links.quoter.path(request.link)
+            )
+        };
+        request.name.map_or_else(by_path, String::from)
     }
 
     /// Opens the connection for the next request, or keeps one that has half its lifetime left.
@@ -128,9 +160,12 @@ impl Transport {
         let first = self.links.resolve(request.link)?;
         let moved = self.moved.lock().clone().filter(|(from, _)| *from == first);
         let mut url = moved.map_or(first.clone(), |(_, to)| to);
+        let name = self.name_of(request);
         for _ in 0..=MAX_REDIRECTS {
-            if let Some(system) = request.system {
-                self.links.check_within(&url, system, &request.name)?;
+            let has_moved = request.system_may_move
+                && without_chassis(url.path()) == canonical_path(first.path());
+            if let (Some(system), false) = (request.system, has_moved) {
+                self.links.check_within(&url, system, &name)?;
             }
             let response = self.exchange(request, &url, auth, on_success).await?;
             let status = response.status.as_u16();
@@ -147,21 +182,19 @@ impl Transport {
             // After a POST, these two can mean "done, now look there".
             if request.body.is_some() && (status == 303 || status == 302 && !same_resource) {
                 let error = self.error(format!(
-                    "answered {} with HTTP {status}, which does not say whether it acted",
-                    request.name
+                    "answered {name} with HTTP {status}, which does not say whether it acted"
                 ));
                 return Err(error.with_outcome(RequestOutcome::Unknown));
             }
             url = next?;
             if let (Some(system), Some(_)) = (request.system, &request.body) {
-                self.links.check_within(&url, system, &request.name)?;
+                self.links.check_within(&url, system, &name)?;
                 *self.moved.lock() = Some((first.clone(), url.clone()));
             }
         }
-        Err(self.error(format!(
-            "redirected {} more than {MAX_REDIRECTS} times; check `address`",
-            request.name
-        )))
+        Err(self.advice(|Settings { service, .. }| {
+            format!("redirected {name} more than {MAX_REDIRECTS} times; check {service}")
+        }))
     }
 
     /// Gets the service root without credentials, and accepts any status.
@@ -196,6 +229,7 @@ impl Transport {
         auth: Option<&AuthHeader>,
         on_success: &(dyn Fn() + Sync),
     ) -> Result<Response, Error> {
+        let name = &self.name_of(request);
         let handle = BodyHandle::default();
         let message = to_http(request, url, auth, &handle);
         let message = message.map_err(|_| self.links.invalid())?;
@@ -204,7 +238,7 @@ impl Transport {
                 on_success();
             }
             async {
-                let response = Response::read(url.clone(), raw).await;
+                let response = Response::read(name, url.clone(), raw).await;
                 if !response.status.is_success()
                     && let Some(delay) = response.retry_after()
                 {
@@ -219,7 +253,6 @@ impl Transport {
             let answer = answer.map_err(|_| Error::timed_out(url, request.deadline))?;
             answer.map_err(|error| Error::no_response(url, &error))
         };
-        let name = &request.name;
         let too_late = || {
             self.error(format!(
                 "was not sent {name}, because the time for it had passed"

@@ -14,7 +14,7 @@ use crate::api::saved::{BmcSecret, SavedAttempt};
 const EXTENSION: &str = "debt";
 const DRAFT: &str = "new";
 /// Ample for a saved attempt without its credentials.
-const RECORD_SIZE: usize = 4096;
+const RECORD_SIZE: usize = 8192;
 
 /// The directory that `--state-dir` names, locked for this process.
 pub struct StateDir {

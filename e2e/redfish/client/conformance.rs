@@ -84,7 +84,7 @@ async fn conformance_every_recorded_model_gives_the_expected_system() {
 
 #[tokio::test]
 #[ignore = "needs TNR_SHARED"]
-async fn conformance_recorded_answers_are_judged_by_status_and_quoted() {
+async fn conformance_recorded_answers_are_judged_by_status_and_give_their_id() {
     let bmc = Bmc::start().await;
     let (mut client, system) = connected(&bmc).await;
     for (status, file, cause) in [
@@ -92,12 +92,12 @@ async fn conformance_recorded_answers_are_judged_by_status_and_quoted() {
         (
             401,
             "huawei-2288h-v5/responses/401.json",
-            Some("your account is locked"),
+            Some("HTTP 401 (iBMC.1.0.AuthorizationFailed)"),
         ),
         (
             415,
             "_errors/idrac-extendedinfo-object.json",
-            Some("unsupported media type"),
+            Some("HTTP 415 (Base.1.5.GeneralError)"),
         ),
     ] {
         let body = fs::read(recordings().join(file)).unwrap();

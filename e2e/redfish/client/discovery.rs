@@ -69,7 +69,7 @@ async fn beside_an_unreadable_member_only_the_uuid_will_do() {
             refusal.clone(),
             "Systems/0 (unreadable), /redfish/v1/Systems/1",
         );
-        assert_fails(refusal, "Absent");
+        assert_fails(refusal, &format!("HTTP {status}"));
     }
 }
 
@@ -148,9 +148,9 @@ async fn only_off_is_off() {
             PowerState::On,
         ),
         (br#"{"PowerState": "PoweringOff"}"#, other("PoweringOff")),
-        (br#"{"PowerState": "Pau\u001bsed"}"#, other("Pau sed")),
+        (br#"{"PowerState": "Pau\u001bsed"}"#, other("unrecognised")),
         (br#"{"PowerState": null}"#, other("null")),
-        (br#"{"PowerState": 0}"#, other("0")),
+        (br#"{"PowerState": 0}"#, other("unrecognised")),
         (b"{}", other("missing")),
     ];
     for (document, expected) in documents {

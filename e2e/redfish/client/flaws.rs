@@ -53,6 +53,9 @@ async fn a_value_may_differ_from_the_schema_in_form() {
         (" Off\r", "Off"),
         ("Powering On", "PoweringOn"),
         ("powering_off", "PoweringOff"),
+        ("ShuttingDown", "PoweringOff"),
+        ("Powering up", "PoweringOn"),
+        ("Not off", "unrecognised"),
         ("PAUSED", "Paused"),
         ("Offline", "Offline"),
     ] {
@@ -68,7 +71,10 @@ async fn what_is_not_a_whole_document_stays_an_error() {
     let rows: [(Flaw, &str); 9] = [
         (|reply| Reply::raw(401, reply.body), "login was refused"),
         (|reply| Reply::raw(503, reply.body), "HTTP 503"),
-        (|_| Reply::error(500, "Boom").gzip(), "HTTP 500 \"Boom\""),
+        (
+            |_| Reply::error(500, "Boom").gzip(),
+            "HTTP 500 (Base.1.8.GeneralError)",
+        ),
         (
             |_| Reply::json(500, &json!({"PowerState": "Off"})),
             "HTTP 500",

@@ -78,6 +78,7 @@ async fn no_target_or_redirect_leads_to_another_system() {
         ("/redfish/v1/Systems/1/%2e%2E/10", outside),
         ("/redfish/v1/Systems/1%2F0", outside),
         ("/redfish/v1/Chassis/1", outside),
+        ("/redfish/v1/Chassis/1/Systems/10", outside),
         ("/node-a/redfish/v1/Systems/1", outside),
         ("/redfish/v1/Systems/1/..%2F10", "not valid"),
         ("/redfish/v1/Systems/1/..;/10", "not valid"),
@@ -119,6 +120,33 @@ async fn another_spelling_of_the_system_is_not_another_system() {
     bmc.inject(reset_action(json!({ "target": target })));
     let system = client_at(&bmc, &format!("{SYSTEM}/")).discover(None).await;
     assert_eq!(bmc.origin() + system.unwrap().reset_target(), target);
+}
+
+#[tokio::test]
+async fn a_system_may_lie_below_a_chassis() {
+    let moved = "/redfish/v1/Chassis/c/Systems/1";
+    let target = format!("{moved}/Actions/ComputerSystem.Reset");
+    let document = |target: &str| {
+        let actions = json!({"#ComputerSystem.Reset": {"target": target}});
+        Reply::json(200, &json!({"PowerState": "On", "Actions": actions}))
+    };
+    for path in [moved, SYSTEM, ""] {
+        let bmc = Bmc::start().await;
+        bmc.inject(answer(SYSTEM, redirect(301, moved)));
+        bmc.inject(answer(moved, document(&target)).times(1));
+        bmc.inject(answer(&target, Reply::empty(204)));
+        let mut client = client_at(&bmc, path);
+        let mut system = client.discover(None).await.unwrap();
+        assert_eq!(system.path, moved);
+        client.reset(&system, ResetType::On, None).await.unwrap();
+
+        // Another chassis may have a system with the same ID.
+        let namesake = |path: &str| path.replace("/c/", "/d/");
+        bmc.inject(answer(moved, document(&namesake(&target))).times(1));
+        assert_fails(client.discover(None).await, "outside the system");
+        bmc.inject(answer(moved, redirect(301, &namesake(moved))));
+        assert_fails(client.power_state(&mut system).await, "outside the system");
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! Basic first, sessions that are always closed, and few failed logins.
 
-use tnr::redfish::{ResetError, ResetType};
+use serde_json::json;
+use tnr::redfish::{ResetError, ResetType, Source};
 
 use super::*;
 use crate::harness::bmc::{CredentialKind, Options, PASSWORD, Power, SessionLink};
@@ -137,8 +138,9 @@ async fn full_session_slots_are_named_and_the_failed_login_still_counts() {
     bmc.inject(answer(SESSIONS, Reply::error(503, "Too many sessions")));
     let error = assert_fails(
         client_at(&bmc, SYSTEM).discover(None).await,
-        "Too many sessions",
+        "besides, the BMC at",
     );
+    assert!(error.to_string().contains("a session login with HTTP 503"));
     assert!(error.is_login_refused());
     assert_eq!(bmc.failed_logins().len(), 1);
 }
@@ -149,7 +151,7 @@ async fn a_403_names_the_missing_right_and_causes_no_login() {
     let page = "<html><body><h1>403 Forbidden</h1></body></html>";
     bmc.inject(answer(SYSTEM, Reply::raw(403, page)));
     let result = client_at(&bmc, SYSTEM).discover(None).await;
-    let error = assert_fails(result, "\"403 Forbidden\"; the account lacks the right");
+    let error = assert_fails(result, "HTTP 403; the account lacks the right");
     assert!(error.is_forbidden() && !error.is_login_refused());
     assert_eq!(bmc.requests().len(), 1);
 }
@@ -176,12 +178,73 @@ async fn a_ping_and_a_fingerprint_need_no_login() {
 }
 
 #[tokio::test]
-async fn a_credential_that_the_bmc_repeats_is_hidden() {
-    let bmc = Bmc::with(sessions_only()).await;
-    let (mut client, mut system) = connected(&bmc).await;
-    let echo = format!("No {PASSWORD} or {}!", bmc.open_sessions()[0]);
-    bmc.inject(answer(SYSTEM, Reply::error(400, &echo)));
-    assert_fails(client.power_state(&mut system).await, "\"No *** or ***!\"");
+async fn no_answer_makes_an_error_or_a_reading_repeat_the_password() {
+    let password = "Xyzzy&\"<plugh";
+    for spelling in [
+        password,
+        "Xyzzy&amp;&quot;&lt;plugh",
+        "Xyzzy%26%22%3Cplugh",
+        "WHl6enkmIjxwbHVnaA==",
+    ] {
+        let bmc = Bmc::start().await;
+        bmc.set_account("admin", password);
+        let id = json!({"error": {"code": format!("Base.1.0.{spelling}")}});
+        let below_redfish = format!("/redfish/v1/Systems/{spelling}");
+        let values = json!({
+            "PowerState": spelling,
+            "UUID": spelling,
+            "Status": {"Health": spelling},
+            "BootProgress": {"LastState": "OEM", "OemLastState": spelling},
+        });
+        for fault in [
+            answer(SYSTEM, Reply::raw(401, format!("<p>{spelling} is wrong"))),
+            answer(SYSTEM, Reply::error(409, spelling)),
+            answer(SYSTEM, Reply::json(400, &id)),
+            answer(SYSTEM, redirect(302, &format!("/login/{spelling}"))),
+            answer(SYSTEM, redirect(302, &below_redfish)),
+            answer(SYSTEM, redirect(302, "https://xyzzyplugh.example/")),
+            answer(
+                SYSTEM,
+                Reply::empty(200).header("content-encoding", spelling),
+            ),
+            patch("/redfish/v1/Systems", json!({"Members": [below_redfish]})),
+            patch(SYSTEM, values),
+        ] {
+            bmc.clear_faults();
+            bmc.inject(fault);
+            let changes = [("address", &*bmc.origin()), ("password", password)];
+            let result = client_with(&bmc, &changes).discover(None).await;
+            let shown = format!("{result:?}").to_lowercase();
+            assert!(
+                !shown.contains("xyzzy") && !shown.contains("whl6"),
+                "{shown}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn advice_names_the_settings_of_the_place_that_the_credentials_came_from() {
+    let bmc = Bmc::start().await;
+    let elsewhere = bmc.origin() + "/redfish/v1/Systems/2";
+    for (key, value, of_device) in [
+        ("password", "outdated", "`username` and `password`"),
+        ("address", &elsewhere, "`systems_uri`"),
+        ("ca.crt", "", "this host's trust store"),
+    ] {
+        let result = client_with(&bmc, &[(key, value)]).discover(None).await;
+        let error = result.unwrap_err();
+        let [device, directory] =
+            [Source::FenceDevice, Source::Directory].map(|it| error.describe(it));
+        assert!(
+            device.contains(of_device) && device.contains("fence device"),
+            "{device}"
+        );
+        assert!(directory.contains("of --credentials"), "{directory}");
+        assert!(!device.contains("`address`") && !(device + &directory).contains("Secret"));
+        let names_the_chart = error.to_string().contains("caBundle.configMap");
+        assert_eq!(names_the_chart, key == "ca.crt", "{error}");
+    }
 }
 
 #[tokio::test]

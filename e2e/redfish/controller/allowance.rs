@@ -25,16 +25,32 @@ fn replicas_share_two_failed_logins_until_the_secret_changes() {
     let message = remediation.wait_for_hold("BmcUnavailable");
     assert!(message.contains("login was refused"), "{message}");
 
-    // Neither a restart nor a requeue of the hold, which comes every 10 s, brings a new allowance.
+    // Neither a restart, nor a tool that keeps rewriting the Secret, nor a requeue of the hold, which
+    // comes every 10 s, brings a new allowance.
     first.kill();
     let _third = launchers[0].start();
     stays(Duration::from_secs(11), "the allowance is kept", || {
+        worker.set_key("synced-at", &jiff::Timestamp::now().as_second().to_string());
         case.bmc.max_failed_logins() <= 2
     });
 
     worker.set_key("password", PASSWORD);
     case.finish(&worker, &remediation);
     assert_eq!(case.bmc.resets(), ["ForceOff", "On"]);
+}
+
+#[test]
+fn a_wrong_path_starts_no_pause_and_is_not_tried_in_a_loop() {
+    let case = bmc().key("address", "ORIGIN/redfish/v1/Systems/2");
+    let (_worker, _tnr, remediation) = case.start();
+    let message = remediation.wait_for_hold("BmcUnavailable");
+    assert!(
+        message.contains("HTTP 404") && !message.contains("lockout"),
+        "{message}"
+    );
+    stays(Duration::from_secs(3), "the BMC is left in peace", || {
+        case.bmc.requests().len() <= 18
+    });
 }
 
 #[test]

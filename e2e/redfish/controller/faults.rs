@@ -44,8 +44,8 @@ table! {
     on_refused_for_a_minute: bmc()
         .fault(Fault::new(ON, Effect::refuse(409)).lasting(60 * SECOND))
         .cycles();
-    on_refused_for_long: bmc().always(ON, error_reply(409, "Value conflict")).stays_off("Value conflict");
-    off_refused_for_good: bmc().always(OFF, Effect::Reply(message_id_only(400, "In POST"))).fails("In POST");
+    on_refused_for_long: bmc().always(ON, error_reply(409, "Value conflict")).stays_off("HTTP 409");
+    off_refused_for_good: bmc().always(OFF, Effect::Reply(message_id_only(400, "In POST"))).fails("Vendor.0.10.State");
     acted_despite_500: bmc().always(AnyReset, ActAndReply(Reply::empty(500))).cycles_with(ONE_EACH);
     answers_lost: bmc().always(AnyReset, LoseReply).cycles_with(ONE_EACH);
     on_lost: bmc().once(ON, HangUp).cycles_with(ON_TWICE);
@@ -99,7 +99,7 @@ table! {
         .holds("BmcUnavailable", "its IP address");
     error_text_is_hostile: bmc()
         .always(Read, error_reply(500, &"\u{1b}[2J\r\nBoom".repeat(9000)))
-        .holds("BmcUnavailable", "\"[2J Boom [2J");
+        .holds("BmcUnavailable", "HTTP 500 (Base.1.8.GeneralError); if");
 
     // Flawed answers
     gzip_unasked: bmc().always(Read, Rewrite(Reply::gzip)).cycles_with(ONE_EACH);
@@ -120,7 +120,7 @@ table! {
     read_only_account: bmc().always(AnyReset, Effect::refuse(403)).fails("lacks the right");
     licence_missing: bmc()
         .always(Read, error_reply(403, "Not licensed"))
-        .holds("BmcUnavailable", "Not licensed");
+        .holds("BmcUnavailable", "missing licence");
     certificate_untrusted: bmc().key("ca.crt", "").holds("BmcUnavailable", "set `fingerprint`");
     certificate_pinned: bmc().key("ca.crt", "").key("fingerprint", "PIN").cycles_with(ONE_EACH);
 

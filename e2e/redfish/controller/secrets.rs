@@ -35,21 +35,32 @@ fn a_missing_key_is_named() {
 }
 
 #[test]
-fn a_ca_bundle_that_is_filled_after_the_start_needs_no_restart() {
+fn a_changed_ca_bundle_counts_at_once_but_does_not_stop_an_owed_power_on() {
     let case = bmc().key("ca.crt", "");
+    let case = case.always(When::Reset("On"), Effect::refuse(409));
     let bundle = scratch_dir();
     let worker = case.worker();
     let directory = bundle.path().to_string_lossy();
-    let _tnr = worker.tnr().env("SSL_CERT_DIR", &directory).start();
+    let tnr = worker.tnr().args(&["--probe-interval", "1s"]);
+    let _tnr = tnr.env("SSL_CERT_DIR", &directory).start();
     let remediation = worker.remediate(&json!({}));
     let message = remediation.wait_for_hold("BmcUnavailable");
     assert!(message.contains("no trusted authority"), "{message}");
 
     let contents = format!("# The company's authority\n{}", case.bmc.ca_pem());
     let file = bundle.path().join("ca-bundle.crt");
-    fs::write(file, contents.replace('\n', "\r\n")).unwrap();
-    remediation.wait_for_phase("Booting");
-    assert_eq!(case.bmc.resets(), ["ForceOff", "On"]);
+    fs::write(&file, contents.replace('\n', "\r\n")).unwrap();
+    wait_until("the first On", || case.bmc.resets().len() >= 2);
+
+    fs::remove_file(file).unwrap();
+    let sent = case.bmc.resets().len();
+    wait_until("another On", || case.bmc.resets().len() > sent);
+    case.bmc.clear_faults();
+    case.finish(&worker, &remediation);
+    wait_until("a probe that distrusts the BMC", || {
+        let probe = &worker.ledger()["nodes"][&worker.name]["probe"];
+        probe.to_string().contains("no trusted authority")
+    });
 }
 
 #[test]
@@ -104,7 +115,11 @@ fn assert_nothing_shows(options: Options) {
     let echo = Reply::error(409, &format!("Not for {PASSWORD} with {}", on.credential));
     case.bmc.clear_faults();
     let case = case.always(When::Reset("On"), Effect::Reply(echo));
-    wait_for_message(&remediation, "Processing", "Not for ***");
+    wait_for_message(
+        &remediation,
+        "Processing",
+        "HTTP 409 (Base.1.8.GeneralError)",
+    );
     shown += &(remediation.get().to_string() + &worker.ledger().to_string());
     case.bmc.clear_faults();
     case.finish(&worker, &remediation);

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::Driver;
 use crate::api::ledger::Cut;
+use crate::api::saved::BmcSecret;
 use crate::bmc::BmcSession;
 use crate::clock;
 use crate::plan::{PowerReading, Reply, Uptime};
@@ -35,19 +36,19 @@ async fn read(driver: &Driver, session: &mut Option<BmcSession>) -> Result<Power
                 let name = driver.attempt.borrow().record().access.secret.clone();
                 format!("the credentials in Secret {name} cannot be read yet")
             })?;
-            session.insert(BmcSession::new(driver.node.clone(), secret)?)
+            session.insert(new_session(driver, secret)?)
         }
     };
-    let version = &session.secret.version.clone();
+    let key = &session.login_key();
     let method = driver
         .attempt
         .borrow()
-        .login_method(version, Timestamp::now())?;
+        .login_method(key, Timestamp::now())?;
     let judged = driver.attempt.borrow().record().access.system.clone();
     let (reading, login) = session
         .read_power(method, judged.as_ref(), &driver.controller.metrics)
         .await;
-    driver.update(|attempt, now| attempt.count_read_login(version, &login, now.wall));
+    driver.update(|attempt, now| attempt.count_read_login(key, &login, now.wall));
     Ok(reading)
 }
 
@@ -57,23 +58,38 @@ async fn read_with_other_secret(
     session: &mut Option<BmcSession>,
 ) -> Option<PowerReading> {
     let secret = driver.other_secret.lock().clone()?;
-    let version = &secret.version.clone();
+    if driver.secret.lock().as_ref()?.data == secret.data {
+        return None;
+    }
+    let known = driver.known_other_secret.lock().replace(secret.clone());
+    if known.is_none_or(|known| known.data != secret.data) {
+        driver.update(|attempt, _| attempt.other_secret_has_changed());
+    }
+    let mut other = new_session(driver, secret.clone()).ok()?;
+    let key = &other.login_key();
     let method = driver
         .attempt
         .borrow()
-        .other_secret_to_try(version, Timestamp::now())?;
-    let mut other = BmcSession::new(driver.node.clone(), secret.clone()).ok()?;
+        .other_secret_to_try(key, Timestamp::now())?;
     let judged = driver.attempt.borrow().record().access.system.clone();
     let (reading, login) = other
         .read_power(method, judged.as_ref(), &driver.controller.metrics)
         .await;
-    if !driver.update(|it, now| it.other_secret_was_tried(version, &reading, &login, now.wall)) {
+    if !driver.update(|it, now| it.other_secret_was_tried(key, &reading, &login, now.wall)) {
         return None;
     }
     *session = Some(other);
-    *driver.other_secret.lock() = driver.secret.lock().replace(secret);
+    let previous = driver.secret.lock().replace(secret);
+    driver.known_other_secret.lock().clone_from(&previous);
+    *driver.other_secret.lock() = previous;
     driver.save();
     Some(reading)
+}
+
+fn new_session(driver: &Driver, secret: BmcSecret) -> Result<BmcSession, String> {
+    let session = BmcSession::new(driver.node.clone(), secret)?;
+    session.trust_removed_authorities();
+    Ok(session)
 }
 
 /// Sends a power request to the system that was read last, or else to the one on record.
@@ -90,15 +106,15 @@ pub async fn reset(
         let why = attempt.record().problem.clone();
         return Reply::NotSent(why.unwrap_or("the BMC has not been read".into()));
     };
-    let version = &session.secret.version.clone();
-    if let Err(why) = attempt.login_method(version, Timestamp::now()) {
+    let key = &session.login_key();
+    if let Err(why) = attempt.login_method(key, Timestamp::now()) {
         return Reply::NotSent(why);
     }
     let metrics = &driver.controller.metrics;
     let (reply, login) = session
         .reset(&system, reset, clock::instant(send_by), metrics)
         .await;
-    driver.update(|attempt, now| attempt.count_reset_login(version, &login, now.wall));
+    driver.update(|attempt, now| attempt.count_reset_login(key, &login, now.wall));
     reply
 }
 

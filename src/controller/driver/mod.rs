@@ -74,6 +74,8 @@ struct Driver {
     secret: Mutex<Option<BmcSecret>>,
     /// Another version of it, which is tried when the one in use fails.
     other_secret: Mutex<Option<BmcSecret>>,
+    /// The other version as it was when it was last considered.
+    known_other_secret: Mutex<Option<BmcSecret>>,
     renew_now: Notify,
     sync_now: Notify,
 }
@@ -98,7 +100,9 @@ pub fn resume(controller: &Arc<Controller>, saved: SavedAttempt) {
     };
     let node = &saved.node;
     tracing::warn!(node, "resuming a power-on that was owed before the restart");
-    let attempt = AttemptMachine::from_record(node, saved.record, saved.ledger.uid, clock::now());
+    let now = clock::now();
+    let attempt = AttemptMachine::from_record(node, saved.record, saved.ledger.uid, now)
+        .with_saved_logins(saved.logins, now.wall);
     let mut store = LedgerStore::new(controller.management(), &saved.ledger.site);
     store.owners = saved.ledger.owners;
     spawn(claim, attempt, store, Some(saved.secret), None);
@@ -111,6 +115,9 @@ fn spawn(
     secret: Option<BmcSecret>,
     session: Option<BmcSession>,
 ) {
+    if let Some(session) = &session {
+        session.trust_removed_authorities();
+    }
     let node = claim.node.clone();
     let span =
         tracing::info_span!(parent: None, "attempt", ledger = %node.site.ledger, node = node.name);
@@ -123,6 +130,7 @@ fn spawn(
         store: Mutex::new(store),
         secret: Mutex::new(secret),
         other_secret: Mutex::default(),
+        known_other_secret: Mutex::default(),
         renew_now: Notify::new(),
         sync_now: Notify::new(),
     };
@@ -170,7 +178,8 @@ impl Driver {
             let metrics = &self.controller.metrics;
             metrics.attempt_ended(kind, ending.failure.is_some());
         }
-        if changed.has_progressed_since(&before) {
+        if changed.has_progressed_since(&before) || changed.saved_logins() != before.saved_logins()
+        {
             self.save();
             self.renew_now.notify_one();
         } else if changed.ledger_uid() != before.ledger_uid() {
@@ -207,6 +216,7 @@ impl Driver {
             node: self.node.name.clone(),
             record: attempt.record().clone(),
             secret,
+            logins: attempt.saved_logins(),
         }))
     }
 

@@ -69,11 +69,23 @@ fn the_back_off_after_a_failed_login_grows_to_a_limit_and_ends_with_the_secret()
         backoffs(refused(), Caller::Driver),
         [35, 70, 140, 280, 300, 300, 300, 300]
     );
-    assert_eq!(backoffs(timed_out(None), Caller::Claimant), [35; 8]);
+    let forbidden = LoginResult::Forbidden("403".into());
+    assert_eq!(backoffs(forbidden, Caller::Claimant), [35; 8]);
 }
 
 #[test]
-fn a_failure_that_is_no_refusal_counts_only_against_unproven_credentials() {
+fn only_a_refused_login_starts_a_pause() {
+    let mut claimed = None;
+    claim(&mut claimed, "v1", at(0));
+    let not_found = counted(claimed, &timed_out(None), Caller::Claimant);
+    assert_eq!(
+        permission(not_found.as_ref(), "v1", at(0)),
+        LoginPermission::Claim
+    );
+    let paused = counted(None, &refused(), Caller::Reader);
+    let late_failure = counted(paused.clone(), &timed_out(None), Caller::Claimant);
+    assert_eq!(late_failure, paused);
+
     let proven = counted(None, &ACCEPTED, Caller::Claimant);
     for caller in [Caller::Reader, Caller::Driver] {
         assert_eq!(counted(proven.clone(), &timed_out(None), caller), proven);
@@ -139,4 +151,77 @@ fn a_changed_secret_makes_the_others_wait_only_if_the_driver_was_refused() {
     };
     assert!(others_wait(refused()));
     assert!(!others_wait(timed_out(None)));
+}
+
+#[test]
+fn a_record_has_a_trace_of_the_password_only_while_it_is_refused() {
+    let mut record = None;
+    let stored = |record: &Option<LoginRecord>| record.as_ref().unwrap().secret_version.clone();
+    claim(&mut record, "account#wrong", at(0));
+    assert_eq!(stored(&record), "account");
+    count(
+        &mut record,
+        "account#wrong",
+        &refused(),
+        Caller::Claimant,
+        at(0),
+    );
+    assert_eq!(stored(&record), "account#wrong");
+    let same = permission(record.as_ref(), "account#wrong", at(1));
+    assert!(matches!(same, LoginPermission::BackOff(_)));
+
+    assert_eq!(
+        claim(&mut record, "account#right", at(1)),
+        LoginPermission::Claim
+    );
+    count(
+        &mut record,
+        "account#right",
+        &ACCEPTED,
+        Caller::Claimant,
+        at(1),
+    );
+    assert_eq!(stored(&record), "account");
+    assert_eq!(
+        permission(record.as_ref(), "account#right", at(2)),
+        LoginPermission::Use(LoginMethod::Basic)
+    );
+}
+
+/// The attempt as the next process in the pod reads it from `--state-dir`.
+fn restarted(attempt: &AttemptMachine, second: i64) -> AttemptMachine {
+    let saved = serde_json::to_string(&attempt.saved_logins()).unwrap();
+    AttemptMachine::from_record(TARGET, attempt.record().clone(), None, moment(0))
+        .with_saved_logins(serde_json::from_str(&saved).unwrap(), at(second))
+}
+
+#[test]
+fn restarts_renew_neither_the_free_retry_nor_the_pause_of_either_secret() {
+    let mut attempt = hung().begin();
+    attempt.count_read_login("a#1", &ACCEPTED, at(0));
+    let mut tries = Vec::new();
+    for second in 1..30 {
+        attempt = restarted(&attempt, second);
+        attempt.read(silence(), 0);
+        if attempt.other_secret_to_try("a#2", at(second)).is_some() {
+            attempt.other_secret_was_tried("a#2", &silence(), &refused(), at(second));
+            tries.push("other");
+        }
+        if attempt.login_method("a#1", at(second)).is_ok() {
+            attempt.count_read_login("a#1", &refused(), at(second));
+            tries.push("in use");
+        }
+    }
+    assert_eq!(tries, ["other", "in use", "in use"]);
+}
+
+#[test]
+fn another_version_of_the_secret_with_the_same_login_shares_the_drivers_pause() {
+    let mut attempt = hung().begin();
+    attempt.count_read_login("a#1", &refused(), at(0));
+    attempt.read(silence(), 0);
+    assert_eq!(attempt.other_secret_to_try("a#1", at(34)), None);
+    assert_eq!(attempt.other_secret_to_try("a#1", at(35)), Some(None));
+    attempt.other_secret_was_tried("a#1", &silence(), &refused(), at(35));
+    assert!(attempt.login_method("a#1", at(104)).is_err());
 }
