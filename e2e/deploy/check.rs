@@ -1,14 +1,16 @@
 //! `tnr check`, with the chart's rights unless a test says otherwise.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::chart::{example, example_template};
-use crate::harness::api::path_of;
+use crate::harness::api::{path, path_of};
 use crate::harness::json::{items, merged, text};
 use crate::harness::process::Port;
 use crate::harness::remediation::{by_hand, node_health_check};
 use crate::harness::{
-    Host, Launcher, MACHINE_NAMESPACE, NODE_A, NODE_B, SamplePart, Site, Tnr, wait_until,
+    API_VERSION, Host, Launcher, MACHINE_NAMESPACE, NAMESPACE, NODE_A, NODE_B, Remediation,
+    SamplePart, Site, Tnr, wait_until,
 };
 
 /// The result that a test expects of `tnr check`.
@@ -277,6 +279,41 @@ fn it_judges_by_the_triggers_template_and_fails_without_it() {
         site.ledger()["triggerTemplate"].is_null()
     });
     assert_finding(&pod, Verdict::Pass, "No health checker or trigger");
+}
+
+#[test]
+fn text_in_an_annotation_or_the_ledger_stays_text() {
+    let (site, tnr) = installed();
+    let forged = "\u{1b}[2J\nforged\u{202e}".repeat(10_000);
+    let annotations = json!({"remediation.medik8s.io/node-name": forged});
+    let metadata = json!({"metadata": {"annotations": annotations}});
+    let remediation =
+        Remediation::create(&site.api, &merged(by_hand(NODE_B, &json!({})), &metadata));
+    let message = remediation.wait_for_hold("NodeUnknown");
+    assert!(message.contains("is not the name of a Node"), "{message}");
+    let now = Timestamp::now();
+    let incident =
+        json!({"node": NODE_B, "failedAt": now, "requestedAt": now, "requestedBy": forged});
+    let ledger = path(API_VERSION, "PowerLedger", NAMESPACE, "cluster");
+    site.api
+        .patch_status(&ledger, &json!({"incidents": [incident]}));
+    wait_until("the metric", || {
+        tnr.metric("tnr_remediation_held", &[]).is_some()
+    });
+
+    let mut outputs = vec![message, tnr.log(), tnr.metrics_text()];
+    for command in ["check", "history"] {
+        for form in ["table", "json"] {
+            let output = site.tnr().output(&[command, "-o", form]).stdout;
+            let output = String::from_utf8(output).unwrap();
+            assert!(output.contains("forged"), "{output}");
+            outputs.push(output);
+        }
+    }
+    for output in outputs {
+        assert!(output.lines().all(|line| line.len() < 2200));
+        assert!(!output.contains(['\u{1b}', '\u{202e}']) && !output.contains("\nforged"));
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::connection::Connection;
 use super::options::{Output, SiteOption};
-use super::table;
+use super::{printable, table};
 use crate::check::{self, Inventory};
 
 const EXAMPLES: &str = "\
@@ -47,7 +47,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<ExitCode
     let report = check::check(&observer, inventory, args.node.as_deref()).await?;
     let text = match args.output {
         Output::Table => table::report(&report),
-        Output::Json => serde_json::to_string_pretty(&report)? + "\n",
+        Output::Json => printable::json(serde_json::to_value(&report)?) + "\n",
     };
     // The verdict stands even if the reader has left.
     let _ = io::stdout().write_all(text.as_bytes());

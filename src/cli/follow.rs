@@ -7,6 +7,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::printable::Line;
 use crate::api::names::DRILL;
 use crate::api::status::{PROCESSING, Phase, Status};
 use crate::api::{NodeId, TwoNodeRemediation};
@@ -28,13 +29,13 @@ pub async fn follow(
     let node = &target.name;
     let name = remediation.namespaced_name();
     let remediations = client.namespaced::<TwoNodeRemediation>(&name.namespace);
+    let is_drill = remediation.has_annotation(DRILL);
     let mut said = String::new();
     loop {
-        let mut phase = None;
+        let mut status = Status::default();
         let line = match remediations.get(&name.name).await {
             Ok(Some(found)) if found.uid() == remediation.uid() => {
-                let status = found.status.unwrap_or_default();
-                phase = status.phase;
+                status = found.status.unwrap_or_default();
                 progress(&status)
             }
             Ok(_) => break,
@@ -52,14 +53,17 @@ pub async fn follow(
             say(&format!("{}  {line}", format_time(Timestamp::now())))?;
             said = line;
         }
-        match phase {
+        match status.phase {
             Some(Phase::Recovered) => return Ok(()),
+            Some(Phase::Exhausted) if is_drill && status.attempts.unwrap_or(0) == 0 => {
+                bail!("the drill has ended without starting, so {node} was not switched")
+            }
             Some(Phase::Exhausted) => bail!("{node} has not recovered"),
             _ => tokio::time::sleep(POLL).await,
         }
     }
     ensure!(
-        !remediation.has_annotation(DRILL),
+        !is_drill,
         "the drill was deleted before it ended; a host that was told to go off is still powered on"
     );
     let site = observer.sites.get(&target.site).connect(client).await;
@@ -80,9 +84,10 @@ pub async fn follow(
 fn progress(status: &Status) -> String {
     match (status.phase, status.condition(PROCESSING)) {
         (Some(phase @ Phase::Holding), Some(now)) => {
-            format!("{phase:<12}  {}: {}", now.reason, now.message)
+            let hold = Line::new(format!("{}: {}", now.reason, now.message));
+            format!("{phase:<12}  {hold}")
         }
-        (Some(phase), Some(now)) => format!("{phase:<12}  {}", now.message),
+        (Some(phase), Some(now)) => format!("{phase:<12}  {}", Line::new(&now.message)),
         _ => "Waiting for the controller.".into(),
     }
 }

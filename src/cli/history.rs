@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::connection::Connection;
 use super::options::{Output, SiteOption};
+use super::printable::{self, Line};
 use super::table;
 use crate::api::PowerLedger;
 use crate::api::incident::Incident;
@@ -54,6 +55,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         .iter()
         .filter(|it| it.is_at(&["", "incidents"]))
     {
+        let part = Line::new(part.to_string());
         eprintln!("tnr: .status{part} of PowerLedger {name} is unreadable, and is left out");
     }
     let mut incidents = ledger.incidents;
@@ -71,7 +73,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let text = match args.output {
         Output::Json => {
             let incidents = Vec::from_iter(incidents.iter().map(without_working_notes));
-            serde_json::to_string_pretty(&json!({"incidents": incidents}))?
+            printable::json(json!({"incidents": incidents}))
         }
         Output::Table if incidents.is_empty() => "No incident is on record.".into(),
         Output::Table => {
@@ -97,8 +99,6 @@ fn timeline(incident: &Incident, now: Timestamp) -> String {
     let start = incident.failed_at;
     let mut rows = Vec::new();
     let mut add = |at, reason: &str, lasted: String, message: &str| {
-        // The messages are those of whoever can write a remediation or the ledger.
-        let printable = |text: &str| text.replace(char::is_control, " ");
         let since = match at < start {
             true => format!("-{}", format_duration(at, start)),
             false => format!("+{}", format_duration(start, at)),
@@ -106,9 +106,9 @@ fn timeline(incident: &Incident, now: Timestamp) -> String {
         let cells = [
             format_time(at),
             since,
-            printable(reason),
+            reason.into(),
             lasted,
-            printable(message),
+            message.into(),
         ];
         rows.push((at, cells.into()));
     };
@@ -160,5 +160,10 @@ fn title(incident: &Incident, now: Timestamp) -> String {
         ),
         None => format!("open for {}", format_duration(start, now)),
     };
-    format!("{}, {}: {state}", incident.node, format_time(start)).replace(char::is_control, " ")
+    Line::new(format!(
+        "{}, {}: {state}",
+        incident.node,
+        format_time(start)
+    ))
+    .into()
 }

@@ -8,6 +8,7 @@ mod follow;
 mod history;
 mod logging;
 mod options;
+mod printable;
 mod remediate;
 mod rescue;
 mod run;

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::connection::Connection;
 use super::follow::{follow, say};
 use super::options::SiteOption;
+use super::printable::Line;
 use super::table;
 use crate::api::TwoNodeRemediation;
 use crate::api::ledger::NamespacedName;
@@ -162,7 +163,7 @@ fn choose_template(
 fn refuse_if_pointless(report: &NodeReport, args: &Args) -> anyhow::Result<()> {
     let mut holds = report.guards.iter().filter_map(|it| it.verdict.hold());
     if let Some(hold) = holds.find(|hold| hold.reason == Reason::NodeUnknown) {
-        bail!("{}", hold.message);
+        bail!("{}", Line::new(&hold.message));
     }
     ensure!(
         args.drill || !report.healthy,

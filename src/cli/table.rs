@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::printable::Line;
 use crate::api::readiness::{Coverage, CoverageState, Failure};
 use crate::check::{NodeReport, Report, Severity};
 use crate::plan::Verdict;
@@ -27,7 +28,7 @@ pub fn report(report: &Report) -> String {
             Severity::Warning => "Warning",
             Severity::NotChecked => "Not checked",
         };
-        lines.push(format!("{label}: {}", finding.message));
+        lines.push(format!("{label}: {}", Line::new(&finding.message)));
     }
     lines.extend([conclusion(report), String::new()]);
     lines.join("\n")
@@ -58,7 +59,7 @@ fn coverage(report: &Report) -> Vec<String> {
         if let (Some(reason), Some(message)) = (&coverage.reason, &coverage.message)
             && told.insert(message)
         {
-            lines.push(format!("{reason}: {message}"));
+            lines.push(Line::new(format!("{reason}: {message}")).into());
         }
     }
     if !told.is_empty() {
@@ -100,14 +101,16 @@ fn conclusion(report: &Report) -> String {
 
 /// Rows as lines, with each column as wide as its longest cell.
 pub fn columns(rows: &[Vec<String>]) -> Vec<String> {
+    let clean = |row: &Vec<String>| Vec::from_iter(row.iter().map(Line::new));
+    let rows = Vec::from_iter(rows.iter().map(clean));
     let width = |column| {
         let cells = rows.iter().filter_map(|row| row.get(column));
         cells
-            .map(|cell: &String| cell.chars().count())
+            .map(|cell: &Line| cell.chars().count())
             .max()
             .unwrap_or(0)
     };
-    let line = |row: &Vec<String>| {
+    let line = |row: &Vec<Line>| {
         let cells = row.iter().enumerate();
         let padded = cells.map(|(column, cell)| format!("{cell:<0$}   ", width(column)));
         padded.collect::<String>().trim_end().to_owned()
@@ -131,7 +134,8 @@ fn facts(node: &NodeReport) -> Vec<String> {
     } else {
         "not healthy"
     };
-    let mut lines = vec![format!("{} ({health}, under {})", node.name, node.policy)];
+    let title = format!("{} ({health}, under {})", node.name, node.policy);
+    let mut lines = vec![Line::new(title).into()];
     if let Some(open) = &node.remediation {
         let status = match (open.phase, &open.message) {
             (Some(phase), Some(message)) => format!("{phase}: {message}"),
@@ -179,6 +183,7 @@ fn outlook(node: &NodeReport) -> String {
 }
 
 fn row(name: &str, verdict: &str, message: &str) -> String {
+    let message = Line::new(message);
     format!("  {name:<20} {verdict:<5}  {message}")
         .trim_end()
         .into()

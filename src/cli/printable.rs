@@ -1,0 +1,43 @@
+//! Text as the commands print it.
+//!
+//! The commands also show what is stored in statuses and ledgers, which anybody with the right to
+//! write them may have put there. So all that they print goes through here.
+
+use serde_json::Value;
+
+use crate::text::OutsideText;
+
+/// One message. The longest that `tnr` makes quotes several outside texts, and is well below this.
+pub type Line = OutsideText<2048>;
+
+/// Formats JSON for output, with each text in it as a [`Line`].
+pub fn json(mut value: Value) -> String {
+    clean(&mut value);
+    format!("{value:#}")
+}
+
+fn clean(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = Line::new(&text).into(),
+        Value::Array(items) => items.iter_mut().for_each(clean),
+        Value::Object(fields) => {
+            for (key, mut field) in std::mem::take(fields) {
+                clean(&mut field);
+                fields.insert(Line::new(key).into(), field);
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn json_has_no_hidden_characters_at_any_depth() {
+        let stored = json!({"a\u{202e}b": [{"message": "one\u{9b}two\n"}, 3, null]});
+        let printed: serde_json::Value = super::json(stored).parse().unwrap();
+        assert_eq!(printed, json!({"a b": [{"message": "one two"}, 3, null]}));
+    }
+}
