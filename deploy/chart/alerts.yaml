@@ -20,13 +20,29 @@ groups:
           runbook: docs/runbooks.md#tnrretriesexhausted
       - alert: TnrLongHold
         # The reason is left out, so that a hold that moves from one guard to the next keeps its timer.
-        expr: max by (ledger, node) (tnr_remediation_held{reason!~"Paused|DryRun"}) > 0
+        expr: max by (ledger, node) (tnr_remediation_held{reason!~"Paused|DryRun|ShutDownOnPurpose"}) > 0
         for: 45m
         labels: {severity: warning}
         annotations:
           summary: A guard has held a remediation for 45 minutes.
           description: Node {{ $labels.node }} (ledger {{ $labels.ledger }}) needs remediation and is not getting it. `kubectl get tnr -A` shows the reason.
           runbook: docs/runbooks.md#tnrlonghold
+      - alert: TnrShutDownOnPurpose
+        expr: max by (ledger, node) (tnr_remediation_held{reason="ShutDownOnPurpose"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A host was shut down on purpose, and is left off.
+          description: Node {{ $labels.node }} (ledger {{ $labels.ledger }}) stays off until somebody powers it on, or runs `tnr remediate {{ $labels.node }} --now`.
+          runbook: docs/runbooks.md#tnrshutdownonpurpose
+      - alert: TnrNodeOffline
+        expr: max by (ledger, node) (tnr_node_online) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A node is out of its Pacemaker cluster, so its site has no redundancy.
+          description: Pacemaker has shown {{ $labels.node }} (ledger {{ $labels.ledger }}) as offline for 15 minutes.
+          runbook: docs/runbooks.md#tnrnodeoffline
       - alert: TnrBmcNotReady
         expr: min by (ledger, node) (tnr_bmc_ready) == 0
         for: 15m

@@ -61,6 +61,42 @@ tests:
     alert_rule_test:
       - {alertname: TnrLongHold, eval_time: 60m}
 
+  - name: a host that was shut down has an alert of its own, and a sooner one than other holds
+    interval: 1m
+    input_series:
+      - {series: 'tnr_remediation_held{pod="1",ledger="n/cluster",node="b",reason="ShutDownOnPurpose"}', values: 1x60}
+      - {series: 'tnr_remediation_held{pod="2",ledger="n/cluster",node="b",reason="ShutDownOnPurpose"}', values: 1x60}
+      - {series: 'tnr_remediation_held{pod="1",ledger="n/edge",node="b",reason="StillBooting"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: TnrShutDownOnPurpose, eval_time: 4m}
+      - alertname: TnrShutDownOnPurpose
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, ledger: n/cluster, node: b}
+            exp_annotations:
+              summary: A host was shut down on purpose, and is left off.
+              description: Node b (ledger n/cluster) stays off until somebody powers it on, or runs `tnr remediate b --now`.
+              runbook: docs/runbooks.md#tnrshutdownonpurpose
+      - {alertname: TnrLongHold, eval_time: 60m}
+
+  - name: a reboot is not an alert, a node that stays offline is
+    interval: 1m
+    input_series:
+      - {series: 'tnr_node_online{pod="1",ledger="n/cluster",node="a"}', values: 0x10 1x20}
+      - {series: 'tnr_node_online{pod="1",ledger="n/edge",node="b"}', values: 0x20 1x10}
+      - {series: 'tnr_node_online{pod="2",ledger="n/edge",node="b"}', values: 0x20 1x10}
+    alert_rule_test:
+      - {alertname: TnrNodeOffline, eval_time: 10m}
+      - alertname: TnrNodeOffline
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, ledger: n/edge, node: b}
+            exp_annotations:
+              summary: A node is out of its Pacemaker cluster, so its site has no redundancy.
+              description: Pacemaker has shown b (ledger n/edge) as offline for 15 minutes.
+              runbook: docs/runbooks.md#tnrnodeoffline
+      - {alertname: TnrNodeOffline, eval_time: 22m}
+
   - name: one failed probe is not an alert, a lasting failure is
     interval: 1m
     input_series:

@@ -99,6 +99,7 @@ fn prometheus_follows_a_remediation_from_a_hold_to_the_recovery() {
     prometheus.wait_for(r#"sum(tnr_holds{reason="NodeCordoned"}) == 2"#);
     prometheus.wait_for(r#"sum(tnr_remediations{phase="Holding"}) == 2"#);
     prometheus.wait_for("sum(tnr_bmc_ready) == 4");
+    prometheus.wait_for(&alert_is_pending("TnrNodeOffline"));
     prometheus.wait_for("max(tnr_pacemaker_sample_age_seconds) < 90");
     prometheus.wait_for(&alert_is_pending("TnrLongHold"));
     let node_b = r#"ledger="two-node-remediation/cluster", node="node-b""#;

@@ -7,6 +7,7 @@ use super::metrics::register;
 use crate::api::ledger::{Ledger, NamespacedName};
 use crate::api::readiness::{CoverageState, Failure, Readiness};
 use crate::api::status::Phase;
+use crate::text::Name;
 
 /// Gauges that are made anew for each scrape, so that a series disappears with its object.
 pub struct ScrapeGauges {
@@ -14,6 +15,7 @@ pub struct ScrapeGauges {
     remediations: IntGaugeVec,
     holds: IntGaugeVec,
     bmc_ready: IntGaugeVec,
+    online: IntGaugeVec,
     owed: IntGaugeVec,
     overdue: IntGaugeVec,
     budget: IntGaugeVec,
@@ -54,6 +56,10 @@ impl ScrapeGauges {
             bmc_ready: by_node(
                 "tnr_bmc_ready",
                 "Whether the last probe of the BMC succeeded.",
+            )?,
+            online: by_node(
+                "tnr_node_online",
+                "Whether Pacemaker last showed the node as online.",
             )?,
             owed: by_node("tnr_power_on_owed", "Whether the host is owed a power-on.")?,
             overdue: by_node(
@@ -103,7 +109,7 @@ impl ScrapeGauges {
         self.remediations
             .with_label_values(&[phase.to_string()])
             .inc();
-        if let Some(reason) = hold {
+        if let Some(reason) = hold.map(Name::new).as_deref() {
             self.holds.with_label_values(&[reason]).inc();
             self.held.with_label_values(&[ledger, node, reason]).inc();
         }
@@ -120,9 +126,8 @@ impl ScrapeGauges {
         }
         let now = Timestamp::now();
         for (node, record) in &ledger.nodes {
-            let set = |gauge: &IntGaugeVec, value: i64| {
-                gauge.with_label_values(&[&name, node]).set(value)
-            };
+            let labels = [name.clone(), Name::new(node).into()];
+            let set = |gauge: &IntGaugeVec, value: i64| gauge.with_label_values(&labels).set(value);
             // Nobody pays a debt that cannot be read, so it needs a person at once.
             let is_unreadable = record.unreadable_owed().is_some();
             let overdue = is_unreadable || record.owed.as_ref().is_some_and(|owed| owed.overdue);
@@ -132,6 +137,13 @@ impl ScrapeGauges {
             set(&self.budget, cuts_left.try_into().unwrap_or(i64::MAX));
             if let Some(probe) = &record.probe {
                 set(&self.bmc_ready, probe.ready.into());
+            }
+            // Once a node is no longer probed, nothing would bring this up to date.
+            let mut probed = ledger.readiness.iter();
+            if let Some(online) = record.seen.online
+                && probed.any(|it| it.nodes.contains_key(node))
+            {
+                set(&self.online, online.into());
             }
         }
     }
@@ -145,6 +157,7 @@ impl ScrapeGauges {
             .with_label_values(&[ledger])
             .set(is_unreachable.into());
         for (node, of_node) in &readiness.nodes {
+            let node = &*Name::new(node);
             self.paused
                 .with_label_values(&[ledger, node])
                 .set(of_node.paused.into());
@@ -157,7 +170,7 @@ impl ScrapeGauges {
                     Failure::HostHung => "host_hung",
                     Failure::KubeletDead => "kubelet_dead",
                 };
-                let reason = coverage.reason.as_deref().unwrap_or("Covered");
+                let reason = &*Name::new(coverage.reason.as_deref().unwrap_or("Covered"));
                 self.covered
                     .with_label_values(&[ledger, node, failure, reason])
                     .set((coverage.state == CoverageState::Covered).into());
@@ -174,5 +187,47 @@ impl ScrapeGauges {
         register(&self.registry, age)?
             .set(Timestamp::now().duration_since(sampled_at).as_secs_f64());
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn exposition(ledger: serde_json::Value) -> String {
+        let name = NamespacedName::new("n", "cluster");
+        let gauges = ScrapeGauges::new(&name).unwrap();
+        gauges.ledger(&name, &serde_json::from_value(ledger).unwrap());
+        let encoder = prometheus::TextEncoder::new();
+        encoder.encode_to_string(&gauges.registry.gather()).unwrap()
+    }
+
+    #[test]
+    fn only_a_node_that_is_still_probed_shows_as_offline() {
+        let covered = json!({"state": "Covered"});
+        let coverage = json!({"hostOff": covered, "hostHung": covered, "kubeletDead": covered});
+        let offline = json!({"seen": {"online": false}});
+        let text = exposition(json!({
+            "nodes": {"b": offline, "replaced": offline, "worker": {}},
+            "readiness": {"nodes": {"b": coverage, "worker": coverage}},
+        }));
+        let series = text.lines().filter(|it| it.starts_with("tnr_node_online"));
+        let expected = r#"tnr_node_online{ledger="n/cluster",node="b"} 0"#;
+        assert_eq!(Vec::from_iter(series), [expected]);
+    }
+
+    #[test]
+    fn stored_text_makes_only_short_and_clean_labels() {
+        let stored = "b\u{1b}[2J\u{202e}".repeat(20_000);
+        let cell = json!({"state": "NotCovered", "reason": stored});
+        let coverage = json!({"hostOff": cell, "hostHung": cell, "kubeletDead": cell});
+        let text = exposition(json!({
+            "nodes": {&stored: {}},
+            "readiness": {"nodes": {&stored: coverage}},
+        }));
+        assert!(text.contains("tnr_node_covered{") && text.contains("tnr_power_on_owed{"));
+        assert!(text.len() < 10_000 && !text.contains(['\u{1b}', '\u{202e}']));
     }
 }

@@ -1,7 +1,6 @@
 {{/*
-Names are fixed, not taken from the release: a second installation would keep a ledger of its own and
-could cut the other node, so it is better that it collides with the first. A parent chart called tnr would replace a
-template called "tnr.name".
+Names are fixed, not taken from the release: a second installation in one cluster is a mistake, so it is better that it
+collides with the first. A parent chart called tnr would replace a template called "tnr.name".
 */}}
 {{- define "tnr.fixedName" -}}two-node-remediation{{- end }}
 
