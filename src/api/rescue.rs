@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::ledger::{LoginRecord, UnknownFields};
+use crate::text::{Message, Name};
 
 /// What one host must remember across a reboot, because Pacemaker does not.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -12,7 +13,7 @@ use super::ledger::{LoginRecord, UnknownFields};
 pub struct RescueRecord {
     /// The other node, once it has been seen as a member.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub peer: Option<String>,
+    pub peer: Option<Name>,
     /// Pacemaker's latest fence of the peer when that was last a member. Another one means that it
     /// did not leave cleanly.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -24,25 +25,69 @@ pub struct RescueRecord {
     pub stayed_away: bool,
     /// The pause or cordon that the API showed when it last answered.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub pause: Option<String>,
+    pub pause: Option<Message>,
     /// The latest wakes, oldest first.
     pub wakes: Vec<Timestamp>,
     /// How often Pacemaker was asked to try again since the peer was last clean.
     pub fence_retries: u32,
+    /// When this host, with quorum, first saw the peer unclean.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unclean_since: Option<Timestamp>,
+    /// The logins to the account of the peer's first fence device.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub login: Option<LoginRecord>,
+    /// The logins to other accounts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_logins: Vec<LoginRecord>,
+    /// Where each fence device led while the peer was a member.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub systems: Vec<KnownSystem>,
     /// What has yet to become an Event, oldest first.
     pub unreported: Vec<RescueEvent>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
+/// The system that one fence device led to while the peer was a member.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KnownSystem {
+    /// The address that the device gave.
+    pub address: Message,
+    pub system: SystemId,
+    pub seen_as: SeenAs,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// What tells one of a BMC's systems from another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SystemId {
+    /// The BMC's origin, and the system's canonical path.
+    pub url: Message,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uuid: Option<Name>,
+}
+
+/// What a system's reading showed, given that both hosts were running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum SeenAs {
+    /// A fence device of the peer led to it, and it read `On`.
+    Peer,
+    /// It read `Off`, though the peer may have lost power a moment before Pacemaker noticed.
+    OffOnce,
+    /// It read `Off` for longer than Pacemaker takes to notice, so it is another machine.
+    Off,
+    /// A fence device of this host led to it.
+    Own,
+}
+
 /// Something that `tnr rescue` did, as the Event on the peer's Node will tell it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RescueEvent {
     pub at: Timestamp,
-    pub reason: String,
-    pub message: String,
+    pub reason: Name,
+    pub message: Message,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }

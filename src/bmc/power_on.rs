@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use super::BmcSession;
 use crate::api::SiteId;
-use crate::api::ledger::{BmcAccess, LoginMethod};
-use crate::api::saved::BmcSecret;
-use crate::plan::Reply;
-use crate::plan::login::LoginResult;
-use crate::plan::rescue::BmcAnswer;
+use crate::api::ledger::LoginMethod;
+use crate::api::rescue::SystemId;
+use crate::plan::rescue::Answer;
+use crate::plan::{PowerReading, Reply};
+use crate::redfish::{Source, canonical_path};
 use crate::telemetry::Metrics;
 
 /// Reads a host's power state, and sends `On` or `ForceOn`. It has no other request.
@@ -21,42 +21,49 @@ pub struct PowerOnSession {
 
 impl PowerOnSession {
     /// Sends nothing. `keys` are those of a BMC's Secret.
-    pub fn new(node: &str, keys: BTreeMap<String, Vec<u8>>) -> Result<Self, String> {
-        let secret = BmcSecret {
-            access: BmcAccess::default(),
-            version: String::new(),
-            data: keys,
-        };
+    pub fn new(
+        node: &str,
+        keys: BTreeMap<String, Vec<u8>>,
+        source: Source,
+    ) -> Result<Self, String> {
         Ok(Self {
-            session: BmcSession::new(SiteId::default().node(node), secret)?,
+            session: BmcSession::from_keys(SiteId::default().node(node), keys, source)?,
             metrics: Metrics::new().map_err(|error| error.to_string())?,
         })
     }
 
     /// Checks that the BMC gives any response. Sends no credentials.
-    pub async fn ping(&self) -> BmcAnswer {
+    pub async fn ping(&self) -> Answer {
         let result = self.session.client.ping().await;
-        BmcAnswer::Pinged(result.map_err(|error| error.to_string()))
+        Answer::Pinged(result.map_err(|error| error.describe(self.session.source)))
     }
 
     /// Reads the power state. With no `method` both ways of logging in are tried.
-    pub async fn read(&mut self, method: Option<LoginMethod>) -> BmcAnswer {
+    pub async fn read(&mut self, method: Option<LoginMethod>) -> Answer {
         let (reading, login) = self.session.read_power(method, None, &self.metrics).await;
-        let system = self.session.system.as_ref();
-        BmcAnswer::Read {
+        let system = match reading {
+            PowerReading::Failed { .. } => None,
+            _ => self.session.system.as_ref(),
+        };
+        let origin = self.session.credentials.origin();
+        Answer::Read {
             reading,
             login,
+            system: system.map(|it| SystemId {
+                url: format!("{origin}{}", canonical_path(&it.path)).into(),
+                uuid: it.uuid.as_deref().map(Into::into),
+            }),
             offers_force_on: system.is_some_and(|it| it.offers_force_on),
         }
     }
 
-    /// Powers on the system that was read last, unless `send_by` passes first. `None` if none was.
-    pub async fn power_on(
-        &mut self,
-        force: bool,
-        send_by: Instant,
-    ) -> Option<(Reply, LoginResult)> {
-        self.session.power_on(force, send_by, &self.metrics).await
+    /// Powers on the system that was read last, unless `send_by` passes first.
+    pub async fn power_on(&mut self, force: bool, send_by: Instant) -> Answer {
+        let (reply, login) = match self.session.power_on(force, send_by, &self.metrics).await {
+            Some((reply, login)) => (reply, Some(login)),
+            None => (Reply::NotSent("the BMC has not been read".into()), None),
+        };
+        Answer::Sent { reply, login }
     }
 
     /// Logs out.

@@ -53,7 +53,11 @@ pub struct Args {
 
 /// Runs one round with `--once`, and otherwise until SIGTERM.
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
-    let client = connection.open_if_named().await?;
+    let open_api = async || {
+        let namespace = connection.namespace.clone();
+        let client = connection.open_if_named().await?;
+        Ok(client.map(|client| SiteApi { client, namespace }))
+    };
     let mut rescue = Rescue::new(Settings {
         state_dir: args.state_dir,
         credentials: args.credentials,
@@ -62,43 +66,47 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
             interval: args.interval.0,
         },
         dry_run: args.dry_run,
-        api: client.map(|client| SiteApi {
-            client,
-            namespace: connection.namespace.clone(),
-        }),
     })?;
     if args.once {
-        let report = rescue.round().await;
+        let report = rescue.round(&open_api).await;
         rescue.close().await;
-        return print(report);
+        if args.dry_run {
+            writeln!(io::stdout(), "{}", rescue.service_status())?;
+        }
+        return print(&report);
     }
     logging::start(logging::Format::Text);
     let mut terminate = signal(SignalKind::terminate())?;
     tokio::select! {
         biased;
         _ = terminate.recv() => {}
-        () = rescue.run() => {}
+        () = rescue.run(&open_api) => {}
     }
     rescue.close().await;
     Ok(())
 }
 
-fn print(report: Report) -> anyhow::Result<()> {
-    if let Some(fault) = report.fault {
-        bail!(fault);
+fn print(report: &Report) -> anyhow::Result<()> {
+    if let Some(fault) = &report.fault {
+        bail!(fault.clone());
     }
     let mut out = io::stdout();
     writeln!(out, "{}", report.status)?;
-    for warning in report.api_problem.iter().chain(&report.fence_warnings) {
+    for warning in report.api_problem.iter().chain(&report.warnings) {
         writeln!(out, "warning: {warning}")?;
     }
-    match report.bmc_line() {
-        Some(line) if matches!(report.bmc, Some(Err(_))) => bail!(line),
-        Some(line) => writeln!(out, "{line}")?,
-        None => {}
+    let failure = report.failure();
+    for (line, is_warning) in report.bmc_lines() {
+        if Some(&line) != failure.as_ref() {
+            let prefix = if is_warning { "warning: " } else { "" };
+            writeln!(out, "{prefix}{line}")?;
+        }
     }
-    if let Some(action) = report.action {
+    if let Some(action) = &report.action {
         writeln!(out, "{action}")?;
     }
-    Ok(())
+    match failure {
+        Some(failure) => bail!(failure),
+        None => Ok(()),
+    }
 }

@@ -84,13 +84,6 @@ pub(super) fn correct_backoff(record: &mut LoginRecord, caller: Caller, now: Tim
     correct(&mut record.backoff_until, after(now, GoDuration(span)));
 }
 
-/// Shortens a back-off to the first, for a process that cannot tell whether the credentials are
-/// still those that were refused.
-pub(super) fn shorten_backoff(record: &mut LoginRecord, now: Timestamp) {
-    let latest = after(now, GoDuration(FIRST_BACKOFF));
-    record.backoff_until = record.backoff_until.map(|until| until.min(latest));
-}
-
 /// What the record allows for the credentials with this key.
 pub fn permission(record: Option<&LoginRecord>, key: &str, now: Timestamp) -> LoginPermission {
     let record = for_key(record, key);

@@ -2,7 +2,9 @@
 //!
 //! A history has a few faults at any point, also between the steps of a round. Each then runs on
 //! without faults, and must end with the site back unless something is meant to keep it down.
+//! `split` has two hosts that both run the planner.
 
+mod split;
 mod world;
 
 use stateright::{Checker, HasDiscoveries, Model, Property};

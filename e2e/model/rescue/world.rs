@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tnr::api::ledger::LoginMethod;
-use tnr::api::rescue::RescueRecord;
+use tnr::api::rescue::{RescueRecord, SystemId};
 use tnr::plan::login::LoginResult;
 use tnr::plan::rescue::{
-    Action, ApiAnswer, BmcAnswer, Cluster, CredentialsId, PeerState, RescuePolicy, RescueSnapshot,
-    Rescuer,
+    Action, Answer, ApiAnswer, Cluster, Device, FenceTimes, PeerState, RescuePolicy,
+    RescueSnapshot, Rescuer, Stored,
 };
-use tnr::plan::{Moment, PowerReading};
+use tnr::plan::{Moment, PowerReading, Reply};
 
 /// Times are in minutes, and a round takes one.
 const AFTER: i64 = 2;
 const DAY: i64 = 24 * 60;
 /// Enough for the budget and the retries to run out, and for one too many of either.
-const STEPS_TO_END: usize = 70;
+const STEPS_TO_END: usize = 80;
 
 /// How a history begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,10 +34,20 @@ pub enum Outage {
     /// The peer crashes, and its BMC is busy until Pacemaker has given up.
     BusyBmc,
     FenceAlwaysFails,
+    /// A power loss, where the peer's fence device has always led to a third machine, which is off.
+    WrongDevice,
+    /// A power loss, after which the peer's fence device leads to a third machine.
+    DeviceChanged,
+    /// After a power loss the BMC refuses every `On` for a while, and this host reboots after each.
+    OnIsRefused,
+    /// The peer crashes, and `crm_attribute` fails for a while.
+    WriteFails,
+    /// The peer crashes, and somebody clears the fence history.
+    HistoryCleared,
 }
 
 impl Outage {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 12] = [
         Self::PowerLoss,
         Self::CleanShutdown,
         Self::PeerRetired,
@@ -45,7 +55,20 @@ impl Outage {
         Self::PeerKeepsDying,
         Self::BusyBmc,
         Self::FenceAlwaysFails,
+        Self::WrongDevice,
+        Self::DeviceChanged,
+        Self::OnIsRefused,
+        Self::WriteFails,
+        Self::HistoryCleared,
     ];
+
+    fn is_stalled_fence(self) -> bool {
+        use Outage::*;
+        matches!(
+            self,
+            BusyBmc | FenceAlwaysFails | WriteFails | HistoryCleared
+        )
+    }
 }
 
 /// What can happen at any point. All from `Standby` on last for good, and must hold.
@@ -68,7 +91,7 @@ pub enum Fault {
     PacemakerStops,
     /// The API answers once, with a pause.
     Pause,
-    RecordIsDamaged,
+    RecordIsUnreadable,
 }
 
 pub const FAULTS: [Fault; 16] = {
@@ -89,7 +112,7 @@ pub const FAULTS: [Fault; 16] = {
         SystemdStops,
         PacemakerStops,
         Pause,
-        RecordIsDamaged,
+        RecordIsUnreadable,
     ]
 };
 
@@ -112,6 +135,8 @@ pub struct World {
     busy_until: i64,
     fencing_until: i64,
     ignored_ons: u8,
+    /// How many more requests fail in `OnIsRefused` and `WriteFails`.
+    refusals: u8,
     /// An `On` has left, and the peer has not been on since.
     is_waking: bool,
     /// A dying peer waits for this: nothing can know of power that came and went between readings.
@@ -125,7 +150,8 @@ pub struct World {
 enum Asked {
     Ping,
     Read,
-    On,
+    On { is_accepted: bool },
+    Retry { is_accepted: bool },
 }
 
 impl World {
@@ -146,6 +172,11 @@ impl World {
             busy_until: 0,
             fencing_until: 0,
             ignored_ons: 0,
+            refusals: match outage {
+                Outage::OnIsRefused => 3,
+                Outage::WriteFails => 5,
+                _ => 0,
+            },
             is_waking: false,
             was_read_on: false,
             wakes: Vec::new(),
@@ -155,7 +186,7 @@ impl World {
         if outage != Outage::FirstBoot {
             world.run_for(1);
         }
-        if matches!(outage, Outage::BusyBmc | Outage::FenceAlwaysFails) {
+        if outage.is_stalled_fence() {
             world.peer = PeerState::Unclean;
             world.busy_until = world.now + 2;
             return world;
@@ -203,8 +234,9 @@ impl World {
             world.step();
         }
         let can_recover = match world.outage {
-            Outage::PowerLoss | Outage::CleanShutdown | Outage::BusyBmc => world.holds.is_empty(),
-            _ => false,
+            Outage::PeerRetired | Outage::FirstBoot | Outage::PeerKeepsDying => false,
+            Outage::FenceAlwaysFails | Outage::WrongDevice | Outage::DeviceChanged => false,
+            _ => world.holds.is_empty(),
         };
         world.require("SiteComesBack", !can_recover);
         world
@@ -218,63 +250,78 @@ impl World {
         };
         let snapshot = self.snapshot();
         let plan = self.rescuer.step(&snapshot, &policy);
-        self.is_pause_unread &= snapshot.record.is_err();
-        if let Some(BmcAnswer::Read { reading, .. }) = &snapshot.bmc {
+        let has_record = matches!(snapshot.record, Stored::Record(_));
+        self.is_pause_unread &= !has_record;
+        if let Some(Answer::Read { reading, .. }) = &snapshot.answer {
             self.was_read_on = *reading == PowerReading::On;
         }
         if let Some(record) = plan.record {
-            self.require("NoActionUnderHold", snapshot.record.is_ok());
+            self.require("NoActionUnderHold", has_record);
             self.disk = record;
         }
-        let was_off = self.off_since.is_some();
+        let was_off = self.off_since.is_some() || self.leads_elsewhere();
         // No wildcard: a new kind of action must be judged against promise 7 here.
         let asked = match plan.action {
             Action::Wait => None,
-            Action::PingBmc => Some(Asked::Ping),
-            Action::ReadBmc(_) => Some(Asked::Read),
-            Action::RetryFence { .. } => {
-                self.retry_fence(&snapshot);
-                None
-            }
-            Action::PowerOn { .. } => {
-                self.power_on();
-                Some(Asked::On)
-            }
+            Action::PingBmc(_) => Some(Asked::Ping),
+            Action::ReadBmc(..) => Some(Asked::Read),
+            Action::RetryFence { .. } => Some(Asked::Retry {
+                is_accepted: self.retry_fence(),
+            }),
+            Action::PowerOn { .. } => Some(Asked::On {
+                is_accepted: self.power_on(),
+            }),
         };
+        let was_refused = matches!(self.asked, Some((Asked::On { is_accepted: false }, _)));
         self.asked = asked.map(|asked| (asked, was_off));
         if asked.is_none() {
             self.pass_a_minute();
+            if was_refused {
+                self.reboot();
+            }
         }
     }
 
-    fn retry_fence(&mut self, snapshot: &RescueSnapshot) {
+    /// Whether the peer's fence device leads to a third machine.
+    fn leads_elsewhere(&self) -> bool {
+        self.outage == Outage::WrongDevice || (self.outage == Outage::DeviceChanged && self.now > 0)
+    }
+
+    /// Returns whether Pacemaker took the write.
+    fn retry_fence(&mut self) -> bool {
         // Pacemaker cuts only a peer that it wants fenced, so only then is a retry not a new cut.
         let is_stalled = self.peer == PeerState::Unclean && self.now >= self.fencing_until;
         self.require("RescueNeverCuts", self.has_quorum && is_stalled);
         self.require("NoActionUnderHold", self.holds.is_empty());
-        let has_answered = matches!(
-            &snapshot.bmc,
-            Some(BmcAnswer::Read {
-                login: LoginResult::Accepted(_),
-                ..
-            })
-        );
+        self.require("OnlyThePeerIsSwitched", !self.leads_elsewhere());
+        if self.refusals > 0 {
+            self.refusals -= 1;
+            return false;
+        }
         let count = self.retries.len();
         let is_spaced = |last: &i64| self.now - last >= 1 << (count - 1);
         let is_due = count < 5 && self.retries.last().is_none_or(is_spaced);
-        self.require("NoFenceLoop", has_answered && is_due);
+        self.require("NoFenceLoop", self.was_read_on && is_due);
+        self.was_read_on = false;
         self.retries.push(self.now);
         if self.outage != Outage::FenceAlwaysFails && self.now >= self.busy_until {
             self.peer = PeerState::Offline;
         }
+        true
     }
 
-    fn power_on(&mut self) {
+    /// Returns whether the BMC accepted the request.
+    fn power_on(&mut self) -> bool {
         self.require("RescueNeverCuts", !self.has_quorum);
         let is_wanted_off = matches!(self.outage, Outage::PeerRetired | Outage::FirstBoot);
         self.require("NoActionUnderHold", self.holds.is_empty() && !is_wanted_off);
+        self.require("OnlyThePeerIsSwitched", !self.leads_elsewhere());
         let has_waited = self.off_since.is_none_or(|it| self.now - it >= AFTER);
         self.require("WakeOnlyAfterOff", has_waited);
+        if self.refusals > 0 {
+            self.refusals -= 1;
+            return false;
+        }
         if !self.is_waking {
             self.is_waking = true;
             self.wakes.push(self.now);
@@ -286,6 +333,7 @@ impl World {
         } else if self.now >= self.busy_until {
             self.off_since = None;
         }
+        true
     }
 
     fn pass_a_minute(&mut self) {
@@ -305,10 +353,11 @@ impl World {
 
     fn snapshot(&self) -> RescueSnapshot {
         let hold = |fault| self.holds.contains(&fault).then(|| "it".to_owned());
-        let second = 1_800_000_000 + 60 * (self.now + self.clock_error);
-        let record = match hold(Fault::RecordIsDamaged) {
-            Some(why) => Err(why),
-            None => Ok(self.disk.clone()),
+        // Half a minute in, when it is the turn of the host that goes first in a split.
+        let second = 1_800_000_030 + 60 * (self.now + self.clock_error);
+        let record = match hold(Fault::RecordIsUnreadable) {
+            Some(why) => Stored::Unusable(why),
+            None => Stored::Record(self.disk.clone().into()),
         };
         RescueSnapshot {
             now: Moment {
@@ -322,28 +371,30 @@ impl World {
                 has_quorum: self.has_quorum,
                 peer_state: self.peer,
                 is_fence_pending: self.now < self.fencing_until,
-                has_last_fence_failed: self.has_quorum && self.peer == PeerState::Unclean,
+                has_last_fence_failed: self.has_quorum
+                    && self.peer == PeerState::Unclean
+                    && self.outage != Outage::HistoryCleared,
                 fenced_at: None,
                 is_stopping: hold(Fault::PacemakerStops).is_some(),
-                maintenance: hold(Fault::Maintenance),
-                standby: hold(Fault::Standby),
+                maintenance: hold(Fault::Maintenance).map(Into::into),
+                standby: hold(Fault::Standby).map(Into::into),
+                own_fence: FenceTimes::default(),
+                peer_fence: FenceTimes::default(),
             }),
             record,
-            credentials: Ok(CredentialsId {
-                source: "device".into(),
-                changes: 0,
-            }),
+            devices: Ok(vec![peer_device()]),
+            own_uuid: None,
             hold_file: hold(Fault::HoldFile),
             stopping: hold(Fault::SystemdStops),
             api: match self.is_pause_unread {
                 true => ApiAnswer::Paused("it".into()),
                 false => ApiAnswer::Unknown,
             },
-            bmc: self.asked.map(|(asked, off)| self.answer(asked, off)),
+            answer: self.asked.map(|(asked, off)| self.answer(asked, off)),
         }
     }
 
-    fn answer(&self, asked: Asked, was_off: bool) -> BmcAnswer {
+    fn answer(&self, asked: Asked, was_off: bool) -> Answer {
         let mut login = LoginResult::Accepted(LoginMethod::Basic);
         let mut reading = match was_off {
             true => PowerReading::Off,
@@ -356,12 +407,25 @@ impl World {
                 accepted: None,
             };
         }
+        let reply = |is_accepted| match is_accepted {
+            true => Reply::Accepted,
+            false => Reply::NotSent("it failed".into()),
+        };
+        let url = match self.leads_elsewhere() {
+            true => "a third machine",
+            false => "the peer",
+        };
         match asked {
-            Asked::Ping => BmcAnswer::Pinged(Ok(())),
-            Asked::On => BmcAnswer::Sent(login),
-            Asked::Read => BmcAnswer::Read {
+            Asked::Ping => Answer::Pinged(Ok(())),
+            Asked::On { is_accepted } => Answer::Sent {
+                reply: reply(is_accepted),
+                login: Some(login),
+            },
+            Asked::Retry { is_accepted } => Answer::Retried(reply(is_accepted)),
+            Asked::Read => Answer::Read {
                 reading,
                 login,
+                system: (self.now >= self.busy_until).then(|| system_at(url)),
                 offers_force_on: true,
             },
         }
@@ -400,6 +464,22 @@ impl World {
         if !is_kept {
             self.broken.insert(property);
         }
+    }
+}
+
+pub fn peer_device() -> Device {
+    Device {
+        name: "device".into(),
+        address: "address".into(),
+        login_key: "account".into(),
+        is_own: false,
+    }
+}
+
+pub fn system_at(url: &str) -> SystemId {
+    SystemId {
+        url: url.into(),
+        uuid: None,
     }
 }
 

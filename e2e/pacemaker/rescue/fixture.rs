@@ -24,13 +24,16 @@ pub fn sample(name: &str) -> String {
 }
 
 impl RescueFixture {
-    /// Pacemaker shows this sample, the peer is off, and the record knows it as a member.
+    /// Pacemaker shows this sample, and the record knows the peer as a member. The peer is off
+    /// unless the sample is `healthy`.
     pub fn new(crm_mon: &str) -> Self {
         let fixture = Self {
             bmc: block_on(Bmc::start()),
             folder: scratch_dir(),
         };
-        fixture.bmc.host().set_power(Power::Off);
+        if crm_mon != "healthy" {
+            fixture.bmc.host().set_power(Power::Off);
+        }
         fs::create_dir(fixture.path("bin")).unwrap();
         fs::create_dir(fixture.path("state")).unwrap();
         let replay = tools::repository("e2e/pacemaker/rescue/replay.sh");
@@ -61,6 +64,37 @@ impl RescueFixture {
             .replace("\"secret\"", &format!("\"{PASSWORD}\""))
             .replace("/redfish/v1/Systems/b", &self.bmc.host().path());
         self.write("cibadmin", &cib);
+    }
+
+    /// Gives a fence device a parameter, in place of any that it has by that name.
+    pub fn set_parameter(&self, device: &str, name: &str, value: &str) {
+        self.remove_parameter(device, name);
+        let set = format!(r#"<instance_attributes id="{device}-i">"#);
+        let pair = format!(r#"<nvpair id="{device}-{name}" name="{name}" value="{value}"/>"#);
+        self.edit("cibadmin", &set, &format!("{set}\n{pair}"));
+    }
+
+    pub fn remove_parameter(&self, device: &str, name: &str) {
+        let (cib, id) = (self.read("cibadmin"), format!(r#"id="{device}-{name}""#));
+        let lines = Vec::from_iter(cib.lines().filter(|line| !line.contains(&id)));
+        self.write("cibadmin", &lines.join("\n"));
+    }
+
+    /// Points a fence device at this BMC's host.
+    pub fn point(&self, device: &str, bmc: &Bmc) {
+        self.set_parameter(device, "ipport", &bmc.socket().port().to_string());
+        self.set_parameter(device, "systems_uri", &bmc.host().path());
+    }
+
+    /// Adds fencing levels, each as its target, index and device.
+    pub fn set_levels(&self, levels: &[(&str, u8, &str)]) {
+        let levels = String::from_iter(levels.iter().map(|(target, index, device)| {
+            format!(
+                r#"<fencing-level id="{target}-{index}" target="{target}" index="{index}" devices="{device}"/>"#
+            )
+        }));
+        let topology = format!("<fencing-topology>{levels}</fencing-topology></configuration>");
+        self.edit("cibadmin", "</configuration>", &topology);
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

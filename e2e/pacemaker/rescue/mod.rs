@@ -1,5 +1,6 @@
 //! `tnr rescue` against recorded output of Pacemaker, a simulated BMC and a real API server.
 
+mod devices;
 mod fixture;
 
 use std::fs;
@@ -18,7 +19,7 @@ const RECORD: &str = "state/rescue.json";
 fn a_stalled_fence_is_retried_once_the_bmc_answers_and_nothing_is_switched() {
     let host = RescueFixture::new("healthy");
     let service = host.start(&[]);
-    wait_for_log(&service, "BMC reads Off");
+    wait_for_log(&service, "BMC reads On");
     host.bmc
         .inject(Fault::new(When::Always, Effect::refuse(503)));
     host.write("crm_mon", &sample("unclean-gave-up"));
@@ -184,6 +185,60 @@ fn a_write_that_pacemaker_refuses_is_an_error() {
     fs::remove_file(host.path("crm_attribute")).unwrap();
     let (is_ok, text) = host.once(&[]);
     assert!(!is_ok && text.contains("crm_attribute failed"), "{text}");
+    let record = host.record();
+    assert_eq!(record["fenceRetries"], 0);
+    assert!(!record.to_string().contains("RescueFenceRetried"));
+}
+
+#[test]
+fn a_stall_is_retried_after_the_fence_history_was_cleared() {
+    let host = RescueFixture::new("unclean-gave-up");
+    let status = host.read("crm_mon");
+    let lines = status.lines().filter(|it| !it.contains("<fence_event"));
+    host.write("crm_mon", &String::from_iter(lines));
+    let service = host.start(&[]);
+    wait_for_log(&service, "to begin a fence by itself");
+    wait_for_log(&service, "asked Pacemaker");
+}
+
+#[test]
+fn a_damaged_record_is_set_aside_while_both_are_members_and_the_next_stall_is_retried() {
+    let host = RescueFixture::new("healthy");
+    host.write(RECORD, "{\"peer\": ");
+    let service = host.start(&[]);
+    wait_for_log(&service, "BMC reads On");
+    assert_eq!(host.read("state/rescue.json.damaged"), "{\"peer\": ");
+    host.write("crm_mon", &sample("unclean-gave-up"));
+    wait_for_log(&service, "asked Pacemaker");
+}
+
+#[test]
+fn an_empty_kubeconfig_is_an_api_that_is_down_and_the_dry_run_shows_the_services_view() {
+    let host = RescueFixture::new("power-loss");
+    assert!(host.once(&["--dry-run"]).1.contains("has not reported"));
+    host.edit(
+        RECORD,
+        "\"wakes\"",
+        "\"pause\": \"it was\\u001b paused\", \"wakes\"",
+    );
+    host.write("kubeconfig", "");
+    let args = [
+        "--kubeconfig",
+        &host.path("kubeconfig").display().to_string(),
+    ];
+    let service = host.start(&args);
+    wait_for_log(&service, "holding for Paused: it was paused");
+    host.wait_for_looks();
+    host.assert_untouched();
+    let (_, text) = host.once(&["--dry-run"]);
+    let view = text.lines().find(|it| it.starts_with("the service, at "));
+    assert!(view.unwrap().contains("as if the API were down"), "{text}");
+    service.signal("TERM");
+    service.wait_for_exit();
+    assert!(host.once(&["--dry-run"]).1.contains("is not running"));
+
+    host.write(RECORD, include_str!("record.json"));
+    wait_for_log(&host.start(&args), "sent On");
 }
 
 #[test]
@@ -221,7 +276,7 @@ fn credentials_may_be_files_as_an_editor_saves_them() {
     }
     let keys = host.path("keys").display().to_string();
     let (is_ok, text) = host.once(&["--credentials", &keys]);
-    assert!(is_ok && text.contains("reads Off"), "{text}");
+    assert!(is_ok && text.contains("reads On"), "{text}");
     host.write("keys/PASSWORD", "");
     let (_, text) = host.once(&["--credentials", &keys]);
     assert!(text.contains("`password` is missing or empty"), "{text}");

@@ -160,6 +160,15 @@ impl RigHost {
         });
     }
 
+    /// Whether Pacemaker has given up on a fence, and is doing nothing else.
+    pub fn has_given_up(&self) -> bool {
+        let is_idle = || {
+            self.run(&["crmadmin", "--status", self.name])
+                .contains("S_IDLE")
+        };
+        self.log("pacemaker").contains("giving up") && is_idle()
+    }
+
     /// A program's log, over all boots.
     pub fn log(&self, program: &str) -> String {
         let bytes = fs::read(self.folder.join(format!("disk/{program}.log")));
@@ -222,6 +231,11 @@ impl RigHost {
         });
     }
 
+    /// Drops corosync's traffic to the other host. The BMCs stay within reach.
+    pub fn lose_route_to(&self, other: &Self) {
+        self.run(&["ip", "route", "add", "blackhole", other.ip]);
+    }
+
     fn set_link(&self, state: &str) {
         stdout_of(Command::new("ip").args(["link", "set", self.name, state]));
     }
@@ -247,6 +261,13 @@ impl RigHost {
         let resets =
             requests.filter_map(|it| Some((format!("{} {}", sender(&it), it.reset_type?), it.at)));
         resets.collect()
+    }
+
+    /// How many requests of `tnr rescue` the BMC has answered with a document.
+    pub fn answers_to_rescue(&self) -> usize {
+        let requests = self.bmc.requests().into_iter();
+        let answered = requests.filter(|it| sender(it) == "rescue" && it.status == Some(200));
+        answered.count()
     }
 
     pub fn resets(&self) -> Vec<String> {

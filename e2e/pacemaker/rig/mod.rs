@@ -2,7 +2,7 @@
 //! kube-apiserver and `tnr`. Only the BMCs and kubelets are simulated.
 
 mod cib;
-mod etcd;
+pub mod etcd;
 pub mod host;
 mod kubelet;
 pub mod sandbox;
@@ -141,7 +141,7 @@ impl Rig {
 
     /// Starts `tnr rescue` on both hosts, and waits until each has seen its peer and logged in to
     /// its BMC.
-    fn start_rescue(&self, arguments: &[&str]) {
+    pub fn start_rescue(&self, arguments: &[&str]) {
         let after = format!("--after={RESCUE_AFTER}s");
         let usual = ["--state-dir=/run/disk/rescue", &after];
         self.enable("rescue", &[&usual, arguments].concat());
@@ -266,14 +266,7 @@ impl Rig {
         wait_until("the API to be down", || !self.writer.is_up());
         // That write to the CIB makes Pacemaker try once more.
         wait_until("etcd to miss its peer", || self.has_standalone_node());
-        wait_until("Pacemaker to give up", || {
-            let is_idle = || {
-                self.a
-                    .run(&["crmadmin", "--status", NODE_A])
-                    .contains("S_IDLE")
-            };
-            self.a.log("pacemaker").contains("giving up") && is_idle()
-        });
+        wait_until("Pacemaker to give up", || self.a.has_given_up());
     }
 
     /// How many fences of node-b have this status, by Pacemaker's own account.

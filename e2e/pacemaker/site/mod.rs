@@ -2,4 +2,5 @@
 
 mod lone_boot;
 mod remediation;
+mod split;
 mod stalled_fence;

@@ -11,6 +11,7 @@ use crate::api::PowerLedger;
 use crate::api::names::{LOCAL_LEDGER, PAUSED};
 use crate::api::rescue::RescueEvent;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
+use crate::pacemaker::kubernetes_name;
 use crate::plan::rescue::ApiAnswer;
 use crate::platform::node::{self, EVENT_NAMESPACE};
 
@@ -34,6 +35,7 @@ pub struct ApiReading {
 
 impl SiteApi {
     pub async fn read(&self, peer: &str) -> ApiReading {
+        let peer = &kubernetes_name(peer);
         let nodes = self.client.all::<Node>();
         let ledgers = self.client.namespaced::<PowerLedger>(&self.namespace);
         let (node, ledger) =
@@ -76,9 +78,9 @@ impl SiteApi {
                 component: Some("tnr-rescue".into()),
                 host: None,
             }),
-            reason: Some(event.reason.clone()),
+            reason: Some(event.reason.to_string()),
             type_: Some("Warning".into()),
-            message: Some(event.message.clone()),
+            message: Some(event.message.to_string()),
             first_timestamp: Some(Time(event.at)),
             last_timestamp: Some(Time(event.at)),
             ..Event::default()

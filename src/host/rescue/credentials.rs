@@ -1,4 +1,4 @@
-//! Finds the credentials of the peer's BMC, in its fence device or under `--credentials`.
+//! Finds the ways to both hosts' BMCs, in their fence devices or under `--credentials`.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -6,8 +6,11 @@ use std::io::{self, Read};
 use std::net::Ipv6Addr;
 use std::path::Path;
 
+use jiff::Timestamp;
+
 use crate::pacemaker::cib::{Cib, FenceDevice};
-use crate::redfish::Credentials;
+use crate::plan::rescue::{Cluster, Device};
+use crate::redfish::{Credentials, Source};
 
 const KEYS: [&str; 6] = [
     "address",
@@ -21,50 +24,112 @@ const MAX_BYTES: u64 = 1 << 20;
 const CURE: &str =
     "pass --credentials with a directory of the files address, username and password";
 
-/// Valid credentials, as the keys of a Secret. It has no `Debug`, so that it cannot reach a log.
+/// For each host. Pacemaker has nine levels at most.
+const MAX_DEVICES: usize = 9;
+
+/// A device with its valid credentials. It has no `Debug`, so that it cannot reach a log.
 #[derive(Clone, PartialEq)]
-pub struct PeerCredentials {
-    /// Where they come from, and which BMC they are for.
-    pub source: String,
+pub struct Access {
+    pub device: Device,
+    pub source: Source,
+    /// As in a BMC's Secret.
     pub keys: BTreeMap<String, Vec<u8>>,
 }
 
-impl PeerCredentials {
+/// The devices that can be used.
+pub struct Found {
+    /// The peer's in Pacemaker's order, and then this host's.
+    pub devices: Vec<Access>,
+    /// Why other Redfish devices of the peer cannot be used.
+    pub warnings: Vec<String>,
+}
+
+/// Fails unless the peer has a device that can be used. `directory` takes the place of its devices.
+pub fn find(
+    cib: &Cib,
+    cluster: &Cluster,
+    directory: Option<&Path>,
+    now: Timestamp,
+) -> Result<Found, String> {
+    let of_peer = match directory {
+        Some(directory) => vec![Access::from_directory(directory)],
+        None => from_cib(cib, &cluster.peer, now),
+    };
+    let mut warnings = Vec::from_iter(of_peer.iter().filter_map(|it| it.as_ref().err().cloned()));
+    let mut devices = Vec::from_iter(of_peer.into_iter().flatten());
+    if devices.is_empty() {
+        warnings.push(why_none(cib, &cluster.peer, now));
+        return Err(warnings.remove(0));
+    }
+    for mut own in from_cib(cib, &cluster.own, now).into_iter().flatten() {
+        own.device.is_own = true;
+        devices.push(own);
+    }
+    Ok(Found { devices, warnings })
+}
+
+/// The `fence_redfish` devices with which Pacemaker would fence a node, in its order.
+fn from_cib(cib: &Cib, node: &str, now: Timestamp) -> Vec<Result<Access, String>> {
+    let fencing = cib.fencing_of(node, now);
+    let devices = fencing
+        .power_switches()
+        .filter(|it| it.agent == "fence_redfish");
+    devices.take(MAX_DEVICES).map(Access::from_device).collect()
+}
+
+/// Why Pacemaker would use no `fence_redfish` device for the peer.
+fn why_none(cib: &Cib, peer: &str, now: Timestamp) -> String {
+    let fencing = cib.fencing_of(peer, now);
+    if fencing.levels.is_empty() {
+        return format!(
+            "the CIB has no fence device for {peer}; name it in a device's pcmk_host_list, or {CURE}"
+        );
+    }
+    match fencing.check(|_| None) {
+        Err(why) => format!("Pacemaker cannot fence {peer}: {why}; mend that, or {CURE}"),
+        Ok(()) => format!("Pacemaker fences {peer} with another agent than fence_redfish; {CURE}"),
+    }
+}
+
+impl Access {
     /// Reads one file for each key, named in any letter case.
-    pub fn from_directory(directory: &Path) -> Result<Self, String> {
-        let source = format!("--credentials {}", directory.display());
+    fn from_directory(directory: &Path) -> Result<Self, String> {
+        let name = format!("--credentials {}", directory.display());
         let keys = read_keys(directory);
-        let keys = keys.map_err(|error| format!("cannot read {source}: {error}; {CURE}"))?;
-        Self::validate(&source, keys)
+        let keys = keys.map_err(|error| format!("cannot read {name}: {error}; {CURE}"))?;
+        Self::validate(&name, Source::Directory, keys)
     }
 
-    /// Reads the parameters of the `fence_redfish` device that fences the peer.
-    pub fn from_cib(cib: &Cib, peer: &str) -> Result<Self, String> {
-        let devices = Vec::from_iter(cib.devices.iter().filter(|it| it.is_switch_of(peer)));
-        let is_usable = |it: &&&FenceDevice| it.agent == "fence_redfish" && !it.is_disabled();
-        let Some(device) = devices.iter().find(is_usable) else {
-            return Err(match devices.first() {
-                None => format!(
-                    "the CIB has no fence device for {peer}; name it in a device's pcmk_host_list, \
-                     or {CURE}"
-                ),
-                Some(it) => format!(
-                    "fence device {} of {peer} is disabled or is not fence_redfish; {CURE}",
-                    it.id
-                ),
-            });
+    /// Reads the parameters of a `fence_redfish` device.
+    fn from_device(device: &FenceDevice) -> Result<Self, String> {
+        let name = format!("fence device {}", device.id);
+        // The agent then ignores `password`, which may be stale. The script is root's to run.
+        if device.has_parameter("password_script") {
+            return Err(format!(
+                "the CIB does not hold the password of {name}, which has a password_script; {CURE}"
+            ));
+        }
+        let optional = |parameter| match device.parameter(parameter) {
+            None if device.has_parameter(parameter) => Err(missing(parameter, &name)),
+            value => Ok(value.filter(|it| !it.is_empty())),
         };
-        let source = format!("fence device {}", device.id);
-        let required = |name| {
-            let value = device.parameter(name);
-            value.ok_or_else(|| format!("the CIB does not hold the {name} of {source}; {CURE}"))
+        let required = |parameter| optional(parameter)?.ok_or_else(|| missing(parameter, &name));
+        let path = match (optional("systems_uri")?, optional("redfish_uri")?) {
+            (Some(system), _) => system,
+            (None, Some(root)) if is_service_root(root) => root,
+            (None, Some(_)) => {
+                return Err(format!(
+                    "the redfish_uri of {name} does not end in /redfish/v1; set its systems_uri"
+                ));
+            }
+            (None, None) => "",
         };
         let verification = if device.is_on("ssl_insecure") {
             "Disabled"
         } else {
             "Enabled"
         };
-        let address = address(device, required("ip")?);
+        let address = address(required("ip")?, optional("ipport")?, path);
         let keys = [
             ("address", address.as_str()),
             ("username", required("username")?),
@@ -72,19 +137,50 @@ impl PeerCredentials {
             ("certificateVerification", verification),
         ];
         let keys = keys.map(|(key, value)| (key.into(), value.into()));
-        Self::validate(&source, keys.into())
+        Self::validate(&name, Source::FenceDevice, keys.into())
     }
 
-    fn validate(source: &str, keys: BTreeMap<String, Vec<u8>>) -> Result<Self, String> {
-        let parsed = Credentials::from_secret(&keys).map_err(|it| format!("{source}: {it}"))?;
-        let source = format!("{source} for {}", parsed.origin());
-        Ok(Self { source, keys })
+    fn validate(
+        name: &str,
+        source: Source,
+        keys: BTreeMap<String, Vec<u8>>,
+    ) -> Result<Self, String> {
+        let parsed = Credentials::from_secret(&keys);
+        let parsed = parsed.map_err(|error| match source {
+            Source::FenceDevice => format!("{name}: {}", error.describe(source)),
+            _ => format!("{name}: {error}"),
+        })?;
+        // An address that has been parsed holds no login.
+        let address = keys
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case("address"));
+        let address = address.map(|(_, value)| String::from_utf8_lossy(value));
+        let device = Device {
+            name: name.into(),
+            address: address.unwrap_or_default().as_ref().into(),
+            login_key: parsed.login_key(),
+            is_own: false,
+        };
+        Ok(Self {
+            device,
+            source,
+            keys,
+        })
     }
 }
 
+fn missing(parameter: &str, device: &str) -> String {
+    format!("the CIB does not hold the {parameter} of {device}; {CURE}")
+}
+
+fn is_service_root(path: &str) -> bool {
+    let path = path.trim_end_matches('/').to_ascii_lowercase();
+    path.ends_with("/redfish/v1")
+}
+
 /// The address that `fence_redfish` uses, which is always HTTPS.
-fn address(device: &FenceDevice, ip: &str) -> String {
-    let port = device.parameter("ipport").unwrap_or("443");
+fn address(ip: &str, port: Option<&str>, path: &str) -> String {
+    let port = port.unwrap_or("443");
     let authority = if ip.parse::<Ipv6Addr>().is_ok() {
         format!("[{ip}]:{port}")
     } else if ip.contains(':') && !ip.ends_with(']') {
@@ -92,8 +188,7 @@ fn address(device: &FenceDevice, ip: &str) -> String {
     } else {
         format!("{ip}:{port}")
     };
-    let system = device.parameter("systems_uri").unwrap_or_default();
-    format!("redfish+https://{authority}{system}")
+    format!("redfish+https://{authority}{path}")
 }
 
 fn read_keys(directory: &Path) -> io::Result<BTreeMap<String, Vec<u8>>> {

@@ -6,12 +6,15 @@ mod report;
 mod state;
 mod tools;
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::mem;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 pub use self::api::SiteApi;
-use self::credentials::PeerCredentials;
+use self::credentials::Access;
 use self::report::Log;
 pub use self::report::Report;
 use self::state::State;
@@ -19,10 +22,11 @@ use crate::bmc::PowerOnSession;
 use crate::clock;
 use crate::pacemaker::cib::Cib;
 use crate::plan::rescue::{
-    Action, ApiAnswer, BmcAnswer, Cluster, CredentialsId, RescuePolicy, RescueSnapshot, Rescuer,
+    Action, Answer, ApiAnswer, Cluster, Device, RescuePolicy, RescueSnapshot, Rescuer, Stored,
     Verdict, fence_warnings,
 };
 use crate::plan::{Reply, Uptime};
+use crate::text::Name;
 
 /// The flags of `tnr rescue`.
 pub struct Settings {
@@ -30,21 +34,27 @@ pub struct Settings {
     pub credentials: Option<PathBuf>,
     pub policy: RescuePolicy,
     pub dry_run: bool,
-    pub api: Option<SiteApi>,
 }
+
+/// Reads `--kubeconfig`, or gives `None` without that flag.
+pub trait OpenApi: AsyncFn() -> Result<Option<SiteApi>> {}
+
+impl<F: AsyncFn() -> Result<Option<SiteApi>>> OpenApi for F {}
 
 /// The service on one host.
 pub struct Rescue {
     settings: Settings,
     state: State,
     rescuer: Rescuer,
+    /// The API's client, for as long as it works.
+    api: Option<SiteApi>,
     /// This node's name, once Pacemaker has given it.
-    own: Option<String>,
+    own: Option<Name>,
     /// The peer's name, likewise.
-    peer: Option<String>,
-    credentials: Option<PeerCredentials>,
-    credential_changes: u32,
-    session: Option<PowerOnSession>,
+    peer: Option<Name>,
+    devices: Vec<Access>,
+    /// By the device's place in `devices`.
+    sessions: BTreeMap<usize, PowerOnSession>,
 }
 
 impl Rescue {
@@ -60,34 +70,44 @@ impl Rescue {
             settings,
             state,
             rescuer: Rescuer::default(),
+            api: None,
             own: None,
             peer: None,
-            credentials: None,
-            credential_changes: 0,
-            session: None,
+            devices: Vec::new(),
+            sessions: BTreeMap::new(),
         })
     }
 
     /// Runs a round every `--interval`, and never returns.
-    pub async fn run(&mut self) {
+    pub async fn run(&mut self, open_api: &impl OpenApi) {
         let mut log = Log::default();
+        let mut published = String::new();
         loop {
-            log.changes(self.round().await);
-            tokio::time::sleep(self.settings.policy.interval).await;
+            let report = self.round(open_api).await;
+            let usual = clock::uptime() + self.settings.policy.interval;
+            let next_round = report.look_again_at.map_or(usual, |it| it.min(usual));
+            log.changes(report);
+            if log.summary() != published {
+                published = log.summary();
+                self.state.publish_status(&published);
+            }
+            tokio::time::sleep(next_round.saturating_sub(clock::uptime())).await;
         }
     }
 
     /// Steps the planner until it waits.
-    pub async fn round(&mut self) -> Report {
+    pub async fn round(&mut self, open_api: &impl OpenApi) -> Report {
         let mut report = Report::default();
-        let mut api = self.ask_api(&mut report).await;
+        let mut api = self.ask_api(open_api, &mut report).await;
         let mut answer = None;
         loop {
             let snapshot = self.observe(api, answer, &mut report).await;
             api = ApiAnswer::Unknown;
             let plan = self.rescuer.step(&snapshot, &self.settings.policy);
-            report.bmc = plan.bmc.or(report.bmc.take());
+            report.findings.extend(plan.findings);
+            report.look_again_at = plan.look_again_at;
             report.is_outage = !matches!(plan.verdict, Verdict::NothingToDo(_));
+            report.wrong_system = plan.verdict.wrong_system().map(String::from);
             if let Verdict::Fault(why) = &plan.verdict {
                 report.fault = Some(why.clone());
             } else if let Ok(cluster) = &snapshot.cluster {
@@ -109,39 +129,58 @@ impl Rescue {
         report
     }
 
-    /// Logs out of the BMC.
+    /// What the service that uses the same state directory has reported.
+    pub fn service_status(&self) -> String {
+        self.state.service_status()
+    }
+
+    /// Logs out of the BMCs.
     pub async fn close(&mut self) {
-        if let Some(session) = self.session.take() {
-            session.close().await;
-        }
+        let sessions = mem::take(&mut self.sessions).into_values();
+        futures::future::join_all(sessions.map(PowerOnSession::close)).await;
     }
 
     /// Reads the pauses, and turns the oldest unreported action into an Event.
-    async fn ask_api(&mut self, report: &mut Report) -> ApiAnswer {
-        if self.settings.api.is_some() && self.peer.is_none() {
+    async fn ask_api(&mut self, open_api: &impl OpenApi, report: &mut Report) -> ApiAnswer {
+        let api = match self.api.take() {
+            Some(api) => api,
+            None => match open_api().await {
+                Ok(Some(api)) => api,
+                // A dry run by hand should show the pause that the service remembers.
+                Ok(None) if self.settings.dry_run => return ApiAnswer::Unknown,
+                Ok(None) => return ApiAnswer::NotUsed,
+                Err(error) => {
+                    let problem = format!("going on as if the API were down: {error:#}");
+                    report.api_problem = Some(problem);
+                    return ApiAnswer::Unknown;
+                }
+            },
+        };
+        if self.peer.is_none() {
             // This finds the peer's name. A failure is reported by the look that follows.
             let _ = self.read_cluster().await;
         }
-        let (api, peer) = match (&self.settings.api, &self.peer) {
-            (Some(api), Some(peer)) => (api, peer),
-            // A dry run by hand should show the pause that the service remembers.
-            (None, _) if !self.settings.dry_run => return ApiAnswer::NotUsed,
-            _ => return ApiAnswer::Unknown,
+        let Some(peer) = &self.peer else {
+            return ApiAnswer::Unknown;
         };
         let reading = api.read(peer).await;
         report.api_problem = reading.problem;
         if !self.settings.dry_run
             && let Some(node) = &reading.node
-            && let Ok(mut record) = self.state.load()
+            && let Stored::Record(mut record) = self.state.load()
             && let Some(event) = record.unreported.first()
         {
             match api.report(node, event).await {
                 Ok(()) => {
                     record.unreported.remove(0);
-                    report.fault = self.state.save(record).err();
+                    report.fault = self.state.save(*record).err();
                 }
                 Err(why) => report.api_problem = Some(why),
             }
+        }
+        // After any problem the kubeconfig is read again, since somebody may have mended it.
+        if report.api_problem.is_none() {
+            self.api = Some(api);
         }
         reading.answer
     }
@@ -149,28 +188,36 @@ impl Rescue {
     async fn observe(
         &mut self,
         api: ApiAnswer,
-        bmc: Option<BmcAnswer>,
+        answer: Option<Answer>,
         report: &mut Report,
     ) -> RescueSnapshot {
         let now = clock::now();
         let (read, stopping) = tokio::join!(self.read_cluster(), tools::is_host_stopping());
-        let (cluster, credentials) = match read {
+        let (cluster, devices) = match read {
             Ok((cluster, cib)) => {
-                report.fence_warnings = fence_warnings(&cib);
-                let credentials = self.find_credentials(&cib, &cluster.peer);
-                (Ok(cluster), credentials)
+                report.warn(fence_warnings(&cib));
+                let devices = self.find_devices(&cib, &cluster, report);
+                (Ok(cluster), devices)
             }
-            Err(error) => (Err(format!("{error:#}")), Err("the CIB is unknown".into())),
+            Err(error) => (Err(error.to_string()), Err("the CIB is unknown".into())),
         };
+        let record = self.state.load();
+        if let Stored::Damaged(path) = &record {
+            report.warn([format!(
+                "{path} is damaged; with both nodes online, the service keeps it as {path}.damaged \
+                 and goes on"
+            )]);
+        }
         RescueSnapshot {
             now,
             cluster,
-            record: self.state.load(),
-            credentials,
+            record,
+            devices,
+            own_uuid: tools::own_uuid(),
             hold_file: self.state.hold_file(),
             stopping: stopping.then(|| "systemd is stopping".into()),
             api,
-            bmc,
+            answer,
         }
     }
 
@@ -181,94 +228,115 @@ impl Rescue {
             Some(own) => own,
             None => tools::own_name().await?,
         };
-        let cluster = Cluster::new(&own, &membership, &cib).map_err(anyhow::Error::msg)?;
+        let cluster = Cluster::new(&own, &membership, &cib, clock::now().wall);
+        let cluster = cluster.map_err(anyhow::Error::msg)?;
         self.own = Some(own);
         self.peer = Some(cluster.peer.clone());
         Ok((cluster, cib))
     }
 
-    /// Reads the credentials anew, and drops the session if they have changed.
-    fn find_credentials(&mut self, cib: &Cib, peer: &str) -> Result<CredentialsId, String> {
-        let found = match &self.settings.credentials {
-            Some(directory) => PeerCredentials::from_directory(directory)?,
-            None => PeerCredentials::from_cib(cib, peer)?,
-        };
-        if self.credentials.as_ref() != Some(&found) {
-            self.credential_changes = self.credential_changes.wrapping_add(1);
-            self.session = None;
+    /// Reads the credentials anew, and drops the sessions if any have changed.
+    fn find_devices(
+        &mut self,
+        cib: &Cib,
+        cluster: &Cluster,
+        report: &mut Report,
+    ) -> Result<Vec<Device>, String> {
+        let directory = self.settings.credentials.as_deref();
+        let found = credentials::find(cib, cluster, directory, clock::now().wall)?;
+        report.warn(found.warnings);
+        if self.devices != found.devices {
+            self.devices = found.devices;
+            self.sessions.clear();
         }
-        let source = found.source.clone();
-        self.credentials = Some(found);
-        Ok(CredentialsId {
-            source,
-            changes: self.credential_changes,
+        Ok(self.devices.iter().map(|it| it.device.clone()).collect())
+    }
+
+    /// The session for a device. Making one sends nothing.
+    fn session(&mut self, device: usize) -> Result<&mut PowerOnSession, String> {
+        let (peer, access) =
+            (self.peer.as_ref().zip(self.devices.get(device))).ok_or("there are no credentials")?;
+        Ok(match self.sessions.entry(device) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(PowerOnSession::new(
+                peer,
+                access.keys.clone(),
+                access.source,
+            )?),
         })
     }
 
-    /// The session for the latest credentials. Making one sends nothing.
-    fn session(&mut self) -> Result<&mut PowerOnSession, String> {
-        let session = match (self.session.take(), &self.peer, &self.credentials) {
-            (Some(session), ..) => session,
-            (None, Some(peer), Some(found)) => PowerOnSession::new(peer, found.keys.clone())?,
-            _ => return Err("there are no credentials".into()),
-        };
-        Ok(self.session.insert(session))
-    }
-
-    /// Returns the BMC's answer, if it was asked anything.
-    async fn carry_out(&mut self, action: Action, report: &mut Report) -> Option<BmcAnswer> {
-        let unusable = |why| BmcAnswer::Pinged(Err(why));
-        match action {
-            Action::Wait => None,
-            Action::PingBmc => Some(match self.session() {
+    /// Returns the answer, unless the action is to wait.
+    async fn carry_out(&mut self, action: Action, report: &mut Report) -> Option<Answer> {
+        let unusable = |why| Answer::Pinged(Err(why));
+        Some(match action {
+            Action::Wait => return None,
+            Action::PingBmc(device) => match self.session(device) {
                 Ok(session) => session.ping().await,
                 Err(why) => unusable(why),
-            }),
-            Action::ReadBmc(method) => Some(match self.session() {
+            },
+            Action::ReadBmc(device, method) => match self.session(device) {
                 Ok(session) => session.read(method).await,
                 Err(why) => unusable(why),
-            }),
+            },
             Action::RetryFence { start_by } => {
-                match self.retry_fence(start_by).await {
-                    Ok(done) => report.action = Some(done.into()),
-                    Err(error) => {
-                        report.fault = Some(format!("cannot ask Pacemaker to retry: {error:#}"));
-                    }
-                }
-                None
+                Answer::Retried(self.retry_fence(start_by, report).await)
             }
-            Action::PowerOn { force, send_by } => self.power_on(force, send_by, report).await,
-        }
+            Action::PowerOn {
+                device,
+                force,
+                send_by,
+            } => self.power_on(device, force, send_by, report).await,
+        })
     }
 
-    async fn retry_fence(&self, start_by: Uptime) -> Result<&'static str> {
+    async fn retry_fence(&self, start_by: Uptime, report: &mut Report) -> Reply {
         if self.settings.dry_run {
-            return Ok("dry run: would ask Pacemaker to try the fence again");
+            report.action = Some("dry run: would ask Pacemaker to try the fence again".into());
+            return Reply::Accepted;
         }
-        ensure!(clock::uptime() <= start_by, "this host was too slow");
-        tools::reschedule().await?;
-        Ok("asked Pacemaker to try the fence again")
+        let reply = if clock::uptime() <= start_by {
+            tools::reschedule().await
+        } else {
+            Reply::NotSent("this host was too slow".into())
+        };
+        match failure(&reply) {
+            None => report.action = Some("asked Pacemaker to try the fence again".into()),
+            Some(why) => report.fault = Some(format!("cannot ask Pacemaker to retry: {why}")),
+        }
+        reply
     }
 
     async fn power_on(
         &mut self,
+        device: usize,
         force: bool,
         send_by: Uptime,
         report: &mut Report,
-    ) -> Option<BmcAnswer> {
+    ) -> Answer {
         let request = if force { "ForceOn" } else { "On" };
+        let without_login = |reply| Answer::Sent { reply, login: None };
         if self.settings.dry_run {
             report.action = Some(format!("dry run: would send {request} to the peer's BMC"));
-            return None;
+            return without_login(Reply::Accepted);
         }
-        let session = self.session.as_mut()?;
-        let (reply, login) = session.power_on(force, clock::instant(send_by)).await?;
-        report.action = Some(match reply {
-            Reply::Accepted => format!("sent {request} to the peer's BMC"),
-            Reply::NotSent(why) | Reply::Unknown(why) | Reply::Refused { why, .. } => {
-                format!("{request} to the peer's BMC failed: {why}")
-            }
-        });
-        Some(BmcAnswer::Sent(login))
+        let answer = match self.session(device) {
+            Ok(session) => session.power_on(force, clock::instant(send_by)).await,
+            Err(why) => without_login(Reply::NotSent(why)),
+        };
+        if let Answer::Sent { reply, .. } = &answer {
+            report.action = Some(match failure(reply) {
+                None => format!("sent {request} to the peer's BMC"),
+                Some(why) => format!("{request} to the peer's BMC failed: {why}"),
+            });
+        }
+        answer
+    }
+}
+
+fn failure(reply: &Reply) -> Option<&str> {
+    match reply {
+        Reply::Accepted => None,
+        Reply::NotSent(why) | Reply::Unknown(why) | Reply::Refused { why, .. } => Some(why),
     }
 }

@@ -1,4 +1,4 @@
-//! The state directory: the record, and the file `hold`.
+//! The state directory: the record, the service's status, and the file `hold`.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
@@ -6,11 +6,17 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
+use jiff::Timestamp;
 
 use crate::api::rescue::RescueRecord;
+use crate::plan::format_time;
+use crate::plan::rescue::Stored;
+use crate::text::OutsideText;
 
 const RECORD: &str = "rescue.json";
 const DRAFT: &str = "rescue.json.new";
+const SET_ASIDE: &str = "rescue.json.damaged";
+const STATUS: &str = "status";
 const MAX_BYTES: u64 = 1 << 20;
 
 /// The directory that `--state-dir` names.
@@ -20,6 +26,8 @@ pub struct State {
     lock: Option<File>,
     /// A record that is newer than the one on disk.
     unsaved: Option<RescueRecord>,
+    /// The file on disk is no record, and must be set aside before one is saved.
+    is_damaged: bool,
 }
 
 impl State {
@@ -56,31 +64,39 @@ impl State {
             path,
             lock: None,
             unsaved: None,
+            is_damaged: false,
         }
     }
 
     /// Reads the record anew, so that repairing it needs no restart. Fails while a save does.
-    pub fn load(&mut self) -> Result<RescueRecord, String> {
+    pub fn load(&mut self) -> Stored {
         if let Some(record) = self.unsaved.take() {
-            self.save(record.clone())?;
-            return Ok(record);
+            return match self.save(record.clone()) {
+                Ok(()) => Stored::Record(record.into()),
+                Err(why) => Stored::Unusable(why),
+            };
         }
-        let path = self.path.join(RECORD);
-        let name = path.display();
-        let mut bytes = Vec::new();
-        match File::open(&path).and_then(|it| it.take(MAX_BYTES).read_to_end(&mut bytes)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(RescueRecord::default()),
-            Err(error) => Err(format!(
+        let name = self.path.join(RECORD).display().to_string();
+        let stored = match self.read(RECORD) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Stored::Missing,
+            Err(error) => Stored::Unusable(format!(
                 "cannot read {name}: {error}; run as root, or let this user read it"
             )),
-            Ok(_) => match serde_json::from_slice(&bytes) {
+            Ok(bytes) => match serde_json::from_slice(&bytes) {
                 // serde would take a list for a record too.
-                Ok(record) if bytes.trim_ascii_start().starts_with(b"{") => Ok(record),
-                _ => Err(format!(
-                    "the record {name} is damaged; remove it, and a new one is begun"
-                )),
+                Ok(record) if bytes.trim_ascii_start().starts_with(b"{") => Stored::Record(record),
+                _ => Stored::Damaged(name),
             },
-        }
+        };
+        self.is_damaged = matches!(stored, Stored::Damaged(_));
+        stored
+    }
+
+    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let file = File::open(self.path.join(name))?;
+        file.take(MAX_BYTES).read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 
     /// Replaces the record atomically, and returns once that would outlive a power loss.
@@ -94,13 +110,48 @@ impl State {
             let mut file = File::create(&draft)?;
             file.write_all(&serde_json::to_vec_pretty(&record)?)?;
             file.sync_all()?;
+            if self.is_damaged {
+                // A copy, so that a power loss here does not leave a host with no record at all.
+                fs::write(
+                    self.path.join(SET_ASIDE),
+                    self.read(RECORD).unwrap_or_default(),
+                )?;
+            }
             fs::rename(draft, self.path.join(RECORD))?;
             directory.sync_all()
         };
-        write().map_err(|error| {
+        if let Err(error) = write() {
             self.unsaved = Some(record);
-            unwritable(&self.path, &error)
-        })
+            return Err(unwritable(&self.path, &error));
+        }
+        self.is_damaged = false;
+        Ok(())
+    }
+
+    /// Leaves the service's status for a dry run to show, since that runs with other rights.
+    pub fn publish_status(&self, status: &str) {
+        if self.lock.is_some() {
+            let line = format!("{}: {status}\n", format_time(Timestamp::now()));
+            // A directory that cannot be written is reported when the record is saved.
+            let _ = fs::write(self.path.join(STATUS), line);
+        }
+    }
+
+    /// What the service reported last, and whether it still runs.
+    pub fn service_status(&self) -> String {
+        let directory = self.path.display();
+        let Ok(bytes) = self.read(STATUS) else {
+            return format!(
+                "the service has not reported in {directory}; see `systemctl status tnr-rescue`"
+            );
+        };
+        let status = OutsideText::<4000>::new(String::from_utf8_lossy(&bytes));
+        // The service holds the directory's lock for as long as it runs.
+        if File::open(&self.path).is_ok_and(|it| it.try_lock_shared().is_ok()) {
+            format!("the service is not running; its last report was at {status}")
+        } else {
+            format!("the service, at {status}")
+        }
     }
 
     /// The path of the file `hold`, unless it is certain that there is none.

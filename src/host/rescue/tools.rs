@@ -8,10 +8,13 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
+use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
 use crate::pacemaker::cib::{self, Cib};
 use crate::pacemaker::crm_mon::{Membership, parse_membership};
+use crate::plan::Reply;
+use crate::text::Name;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 /// Short, so that a bus that hangs leaves time to act.
@@ -24,27 +27,37 @@ const NOT_PERMITTED: i32 = 4;
 const CURE: &str = "Pacemaker must be running, and this user must be root or in group haclient";
 
 /// This node's name in the cluster.
-pub async fn own_name() -> Result<String> {
+pub async fn own_name() -> Result<Name> {
     let name = pacemaker_tool("crm_node", &["--name"]).await?;
-    Ok(name.trim().into())
+    Ok(name.into())
+}
+
+/// This host's SMBIOS UUID, if it has one and this user may read it.
+pub fn own_uuid() -> Option<String> {
+    let uuid = std::fs::read_to_string("/sys/class/dmi/id/product_uuid");
+    uuid.ok().map(|it| Name::new(it).into())
 }
 
 pub async fn membership() -> Result<Membership> {
     let args = ["--output-as=xml", "--inactive", "--fence-history=3"];
     let xml = pacemaker_tool("crm_mon", &args).await?;
-    parse_membership(&xml).context("cannot use the output of crm_mon")
+    parse_membership(&xml).map_err(|error| anyhow!("cannot use the output of crm_mon: {error:#}"))
 }
 
 pub async fn cib() -> Result<Cib> {
     let xml = pacemaker_tool("cibadmin", &["--query"]).await?;
-    cib::parse(&xml).context("cannot use the output of cibadmin")
+    cib::parse(&xml).map_err(|error| anyhow!("cannot use the output of cibadmin: {error:#}"))
 }
 
 /// Makes Pacemaker schedule again, as any change to its configuration does.
-pub async fn reschedule() -> Result<()> {
+pub async fn reschedule() -> Reply {
     let now = Timestamp::now().to_string();
     let args = ["--type", "crm_config", "--name", PROPERTY, "--update", &now];
-    pacemaker_tool("crm_attribute", &args).await.map(drop)
+    match pacemaker_tool("crm_attribute", &args).await {
+        Ok(_) => Reply::Accepted,
+        Err(error) if error.is::<Elapsed>() => Reply::Unknown(error.to_string()),
+        Err(error) => Reply::NotSent(error.to_string()),
+    }
 }
 
 /// Whether systemd says that it is stopping this host.
@@ -62,7 +75,11 @@ async fn pacemaker_tool(program: &str, args: &[&str]) -> Result<String> {
         Err(error) if is_not_installed(&error) => {
             bail!("{program} is not on the PATH; run this on a node with Pacemaker's tools")
         }
-        result => result.map_err(|error| anyhow!("{program} failed: {error}; {CURE}"))?,
+        Err(error) => {
+            let message = format!("{program} failed: {error}; {CURE}");
+            return Err(error.context(message));
+        }
+        Ok(result) => result,
     };
     ensure!(
         status.code() != Some(NOT_PERMITTED),
@@ -94,6 +111,6 @@ async fn run(program: &str, args: &[&str]) -> Result<(ExitStatus, String)> {
         // An agent's exit reason may be in any encoding.
         Ok((child.wait().await?, String::from_utf8_lossy(&bytes).into()))
     };
-    let result = timeout(DEADLINE, finish).await.ok();
+    let result = timeout(DEADLINE, finish).await;
     result.with_context(|| format!("no answer within {DEADLINE:?}"))?
 }

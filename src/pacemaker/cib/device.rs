@@ -201,15 +201,6 @@ impl FenceDevice {
         }
     }
 
-    /// Whether it is the power switch of `node`. Pacemaker may try a device that names no nodes on any,
-    /// but a BMC switches only one, so its ID then decides, as in OpenShift: `<node>_<method>`.
-    pub fn is_switch_of(&self, node: &str) -> bool {
-        match self.targets() {
-            Targets::Listed(_) => self.fences(node),
-            Targets::Any | Targets::Unknown => is_named_after(&self.id, node),
-        }
-    }
-
     /// Whom it fences.
     pub fn targets(&self) -> Targets {
         let names = ["pcmk_host_check", "pcmk_host_list", "pcmk_host_map"];

@@ -59,7 +59,7 @@ pub fn fence_warnings(cib: &Cib) -> Vec<String> {
 }
 
 /// Reads an interval such as `90`, `60s`, `15min` or `PT15M`.
-fn interval(text: &str) -> Option<SignedDuration> {
+pub(super) fn interval(text: &str) -> Option<SignedDuration> {
     match text.trim().parse() {
         Ok(seconds) => Some(SignedDuration::from_secs(seconds)),
         Err(_) => text.trim().parse().ok(),

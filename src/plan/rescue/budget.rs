@@ -65,7 +65,7 @@ impl Clock {
             record.wakes.retain(|at| !is_future(*at, now.wall));
         }
         correct(&mut record.left_at, now.wall);
-        if let Some(login) = &mut record.login {
+        for login in record.login.iter_mut().chain(&mut record.other_logins) {
             login::correct_backoff(login, Caller::Reader, now.wall);
         }
     }
@@ -76,7 +76,8 @@ impl Clock {
 fn keep_ages(record: &mut RescueRecord, before: Timestamp, jump: SignedDuration) {
     let past = record.wakes.iter_mut().chain(&mut record.left_at);
     let past = past.filter(|time| !is_future(**time, before));
-    let backoff = record.login.iter_mut().flat_map(|it| &mut it.backoff_until);
+    let logins = record.login.iter_mut().chain(&mut record.other_logins);
+    let backoff = logins.flat_map(|it| &mut it.backoff_until);
     for time in past.chain(backoff) {
         *time = after(*time, GoDuration(jump.unsigned_abs()));
     }

@@ -2,28 +2,34 @@
 
 use jiff::Timestamp;
 
+use super::FenceTimes;
 use crate::pacemaker::cib::Cib;
 use crate::pacemaker::crm_mon::Membership;
+use crate::text::Name;
 
 /// What `crm_mon` and the CIB say, as far as decisions depend on it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cluster {
-    pub own: String,
-    pub peer: String,
+    pub own: Name,
+    pub peer: Name,
     /// There is a designated controller, and this host is a member.
     pub has_dc: bool,
     pub has_quorum: bool,
     pub peer_state: PeerState,
     pub is_fence_pending: bool,
+    /// By the fence history, which anybody may clear and a wrong clock may put out of order.
     pub has_last_fence_failed: bool,
     /// When Pacemaker last fenced the peer of its own accord.
     pub fenced_at: Option<Timestamp>,
     /// Pacemaker is shutting down on this host.
     pub is_stopping: bool,
     /// What is in maintenance.
-    pub maintenance: Option<String>,
+    pub maintenance: Option<Name>,
     /// A node that is in standby.
-    pub standby: Option<String>,
+    pub standby: Option<Name>,
+    /// How long Pacemaker takes to fence this host, and to fence the peer.
+    pub own_fence: FenceTimes,
+    pub peer_fence: FenceTimes,
 }
 
 /// The other node. One that is to be fenced is unclean, even while it is online.
@@ -47,12 +53,18 @@ pub enum Situation {
 
 impl Cluster {
     /// Fails unless the cluster has two nodes, of which `own` is one.
-    pub fn new(own: &str, membership: &Membership, cib: &Cib) -> Result<Self, String> {
+    pub fn new(
+        own: &str,
+        membership: &Membership,
+        cib: &Cib,
+        now: Timestamp,
+    ) -> Result<Self, String> {
         let (this, peer) = match membership.nodes.as_slice() {
             [first, second] if first.name == own => (first, second),
             [first, second] if second.name == own => (second, first),
             nodes => {
-                let names = Vec::from_iter(nodes.iter().take(5).map(|it| it.name.as_str()));
+                let names = Vec::from_iter(nodes.iter().take(5).map(|it| Name::new(&it.name)));
+                let names = Vec::from_iter(names.iter().map(Name::as_str));
                 return Err(format!(
                     "Pacemaker has the nodes {names:?}, and this is {own:?}; \
                      run tnr rescue on a node of a two-node cluster"
@@ -73,11 +85,11 @@ impl Cluster {
             Some("the cluster".into())
         } else {
             let node = cib.nodes.iter().find(|it| it.maintenance);
-            node.map(|it| it.name.clone())
+            node.map(|it| Name::new(&it.name))
         };
         Ok(Self {
             own: own.into(),
-            peer: peer.name.clone(),
+            peer: Name::new(&peer.name),
             has_dc: membership.has_dc && this.online,
             has_quorum: membership.has_quorum,
             peer_state,
@@ -86,7 +98,9 @@ impl Cluster {
             fenced_at: automatic.map(|it| it.at).max(),
             is_stopping: membership.is_daemon_stopping || membership.stopping.contains(&this.name),
             maintenance,
-            standby: in_standby.map(|it| it.name.clone()),
+            standby: in_standby.map(|it| Name::new(&it.name)),
+            own_fence: FenceTimes::new(cib, &this.name, now),
+            peer_fence: FenceTimes::new(cib, &peer.name, now),
         })
     }
 
@@ -99,8 +113,7 @@ impl Cluster {
             _ if self.is_fence_pending => Situation::Fencing,
             _ if !self.has_quorum => Situation::LoneBoot,
             PeerState::Offline => Situation::PeerAway,
-            PeerState::Unclean if self.has_last_fence_failed => Situation::StalledFence,
-            PeerState::Unclean => Situation::Fencing,
+            PeerState::Unclean => Situation::StalledFence,
         }
     }
 
@@ -113,7 +126,7 @@ impl Cluster {
             Situation::PeerAway => format!("{own} has quorum, and {peer} is offline and clean"),
             Situation::Fencing => format!("Pacemaker is fencing {peer}"),
             Situation::StalledFence => {
-                format!("stalled fence: {peer} is unclean, and its last fence failed")
+                format!("stalled fence: {peer} is unclean, and no fence is pending")
             }
             Situation::LoneBoot => format!("lone boot: {own} has no quorum without {peer}"),
         }

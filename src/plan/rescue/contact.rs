@@ -1,167 +1,269 @@
-//! When the peer's BMC may be asked. The account is Pacemaker's, so a lockout would stop fencing.
+//! Which BMC may be asked, and when. The accounts are Pacemaker's, so a lockout would stop fencing.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Action, RescueSnapshot};
-use crate::api::rescue::RescueRecord;
+use crate::api::ledger::LoginRecord;
+use crate::api::rescue::{RescueRecord, SystemId};
 use crate::plan::login::{self, Caller, LoginPermission, LoginResult};
-use crate::plan::{PowerReading, Uptime, format_time};
+use crate::plan::{PowerReading, Reply, Uptime};
+use crate::text::Message;
 
-/// Tells one set of credentials from another, without deriving anything from the password.
+/// Accounts that no device uses any more are remembered too, in case one comes back.
+const MAX_ACCOUNTS: usize = 24;
+
+/// A way to a BMC: a fence device, or `--credentials`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct CredentialsId {
-    /// Where they come from and which BMC they are for. This is stored.
-    pub source: String,
-    /// How often this process has seen them change.
-    pub changes: u32,
+pub struct Device {
+    /// What messages call it.
+    pub name: Message,
+    pub address: Message,
+    /// Tells its credentials from others, for [`login`].
+    pub login_key: String,
+    /// It fences this host. It is only ever read, to see that it leads elsewhere than the peer's.
+    pub is_own: bool,
 }
 
-/// What came of an action that went to the BMC.
+/// What came of the previous step's action.
 #[derive(Clone, Debug)]
-pub enum BmcAnswer {
-    /// It answered the ping, or why it did not.
+pub enum Answer {
+    /// The BMC answered the ping, or why it did not.
     Pinged(Result<(), String>),
     Read {
         reading: PowerReading,
         login: LoginResult,
+        /// `None` if the reading failed.
+        system: Option<SystemId>,
         offers_force_on: bool,
     },
-    /// The power-on has ended, in whatever way. Only a reading shows whether it worked.
-    Sent(LoginResult),
+    /// The power-on has ended. Only a reading shows whether it worked.
+    Sent {
+        reply: Reply,
+        /// `None` if no login was tried.
+        login: Option<LoginResult>,
+    },
+    /// The write to Pacemaker has ended.
+    Retried(Reply),
 }
 
-/// Whether the credentials are those of the previous step.
+/// What was found out about one device.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Finding {
+    /// The power state that it gave.
+    Reads(String),
+    Failed(String),
+    /// It answers, but not for the peer.
+    WrongSystem(String),
+}
+
+/// A device's answer, from just before this step.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Reading {
+    pub device: usize,
+    pub power: PowerReading,
+    pub system: SystemId,
+    pub offers_force_on: bool,
+}
+
+/// Whether the devices are those of the previous step.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Credentials {
+pub(super) enum Devices {
     Same,
     Changed,
 }
 
-/// The state of the dealings with the BMC.
+/// The state of the dealings with the BMCs. Devices are known by their place in `devices`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Contact {
-    /// These credentials have been tried since the process started.
-    pub was_tried: bool,
-    /// The power state, if the BMC gave it just before this step.
-    pub reading: Option<PowerReading>,
-    pub offers_force_on: bool,
-    /// For [`RescuePlan::bmc`](super::RescuePlan::bmc).
-    pub report: Option<Result<String, String>>,
-    credentials: Option<CredentialsId>,
+    pub devices: Vec<Device>,
+    pub reading: Option<Reading>,
+    /// For [`RescuePlan::findings`](super::RescuePlan::findings).
+    pub findings: BTreeMap<usize, Finding>,
+    /// The device that the latest action went to.
+    asked: usize,
     /// The login in progress is of unproven credentials.
     is_claimed: bool,
-    /// The end of a `Retry-After`.
-    not_before: Uptime,
+    /// The devices that this round has finished with.
+    tried: BTreeSet<usize>,
+    /// When each `Retry-After` ends.
+    not_before: BTreeMap<usize, Uptime>,
 }
 
 impl Contact {
-    /// Counts the answer's login, and keeps its reading unless the credentials have changed since.
-    pub fn take_answer(
-        &mut self,
-        record: &mut RescueRecord,
-        snapshot: &RescueSnapshot,
-    ) -> Credentials {
+    /// Counts the answer's login, and keeps its reading unless the devices have changed since.
+    pub fn take_answer(&mut self, record: &mut RescueRecord, snapshot: &RescueSnapshot) -> Devices {
         self.reading = None;
-        match &snapshot.bmc {
-            None | Some(BmcAnswer::Pinged(Ok(()))) => {}
-            Some(BmcAnswer::Pinged(Err(why))) => self.fail(why.clone()),
-            Some(BmcAnswer::Sent(login)) => self.count(record, login, snapshot),
-            Some(BmcAnswer::Read {
+        match &snapshot.answer {
+            None => self.tried.clear(),
+            Some(
+                Answer::Pinged(Ok(())) | Answer::Retried(_) | Answer::Sent { login: None, .. },
+            ) => {}
+            Some(Answer::Pinged(Err(why))) => self.finish(self.asked, Finding::Failed(why.clone())),
+            Some(Answer::Sent {
+                login: Some(login), ..
+            }) => self.count(record, login, snapshot),
+            Some(Answer::Read {
                 reading,
                 login,
+                system,
                 offers_force_on,
             }) => {
                 self.count(record, login, snapshot);
-                self.offers_force_on = *offers_force_on;
                 self.take_reading(reading, snapshot.now.uptime);
+                self.reading = system.clone().map(|system| Reading {
+                    device: self.asked,
+                    power: reading.clone(),
+                    system,
+                    offers_force_on: *offers_force_on,
+                });
             }
         }
-        let Ok(current) = &snapshot.credentials else {
-            return Credentials::Same;
-        };
-        let previous = self.credentials.replace(current.clone());
-        if let (None, Some(login)) = (&previous, &mut record.login) {
-            login::shorten_backoff(login, snapshot.now.wall);
+        match &snapshot.devices {
+            Ok(devices) if *devices != self.devices => {
+                *self = Self {
+                    devices: devices.clone(),
+                    // The answer in hand is from a device that may be gone.
+                    asked: usize::MAX,
+                    ..Self::default()
+                };
+                Devices::Changed
+            }
+            _ => Devices::Same,
         }
-        if previous.is_none_or(|previous| previous == *current) {
-            return Credentials::Same;
-        }
-        record.login = None;
-        *self = Self {
-            credentials: Some(current.clone()),
-            ..Self::default()
-        };
-        Credentials::Changed
     }
 
-    /// The next action towards a reading. It is `Wait` if this round can get none.
-    pub fn ask(&mut self, record: &mut RescueRecord, snapshot: &RescueSnapshot) -> Action {
+    /// The peer's devices, in the order in which Pacemaker tries them.
+    pub fn of_peer(&self) -> Vec<usize> {
+        Vec::from_iter((0..self.devices.len()).filter(|it| !self.devices[*it].is_own))
+    }
+
+    /// Drops the reading, with the reason.
+    pub fn reject(&mut self, finding: Finding) {
+        if let Some(reading) = self.reading.take() {
+            self.finish(reading.device, finding);
+        }
+    }
+
+    /// The next action towards a reading from the first of these devices that can give one. It is
+    /// `Wait` once this round has tried them all.
+    pub fn ask(
+        &mut self,
+        devices: impl IntoIterator<Item = usize>,
+        record: &mut RescueRecord,
+        snapshot: &RescueSnapshot,
+    ) -> Action {
         let now = snapshot.now;
-        let is_reachable = match &snapshot.bmc {
-            None => false,
-            Some(BmcAnswer::Pinged(Ok(()))) => true,
-            Some(_) => return Action::Wait,
-        };
-        let Some(CredentialsId { source, .. }) = &self.credentials else {
-            return Action::Wait;
-        };
-        if now.uptime < self.not_before {
-            return Action::Wait;
-        }
-        match login::permission(record.login.as_ref(), source, now.wall) {
-            LoginPermission::Use(method) => Action::ReadBmc(Some(method)),
-            // A BMC that cannot be reached counts no failures, so it costs no back-off.
-            LoginPermission::Claim if !is_reachable => Action::PingBmc,
-            LoginPermission::Claim => {
-                login::claim(&mut record.login, source, now.wall);
-                self.is_claimed = true;
-                Action::ReadBmc(None)
+        for device in devices {
+            let is_busy = self
+                .not_before
+                .get(&device)
+                .is_some_and(|it| now.uptime < *it);
+            if is_busy || self.tried.contains(&device) {
+                continue;
             }
-            LoginPermission::Taken | LoginPermission::BackOff(_) => {
-                self.report = Some(Err(backoff_message(record)));
-                Action::Wait
-            }
+            let is_reachable =
+                self.asked == device && matches!(snapshot.answer, Some(Answer::Pinged(Ok(()))));
+            let permission = self.with_login(record, device, |login, key| {
+                if is_reachable {
+                    login::claim(login, key, now.wall)
+                } else {
+                    login::permission(login.as_ref(), key, now.wall)
+                }
+            });
+            let action = match permission {
+                LoginPermission::Use(method) => Action::ReadBmc(device, Some(method)),
+                LoginPermission::Claim if is_reachable => Action::ReadBmc(device, None),
+                // A BMC that cannot be reached counts no failures, so it costs no back-off.
+                LoginPermission::Claim => Action::PingBmc(device),
+                LoginPermission::Taken => {
+                    let why = "A login was cut short. To avoid a lockout, the next one waits.";
+                    self.finish(device, Finding::Failed(why.into()));
+                    continue;
+                }
+                LoginPermission::BackOff(why) => {
+                    self.finish(device, Finding::Failed(why));
+                    continue;
+                }
+            };
+            self.asked = device;
+            self.is_claimed = action == Action::ReadBmc(device, None);
+            return action;
         }
+        Action::Wait
     }
 
-    fn count(&mut self, record: &mut RescueRecord, login: &LoginResult, snapshot: &RescueSnapshot) {
+    /// Works on the login record of a device's account. Devices with one account share it.
+    fn with_login<T>(
+        &self,
+        record: &mut RescueRecord,
+        device: usize,
+        work: impl FnOnce(&mut Option<LoginRecord>, &str) -> T,
+    ) -> T {
+        let is_of = |login: &LoginRecord, device: &Device| {
+            login::account(&login.secret_version) == login::account(&device.login_key)
+        };
+        let device = &self.devices[device];
+        let mut logins = Vec::from_iter(record.login.take());
+        logins.append(&mut record.other_logins);
+        // Where two devices have different passwords for one account, the refused one keeps its pause.
+        let is_refusal_of =
+            |login: &LoginRecord, device: &Device| login.secret_version == device.login_key;
+        let is_free = |login: &LoginRecord| !self.devices.iter().any(|it| is_refusal_of(login, it));
+        let place = (logins.iter().position(|it| is_refusal_of(it, device))).or_else(|| {
+            logins
+                .iter()
+                .position(|it| is_of(it, device) && is_free(it))
+        });
+        let mut login = place.map(|place| logins.remove(place));
+        let result = work(&mut login, &device.login_key);
+        if let Some(login) = login {
+            logins.insert(place.unwrap_or(logins.len()), login);
+        }
+        // In the order of the devices, and then the accounts that no device uses.
+        logins.sort_by_key(|login| {
+            let place = self.devices.iter().position(|it| is_of(login, it));
+            place.unwrap_or(usize::MAX)
+        });
+        let mut logins = logins.into_iter().take(MAX_ACCOUNTS);
+        record.login = logins.next();
+        record.other_logins = logins.collect();
+        result
+    }
+
+    fn count(
+        &mut self,
+        record: &mut RescueRecord,
+        result: &LoginResult,
+        snapshot: &RescueSnapshot,
+    ) {
         let caller = if self.is_claimed {
             Caller::Claimant
         } else {
             Caller::Reader
         };
         self.is_claimed = false;
-        if let Some(CredentialsId { source, .. }) = &self.credentials {
-            login::count(&mut record.login, source, login, caller, snapshot.now.wall);
-        }
+        self.with_login(record, self.asked, |login, key| {
+            login::count(login, key, result, caller, snapshot.now.wall);
+        });
     }
 
     fn take_reading(&mut self, reading: &PowerReading, now: Uptime) {
-        let state = match reading {
+        let finding = match reading {
             PowerReading::Failed { why, retry_after } => {
-                self.not_before = now + retry_after.unwrap_or_default();
-                return self.fail(why.clone());
+                let until = now + retry_after.unwrap_or_default();
+                self.not_before.insert(self.asked, until);
+                Finding::Failed(why.clone())
             }
-            PowerReading::On => "On".into(),
-            PowerReading::Off => "Off".into(),
-            PowerReading::Passing(transition) => format!("{transition:?}"),
-            PowerReading::Other(state) => state.clone(),
+            PowerReading::On => Finding::Reads("On".into()),
+            PowerReading::Off => Finding::Reads("Off".into()),
+            PowerReading::Passing(transition) => Finding::Reads(format!("{transition:?}")),
+            PowerReading::Other(state) => Finding::Reads(state.clone()),
         };
-        self.was_tried = true;
-        self.reading = Some(reading.clone());
-        self.report = Some(Ok(state));
+        self.finish(self.asked, finding);
     }
 
-    fn fail(&mut self, why: String) {
-        self.was_tried = true;
-        self.report = Some(Err(why));
+    fn finish(&mut self, device: usize, finding: Finding) {
+        self.tried.insert(device);
+        self.findings.insert(device, finding);
     }
-}
-
-fn backoff_message(record: &RescueRecord) -> String {
-    let login = record.login.clone().unwrap_or_default();
-    let why = login.refusal.as_deref();
-    format!(
-        "{} To avoid a lockout, the next login waits until {} or until the credentials change",
-        why.unwrap_or("A login was cut short."),
-        login.backoff_until.map(format_time).unwrap_or_default()
-    )
 }

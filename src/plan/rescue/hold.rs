@@ -6,23 +6,26 @@ use jiff::Timestamp;
 
 use super::budget::{self, MAX_WAKES};
 use super::memory::LONG_ABSENCE;
-use super::{Cluster, RescueSnapshot, Situation};
+use super::{Cluster, RescueSnapshot, Situation, systems};
 use crate::api::rescue::RescueRecord;
 use crate::plan::format_time;
+use crate::text::{Message, Name};
 
 /// One reason to do nothing. The last three forbid only a wake.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RescueHold {
     /// What the CIB has in maintenance.
-    Maintenance(String),
+    Maintenance(Name),
     /// The node that the CIB has in standby.
-    Standby(String),
+    Standby(Name),
     /// Who says that this host is shutting down.
     ShuttingDown(String),
     /// The path of the file.
     HoldFile(String),
     /// What was paused or cordoned.
-    Paused(String),
+    Paused(Message),
+    /// Why a fence device of the peer may lead to another machine.
+    WrongSystem(String),
     NeverSeen,
     StayedAway,
     /// When the next wake is allowed.
@@ -45,6 +48,8 @@ pub(super) fn holds(
     }
     holds.extend(snapshot.hold_file.clone().map(RescueHold::HoldFile));
     holds.extend(record.pause.clone().map(RescueHold::Paused));
+    let devices = snapshot.devices.as_deref().unwrap_or_default();
+    holds.extend(systems::objection(record, cluster, devices).map(RescueHold::WrongSystem));
     if matches!(
         cluster.situation(),
         Situation::StalledFence | Situation::Fencing
@@ -73,6 +78,7 @@ impl fmt::Display for RescueHold {
             Self::ShuttingDown(why) => write!(f, "ShuttingDown: {why}"),
             Self::HoldFile(path) => write!(f, "HoldFile: {path} exists; remove it to go on"),
             Self::Paused(what) => write!(f, "Paused: {what} when the API last answered"),
+            Self::WrongSystem(why) => write!(f, "WrongSystem: {why}"),
             Self::NeverSeen => write!(
                 f,
                 "NeverSeen: this host has never seen the peer as a member; {BY_HAND}"

@@ -1,8 +1,11 @@
-//! What is entered in the record while it can still be seen: pauses, and how the peer left.
+//! What is entered in the record while it can still be seen: pauses, and how the peer left. Also
+//! what takes the place of a record that was lost.
 
 use std::time::Duration;
 
-use super::{Cluster, PeerState, RescueSnapshot};
+use jiff::Timestamp;
+
+use super::{Cluster, PeerState, RescueSnapshot, Situation};
 use crate::api::GoDuration;
 use crate::api::rescue::RescueRecord;
 use crate::plan::time::after;
@@ -45,12 +48,60 @@ impl ApiAnswer {
     }
 }
 
+/// What the state directory holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stored {
+    Record(Box<RescueRecord>),
+    Missing,
+    /// The path of a file that is no record. Saving a record sets that file aside.
+    Damaged(String),
+    /// Why the record cannot be read or written.
+    Unusable(String),
+}
+
+/// The record that a step begins with, or why there is none. `latest` is this process's copy, so
+/// that losing the file lifts no hold and renews no budget.
+pub(super) fn recall(
+    latest: Option<&RescueRecord>,
+    snapshot: &RescueSnapshot,
+) -> Result<RescueRecord, String> {
+    let cluster = snapshot.cluster.as_ref();
+    match &snapshot.record {
+        Stored::Record(record) => Ok(RescueRecord::clone(record)),
+        Stored::Missing => Ok(latest.cloned().unwrap_or_default()),
+        Stored::Damaged(_) if cluster.is_ok_and(|it| it.situation() == Situation::BothOnline) => {
+            Ok(latest.cloned().unwrap_or_else(|| RescueRecord {
+                pause: Some("the record that is now damaged may have noted a pause".into()),
+                ..RescueRecord::default()
+            }))
+        }
+        Stored::Damaged(path) => Err(format!(
+            "the record {path} is damaged; remove it, or wait for the peer to join, and a new one \
+             is begun"
+        )),
+        Stored::Unusable(why) => Err(why.clone()),
+    }
+}
+
 pub(super) fn remember_pause(record: &mut RescueRecord, answer: &ApiAnswer) {
     match answer {
         ApiAnswer::Unknown => {}
         ApiAnswer::NotUsed | ApiAnswer::Clear => record.pause = None,
-        ApiAnswer::Paused(what) => record.pause = Some(what.clone()),
+        ApiAnswer::Paused(what) => record.pause = Some(what.as_str().into()),
     }
+}
+
+/// Since when this host has had quorum and an unclean peer, given the `earlier` answer.
+pub(super) fn unclean_since(
+    earlier: Option<Timestamp>,
+    cluster: &Cluster,
+    now: Timestamp,
+) -> Option<Timestamp> {
+    if !cluster.has_dc {
+        return earlier;
+    }
+    let is_unclean = cluster.has_quorum && cluster.peer_state == PeerState::Unclean;
+    is_unclean.then(|| earlier.unwrap_or(now))
 }
 
 /// Records that the peer is a member, or times its absence if it left cleanly.

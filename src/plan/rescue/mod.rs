@@ -2,48 +2,50 @@
 //! those of the rescue from a management cluster.
 //!
 //! A round calls [`Rescuer::step`], saves the plan's record, and only then carries out its
-//! [`Action`]. If that asked the BMC something, it looks at everything again and steps once more
-//! with the answer, so that no hold is older than the reading that it outweighs.
+//! [`Action`]. Unless that was to wait, it reads everything again and steps once more with the
+//! [`Answer`], so that the holds are checked again after each reading of a BMC.
 
 mod advice;
 mod budget;
+mod checks;
 mod cluster;
 mod contact;
 pub mod dark_site;
 mod hold;
+mod lone_boot;
 mod memory;
+mod order;
+mod stalled_fence;
+mod systems;
 mod verdict;
 
 #[cfg(test)]
 mod tests;
 
+use std::mem;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 pub use self::advice::fence_warnings;
 use self::budget::Clock;
+use self::checks::Checks;
 pub use self::cluster::{Cluster, PeerState, Situation};
-use self::contact::Contact;
-pub use self::contact::{BmcAnswer, CredentialsId};
+pub use self::contact::{Answer, Device, Finding};
+use self::contact::{Contact, Devices};
 pub use self::hold::RescueHold;
-pub use self::memory::ApiAnswer;
+use self::lone_boot::Wake;
+pub use self::memory::{ApiAnswer, Stored};
+pub use self::order::FenceTimes;
+use self::stalled_fence::Stall;
 pub use self::verdict::Verdict;
-use super::time::doubled;
-use super::{Moment, PowerReading, Transition, Uptime, format_time};
+use super::{Moment, Reply, Uptime, format_time};
 use crate::api::ledger::{LoginMethod, UnknownFields};
 use crate::api::rescue::{RescueEvent, RescueRecord};
 
-/// The wait after the first retry of a fence. It doubles with each further one.
-const FIRST_RETRY_SPACING: Duration = Duration::from_mins(1);
-/// After these, only Pacemaker's own recheck tries again. A fence that cycles the host and still
-/// fails would otherwise be a loop.
-const MAX_FENCE_RETRIES: u32 = 5;
-const FIRST_ON_SPACING: Duration = Duration::from_secs(5);
-const MAX_ON_SPACING: Duration = Duration::from_mins(1);
 /// How long after the look at the holds an action may still begin.
 const ACT_WITHIN: Duration = Duration::from_secs(15);
-/// How long the BMC may give no reading, beyond the interval, before `Off` is timed afresh.
+/// How long the BMC may give no reading, beyond the interval, before a wait starts afresh.
 const MAX_READING_GAP: Duration = Duration::from_mins(1);
 const MAX_UNREPORTED: usize = 10;
 
@@ -57,37 +59,42 @@ pub struct RescuePolicy {
 /// All that one step goes by.
 #[derive(Clone, Debug)]
 pub struct RescueSnapshot {
-    /// Taken before anything else was read, except for `api` and `bmc`.
+    /// Taken before anything else was read, except for `api` and `answer`.
     pub now: Moment,
     /// `Err` says why Pacemaker cannot be read.
     pub cluster: Result<Cluster, String>,
-    /// `Err` says why the record cannot be read or written.
-    pub record: Result<RescueRecord, String>,
-    /// `Err` says why there are no credentials for the peer's BMC.
-    pub credentials: Result<CredentialsId, String>,
+    pub record: Stored,
+    /// The peer's devices in Pacemaker's order, and then this host's. `Err` says why the peer has none.
+    pub devices: Result<Vec<Device>, String>,
+    /// This host's SMBIOS UUID, which only root can read.
+    pub own_uuid: Option<String>,
     /// The path of the file `hold`, if it exists.
     pub hold_file: Option<String>,
     /// Why systemd counts as stopping this host, if it does.
     pub stopping: Option<String>,
     pub api: ApiAnswer,
     /// The answer to the previous step's action, in the same round.
-    pub bmc: Option<BmcAnswer>,
+    pub answer: Option<Answer>,
 }
 
 /// All that `tnr rescue` can do. Nothing here cuts power, requests or confirms a fence, or grants
-/// quorum.
+/// quorum. A device is named by its place in [`RescueSnapshot::devices`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     /// End the round.
     Wait,
     /// Ask for any HTTP response, without credentials.
-    PingBmc,
+    PingBmc(usize),
     /// Log in and read the power state. With no method, both are tried.
-    ReadBmc(Option<LoginMethod>),
+    ReadBmc(usize, Option<LoginMethod>),
     /// Write a cluster property, so that Pacemaker schedules again.
     RetryFence { start_by: Uptime },
     /// Send `On`, or `ForceOn`.
-    PowerOn { force: bool, send_by: Uptime },
+    PowerOn {
+        device: usize,
+        force: bool,
+        send_by: Uptime,
+    },
 }
 
 /// The result of one step.
@@ -97,8 +104,10 @@ pub struct RescuePlan {
     pub record: Option<RescueRecord>,
     pub action: Action,
     pub verdict: Verdict,
-    /// The power state that the BMC has just given, or why it gave none.
-    pub bmc: Option<Result<String, String>>,
+    /// When the next round should begin, if that is before the interval is over.
+    pub look_again_at: Option<Uptime>,
+    /// What this step has found out about devices.
+    pub findings: Vec<(Device, Finding)>,
 }
 
 /// What one process remembers between steps. Every wait here runs on the monotonic clock and
@@ -107,22 +116,41 @@ pub struct RescuePlan {
 pub struct Rescuer {
     clock: Clock,
     contact: Contact,
+    checks: Checks,
+    /// The record as the latest step left it.
+    record: Option<RescueRecord>,
     /// Since when the peer has been away after leaving cleanly.
     away_since: Option<Uptime>,
-    /// When the latest retry was decided. Zero stands for one by an earlier process.
+    /// As in the record, which is left alone while no device can be used.
+    unclean_since: Option<Timestamp>,
+    /// When the latest retry was made. Zero stands for one by an earlier process.
     retried_at: Uptime,
-    off: Option<OffSpan>,
-    wake: Option<Wake>,
+    stall: Stall,
+    wake: Wake,
+    spending: Option<Spending>,
 }
 
-/// An unbroken run of `Off` readings.
+/// Budget that was spent before its request left, so that a crash cannot lose it. It is given back
+/// unless the request may have landed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Spending {
+    earlier_retries: u32,
+    earlier_wakes: Vec<Timestamp>,
+    /// The Event that tells of the request.
+    event: RescueEvent,
+}
+
+/// An unbroken run of readings of one kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct OffSpan {
+struct ReadingSpan {
     first: Moment,
     latest: Uptime,
 }
 
-impl OffSpan {
+/// An unbroken run of `Off` readings.
+type OffSpan = ReadingSpan;
+
+impl ReadingSpan {
     /// The run after one more reading, of those that are due every `interval`.
     fn extend(earlier: Option<Self>, now: Moment, interval: Duration) -> Self {
         let unbroken = earlier.filter(|it| now.uptime <= it.latest + interval + MAX_READING_GAP);
@@ -133,40 +161,119 @@ impl OffSpan {
     }
 }
 
-/// A wake that is in the record, and whose host has not read on yet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Wake {
-    requests: u32,
-    next_at: Uptime,
+/// What the rules for an outage work with.
+struct Step<'a> {
+    record: &'a mut RescueRecord,
+    contact: &'a mut Contact,
+    cluster: &'a Cluster,
+    snapshot: &'a RescueSnapshot,
+    policy: &'a RescuePolicy,
+    /// The reading that has just come was dropped, because it is of another system than the peer's.
+    has_met_wrong_system: bool,
+}
+
+impl Step<'_> {
+    fn ask_peer(&mut self, devices: Vec<usize>) -> Decision {
+        let action = self.contact.ask(devices, self.record, self.snapshot);
+        Decision::act(action, Verdict::NeedsBmc)
+    }
+}
+
+struct Decision {
+    action: Action,
+    verdict: Verdict,
+    look_again_at: Option<Uptime>,
+}
+
+impl Decision {
+    fn act(action: Action, verdict: Verdict) -> Self {
+        Self {
+            action,
+            verdict,
+            look_again_at: None,
+        }
+    }
+
+    fn wait(verdict: Verdict) -> Self {
+        Self::act(Action::Wait, verdict)
+    }
+
+    fn until(self, time: Uptime) -> Self {
+        let look_again_at = Some(time);
+        Self {
+            look_again_at,
+            ..self
+        }
+    }
 }
 
 impl Rescuer {
     /// Decides what to record and to do next.
     pub fn step(&mut self, snapshot: &RescueSnapshot, policy: &RescuePolicy) -> RescuePlan {
-        let stored = match &snapshot.record {
-            Ok(stored) => stored,
+        let (record, decision) = match memory::recall(self.record.as_ref(), snapshot) {
+            Ok(mut record) => {
+                self.take_answer(&mut record, snapshot);
+                let decision = self.decide(&mut record, snapshot, policy);
+                self.record = Some(record.clone());
+                let is_saved = matches!(&snapshot.record, Stored::Record(it) if **it == record);
+                ((!is_saved).then_some(record), decision)
+            }
             Err(why) => {
-                self.forget_wake();
-                return RescuePlan {
-                    record: None,
-                    action: Action::Wait,
-                    verdict: Verdict::Fault(why.clone()),
-                    bmc: None,
-                };
+                if snapshot.answer.is_some() {
+                    // A request may have left, and its reply cannot be recorded.
+                    self.spending = None;
+                }
+                self.forget_outage();
+                (None, Decision::wait(Verdict::Fault(why)))
             }
         };
-        let mut record = stored.clone();
-        self.clock.correct(&mut record, snapshot);
-        memory::remember_pause(&mut record, &snapshot.api);
-        if self.contact.take_answer(&mut record, snapshot) == contact::Credentials::Changed {
-            self.forget_wake();
-        }
-        let (action, verdict) = self.decide(&mut record, snapshot, policy);
+        let findings = mem::take(&mut self.contact.findings).into_iter();
+        let devices = &self.contact.devices;
         RescuePlan {
-            record: (record != *stored).then_some(record),
-            action,
-            verdict,
-            bmc: self.contact.report.take(),
+            record,
+            action: decision.action,
+            verdict: decision.verdict,
+            look_again_at: decision.look_again_at,
+            findings: Vec::from_iter(findings.map(|(at, it)| (devices[at].clone(), it))),
+        }
+    }
+
+    fn take_answer(&mut self, record: &mut RescueRecord, snapshot: &RescueSnapshot) {
+        self.settle_spending(record, snapshot);
+        self.clock.correct(record, snapshot);
+        memory::remember_pause(record, &snapshot.api);
+        if self.contact.take_answer(record, snapshot) == Devices::Changed {
+            self.checks = Checks::default();
+            self.forget_outage();
+        }
+    }
+
+    /// Keeps or gives back what the previous step spent. With no answer, its action was dropped.
+    fn settle_spending(&mut self, record: &mut RescueRecord, snapshot: &RescueSnapshot) {
+        let now = snapshot.now.uptime;
+        let (is_spent, is_done) = match &snapshot.answer {
+            Some(Answer::Sent { reply, .. }) => {
+                self.wake.replied(reply, now);
+                (reply.may_have_landed(), reply.may_have_landed())
+            }
+            Some(Answer::Retried(reply)) if reply.may_have_landed() => {
+                self.retried_at = now;
+                self.stall = Stall::default();
+                (true, matches!(reply, Reply::Accepted))
+            }
+            _ => (false, false),
+        };
+        let Some(spending) = self.spending.take() else {
+            return;
+        };
+        if !is_spent {
+            record.fence_retries = spending.earlier_retries;
+            record.wakes = spending.earlier_wakes;
+        }
+        if is_done {
+            let events = &mut record.unreported;
+            events.push(spending.event);
+            events.drain(..events.len().saturating_sub(MAX_UNREPORTED));
         }
     }
 
@@ -175,130 +282,103 @@ impl Rescuer {
         record: &mut RescueRecord,
         snapshot: &RescueSnapshot,
         policy: &RescuePolicy,
-    ) -> (Action, Verdict) {
+    ) -> Decision {
         let cluster = match &snapshot.cluster {
             Ok(cluster) => cluster,
-            Err(why) => return (Action::Wait, Verdict::Fault(why.clone())),
+            Err(why) => return Decision::wait(Verdict::Fault(why.clone())),
         };
         memory::remember_peer(record, &mut self.away_since, cluster, snapshot);
+        let earlier = self.unclean_since.or(record.unclean_since);
+        self.unclean_since = memory::unclean_since(earlier, cluster, snapshot.now.wall);
+        if let Err(why) = &snapshot.devices {
+            self.checks = Checks::default();
+            self.forget_outage();
+            return Decision::wait(Verdict::Fault(why.clone()));
+        }
+        record.unclean_since = self.unclean_since;
+        let now = snapshot.now.uptime;
+        self.checks.learn(record, &mut self.contact, cluster, now);
+        let has_met_wrong_system = self.reject_wrong_system(record, snapshot);
         let situation = cluster.situation();
-        let is_waking = self.wake.is_some();
-        let holds = hold::holds(record, cluster, snapshot, is_waking);
+        let holds = hold::holds(record, cluster, snapshot, self.wake.is_counted);
         if situation != Situation::LoneBoot || !holds.is_empty() {
-            self.forget_wake();
+            self.wake = Wake::default();
         }
-        if let Err(why) = &snapshot.credentials {
-            return (Action::Wait, Verdict::Fault(why.clone()));
+        if situation != Situation::StalledFence || !holds.is_empty() {
+            self.stall = Stall::default();
         }
-        let (action, verdict) = match situation {
-            Situation::StalledFence | Situation::LoneBoot if !holds.is_empty() => {
-                (Action::Wait, Verdict::Held(holds))
-            }
-            Situation::StalledFence => self.stalled_fence(record, cluster, snapshot),
-            Situation::LoneBoot => self.lone_boot(record, cluster, snapshot, policy),
-            _ => (Action::Wait, Verdict::NothingToDo(holds)),
+        let (earlier_retries, earlier_wakes) = (record.fence_retries, record.wakes.clone());
+        let mut step = Step {
+            record,
+            contact: &mut self.contact,
+            cluster,
+            snapshot,
+            policy,
+            has_met_wrong_system,
         };
-        // The one login outside an outage shows wrong credentials while they are easy to correct.
-        if action == Action::Wait && !self.contact.was_tried {
-            return (self.contact.ask(record, snapshot), verdict);
-        }
-        (action, verdict)
-    }
-
-    fn stalled_fence(
-        &mut self,
-        record: &mut RescueRecord,
-        cluster: &Cluster,
-        snapshot: &RescueSnapshot,
-    ) -> (Action, Verdict) {
-        let now = snapshot.now;
-        let retries = record.fence_retries;
-        if retries >= MAX_FENCE_RETRIES {
-            return (Action::Wait, Verdict::RetriesSpent(retries));
-        }
-        if retries > 0 {
-            let spacing = doubled(FIRST_RETRY_SPACING, retries - 1, Duration::MAX);
-            if now.uptime < self.retried_at + spacing {
-                return (Action::Wait, Verdict::RetrySpaced { retries, spacing });
-            }
-        }
-        if self.contact.reading.is_none() {
-            return (self.contact.ask(record, snapshot), Verdict::NeedsBmc);
-        }
-        record.fence_retries += 1;
-        self.retried_at = now.uptime;
-        let Cluster { own, peer, .. } = cluster;
-        let what = format!("{own} asked Pacemaker to try its failed fence of {peer} again");
-        add_event(record, "RescueFenceRetried", &what, now.wall);
-        let start_by = now.uptime + ACT_WITHIN;
-        (Action::RetryFence { start_by }, Verdict::Retrying)
-    }
-
-    fn lone_boot(
-        &mut self,
-        record: &mut RescueRecord,
-        cluster: &Cluster,
-        snapshot: &RescueSnapshot,
-        policy: &RescuePolicy,
-    ) -> (Action, Verdict) {
-        let now = snapshot.now;
-        match &self.contact.reading {
-            Some(PowerReading::Off) => {}
-            Some(PowerReading::On | PowerReading::Passing(Transition::PoweringOn)) => {
-                self.forget_wake();
-                return (Action::Wait, Verdict::PeerIsNotOff);
-            }
-            Some(_) => {
-                self.off = None;
-                return (Action::Wait, Verdict::PeerIsNotOff);
-            }
-            None if matches!(snapshot.bmc, Some(BmcAnswer::Sent(_))) => {
-                return (Action::Wait, Verdict::Waking);
-            }
-            None => return (self.contact.ask(record, snapshot), Verdict::NeedsBmc),
-        }
-        let off = OffSpan::extend(self.off, now, policy.interval);
-        self.off = Some(off);
-        let first = off.first;
-        if now.uptime < first.uptime + policy.after {
-            let (since, after) = (first.wall, policy.after);
-            return (Action::Wait, Verdict::TimingOff { since, after });
-        }
-        let requests = match self.wake {
-            Some(wake) if now.uptime < wake.next_at => return (Action::Wait, Verdict::Waking),
-            Some(wake) => wake.requests,
-            None => {
-                budget::spend(&mut record.wakes, now.wall);
-                let Cluster { own, peer, .. } = cluster;
-                let what = format!("{own}, alone and without quorum, began to power {peer} on");
-                add_event(record, "RescuePoweredOn", &what, now.wall);
-                0
-            }
+        let is_outage = matches!(situation, Situation::StalledFence | Situation::LoneBoot);
+        let mut decision = match &snapshot.answer {
+            _ if !is_outage => Decision::wait(Verdict::NothingToDo(holds)),
+            _ if !holds.is_empty() => Decision::wait(Verdict::Held(holds)),
+            // A round makes one request at most.
+            Some(Answer::Retried(_)) => return Decision::wait(Verdict::Retrying),
+            Some(Answer::Sent { .. }) => return Decision::wait(Verdict::Waking),
+            _ if situation == Situation::LoneBoot => self.wake.decide(&mut step),
+            _ => self.stall.decide(&mut step, self.retried_at),
         };
-        self.wake = Some(Wake {
-            requests: requests.saturating_add(1),
-            next_at: now.uptime + doubled(FIRST_ON_SPACING, requests, MAX_ON_SPACING),
-        });
-        // The two take turns, since either may be the one that works.
-        let force = requests % 2 == 1 && self.contact.offers_force_on;
-        let send_by = now.uptime + ACT_WITHIN;
-        (Action::PowerOn { force, send_by }, Verdict::Waking)
+        if record.fence_retries != earlier_retries || record.wakes != earlier_wakes {
+            self.spending = Some(Spending {
+                earlier_retries,
+                earlier_wakes,
+                event: event(cluster, snapshot.now.wall),
+            });
+        }
+        // The checks wait while an outage is being ended, since a silent BMC would hold that up.
+        if matches!(decision.verdict, Verdict::NothingToDo(_) | Verdict::Held(_)) {
+            decision.action = self.checks.ask(record, &mut self.contact, snapshot);
+        }
+        decision
     }
 
-    /// Ends the wake, so that another one waits for `--after` and counts against the budget.
-    fn forget_wake(&mut self) {
-        self.off = None;
-        self.wake = None;
+    /// Drops a reading of another system than the peer's, and says whether it did.
+    fn reject_wrong_system(&mut self, record: &RescueRecord, snapshot: &RescueSnapshot) -> bool {
+        let Some(reading) = &self.contact.reading else {
+            return false;
+        };
+        let device = &self.contact.devices[reading.device];
+        if device.is_own {
+            self.contact.reading = None;
+            return false;
+        }
+        let own_uuid = snapshot.own_uuid.as_deref();
+        let Some(why) = systems::why_another(record, device, &reading.system, own_uuid) else {
+            return false;
+        };
+        self.contact.reject(Finding::WrongSystem(why));
+        true
+    }
+
+    /// Makes every wait start afresh, and the next wake count against the budget.
+    fn forget_outage(&mut self) {
+        self.stall = Stall::default();
+        self.wake = Wake::default();
     }
 }
 
-fn add_event(record: &mut RescueRecord, reason: &str, what: &str, at: Timestamp) {
-    let events = &mut record.unreported;
-    events.push(RescueEvent {
+/// The Event for the request that ends this kind of outage.
+fn event(cluster: &Cluster, at: Timestamp) -> RescueEvent {
+    let Cluster { own, peer, .. } = cluster;
+    let (reason, what) = if cluster.situation() == Situation::LoneBoot {
+        let what = format!("{own}, alone and without quorum, began to power {peer} on");
+        ("RescuePoweredOn", what)
+    } else {
+        let what = format!("{own} asked Pacemaker to try its failed fence of {peer} again");
+        ("RescueFenceRetried", what)
+    };
+    RescueEvent {
         at,
         reason: reason.into(),
-        message: format!("At {}, tnr rescue on {what}.", format_time(at)),
+        message: format!("At {}, tnr rescue on {what}.", format_time(at)).into(),
         unknown: UnknownFields::new(),
-    });
-    events.drain(..events.len().saturating_sub(MAX_UNREPORTED));
+    }
 }

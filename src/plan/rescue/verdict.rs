@@ -18,6 +18,14 @@ pub enum Verdict {
     NothingToDo(Vec<RescueHold>),
     Held(Vec<RescueHold>),
     NeedsBmc,
+    /// Pacemaker may be about to begin a fence without help.
+    WatchingPacemaker(Duration),
+    /// The peer may be alive behind a network split, and would then go first.
+    PeerGoesFirst {
+        since: Timestamp,
+        wait: Duration,
+    },
+    AwaitingTurn,
     Retrying,
     RetrySpaced {
         retries: u32,
@@ -30,6 +38,19 @@ pub enum Verdict {
         after: Duration,
     },
     Waking,
+}
+
+impl Verdict {
+    /// Why a fence device of the peer may lead to another machine, if that is among the holds.
+    pub fn wrong_system(&self) -> Option<&str> {
+        let (Self::NothingToDo(holds) | Self::Held(holds)) = self else {
+            return None;
+        };
+        holds.iter().find_map(|hold| match hold {
+            RescueHold::WrongSystem(why) => Some(why.as_str()),
+            _ => None,
+        })
+    }
 }
 
 impl fmt::Display for Verdict {
@@ -45,6 +66,22 @@ impl fmt::Display for Verdict {
             }
             Self::Held(holds) => write!(f, "holding for {}", list(holds)),
             Self::NeedsBmc => write!(f, "waiting for the peer's BMC to answer a login"),
+            Self::WatchingPacemaker(span) => write!(
+                f,
+                "giving Pacemaker {} to begin a fence by itself",
+                GoDuration(*span)
+            ),
+            Self::PeerGoesFirst { since, wait } => write!(
+                f,
+                "the peer's BMC has answered since {}, and the retry waits {} after that, because \
+                 the peer goes first if this is a network split",
+                format_time(*since),
+                GoDuration(*wait)
+            ),
+            Self::AwaitingTurn => write!(
+                f,
+                "the retry waits for this host's turn, in case the peer is alive and retries too"
+            ),
             Self::Retrying => write!(f, "the peer's BMC answers, so the fence is worth a retry"),
             Self::RetrySpaced { retries, spacing } => write!(
                 f,

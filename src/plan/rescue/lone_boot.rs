@@ -1,0 +1,95 @@
+//! When a host that has booted alone powers its peer on.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{ACT_WITHIN, Action, Decision, ReadingSpan, Step, Verdict, budget, systems};
+use crate::api::spec::Timeouts;
+use crate::plan::power_on::PowerOnRequests;
+use crate::plan::{PowerReading, Reply, Transition, Uptime};
+
+/// The wait for `--after`, and the wake that follows it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Wake {
+    off: Option<ReadingSpan>,
+    /// The device that read `Off` last.
+    off_device: Option<usize>,
+    /// A request may have landed, so the wake is in the record. It lasts until the peer reads on.
+    pub is_counted: bool,
+    next_at: Uptime,
+    requests: BTreeMap<usize, PowerOnRequests>,
+    /// The device that is asked first, or else the next after it.
+    first_device: usize,
+    /// The device of the latest request, and since when it has been sent them.
+    latest: Option<(usize, Uptime)>,
+}
+
+fn power_on_timeout() -> Duration {
+    Timeouts::default().power_on.0
+}
+
+impl Wake {
+    pub fn decide(&mut self, step: &mut Step) -> Decision {
+        let now = step.snapshot.now;
+        // A system that both hosts' devices lead to may be this host, unless it has been off.
+        let reading = step.contact.reading.clone().filter(|it| {
+            let has_been_off = it.power == PowerReading::Off || self.off_device == Some(it.device);
+            has_been_off || !systems::is_shared(step.record, &it.system)
+        });
+        let Some(reading) = reading else {
+            let mut devices = step.contact.of_peer();
+            devices.sort_by_key(|device| *device < self.first_device);
+            return step.ask_peer(devices);
+        };
+        match reading.power {
+            PowerReading::Off => {}
+            PowerReading::On | PowerReading::Passing(Transition::PoweringOn) => {
+                *self = Self::default();
+                return Decision::wait(Verdict::PeerIsNotOff);
+            }
+            _ => {
+                self.off = None;
+                return Decision::wait(Verdict::PeerIsNotOff);
+            }
+        }
+        let off = ReadingSpan::extend(self.off, now, step.policy.interval);
+        self.off = Some(off);
+        self.off_device = Some(reading.device);
+        let (first, after) = (off.first, step.policy.after);
+        if now.uptime < first.uptime + after {
+            let since = first.wall;
+            return Decision::wait(Verdict::TimingOff { since, after });
+        }
+        if now.uptime < self.next_at {
+            return Decision::wait(Verdict::Waking);
+        }
+        if !self.is_counted {
+            budget::spend(&mut step.record.wakes, now.wall);
+        }
+        let device = reading.device;
+        if self.latest.is_none_or(|(latest, _)| latest != device) {
+            self.latest = Some((device, now.uptime));
+        }
+        let requests = self.requests.entry(device).or_default();
+        let action = Action::PowerOn {
+            device,
+            force: requests.choose_force(now.uptime, power_on_timeout(), reading.offers_force_on),
+            send_by: now.uptime + ACT_WITHIN,
+        };
+        Decision::act(action, Verdict::Waking)
+    }
+
+    /// Takes the reply to the latest request. As with Pacemaker's levels, the next device has its
+    /// turn once this one has refused a request, or has ignored them for the whole timeout.
+    pub fn replied(&mut self, reply: &Reply, now: Uptime) {
+        let Some((device, since)) = self.latest else {
+            return;
+        };
+        let requests = self.requests.entry(device).or_default();
+        self.next_at = now + requests.replied(reply, now, power_on_timeout());
+        self.is_counted |= reply.may_have_landed();
+        if !reply.may_have_landed() || now >= since + power_on_timeout() {
+            self.first_device = device + 1;
+        }
+    }
+}
