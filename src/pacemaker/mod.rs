@@ -10,7 +10,7 @@ mod voters;
 
 use crate::text::Name;
 pub use fence::{FENCE_REASON, Fence, fence};
-pub use read::{Unreadable, read};
+pub use read::{Unreadable, listed_nodes, read};
 pub use view::{NodeView, ResourceView, View};
 pub use voters::{LISTED_AT, NoVoters, VOTERS_NAME, Voters, voters};
 

@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use super::{NodeView, ResourceView, View, clean, draft, kubernetes_name};
 
+/// The most nodes that Pacemaker supports.
+const MAX_NODES: usize = 32;
+
 /// The most addresses that the schema allows a node.
 const MAX_ADDRESSES: usize = 8;
 
@@ -62,6 +65,13 @@ pub fn read(object: &Value) -> Result<View, Unreadable> {
         [first, second] if first.name == second.name => Err(Unreadable::NotTwoNodes(1)),
         _ => Ok(view),
     }
+}
+
+/// The nodes that a status names, even if it is otherwise unreadable.
+pub fn listed_nodes(status: &Value) -> Vec<String> {
+    let nodes = StatusPart::cluster(status).list("nodes").iter();
+    let names = nodes.filter_map(|it| it["nodeName"].as_str().or(it["name"].as_str()));
+    names.map(kubernetes_name).take(MAX_NODES).collect()
 }
 
 /// Reads a status in the released schema, which states every fact as a condition.

@@ -1,6 +1,7 @@
 //! `tnr collect` against a real API server, fed with output of a real `crm_mon`.
 
 mod etcd;
+mod fencing;
 mod fixture;
 mod guide;
 mod voters;
@@ -195,6 +196,16 @@ fn an_exit_reason_may_hold_any_bytes() {
     fs::write(&input, parts.concat()).unwrap();
     fixture.once(&input).unwrap();
     assert_eq!(problems(&fixture.view().unwrap().nodes[1]), "unfenceable");
+}
+
+#[test]
+fn pacemaker_may_spell_a_node_in_capitals() {
+    let fixture = CollectorFixture::shared();
+    let folder = scratch_dir();
+    let input = edited(folder.path(), "fenced", "node-b", "NODE-B");
+    fixture.once(&input).unwrap();
+    assert_eq!(fixture.object()["status"]["nodes"][1]["nodeName"], "node-b");
+    assert_eq!(fixture.fences()[0].target, "node-b");
 }
 
 #[test]

@@ -4,6 +4,9 @@
 /// The device whose BMC refuses it. Every other one is let in, under its ID as the user name.
 pub const BROKEN: &str = "broken";
 
+/// Stands for the parameters with which a device reaches the BMC, which a live fencer needs.
+pub const BMC_PARAMETERS: &str = "<!-- how to reach the BMC -->";
+
 pub struct Case {
     pub name: &'static str,
     /// The IDs of the devices that node-a may run, in order.
@@ -13,8 +16,9 @@ pub struct Case {
     pub parts: Vec<String>,
 }
 
-/// Sorts elements into the sections of a `<configuration>`, and gives each `id="?"` a new ID.
-pub fn configuration(parts: &[String]) -> String {
+/// Sorts elements into the sections of a `<configuration>`, and gives each `id="?"` an ID that starts
+/// with `prefix`.
+pub fn configuration(parts: &[String], prefix: &str) -> String {
     let section = |tags: &[&str]| {
         let has_tag = |part: &&String| tags.iter().any(|tag| part.starts_with(&format!("<{tag} ")));
         String::from_iter(parts.iter().filter(has_tag).map(String::as_str))
@@ -41,7 +45,9 @@ pub fn configuration(parts: &[String]) -> String {
     );
     let mut pieces = xml.split(r#"id="?""#);
     let first = pieces.next().unwrap_or_default().to_owned();
-    (pieces.enumerate()).fold(first, |xml, (n, piece)| format!(r#"{xml}id="i{n}"{piece}"#))
+    (pieces.enumerate()).fold(first, |xml, (n, piece)| {
+        format!(r#"{xml}id="{prefix}{n}"{piece}"#)
+    })
 }
 
 /// Turns `a=1 b=2` into `<nvpair>`s.
@@ -60,11 +66,9 @@ pub fn device(id: &str, agent: &str, parameters: &str) -> String {
     format!(r#"<primitive id="{id}" class="stonith" type="{agent}">{parameters}</primitive>"#)
 }
 
-/// A device for the BMC. A live fencer needs the set that it refers to.
 pub fn redfish(id: &str, parameters: &str) -> String {
-    let login = set("instance_attributes", &format!("username={id}"));
-    let shared = r#"<instance_attributes id-ref="how-to-reach-the-bmc"/>"#;
-    with(&device(id, "fence_redfish", parameters), &(login + shared))
+    let device = device(id, "fence_redfish", &format!("username={id} {parameters}"));
+    with(&device, BMC_PARAMETERS)
 }
 
 /// Adds content to a primitive.
@@ -108,7 +112,7 @@ pub fn cases() -> Vec<Case> {
     let of_both = |id| redfish(id, "pcmk_host_list=node-a,node-b");
     let (bmc, spare, broken) = (&of_b("bmc"), &of_b("spare"), &of_b(BROKEN));
     let kdump = &device("kdump", "fence_kdump", "pcmk_host_list=node-a,node-b pcmk_reboot_action=off pcmk_off_retries=1 pcmk_reboot_retries=1 nodename=127.0.0.1 timeout=1");
-    let ping = &device("ping", "fence_heuristics_ping", "pcmk_host_list=node-b ping_targets=127.0.0.1 ping_count=1");
+    let ping = &device("ping", "fence_heuristics_ping", "pcmk_host_list=node-b pcmk_off_action=metadata pcmk_reboot_action=metadata");
     let stopped = set("meta_attributes", "target-role=Stopped");
     let disabled = &with(bmc, &stopped);
     let ban = |resource| location(resource, "node-a", "-INFINITY");
@@ -142,7 +146,7 @@ pub fn cases() -> Vec<Case> {
         case("a second level that works", "broken spare", Ok(()), &[spare, broken, &level(B, 1, BROKEN), &level(B, 7, "spare")]),
         case("two devices in a level", "spare bmc", Ok(()), &[bmc, spare, &level(B, 1, "spare,bmc")]),
         case("one of a level fails", "bmc broken", Err("at level 1 broken fails"), &[bmc, broken, &level(B, 1, "bmc,broken")]),
-        case("one index twice", "broken bmc", Err("at level 1 broken fails"), &[bmc, broken, &level(B, 1, BROKEN), &level(B, 1, "bmc")]),
+        case("one index twice", "broken", Err("at level 1 broken fails"), &[bmc, broken, &level(B, 1, "bmc"), &level(B, 1, BROKEN)]),
         case("a level with a deleted device", "bmc", Err("gone is not a fence device"), &[bmc, &level(B, 1, "bmc,gone")]),
         case("a level with the other node's device", "", Err("not known to fence this node"), &[&redfish("bmc", "pcmk_host_list=node-a"), &level(B, 1, "bmc")]),
         case("levels of the other node only", "bmc", Ok(()), &[bmc, &level(r#"target="node-a""#, 1, "gone")]),

@@ -1,13 +1,13 @@
 //! From XML to what the controller reads, without an API server.
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::addresses::Addresses;
 use super::events::events;
 use super::status::{ResourceNames, StatusBuilder};
-use crate::pacemaker::cib::Cib;
-use crate::pacemaker::crm_mon::parse;
+use crate::pacemaker::cib::{self, Cib};
+use crate::pacemaker::crm_mon::{CrmStatus, parse, parse_membership};
 use crate::pacemaker::{NodeView, fence, read};
 
 /// A sample with the last occurrence of each text replaced, which for a node is node-b's.
@@ -24,25 +24,165 @@ fn xml(name: &str, edits: &[(&str, &str)]) -> String {
     xml
 }
 
-fn node_b_of_healthy(edits: &[(&str, &str)]) -> (NodeView, String) {
-    let report = parse(&xml("healthy", edits)).unwrap();
+/// The status for this report, and the warnings.
+fn status(report: &CrmStatus, cib: Option<&Cib>) -> (Value, String) {
+    let address = vec!["192.0.2.2".parse().unwrap()];
     let sample = StatusBuilder {
-        report: &report,
+        report,
         at: Timestamp::UNIX_EPOCH,
-        cib: Some(&Cib::shown_by(&report)),
+        cib,
         names: &ResourceNames {
             kubelet: "kubelet".into(),
             etcd: "etcd".into(),
         },
-        addresses: &Addresses::new(),
+        addresses: &Addresses::from([("node-b".into(), address)]),
     };
-    let mut view = read(&json!({"status": sample.build()})).unwrap();
-    (view.nodes.remove(1), sample.warnings().join("; "))
+    (sample.build(), sample.warnings().join("; "))
+}
+
+fn node_b_of_healthy(edits: &[(&str, &str)]) -> (NodeView, String) {
+    let report = parse(&xml("healthy", edits)).unwrap();
+    let (status, warnings) = status(&report, Some(&Cib::shown_by(&report)));
+    let mut view = read(&json!({"status": status})).unwrap();
+    (view.nodes.remove(1), warnings)
+}
+
+/// Which of node-b's `FencingAvailable` and `FencingHealthy` are True.
+fn fencing_conditions(status: &Value) -> String {
+    let conditions = status["nodes"][1]["conditions"].as_array().unwrap().iter();
+    let holding = conditions.filter(|it| it["status"] == "True");
+    let types = holding.filter_map(|it| it["type"].as_str()?.strip_prefix("Fencing"));
+    Vec::from_iter(types).join(" ")
+}
+
+#[test]
+fn fencing_follows_the_levels_the_constraints_and_the_state_of_each_device() {
+    let kdump = r#"<primitive id="kdump" class="stonith" type="fence_kdump"><instance_attributes>
+        <nvpair name="pcmk_host_list" value="node-a node-b"/></instance_attributes></primitive></resources>"#;
+    let kdump_runs = r#"<resource id="kdump" resource_agent="stonith:fence_kdump" role="Started"
+        active="true" blocked="false" managed="true" failed="false"><node name="node-a"/></resource></resources>"#;
+    let levels = |devices: &[&str]| {
+        let level =
+            |(n, id)| format!(r#"<fencing-level target="node-b" index="{n}" devices="{id}"/>"#);
+        let levels = String::from_iter((1..).zip(devices).map(level));
+        format!("<fencing-topology>{levels}</fencing-topology>")
+    };
+    let ban = |node| {
+        format!(
+            r#"<constraints><rsc_location id="cli-ban" rsc="node-b_redfish" node="{node}" score="-INFINITY"/></constraints>"#
+        )
+    };
+    let (bmc, failed) = ("node-b_redfish", "failed-fence-device");
+    for (sample, section, conditions, warning) in [
+        ("healthy", levels(&["kdump", bmc]), "Available Healthy", ""),
+        ("healthy", levels(&["gone", bmc]), "Available", ""),
+        (
+            failed,
+            levels(&["kdump", bmc]),
+            "",
+            "at level 2 node-b_redfish is not started",
+        ),
+        (failed, String::new(), "", "node-b_redfish is not started"),
+        (
+            "healthy",
+            levels(&["kdump"]),
+            "",
+            "node-b_redfish is in none of its levels",
+        ),
+        (
+            "healthy",
+            ban("node-a"),
+            "",
+            "kept off node-a by constraint cli-ban",
+        ),
+        ("healthy", ban("node-b"), "Available Healthy", ""),
+    ] {
+        let report = parse(&xml(sample, &[("</resources>", kdump_runs)])).unwrap();
+        let end = format!("{section}</configuration>");
+        let edits = [("</resources>", kdump), ("</configuration>", &end)];
+        let cib = cib::parse(&xml("power-loss.cib", &edits)).unwrap();
+        let (status, warnings) = status(&report, Some(&cib));
+        assert_eq!(fencing_conditions(&status), conditions, "{section}");
+        assert!(warnings.contains(warning), "{warnings}");
+        assert_eq!(warnings.is_empty(), warning.is_empty(), "{warnings}");
+    }
+}
+
+#[test]
+fn fencing_is_unavailable_while_the_cib_cannot_be_read() {
+    let report = parse(&xml("healthy", &[])).unwrap();
+    assert_eq!(fencing_conditions(&status(&report, None).0), "");
+}
+
+#[test]
+fn a_ban_or_a_failed_start_counts_only_on_the_other_node() {
+    for (section, warning) in [
+        (
+            r#"<bans><ban id="moved" resource="node-b_redfish" node="HERE"/></bans><status "#,
+            "kept off node-a by constraint moved",
+        ),
+        (
+            r#"<failures><failure op_key="node-b_redfish_start_0" node="HERE"/></failures><status "#,
+            "failed to start on node-a",
+        ),
+    ] {
+        let on = |node| node_b_of_healthy(&[("<status ", &section.replace("HERE", node))]);
+        let (node, warnings) = on("node-a");
+        assert_eq!(node.fencing_available, Some(false));
+        assert!(warnings.contains(warning), "{warnings}");
+        assert_eq!(on("node-b").0.fencing_available, Some(true));
+    }
+}
+
+#[test]
+fn the_other_names_of_the_ipmi_agent_are_published_as_ipmi() {
+    for (agent, method) in [
+        ("fence_ilo5", "IPMI"),
+        ("fence_idrac", "IPMI"),
+        ("fence_imm", "IPMI"),
+        ("fence_ipmilanplus", "IPMI"),
+        ("fence_redfish", "Redfish"),
+    ] {
+        let report = parse(&xml("healthy", &[("fence_redfish", agent)])).unwrap();
+        let (status, _) = status(&report, Some(&Cib::shown_by(&report)));
+        assert_eq!(status["nodes"][1]["fencingAgents"][0]["method"], method);
+    }
+}
+
+#[test]
+fn a_node_is_published_under_the_name_that_the_kubelet_registers() {
+    let xml = xml("fenced", &[]).replace(r#"name="node-b""#, r#"name="NODE-B""#);
+    let report = parse(&xml).unwrap();
+    let (status, _) = status(&report, Some(&Cib::shown_by(&report)));
+    assert_eq!(status["nodes"][1]["nodeName"], "node-b");
+    assert_eq!(status["nodes"][1]["addresses"][0]["address"], "192.0.2.2");
+    assert_eq!(fencing_conditions(&status), "Available Healthy");
+    let message = events(&report, Timestamp::MAX).remove(0).message.unwrap();
+    assert_eq!(fence(&message).unwrap().target, "node-b");
+    assert_eq!(parse_membership(&xml).unwrap().fences[0].target, "NODE-B");
+}
+
+#[test]
+fn names_and_reasons_from_pacemaker_are_published_clean_and_bounded() {
+    let odd = format!("&#10;&#x202e;&#x9b;{}", "x".repeat(200_000));
+    let reason = format!(r#"exit-reason="{odd}" completed="#);
+    let xml = xml("fenced", &[("completed=", &reason)]).replace("node-b", &format!("node-b{odd}"));
+    let report = parse(&xml).unwrap();
+    let (status, warnings) = status(&report, Some(&Cib::shown_by(&report)));
+    let message = events(&report, Timestamp::MAX).remove(0).message.unwrap();
+    for text in [
+        status["nodes"][1]["nodeName"].as_str().unwrap(),
+        &warnings,
+        &message,
+    ] {
+        assert!(text.contains("node-b xxx") && text.len() < 1000, "{text}");
+        assert!(!text.contains(['\n', '\u{202e}', '\u{9b}']));
+    }
 }
 
 #[test]
 fn a_pending_fence_makes_even_an_online_node_unclean() {
-    let pending = r#"<fence_history><fence_event action="reboot" target="node-b" status="pending"/></fence_history><status "#;
+    let pending = r#"<fence_history><fence_event action="reboot" target="NODE-B" status="pending"/></fence_history><status "#;
     let (node, _) = node_b_of_healthy(&[("<status ", pending)]);
     assert!(node.online && !node.clean);
 }

@@ -35,7 +35,8 @@ impl Topology {
             if let (Some(target), Some(index)) = (Target::parse(level), index) {
                 let devices = level.attribute("devices").unwrap_or_default().split(',');
                 let levels = targets.entry(target).or_default();
-                levels.entry(index).or_default().extend(devices.map(clean));
+                // A second level with the same target and index replaces the first.
+                levels.insert(index, devices.map(clean).collect());
             }
         }
         Self(targets)

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{Unreadable, read};
+use super::{Unreadable, listed_nodes, read};
 use crate::pacemaker::{NodeView, View};
 
 const CLUSTER: &str = "/status";
@@ -61,6 +61,17 @@ fn both_merged_versions_read_alike_and_are_dated_by_last_updated_alone() {
 
     object["apiVersion"] = "etcd.openshift.io/v1alpha1".into();
     assert_eq!(read(&object), Ok(view));
+}
+
+#[test]
+fn a_name_is_read_as_the_kubelet_registers_it_and_stays_one_bounded_line() {
+    let mut object = healthy();
+    object["status"]["nodes"][0]["nodeName"] = "NODE-A".into();
+    object["status"]["nodes"][1]["nodeName"] = "b\n\u{202e}".repeat(50_000).into();
+    let names = Vec::from_iter(read(&object).unwrap().nodes.into_iter().map(|it| it.name));
+    assert_eq!(names[0], "node-a");
+    assert!(names[1].starts_with("b b b") && names[1].len() <= 253);
+    assert_eq!(listed_nodes(&object["status"]), names);
 }
 
 #[test]

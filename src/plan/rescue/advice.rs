@@ -65,3 +65,25 @@ pub(super) fn interval(text: &str) -> Option<SignedDuration> {
         Err(_) => text.trim().parse().ok(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::pacemaker::cib;
+
+    #[test]
+    fn only_a_power_switch_can_leave_a_fenced_host_off() {
+        for (agent, is_warned) in [("fence_ipmilan", true), ("fence_kdump", false)] {
+            let xml = format!(
+                r#"<cib><configuration><resources><primitive id="d" class="stonith" type="{agent}">
+                  <instance_attributes><nvpair name="pcmk_reboot_action" value="off"/></instance_attributes>
+                </primitive></resources></configuration></cib>"#
+            );
+            let warnings = super::fence_warnings(&cib::parse(&xml).unwrap()).concat();
+            assert_eq!(
+                warnings.contains("pcmk_reboot_action"),
+                is_warned,
+                "{agent}"
+            );
+        }
+    }
+}

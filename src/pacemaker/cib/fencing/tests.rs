@@ -7,7 +7,7 @@ use super::Fencing;
 use crate::pacemaker::cib::parse;
 
 fn fencing_of_b(parts: &[String]) -> Fencing {
-    let cib = parse(&format!("<cib>{}</cib>", configuration(parts))).unwrap();
+    let cib = parse(&format!("<cib>{}</cib>", configuration(parts, "id-"))).unwrap();
     cib.fencing_of("node-b", "2026-03-01T12:00:00Z".parse().unwrap())
 }
 
@@ -97,6 +97,13 @@ fn storage_fencing_counts_but_is_no_power_switch() {
     let fencing = fencing_of_b(&[device("disk", "fence_scsi", "pcmk_host_list=node-b")]);
     assert_eq!(fencing.check(|_| None), Ok(()));
     assert_eq!(fencing.power_switches().count(), 0);
+}
+
+#[test]
+fn a_heuristic_alone_fences_nothing() {
+    let ping = device("ping", "fence_heuristics_ping", "pcmk_host_list=node-b");
+    let verdict = fencing_of_b(&[ping]).check(|_| None);
+    assert_eq!(verdict, Err("ping switches nothing".into()));
 }
 
 #[test]
