@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// The roots that `plan` and `pacemaker` may use from outside the crate. None of these does I/O,
 /// except through what [`IMPURE`] names.
-const PURE_ROOTS: [&str; 7] = [
+const PURE_ROOTS: [&str; 8] = [
     "std",
     "jiff",
     "serde",
@@ -14,6 +14,7 @@ const PURE_ROOTS: [&str; 7] = [
     "thiserror",
     "anyhow",
     "roxmltree",
+    "regex_automata",
 ];
 
 /// What a pure module may not mention: I/O, clocks, threads, and state that outlives a call.

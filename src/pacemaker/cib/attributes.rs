@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
 
 use roxmltree::Node as Element;
 
@@ -17,23 +16,28 @@ pub(super) const INFINITY: i64 = 1_000_000;
 
 /// The effective values of some sets. `Debug` shows only names, since any value may be a password.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Attributes(Vec<Pair>);
+pub struct Attributes(Vec<Set>);
 
-/// A value, which counts unless an earlier pair has the same name.
+/// Names and values, each of which counts unless an earlier one has the same name.
 #[derive(Clone, PartialEq, Eq)]
-struct Pair {
-    name: String,
-    value: String,
-    /// The rule of its set, for as long as that has not been evaluated.
-    rule: Option<Arc<Rule>>,
+struct Set {
+    pairs: Vec<(String, String)>,
+    /// Its rule, for as long as that has not been evaluated.
+    rule: Option<Rule>,
+}
+
+impl Set {
+    fn get(&self, name: &str) -> Option<&str> {
+        let (_, value) = self.pairs.iter().find(|(key, _)| key == name)?;
+        Some(value)
+    }
 }
 
 impl Attributes {
     /// The value of `name`. Sets with a rule are left out: see [`Self::is_conditional`].
     pub fn get(&self, name: &str) -> Option<&str> {
-        let mut pairs = self.0.iter();
-        let pair = pairs.find(|it| it.name == name && it.rule.is_none())?;
-        Some(&pair.value)
+        let mut unconditional = self.0.iter().filter(|set| set.rule.is_none());
+        unconditional.find_map(|set| set.get(name))
     }
 
     /// The value of `name` as a boolean, if it is set and spelled as one.
@@ -43,7 +47,7 @@ impl Attributes {
 
     /// Whether a set with a rule has `name`, so that Pacemaker may use another value than ours.
     pub fn is_conditional(&self, name: &str) -> bool {
-        let first = self.0.iter().find(|it| it.name == name);
+        let first = self.0.iter().find(|set| set.get(name).is_some());
         first.is_some_and(|it| it.rule.is_some())
     }
 
@@ -54,36 +58,36 @@ impl Attributes {
 
     /// The value of `name`, and those that it has in sets with a rule.
     pub(super) fn candidates(&self, name: &str) -> impl Iterator<Item = &str> {
-        let conditional = (self.0.iter()).filter(move |it| it.name == name && it.rule.is_some());
-        let conditional = conditional.map(|it| it.value.as_str());
+        let conditional = self.0.iter().filter(|set| set.rule.is_some());
+        let conditional = conditional.filter_map(move |set| set.get(name));
         self.get(name).into_iter().chain(conditional)
     }
 
     /// Every name and value, whether or not it is in effect.
     pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|it| (&*it.name, &*it.value))
+        let pairs = self.0.iter().flat_map(|set| &set.pairs);
+        pairs.map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// Gives `name` a value, unless it has one.
     pub(super) fn set_default(&mut self, name: &str, value: &str) {
-        self.0.push(Pair {
-            name: name.into(),
-            value: value.into(),
+        self.0.push(Set {
+            pairs: vec![(name.into(), value.into())],
             rule: None,
         });
     }
 
     /// The same attributes with their rules evaluated, as far as that is possible.
     pub(super) fn evaluated(&self, context: Context) -> Self {
-        let mut pairs = self.0.clone();
-        pairs.retain_mut(|pair| {
-            let holds = pair.rule.as_ref().and_then(|rule| rule.holds(context));
+        let mut sets = self.0.clone();
+        sets.retain_mut(|set| {
+            let holds = set.rule.as_ref().and_then(|rule| rule.holds(context));
             if holds == Some(true) {
-                pair.rule = None;
+                set.rule = None;
             }
             holds != Some(false)
         });
-        Self(pairs)
+        Self(sets)
     }
 }
 
@@ -113,13 +117,12 @@ impl<'a, 'x> Index<'a, 'x> {
         for set in owners.iter().flat_map(|owner| self.sets(*owner, tag)) {
             let rules = set.children().filter(|e| e.has_tag_name("rule"));
             let rules = Vec::from_iter(rules.map(|rule| Rule::parse(rule, self)));
-            let rule = (!rules.is_empty()).then(|| Arc::new(Rule::Any(rules)));
-            for (name, value) in self.pairs(set) {
-                if !value.eq_ignore_ascii_case("#default") {
-                    let (name, value, rule) = (name.into(), value.into(), rule.clone());
-                    merged.0.push(Pair { name, value, rule });
-                }
-            }
+            let pairs = self.pairs(set);
+            let pairs = pairs.filter(|(_, value)| !value.eq_ignore_ascii_case("#default"));
+            merged.0.push(Set {
+                pairs: Vec::from_iter(pairs.map(|(name, value)| (name.into(), value.into()))),
+                rule: (!rules.is_empty()).then_some(Rule::Any(rules)),
+            });
         }
         merged
     }
