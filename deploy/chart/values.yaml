@@ -33,7 +33,8 @@ openshift:
   enabled: false
   # Grants `get` on openshift-etcd/fencing-credentials-<node> for exactly these nodes.
   nodeNames: []
-  # Further Secrets in openshift-etcd, for those named after a MAC address's hash.
+  # Further Secrets in openshift-etcd: those named after a MAC address's hash, and those that only their BMC's UUID
+  # matches with a node.
   fencingSecretNames: []
   # BareMetalHost credentials in openshift-machine-api, for nodes with no fencing Secret.
   bmcSecretNames: []
@@ -49,7 +50,7 @@ clusterAPI:
 
 caBundle:
   # A ConfigMap of PEM certificates: further authorities for the BMCs. With openshift.enabled, the default is the
-  # cluster's trusted bundle.
+  # cluster's trusted bundle. That has a company's authority only if the cluster Proxy's spec.trustedCA names it.
   configMap: ""
 
 # For BMCs that only the host's routes reach. The namespace must then allow privileged pods.
