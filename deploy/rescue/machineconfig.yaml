@@ -17,8 +17,15 @@ spec:
           contents: |
             [Unit]
             Description=Retry a stalled fence, or power on the peer, while the Kubernetes API is down
-            # Ordering only: starting this unit must never start the cluster. At shutdown it stops first.
-            After=network.target dbus.service pacemaker.service
+            # Ordering only: starting this unit must never start the cluster.
+            After=basic.target network.target pacemaker.service
+            # The service must not act during a shutdown, and dbus-daemon does not let a dynamic user ask about one.
+            # Without the default dependencies no target is ordered after this unit, so a shutdown stops it at once
+            # instead of waiting for other units. Order no unit after this one.
+            DefaultDependencies=no
+            Requires=sysinit.target
+            Conflicts=shutdown.target
+            Before=shutdown.target
             StartLimitIntervalSec=0
 
             [Service]
