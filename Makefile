@@ -5,7 +5,7 @@ CARGO_DENY := "$$(.ci/install-tool.sh cargo-deny)" --locked
 SITES ?= 4
 TEST_IMAGE := target/test-image.tar
 
-.PHONY: demo test-fast test test-pacemaker test-image test-kubelet verify bench bench-rescue lint deny advisories generate
+.PHONY: demo test-fast test test-pacemaker test-host test-image test-kubelet verify bench bench-rescue lint deny advisories generate
 .PHONY: dist dist-build dist-assemble dist-push dist-announce
 
 ## Three stories against a real API server. `make demo KEEP=1` leaves it running for kubectl.
@@ -25,6 +25,10 @@ test:
 test-pacemaker:
 	$(CARGO_TEST) --test pacemaker site:: -- --test-threads $(SITES) $(if $(TNR_VERIFY),--include-ignored)
 
+## The shipped units under real systemd and Pacemaker 3, in a QEMU guest. The first run needs root, to build its disk.
+test-host:
+	$(CARGO_TEST) --test host -- --nocapture
+
 ## Builds the image with the README's command, and a builder made from this machine's toolchain. Needs root.
 test-image: $(TEST_IMAGE)
 $(TEST_IMAGE): $(shell find src e2e/image -type f) Cargo.toml Cargo.lock README.md deploy/Containerfile deploy/rootfs.sh
@@ -34,13 +38,14 @@ $(TEST_IMAGE): $(shell find src e2e/image -type f) Cargo.toml Cargo.lock README.
 test-kubelet: $(TEST_IMAGE)
 	e2e/kubelet/run.sh $<
 
-## The long form of the model check and the fault sweep, proof that they can fail, and every whole site. Needs root.
+## The long form of the model check and the fault sweep, proof that they can fail, every whole site and the guest. Needs root.
 verify:
 	TNR_VERIFY=1 $(CARGO_TEST) --release --test model -- --nocapture
 	TNR_VERIFY=1 $(CARGO_TEST) --lib --test faults
 	$(CARGO_TEST) --test faults --test redfish --test scenarios -- --ignored for_a_minute
 	e2e/model/mutate.sh
 	$(MAKE) test-pacemaker TNR_VERIFY=1
+	$(MAKE) test-host
 
 ## The release binary beside fence_redfish, and then bench-rescue.
 bench:
@@ -55,7 +60,7 @@ bench-rescue:
 lint: deny
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	cargo clippy --locked --test pacemaker --test demo -- -D warnings
+	cargo clippy --locked --test pacemaker --test host --test demo -- -D warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	"$$(.ci/install-tool.sh actionlint)"
 

@@ -61,4 +61,5 @@ jobs:
           fetch-depth: 0
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/install.sh
+      - run: apt-get install -y --no-install-recommends e2fsprogs mmdebstrap qemu-system-x86 socat
       - run: make verify
