@@ -111,7 +111,7 @@ const SITES: [Row; 16] = [
     (
         "a peer that is no voter",
         |it| it.site.set_voters(&[&it.site.b]),
-        ["", "", "PeerNotVoter"],
+        ["", "PeerNotVoter", "PeerNotVoter"],
     ),
     (
         "liveMember: Never",

@@ -31,14 +31,17 @@ fn an_incident_is_told_after_its_remediation_and_its_events_are_gone() {
     assert_eq!(history(&site, &[]), "No incident is on record.\n");
     site.cluster.kubectl(&["cordon", NODE_B]);
     site.b.hang();
-    let remediation = site.remediate(&site.b, json!({}));
+    let remediation = site.remediate(&site.b, json!({"timeouts": {"boot": "5m"}}));
     remediation.wait_for_hold("NodeCordoned");
     let open = history(&site, &[NODE_B]);
     assert!(
         open.contains("open for 10m") && open.contains("so far"),
         "{open}"
     );
+    site.b.hang_on_boot(1);
     site.cluster.kubectl(&["uncordon", NODE_B]);
+    remediation.wait_for_phase("Booting");
+    site.b.recover();
     remediation.wait_until_gone();
     wait_for_events_on_node_b(&site);
     site.cluster

@@ -20,6 +20,8 @@ pub enum AttemptKind {
 const COMMON_STEPS: &[&str] = &[
     OBSERVATION,
     FINALIZER_ADDED,
+    CLAIM,
+    NODE_RECORD,
     EVENT,
     RENEWAL,
     TAINT,
@@ -91,7 +93,14 @@ impl AttemptKind {
         match self {
             Self::HardCycle => [
                 self.own_steps(),
-                &[FINALIZER_ADDED, TAINT, UNTAINT, DELETE, FINALIZER_REMOVED],
+                &[
+                    FINALIZER_ADDED,
+                    CLAIM,
+                    TAINT,
+                    UNTAINT,
+                    DELETE,
+                    FINALIZER_REMOVED,
+                ],
             ]
             .concat(),
             Self::PowerOn => vec![RECORD, ON],

@@ -10,6 +10,8 @@ pub const FINALIZER_ADDED: &str = "finalizer added";
 pub const FINALIZER_REMOVED: &str = "finalizer removed";
 pub const TAINT: &str = "taint added";
 pub const UNTAINT: &str = "taint removed";
+pub const CLAIM: &str = "Node claimed";
+pub const NODE_RECORD: &str = "Node's record updated";
 pub const DELETE: &str = "remediation deleted";
 pub const EVENT: &str = "Event";
 pub const BOOTING: &str = "status: Booting";
@@ -64,6 +66,7 @@ pub fn names(method: &Method, path: &str, body: &Value, ledger: &Value) -> Vec<S
         Method::POST if about("Actions") => format!("BMC: {}", text(&body["ResetType"])),
         Method::POST if about("events") => EVENT.into(),
         Method::PATCH if about("nodes") && taints.is_array() => either(taints, TAINT, UNTAINT),
+        Method::PATCH if about("nodes") => node_step(body).into(),
         Method::DELETE if about("twonoderemediations") => DELETE.into(),
         Method::PATCH if about("twonoderemediations") && finalizers.is_array() => {
             either(finalizers, FINALIZER_ADDED, FINALIZER_REMOVED)
@@ -73,6 +76,15 @@ pub fn names(method: &Method, path: &str, body: &Value, ledger: &Value) -> Vec<S
         }
         _ => format!("{method} {path}"),
     }]
+}
+
+fn node_step(patch: &Value) -> &'static str {
+    let record = text(&patch["metadata"]["annotations"]["remediation.twonode.io/power-record"]);
+    if record.contains(r#""lock""#) {
+        CLAIM
+    } else {
+        NODE_RECORD
+    }
 }
 
 fn ledger_steps(old: &Value, new: &Value) -> Vec<String> {

@@ -52,6 +52,8 @@ pub const BUDGET_PERIOD: Time = 200;
 
 /// A host that we cut may stay off for this long while a replica could power it on.
 pub const MAX_OFF: Time = HANDOFF + 4 * TICK;
+/// The lock on the Nodes lapses this long after an installation last renewed it.
+pub const LOCK_LASTS: Time = 2 * (GRACEFUL + BOOT + POWER_OFF);
 /// A hold may outlast its cause by two samples, and by a third that was missed.
 pub const MAX_IDLE_HOLD: Time = 3 * SAMPLE_PERIOD + TICK;
 /// With neither host in working order for this long, the site needs a person.

@@ -94,6 +94,7 @@ impl World {
         let Some(mut driver) = self.work_mut(worker).driver.take() else {
             return false;
         };
+        self.turn_to(worker.replica);
         driver.next = self.step(worker, &mut driver, outcome);
         if let Next::Execute(Command::Done | Command::Abandon) = driver.next {
             return false;
@@ -213,8 +214,8 @@ impl World {
     fn renew(&mut self, driver: &mut Driver) {
         driver.has_progressed = false;
         let written = driver.attempt.clone();
-        let mut ledger = self.ledger.clone();
-        let uid = self.ledger_uid();
+        let mut ledger = self.own.ledger.clone();
+        let uid = self.own.ledger_uid();
         let standing = self
             .ledger_is_reachable()
             .then(|| written.renew(&mut ledger, uid.as_deref()));
@@ -233,8 +234,8 @@ impl World {
             }
             _ => {}
         }
-        self.write_ledger(ledger);
-        let renewal = standing.map_or(Renewal::Failed, |it| Renewal::of(it, self.ledger_uid()));
+        self.own.write_ledger(ledger);
+        let renewal = standing.map_or(Renewal::Failed, |it| Renewal::of(it, self.own.ledger_uid()));
         for entry in driver
             .attempt
             .renewal_ended(&written, uptime(self.now), renewal)
@@ -263,7 +264,7 @@ impl World {
             return Recheck::Unknown;
         }
         let uid = &driver.attempt.record().remediation.uid;
-        let mut all = self.remediations.iter();
+        let mut all = self.own.remediations.iter();
         let Some(remediation) = all.find(|it| it.uid.to_string() == *uid).cloned() else {
             return Recheck::Withdrawn;
         };
@@ -351,7 +352,7 @@ impl World {
         }
         // After a late Off the On does not wait for the ledger. Should the driver die before its
         // next write, nobody can know that the host has begun to boot again.
-        let is_recorded = self.owed(worker.node).is_some_and(|it| it.holds_lock());
+        let is_recorded = self.own.owed(worker.node).is_some_and(|it| it.holds_lock());
         let host = &mut self.site.hosts[worker.node];
         let was_off = host.is_off();
         if self.now < host.bmc_silent_until {

@@ -5,7 +5,8 @@ use tnr::plan::{Command, Transition};
 
 use crate::assumptions::*;
 use crate::driver::{Next, RequestOutcome};
-use crate::host::OsState;
+use crate::host::{Membership, OsState};
+use crate::promises::HostHistory;
 use crate::replica::Process;
 use crate::world::{Turn, WorkerId, World};
 
@@ -41,6 +42,8 @@ pub enum HostFault {
     IsRebooted,
     LosesKubelet,
     RegainsKubelet,
+    /// It seemed to hang, but was only slow. It joins Pacemaker, and its Node shows nothing of that.
+    RejoinsWithoutKubelet,
     RefusesOn,
     HasSilentBmc,
     HasBmcBlindWhileOff,
@@ -82,13 +85,17 @@ impl World {
         use HostFault::*;
         for (node, host) in self.site.hosts.iter().enumerate() {
             let up = host.os == OsState::Up;
-            let remediated = self.open_remediation(node).is_some();
+            let remediated = self.own.open_remediation(node).is_some();
             let possible = [
                 (Hangs, !host.is_off() && host.os != OsState::Hung),
                 (LosesPower, !host.is_off()),
                 (IsRebooted, up),
                 (LosesKubelet, up && host.kubelet_works),
                 (RegainsKubelet, up && !host.kubelet_works),
+                (
+                    RejoinsWithoutKubelet,
+                    host.os == OsState::Hung && host.membership == Membership::Offline,
+                ),
                 (RefusesOn, host.is_off()),
                 (HasSilentBmc, remediated),
                 (
@@ -129,7 +136,7 @@ impl World {
         }
         if self.may_lose_ledger() {
             faults.push(Fault::LedgerDeleted);
-            if self.backups.is_some() {
+            if self.own.backups.is_some() {
                 faults
                     .extend([false, true].map(|has_attempt| Fault::LedgerRestored { has_attempt }));
             }
@@ -142,7 +149,7 @@ impl World {
             if self.replicas[replica].has_driver() {
                 faults.push(fault(ReplicaFault::GetsSigterm));
                 faults.push(fault(ReplicaFault::GetsSigtermInAnOutage));
-            } else if before_sample || self.ledger.attempt.is_some() {
+            } else if before_sample || self.installations().any(|it| it.ledger.attempt.is_some()) {
                 faults.push(fault(ReplicaFault::Freezes(FREEZES[1])));
             }
         }
@@ -162,7 +169,8 @@ impl World {
         };
         self.ledger_is_reachable()
             && (0..2).all(|node| {
-                self.owed(node)
+                self.own
+                    .owed(node)
                     .is_none_or(|it| is_driven(node, &it.lease.driver))
             })
     }
@@ -239,6 +247,7 @@ impl World {
         self.log_fault(fault);
         self.faults_left -= 1;
         self.apply_fault(fault);
+        self.turn_to(0);
         self.reap_replicas();
         self.log_changes();
     }
@@ -268,12 +277,12 @@ impl World {
                     host.join_reported_at.take_if(|at| *at == self.now);
                 }
             }
-            Fault::Paused => self.paused_until = until,
+            Fault::Paused => self.own.paused_until = until,
             Fault::LedgerDeleted => {
-                self.ledger = Ledger::default();
-                self.ledger_exists = false;
-                self.backups = None;
-                self.ledgers_deleted += 1;
+                self.own.ledger = Ledger::default();
+                self.own.ledger_exists = false;
+                self.own.backups = None;
+                self.own.ledgers_deleted += 1;
                 self.ledger_just_lost = true;
                 self.forgive_lost_ledger();
             }
@@ -284,6 +293,9 @@ impl World {
     fn restore_ledger(&mut self, has_attempt: bool) {
         // Their watches have long shown them the attempt.
         for replica in 0..2 {
+            if !self.belongs_to(replica, &self.own) {
+                continue;
+            }
             if self.is_working(replica) {
                 self.show_ledger_to(replica);
             }
@@ -292,15 +304,18 @@ impl World {
                 work.pending_start = None;
             }
         }
-        let backups = self.backups.as_ref().expect("an attempt has begun");
-        self.ledger = backups[usize::from(has_attempt)].clone();
+        let backups = self.own.backups.as_ref().expect("an attempt has begun");
+        self.own.ledger = backups[usize::from(has_attempt)].clone();
+        if self.is_on_the_nodes() {
+            // The Nodes were in the same etcd. Their records are written anew from the ledger.
+            self.site.records = Default::default();
+        }
+        self.histories
+            .iter_mut()
+            .for_each(HostHistory::forget_attempts);
         // What has happened to a host since is noticed anew.
         for host in &mut self.site.hosts {
             host.disturbed_at = self.now;
-        }
-        // An attempt that comes back seems to fail, and gives its host no time to boot.
-        for history in self.histories.iter_mut().filter(|_| has_attempt) {
-            history.boot_allowed_until = LONG_AGO;
         }
         self.ledger_just_lost = true;
         self.forgive_lost_ledger();
@@ -308,7 +323,7 @@ impl World {
 
     fn inject_host_fault(&mut self, node: usize, fault: HostFault) {
         let now = self.now;
-        let open = self.open_remediation(node).map(|it| it.uid);
+        let open = self.own.open_remediation(node).map(|it| it.uid);
         let host = &mut self.site.hosts[node];
         match fault {
             HostFault::Hangs => host.stop(OsState::Hung, now),
@@ -316,6 +331,11 @@ impl World {
             HostFault::IsRebooted => self.site.shut_down(node, false, now),
             HostFault::LosesKubelet => host.kubelet_works = false,
             HostFault::RegainsKubelet => return host.kubelet_works = true,
+            HostFault::RejoinsWithoutKubelet => {
+                host.os = OsState::Up;
+                host.kubelet_works = false;
+                host.stuck = None;
+            }
             HostFault::RefusesOn => return host.refuses_on_until = now + FAULT_DURATION,
             HostFault::HasSilentBmc => return host.bmc_silent_until = now + FAULT_DURATION,
             HostFault::HasBmcBlindWhileOff => return host.is_blind_while_off = true,

@@ -65,6 +65,7 @@ pub struct Host {
     pub fenced_at: Option<Time>,
     /// The latest boot that a fence has ended.
     pub fenced_boot: Option<u8>,
+    pub joined_at: Time,
     /// When a sample first showed it in the cluster, since it last joined.
     pub join_reported_at: Option<Time>,
     /// The latest change of its power, its membership or its Node.
@@ -90,6 +91,7 @@ impl Host {
             lost_at: LONG_AGO,
             fenced_at: None,
             fenced_boot: None,
+            joined_at: LONG_AGO,
             join_reported_at: Some(LONG_AGO),
             disturbed_at: LONG_AGO,
         }

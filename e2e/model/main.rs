@@ -6,6 +6,7 @@ mod checker;
 mod driver;
 mod faults;
 mod host;
+mod installation;
 mod observe;
 mod progress;
 mod promises;

@@ -1,11 +1,10 @@
 //! The model's state in the planner's terms, as `src/observe` would read it.
 
 use std::net::IpAddr;
-use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use tnr::api::SiteId;
 use tnr::api::ledger::{NamespacedName, RemediationRef};
+use tnr::api::power_record::PowerRecord;
 use tnr::api::spec::ConditionStatus;
 use tnr::pacemaker::{NodeView, ResourceView, View, Voters};
 use tnr::plan::duplicate::RemediationSummary;
@@ -19,9 +18,6 @@ use crate::host::{NAMES, peer_of};
 use crate::remediation::Remediation;
 use crate::scenarios::Requester;
 use crate::world::{WorkerId, World};
-
-/// No decision depends on which site this is.
-pub static SITE: LazyLock<SiteId> = LazyLock::new(SiteId::default);
 
 const EPOCH: i64 = 1_800_000_000;
 
@@ -74,6 +70,7 @@ impl World {
                 since: Some(wall(node.since)),
             }],
             last_heartbeat: (!node.ready).then(|| wall(node.heartbeat)),
+            record: PowerRecord::clone(&self.site.records[index]),
             ..NodeFacts::default()
         }
     }
@@ -112,22 +109,22 @@ impl World {
         let summary = |remediation: &Remediation| RemediationSummary {
             name: name(remediation),
             created_at: wall(remediation.created_at),
-            site: SITE.clone(),
+            site: self.own.site(),
             node: Some(NAMES[remediation.node].into()),
             drill: remediation.drill,
             paused: false,
             deleting: remediation.deleting,
             phase: remediation.status.phase,
         };
-        self.remediations.iter().map(summary).collect()
+        self.own.remediations.iter().map(summary).collect()
     }
 
     /// The replica reads the ledger, or has just written it.
     pub fn show_ledger_to(&mut self, replica: usize) {
-        let uid = self.ledger_uid();
+        let uid = self.own.ledger_uid();
         let now = uptime(self.now);
         let history = &mut self.replicas[replica].ledger_history;
-        history.record(uid, &self.ledger, now, now);
+        history.record(uid, &self.own.ledger, now, now);
     }
 
     /// The snapshot that a replica would build for a remediation.
@@ -148,12 +145,16 @@ impl World {
                 .samples
                 .record(view.sampled_at, now.uptime);
         }
+        let mut samples = self.replicas[replica].samples;
+        if let Some(sample) = self.site.sample.filter(|_| self.is_on_the_nodes()) {
+            samples.record_delivery(wall(sample.at), uptime(sample.published_at));
+        }
         self.show_ledger_to(replica);
         Snapshot {
             now,
             observed_at: now.uptime,
             replica: self.identity(WorkerId { replica, node }),
-            site: SITE.clone(),
+            site: self.own.site(),
             remediation: RemediationFacts {
                 id: RemediationRef {
                     object: name(remediation),
@@ -168,8 +169,9 @@ impl World {
                 ..RemediationFacts::default()
             },
             related: self.summaries(),
-            paused: (self.now < self.paused_until).then(|| "an annotation".into()),
-            ledger: self.ledger.clone(),
+            paused: (self.now < self.own.paused_until).then(|| "an annotation".into()),
+            ledger: self.own.ledger.clone(),
+            ledger_facts: self.own.ledger_facts(),
             ledger_history: self.replicas[replica].ledger_history.clone(),
             target,
             node_is_gone: false,
@@ -179,7 +181,7 @@ impl World {
             host: Ok(None),
             pacemaker,
             unlisted: false,
-            samples: self.replicas[replica].samples,
+            samples,
             fences: Ok(Default::default()),
             voters: Ok(Voters::undated(vec![address(0), address(1)])),
             bmc: None,
@@ -217,7 +219,12 @@ impl World {
         };
         BmcObservation {
             preflight: Some(Preflight::default()),
-            ..BmcObservation::new(SITE.node(NAMES[node]), reading, uptime(self.now), 0.0)
+            ..BmcObservation::new(
+                self.own.site().node(NAMES[node]),
+                reading,
+                uptime(self.now),
+                0.0,
+            )
         }
     }
 }

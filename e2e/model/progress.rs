@@ -27,8 +27,8 @@ pub struct Liveness {
     /// The hosts that have failed by themselves, or that somebody asked to have cycled.
     pub troubled: [bool; 2],
     without_survivor_for: Time,
-    /// Each node's hold, and for how long it has had no cause.
-    holds: [Option<(Reason, Time)>; 2],
+    /// In each installation, each node's hold, and for how long it has had no cause.
+    holds: [[Option<(Reason, Time)>; 2]; 2],
 }
 
 impl Liveness {
@@ -36,7 +36,7 @@ impl Liveness {
         Self {
             troubled: hosts.each_ref().map(|host| !host.is_healthy()),
             without_survivor_for: 0,
-            holds: [None; 2],
+            holds: [[None; 2]; 2],
         }
     }
 }
@@ -48,14 +48,14 @@ impl World {
         if status.phase.is_some_and(Phase::is_final) && remediation.drill {
             self.reach(Milestone::DrillFinished);
         }
-        if self.open_remediation(node).map(|it| it.uid) != Some(remediation.uid) {
+        if self.own.open_remediation(node).map(|it| it.uid) != Some(remediation.uid) {
             return;
         }
-        let before = self.liveness.holds[node].take();
+        let before = self.liveness.holds[self.own.number][node].take();
         let Some(hold) = status.hold() else { return };
         let reason = Reason::from_name(&hold.reason).expect("the name of a guard");
         let unchanged = before.filter(|(before, _)| *before == reason);
-        self.liveness.holds[node] = unchanged.or(Some((reason, 0)));
+        self.liveness.holds[self.own.number][node] = unchanged.or(Some((reason, 0)));
         if unchanged.is_none() {
             self.reach(Milestone::Held(reason));
             self.log(format_args!(
@@ -65,11 +65,11 @@ impl World {
         }
     }
 
-    /// At the end of each tick: no hold outlasts its cause, and the history ends in time.
-    pub fn check_progress(&mut self) {
+    fn check_holds(&mut self) {
         for node in 0..2 {
-            let hold = self.liveness.holds[node].take();
-            let (Some((reason, idle_for)), Some(_)) = (hold, self.open_remediation(node)) else {
+            let hold = self.liveness.holds[self.own.number][node].take();
+            let (Some((reason, idle_for)), Some(_)) = (hold, self.own.open_remediation(node))
+            else {
                 continue;
             };
             let idle_for = if self.has_cause(node, reason) {
@@ -77,7 +77,7 @@ impl World {
             } else {
                 idle_for + TICK
             };
-            self.liveness.holds[node] = Some((reason, idle_for));
+            self.liveness.holds[self.own.number][node] = Some((reason, idle_for));
             self.require(
                 idle_for <= MAX_IDLE_HOLD,
                 Invariant::HoldsEnd,
@@ -85,6 +85,11 @@ impl World {
                 "its hold has outlasted its cause",
             );
         }
+    }
+
+    /// At the end of each tick: no hold outlasts its cause, and the history ends in time.
+    pub fn check_progress(&mut self) {
+        self.in_each_installation(Self::check_holds);
         let has_survivor = self.site.has_quorum() && self.site.hosts.iter().any(Host::is_healthy);
         self.liveness.without_survivor_for = if has_survivor {
             0
@@ -108,13 +113,13 @@ impl World {
             return Some(Ending::Stranded);
         }
         let mut work = self.replicas.iter().flat_map(|replica| &replica.work);
-        if self.ledger.owed().next().is_some()
+        if (0..2).any(|node| self.is_owed(node))
             || work.any(|work| work.driver.is_some() || work.pending_start.is_some())
         {
             return None;
         }
         let exhausted = |node: usize| {
-            self.open_remediation(node).is_some_and(|open| {
+            self.own.open_remediation(node).is_some_and(|open| {
                 open.status.phase == Some(Phase::Exhausted)
                     && open.true_attempts >= self.scenario().policy.max_attempts
             })
@@ -124,7 +129,9 @@ impl World {
             self.site.hosts[node].is_healthy()
                 && known.ready
                 && !known.tainted
-                && self.open_remediation(node).is_none()
+                && self
+                    .installations()
+                    .all(|it| it.open_remediation(node).is_none())
         };
         if exhausted(0) || exhausted(1) {
             Some(Ending::Exhausted)
@@ -137,7 +144,11 @@ impl World {
     fn has_cause(&self, node: usize, reason: Reason) -> bool {
         let site = &self.site;
         let now = self.now;
-        let can_look = |replica| self.is_working(replica) && !self.runs_on(replica, node);
+        let can_look = |replica| {
+            self.is_working(replica)
+                && self.belongs_to(replica, &self.own)
+                && !self.runs_on(replica, node)
+        };
         if !site.api_is_up(now) || !self.ledger_is_reachable() || !(can_look(0) || can_look(1)) {
             return true;
         }
@@ -146,20 +157,25 @@ impl World {
         let no_news = now < site.collector_stalled_until || site.sample.is_none();
         no_news
             || match reason {
-                Reason::Paused => now < self.paused_until,
+                Reason::Paused => now < self.own.paused_until,
                 Reason::NodeLooksHealthy => {
                     host.is_healthy() && !site.nodes[node].tainted && now < host.disturbed_at + BOOT
                 }
-                Reason::Duplicate => self.owed(node).is_some(),
-                Reason::OtherNodeInProgress => self.owed(peer_of(node)).is_some(),
+                Reason::Duplicate => self.own.owed(node).is_some(),
+                Reason::OtherNodeInProgress => self.own.owed(peer_of(node)).is_some(),
+                Reason::OtherInstallation => (0..2).any(|node| {
+                    self.is_owed(node) || now < site.hosts[node].disturbed_at + LOCK_LASTS
+                }),
                 Reason::InMaintenance => now < site.maintenance_until,
                 Reason::PacemakerFencing => host.is_unclean() || peer.is_unclean(),
                 Reason::PeerUnhealthy => {
-                    !peer.is_healthy() || self.open_remediation(peer_of(node)).is_some()
+                    !peer.is_healthy() || self.own.open_remediation(peer_of(node)).is_some()
                 }
                 Reason::PeerNotVoter => !peer.is_live_voter() || now < peer.disturbed_at + BOOT,
                 Reason::FencingUnavailable => now < site.fence_broken_until,
-                Reason::StillBooting => now < host.disturbed_at + BOOT || self.owed(node).is_some(),
+                Reason::StillBooting => {
+                    now < host.disturbed_at + BOOT || self.own.owed(node).is_some()
+                }
                 Reason::BudgetSpent => now < self.histories[node].attempt_began + BUDGET_PERIOD,
                 Reason::BmcUnavailable => now < host.bmc_silent_until,
                 // The rest only wait for a sample.

@@ -36,6 +36,15 @@ pub struct HostHistory {
     pub boot_allowed_until: Time,
 }
 
+impl HostHistory {
+    /// A restore of etcd can undo an attempt, with its cut and its host's time to boot, or bring one
+    /// back that then seems to fail. `docs/safety.md` says so.
+    pub fn forget_attempts(&mut self) {
+        self.cycles.clear();
+        self.boot_allowed_until = LONG_AGO;
+    }
+}
+
 impl World {
     /// Records a violation unless `holds`.
     pub fn require(&mut self, holds: bool, invariant: Invariant, node: usize, how: &'static str) {
@@ -123,7 +132,7 @@ impl World {
         let node = remediation.node;
         self.histories[node].attempt_began = began;
         self.histories[node].offs_in_attempt = 0;
-        let mut all = self.remediations.iter();
+        let mut all = self.own.remediations.iter();
         if all.any(|it| it.node == node && it.is_finished_drill()) {
             self.reach(Milestone::RemediatedBesideFinishedDrill);
         }
@@ -156,10 +165,15 @@ impl World {
         let survives = !host.is_member()
             || peer_history.no_voter_for <= BLIND_SPOT
             || peer_history.restart_was_forgotten;
-        // A host that rejoins between two reports can be cycled twice.
+        let has_just_joined = self.now < host.joined_at + BLIND_SPOT;
         let lets_it_boot = host.fenced_at.is_none_or(|at| self.now >= at + BOOT)
-            || host.join_reported_at.is_none()
+            || has_just_joined
             || host.is_off();
+        let owed = self.own.owed(node);
+        let knows_its_place =
+            !host.is_member() || has_just_joined || owed.is_none_or(|it| it.member_at.is_some());
+        let history = &self.histories[node];
+        let had_its_time = history.offs_in_attempt > 0 || self.now >= history.boot_allowed_until;
         self.require(
             !self.runs_on(replica, node),
             NeverBoth,
@@ -184,9 +198,22 @@ impl World {
             node,
             "it was cut while booting after Pacemaker's fence",
         );
+        self.require(
+            knows_its_place,
+            NeverAgainstPacemaker,
+            node,
+            "it had rejoined, and was cut as if it were offline",
+        );
+        self.require(
+            had_its_time,
+            NeverALoop,
+            node,
+            "it was cut while booting after our power-on",
+        );
 
         if self.histories[node].offs_in_attempt == 0 {
             let uid = self
+                .own
                 .owed(node)
                 .and_then(|it| it.remediation.uid.parse().ok());
             if let Some(stored) = uid.and_then(|uid| self.remediation_mut(uid)) {
@@ -202,13 +229,18 @@ impl World {
         }
         let offs = history.offs_in_attempt;
         let cycles = history.cycles.len();
-        let recorded = self.ledger.nodes.get(NAMES[node]).is_some_and(|record| {
-            record.cuts.contains(&wall(began))
-                && record
-                    .owed
-                    .as_ref()
-                    .is_some_and(|owed| owed.offs_recorded >= offs)
-        });
+        let recorded = self
+            .own
+            .ledger
+            .nodes
+            .get(NAMES[node])
+            .is_some_and(|record| {
+                record.cuts.contains(&wall(began))
+                    && record
+                        .owed
+                        .as_ref()
+                        .is_some_and(|owed| owed.offs_recorded >= offs)
+            });
         self.require(
             recorded,
             NeverALoop,
@@ -226,7 +258,7 @@ impl World {
     /// An `On` is being sent. One in the midst of a fence hangs the agent, or brings on a second cut.
     pub fn check_on(&mut self, node: usize, driver: &Driver) {
         self.require(
-            self.owed(node).is_some() || !self.ledger_is_reachable(),
+            self.own.owed(node).is_some() || !self.ledger_is_reachable(),
             Invariant::NeverOnAGuess,
             node,
             "it was sent On although the ledger would have said that none was owed",
@@ -267,7 +299,7 @@ impl World {
     pub fn check_status(&mut self, remediation: &Remediation, status: &Status) {
         let node = remediation.node;
         let uid = remediation.uid.to_string();
-        let owed = self.owed(node);
+        let owed = self.own.owed(node);
         let in_flight = owed.filter(|owed| owed.holds_lock() && owed.remediation.uid == uid);
         let is_true = match (status.phase, in_flight) {
             (phase, _) if remediation.is_finished_drill() && phase == remediation.status.phase => {
@@ -279,8 +311,16 @@ impl World {
             }
             (Some(Phase::Exhausted), None) => {
                 let had_its_time = self.now >= self.histories[node].boot_allowed_until;
-                remediation.true_attempts > 0
-                    && (had_its_time || remediation.status.phase == status.phase)
+                // A clock that is ahead makes a drill expire early, which switches nothing.
+                let is_expired = remediation.drill
+                    && status
+                        .conditions
+                        .iter()
+                        .any(|it| it.reason == "DrillExpired")
+                    && self.replicas.iter().any(|it| it.clock_error.0 > 0);
+                is_expired
+                    || (remediation.true_attempts > 0
+                        && (had_its_time || remediation.status.phase == status.phase))
             }
             (Some(Phase::Holding), None) => status.hold().is_some(),
             (phase, None) => phase == Some(Phase::Booting),
@@ -295,11 +335,10 @@ impl World {
         self.record_status(remediation, status);
     }
 
-    /// Deleting the ledger resets the budget, and loses the boot ID by which a learner is known.
-    /// `docs/safety.md` has both among the windows that remain.
+    /// A ledger that is lost takes with it the boot ID by which a learner is known. `docs/safety.md` has
+    /// that among the windows that remain.
     pub fn forgive_lost_ledger(&mut self) {
         for (history, host) in self.histories.iter_mut().zip(&self.site.hosts) {
-            history.cycles.clear();
             history.restart_was_forgotten = !host.is_live_voter();
         }
     }
@@ -331,8 +370,11 @@ impl World {
             }
             let can_pay = |replica| {
                 let drives = self.work(WorkerId { replica, node }).driver.is_some();
+                let mut owing = self.installations().filter(|it| it.owed(node).is_some());
                 (self.is_awake(replica) && drives)
-                    || (self.is_working(replica) && self.ledger_is_reachable())
+                    || (self.is_working(replica)
+                        && self.ledger_is_reachable()
+                        && owing.any(|it| self.belongs_to(replica, it)))
             };
             let payable = self.now >= host.refuses_on_until.max(host.bmc_silent_until)
                 && (can_pay(0) || can_pay(1));
@@ -343,7 +385,7 @@ impl World {
             };
             self.histories[node].left_off_for = left_off_for;
             self.require(
-                self.owed(node).is_some(),
+                self.is_owed(node),
                 Invariant::NeverLeftOff,
                 node,
                 "it is off, or going off, on our word, and no power-on is owed",

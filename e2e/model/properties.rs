@@ -75,6 +75,7 @@ sometimes! {
     WrittenBackToRestoredLedger,
     DriverGivenGrace,
     LostTheRace,
+    LostTheRaceForANode,
     TakenOverAfterLapse,
     TakenOverAfterSigterm,
     TakenOverFromItself,
@@ -90,6 +91,7 @@ sometimes! {
     [
         Paused,
         OtherNodeInProgress,
+        OtherInstallation,
         PacemakerUnknown,
         PacemakerStale,
         InMaintenance,

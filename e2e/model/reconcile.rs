@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tnr::api::ledger::{AttemptRecord, Cut, Ledger};
+use tnr::api::ledger::{Cut, Ledger};
 use tnr::plan::ledger_sync::{self, ClusterSnapshot, Flags};
-use tnr::plan::{self, Decision, FinalizerChange, Plan, TaintChange};
+use tnr::plan::{self, Decision, FinalizerChange, NodeFacts, NodeWrites, Plan, TaintChange};
 
 use crate::assumptions::Time;
 use crate::driver::Driver;
 use crate::host::NAMES;
-use crate::observe::{SITE, uptime};
+use crate::observe::uptime;
 use crate::properties::Milestone;
 use crate::remediation::Remediation;
 use crate::world::{WorkerId, World};
@@ -18,30 +18,15 @@ use crate::world::{WorkerId, World};
 /// A plan that starts an attempt, and whose write has not reached the API server yet.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct PendingStart {
-    /// These two stand for the `resourceVersion` preconditions.
+    /// These three stand for the `resourceVersion` preconditions.
     ledger: (Option<String>, Ledger),
+    nodes: [NodeFacts; 2],
     remediation: Remediation,
     plan: Plan,
     began: Time,
 }
 
 impl World {
-    /// The attempt for which the ledger says that the node is owed a power-on.
-    pub fn owed(&self, node: usize) -> Option<&AttemptRecord> {
-        self.ledger.nodes.get(NAMES[node])?.owed.as_ref()
-    }
-
-    /// The ledger's UID; `None` while it does not exist.
-    pub fn ledger_uid(&self) -> Option<String> {
-        self.ledger_exists.then(|| self.ledgers_deleted.to_string())
-    }
-
-    /// Writes the ledger if it has changed, which creates it if need be.
-    pub fn write_ledger(&mut self, ledger: Ledger) {
-        self.ledger_exists = self.ledger_exists || ledger != self.ledger;
-        self.ledger = ledger;
-    }
-
     /// Only replicas on the nodes do this: nobody watches a remote site between remediations.
     pub fn sync_ledger(&mut self) {
         if !self.is_on_the_nodes() || !self.ledger_is_reachable() {
@@ -58,19 +43,28 @@ impl World {
     pub fn apply_ledger_sync(&mut self, now: Timestamp) {
         let snapshot = ClusterSnapshot {
             now,
-            site: SITE.clone(),
-            ledger: self.ledger.clone(),
+            site: self.own.site(),
+            ledger: self.own.ledger.clone(),
+            ledger_facts: self.own.ledger_facts(),
             nodes: vec![self.node_facts(0), self.node_facts(1)],
             sample: self.view(),
             remediations: Some(self.summaries()),
             has_published_flags: true,
         };
         let sync = ledger_sync::sync(&snapshot, &Flags::default());
-        self.write_ledger(sync.ledger);
+        self.own.write_ledger(sync.ledger);
+        self.write_records(&sync.nodes);
         for (node, name) in NAMES.into_iter().enumerate() {
             if sync.untaint.iter().any(|it| it == name) {
                 self.site.nodes[node].tainted = false;
             }
+        }
+    }
+
+    fn write_records(&mut self, writes: &NodeWrites) {
+        for (name, record) in &writes.records {
+            let node = NAMES.iter().position(|it| it == name);
+            self.site.records[node.expect("the name of a node")] = Arc::new(record.clone());
         }
     }
 
@@ -79,7 +73,12 @@ impl World {
         if !self.is_working(worker.replica) || !self.ledger_is_reachable() {
             return;
         }
-        let of_node = self.remediations.iter().filter(|it| it.node == worker.node);
+        self.turn_to(worker.replica);
+        let of_node = self
+            .own
+            .remediations
+            .iter()
+            .filter(|it| it.node == worker.node);
         for remediation in Vec::from_iter(of_node.cloned()) {
             if self.work(worker).pending_start.is_none() {
                 self.reconcile(worker, remediation);
@@ -107,12 +106,15 @@ impl World {
             self.replace_remediation(remediation.clone());
         }
         let Some(start) = &plan.start else {
-            self.write_ledger(plan.ledger.clone());
+            self.own.write_ledger(plan.ledger.clone());
+            self.write_records(&plan.nodes);
             return self.apply(remediation, plan);
         };
         if self.work(worker).driver.is_some() || !start.is_in_time(uptime(self.now)) {
             return;
         }
+        self.own.ledger_exists = true;
+        plan.nodes.sign(&self.own.ledger_uid().unwrap_or_default());
         for entry in start.attempt.journal() {
             self.log(format_args!(
                 "tnr-{} decides: {}",
@@ -121,14 +123,15 @@ impl World {
         }
         self.check_first_permit(&remediation);
         self.work_mut(worker).pending_start = Some(Box::new(PendingStart {
-            ledger: (self.ledger_uid(), self.ledger.clone()),
+            ledger: (self.own.ledger_uid(), self.own.ledger.clone()),
+            nodes: [self.node_facts(0), self.node_facts(1)],
             remediation,
             plan,
             began: self.now,
         }));
     }
 
-    /// The compare-and-swap that starts an attempt, and the rest of its plan.
+    /// The claims on the Nodes, the compare-and-swap that starts an attempt, and the rest of its plan.
     pub fn record_start(&mut self, worker: WorkerId) {
         if !self.is_awake(worker.replica) {
             return;
@@ -138,15 +141,32 @@ impl World {
         };
         let PendingStart {
             ledger: (uid, mut read),
+            nodes,
             remediation,
             mut plan,
             began,
         } = *pending;
-        if !self.ledger_is_reachable() {
+        self.turn_to(worker.replica);
+        let is_site_up = self.site.api_is_up(self.now);
+        if is_site_up {
+            for (name, record) in plan.nodes.records.clone() {
+                let node = usize::from(name == NAMES[1]);
+                if self.node_facts(node) != nodes[node] {
+                    self.log(format_args!(
+                        "tnr-{} loses the race for {name}",
+                        worker.replica
+                    ));
+                    return self.reach(Milestone::LostTheRaceForANode);
+                }
+                self.site.records[node] = Arc::new(record);
+            }
+        }
+        let needs_claim = plan.start.as_ref().is_some_and(|it| it.needs_claim());
+        if !self.ledger_is_reachable() || (needs_claim && !is_site_up) {
             return;
         }
-        read.history.clone_from(&self.ledger.history);
-        if uid != self.ledger_uid() || read != self.ledger {
+        read.history.clone_from(&self.own.ledger.history);
+        if uid != self.own.ledger_uid() || read != self.own.ledger {
             self.log(format_args!(
                 "tnr-{} loses the race for the ledger",
                 worker.replica
@@ -154,14 +174,14 @@ impl World {
             return self.reach(Milestone::LostTheRace);
         }
         if self.faults_left > 0 {
-            let mut backups = [self.ledger.clone(), plan.ledger.clone()];
+            let mut backups = [self.own.ledger.clone(), plan.ledger.clone()];
             backups.iter_mut().for_each(|it| it.history.clear());
-            self.backups = Some(Arc::new(backups));
+            self.own.backups = Some(Arc::new(backups));
         }
-        self.write_ledger(plan.ledger.clone());
+        self.own.write_ledger(plan.ledger.clone());
         self.show_ledger_to(worker.replica);
         let mut attempt = plan.start.take().expect("only a start is pending").attempt;
-        attempt.was_written(self.ledger_uid(), uptime(began));
+        attempt.was_written(self.own.ledger_uid(), uptime(began));
         let record = attempt.record();
         self.reach(match (record.cut, record.member_at.is_some()) {
             (None, false) => Milestone::PowerOnOnly,
@@ -170,7 +190,7 @@ impl World {
             (Some(Cut::ForceOff), true) => Milestone::MemberForcedOff,
             (Some(Cut::GracefulShutdown), _) => Milestone::GracefulShutdown,
         });
-        let is_unchanged = self.remediations.contains(&remediation);
+        let is_unchanged = self.own.remediations.contains(&remediation);
         self.check_attempt(&remediation, began, attempt.record().cut.is_some());
         self.start_driver(worker, Driver::new(attempt));
         if is_unchanged {
@@ -194,7 +214,7 @@ impl World {
             self.replace_remediation(remediation.clone());
         }
         if let Some(FinalizerChange::Remove { .. }) = plan.finalizer {
-            self.remediations.retain(|it| it.uid != remediation.uid);
+            self.own.remediations.retain(|it| it.uid != remediation.uid);
             self.log(format_args!("the remediation of {} is gone", NAMES[node]));
         } else if remediation.deleting {
             self.reach(Milestone::DeletedMidAttempt);

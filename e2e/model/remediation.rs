@@ -41,14 +41,8 @@ impl Remediation {
 }
 
 impl World {
-    /// The node's oldest remediation that is not a finished drill.
-    pub fn open_remediation(&self, node: usize) -> Option<&Remediation> {
-        let mut all = self.remediations.iter();
-        all.find(|it| it.node == node && !it.is_finished_drill())
-    }
-
     pub fn remediation_mut(&mut self, uid: u8) -> Option<&mut Remediation> {
-        self.remediations.iter_mut().find(|it| it.uid == uid)
+        self.own.remediations.iter_mut().find(|it| it.uid == uid)
     }
 
     /// Writes a remediation's finalizer and status.
@@ -62,7 +56,7 @@ impl World {
     /// The health checker's or the trigger's look at one Node.
     pub fn run_health_check(&mut self, node: usize) {
         let by_checker = self.scenario().requester == Requester::HealthChecker;
-        match (self.site.nodes[node].ready, self.open_remediation(node)) {
+        match (self.site.nodes[node].ready, self.own.open_remediation(node)) {
             (false, None) => {
                 self.create_remediation(node);
             }
@@ -74,7 +68,7 @@ impl World {
     pub fn create_remediation(&mut self, node: usize) -> &mut Remediation {
         self.log(format_args!("a remediation of {} is created", NAMES[node]));
         self.remediations_made += 1;
-        self.remediations.push_mut(Remediation {
+        self.own.remediations.push_mut(Remediation {
             uid: self.remediations_made,
             node,
             created_at: self.now,
@@ -90,7 +84,7 @@ impl World {
     pub fn delete_remediation(&mut self, uid: u8) {
         match self.remediation_mut(uid) {
             Some(remediation) if remediation.finalizer => remediation.deleting = true,
-            _ => self.remediations.retain(|it| it.uid != uid),
+            _ => self.own.remediations.retain(|it| it.uid != uid),
         }
     }
 }

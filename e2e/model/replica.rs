@@ -168,6 +168,7 @@ impl World {
         if !self.is_working(worker.replica) {
             return;
         }
+        self.turn_to(worker.replica);
         let now = uptime(self.now);
         let mut timer = self.work_mut(worker).lease_timer.take();
         let work = self.work(worker);
@@ -175,7 +176,7 @@ impl World {
             return;
         }
         if self.ledger_is_reachable() {
-            let Some(owed) = self.owed(worker.node) else {
+            let Some(owed) = self.own.owed(worker.node) else {
                 return;
             };
             if timer.as_ref().is_none_or(|it| !it.is_for(owed)) {
@@ -199,11 +200,11 @@ impl World {
         let name = NAMES[worker.node];
         let identity = self.identity(worker);
         let now = self.moment(worker.replica);
-        let Some(mut attempt) = timer.take_over(&mut self.ledger, name, &identity, now) else {
+        let Some(mut attempt) = timer.take_over(&mut self.own.ledger, name, &identity, now) else {
             self.reach(Milestone::DriverGivenGrace);
             return false;
         };
-        attempt.was_written(self.ledger_uid(), now.uptime);
+        attempt.was_written(self.own.ledger_uid(), now.uptime);
         self.start_driver(worker, Driver::new(attempt));
         self.log(format_args!(
             "tnr-{} takes over the attempt on {name}",

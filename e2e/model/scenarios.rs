@@ -26,6 +26,9 @@ pub enum Placement {
     OnTheNodes,
     /// Both replicas, the ledger and the remediations are in a management cluster.
     OffTheCluster,
+    /// Two management clusters reach the site. Each has one replica, a ledger, and remediations of its
+    /// own. Where both nodes are drilled, each drills one.
+    TwoInstallations,
 }
 
 /// The start of a history.
@@ -37,10 +40,22 @@ pub struct Scenario {
     pub placement: Placement,
 }
 
+impl Scenario {
+    /// Whether it is run with two installations too. Each would have a retry limit of its own.
+    fn suits_two(&self) -> bool {
+        self.policy == policy() && self.node_b.bad_boots != 1
+    }
+}
+
 pub static SCENARIOS: LazyLock<Vec<Scenario>> = LazyLock::new(|| {
     [Placement::OnTheNodes, Placement::OffTheCluster]
         .into_iter()
         .flat_map(scenarios)
+        .chain(
+            scenarios(Placement::TwoInstallations)
+                .into_iter()
+                .filter(Scenario::suits_two),
+        )
         .collect()
 });
 

@@ -1,6 +1,9 @@
 //! Two hosts under Pacemaker, and the late and partial account of them that Kubernetes holds.
 
+use std::sync::Arc;
+
 use tnr::api::ledger::Cut;
+use tnr::api::power_record::PowerRecord;
 
 use crate::assumptions::*;
 use crate::host::{Etcd, Host, Membership, OsState, peer_of};
@@ -20,6 +23,7 @@ pub struct Node {
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct Sample {
     pub at: Time,
+    pub published_at: Time,
     pub in_maintenance: bool,
     pub can_fence: bool,
     pub online: [bool; 2],
@@ -32,6 +36,8 @@ pub struct Sample {
 pub struct Site {
     pub hosts: [Host; 2],
     pub nodes: [Node; 2],
+    /// What `tnr` has written on each Node.
+    pub records: [Arc<PowerRecord>; 2],
     pub sample: Option<Sample>,
     delayed_sample: Option<Sample>,
     pub delays_next_sample: bool,
@@ -54,6 +60,7 @@ impl Site {
                 silent_for: 0,
             }),
             hosts,
+            records: Default::default(),
             sample: None,
             delayed_sample: None,
             delays_next_sample: false,
@@ -172,6 +179,7 @@ impl Site {
             // With `wait_for_all`, a node that boots alone stays inert.
             Membership::Lost | Membership::Offline if host.os == OsState::Up && peer_runs => {
                 host.membership = Membership::Member;
+                host.joined_at = now;
                 host.join_reported_at = None;
                 host.disturbed_at = now;
                 if !host.is_voter() {
@@ -228,7 +236,10 @@ impl Site {
         if let Some(sample) = sample
             && self.api_is_up(now)
         {
-            self.sample = Some(sample);
+            self.sample = Some(Sample {
+                published_at: now,
+                ..sample
+            });
             for (host, online) in self.hosts.iter_mut().zip(sample.online) {
                 host.join_reported_at = host.join_reported_at.or(online.then_some(now));
             }
@@ -239,6 +250,7 @@ impl Site {
         let hosts = self.hosts.each_ref();
         Sample {
             at,
+            published_at: at,
             in_maintenance: at < self.maintenance_until,
             can_fence: at >= self.fence_broken_until,
             online: hosts.map(Host::is_member),

@@ -1,17 +1,13 @@
 //! The whole state, and the order in which its parts take their turns.
 
-use std::sync::Arc;
-
-use tnr::api::ledger::Ledger;
-
 use crate::assumptions::{LONG_AGO, TICK, Time};
 use crate::driver::RequestOutcome;
 use crate::host::Host;
+use crate::installation::Installation;
 use crate::observe::wall;
 use crate::progress::{Ending, Liveness};
 use crate::promises::{HostHistory, Violation};
 use crate::properties::Milestone;
-use crate::remediation::Remediation;
 use crate::replica::Replica;
 use crate::scenarios::{Placement, Requester, SCENARIOS, Scenario};
 use crate::site::Site;
@@ -67,15 +63,10 @@ pub struct World {
     /// The ledger has been deleted or restored in this tick, so no further fault strikes in it.
     pub ledger_just_lost: bool,
     pub site: Site,
-    pub ledger: Ledger,
-    pub ledger_exists: bool,
-    pub ledgers_deleted: u8,
-    /// The ledger just before and just after the latest attempt began, while a fault can restore it.
-    pub backups: Option<Arc<[Ledger; 2]>>,
-    /// Oldest first.
-    pub remediations: Vec<Remediation>,
+    /// The installation whose turn it is. Between steps that is the first, which faults strike.
+    pub own: Installation,
+    pub other: Option<Box<Installation>>,
     pub remediations_made: u8,
-    pub paused_until: Time,
     pub management_down_until: Time,
     pub replicas: [Replica; 2],
     pub histories: [HostHistory; 2],
@@ -99,13 +90,10 @@ impl World {
             ledger_just_lost: false,
             liveness: Liveness::new(&hosts),
             site: Site::new(hosts),
-            ledger: Ledger::default(),
-            ledger_exists: true,
-            ledgers_deleted: 0,
-            backups: None,
-            remediations: Vec::new(),
+            own: Installation::new(0),
+            other: (SCENARIOS[scenario].placement == Placement::TwoInstallations)
+                .then(|| Box::new(Installation::new(1))),
             remediations_made: 0,
-            paused_until: LONG_AGO,
             management_down_until: LONG_AGO,
             replicas: Default::default(),
             histories: Default::default(),
@@ -115,10 +103,13 @@ impl World {
             timeline: Timeline::default(),
         };
         // tnr has seen both nodes before, so it can tell a new boot from an old one.
-        world.apply_ledger_sync(wall(world.now));
+        world.in_each_installation(|world| world.apply_ledger_sync(wall(world.now)));
         if world.scenario().requester == Requester::Driller {
-            world.create_remediation(0).drill = true;
-            world.create_remediation(1).drill = true;
+            for node in 0..2 {
+                world.turn_to(node);
+                world.create_remediation(node).drill = true;
+            }
+            world.turn_to(0);
             world.liveness.troubled = [true; 2];
         }
         world
@@ -152,6 +143,7 @@ impl World {
     pub fn proceed(&mut self) {
         loop {
             self.take_turn();
+            self.turn_to(0);
             self.reap_replicas();
             self.log_changes();
             if self.is_over() || self.turn == Turn::Reconciles || self.is_mid_step() {
@@ -159,7 +151,7 @@ impl World {
             }
         }
         // No decision reads the history, and without it more states are equal.
-        self.ledger.history.clear();
+        self.in_each_installation(|world| world.own.ledger.history.clear());
     }
 
     /// Whether a replica is at a point where a fault may strike within the tick.
@@ -217,14 +209,14 @@ impl World {
             self.faults_left = 0;
         }
         if self.faults_left == 0 {
-            self.backups = None;
+            self.in_each_installation(|world| world.own.backups = None);
         }
         self.site.tick(self.now);
         self.record_voters();
         self.reap_replicas();
         self.wake_replicas();
         if self.ledger_is_reachable() && self.site.api_is_up(self.now) {
-            (0..2).for_each(|node| self.run_health_check(node));
+            self.in_each_installation(|world| (0..2).for_each(|node| world.run_health_check(node)));
         }
     }
 

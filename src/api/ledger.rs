@@ -346,6 +346,13 @@ pub struct Seen {
     /// When `boot_id` last changed. A node that reboots while the API is down stays Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rebooted_at: Option<Timestamp>,
+    /// When the kubelet announced a shutdown that `tnr` had not asked for. It is unset again once the
+    /// host has been powered on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shut_down_at: Option<Timestamp>,
+    /// The boot whose shutdown is no reason to leave the host off: it was ours, or it is over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub excused_boot_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updating_since: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -8,6 +8,7 @@ pub mod ledger;
 mod ledger_json;
 pub mod names;
 mod power_ledger;
+pub mod power_record;
 pub mod readiness;
 pub mod rescue;
 pub mod saved;

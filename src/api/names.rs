@@ -15,6 +15,8 @@ pub const RESCUE: &str = "remediation.twonode.io/rescue";
 pub const REQUESTED_BY: &str = "remediation.twonode.io/requested-by";
 /// The annotation of `tnr remediate --now`. Its value is an attempt's number, a colon, and who set it.
 pub const WAIVE_BOOT: &str = "remediation.twonode.io/waive-boot";
+/// The annotation of a Node that holds its [`PowerRecord`](super::power_record::PowerRecord).
+pub const POWER_RECORD: &str = "remediation.twonode.io/power-record";
 pub const TAINTED_AT: &str = "remediation.twonode.io/tainted-at";
 
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Controller, driver, events};
+use super::{Controller, driver, events, node_records};
 use crate::api::TwoNodeRemediation;
-use crate::api::names::FINALIZER;
+use crate::api::names::{FINALIZER, POWER_RECORD};
 use crate::bmc::BmcSession;
 use crate::clock;
 use crate::kubernetes::{BoundedApi, Error};
@@ -15,38 +15,69 @@ use crate::observe::Observed;
 use crate::plan::{FinalizerChange, Plan, StatusUpdate, TaintChange};
 use crate::platform::{cluster_api, taint};
 
-/// Adds the finalizer, writes the ledger, and gives a new attempt its driver. False means that the
-/// attempt cannot start now: the ledger has not been written, and the rest of the plan is void.
+/// How [`record`] ended.
+pub enum Recorded {
+    Done,
+    /// The attempt cannot start now. The ledger has not been written, and the rest of the plan is void.
+    NotNow,
+    /// The same, because a Node cannot be claimed for a cut. It says why.
+    Unclaimed(String),
+}
+
+/// Adds the finalizer, writes the ledger, and gives a new attempt its driver and the session.
 pub async fn record(
     controller: &Arc<Controller>,
     observed: &mut Observed,
     plan: &Plan,
-    session: Option<BmcSession>,
-) -> Result<bool, Error> {
-    if plan.finalizer == Some(FinalizerChange::Add) {
-        let mut finalizers = observed.remediation.finalizers().to_vec();
+    session: &mut Option<BmcSession>,
+) -> Result<Recorded, Error> {
+    let api = remediations(controller, observed);
+    let remediation = observed.remediation.clone();
+    let add_finalizer = async {
+        if plan.finalizer != Some(FinalizerChange::Add) {
+            return Ok(remediation);
+        }
+        let mut finalizers = remediation.finalizers().to_vec();
         finalizers.push(FINALIZER.into());
-        set_finalizers(controller, observed, finalizers).await?;
-    }
+        set_finalizers(&api, &remediation, finalizers).await
+    };
     let Some(start) = &plan.start else {
+        observed.remediation = add_finalizer.await?;
         observed.store.write(plan.ledger.clone()).await?;
-        return Ok(true);
+        return Ok(Recorded::Done);
     };
     // An earlier driver of this node may still be finishing.
     let node = observed.site.id.node(start.attempt.node());
     let Some(claim) = driver::claim(controller, node) else {
-        return Ok(false);
+        return Ok(Recorded::NotNow);
     };
+    let mut claims = plan.nodes.clone();
+    claims.sign(&observed.store.create_if_missing().await?);
+    let (remediation, claimed) = tokio::join!(
+        add_finalizer,
+        node_records::write_observed(observed, &claims)
+    );
+    observed.remediation = remediation?;
+    match claimed {
+        Ok(()) => {}
+        Err(error) if error.is_outdated() => return Err(error),
+        Err(error) if start.needs_claim() => {
+            return Ok(Recorded::Unclaimed(format!(
+                "The cut cannot be recorded in annotation {POWER_RECORD} of the Nodes: {error}. Check that tnr may patch Nodes."
+            )));
+        }
+        Err(error) => controller.api_failed("record the attempt on the Nodes", &error),
+    }
     let began = clock::uptime();
     if !start.is_in_time(began) || controller.is_stopping() {
         tracing::warn!("not starting: the guards passed too long ago, or this replica is stopping");
-        return Ok(false);
+        return Ok(Recorded::NotNow);
     }
     observed.store.write(plan.ledger.clone()).await?;
     observed.site.record_ledger(&observed.store, began);
     let store = observed.store.clone();
-    driver::start(claim, start.attempt.clone(), store, began, session);
-    Ok(true)
+    driver::start(claim, start.attempt.clone(), store, began, session.take());
+    Ok(Recorded::Done)
 }
 
 /// Makes the writes that follow the ledger's.
@@ -55,6 +86,14 @@ pub async fn apply(
     observed: &mut Observed,
     plan: &Plan,
 ) -> Result<(), Error> {
+    if plan.start.is_none()
+        && let Err(error) = node_records::write_observed(observed, &plan.nodes).await
+    {
+        if error.is_conflict() {
+            return Err(error);
+        }
+        controller.api_failed("update the records on the Nodes", &error);
+    }
     if let Some(change) = plan.taint
         && let Err(error) = change_taint(observed, change).await
     {
@@ -73,7 +112,8 @@ pub async fn apply(
     if let Some(FinalizerChange::Remove { counts_recovery }) = plan.finalizer {
         let mut finalizers = observed.remediation.finalizers().to_vec();
         finalizers.retain(|name| name != FINALIZER);
-        set_finalizers(controller, observed, finalizers).await?;
+        let api = remediations(controller, observed);
+        observed.remediation = set_finalizers(&api, &observed.remediation, finalizers).await?;
         tracing::info!("deleted");
         if counts_recovery {
             count_recovery(controller, observed);
@@ -131,14 +171,12 @@ async fn update_status(
 /// kube's `finalizer` helper would add one to every remediation. Ours is added only when `plan`
 /// sees something to undo.
 async fn set_finalizers(
-    controller: &Controller,
-    observed: &mut Observed,
+    api: &BoundedApi<TwoNodeRemediation>,
+    remediation: &TwoNodeRemediation,
     finalizers: Vec<String>,
-) -> Result<(), Error> {
+) -> Result<TwoNodeRemediation, Error> {
     let patch = json!({"metadata": {"finalizers": finalizers}});
-    let api = remediations(controller, observed);
-    observed.remediation = api.patch(&observed.remediation, patch).await?;
-    Ok(())
+    api.patch(remediation, patch).await
 }
 
 fn count_recovery(controller: &Controller, observed: &Observed) {

@@ -1,11 +1,13 @@
 //! What the watches last showed. It feeds the metrics, and tells the tasks that something may need
-//! doing. They then read all but the list of remediations again, so no promise rests on it.
+//! doing. They then read all but the list of remediations again. Only the time at which a sample
+//! arrived has a part in a promise, and it counts only where the sample's date bears it out.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::core::DeserializeGuard;
 use kube::runtime::reflector::store::Writer;
@@ -22,9 +24,9 @@ use crate::clock;
 use crate::kubernetes::MetadataExt;
 use crate::observe::remediation;
 use crate::pacemaker::View;
-use crate::plan::NodeFacts;
 use crate::plan::belonging::Namespaces;
 use crate::plan::duplicate::RemediationSummary;
+use crate::plan::{NodeFacts, Uptime};
 use crate::platform::{cluster_api, node};
 use crate::telemetry::ScrapeGauges;
 
@@ -55,6 +57,8 @@ pub struct Cache {
     pub ledgers: Vec<Arc<WatchStore<CachedLedger>>>,
     pub nodes: Arc<WatchStore<Node>>,
     pub sample: Mutex<Option<View>>,
+    /// The date of the latest sample that replaced an older one, and when it did.
+    pub sample_delivery: Mutex<Option<(Timestamp, Uptime)>>,
     /// The PacemakerCluster has been looked for.
     pub is_sample_listed: AtomicBool,
     /// A Node or the PacemakerCluster of our own cluster has changed, or a remediation has gone.
@@ -95,6 +99,7 @@ impl Cache {
             ledgers: namespaces.into_iter().map(WatchStore::new).collect(),
             nodes: WatchStore::new(None),
             sample: Mutex::default(),
+            sample_delivery: Mutex::default(),
             is_sample_listed: AtomicBool::new(false),
             local_changes: watch::Sender::default(),
             pair_changed: Notify::new(),

@@ -226,7 +226,11 @@ fn decide(observed: &Observed) -> Decision {
 /// Keeps a reading that was taken after `began` from expiring in the queue, where it would be taken
 /// again and again. It can sustain a hold, but never start an attempt.
 fn keep_reading(state: &mut ReconcileState, began: plan::Uptime) {
-    if let Some(bmc) = state.bmc.as_mut().filter(|bmc| bmc.read_at > began) {
+    if let Some(bmc) = state
+        .bmc
+        .as_mut()
+        .filter(|bmc| bmc.read_at > began && !bmc.has_session)
+    {
         bmc.expires_at = bmc.expires_at.max(clock::uptime() + READING_GRACE);
     }
 }

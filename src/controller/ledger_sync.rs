@@ -1,5 +1,5 @@
-//! The task that keeps our own cluster's ledger current between remediations, and removes taints
-//! that were left behind. It plans on the cache first, and reads the API only if that needs a write.
+//! The task that keeps our own cluster's ledger and the records on its Nodes current between
+//! remediations, and removes taints that were left behind. It plans on the cache first, and reads the API only if that needs a write.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,11 +9,12 @@ use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use tokio::time::{sleep, timeout};
 
-use super::{Controller, incidents};
+use super::{Controller, incidents, node_records};
 use crate::api::SiteId;
 use crate::api::ledger::Ledger;
 use crate::kubernetes::Error;
-use crate::observe::pacemaker;
+use crate::observe::{ledger_facts, pacemaker};
+use crate::plan::NodeWrites;
 use crate::plan::ledger_sync::{ClusterSnapshot, drop_departed, sync};
 use crate::platform::{node, taint};
 use crate::store::LedgerStore;
@@ -90,13 +91,18 @@ fn is_needed(controller: &Controller) -> bool {
         now: Timestamp::now(),
         site: controller.local_site(),
         ledger: cache.local_ledger().unwrap_or_default(),
+        ledger_facts: cache
+            .with_ledger(&controller.local_site(), |it| ledger_facts(Some(it)))
+            .unwrap_or_default(),
         nodes: cache.node_facts(),
         sample: cache.sample.lock().clone(),
         remediations: controller.all_remediations(),
         has_published_flags: true,
     };
     let plan = sync(&snapshot, &controller.flags);
-    plan.ledger != snapshot.ledger || !plan.untaint.is_empty()
+    plan.ledger != snapshot.ledger
+        || plan.nodes != NodeWrites::default()
+        || !plan.untaint.is_empty()
 }
 
 async fn sync_ledger(controller: &Controller, has_published_flags: bool) -> Result<(), Error> {
@@ -107,11 +113,12 @@ async fn sync_ledger(controller: &Controller, has_published_flags: bool) -> Resu
     let workload = site.connect(client).await;
     let all_nodes = client.all::<Node>();
     let (nodes, sample) = tokio::join!(all_nodes.list(), pacemaker::sample(&workload, &site));
-    let nodes = nodes?;
+    let mut nodes = nodes?;
     let snapshot = ClusterSnapshot {
         now: Timestamp::now(),
         site: site.id.clone(),
         ledger: store.ledger(),
+        ledger_facts: ledger_facts(store.object.as_deref()),
         nodes: nodes.iter().map(node::facts).collect(),
         sample: sample.view.ok(),
         remediations: controller.all_remediations(),
@@ -119,11 +126,13 @@ async fn sync_ledger(controller: &Controller, has_published_flags: bool) -> Resu
     };
     let plan = sync(&snapshot, &controller.flags);
     store.write(plan.ledger).await?;
+    let recorded =
+        node_records::write(client, nodes.iter_mut().collect(), &mut store, &plan.nodes).await;
     for node in nodes
         .iter()
         .filter(|it| plan.untaint.contains(&it.name_any()))
     {
         taint::remove(client, node).await?;
     }
-    Ok(())
+    recorded
 }

@@ -12,6 +12,7 @@ mod fleet;
 mod incidents;
 mod index;
 mod ledger_sync;
+mod node_records;
 mod preflight;
 mod probe;
 mod readiness;
@@ -139,8 +140,8 @@ impl Controller {
         &self.observer.management
     }
 
-    /// Observes a remediation, and adds the one fact that comes from the watch: which other
-    /// remediations its Node has.
+    /// Observes a remediation, and adds the facts that come from the watches: which other
+    /// remediations its Node has, and when the sample arrived.
     async fn observe(&self, name: &NamespacedName) -> Result<Option<Observed>, Error> {
         self.observe_from(name, Reads::Own).await
     }
@@ -157,6 +158,10 @@ impl Controller {
             let mut index = self.scheduler.index.lock();
             index.locate(name, &observed.site.id, node);
             observed.snapshot.related = index.related(&observed.site.id, node);
+            let delivery = *self.cache.sample_delivery.lock();
+            if let (Some((sampled_at, at)), false) = (delivery, observed.site.id.remote) {
+                observed.snapshot.samples.record_delivery(sampled_at, at);
+            }
         }
         Ok(observed)
     }

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::apply::Recorded;
 use super::scheduler::ReconcileState;
 use super::{Controller, apply, events, preflight};
 use crate::api::NodeId;
@@ -12,11 +13,12 @@ use crate::bmc::{self, BmcSession, credentials};
 use crate::clock;
 use crate::kubernetes::Error;
 use crate::observe::{Observed, pacemaker};
-use crate::plan::{self, BmcObservation, BmcReading, Decision, Preflight, incident};
+use crate::plan::{
+    self, BmcObservation, BmcReading, Decision, Plan, Preflight, SAMPLE_POLL, incident,
+};
 
 /// The requeue after an attempt that could not be started.
 const RETRY_START: Duration = Duration::from_secs(1);
-const SAMPLE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Returns how long the next reconcile can wait; `None` if only a watch need bring one about.
 pub async fn reconcile(
@@ -30,13 +32,12 @@ pub async fn reconcile(
     state.site = observed.site.clone();
     observed.snapshot.earlier_bmc = state.bmc.clone();
 
-    let mut session = None;
     let plan = loop {
         match plan::reconcile(&observed.snapshot, &observed.remediation.spec) {
-            Decision::Apply(plan) => break plan,
             Decision::ReadBmc(node) => {
+                state.forget_bmc();
                 let samples = follow_samples(&observed);
-                session = tokio::select! {
+                state.session = tokio::select! {
                     biased;
                     read = read_bmc(controller, &mut observed, node) => read?,
                     never = samples => match never {},
@@ -45,9 +46,10 @@ pub async fn reconcile(
             }
             Decision::Preflight { cuts } => {
                 let samples = follow_samples(&observed);
+                let session = state.session.as_mut();
                 tokio::select! {
                     biased;
-                    () = Box::pin(add_preflight(controller, &mut observed, session.as_mut(), cuts)) => {}
+                    () = Box::pin(add_preflight(controller, &mut observed, session, cuts)) => {}
                     never = samples => match never {},
                 }
                 state.bmc = observed.snapshot.bmc.clone();
@@ -59,19 +61,57 @@ pub async fn reconcile(
                 again.snapshot.bmc = observed.snapshot.bmc;
                 observed = again;
             }
+            Decision::Apply(plan) => {
+                if let (Some(bmc), None) = (&mut state.bmc, &plan.start) {
+                    bmc.keep(plan.kept_session);
+                }
+                let session = &mut state.session;
+                match Box::pin(apply::record(controller, &mut observed, &plan, session)).await? {
+                    Recorded::Done => break plan,
+                    Recorded::NotNow => return Ok(Some(RETRY_START)),
+                    Recorded::Unclaimed(why) => {
+                        let mut readings = state.bmc.iter_mut().flat_map(|it| &mut it.preflight);
+                        let Some(preflight) = readings.next() else {
+                            return Ok(Some(RETRY_START));
+                        };
+                        preflight.obstacle = Some(why);
+                        observed.snapshot.bmc = state.bmc.clone();
+                    }
+                }
+            }
         }
     };
 
     if plan.start.is_some() {
-        state.bmc = None;
-    }
-    if !apply::record(controller, &mut observed, &plan, session).await? {
-        return Ok(Some(RETRY_START));
+        state.forget_bmc();
     }
     let events = incident::events(&observed.snapshot.ledger.incidents, &plan.ledger);
     events::publish_on_nodes(controller, &observed.workload, events);
     apply::apply(controller, &mut observed, &plan).await?;
-    Ok(plan.requeue)
+    let spent = renew_connection(&observed, &plan, state).await;
+    Ok(plan.requeue.map(|it| it.saturating_sub(spent)))
+}
+
+/// Keeps the connection for the Off open, if the plan asks for that. Returns how long it took.
+async fn renew_connection(
+    observed: &Observed,
+    plan: &Plan,
+    state: &mut ReconcileState,
+) -> Duration {
+    let is_wanted = plan.kept_session.is_some_and(|it| it.renews_connection);
+    let Some(session) = state.session.as_mut().filter(|_| is_wanted) else {
+        return Duration::ZERO;
+    };
+    let began = clock::uptime();
+    let connected = tokio::select! {
+        biased;
+        connected = Box::pin(session.connect()) => connected,
+        never = follow_samples(observed) => match never {},
+    };
+    if connected.is_err() {
+        state.forget_bmc();
+    }
+    clock::uptime().saturating_sub(began)
 }
 
 /// Reads the target's BMC into the snapshot. A login takes time and is counted in the ledger, so
@@ -81,6 +121,7 @@ pub(super) async fn read_bmc(
     observed: &mut Observed,
     node: NodeId,
 ) -> Result<Option<BmcSession>, Error> {
+    let began = clock::uptime();
     let host = observed.host.as_ref();
     let client = controller.management();
     let found = credentials::find(client, &node.site, observed.node.as_ref(), host).await;
@@ -104,6 +145,7 @@ pub(super) async fn read_bmc(
             .as_ref()
             .map(BmcSession::report)
             .unwrap_or_default(),
+        took: now.uptime.saturating_sub(began),
         ..BmcObservation::new(node, opened.reading, now.uptime, fastrand::f64())
     });
     Ok(opened.session)
@@ -142,16 +184,16 @@ pub(super) async fn add_preflight(
     }
 }
 
-/// Goes on reading the sample while a member's BMC is slow to answer. Only then can the next
+/// Goes on reading the sample while the BMC of a Pacemaker node is slow to answer. Only then can the next
 /// observation tell that a sample is new.
 fn follow_samples(observed: &Observed) -> impl Future<Output = Infallible> + use<> {
-    let is_member = observed.snapshot.is_target_member();
+    let is_listed = !observed.snapshot.unlisted;
     let workload = observed.workload.clone();
     let site = observed.site.clone();
     Box::pin(async move {
         loop {
-            tokio::time::sleep(SAMPLE_INTERVAL).await;
-            if is_member {
+            tokio::time::sleep(SAMPLE_POLL).await;
+            if is_listed {
                 pacemaker::sample(&workload, &site).await;
             }
         }

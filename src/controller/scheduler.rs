@@ -25,6 +25,7 @@ use super::index::Index;
 use super::reconcile::reconcile;
 use crate::api::SiteId;
 use crate::api::ledger::NamespacedName;
+use crate::bmc::BmcSession;
 use crate::kubernetes::{Error, MetadataExt};
 use crate::observe::{Site, remediation};
 use crate::plan::BmcObservation;
@@ -50,12 +51,20 @@ const ERROR_BACKOFF: Duration = Duration::from_secs(2);
 pub type Queue = UnboundedSender<ObjectRef<CachedRemediation>>;
 
 /// What one reconcile of a remediation leaves for the next.
-#[derive(Clone)]
 pub struct ReconcileState {
     /// Its site, which is remembered for as long as somebody holds this.
     pub site: Arc<Site>,
     pub bmc: Option<BmcObservation>,
+    /// The session behind that reading. It outlasts a reconcile only if the plan has kept it.
+    pub session: Option<BmcSession>,
     conflict_backoff: Duration,
+}
+
+impl ReconcileState {
+    pub fn forget_bmc(&mut self) {
+        self.bmc = None;
+        self.session = None;
+    }
 }
 
 /// The state of every remediation that has been reconciled and still exists.
@@ -135,10 +144,16 @@ fn spawn(
         ReconcileState {
             site: observer.sites.get(&summary.site),
             bmc: None,
+            session: None,
             conflict_backoff: CONFLICT_BACKOFF,
         }
     });
-    let mut state = state.clone();
+    let mut state = ReconcileState {
+        site: state.site.clone(),
+        bmc: state.bmc.clone(),
+        session: state.session.take(),
+        conflict_backoff: state.conflict_backoff,
+    };
     drop(states);
     let span = span(&name);
     let task = async move {
@@ -146,6 +161,8 @@ fn spawn(
             sleep(delay).await;
         }
         let result = run(&controller, &cached, &mut state).await;
+        let is_kept = state.bmc.as_ref().is_some_and(|bmc| bmc.has_session);
+        state.session.take_if(|_| !is_kept);
         if let Some(kept) = controller.scheduler.states.lock().get_mut(&name) {
             *kept = state;
         }

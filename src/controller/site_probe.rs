@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use jiff::Timestamp;
 
-use super::{Controller, events};
+use super::{Controller, events, node_records};
 use crate::api::names::{PAUSED, RESCUE};
 use crate::api::{SiteId, TwoNodeRemediation};
 use crate::bmc::{self, BmcSession, Opened, credentials};
@@ -18,6 +18,7 @@ use crate::plan::coverage::Installation;
 use crate::plan::readiness::{self, NodeSurvey, Survey};
 use crate::plan::rescue::dark_site::{self, DarkSite, FoundSystem, HostRescuer};
 use crate::plan::{BmcReading, Reply, incident};
+use crate::platform::taint;
 use crate::redfish::canonical_path;
 use crate::store::{LedgerStore, WritePacer};
 use crate::text::Name;
@@ -125,6 +126,15 @@ async fn read_node<'a>(
         return Ok(None);
     };
     let site = observed.site.id.clone();
+    observed.snapshot.related = controller.remediations_of(&site, &machine.node);
+    if let Err(error) = Box::pin(tend_node(&mut observed)).await
+        && !error.is_outdated()
+    {
+        controller.api_failed(
+            &format!("update Node {} of {}", machine.node, site.ledger),
+            &error,
+        );
+    }
     observed.store.pacer = Some(pacer.clone());
     let record = observed.store.node_record(&machine.node);
     // A driver has the BMC to itself.
@@ -144,6 +154,21 @@ async fn read_node<'a>(
         session: opened.session,
         store,
     }))
+}
+
+/// Keeps the Node's record current and removes a taint that was left behind, as `ledger_sync` does in
+/// our own cluster.
+async fn tend_node(observed: &mut Observed) -> Result<(), Error> {
+    // The peer has a turn of its own.
+    observed.peer = None;
+    let writes = observed.snapshot.node_writes();
+    node_records::write_observed(observed, &writes).await?;
+    match (&observed.workload, &observed.node) {
+        (Ok(client), Some(node)) if observed.snapshot.has_left_over_taint() => {
+            taint::remove(client, node).await
+        }
+        _ => Ok(()),
+    }
 }
 
 fn node_survey(

@@ -10,6 +10,7 @@ use super::cache::{self, CachedLedger, CachedRemediation};
 use super::scheduler::Queue;
 use crate::api::SiteId;
 use crate::api::names::PAUSED;
+use crate::clock;
 use crate::kubernetes::MetadataExt;
 use crate::observe::remediation;
 use crate::pacemaker::View;
@@ -70,6 +71,11 @@ pub fn ledger_changed(
         if site.remote && is_paused(before) != is_paused(after) {
             controller.cache.pause_changes.lock().insert(site.clone());
         }
+        if !site.remote {
+            // The Nodes' records must learn of a pause, and a new ledger must get its pause back.
+            controller.cache.local_changes.send_replace(());
+            controller.cache.pair_changed.notify_one();
+        }
         expire_shared_reads(controller, &site);
         let index = controller.scheduler.index.lock();
         return index.wake_site(&site, Change::Ledger);
@@ -119,6 +125,11 @@ pub fn sample_arrived(controller: &Controller, sample: Option<View>) {
         .is_sample_listed
         .store(true, Ordering::Relaxed);
     let before = std::mem::replace(&mut *controller.cache.sample.lock(), sample.clone());
+    if let (Some(before), Some(sample)) = (&before, &sample)
+        && sample.sampled_at > before.sampled_at
+    {
+        *controller.cache.sample_delivery.lock() = Some((sample.sampled_at, clock::uptime()));
+    }
     let Some(change) = wake::sample_change(before.as_ref(), sample.as_ref()) else {
         return;
     };

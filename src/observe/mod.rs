@@ -21,14 +21,14 @@ use kube::ResourceExt;
 pub use self::shared::Reads;
 pub use self::site::{Site, Sites};
 pub use self::target::Target;
-use crate::api::TwoNodeRemediation;
 use crate::api::ledger::NamespacedName;
 use crate::api::names::PAUSED;
 use crate::api::spec::Template;
+use crate::api::{PowerLedger, TwoNodeRemediation};
 use crate::clock;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::plan::belonging::Namespaces;
-use crate::plan::{NodeFacts, Replica, Snapshot, Uptime};
+use crate::plan::{LedgerFacts, NodeFacts, Replica, Snapshot, Uptime};
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::{cluster_api, node};
 use crate::store::LedgerStore;
@@ -58,6 +58,8 @@ pub struct Observed {
     pub workload: Result<KubeClient, String>,
     /// `None` if there is none, or it cannot be read.
     pub node: Option<Node>,
+    /// The same for the other Node of the Pacemaker cluster.
+    pub peer: Option<Node>,
     /// An error if the host, or the Machine that leads to it, cannot be read.
     pub host: Result<Option<BareMetalHost>, String>,
     pub store: LedgerStore,
@@ -142,7 +144,7 @@ impl Observer {
         let name = target.node_name.clone().unwrap_or_default();
         let found = node.as_ref().ok().and_then(Option::as_ref);
         let (peer, (machine_found, host), on_target) = tokio::join!(
-            pacemaker::peer_evidence(&workload, &sample, &name),
+            pacemaker::peer_evidence(&workload, &site, &sample, &name),
             async {
                 let machine_found = target.find_machine(management, found).await;
                 (machine_found, target.host(management).await)
@@ -160,12 +162,13 @@ impl Observer {
             related: Vec::new(),
             paused: pause(&remediation, &store),
             ledger: store.ledger(),
+            ledger_facts: ledger_facts(store.object.as_deref()),
             ledger_history: site.ledger_history(),
             target: machine_found
                 .clone()
                 .and_then(|()| target_facts(&node, &name)),
             node_is_gone: matches!(node, Ok(None)),
-            peer: peer.node,
+            peer: peer.node.as_ref().map(node::facts).map_err(String::clone),
             machine: machine.map(|it| cluster_api::machine_facts(it, target.cluster.as_ref())),
             machine_is_gone: target.machine_is_gone,
             host: host
@@ -186,6 +189,7 @@ impl Observer {
             site,
             workload,
             node: node.ok().flatten(),
+            peer: peer.node.ok(),
             host: machine_found.and(host),
             store,
         })
@@ -229,6 +233,14 @@ fn target_facts(node: &Result<Option<Node>, String>, name: &str) -> Result<NodeF
             "There is no Node {name}. Name the remediation after an existing Node, or delete it."
         )
     })
+}
+
+/// What the metadata of a ledger says, which need not exist.
+pub fn ledger_facts(ledger: Option<&PowerLedger>) -> LedgerFacts {
+    LedgerFacts {
+        uid: ledger.and_then(PowerLedger::uid),
+        is_paused: ledger.is_some_and(|it| it.has_annotation(PAUSED)),
+    }
 }
 
 /// Where our own pause annotation is set, apart from the Node.

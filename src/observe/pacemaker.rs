@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Event};
+use k8s_openapi::api::core::v1::{ConfigMap, Event, Node};
 use kube::api::ListParams;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use crate::kubernetes::{Error, ForeignObject, GroupKind, KubeClient};
 use crate::pacemaker::{
     self, FENCE_REASON, Fence, LISTED_AT, NAMESPACE, VOTERS_NAME, View, Voters,
 };
-use crate::plan::{NodeFacts, sentence};
+use crate::plan::sentence;
 use crate::platform::node;
 
 pub const KIND: GroupKind = GroupKind::new("etcd.openshift.io", "PacemakerCluster");
@@ -76,13 +76,14 @@ pub async fn sample(client: &Result<KubeClient, String>, site: &Site) -> SampleR
 
 /// What is read only for a node that Pacemaker lists.
 pub(super) struct PeerEvidence {
-    pub node: Result<NodeFacts, String>,
+    pub node: Result<Node, String>,
     pub fences: Result<BTreeSet<Fence>, String>,
     pub voters: Result<Voters, String>,
 }
 
 pub(super) async fn peer_evidence(
     client: &Result<KubeClient, String>,
+    site: &Site,
     sample: &SampleRead,
     target: &str,
 ) -> PeerEvidence {
@@ -98,11 +99,13 @@ pub(super) async fn peer_evidence(
     };
     let read_node = async {
         let found = node::read(client, &peer.name).await?;
-        let facts = found.as_ref().map(node::facts);
-        facts.ok_or_else(|| format!("There is no Node {}.", peer.name))
+        found.ok_or_else(|| format!("There is no Node {}.", peer.name))
     };
     let read_voters = voters(client, [target, &peer.name]);
     let (node, fences, voters) = tokio::join!(read_node, fences(client), read_voters);
+    if let Ok(voters) = &voters {
+        site.samples.lock().record_voters(&voters.addresses);
+    }
     PeerEvidence {
         node,
         fences,

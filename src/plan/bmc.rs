@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::step::Step;
 use super::time::after;
-use super::{Preflight, Snapshot, Uptime};
+use super::{Policy, Preflight, Snapshot, Uptime};
 use crate::api::ledger::BmcAccess;
 use crate::api::spec::Timeouts;
 use crate::api::{GoDuration, NodeId};
@@ -14,6 +15,11 @@ use crate::api::{GoDuration, NodeId};
 const READING_LIFETIME: Duration = Duration::from_secs(5);
 /// Added at random, because replicas wake together and some BMCs fail under two requests.
 const READING_JITTER: Duration = Duration::from_secs(4);
+
+/// A BMC that takes longer than this is not read again between a new sample and the cut.
+const SLOW_READING: Duration = Duration::from_secs(2);
+/// How long an open connection is still good for when it is due to be replaced.
+const CONNECTION_GRACE: Duration = Duration::from_secs(10);
 
 /// A BMC's reading, with the node and the time that it belongs to.
 #[derive(Clone, Debug)]
@@ -26,6 +32,20 @@ pub struct BmcObservation {
     /// When the BMC last answered.
     pub read_at: Uptime,
     pub expires_at: Uptime,
+    /// How long the reading and its preflight took.
+    pub took: Duration,
+    /// Its session is still open, so it can start an attempt in a later reconcile.
+    pub has_session: bool,
+}
+
+/// The order to keep a slow BMC's session and reading while a cut waits for its sample. Reading it
+/// after the sample would take longer than the sample lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub struct KeptSession {
+    pub until: Uptime,
+    /// Keep the connection for the Off open too. It is not replaced when a sample is about to come,
+    /// which a slow handshake would miss.
+    pub renews_connection: bool,
 }
 
 /// What the BMC says of the host apart from its power. It is only recorded, since a cut destroys it.
@@ -98,14 +118,26 @@ impl BmcObservation {
             preflight: None,
             read_at: now,
             expires_at: now + lifetime,
+            took: Duration::ZERO,
+            has_session: false,
         }
     }
 
     /// Adds the preflight that has just ended.
     pub fn add_preflight(&mut self, preflight: Preflight, now: Uptime) {
         self.preflight = Some(preflight);
-        self.expires_at += now.saturating_sub(self.read_at);
+        let took = now.saturating_sub(self.read_at);
+        self.took += took;
+        self.expires_at += took;
         self.read_at = now;
+    }
+
+    /// Records what the plan has said about the session.
+    pub fn keep(&mut self, kept: Option<KeptSession>) {
+        if self.has_session || kept.is_some() {
+            self.expires_at = kept.map_or(Uptime::ZERO, |it| it.until);
+        }
+        self.has_session = kept.is_some();
     }
 
     pub(super) fn transition(&self) -> Option<Transition> {
@@ -134,6 +166,16 @@ impl BmcReading {
 }
 
 impl Snapshot {
+    /// Whether the BMC's session is kept after this step, and how.
+    pub(super) fn session_to_keep(&self, step: &Step, policy: &Policy) -> Option<KeptSession> {
+        let bmc = self.bmc.as_ref().filter(|bmc| bmc.took > SLOW_READING)?;
+        let time_to_sample = self.samples.time_to_next(self.now.wall);
+        matches!(step, Step::Hold(hold) if hold.awaits_sample).then(|| KeptSession {
+            until: bmc.read_at + policy.timeouts.stale.0,
+            renews_connection: time_to_sample.is_none_or(|it| it > CONNECTION_GRACE),
+        })
+    }
+
     /// Times a passing state in the remediation's progress, and lets it count as on once it has
     /// outlasted its timeout.
     pub(super) fn time_transition(&mut self, timeouts: &Timeouts, now: Timestamp) {
@@ -146,6 +188,7 @@ impl Snapshot {
         let Some(progress) = all.find(|progress| progress.uid == *uid) else {
             return;
         };
+        let was_changing = progress.changing_since.is_some();
         if let Some(bmc) = &self.bmc
             && let BmcReading::Read { transition, .. } = bmc.reading
         {
@@ -157,6 +200,11 @@ impl Snapshot {
             {
                 bmc.count_as_on();
             }
+        }
+        // A host that was on its way on or off, and is on now, has probably just started.
+        let has_arrived = was_changing && progress.changing_since.is_none();
+        if let (true, Some(Power::On), Ok(target)) = (has_arrived, self.power(), &self.target) {
+            self.ledger.node_mut(&target.name).seen.changed_at = Some(now);
         }
     }
 }

@@ -271,6 +271,9 @@ fn suppose(failure: Failure, real: &Snapshot, target: &NodeFacts, policy: &Polic
     for record in snapshot.ledger.nodes.values_mut() {
         record.owed.take_if(|owed| !owed.overdue);
     }
+    for node in snapshot.target.iter_mut().chain(&mut snapshot.peer) {
+        node.record.lock = None;
+    }
     if let Ok(view) = &mut snapshot.pacemaker {
         if now <= after(view.sampled_at, policy.timeouts.stale) && !is_future(view.sampled_at, now)
         {

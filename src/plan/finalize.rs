@@ -11,6 +11,7 @@ pub(super) fn finalize(snapshot: &Snapshot, policy: &Policy) -> Plan {
     if !snapshot.remediation.has_finalizer {
         return plan;
     }
+    plan.nodes = snapshot.node_writes();
     let target_is_gone = snapshot.node_is_gone || machine::is_going(snapshot);
     if (snapshot.is_in_flight() || snapshot.awaits_write_back()) && !target_is_gone {
         plan.status = status::update(&Step::Follow, snapshot, policy);

@@ -93,6 +93,7 @@ impl NodeRecord {
             &mut seen.online_sample,
             &mut seen.changed_at,
             &mut seen.rebooted_at,
+            &mut seen.shut_down_at,
             &mut seen.updating_since,
             &mut seen.live_member_sample,
         ];

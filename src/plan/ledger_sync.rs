@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::duplicate::{self, RemediationSummary};
 use super::future_times::Present;
-use super::{NodeFacts, taint};
+use super::power_record::RecordKeeper;
+use super::{LedgerFacts, NodeFacts, NodeWrites, taint};
 use crate::api::ledger::Ledger;
 use crate::api::{GoDuration, SiteId};
 use crate::pacemaker::View;
@@ -16,6 +17,7 @@ pub struct ClusterSnapshot {
     pub now: Timestamp,
     pub site: SiteId,
     pub ledger: Ledger,
+    pub ledger_facts: LedgerFacts,
     pub nodes: Vec<NodeFacts>,
     pub sample: Option<View>,
     /// `None` until every watched namespace has been listed.
@@ -39,11 +41,13 @@ pub struct Flags {
 #[derive(Debug)]
 pub struct LedgerSync {
     pub ledger: Ledger,
+    pub nodes: NodeWrites,
     /// The Nodes on which our taint was left behind, as after a finalizer was removed by hand.
     pub untaint: Vec<String>,
 }
 
-/// Records what has changed, drops what is gone, publishes the flags and finds left-over taints.
+/// Records what has changed, drops what is gone, publishes the flags, keeps the Nodes' records and
+/// finds left-over taints.
 pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
     let mut ledger = snapshot.ledger.clone();
     let sample = snapshot.sample.as_ref();
@@ -87,11 +91,22 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
         let all = snapshot.remediations.as_ref();
         all.is_some_and(|all| duplicate::active(all, &snapshot.site, &node.name).is_none())
     };
+    let keeper = RecordKeeper {
+        site: &snapshot.site,
+        facts: &snapshot.ledger_facts,
+        ledger: &ledger,
+        now,
+        sampled_at: sample.map(|view| view.sampled_at),
+    };
     let untaint = (snapshot.nodes.iter())
-        .filter(|node| taint::is_left_over(node, &ledger) && has_no_remediation(node))
+        .filter(|node| taint::is_left_over(node, &keeper) && has_no_remediation(node))
         .map(|node| node.name.clone())
         .collect();
-    LedgerSync { ledger, untaint }
+    LedgerSync {
+        nodes: keeper.writes(snapshot.nodes.iter().filter(|_| !flags.dry_run)),
+        ledger,
+        untaint,
+    }
 }
 
 /// Makes room in a remote site's ledger, given all of its Nodes. Nothing else drops records there.

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use crate::api::ledger::NamespacedName;
+use crate::api::power_record::PowerRecord;
 use crate::api::spec::ConditionStatus;
 
 /// What the guards need to know of a Node.
@@ -26,6 +27,9 @@ pub struct NodeFacts {
     pub conditions: Vec<NodeCondition>,
     /// When its kubelet last reported. Only known while it is not Ready.
     pub last_heartbeat: Option<Timestamp>,
+    /// Its kubelet says that the host is shutting down. Kubernetes overwrites that within a minute.
+    pub shutting_down: bool,
+    pub record: PowerRecord,
 }
 
 /// A Node's condition, without the heartbeat.

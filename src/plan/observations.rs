@@ -3,11 +3,13 @@
 
 use jiff::Timestamp;
 
+use super::power_record::is_other_host;
 use super::time::{TOLERATED_SKEW, after};
 use super::{
     NodeFacts, Policy, Power, RemediationFacts, Snapshot, duplicate, health, incident, waiver,
 };
 use crate::api::ledger::{Ledger, NodeRecord, RemediationProgress};
+use crate::identity::{self, IdentityMatch};
 use crate::pacemaker::View;
 
 /// The snapshot as the guards see it: with its facts entered in its ledger, and without a BMC
@@ -151,9 +153,11 @@ impl Ledger {
         }
     }
 
-    /// Records the start of an update, a reboot, and a replaced host, whose budget starts afresh.
+    /// Records the start of an update, a shutdown, a reboot, a replaced host, whose budget starts
+    /// afresh, and what other ledgers have left on the Node.
     pub(super) fn record_node(&mut self, node: &NodeFacts, now: Timestamp) {
         let record = self.node_mut(&node.name);
+        record.record_shutdown(node, now);
         let seen = &mut record.seen;
         // Nobody watches a remote site between remediations, so the end of an update can go unseen.
         let earlier_target = seen.update_target.take();
@@ -170,12 +174,16 @@ impl Ledger {
                 seen.rebooted_at = Some(now);
             }
         }
-        if !node.system_uuid.is_empty() {
-            let before = record.system_uuid.replace(node.system_uuid.clone());
-            if before.is_some_and(|uuid| !uuid.eq_ignore_ascii_case(&node.system_uuid)) {
-                record.cuts.clear();
-            }
+        if is_other_host(record.system_uuid.as_deref(), node) {
+            record.cuts.clear();
         }
+        // A placeholder says nothing, so it must not hide which host the cuts belong to.
+        let is_usable = |uuid: &str| identity::compare(uuid, uuid) == IdentityMatch::Match;
+        let is_known = record.system_uuid.as_deref().is_some_and(is_usable);
+        if is_usable(&node.system_uuid) || !(is_known || node.system_uuid.is_empty()) {
+            record.system_uuid = Some(node.system_uuid.clone());
+        }
+        self.adopt_record(node, now);
     }
 
     /// Records a power state, and when the host went from `Off` to `On`.
@@ -183,6 +191,9 @@ impl Ledger {
         let seen = &mut self.node_mut(node).seen;
         if power == Power::On && seen.powered == Some(false) {
             seen.changed_at = Some(now);
+            if seen.shut_down_at.is_some() {
+                seen.excuse_shutdown(&seen.boot_id.clone().unwrap_or_default());
+            }
         }
         seen.powered = Some(power == Power::On);
     }

@@ -7,7 +7,10 @@ use super::finalize::finalize;
 use super::observations::record_observations;
 use super::requeue::{REQUEUE, requeue};
 use super::step::{Step, next_step};
-use super::{MachineChange, Policy, Power, Snapshot, Start, StatusUpdate, TaintChange};
+use super::{
+    KeptSession, MachineChange, NodeWrites, Policy, Power, Snapshot, Start, StatusUpdate,
+    TaintChange,
+};
 use super::{fenced, incident, machine, status, taint};
 use crate::api::NodeId;
 use crate::api::ledger::Ledger;
@@ -31,13 +34,15 @@ pub enum Decision {
 }
 
 /// Every write of one reconcile, in the order in which they are made, except that the finalizer is
-/// added first of all. A failure stops the rest, unless [`TaintChange`] says otherwise.
+/// added first of all, and that the Nodes are claimed before an attempt is recorded.
+/// A failure stops the rest, unless [`TaintChange`] says otherwise.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Plan {
     /// Written with a `resourceVersion` precondition, if it differs from the snapshot's.
     pub ledger: Ledger,
     /// The attempt that `ledger` records. It may be driven only once that write has succeeded.
     pub start: Option<Start>,
+    pub nodes: NodeWrites,
     pub taint: Option<TaintChange>,
     pub status: Option<StatusUpdate>,
     pub machine: Option<MachineChange>,
@@ -46,6 +51,7 @@ pub struct Plan {
     pub delete: bool,
     /// How long the next reconcile can wait if no watch reports a change; `None` for ever.
     pub requeue: Option<Duration>,
+    pub kept_session: Option<KeptSession>,
 }
 
 /// A change to our finalizer, which lets `tnr` undo its marks before a remediation goes.
@@ -69,12 +75,18 @@ pub fn reconcile(snapshot: &Snapshot, policy: &Policy) -> Decision {
     let mut snapshot = record_observations(snapshot, policy);
     let mut step = next_step(&snapshot, policy);
     if step == Step::ReadBmc {
-        // An earlier reading is good enough to go on holding, but never to start an attempt.
+        // An earlier reading is good enough to go on holding, but starts an attempt only if its
+        // session was kept for that.
         snapshot.bmc = snapshot.earlier_bmc.take();
         step = next_step(&snapshot, policy);
-        if let (Step::ReadBmc | Step::Preflight | Step::Start(_), Ok(target)) =
-            (&step, &snapshot.target)
-        {
+        let has_session = snapshot.bmc.as_ref().is_some_and(|bmc| bmc.has_session);
+        let needs_reading = match &step {
+            Step::ReadBmc | Step::Preflight => true,
+            Step::Start(_) => !has_session,
+            // A slow BMC is read before the sample comes.
+            _ => !has_session && snapshot.session_to_keep(&step, policy).is_some(),
+        };
+        if let (true, Ok(target)) = (needs_reading, &snapshot.target) {
             return Decision::ReadBmc(snapshot.site.node(&target.name));
         }
     }
@@ -97,6 +109,8 @@ pub fn reconcile(snapshot: &Snapshot, policy: &Policy) -> Decision {
     let lacks_finalizer = needs_finalizer && !snapshot.remediation.has_finalizer;
     Decision::Apply(Box::new(Plan {
         start,
+        nodes: snapshot.node_writes(),
+        kept_session: snapshot.session_to_keep(&step, policy),
         taint: releases
             .then_some(TaintChange::Add)
             .or(taint::change(&step, &snapshot, policy)),
@@ -115,12 +129,14 @@ impl Plan {
         Self {
             ledger: snapshot.ledger.clone(),
             start: None,
+            nodes: NodeWrites::default(),
             taint: None,
             status: None,
             machine: None,
             finalizer: None,
             delete: false,
             requeue: Some(REQUEUE),
+            kept_session: None,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::health::{self, Recovery};
-use super::step::Step;
+use super::step::{Exhaustion, Step};
 use super::{Policy, Snapshot, machine};
 
 /// The longest wait between reconciles. With the reconcile itself that makes the 10 s within which
@@ -11,6 +11,8 @@ use super::{Policy, Snapshot, machine};
 pub(super) const REQUEUE: Duration = Duration::from_secs(9);
 /// For a remote site at which no guard is waiting. It spares a fleet many reads.
 const REMOTE_REQUEUE: Duration = Duration::from_secs(30);
+/// While a cut waits for a sample. Only reads this close together show that one has just appeared.
+pub const SAMPLE_POLL: Duration = Duration::from_secs(2);
 /// Added to a deadline, so that the next reconcile finds it passed.
 const MARGIN: Duration = Duration::from_millis(10);
 
@@ -24,6 +26,7 @@ pub(super) fn requeue(step: &Step, snapshot: &Snapshot, policy: &Policy) -> Opti
         Step::Follow | Step::Boot { .. } | Step::Exhausted(_) if snapshot.site.remote => {
             REMOTE_REQUEUE
         }
+        Step::Hold(hold) if hold.awaits_sample => SAMPLE_POLL,
         _ => REQUEUE,
     };
     if let Some(due_at) = step.due_at() {
@@ -48,7 +51,7 @@ fn is_drill_at_rest(step: &Step, snapshot: &Snapshot, policy: &Policy) -> bool {
         return false;
     }
     match (step, &snapshot.target) {
-        (Step::Recovered { .. }, _) => true,
+        (Step::Recovered { .. } | Step::Exhausted(Exhaustion::DrillCalledOff), _) => true,
         (Step::Exhausted(_), _) if snapshot.site.remote => false,
         (Step::Exhausted(_), Ok(target)) => {
             matches!(health::recovery(snapshot, policy, target), Recovery::NotYet)

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::duplicate::RemediationSummary;
 use super::{
-    BmcObservation, BmcReading, HostFacts, LedgerHistory, MachineFacts, Moment, NodeFacts, Power,
-    Preflight, SampleHistory, Uptime,
+    BmcObservation, BmcReading, HostFacts, LedgerFacts, LedgerHistory, MachineFacts, Moment,
+    NodeFacts, Power, Preflight, SampleHistory, Uptime,
 };
 use crate::api::SiteId;
 use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord, RemediationProgress, RemediationRef};
@@ -28,6 +28,7 @@ pub struct Snapshot {
     /// Where a pause is set on the remediation or the ledger, such as "annotation X on Y".
     pub paused: Option<String>,
     pub ledger: Ledger,
+    pub ledger_facts: LedgerFacts,
     pub ledger_history: LedgerHistory,
     /// The Node that the remediation is about.
     pub target: Result<NodeFacts, String>,
@@ -52,7 +53,7 @@ pub struct Snapshot {
     pub voters: Result<Voters, String>,
     /// What the BMC said in this reconcile. It is asked only when its answer matters.
     pub bmc: Option<BmcObservation>,
-    /// What it said in an earlier one. That can sustain a hold, but never start an attempt.
+    /// What it said in an earlier one. Unless its session was kept, that can only sustain a hold.
     pub earlier_bmc: Option<BmcObservation>,
 }
 
@@ -131,8 +132,8 @@ impl Snapshot {
         self.progress().is_some_and(|it| it.seen_unhealthy)
     }
 
-    /// Whether Pacemaker has the target in its cluster, so that a cut must follow a new sample.
-    pub fn is_target_member(&self) -> bool {
+    /// Whether Pacemaker has the target in its cluster.
+    pub(super) fn is_target_member(&self) -> bool {
         let (Ok(view), Ok(target)) = (&self.pacemaker, &self.target) else {
             return false;
         };

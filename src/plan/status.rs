@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::step::{Exhaustion, Step};
+use super::step::{DRILL_EXPIRED, DRILL_IN_DRY_RUN, Exhaustion, REQUEST_LIFETIME, Step};
 use super::time::after;
 use super::{Hold, Policy, Reason, Snapshot, format_time};
 use crate::api::GoDuration;
@@ -143,7 +143,7 @@ fn status(summary: &Summary, snapshot: &Snapshot) -> Status {
 
 /// Whether a hold stays out of the status because it may be true of this replica alone, which must
 /// not talk over the one that can act.
-fn defers(hold: &Hold, snapshot: &Snapshot) -> bool {
+pub(super) fn defers(hold: &Hold, snapshot: &Snapshot) -> bool {
     let now = snapshot.now.wall;
     let remediation = &snapshot.remediation;
     let present = &remediation.status;
@@ -206,7 +206,7 @@ fn summarise<'a>(step: &'a Step, snapshot: &Snapshot, policy: &Policy) -> Option
             format!("The node has recovered. The remediation stays: {why}."),
             None,
         ),
-        Step::Exhausted(exhaustion) => exhausted(exhaustion, snapshot, policy),
+        Step::Exhausted(exhaustion) => exhausted(exhaustion, snapshot, policy)?,
     })
 }
 
@@ -232,8 +232,12 @@ fn in_flight(owed: &AttemptRecord) -> String {
     format!("Attempt {}: {doing}.{}", owed.attempt, owed.problem_note())
 }
 
-/// What a remediation with no attempt left says.
-fn exhausted<'a>(exhaustion: &'a Exhaustion, snapshot: &Snapshot, policy: &Policy) -> Summary<'a> {
+/// What a remediation with no attempt left says; `None` if its status stands.
+fn exhausted<'a>(
+    exhaustion: &'a Exhaustion,
+    snapshot: &Snapshot,
+    policy: &Policy,
+) -> Option<Summary<'a>> {
     const RETRY: &str = "To try again, raise maxAttempts or delete this remediation.";
     let spent = format!(
         "The node has not recovered after {} of {} attempts.",
@@ -267,17 +271,35 @@ fn exhausted<'a>(exhaustion: &'a Exhaustion, snapshot: &Snapshot, policy: &Polic
             reason = "ReplacingMachine";
             format!("{spent} The Machine is handed to its owner for replacement.")
         }
+        Exhaustion::DrillInDryRun(held) => {
+            reason = DRILL_IN_DRY_RUN;
+            hold = Some(held);
+            format!(
+                "The drill met a dry run, so it has ended and nothing was switched. Create another after the dry run. {}",
+                held.message
+            )
+        }
+        Exhaustion::DrillExpired => {
+            reason = DRILL_EXPIRED;
+            let last_hold = snapshot.remediation.status.hold();
+            let cause = last_hold.map(|it| format!(" It was held by {}.", it.reason));
+            format!(
+                "The drill has not started within {REQUEST_LIFETIME}, so it has expired and nothing was switched.{} Create another at a quiet time.",
+                cause.unwrap_or_default()
+            )
+        }
+        Exhaustion::DrillCalledOff => return None,
     };
     if let Some(failure) = last_failure(snapshot) {
         message = format!("{message} {failure}");
     }
-    Summary {
+    Some(Summary {
         phase: Phase::Exhausted,
         reason: reason.into(),
         message,
         next: None,
         hold,
-    }
+    })
 }
 
 /// The sentence on why the latest attempt failed, if it did.

@@ -4,9 +4,16 @@ use jiff::Timestamp;
 
 use super::health::{self, Recovery};
 use super::time::after;
-use super::{Hold, MachineFacts, Permit, Policy, Snapshot, duplicate, guards, waiver};
+use super::{Hold, MachineFacts, Permit, Policy, Snapshot, duplicate, guards, status, waiver};
+use crate::api::GoDuration;
 use crate::api::spec::WhenExhausted;
-use crate::api::status::Phase;
+use crate::api::status::{PROCESSING, Phase};
+
+/// How long a person's request stays armed: a drill, or a waiver. After that they have walked away.
+pub(super) const REQUEST_LIFETIME: GoDuration = GoDuration::minutes(60);
+/// The reasons in the status of a drill that has ended without starting.
+pub(super) const DRILL_IN_DRY_RUN: &str = "DryRun";
+pub(super) const DRILL_EXPIRED: &str = "DrillExpired";
 
 /// What a remediation does next.
 #[derive(Debug, PartialEq)]
@@ -61,6 +68,12 @@ pub(super) enum Exhaustion {
     ReplacementHeld(Hold),
     /// The Machine's owner is asked to replace it.
     ReplaceMachine,
+    /// A drill has met a dry run, which got as far as this hold.
+    DrillInDryRun(Hold),
+    /// A drill has not started in time.
+    DrillExpired,
+    /// One of those two has happened, and the status that says so stands for good.
+    DrillCalledOff,
 }
 
 /// Works out the step from a snapshot whose observations have been recorded.
@@ -79,6 +92,13 @@ pub(super) fn next_step(snapshot: &Snapshot, policy: &Policy) -> Step {
     if remediation.drill && remediation.status.phase == Some(Phase::Recovered) {
         return recovered(snapshot);
     }
+    let is_unstarted_drill = remediation.drill && snapshot.counted_attempts() == 0;
+    let reason = remediation.status.condition(PROCESSING);
+    if remediation.status.phase == Some(Phase::Exhausted)
+        && reason.is_some_and(|it| [DRILL_IN_DRY_RUN, DRILL_EXPIRED].contains(&&*it.reason))
+    {
+        return Step::Exhausted(Exhaustion::DrillCalledOff);
+    }
     let recovery = snapshot.target.as_ref().map_or(Recovery::NotYet, |target| {
         health::recovery(snapshot, policy, target)
     });
@@ -96,7 +116,19 @@ pub(super) fn next_step(snapshot: &Snapshot, policy: &Policy) -> Step {
     if let Some(exhaustion) = exhaustion(snapshot, policy) {
         return Step::Exhausted(exhaustion);
     }
-    guards::evaluate(snapshot, policy)
+    if is_unstarted_drill && snapshot.now.wall >= after(snapshot.requested_at(), REQUEST_LIFETIME) {
+        return Step::Exhausted(Exhaustion::DrillExpired);
+    }
+    match guards::evaluate(snapshot, policy) {
+        Step::Hold(hold)
+            if is_unstarted_drill
+                && snapshot.replica.dry_run
+                && !status::defers(&hold, snapshot) =>
+        {
+            Step::Exhausted(Exhaustion::DrillInDryRun(hold))
+        }
+        step => step,
+    }
 }
 
 /// The step for a node that has recovered, with any reason to keep its remediation.

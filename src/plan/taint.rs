@@ -1,9 +1,9 @@
 //! When workloads are released with the out-of-service taint, and when that taint goes.
 
 use super::health::{self, Recovery};
+use super::power_record::RecordKeeper;
 use super::step::Step;
-use super::{NodeFacts, Policy, Snapshot, TaintState, machine};
-use crate::api::ledger::Ledger;
+use super::{NodeFacts, Policy, Snapshot, TaintState, duplicate, machine};
 use crate::api::spec::ReleaseWorkloads;
 
 /// A change to our taint on the target.
@@ -80,15 +80,24 @@ fn may_have_tainted(snapshot: &Snapshot) -> bool {
         || (remediation.has_finalizer && is_marked)
 }
 
-/// Whether our taint is on a Ready Node that this ledger has finished with. A ledger that never
-/// acted on the Node leaves it alone: the taint is another installation's.
-pub(super) fn is_left_over(node: &NodeFacts, ledger: &Ledger) -> bool {
-    let Some(record) = ledger.nodes.get(&node.name) else {
-        return false;
-    };
-    let progress = record.remediation.as_ref();
-    let has_acted = progress.is_some_and(|it| it.attempts > 0)
-        || record.last_power_request.is_some()
-        || record.released_by.is_some();
-    node.has_our_marks() && node.is_ready() && has_acted && record.owed.is_none()
+/// Whether our taint is on a Ready Node that no installation is working on. It may be older than this
+/// ledger, as after a reinstall. The caller knows whether the Node has a remediation.
+pub(super) fn is_left_over(node: &NodeFacts, keeper: &RecordKeeper) -> bool {
+    let record = keeper.ledger.nodes.get(&node.name);
+    let lock = keeper.foreign_lock(node);
+    node.has_our_marks()
+        && node.is_ready()
+        && record.is_none_or(|it| it.owed.is_none())
+        && lock.is_none_or(|it| keeper.has_our_name(it))
+}
+
+impl Snapshot {
+    /// Whether a probe of a remote site removes our taint from the target.
+    pub fn has_left_over_taint(&self) -> bool {
+        let Ok(node) = &self.target else {
+            return false;
+        };
+        is_left_over(node, &self.record_keeper())
+            && duplicate::active(&self.related, &self.site, &node.name).is_none()
+    }
 }

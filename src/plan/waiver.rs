@@ -1,10 +1,13 @@
-//! Waiving the wait for `boot`, on the word of somebody who can see that the host is not booting.
+//! Waiving the wait for `boot`, or the hold on a host that was shut down, on the word of somebody who
+//! can see the host.
 //!
-//! The word is good for one attempt, and only for what the host had done until it was given.
+//! The word is good for one attempt within an hour, and only for what the host had done until it was
+//! given.
 
 use jiff::Timestamp;
 
-use super::step::has_attempt_left;
+use super::step::{REQUEST_LIFETIME, has_attempt_left};
+use super::time::after;
 use super::{Policy, Snapshot, format_time, health, truncate};
 use crate::api::ledger::{BootWaiver, UnknownFields};
 use crate::api::status::Phase;
@@ -66,7 +69,7 @@ pub(super) fn notice(snapshot: &mut Snapshot, policy: &Policy, now: Timestamp) -
     Some(request)
 }
 
-/// Whether the wait for a boot that began at `started_at` is waived.
+/// Whether the wait for a boot, or a shutdown, that began at `started_at` is waived.
 ///
 /// The starts that `tnr` sees are dated when it sees them, so they are compared with when it saw the
 /// request. A fence or a failure has a time of its own, and must also be from before the request's.
@@ -86,6 +89,7 @@ pub(super) fn covers(snapshot: &Snapshot, policy: &Policy, started_at: Timestamp
         .into_iter()
         .map(|it| snapshot.believed(it.at));
     current(snapshot, policy) == Some(&waiver.request)
+        && snapshot.now.wall < after(given_at.min(waiver.noticed_at), REQUEST_LIFETIME)
         && started_at <= waiver.noticed_at
         && fences.chain(failed_at).all(|at| at <= given_at)
 }

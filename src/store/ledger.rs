@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use super::WritePacer;
 use super::rebase::rebase;
 use crate::api::ledger::{Ledger, NodeRecord};
-use crate::api::names::CLUSTER_NAME;
+use crate::api::names::{CLUSTER_NAME, PAUSED};
 use crate::api::{PowerLedger, SiteId};
 use crate::kubernetes::{BoundedApi, Error, KubeClient};
 
@@ -68,6 +68,24 @@ impl LedgerStore {
         {
             self.owners = object.owner_references().to_vec();
         }
+        Ok(())
+    }
+
+    /// Creates the ledger if it does not exist, and returns its UID.
+    pub async fn create_if_missing(&mut self) -> Result<String, Error> {
+        if self.object.is_none() {
+            self.object = Some(Arc::new(self.create().await?));
+        }
+        Ok(self.uid().unwrap_or_default())
+    }
+
+    /// Sets the annotation that pauses the site.
+    pub async fn pause(&mut self) -> Result<(), Error> {
+        let uid = self.create_if_missing().await?;
+        let patch = serde_json::json!({"metadata": {"uid": uid, "annotations": {PAUSED: ""}}});
+        self.api()
+            .patch_named(&self.site.ledger.name, patch)
+            .await?;
         Ok(())
     }
 

@@ -54,7 +54,8 @@ async fn execute(
             sleep(after).await;
             Input::Power(read_power(driver, session).await)
         }
-        Command::Connect { purpose } => {
+        Command::Connect { purpose, after } => {
+            sleep(after).await;
             // Without the connection the Off fails by itself, and says why.
             if let Some(session) = session {
                 let _ = session.connect().await;

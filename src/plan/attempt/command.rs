@@ -10,8 +10,8 @@ use crate::plan::{Purpose, Recheck, Transition, Uptime};
 pub enum Command {
     /// Wait, then read the power state. Answer: `Power`.
     ReadPower { after: Duration },
-    /// Open the connection on which a further Off would leave. Answer: `Connected`.
-    Connect { purpose: Purpose },
+    /// Wait, then open the connection on which a further Off would leave. Answer: `Connected`.
+    Connect { purpose: Purpose, after: Duration },
     /// Evaluate the guards on fresh reads. Answer: `Guards`.
     AskGuards { purpose: Purpose, by: Uptime },
     /// Wait until the ledger records the Off, pause the BareMetalHost, and save the attempt under

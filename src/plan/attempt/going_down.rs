@@ -112,7 +112,7 @@ impl AttemptMachine {
         }
     }
 
-    fn may_repeat(&self, now: Moment) -> bool {
+    pub(super) fn may_repeat(&self, now: Moment) -> bool {
         let is_in_time = |cut| now.uptime < self.timers.cut + self.time_to_obey(cut).0;
         self.record.cut.is_some_and(is_in_time) && self.record.offs_recorded < MAX_OFFS
     }

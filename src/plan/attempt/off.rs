@@ -26,6 +26,8 @@ pub(super) struct OrderedOff {
     /// The latest time from which [`OFF_WINDOW`] may count. Otherwise a freeze between the guards
     /// and the record would make an old verdict look new.
     record_by: Uptime,
+    /// When the sample behind it is too old.
+    expires_at: Uptime,
     /// When the write began that recorded it.
     pub recorded_at: Option<Uptime>,
 }
@@ -48,7 +50,8 @@ impl AttemptMachine {
     /// Asks the guards for a further Off, which for a slow BMC needs its connection first.
     pub(super) fn seek_permit(&mut self, purpose: Purpose, now: Moment) -> Command {
         if self.latency > SLOW_BMC {
-            return Command::Connect { purpose };
+            let after = Duration::ZERO;
+            return Command::Connect { purpose, after };
         }
         self.ask_guards(purpose, now)
     }
@@ -89,7 +92,16 @@ impl AttemptMachine {
                 }
                 self.order_off(permit, by, now);
             }
-            Recheck::Held(hold) if hold.awaits_sample && now.uptime < sample_due => {}
+            Recheck::Held(hold)
+                if hold.awaits_sample && !(escalates && now.uptime >= sample_due) =>
+            {
+                // Reading a slow BMC between the questions would miss the sample.
+                let has_reading = now.uptime < self.timers.last_read + timeouts.stale.0;
+                if self.latency > SLOW_BMC && has_reading && (escalates || self.may_repeat(now)) {
+                    let after = GUARDS_INTERVAL;
+                    return Command::Connect { purpose, after };
+                }
+            }
             Recheck::Held(hold) if escalates => {
                 let why = hold.message.trim_end_matches('.');
                 let cause = format!(", and a ForceOff is held by {}: {why}", hold.reason);
@@ -123,6 +135,7 @@ impl AttemptMachine {
         self.ordered = Some(OrderedOff {
             cut,
             record_by,
+            expires_at: permit.expires_at(),
             recorded_at: None,
         });
         self.last_off = LastOff::NotToBeRepeated;
@@ -143,6 +156,7 @@ impl AttemptMachine {
             (Some(_), Ok(())) if self.lease.is_in_doubt => "the ledger had lost the attempt".into(),
             (Some(recorded_at), Ok(())) => {
                 let send_by = recorded_at.min(off.record_by) + OFF_WINDOW;
+                let send_by = send_by.min(off.expires_at);
                 return Command::SendOff { cut, send_by };
             }
         };

@@ -167,6 +167,9 @@ impl AttemptMachine {
         if let Some(login) = &self.login.unwritten {
             node.login = Some(login.clone());
         }
+        if self.read_off {
+            node.seen.excuse_shutdown(&self.record.boot_id);
+        }
         if let Some(ending) = &self.ending
             && !self.record.holds_lock()
         {

@@ -25,6 +25,12 @@ impl Start {
     pub fn is_in_time(&self, now: Uptime) -> bool {
         now <= self.record_by
     }
+
+    /// Whether it must not be recorded if the Nodes cannot be written. A host that is off gets its
+    /// power-on all the same.
+    pub fn needs_claim(&self) -> bool {
+        self.attempt.record.cut.is_some()
+    }
 }
 
 /// Records the attempt in the snapshot's ledger. A permit is made only for a known Node whose BMC

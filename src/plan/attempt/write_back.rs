@@ -101,10 +101,9 @@ impl AttemptMachine {
         })
     }
 
-    /// Whether the node's record has seen this attempt or a later one. Version 0.1.0 leaves only the
-    /// cut and the request.
+    /// Whether the node's record has seen this attempt or a later one. Its cuts do not tell, since they
+    /// may have come from the Node.
     fn has_trace_in(&self, node: &NodeRecord) -> bool {
-        let since = self.record.since;
-        node.last_attempt.max(node.last_power_request) >= Some(since) || node.cuts.contains(&since)
+        node.last_attempt.max(node.last_power_request) >= Some(self.record.since)
     }
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{GuardContext, Objection, Purpose};
 use crate::plan::time::after;
-use crate::plan::{HostFacts, Snapshot, format_time, waiver};
+use crate::plan::{HostFacts, Power, Snapshot, format_time, waiver};
 
 /// Holds while either node is in a machine-config update, for up to `update`.
 pub(super) fn updating(context: &GuardContext) -> Option<Objection> {
@@ -132,7 +132,7 @@ pub(super) fn still_booting(context: &GuardContext) -> Option<Objection> {
     (context.snapshot.now.wall < until).then_some(Objection(message, Some(until)))
 }
 
-/// The latest sign that the host started. Within an attempt, only a restart by Pacemaker since it
+/// The latest sign that the host started. Within an attempt, only a fence or a new boot since it
 /// began counts: we may have missed the moment when the host was off.
 fn last_start<'a>(
     context: &GuardContext<'a>,
@@ -144,14 +144,17 @@ fn last_start<'a>(
         None => None,
     };
     let fenced = fence.map(|at| (at, "Pacemaker fenced it"));
-    if let Some(since) = attempt_since {
-        return Ok(fenced.filter(|(at, _)| *at > since));
-    }
     let record = context.record();
+    let rebooted_at = record.and_then(|record| record.seen.rebooted_at);
+    let rebooted = rebooted_at.map(|at| (at, "tnr saw a new boot ID on its Node"));
+    if let Some(since) = attempt_since {
+        return Ok(fenced.max(rebooted).filter(|(at, _)| *at > since));
+    }
     let requested_at = record.and_then(|record| record.last_power_request);
     let changed_at = record.and_then(|record| record.seen.changed_at);
     let mut signs = vec![
         fenced,
+        rebooted,
         requested_at.map(|at| (at, "tnr last sent it a power request")),
         changed_at.map(|at| (at, "tnr saw it power on, join or leave the cluster")),
     ];
@@ -178,4 +181,28 @@ pub(super) fn budget_spent(context: &GuardContext) -> Option<Objection> {
         format_time(until)
     );
     Some(Objection(message, Some(until)))
+}
+
+/// Leaves a host off that somebody else has shut down, until they power it on or give their word.
+/// A fence since then shows that the shutdown went wrong, and that Pacemaker has had the last say.
+pub(super) fn shut_down_on_purpose(context: &GuardContext) -> Option<Objection> {
+    let snapshot = context.snapshot;
+    let shut_down_at = context.record()?.seen.shut_down_at?;
+    let fences = snapshot.target_fences();
+    let was_fenced = fences
+        .iter()
+        .any(|it| it.succeeded && snapshot.believed(it.at) > shut_down_at);
+    let is_off = snapshot.power() == Some(Power::Off);
+    if !(is_off || context.replaces)
+        || was_fenced
+        || waiver::covers(snapshot, context.policy, shut_down_at)
+    {
+        return None;
+    }
+    let node = &context.target.name;
+    let message = format!(
+        "{node} was shut down at {}, and not by tnr, so somebody may be working on it. It stays off until they power it on, or run: tnr remediate {node} --now",
+        format_time(shut_down_at)
+    );
+    Some(message.into())
 }

@@ -8,6 +8,7 @@ mod pacemaker;
 mod peer;
 mod record;
 mod remediation;
+mod sample;
 mod table;
 
 use jiff::Timestamp;
@@ -22,7 +23,7 @@ pub use self::table::Reason;
 use self::table::Scope;
 use super::observations::record_observations;
 use super::step::Step;
-use super::{BmcObservation, BmcReading, Policy, Snapshot};
+use super::{BmcObservation, BmcReading, Policy, Snapshot, Uptime};
 use crate::api::ledger::Cut;
 
 /// Proof that every guard has passed, which an attempt needs for each Off.
@@ -30,6 +31,7 @@ use crate::api::ledger::Cut;
 pub struct Permit {
     cut: Option<Cut>,
     member_at: Option<Timestamp>,
+    expires_at: Uptime,
 }
 
 impl Permit {
@@ -38,7 +40,13 @@ impl Permit {
         Self {
             cut: context.cuts().then(|| context.cut()),
             member_at: pair.map(|pair| pair.view.sampled_at),
+            expires_at: Uptime::MAX,
         }
+    }
+
+    /// When the sample behind it is too old for an Off to leave.
+    pub(super) fn expires_at(&self) -> Uptime {
+        self.expires_at
     }
 
     /// The Off to send; `None` when the host is off already.
@@ -169,13 +177,15 @@ fn first_hold(context: &GuardContext) -> Step {
             return Step::Hold(hold);
         }
     }
+    let mut permit = Permit::new(context);
     // Last, so that the status shows any lasting obstacle instead of this passing one.
-    if context.is_in(Scope::CutOfMember)
-        && let Some(hold) = peer::sample_not_new(context)
-    {
-        return Step::Hold(hold);
+    if let Some(pair) = context.pair.as_ref().filter(|_| context.cuts()) {
+        match sample::expiry(context, pair) {
+            Ok(expires_at) => permit.expires_at = expires_at,
+            Err(hold) => return Step::Hold(hold),
+        }
     }
-    Step::Start(Permit::new(context))
+    Step::Start(permit)
 }
 
 /// Every hold on a failure that is only supposed, in a snapshot whose observations are recorded.

@@ -1,17 +1,12 @@
 //! Guards that make sure that the site survives on the other node.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
-use super::{GuardContext, Hold, Objection, Reason};
+use super::{GuardContext, Objection};
 use crate::pacemaker::{NodeView, Voters};
 use crate::plan::future_times::is_future;
 use crate::plan::time::{TOLERATED_SKEW, after};
 use crate::plan::{TaintState, format_time};
-
-/// Less than Pacemaker and etcd need to lose a node and bring the API back without it.
-const SHORTEST_OUTAGE: Duration = Duration::from_secs(15);
 
 /// Holds unless both Kubernetes and Pacemaker call the peer healthy.
 pub(super) fn unhealthy(context: &GuardContext) -> Option<Objection> {
@@ -32,9 +27,19 @@ pub(super) fn unhealthy(context: &GuardContext) -> Option<Objection> {
     Some(format!("The peer {peer} {evidence}. Nothing is cut until it is healthy.").into())
 }
 
-/// Holds unless the peer is known to be an etcd voter.
+/// Holds the cut of a member unless the peer is known to be an etcd voter. For a target that the
+/// sample shows as offline, it holds only if the list of voters contradicts that.
 pub(super) fn not_voter(context: &GuardContext) -> Option<Objection> {
-    let peer = context.pair.as_ref()?.peer;
+    let pair = context.pair.as_ref()?;
+    let peer = pair.peer;
+    let is_only_voter = context.snapshot.voters.as_ref().is_ok_and(|voters| {
+        check_date(context, voters).is_ok()
+            && is_listed(pair.target, voters)
+            && !is_listed(peer, voters)
+    });
+    if !context.is_member() && !is_only_voter {
+        return None;
+    }
     let (why, until) = match listed_and_back_since(context, peer) {
         Err(why) => (why, None),
         Ok(back_since) => {
@@ -67,11 +72,7 @@ fn listed_and_back_since(context: &GuardContext, peer: &NodeView) -> Result<Time
     let voters = snapshot.voters.as_ref()?;
     check_date(context, voters)?;
     let mut latest = context.last_fence(peer)?;
-    if !peer
-        .addresses
-        .iter()
-        .any(|it| voters.addresses.contains(it))
-    {
+    if !is_listed(peer, voters) {
         return Err(format!("etcd-endpoints does not list the peer {name} yet"));
     }
     let ready_since = snapshot.peer.as_ref().ok().and_then(|it| it.ready()?.since);
@@ -86,6 +87,11 @@ fn listed_and_back_since(context: &GuardContext, peer: &NodeView) -> Result<Time
         latest = latest.max(restarted_at).max(record.last_power_request);
     }
     Ok(latest.map_or(ready_since, |time| time.max(ready_since)))
+}
+
+fn is_listed(node: &NodeView, voters: &Voters) -> bool {
+    let mut addresses = node.addresses.iter();
+    addresses.any(|it| voters.addresses.contains(it))
 }
 
 /// Fails if the list has a date, and that is older than `stale` or in the future.
@@ -107,23 +113,4 @@ fn check_date(context: &GuardContext, voters: &Voters) -> Result<(), String> {
         ));
     }
     Ok(())
-}
-
-/// Holds the cut of a member unless the sample has only just appeared. Within `stale` the peer can
-/// die, be fenced, and leave the target as the only voter, while the sample still shows both healthy.
-pub(super) fn sample_not_new(context: &GuardContext) -> Option<Hold> {
-    let snapshot = context.snapshot;
-    let sampled_at = context.pair.as_ref()?.view.sampled_at;
-    let age = snapshot.samples.max_age(sampled_at, snapshot.now.uptime);
-    if age.is_some_and(|age| age <= SHORTEST_OUTAGE) {
-        return None;
-    }
-    let message = format!(
-        "{} is still a member of the Pacemaker cluster, and is taken down only just after a new sample. Waiting for the next.",
-        context.target.name
-    );
-    Some(Hold {
-        awaits_sample: true,
-        ..Hold::new(Reason::LiveMember, message)
-    })
 }

@@ -1,9 +1,9 @@
 //! Guards on the remediation itself: should this replica act on it at all?
 
 use super::{GuardContext, Hold, Objection, Permit, Reason};
-use crate::api::names::PAUSED;
+use crate::api::names::{PAUSED, POWER_RECORD};
 use crate::plan::health::{self, Recovery};
-use crate::plan::{Snapshot, duplicate};
+use crate::plan::{Snapshot, duplicate, format_time};
 
 /// The `Paused` hold, which needs no Node.
 pub(in crate::plan) fn pause_hold(snapshot: &Snapshot) -> Option<Hold> {
@@ -13,9 +13,28 @@ pub(in crate::plan) fn pause_hold(snapshot: &Snapshot) -> Option<Hold> {
         Some(format!("annotation {PAUSED} on Node {}", node.name))
     };
     let own = snapshot.paused.clone();
-    let place = own.or_else(on_machine).or_else(on_node)?;
-    let message = format!("Paused by {place}. Remove it to go on.");
+    let place = own.or_else(on_machine).or_else(on_node);
+    let message = place
+        .map(|place| format!("Paused by {place}. Remove it to go on."))
+        .or_else(|| pause_of_another_ledger(snapshot))?;
     Some(Hold::new(Reason::Paused, message))
+}
+
+/// The message for a pause that the Nodes record: another installation's, or that of our own ledger
+/// from before it was deleted.
+fn pause_of_another_ledger(snapshot: &Snapshot) -> Option<String> {
+    let own = snapshot.record_keeper().own_ledger();
+    let mut pauses = snapshot.nodes().flat_map(|node| &node.record.pauses);
+    let ledger = &pauses.find(|it| **it != own)?.name;
+    Some(if *ledger == own.name {
+        format!(
+            "PowerLedger {ledger} was paused when it was deleted, so annotation {PAUSED} is put on the new one. Remove it there to go on."
+        )
+    } else {
+        format!(
+            "Paused by annotation {PAUSED} on PowerLedger {ledger}, of another installation. Remove it there to go on. If that installation is gone, remove annotation {POWER_RECORD} from the Nodes."
+        )
+    })
 }
 
 /// Holds while a pause is set anywhere.
@@ -87,6 +106,29 @@ pub(super) fn other_node(context: &GuardContext) -> Option<Objection> {
         owed.problem_note()
     );
     Some(message.into())
+}
+
+/// Holds while the Nodes show an attempt that our ledger does not know. If its ledger had the name of
+/// ours, it was probably lost in a reinstall. Nobody sends its power-on then, so only a cut waits.
+pub(super) fn other_installation(context: &GuardContext) -> Option<Objection> {
+    let keeper = context.snapshot.record_keeper();
+    let mut locks = context
+        .snapshot
+        .nodes()
+        .flat_map(|it| keeper.foreign_lock(it));
+    let lock = locks.find(|lock| context.cuts() || !keeper.has_our_name(lock))?;
+    let holder = if keeper.has_our_name(lock) {
+        "an earlier or another installation"
+    } else {
+        "another installation"
+    };
+    let message = format!(
+        "{} is under a power attempt of {holder}, whose PowerLedger is {}. This one starts when that is settled, or at {} if that installation is gone.",
+        lock.node,
+        lock.ledger.name,
+        format_time(lock.until)
+    );
+    Some(Objection(message, Some(lock.until)))
 }
 
 /// Holds under `--dry-run`, and says what would have been done.

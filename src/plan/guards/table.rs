@@ -2,7 +2,7 @@
 //!
 //! They run before an attempt, and again before each further Off in it, where a hold on an escalation
 //! fails the attempt. Three conditions in `mod.rs` hold under a reason from here without having a
-//! row: a member's cut waits for a new sample, and neither a drill nor a remediation that was told to
+//! row: a cut waits for a new sample, and neither a drill nor a remediation that was told to
 //! stop gets a further Off.
 
 use std::fmt;
@@ -37,6 +37,7 @@ guards! {
     NodeLooksHealthy:    All,         [BlocksRelease, BlocksReplacement],                       remediation::looks_healthy;
     OwnNode:             All,         [BlocksRelease, BlocksReplacement],                       remediation::own_node;
     OtherNodeInProgress: All,         [BlocksReplacement],                                      remediation::other_node;
+    OtherInstallation:   All,         [BlocksReplacement],                                      remediation::other_installation;
     PacemakerUnknown:    All,         [BlocksRelease, BlocksReplacement, IsFault],              pacemaker::unknown;
     PacemakerStale:      All,         [BlocksRelease, BlocksReplacement, IsFault, NeedsSample], pacemaker::stale;
     InMaintenance:       All,         [BlocksRelease, BlocksReplacement],                       pacemaker::maintenance;
@@ -48,7 +49,7 @@ guards! {
     // The BMC is read here, before the first guard whose scope depends on the power state.
     PeerUnhealthy:       Cut,         [BlocksReplacement, NeedsSample],                         peer::unhealthy;
     LedgerUnreadable:    All,         [BlocksReplacement, IsFault],                             record::unreadable;
-    PeerNotVoter:        CutOfMember, [BlocksReplacement],                                      peer::not_voter;
+    PeerNotVoter:        Cut,         [BlocksReplacement, NeedsSample],                         peer::not_voter;
     FencingUnavailable:  CutOfMember, [],                                                       pacemaker::cannot_fence;
     LiveMember:          CutOfMember, [],                                                       pacemaker::live_member;
     // Its wait for `boot` concerns only cuts, but its wait for an earlier Off concerns all.
@@ -56,6 +57,7 @@ guards! {
     BudgetSpent:         Cut,         [],                                                       host::budget_spent;
     BmcUnavailable:      All,         [IsFault],                                                bmc::unavailable;
     WrongMachine:        All,         [IsFault, NeedsPreflight],                                bmc::wrong_machine;
+    ShutDownOnPurpose:   All,         [BlocksReplacement],                                      host::shut_down_on_purpose;
     DryRun:              All,         [BlocksRelease, BlocksReplacement],                       remediation::dry_run;
 }
 

@@ -10,7 +10,7 @@ fn escalation(answered_at: u64) -> (AttemptMachine, Command) {
     let purpose = Purpose::Escalate;
     let by = uptime(609);
     assert_eq!(attempt.read(On, 600), Command::AskGuards { purpose, by });
-    let answer = member().recheck(purpose);
+    let answer = member().with(|s| s.advance_to(600)).recheck(purpose);
     let command = attempt.step(Input::Guards(answer), moment(answered_at));
     (attempt, command)
 }

@@ -22,6 +22,12 @@ pub(super) const HAZARDS: &[(Reason, Change)] = &[
         owed.remediation.uid = "other".into();
         s.ledger.node_mut("worker").owed = Some(owed);
     }),
+    (Reason::OtherInstallation, |s| {
+        let mut hub = hung().with(|s| s.site = SiteId::remote("fleet", "shop"));
+        hub.bmc.as_mut().unwrap().node.site = hub.site.clone();
+        hub.carry_out();
+        s.peer_mut().record = hub.peer.unwrap().record;
+    }),
     (Reason::PacemakerUnknown, |s| s.view().nodes.truncate(1)),
     (Reason::PacemakerStale, |s| s.view().sampled_at = at(-91)),
     (Reason::InMaintenance, |s| s.view().in_maintenance = true),
@@ -66,6 +72,10 @@ pub(super) const HAZARDS: &[(Reason, Change)] = &[
             *other_uuid = Some("another".into());
         }
     }),
+    (Reason::ShutDownOnPurpose, |s| {
+        s.entry().seen.shut_down_at = Some(at(-30));
+        s.bmc = reads(Power::Off);
+    }),
     (Reason::DryRun, |s| s.replica.dry_run = true),
 ];
 
@@ -102,6 +112,10 @@ fn each_guard_goes_before_all_later_ones() {
             // With no power state it is not known to be a cut.
             let hides_cut =
                 *later == Reason::BmcUnavailable && index >= Reason::CannotRecord as usize;
+            // Nor is it one if the host is off.
+            let is_on_cuts =
+                (Reason::CannotRecord as usize..=Reason::BudgetSpent as usize).contains(&index);
+            let hides_cut = hides_cut || (*later == Reason::ShutDownOnPurpose && is_on_cuts);
             let expected = if hides_cut { *later } else { reason };
             let held_by = member().with(other_hazard).with(hazard).held_by();
             assert_eq!(held_by, Some(expected), "{reason} with {later}");
@@ -149,7 +163,8 @@ fn a_status_does_not_change_with_the_clock_alone() {
 
 #[test]
 fn a_sample_is_stale_just_outside_each_limit() {
-    let sampled = |time| hung().with(|s| s.view().sampled_at = at(time));
+    let off = || hung().with(|s| s.bmc = reads(Power::Off));
+    let sampled = |time| off().with(|s| s.view().sampled_at = at(time));
     let stale = Some(Reason::PacemakerStale);
     assert_eq!(
         [-91, -90, 30, 31].map(|time| sampled(time).held_by()),
@@ -162,12 +177,7 @@ fn a_sample_is_stale_just_outside_each_limit() {
         |s| s.ledger.node_mut(PEER).last_power_request = Some(at(-10)),
     ];
     for event in events {
-        let held_by = |time| {
-            sampled(time)
-                .with(event)
-                .with(|s| s.bmc = reads(Power::Off))
-                .held_by()
-        };
+        let held_by = |time| sampled(time).with(event).held_by();
         assert_eq!([-11, -10].map(held_by), [stale, None]);
     }
 }
@@ -193,11 +203,35 @@ fn boot_counts_from_each_sign_of_a_start() {
             |s, time| s.view().nodes[1].last_fence = Some(at(time)),
             |s, time| s.entry().last_power_request = Some(at(time)),
             |s, time| s.entry().seen.changed_at = Some(at(time)),
+            |s, time| s.entry().seen.rebooted_at = Some(at(time)),
+            |s, time| s.target_mut().record.started_at = Some(at(time)),
             |s, time| s.target_mut().conditions[0].since = Some(at(time)),
         ],
     );
     let unreadable = hung().with(|s| s.fences = Err("forbidden".into()));
     assert_eq!(unreadable.held_by(), Some(Reason::StillBooting));
+}
+
+#[test]
+fn a_member_that_stays_not_ready_gets_its_time_after_a_reboot() {
+    let mut snapshot = member();
+    snapshot.entry().seen.boot_id = Some("earlier".into());
+    let hold = snapshot.hold().unwrap();
+    assert_eq!(
+        (hold.reason, hold.until),
+        (Reason::StillBooting, Some(at(BOOT)))
+    );
+}
+
+#[test]
+fn a_host_that_was_seen_on_its_way_up_gets_its_time() {
+    let mut snapshot = hung();
+    if let BmcReading::Read { transition, .. } = &mut snapshot.bmc.as_mut().unwrap().reading {
+        *transition = Some(Transition::PoweringOn);
+    }
+    snapshot.step();
+    snapshot.bmc = reads(Power::On);
+    assert_eq!(snapshot.held_by(), Some(Reason::StillBooting));
 }
 
 #[test]
@@ -223,27 +257,6 @@ fn a_peer_may_be_a_learner_for_boot_after_each_sign_of_its_return() {
                 s.ledger.record_node(s.peer.as_ref().unwrap(), at(time));
             },
         ],
-    );
-}
-
-#[test]
-fn a_member_is_cut_only_just_after_a_sample_appears() {
-    let awaits_sample = |seconds: Option<u64>| {
-        let aged = member().with(|s| match seconds {
-            Some(seconds) => s.sample_appeared(seconds),
-            None => s.samples = SampleHistory::default(),
-        });
-        aged.hold().map(|hold| hold.awaits_sample)
-    };
-    assert_eq!(
-        [Some(15), Some(16), None].map(awaits_sample),
-        [None, Some(true), Some(true)]
-    );
-    assert_eq!(
-        hung()
-            .with(|s| s.samples = SampleHistory::default())
-            .held_by(),
-        None
     );
 }
 
@@ -283,6 +296,10 @@ fn an_escalation_belongs_to_its_attempt_unless_pacemaker_restarted_the_host() {
         Err(Reason::StillBooting)
     );
     assert_eq!(
+        escalate(member(), |s| s.target_mut().boot_id = "second".into()),
+        Err(Reason::StillBooting)
+    );
+    assert_eq!(
         escalate(member(), |s| s.remediation.told_to_stop = true),
         Err(Reason::Paused)
     );
@@ -290,6 +307,6 @@ fn an_escalation_belongs_to_its_attempt_unless_pacemaker_restarted_the_host() {
 
 #[test]
 fn a_drill_never_escalates() {
-    let drill = member().with(|s| s.remediation.drill = true);
+    let drill = member().with(Snapshot::make_drill);
     assert_eq!(escalate(drill, |_| ()), Err(Reason::LiveMember));
 }

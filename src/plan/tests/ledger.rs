@@ -29,23 +29,6 @@ fn a_power_on_costs_no_budget() {
 }
 
 #[test]
-fn only_another_host_starts_its_budget_afresh() {
-    let held_by = |uuid: &str| {
-        let spent = hung().with(|s| {
-            s.entry().system_uuid = Some("uuid-of-node-b".into());
-            s.entry().cuts = vec![at(-2 * BOOT); 6];
-            s.target_mut().system_uuid = uuid.into();
-        });
-        spent.held_by()
-    };
-    let spent = Some(Reason::BudgetSpent);
-    assert_eq!(
-        ["UUID-OF-NODE-B", "", "new"].map(held_by),
-        [spent, spent, None]
-    );
-}
-
-#[test]
 fn a_deleted_node_is_forgotten_only_with_nothing_owed_and_no_recent_cut() {
     let mut snapshot = hung();
     snapshot.begin();

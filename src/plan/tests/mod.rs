@@ -9,6 +9,7 @@ mod damaged;
 mod dark_site;
 mod deadlines;
 mod deliberate_work;
+mod drills;
 mod fenced;
 mod guards;
 mod incidents;
@@ -16,10 +17,13 @@ mod lease;
 mod ledger;
 mod login;
 mod machine;
+mod new_sample;
 mod power_on;
+mod power_record;
 mod reconcile;
 mod restored;
 mod shared_system;
+mod shutdown;
 mod site_probes;
 mod stored;
 mod tasks;
@@ -177,6 +181,10 @@ fn hung() -> Snapshot {
         related: Vec::new(),
         paused: None,
         ledger: Ledger::default(),
+        ledger_facts: LedgerFacts {
+            uid: Some(LEDGER_UID.into()),
+            is_paused: false,
+        },
         ledger_history: LedgerHistory::default(),
         target: Ok(node(TARGET, ConditionStatus::Unknown)),
         node_is_gone: false,
@@ -312,6 +320,33 @@ impl Snapshot {
         self.ledger = plan.ledger;
         attempt.was_written(Some(LEDGER_UID.into()), self.now.uptime);
         attempt
+    }
+
+    /// Reconciles, and makes the plan's writes to the ledger and the Nodes.
+    fn carry_out(&mut self) -> Plan {
+        let plan = self.plan();
+        self.ledger = plan.ledger.clone();
+        self.ledger_facts.is_paused |= plan.nodes.restores_pause;
+        for (name, record) in &plan.nodes.records {
+            let mut nodes = self.target.iter_mut().chain(&mut self.peer);
+            nodes.find(|it| it.name == *name).unwrap().record = record.clone();
+        }
+        plan
+    }
+
+    /// Makes the remediation a drill that was created two minutes ago.
+    fn make_drill(&mut self) {
+        self.remediation.drill = true;
+        self.remediation.created_at = at(-120);
+    }
+
+    /// The ledger is deleted, and another is made in its place.
+    fn replace_ledger(&mut self) {
+        self.ledger = Ledger::default();
+        self.ledger_facts = LedgerFacts {
+            uid: Some("second-ledger".into()),
+            is_paused: false,
+        };
     }
 
     fn recheck(&self, purpose: Purpose) -> Recheck {

@@ -123,7 +123,7 @@ fn a_sample_is_new_only_if_this_replica_lately_read_an_older_one() {
         for (sampled_at, read_at) in reads {
             history.record(at(*sampled_at), uptime(*read_at));
         }
-        history.max_age(at(60), uptime(70)).map(|age| age.as_secs())
+        history.max_age(at(60), moment(70)).map(|age| age.as_secs())
     };
     assert_eq!(max_age(&[(60, 65)]), None);
     assert_eq!(max_age(&[(0, 50), (0, 58), (60, 62), (60, 69)]), Some(12));
@@ -175,7 +175,7 @@ fn only_an_older_open_remediation_of_the_same_node_makes_a_duplicate() {
 
 #[test]
 fn a_late_off_reopens_a_finished_drill_only_while_it_still_has_the_node() {
-    let mut snapshot = member().with(|s| s.remediation.drill = true);
+    let mut snapshot = member().with(Snapshot::make_drill);
     snapshot.begin();
     snapshot.remediation.status.phase = Some(Phase::Exhausted);
     snapshot.remediation.status.attempts = Some(1);

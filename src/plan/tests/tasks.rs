@@ -91,6 +91,7 @@ fn cluster(ledger: Ledger, node: NodeFacts) -> ClusterSnapshot {
         now: at(0),
         site: site(),
         ledger,
+        ledger_facts: hung().ledger_facts,
         nodes: vec![node],
         sample: None,
         remediations: Some(Vec::new()),
@@ -99,7 +100,7 @@ fn cluster(ledger: Ledger, node: NodeFacts) -> ClusterSnapshot {
 }
 
 #[test]
-fn a_left_over_taint_is_removed_only_by_the_ledger_that_acted_on_the_node() {
+fn a_taint_that_nobody_is_working_on_goes_even_if_the_ledger_is_new() {
     let healthy = NodeFacts {
         taint: TaintState::Ours,
         ..node(TARGET, ConditionStatus::True)
@@ -110,8 +111,7 @@ fn a_left_over_taint_is_removed_only_by_the_ledger_that_acted_on_the_node() {
         sync(&snapshot, &Flags::default()).untaint == [TARGET]
     };
     let mut snapshot = hung();
-    snapshot.step();
-    assert!(!untaints(&snapshot.ledger, Some(vec![])));
+    assert!(untaints(&Ledger::default(), Some(vec![])));
     snapshot.begin();
     assert!(!untaints(&snapshot.ledger, Some(vec![])));
     snapshot.entry().owed = None;

@@ -149,7 +149,8 @@ fn a_slow_bmc_is_connected_to_before_the_guards_are_asked_again() {
     let purpose = Purpose::Refused(Cut::ForceOff);
     let mut attempt = sent(hung(), Reply::NotSent("too late".into()));
     attempt.bmc_was_read(Duration::from_secs(6), false);
-    assert_eq!(attempt.read(On, 6), Command::Connect { purpose });
+    let after = Duration::ZERO;
+    assert_eq!(attempt.read(On, 6), Command::Connect { purpose, after });
     let by = uptime(12 + 9);
     assert_eq!(
         attempt.step(Input::Connected(purpose), moment(12)),

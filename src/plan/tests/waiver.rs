@@ -84,3 +84,20 @@ fn a_member_with_a_stopped_kubelet_is_not_said_to_be_booting() {
     assert_eq!(hold.reason, Reason::StillBooting);
     assert!(hold.message.contains("kubelet stopped") && !hold.message.contains("booting"));
 }
+
+#[test]
+fn one_that_has_not_been_used_for_an_hour_is_void() {
+    let long_boot = Policy {
+        timeouts: crate::api::spec::Timeouts {
+            boot: crate::api::GoDuration::minutes(120),
+            ..Default::default()
+        },
+        ..Policy::default()
+    };
+    let starts_at = |second| {
+        let mut snapshot = booting(&request(1, "alice", at(0)));
+        snapshot.advance_to(second);
+        snapshot.plan_under(&long_boot).start.is_some()
+    };
+    assert_eq!([3599, 3600].map(starts_at), [true, false]);
+}

@@ -1,0 +1,72 @@
+//! The last condition of every cut of a Pacemaker node: a sample that is seconds old, and that
+//! nothing contradicts.
+//!
+//! Within `stale` a host that was offline can rejoin, and its peer can die and be fenced. That leaves
+//! the target as etcd's only voter, while the sample still shows it offline or its peer healthy.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::context::Pair;
+use super::{GuardContext, Hold, Reason};
+use crate::plan::Uptime;
+use crate::plan::future_times::is_future;
+
+/// Less than Pacemaker and etcd need to lose a node and bring the API back without it.
+const SHORTEST_OUTAGE: Duration = Duration::from_secs(15);
+/// How much of that must be left for recording the cut and sending it.
+const TIME_TO_ACT: Duration = Duration::from_secs(3);
+
+/// The moment after which no Off may leave on this sample, or the hold until there is a better one.
+pub(super) fn expiry(context: &GuardContext, pair: &Pair) -> Result<Uptime, Hold> {
+    let now = context.snapshot.now;
+    let age = context.snapshot.samples.max_age(pair.view.sampled_at, now);
+    let time_left = age.map(|age| SHORTEST_OUTAGE.saturating_sub(age));
+    if let Some(time_left) = time_left.filter(|it| *it >= TIME_TO_ACT)
+        && !is_contradicted(context, pair)
+    {
+        return Ok(now.uptime + time_left);
+    }
+    let node = &context.target.name;
+    let (reason, state) = if context.is_member() {
+        (
+            Reason::LiveMember,
+            "is still a member of the Pacemaker cluster",
+        )
+    } else {
+        (
+            Reason::PacemakerStale,
+            "may have rejoined the Pacemaker cluster",
+        )
+    };
+    let message = format!(
+        "{node} {state}, and is taken down only just after a new sample. Waiting for the next."
+    );
+    Err(Hold {
+        awaits_sample: true,
+        ..Hold::new(reason, message)
+    })
+}
+
+/// Whether something has happened to either node that the sample cannot show.
+fn is_contradicted(context: &GuardContext, pair: &Pair) -> bool {
+    let snapshot = context.snapshot;
+    let sampled_at = pair.view.sampled_at;
+    let mut events: Vec<Option<Timestamp>> = Vec::new();
+    for node in [pair.target, pair.peer] {
+        let record = snapshot.node_record(&node.name);
+        events.push(context.last_fence(node).unwrap_or_default());
+        events.push(record.and_then(|record| record.seen.rebooted_at));
+    }
+    let peer = snapshot.peer.as_ref().ok();
+    let peer_ready_since = peer.and_then(|peer| peer.ready()?.since);
+    events.push(peer_ready_since.map(|since| snapshot.believed(since)));
+    if !context.is_member() {
+        // Pacemaker starts the kubelet, so one that reports is on a host that has rejoined.
+        let heartbeat = context.target.last_heartbeat;
+        events.push(heartbeat.filter(|at| !is_future(*at, snapshot.now.wall)));
+    }
+    events.into_iter().any(|at| at > Some(sampled_at))
+        || snapshot.samples.have_voters_changed_since(sampled_at)
+}
