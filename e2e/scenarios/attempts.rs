@@ -68,7 +68,7 @@ fn a_host_that_will_not_go_off_fails_the_attempt_in_the_words_of_its_bmc() {
     );
     let exhausted = case.remediation.wait_for_phase("Exhausted");
     let message = text(&condition(&exhausted, "Succeeded")["message"]);
-    assert_mentions(message, &["The simulated BMC refuses."]);
+    assert_mentions(message, &["Base.1.8.GeneralError"]);
     assert!(case.site.b.resets().iter().all(|reset| reset == "ForceOff"));
     assert!(!case.site.b.is_out_of_service());
 }

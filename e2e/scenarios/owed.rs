@@ -108,7 +108,7 @@ fn a_failing_power_on_is_reported_and_tried_on() {
         json!({"timeouts": {"powerOn": "1s"}}),
     );
     case.remediation.wait_until("the BMC's words", &|it| {
-        text(&condition(it, "Processing")["message"]).contains("The simulated BMC refuses.")
+        text(&condition(it, "Processing")["message"]).contains("Base.1.8.GeneralError")
     });
     let overdue = || {
         case.tnr

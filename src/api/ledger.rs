@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::GoDuration;
 use super::incident::Incident;
+use super::leftover::LeftoverSecret;
 use super::readiness::{LastSeen, Readiness, ReplicaRecord};
 use super::set_aside::SetAside;
 use super::spec::{Budget, Timeouts};
@@ -56,6 +57,9 @@ pub struct Ledger {
     /// `tnr check` raises this, and each running replica answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roll_call: Option<u64>,
+    /// The fencing Secrets that are named after no Node, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub leftover_secrets: BTreeMap<String, LeftoverSecret>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
     /// What could not be read, kept so that it is written back.
@@ -384,7 +388,7 @@ pub struct ProbeRecord {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct LoginRecord {
-    /// Which Secret, at which resource version. Nothing is derived from the password.
+    /// The key of the credentials. It depends on the password only while that is being refused.
     pub secret_version: String,
     /// How the latest login succeeded, if it did.
     pub method: Option<LoginMethod>,
@@ -395,6 +399,12 @@ pub struct LoginRecord {
     pub backoff_until: Option<Timestamp>,
     /// Why the latest login failed. A back-off without it means that a login is being tried.
     pub refusal: Option<String>,
+    /// How often refused credentials were replaced by others, since a login last succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<u32>,
+    /// Until then, changed credentials wait too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub all_paused_until: Option<Timestamp>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }

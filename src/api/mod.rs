@@ -6,6 +6,7 @@ mod duration;
 pub mod incident;
 pub mod ledger;
 mod ledger_json;
+pub mod leftover;
 pub mod names;
 mod power_ledger;
 pub mod power_record;

@@ -1,10 +1,13 @@
 //! Finding a node's BMC credentials. A remediation has no say in this.
 
-use aws_lc_rs::digest::{SHA256, digest};
+use std::{fmt, iter};
+
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{Node, Secret};
 use kube::ResourceExt;
 
+use super::leftovers::Leftovers;
+use super::secret_names;
 use crate::api::SiteId;
 use crate::api::ledger::{BmcAccess, NamespacedName};
 use crate::api::saved::BmcSecret;
@@ -14,17 +17,22 @@ use crate::plan::sentence;
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::{node, openshift};
 use crate::redfish::Credentials;
-
-const PREFIX: &str = "fencing-credentials";
-const MAX_MAC_ADDRESSES: usize = 16;
+use crate::text::{Name, OutsideText};
 
 /// Why no credentials were found.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone)]
 pub enum Missing {
-    #[error("{0}")]
     NoneExist(String),
-    #[error("{0}")]
     Unreadable(String),
+    /// None is named after the Node, but a login may show that one of these is its own.
+    Unmatched(String, Leftovers),
+}
+
+impl fmt::Display for Missing {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::NoneExist(why) | Self::Unreadable(why) | Self::Unmatched(why, _)) = self;
+        formatter.write_str(why)
+    }
 }
 
 /// The Secret's keys as settings, or what is wrong with them.
@@ -33,8 +41,9 @@ pub fn parse(secret: &BmcSecret) -> Result<Credentials, String> {
         .map_err(|error| sentence(&format!("{}: {error}", secret.source())))
 }
 
-/// Looks for a Secret named after the Node, and then for that of its BareMetalHost. Why that host
-/// cannot be read matters only if there is no such Secret.
+/// Looks for a Secret named after the Node or one of its MAC addresses, then for that of its
+/// BareMetalHost, and last for those that are left over. Why that host cannot be read matters only if
+/// nothing else is found.
 pub async fn find(
     client: &KubeClient,
     site: &SiteId,
@@ -42,48 +51,134 @@ pub async fn find(
     host: Result<&Option<BareMetalHost>, &String>,
 ) -> Result<BmcSecret, Missing> {
     let node = node.ok_or_else(|| Missing::Unreadable("The Node cannot be read.".into()))?;
-    let access = |secret, host| BmcAccess {
-        secret,
-        host,
-        system_uuid: node::facts(node).system_uuid,
-        ..BmcAccess::default()
+    let mut search = Search {
+        client,
+        node,
+        forbidden: None,
     };
-    let candidates = candidates(site, node);
-    let mut forbidden = None;
-    // Two at a time, since the usual look-up is a miss in our namespace and a hit in OpenShift's.
-    let reads: Vec<_> = candidates
-        .iter()
-        .map(|secret| read(client, access(secret.clone(), None)))
-        .collect();
-    let mut results = stream::iter(reads).buffered(2);
-    for secret in &candidates {
-        match results.next().await.unwrap_or(Ok(None)) {
-            Ok(Some(found)) => return Ok(found),
-            // Rights are granted by name, so most candidates are forbidden and not missing.
-            Err(error) if error.is_forbidden() => forbidden = forbidden.or(Some(secret)),
-            Ok(None) | Err(Error::BadName(_)) => {}
-            Err(error) => {
-                let why = format!("Cannot read Secret {secret}: {error}.");
-                return Err(Missing::Unreadable(why));
-            }
+    let usual = usual_names(site, node);
+    if let Some(found) = search.first_of(&usual).await? {
+        return Ok(found);
+    }
+
+    let after_macs = secret_names::after_macs(node);
+    let is_control_plane = node::facts(node).control_plane;
+    let mut readable = None;
+    if !site.remote && (is_control_plane || !after_macs.is_empty()) {
+        readable = secret_names::readable(client).await;
+        let names = match &readable {
+            Some(readable) => after_macs
+                .into_iter()
+                .filter(|it| readable.contains(it))
+                .collect(),
+            None => secret_names::after_likely_macs(node),
+        };
+        let namespaces = [site.ledger.namespace.as_str(), pacemaker::NAMESPACE];
+        let in_namespace = |namespace| {
+            names
+                .iter()
+                .map(move |it| NamespacedName::new(namespace, it))
+        };
+        let mut hashed = Vec::from_iter(namespaces.into_iter().flat_map(in_namespace));
+        hashed.retain(|name| !usual.contains(name));
+        if let Some(found) = search.first_of(&hashed).await? {
+            return Ok(found);
         }
     }
-    let host = host
-        .map_err(|why| Missing::Unreadable(why.clone()))?
-        .as_ref();
-    if let Some(host) = host.filter(|host| !host.spec.bmc.credentials_name.is_empty()) {
-        let host_name = host.namespaced_name();
-        let secret = NamespacedName::new(&host_name.namespace, &host.spec.bmc.credentials_name);
-        let found = reread(client, site, access(secret, Some(host_name))).await;
-        return found.map_err(Missing::Unreadable);
+
+    let missing = match of_host(client, site, node, host).await {
+        Ok(Some(found)) => return Ok(found),
+        Ok(None) => Missing::NoneExist(search.advice(&usual[0])),
+        Err(why) => Missing::Unreadable(why),
+    };
+    let (Some(readable), true) = (readable, is_control_plane) else {
+        return Err(missing);
+    };
+    Err(
+        match Box::pin(Leftovers::read(client, node, readable)).await {
+            Ok(Some(leftovers)) => Missing::Unmatched(missing.to_string(), leftovers),
+            Ok(None) => missing,
+            Err(error) => Missing::Unreadable(format!(
+                "{missing} The Secrets that are named after no Node cannot be read: {error}."
+            )),
+        },
+    )
+}
+
+/// A search for one Node's Secret by name.
+struct Search<'a> {
+    client: &'a KubeClient,
+    node: &'a Node,
+    /// The first Secret that we had no right to read.
+    forbidden: Option<NamespacedName>,
+}
+
+impl Search<'_> {
+    async fn first_of(&mut self, names: &[NamespacedName]) -> Result<Option<BmcSecret>, Missing> {
+        let read = |name: &NamespacedName| read(self.client, access(self.node, name.clone()));
+        // Two at a time, since the usual look-up is a miss in our namespace and a hit in OpenShift's.
+        let mut results = stream::iter(Vec::from_iter(names.iter().map(read))).buffered(2);
+        for name in names {
+            match results.next().await.unwrap_or(Ok(None)) {
+                Ok(Some(found)) => return Ok(Some(found)),
+                // Rights are granted by name, so most candidates are forbidden and not missing.
+                Err(error) if error.is_forbidden() => {
+                    self.forbidden.get_or_insert_with(|| name.clone());
+                }
+                Ok(None) | Err(Error::BadName(_)) => {}
+                Err(error) => {
+                    let why = format!("Cannot read Secret {name}: {error}.");
+                    return Err(Missing::Unreadable(why));
+                }
+            }
+        }
+        Ok(None)
     }
-    let hint = forbidden.map(|secret| format!(", or let tnr read {secret}{}", grant(secret)));
-    Err(Missing::NoneExist(format!(
-        "{} has no BMC credentials. Create Secret {} with the keys address, username and password{}.",
-        node.name_any(),
-        candidates.first().cloned().unwrap_or_default(),
-        hint.unwrap_or_default()
-    )))
+
+    /// Says how to provide the credentials that were not found.
+    fn advice(&self, to_create: &NamespacedName) -> String {
+        let forbidden = self.forbidden.as_ref();
+        let hint = forbidden.map(|secret| format!(", or let tnr read {secret}{}", grant(secret)));
+        format!(
+            "{} has no BMC credentials. Create Secret {to_create} with the keys address, username and password{}.",
+            self.node.name_any(),
+            hint.unwrap_or_default()
+        )
+    }
+}
+
+/// The credentials of the Node's BareMetalHost, if it has one that names any.
+async fn of_host(
+    client: &KubeClient,
+    site: &SiteId,
+    node: &Node,
+    host: Result<&Option<BareMetalHost>, &String>,
+) -> Result<Option<BmcSecret>, String> {
+    let host = host?.as_ref();
+    let Some(host) = host.filter(|host| !host.spec.bmc.credentials_name.is_empty()) else {
+        return Ok(None);
+    };
+    let host_name = host.namespaced_name();
+    let secret_name = Name::new(&host.spec.bmc.credentials_name);
+    let secret = NamespacedName::new(&host_name.namespace, secret_name.as_str());
+    let access = BmcAccess {
+        host: Some(host_name),
+        ..access(node, secret)
+    };
+    reread(client, site, access).await.map(Some)
+}
+
+pub(super) fn access(node: &Node, secret: NamespacedName) -> BmcAccess {
+    BmcAccess {
+        secret,
+        system_uuid: system_uuid(node),
+        ..BmcAccess::default()
+    }
+}
+
+/// What the Node's kubelet gives as its system's UUID, cut to a length that any UUID fits in.
+pub(super) fn system_uuid(node: &Node) -> String {
+    OutsideText::<64>::new(node::facts(node).system_uuid).into()
 }
 
 /// Reads again the credentials that an attempt's record names.
@@ -127,7 +222,9 @@ pub async fn reread(
 /// The chart's value that gives the right to a Secret, as the end of a sentence.
 fn grant(secret: &NamespacedName) -> &'static str {
     match secret.namespace.as_str() {
-        pacemaker::NAMESPACE => " (on OpenShift, add the node to the chart's openshift.nodeNames)",
+        pacemaker::NAMESPACE => {
+            " (on OpenShift, add the node to the chart's openshift.nodeNames, or a Secret of another name to openshift.fencingSecretNames)"
+        }
         openshift::MACHINE_API_NAMESPACE => {
             " (add the Secret to the chart's openshift.bmcSecretNames, or the node to openshift.nodeNames)"
         }
@@ -135,34 +232,27 @@ fn grant(secret: &NamespacedName) -> &'static str {
     }
 }
 
-/// The Secrets that may hold a Node's credentials, in order. They are in the namespace of the
-/// site's ledger, which for our own cluster is the controller's, or where OpenShift keeps them.
-fn candidates(site: &SiteId, node: &Node) -> Vec<NamespacedName> {
+/// The Secrets that are tried first, in order. They are in the namespace of the site's ledger, which
+/// for our own cluster is the controller's, or where OpenShift keeps them.
+fn usual_names(site: &SiteId, node: &Node) -> Vec<NamespacedName> {
     let NamespacedName { namespace, name } = &site.ledger;
+    let after_name = secret_names::after_name(node);
     if site.remote {
-        let name = format!("{name}-{PREFIX}-{}", node.name_any());
-        return vec![NamespacedName::new(namespace, name)];
+        return vec![NamespacedName::new(
+            namespace,
+            format!("{name}-{after_name}"),
+        )];
     }
-    let mut suffixes = vec![node.name_any()];
-    let macs = openshift::mac_addresses(node).take(MAX_MAC_ADDRESSES);
-    suffixes.extend(macs.map(mac_hash));
-    let mut candidates = Vec::new();
-    for namespace in [namespace, pacemaker::NAMESPACE] {
-        for suffix in &suffixes {
-            candidates.push(NamespacedName::new(namespace, format!("{PREFIX}-{suffix}")));
-        }
-    }
-    candidates
+    let own = iter::once(after_name.clone()).chain(secret_names::after_likely_macs(node));
+    let mut names = Vec::from_iter(own.map(|name| NamespacedName::new(namespace, name)));
+    names.push(NamespacedName::new(pacemaker::NAMESPACE, after_name));
+    names
 }
 
-/// The suffix that OpenShift's installer makes of a MAC address.
-fn mac_hash(mac: &str) -> String {
-    let digits: String = mac.chars().filter(char::is_ascii_hexdigit).collect();
-    let hash = digest(&SHA256, digits.to_ascii_lowercase().as_bytes());
-    hash.as_ref().iter().map(|it| format!("{it:02x}")).collect()
-}
-
-async fn read(client: &KubeClient, access: BmcAccess) -> Result<Option<BmcSecret>, Error> {
+pub(super) async fn read(
+    client: &KubeClient,
+    access: BmcAccess,
+) -> Result<Option<BmcSecret>, Error> {
     let secrets = client.namespaced::<Secret>(&access.secret.namespace);
     let Some(secret) = secrets.get(&access.secret.name).await? else {
         return Ok(None);
@@ -174,17 +264,4 @@ async fn read(client: &KubeClient, access: BmcAccess) -> Result<Option<BmcSecret
         data: data.map(|(key, value)| (key, value.0)).collect(),
         access,
     }))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_mac_hash_is_openshifts_however_the_address_is_written() {
-        for mac in ["aa:bb:cc:dd:ee:ff", " AA-BB-CC-DD-EE-FF", "aabb.ccdd.eeff"] {
-            assert_eq!(
-                super::mac_hash(mac),
-                "c1799564f2eefcaf63dd2e5cc08573e63856222a232dab2d91a17b232830d430"
-            );
-        }
-    }
 }

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::credentials::Missing;
 use super::{BmcSession, sharing};
 use crate::api::NodeId;
+use crate::api::ledger::{Ledger, LoginRecord};
 use crate::api::saved::BmcSecret;
 use crate::kubernetes::Error;
 use crate::plan::login::{self, Caller, LoginPermission};
@@ -26,7 +27,38 @@ impl From<BmcReading> for Opened {
     }
 }
 
-/// [`open`] with the result of looking for the credentials.
+/// Which of the ledger's records counts a login.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Allowance<'a> {
+    OfNode,
+    /// That of the Secret with this name, which is not known to be the node's.
+    OfLeftover(&'a str),
+}
+
+impl Allowance<'_> {
+    fn stored(self, store: &LedgerStore, node: &str) -> Option<LoginRecord> {
+        match self {
+            Self::OfNode => store.node_record(node)?.login.clone(),
+            Self::OfLeftover(secret) => store.ledger().leftover_secrets.remove(secret)?.login,
+        }
+    }
+
+    fn record<'a>(self, ledger: &'a mut Ledger, node: &str) -> &'a mut Option<LoginRecord> {
+        match self {
+            Self::OfNode => &mut ledger.node_mut(node).login,
+            Self::OfLeftover(secret) => {
+                &mut ledger
+                    .leftover_secrets
+                    .entry(secret.into())
+                    .or_default()
+                    .login
+            }
+        }
+    }
+}
+
+/// Logs in with what the search for the node's credentials found, and reads its system. It fails only
+/// if the ledger cannot be written.
 pub async fn open_found(
     store: &mut LedgerStore,
     node: NodeId,
@@ -34,16 +66,19 @@ pub async fn open_found(
     metrics: &Metrics,
 ) -> Result<Opened, Error> {
     match found {
-        Ok(secret) => Box::pin(open(store, node, secret, metrics)).await,
+        Ok(secret) => Box::pin(open_within(store, node, secret, Allowance::OfNode, metrics)).await,
+        Err(Missing::Unmatched(why, leftovers)) => {
+            Box::pin(leftovers.open(store, node, why, metrics)).await
+        }
         Err(missing) => Ok(BmcReading::NoCredentials(missing.to_string()).into()),
     }
 }
 
-/// Logs in and reads the node's system. It fails only if the ledger cannot be written.
-pub async fn open(
+pub(super) async fn open_within(
     store: &mut LedgerStore,
     node: NodeId,
     secret: BmcSecret,
+    allowance: Allowance<'_>,
     metrics: &Metrics,
 ) -> Result<Opened, Error> {
     let name = &node.name.clone();
@@ -52,17 +87,15 @@ pub async fn open(
         Err(why) => return Ok(BmcReading::unavailable(why).into()),
     };
     let key = &session.login_key();
-    let record = store.node_record(name).and_then(|it| it.login.as_ref());
-    let mut permission = login::permission(record, key, Timestamp::now());
+    let record = allowance.stored(store, name);
+    let mut permission = login::permission(record.as_ref(), key, Timestamp::now());
     if permission == LoginPermission::Claim {
         // A BMC that cannot be reached counts no failures, so it costs no back-off.
         if let Err(error) = metrics.time_bmc("ping", session.client.ping()).await {
             return Ok(unavailable(&error).into());
         }
         permission = store
-            .update(|ledger, _| {
-                login::claim(&mut ledger.node_mut(name).login, key, Timestamp::now())
-            })
+            .update(|ledger, _| login::claim(allowance.record(ledger, name), key, Timestamp::now()))
             .await?;
     }
     let (method, caller) = match permission {
@@ -78,10 +111,10 @@ pub async fn open(
         .await
         .map(|it| sharing::key(&it));
     let next_permission = store.update(|ledger, _| {
-        if found_at.is_some() {
+        if found_at.is_some() && allowance == Allowance::OfNode {
             ledger.node_mut(name).bmc_system.clone_from(&found_at);
         }
-        let record = &mut ledger.node_mut(name).login;
+        let record = allowance.record(ledger, name);
         login::count(record, key, &result, caller, Timestamp::now());
         login::permission(record.as_ref(), key, Timestamp::now())
     });

@@ -15,6 +15,7 @@ use crate::plan::{OtherNode, Preflight, Snapshot, SystemAddress};
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::{cluster_api, node, openshift};
 use crate::redfish::{Location, canonical_path, without_chassis};
+use crate::text::OutsideText;
 
 /// The part of the preflight that concerns the session's system. `workload` has the site's Nodes.
 pub async fn preflight(
@@ -83,7 +84,7 @@ pub(super) async fn system_address(session: &BmcSession) -> Option<SystemAddress
 /// The address in one string, as the ledger keeps it. The last endpoint is an IP address if any is.
 pub(super) fn key(address: &SystemAddress) -> String {
     let parts = address.endpoints.last().into_iter().chain(&address.path);
-    parts.map(String::as_str).collect()
+    OutsideText::<600>::new(String::from_iter(parts.map(String::as_str))).into()
 }
 
 fn is_resolved(address: &SystemAddress) -> bool {
@@ -119,7 +120,7 @@ async fn address_of(
     let data = match credentials::find(management, site, Some(node), Ok(&None)).await {
         Ok(secret) => secret.data,
         Err(Missing::Unreadable(why)) => return Err(why),
-        Err(Missing::NoneExist(_)) => {
+        Err(Missing::NoneExist(_) | Missing::Unmatched(..)) => {
             let host = host_of(management, site, node).await?;
             let address = host.map(|host| ("address".into(), host.spec.bmc.address.into()));
             address.into_iter().collect()

@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::api::NodeId;
 use crate::api::ledger::LoginMethod;
 use crate::api::saved::BmcSecret;
+use crate::bmc::credentials::Missing;
 use crate::bmc::{self, BmcSession, Opened, credentials, sharing};
 use crate::identity::IdentityMatch;
 use crate::observe::{Observed, Observer};
@@ -63,8 +64,22 @@ impl BmcReport {
         let host = observed.host.as_ref();
         let site = &observed.site.id;
         let found = credentials::find(&observer.management, site, Some(node), host);
+        let node = site.node(&node.name_any());
         let secret = match found.await {
             Ok(secret) => secret,
+            Err(unmatched @ Missing::Unmatched(..)) => {
+                match log_in(&mut observed.store, node.clone(), Err(unmatched)).await? {
+                    Opened {
+                        session: Some(session),
+                        ..
+                    } => {
+                        let secret = session.secret.clone();
+                        session.close().await;
+                        secret
+                    }
+                    opened => return Ok(fail(&mut self.credentials, failure(opened.reading))),
+                }
+            }
             Err(missing) => return Ok(fail(&mut self.credentials, missing.to_string())),
         };
         let credentials = match credentials::parse(&secret) {
@@ -81,8 +96,7 @@ impl BmcReport {
             };
             return Ok(fail(step, sentence(&error.to_string())));
         }
-        let node = site.node(&node.name_any());
-        let opened = log_in(&mut observed.store, node, secret).await?;
+        let opened = log_in(&mut observed.store, node, Ok(secret)).await?;
         Ok(match (opened.session, opened.reading) {
             (Some(session), reading) => {
                 if let Some(system) = &session.system {
@@ -98,11 +112,7 @@ impl BmcReport {
                 session.close().await;
                 (reading, Some(preflight))
             }
-            (None, BmcReading::Unavailable { why, .. }) => fail(&mut self.login, why),
-            (None, _) => {
-                let why = "The controller is trying these credentials just now. Try again.";
-                fail(&mut self.login, why.into())
-            }
+            (None, reading) => fail(&mut self.login, failure(reading)),
         })
     }
 
@@ -145,15 +155,23 @@ impl BmcReport {
     }
 }
 
+/// Why a login gave no session.
+fn failure(reading: BmcReading) -> String {
+    match reading {
+        BmcReading::Unavailable { why, .. } => why,
+        _ => "The controller is trying these credentials just now. Try again.".into(),
+    }
+}
+
 /// Opens a session, and waits for its turn if the controller is trying the same credentials.
 async fn log_in(
     store: &mut LedgerStore,
     node: NodeId,
-    secret: BmcSecret,
+    found: Result<BmcSecret, Missing>,
 ) -> anyhow::Result<Opened> {
     let metrics = Metrics::new()?;
     for _ in 0..MAX_BUSY_WAITS {
-        match bmc::open(store, node.clone(), secret.clone(), &metrics).await {
+        match bmc::open_found(store, node.clone(), found.clone(), &metrics).await {
             Ok(opened) if opened.reading == BmcReading::Busy => {}
             Ok(opened) => return Ok(opened),
             Err(error) => {

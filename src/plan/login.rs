@@ -6,6 +6,9 @@
 //!
 //! Credentials are known by a key of the form `account#password`, in which both parts are hashes.
 //! A record keeps the password's part only while that password is being refused.
+//!
+//! A change of the credentials ends a back-off once. If the new ones are refused too, further ones
+//! have to wait, since a tool may be writing wrong passwords in turns.
 
 use std::time::Duration;
 
@@ -82,10 +85,20 @@ pub(super) fn correct_backoff(record: &mut LoginRecord, caller: Caller, now: Tim
     let doublings = record.refusals.saturating_sub(1);
     let span = doubled(FIRST_BACKOFF, doublings, caller.max_backoff());
     correct(&mut record.backoff_until, after(now, GoDuration(span)));
+    let latest = after(now, GoDuration(MAX_BACKOFF_WHILE_OWED));
+    correct(&mut record.all_paused_until, latest);
 }
 
 /// What the record allows for the credentials with this key.
 pub fn permission(record: Option<&LoginRecord>, key: &str, now: Timestamp) -> LoginPermission {
+    if let Some(other) = record.filter(|record| !is_for(record, key))
+        && let Some(until) = other.all_paused_until.filter(|until| now < *until)
+    {
+        return LoginPermission::BackOff(format!(
+            "The BMC has refused several sets of credentials in a row. To avoid a lockout, the next login waits until {}.",
+            format_time(until)
+        ));
+    }
     let record = for_key(record, key);
     let backoff_until = record.backoff_until.filter(|until| now < *until);
     match (record.method, backoff_until, &record.refusal) {
@@ -145,11 +158,18 @@ pub fn count(
             next.refusals = 0;
             next.backoff_until = None;
             next.refusal = None;
+            next.changes = None;
+            next.all_paused_until = None;
         }
         LoginResult::Refused(why) => {
             let span = doubled(FIRST_BACKOFF, next.refusals, caller.max_backoff());
             back_off(&mut next, key, why, after(now, GoDuration(span)));
             next.refusals = next.refusals.saturating_add(1);
+            next.all_paused_until = next.changes.map(|changes| {
+                let doublings = changes.saturating_sub(1);
+                let span = doubled(FIRST_BACKOFF, doublings, MAX_BACKOFF_WHILE_OWED);
+                after(now, GoDuration(span))
+            });
         }
         LoginResult::Forbidden(why) => {
             back_off(&mut next, key, why, after(now, GoDuration(FIRST_BACKOFF)));
@@ -168,11 +188,22 @@ fn back_off(record: &mut LoginRecord, key: &str, why: &str, until: Timestamp) {
     record.refusal = Some(sentence(why));
 }
 
-/// The record as it applies to these credentials. Others than it was made for start afresh.
+fn is_for(record: &LoginRecord, key: &str) -> bool {
+    record.secret_version == key || record.secret_version == account(key)
+}
+
+/// The record as it applies to these credentials. Others than it was made for start afresh, but for
+/// the count of changes.
 fn for_key(record: Option<&LoginRecord>, key: &str) -> LoginRecord {
-    let same = record.filter(|record| [key, account(key)].contains(&&*record.secret_version));
-    same.cloned().unwrap_or_else(|| LoginRecord {
+    let changes = match record {
+        Some(record) if is_for(record, key) => return record.clone(),
+        Some(record) if record.refusals > 0 => Some(record.changes.unwrap_or(0).saturating_add(1)),
+        Some(record) => record.changes,
+        None => None,
+    };
+    LoginRecord {
         secret_version: account(key).into(),
+        changes,
         ..LoginRecord::default()
-    })
+    }
 }

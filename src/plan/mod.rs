@@ -46,6 +46,7 @@ pub mod rescue;
 mod sample;
 mod schedule;
 pub mod scrapers;
+pub mod secret_search;
 mod shutdown;
 pub mod site_schedule;
 mod snapshot;

@@ -38,7 +38,7 @@ impl CredentialsError {
         let settings = source.settings();
         match source {
             Source::Secret => self.to_string(),
-            Source::Directory => format!("the file `{key}` of --credentials {problem}"),
+            Source::Directory => format!("the file `{key}` {problem}"),
             Source::FenceDevice if *key == "address" => format!(
                 "{} and {} do not add up to the address of a Redfish system",
                 settings.service, settings.system
@@ -287,7 +287,11 @@ mod tests {
     #[test]
     fn a_bad_value_is_named_as_its_source_names_it() {
         let error = read(&[("address", b"redfish://bmc:0")]).unwrap_err();
-        assert!(error.describe(Source::Directory).contains("--credentials"));
+        assert!(
+            error
+                .describe(Source::Directory)
+                .starts_with("the file `address`")
+        );
         let message = error.describe(Source::FenceDevice);
         assert!(message.contains("`ipport`") && !message.contains("`address`"));
     }

@@ -143,21 +143,34 @@ fn assert_nothing_shows(options: Options) {
 /// The SHA-256 hash of `aabbccddeeff`.
 const MAC_HASH_NAME: &str =
     "fencing-credentials-c1799564f2eefcaf63dd2e5cc08573e63856222a232dab2d91a17b232830d430";
+const STALE_NAME: &str = "fencing-credentials-a-stale-one";
+const LEFTOVER_NAME: &str = "fencing-credentials-short-name";
 
-/// Runs with the chart's rights. One test, so that both sites can use one API server in turn.
+/// Runs with the chart's rights. One test, so that the sites can use one API server in turn.
 #[test]
-fn credentials_are_found_by_mac_hash_and_through_the_bare_metal_host() {
+fn credentials_are_found_by_mac_hash_by_uuid_and_through_the_bare_metal_host() {
     let setup = Setup::default()
-        .with_value(&format!("openshift.fencingSecretNames={{{MAC_HASH_NAME}}}"))
+        .with_value(&format!(
+            "openshift.fencingSecretNames={{{MAC_HASH_NAME},{STALE_NAME},{LEFTOVER_NAME}}}"
+        ))
         .with_value("openshift.bmcSecretNames={node-b-bmc-secret}");
     let spec = quick_spec(&json!({"timeouts": {"boot": "5m"}}));
-    let ways: [fn(&Site, &Value); 2] = [
+    let ways: [fn(&Site, &Value); 3] = [
         |site, _| {
-            let macs = "02:00:00:00:00:01, AA:BB:CC:DD:EE:FF";
+            let pods = String::from_iter((0..60).map(|pod| format!("0a:58:0a:80:00:{pod:02x},")));
+            let macs = &format!("{pods} AA:BB:CC:DD:EE:FF,{pods}");
             let key = "tnf.openshift.io/mac-addresses";
             site.api.annotate(&site.b.node_path(), key, Some(macs));
             let mut secret = site.b.secret();
             secret["metadata"]["name"] = MAC_HASH_NAME.into();
+            site.api.create(&secret);
+        },
+        |site, _| {
+            let mut secret = site.b.secret();
+            secret["metadata"]["name"] = LEFTOVER_NAME.into();
+            site.api.create(&secret);
+            secret["metadata"]["name"] = STALE_NAME.into();
+            secret["stringData"]["password"] = "outdated".into();
             site.api.create(&secret);
         },
         |site, machine| drop(site.create_bare_metal_host(&site.b, machine)),
@@ -171,5 +184,6 @@ fn credentials_are_found_by_mac_hash_and_through_the_bare_metal_host() {
         let _tnr = site.tnr().start();
         Remediation::create(&site.api, &by_machine_health_check(&machine, &spec)).wait_until_gone();
         assert_eq!(site.b.resets(), ["ForceOff", "On"]);
+        assert!(site.b.bmc.failed_logins().len() <= 2);
     }
 }

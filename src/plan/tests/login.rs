@@ -225,3 +225,22 @@ fn another_version_of_the_secret_with_the_same_login_shares_the_drivers_pause() 
     attempt.other_secret_was_tried("a#1", &silence(), &refused(), at(35));
     assert!(attempt.login_method("a#1", at(104)).is_err());
 }
+
+#[test]
+fn wrong_passwords_that_take_turns_end_the_pause_only_once() {
+    let mut record = None;
+    let mut tried_at = Vec::new();
+    for second in 0..100 {
+        let key = &format!("account#{}", second % 2);
+        if claim(&mut record, key, at(second)) == LoginPermission::Claim {
+            count(&mut record, key, &refused(), Caller::Claimant, at(second));
+            tried_at.push(second);
+        }
+    }
+    assert_eq!(tried_at, [0, 1, 36, 72]);
+
+    let right = "account#right";
+    assert_eq!(claim(&mut record, right, at(142)), LoginPermission::Claim);
+    count(&mut record, right, &ACCEPTED, Caller::Claimant, at(142));
+    assert_eq!(record.unwrap().changes, None);
+}
