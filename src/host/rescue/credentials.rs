@@ -146,10 +146,7 @@ impl Access {
         keys: BTreeMap<String, Vec<u8>>,
     ) -> Result<Self, String> {
         let parsed = Credentials::from_secret(&keys);
-        let parsed = parsed.map_err(|error| match source {
-            Source::FenceDevice => format!("{name}: {}", error.describe(source)),
-            _ => format!("{name}: {error}"),
-        })?;
+        let parsed = parsed.map_err(|error| format!("{name}: {}", error.describe(source)))?;
         // An address that has been parsed holds no login.
         let address = keys
             .iter()
