@@ -1,0 +1,89 @@
+# shellcheck shell=bash
+# The safeguards that the model of the controller must miss. mutate.sh reads this.
+
+# without_guard PROPERTY FAULTS REASON FUNCTION
+without_guard() {
+    mutate "$1" "$2" "no $3 guard" guards/table.rs "$4" '|_| None'
+}
+
+without_guard NeverBoth 1 OwnNode remediation::own_node
+without_guard NeverBoth 1 OtherNodeInProgress remediation::other_node
+without_guard NeverBoth 1 OtherInstallation remediation::other_installation
+mutate NeverBoth 1 "an attempt claims no Node" \
+    reconcile.rs 'let releases = fenced::release(' 'snapshot.replica.dry_run = start.is_some(); let releases = fenced::release('
+
+without_guard NeverTheLastVoter 1 PeerNotVoter peer::not_voter
+mutate NeverTheLastVoter 2 "a member is cut on a sample of any age" \
+    guards/mod.rs 'filter(|_| context.cuts())' 'filter(|_| context.cuts() && !context.is_member())'
+mutate NeverTheLastVoter 2 "the peer's new boot ID is overlooked" \
+    guards/peer.rs '.max(record.seen.rebooted_at)' ''
+
+without_guard NeverAgainstPacemaker 1 PacemakerFencing pacemaker::fencing
+without_guard NeverAgainstPacemaker 1 InMaintenance pacemaker::maintenance
+without_guard NeverAgainstPacemaker 1 StillBooting host::still_booting
+mutate NeverAgainstPacemaker 1 "an offline node is cut on a sample of any age" \
+    guards/mod.rs 'filter(|_| context.cuts())' 'filter(|_| context.cuts() && context.is_member())'
+mutate NeverAgainstPacemaker 2 "a node that joined after the record is not handed off" \
+    attempt/cluster_sync.rs 'target.is_member() || !target.clean' 'false'
+mutate NeverAgainstPacemaker 1 "no hand-off" \
+    attempt/powering_on.rs '!self.is_hand_off_over(now)' 'false'
+mutate NeverAgainstPacemaker 2 "an On without a power state does not wait for the fence" \
+    attempt/blind.rs 'now.uptime >= blind_since + wait.0' 'true'
+
+mutate NeverLeftOff 1 "an early On reading settles the attempt" \
+    attempt/going_down.rs 'if self.evidence.rebooted {' 'if true { return self.settle(); } else {'
+mutate NeverLeftOff 2 "an On reading of any age settles the attempt" \
+    attempt/going_down.rs 'taken_after < lapses' 'false'
+mutate NeverLeftOff 1 "a lease never lapses" \
+    takeover.rs 'now >= self.since + LEASE_DURATION' 'false'
+mutate NeverLeftOff 1 "an attempt is not written back to a new ledger" \
+    attempt/write_back.rs 'None if has_trace && uid == self.ledger_uid()' 'None if has_trace || uid != self.ledger_uid()'
+mutate NeverLeftOff 1 "an attempt is not written back to a restored ledger" \
+    attempt/write_back.rs 'None if has_trace && uid' 'None if uid'
+mutate NeverLeftOff 1 "no On without a power state" \
+    attempt/blind.rs '(is_due &&' '(false &&'
+
+without_guard NeverALoop 1 BudgetSpent host::budget_spent
+mutate NeverALoop 1 "a cut is not recorded" \
+    attempt/start.rs 'node.spend_cut(self.record.since);' ''
+mutate NeverALoop 1 "an Off has no deadline" \
+    attempt/off.rs 'send_by.min(off.expires_at)' 'Uptime::MAX'
+mutate NeverALoop 2 "an attempt that is written back after a lapse gets a further Off" \
+    attempt/write_back.rs 'self.lease.is_in_doubt = true;' ''
+mutate NeverALoop 1 "a cut that may have landed is given back" \
+    attempt/start.rs 'spent != Spent::AttemptAndCut' 'true'
+mutate NeverALoop 1 "the cuts on a Node are not counted" \
+    power_record.rs 'if takes_cuts {' 'if false {'
+mutate NeverALoop 1 "the start on a Node is overlooked" \
+    power_record.rs 'if takes_start &&' 'if false &&'
+mutate NeverALoop 1 "no retry limit" \
+    step.rs 'unlimited || snapshot' 'true || snapshot'
+
+without_guard NeverOnAGuess 1 PacemakerStale pacemaker::stale
+mutate NeverOnAGuess 1 "workloads are released before Off is read" \
+    attempt/cluster_sync.rs '(self.read_off && self.record.release_workloads)' 'self.record.release_workloads'
+mutate NeverOnAGuess 1 "workloads are released without a fence since the last sign of life" \
+    fenced.rs 'fences.filter(is_dated).max() > last_sign' 'true'
+mutate NeverOnAGuess 1 "no second look at the ledger after a freeze" \
+    attempt/powering_on.rs 'self.lease.may_have_lapsed(now.uptime)' 'false'
+
+mutate StatusIsTrue 1 "an attempt in flight is not followed" \
+    step.rs 'snapshot.is_in_flight()' 'false'
+mutate StatusIsTrue 1 "a host loses its time to boot with the ledger" \
+    observations.rs 'if was_under_way &&' 'if false &&'
+mutate StatusIsTrue 1 "a clock that is ahead ends the time to boot" \
+    step.rs '!(failed && is_timely)' '!failed'
+mutate NeverALoop 1 "a clock that is behind corrects the ledger" \
+    future_times.rs 'sampled_at.filter(|it| is_future(*it, wall))' 'None::<Timestamp>'
+mutate HoldsEnd 1 "a stored time in the future is believed" \
+    future_times.rs '*time = now;' ''
+mutate HoldsEnd 1 "a passing state holds for ever" \
+    bmc.rs 'bmc.count_as_on();' ''
+mutate HoldsEnd 1 "the budget never frees up" \
+    ledger.rs '.filter(|until| now < *until)' ''
+mutate SiteRecovers 2 "no wait for the write-back to a restored ledger" \
+    ledger_loss.rs 'if has_gone_back || ' 'if '
+mutate SiteRecovers 1 "an attempt waits for ever for a passing state" \
+    attempt/reading.rs 'now.uptime >= since + timeout.0' 'false'
+mutate SiteRecovers 1 "a recovered remediation is not deleted" \
+    step.rs 'Step::Recovered { kept }' 'Step::Recovered { kept: Some("") }'
