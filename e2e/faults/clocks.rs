@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::harness::bmc::Power;
 use crate::harness::json::{merged, text};
 use crate::harness::process::scratch_dir;
-use crate::harness::{NODE_A, NODE_B, stays, tools, wait_until};
+use crate::harness::{NODE_A, NODE_B, POWER_RECORD, stays, tools, wait_until};
 use crate::kind::AttemptKind;
 use crate::ledger;
 use crate::pod::Pod;
@@ -133,16 +133,22 @@ fn a_clock_that_was_hours_ahead_for_part_of_an_attempt_delays_nothing() {
     assert_clock_error_has_no_effect(&run);
 }
 
-/// Moves each time in the ledger ahead, after setting those that the run has left empty.
+/// Moves each time in the ledger and in node-b's record ahead,
+/// after setting those that the run has left empty.
 fn move_stored_times_ahead(run: &Run) {
     let now = Timestamp::now();
     let seen = json!({"seen": {"changedAt": now, "rebootedAt": now, "onlineSample": now}});
     let both = json!({"nodes": {NODE_A: seen, NODE_B: seen}});
-    let mut status = merged(run.site.ledger(), &both);
-    for (pointer, time) in times(&status) {
-        ledger::set(&mut status, &pointer, json!(time + CLOCK_ERROR));
-    }
-    ledger::replace(&run.site, &status);
+    let moved = |mut value: Value| {
+        for (pointer, time) in times(&value) {
+            ledger::set(&mut value, &pointer, json!(time + CLOCK_ERROR));
+        }
+        value
+    };
+    ledger::replace(&run.site, &moved(merged(run.site.ledger(), &both)));
+    let record = moved(run.site.b.power_record()).to_string();
+    let node = run.site.b.node_path();
+    run.site.api.annotate(&node, POWER_RECORD, Some(&record));
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use http::Method;
 use serde_json::Value;
 
-use crate::harness::NODE_B;
 use crate::harness::json::{items, text};
+use crate::harness::{NODE_B, POWER_RECORD};
 
 pub const FINALIZER_ADDED: &str = "finalizer added";
 pub const FINALIZER_REMOVED: &str = "finalizer removed";
@@ -79,7 +79,7 @@ pub fn names(method: &Method, path: &str, body: &Value, ledger: &Value) -> Vec<S
 }
 
 fn node_step(patch: &Value) -> &'static str {
-    let record = text(&patch["metadata"]["annotations"]["remediation.twonode.io/power-record"]);
+    let record = text(&patch["metadata"]["annotations"][POWER_RECORD]);
     if record.contains(r#""lock""#) {
         CLAIM
     } else {

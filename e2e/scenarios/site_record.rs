@@ -1,18 +1,11 @@
 //! The record on the Nodes: it is shared by two installations, and outlives a ledger.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::case::*;
-use crate::harness::json::{condition, items, merged, text};
+use crate::harness::json::{condition, items, merged};
 use crate::harness::remediation::by_hand;
 use crate::harness::{Cluster, Host, NAMESPACE, Remediation, Setup, Site, wait_for, wait_until};
-
-const POWER_RECORD: &str = "remediation.twonode.io/power-record";
-
-fn record_on(host: &Host) -> Value {
-    let node = host.node();
-    serde_json::from_str(text(&node["metadata"]["annotations"][POWER_RECORD])).unwrap_or_default()
-}
 
 #[test]
 fn two_installations_that_each_drill_a_node_shut_down_only_one() {
@@ -67,7 +60,7 @@ fn a_pause_and_a_spent_budget_outlive_a_reinstall_and_a_taint_does_not() {
     site.api.annotate(&site.ledger_path(), PAUSED, Some(""));
     case.remediation.wait_for_hold("Paused");
     wait_until("the Node to record the pause", || {
-        !items(&record_on(&site.b)["pauses"]).is_empty()
+        !items(&site.b.power_record()["pauses"]).is_empty()
     });
 
     case.tnr.kill();
@@ -80,7 +73,7 @@ fn a_pause_and_a_spent_budget_outlive_a_reinstall_and_a_taint_does_not() {
         let uid = &site.api.get(&site.ledger_path())["metadata"]["uid"];
         [&site.a, &site.b]
             .iter()
-            .all(|it| record_on(it)["pauses"][0]["uid"] == *uid)
+            .all(|it| it.power_record()["pauses"][0]["uid"] == *uid)
     });
     site.api.annotate(&site.ledger_path(), PAUSED, None);
     case.remediation.wait_for_hold("BudgetSpent");
@@ -111,7 +104,7 @@ fn a_host_that_somebody_shut_down_stays_off_until_they_give_their_word() {
     site.b.lose_kubelet();
     say("node is shutting down");
     wait_until("the Node to record the shutdown", || {
-        !record_on(&site.b)["shutdown"].is_null()
+        !site.b.power_record()["shutdown"].is_null()
     });
     say("Kubelet stopped posting node status.");
     site.b.shut_down();
@@ -130,7 +123,7 @@ fn a_host_that_somebody_shut_down_stays_off_until_they_give_their_word() {
         .site
         .tnr()
         .admin()
-        .output(&["remediate", "node-b", "--now"]);
+        .output(&["remediate", "node-b", "--now", "--yes"]);
     assert!(word.status.success(), "{word:?}");
     case.recovers_after(&["On"]);
 }

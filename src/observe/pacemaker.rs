@@ -26,13 +26,6 @@ impl PacemakerCluster {
     pub fn view(&self) -> Result<View, String> {
         pacemaker::read(&json!({"status": self.status})).map_err(|why| sentence(&why.to_string()))
     }
-
-    /// The nodes that it names, even if it is otherwise unreadable.
-    fn listed(&self) -> Vec<String> {
-        let nodes = self.status["nodes"].as_array().into_iter().flatten();
-        let names = nodes.filter_map(|it| it["nodeName"].as_str().or(it["name"].as_str()));
-        names.map(String::from).collect()
-    }
 }
 
 /// One read of a site's PacemakerCluster.
@@ -70,7 +63,7 @@ pub async fn sample(client: &Result<KubeClient, String>, site: &Site) -> SampleR
     if let Ok(view) = &view {
         site.samples.lock().record(view.sampled_at, read_at);
     }
-    let listed = Some(object.listed());
+    let listed = Some(pacemaker::listed_nodes(&object.status));
     SampleRead { view, listed }
 }
 

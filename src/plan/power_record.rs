@@ -140,6 +140,10 @@ impl RecordKeeper<'_> {
             record.wakes.clear();
             record.system_uuid = None;
         }
+        // A ledger corrects a cut that a wrong clock has dated, and it must not count a second time.
+        if self.sampled_at.is_some() {
+            record.cuts.retain(|at| !is_future(*at, self.now));
+        }
         if !is_other_host(entry.system_uuid.as_deref(), node) {
             add_times(&mut record.cuts, &entry.cuts);
             add_times(&mut record.wakes, &entry.wakes);

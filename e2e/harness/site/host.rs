@@ -10,8 +10,8 @@ use super::host_state::{HostState, Membership, OsState, PACEMAKER_ACCOUNT, Role,
 use super::simulator::Simulator;
 use crate::harness::api::cluster_scoped_path;
 use crate::harness::bmc::{Bmc, Power};
-use crate::harness::json::items;
-use crate::harness::{ETCD_NAMESPACE, NAMESPACE, block_on, wait_until};
+use crate::harness::json::{items, text};
+use crate::harness::{ETCD_NAMESPACE, NAMESPACE, POWER_RECORD, block_on, wait_until};
 
 /// A simulated host of a [`Site`](super::Site), with its BMC, its Node and its Secret.
 /// [`hang`](Self::hang), [`stay_off`](Self::stay_off) and [`lose_kubelet`](Self::lose_kubelet) date
@@ -156,6 +156,12 @@ impl Host {
 
     pub fn node(&self) -> Value {
         self.simulator.api.get(&self.node_path())
+    }
+
+    /// The record that `tnr` keeps on the Node, or null.
+    pub fn power_record(&self) -> Value {
+        let annotations = &self.node()["metadata"]["annotations"];
+        serde_json::from_str(text(&annotations[POWER_RECORD])).unwrap_or_default()
     }
 
     /// Whether the Node has the out-of-service taint, whoever put it there.

@@ -207,7 +207,7 @@ pub(super) fn against_survival(snapshot: &Snapshot, policy: &Policy) -> Option<H
     let node = &pair.target.name;
     if pair.target.fencing_available == Some(false) {
         let message = format!(
-            "Pacemaker has no working fence device for {node}, so the API would stay down after its failure. Repair that device: pcs stonith status"
+            "Pacemaker has no working fence device for {node}, so the API would stay down after its failure. Check pcs stonith status, pcs stonith level and pcs constraint."
         );
         return Some(Hold::new(Reason::FencingUnavailable, message));
     }

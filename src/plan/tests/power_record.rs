@@ -218,6 +218,17 @@ fn the_record_on_the_node_lifts_no_hold() {
 }
 
 #[test]
+fn a_cut_that_a_wrong_clock_has_dated_counts_once() {
+    let mut snapshot = hung().with(|s| s.target_mut().cordoned = true);
+    snapshot.entry().cuts = vec![at(8 * 3600)];
+    snapshot.target_mut().record.cuts = vec![at(8 * 3600)];
+    snapshot.carry_out();
+    snapshot.advance_to(9 * 3600);
+    snapshot.carry_out();
+    assert_eq!(snapshot.entry().cuts, [at(0)]);
+}
+
+#[test]
 fn wakes_outlive_the_ledger_too() {
     let mut snapshot = with_spent_budget().with(|s| s.entry().wakes = vec![at(-60)]);
     snapshot.carry_out();
