@@ -2,15 +2,17 @@
 
 use std::io::Write;
 use std::process::Stdio;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::check::installed;
+use crate::check::{installed, table};
 use crate::harness::api::collection_path;
 use crate::harness::bmc::{Effect, Fault, When};
 use crate::harness::process::Process;
 use crate::harness::remediation::quick_spec;
-use crate::harness::{API_VERSION, NAMESPACE, NODE_B, Site, wait_until};
+use crate::harness::{API_VERSION, NAMESPACE, NODE_A, NODE_B, Site, wait_until};
 
 pub fn create_template(site: &Site, name: &str, changes: &Value) {
     site.api.create(&json!({
@@ -157,4 +159,33 @@ fn it_fails_when_the_node_does_not_come_back() {
     assert_eq!(command.wait_for_exit().code(), Some(1));
     assert!(command.log().contains("Exhausted"));
     assert_eq!(site.b.resets(), ["On"]);
+}
+
+#[test]
+fn another_installation_is_named_and_a_drill_in_a_dry_run_is_explained() {
+    let site = Site::start();
+    let _dry = site.tnr().args(&["--dry-run"]).start();
+    wait_until("the probes", || site.ledger()["bmcsReady"] == "2/2");
+    let now = Timestamp::now();
+    let ledger = json!({"name": "sites/edge-17", "uid": "1"});
+    let until = now + Duration::from_hours(1);
+    let lock = json!({"ledger": ledger, "node": NODE_A, "since": now, "until": until});
+    let record = json!({"lock": lock}).to_string();
+    let key = "remediation.twonode.io/power-record";
+    site.api.annotate(&site.a.node_path(), key, Some(&record));
+    let names_it = |line: &String| {
+        line.starts_with("OtherInstallation HOLDS") && line.contains("sites/edge-17")
+    };
+    assert_eq!(table(&site).into_iter().filter(names_it).count(), 2);
+
+    let (succeeded, printed) = run_with_input(&site, &[NODE_B, "--drill"], "y\n");
+    assert!(!succeeded, "{printed}");
+    for words in [
+        "this drill will end",
+        "met a dry run",
+        "node-b was not switched",
+    ] {
+        assert!(printed.contains(words), "{printed}");
+    }
+    assert_eq!(site.b.resets(), [""; 0]);
 }

@@ -34,6 +34,9 @@ Examples:
   # The console shows that the host is not booting, so do not wait for that
   tnr remediate node-b --cluster sites/edge-17 --now
 
+  # The work on a host that was shut down is over, so power it on
+  tnr remediate node-b --now
+
 Ctrl-C only stops following: the controller goes on. It exits with 1 unless the node recovers.";
 
 /// Create a remediation for a node, and follow it
@@ -47,7 +50,7 @@ pub struct Args {
     #[arg(long)]
     drill: bool,
 
-    /// Waive the wait for the host to boot, for the next attempt. Every other guard still applies
+    /// For the next attempt, do not wait for the host to boot, and power it on even if it was shut down on purpose. Every other guard still applies
     #[arg(long, conflicts_with = "drill")]
     now: bool,
 
@@ -176,9 +179,18 @@ fn refuse_if_pointless(report: &NodeReport, args: &Args) -> anyhow::Result<()> {
 /// Shows what would happen, and fails unless the user agrees.
 async fn ask(report: &NodeReport, args: &Args) -> anyhow::Result<()> {
     say(&table::plan(report))?;
-    if args.now {
+    let mut holds = report.guards.iter().filter_map(|it| it.verdict.hold());
+    if args.now && holds.any(|it| it.reason == Reason::ShutDownOnPurpose) {
+        say("The host was shut down on purpose. Make sure that nobody is working on it.")?;
+    } else if args.now {
         say(
             "The next attempt will not wait for the host to boot. A cut in the midst of a firmware update can ruin the board.",
+        )?;
+    }
+    let mut holds = report.guards.iter().filter_map(|it| it.verdict.hold());
+    if args.drill && holds.any(|it| it.reason == Reason::DryRun) {
+        say(
+            "The controller runs with --dry-run, so this drill will end without switching anything.",
         )?;
     }
     say(&format!(

@@ -218,13 +218,9 @@ impl Cache {
     /// Sets the gauges for one scrape.
     pub fn measure(&self, gauges: &ScrapeGauges) -> prometheus::Result<()> {
         for cached in self.remediations.iter().flat_map(|it| it.store.state()) {
-            if let Some(status) = status(&cached)
-                && let Some(phase) = status.phase
-            {
+            if let Some(status) = status(&cached) {
                 let summary = remediation::summary(&*cached, Some(status), self.namespaces());
-                let node = summary.node.as_ref().unwrap_or(&summary.name.name);
-                let hold = status.hold().map(|hold| &*hold.reason);
-                gauges.remediation(&summary.site.ledger, node, phase, hold);
+                gauges.remediation(&summary, status);
             }
         }
         self.for_each_ledger(|site, ledger| gauges.ledger(&site.ledger, ledger));

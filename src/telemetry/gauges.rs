@@ -6,7 +6,8 @@ use prometheus::{Gauge, IntGaugeVec, Opts, Registry};
 use super::metrics::register;
 use crate::api::ledger::{Ledger, NamespacedName};
 use crate::api::readiness::{CoverageState, Failure, Readiness};
-use crate::api::status::Phase;
+use crate::api::status::{Phase, Status};
+use crate::plan::duplicate::RemediationSummary;
 use crate::text::Name;
 
 /// Gauges that are made anew for each scrape, so that a series disappears with its object.
@@ -98,18 +99,18 @@ impl ScrapeGauges {
     }
 
     /// Counts a remediation under its phase, and under the reason of its hold if it has one.
-    pub fn remediation(
-        &self,
-        ledger: &NamespacedName,
-        node: &str,
-        phase: Phase,
-        hold: Option<&str>,
-    ) {
-        let ledger = &*ledger.to_string();
+    pub fn remediation(&self, summary: &RemediationSummary, status: &Status) {
+        let Some(phase) = status.phase else { return };
         self.remediations
             .with_label_values(&[phase.to_string()])
             .inc();
-        if let Some(reason) = hold.map(Name::new).as_deref() {
+        // A drill that has ended without starting is kept as a record, and says nothing of its node.
+        if summary.drill && phase.is_final() && status.attempts.unwrap_or(0) == 0 {
+            return;
+        }
+        let ledger = &*summary.site.ledger.to_string();
+        let node = summary.node.as_deref().unwrap_or(&summary.name.name);
+        if let Some(reason) = status.hold().map(|it| Name::new(&it.reason)).as_deref() {
             self.holds.with_label_values(&[reason]).inc();
             self.held.with_label_values(&[ledger, node, reason]).inc();
         }
@@ -216,6 +217,24 @@ mod tests {
         let series = text.lines().filter(|it| it.starts_with("tnr_node_online"));
         let expected = r#"tnr_node_online{ledger="n/cluster",node="b"} 0"#;
         assert_eq!(Vec::from_iter(series), [expected]);
+    }
+
+    #[test]
+    fn a_drill_that_never_started_is_not_counted_as_exhausted() {
+        for (drill, attempts, count) in [(true, 0, 0), (true, 1, 1), (false, 0, 1)] {
+            let gauges = ScrapeGauges::new(&NamespacedName::default()).unwrap();
+            let summary = RemediationSummary {
+                drill,
+                ..RemediationSummary::default()
+            };
+            let status = Status {
+                phase: Some(Phase::Exhausted),
+                attempts: Some(attempts),
+                ..Status::default()
+            };
+            gauges.remediation(&summary, &status);
+            assert_eq!(gauges.exhausted.with_label_values(&["/", ""]).get(), count);
+        }
     }
 
     #[test]

@@ -122,7 +122,12 @@ pub(in crate::plan) fn remember(ledger: &mut Ledger, node: &NodeSurvey, api: &Si
     let Ok(target) = &snapshot.target else { return };
     let view = snapshot.pacemaker.as_ref().ok();
     let in_pacemaker = view.and_then(|view| Some((view, view.node(&node.name)?)));
+    // A pause of our own ledger can be read, and lifted, while the site is unreachable.
+    let own_ledger = snapshot.site.ledger.to_string();
+    let mut pauses = snapshot.nodes().flat_map(|it| &it.record.pauses);
+    let is_paused_elsewhere = pauses.any(|it| *it.name != own_ledger);
     let hold = match in_pacemaker {
+        _ if is_paused_elsewhere => Some("another installation's ledger was paused"),
         _ if target.paused => Some("its Node was paused"),
         _ if target.is_cordoned_for_work() => Some("its Node was cordoned"),
         Some((view, it)) if view.in_maintenance || it.in_maintenance => {
@@ -274,6 +279,12 @@ impl HostRescuer {
         };
         if let Some(hold) = &last_seen.hold {
             return Some(format!("When the site last answered, {hold}."));
+        }
+        if let Some(at) = record.seen.shut_down_at {
+            return Some(format!(
+                "It was shut down at {}, and not by tnr, so somebody may be working on it. Power it on through its BMC when it may run.",
+                format_time(at)
+            ));
         }
         if record.owed.is_some() {
             return Some("An attempt owes it a power-on, and sends that itself.".into());

@@ -1,6 +1,7 @@
 //! The rescue of a dark site from its management cluster.
 
 use super::*;
+use crate::api::power_record::LedgerRef;
 use crate::plan::readiness::{self, NodeSurvey, SiteApi, Survey};
 use crate::plan::rescue::dark_site::{DarkSite, FoundSystem, HostRescuer, is_off};
 
@@ -318,5 +319,30 @@ fn only_the_system_that_was_seen_running_or_has_the_nodes_uuid_is_powered_on() {
         case.node.snapshot.entry().system_uuid = of_node.map(String::from);
         case.site.system = found.clone();
         assert_eq!(!case.requests().is_empty(), is_woken, "{seen:?} {found:?}");
+    }
+}
+
+#[test]
+fn a_host_that_was_shut_down_on_purpose_stays_off() {
+    let mut case = Case::new(|s| s.target_mut().shutting_down = true);
+    assert_eq!(case.requests(), [0; 0]);
+    assert!(case.note().contains("was shut down at"));
+    // Once it has run again, a loss of power is rescued.
+    case.probe_running_node(Power::On, 0);
+    assert_ne!(case.requests(), [0; 0]);
+}
+
+#[test]
+fn the_pause_of_another_installation_is_remembered() {
+    for (ledger, is_woken) in [
+        ("other/cluster".into(), false),
+        (site().ledger.to_string(), true),
+    ] {
+        let pause = LedgerRef {
+            name: ledger.into(),
+            uid: "1".into(),
+        };
+        let mut case = Case::new(|s| s.target_mut().record.pauses.push(pause));
+        assert_eq!(!case.requests().is_empty(), is_woken);
     }
 }
