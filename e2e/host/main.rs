@@ -42,7 +42,7 @@ fn the_shipped_units_work_with_either_bus() {
          systemctl restart corosync pacemaker",
     );
     site.peer_bmc.host().set_power(Power::Off);
-    powers_on_the_peer(site, &["On"]);
+    powers_on_the_peer(guest, site, &["On"]);
     use_the_manuals_drop_in(guest);
     guest.run("systemctl --no-reload enable dbus-broker");
     step("The guest shuts down, and the peer goes off meanwhile.");
@@ -55,7 +55,7 @@ fn the_shipped_units_work_with_either_bus() {
     step("The guest boots alone with dbus-broker, and the units start by themselves.");
     guest.wait_for_boot();
     assert_bus(guest, "dbus-broker");
-    powers_on_the_peer(site, &["On", "On"]);
+    powers_on_the_peer(guest, site, &["On", "On"]);
     step("The peer joins.");
     site.plane.api.delete(install::CLUSTER);
     guest.run("systemctl start peer");
@@ -129,10 +129,12 @@ fn the_dry_run_quotes_the_service(guest: &mut Guest) {
 }
 
 /// Waits for the peer's power. `resets` is all that its BMC may have received since the start.
-fn powers_on_the_peer(site: &Site, resets: &[&str]) {
+fn powers_on_the_peer(guest: &mut Guest, site: &Site, resets: &[&str]) {
     wait_within(PATIENCE, "the peer to be powered on", || {
         (site.peer_bmc.host().power() == Power::On).then_some(())
     });
+    // The service logs this once it has stored the Event, which a shutdown could otherwise forestall.
+    guest.wait_until("journalctl --boot --unit=tnr-rescue | grep 'sent On'");
     assert_eq!(site.peer_bmc.resets(), resets);
 }
 
