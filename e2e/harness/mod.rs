@@ -41,8 +41,8 @@ pub use tnr::{Launcher, Tnr};
 pub use wait::{WAIT_TIMEOUT, stays, wait_for, wait_until, wait_within};
 
 pub const API_VERSION: &str = "remediation.twonode.io/v1alpha1";
-/// The controller's namespace, and also the name of its release and its ServiceAccount.
 pub const POWER_RECORD: &str = "remediation.twonode.io/power-record";
+/// The controller's namespace, and also the name of its release and its ServiceAccount.
 pub const NAMESPACE: &str = "two-node-remediation";
 pub const ETCD_NAMESPACE: &str = "openshift-etcd";
 pub const MACHINE_NAMESPACE: &str = "openshift-machine-api";

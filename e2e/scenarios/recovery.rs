@@ -8,7 +8,6 @@ use crate::harness::{Host, SamplePart, Shape, stays, wait_until};
 
 /// Asserts that the Node is Ready again, and that this is not enough.
 fn assert_ready_but_not_recovered(case: &Case) {
-    case.site.b.wait_for_resets(HARD_CYCLE);
     wait_until("node-b to be Ready", || {
         condition(&case.site.b.node(), "Ready")["status"] == "True"
     });
@@ -60,12 +59,12 @@ fn a_healthy_node_that_pacemaker_never_confirms_gets_its_workloads_back_after_bo
 
 #[test]
 fn pacemaker_must_have_published_a_newer_sample() {
-    let site = site_where(Host::hang);
+    let site = site_where(Host::stay_off);
     site.publish_as(None);
     let case = Case::start(site, json!({"timeouts": {"stale": "1h"}}));
     assert_ready_but_not_recovered(&case);
     case.site.publish_as(Some(Shape::V1));
-    case.recovers_after(HARD_CYCLE);
+    case.recovers_after(&["On"]);
 }
 
 #[test]

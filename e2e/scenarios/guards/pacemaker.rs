@@ -117,16 +117,17 @@ fn stale_when_the_sample_is_from_before_the_failure() {
 
 #[test]
 fn stale_when_the_sample_is_from_before_our_last_request() {
-    let site = site_where(Host::hang);
+    let site = site_where(Host::stay_off);
     site.b.hang_on_boot(1);
     site.publish_as(None);
     let timeouts = json!({"boot": "1s", "stale": "1h"});
     let case = Case::start(site, json!({"maxAttempts": 2, "timeouts": timeouts}));
-    case.site.b.wait_for_resets(HARD_CYCLE);
-    case.remediation.wait_for_hold("PacemakerStale");
-    case.sends_only(HARD_CYCLE);
+    case.site.b.wait_for_resets(&["On"]);
+    let message = case.remediation.wait_for_hold("PacemakerStale");
+    assert_mentions(&message, &["before our last power request"]);
+    case.sends_only(&["On"]);
     case.site.publish_as(Some(Shape::V1));
-    case.recovers_after(&HARD_CYCLE.repeat(2));
+    case.recovers_after(&["On", "ForceOff", "On"]);
 }
 
 #[test]
