@@ -84,17 +84,23 @@ fn simulated_histories_keep_the_promises_and_end_well() {
     };
     let scenarios = histories.init_states();
     let mut endings = BTreeMap::new();
+    // The first history of each kind.
+    let mut violations = BTreeMap::new();
     for seed in 0..count {
         let first = &scenarios[seed % scenarios.len()];
         let (last, choices) = simulate(first.clone(), seed as u64);
-        assert!(
-            last.violation.is_none(),
-            "seed {seed}: {}",
-            first.clone().replay(choices)
-        );
+        if let Some(violation) = last.violation {
+            let timeline = || format!("seed {seed}: {}", first.clone().replay(choices));
+            violations.entry(violation.how).or_insert_with(timeline);
+        }
         *endings.entry(last.ending).or_insert(0) += 1;
     }
     println!("{histories:?}: {count} simulated histories, which end {endings:?}");
+    assert!(
+        violations.is_empty(),
+        "{}",
+        String::from_iter(violations.into_values())
+    );
     // Otherwise the faults are so harsh that little is shown.
     assert!(endings[&Some(Ending::Recovered)] > count / 2);
 }

@@ -5,6 +5,7 @@ use tnr::plan::Reason;
 
 use crate::assumptions::*;
 use crate::host::{Host, NAMES, peer_of};
+use crate::observe::wall;
 use crate::properties::Invariant;
 use crate::properties::Milestone;
 use crate::remediation::Remediation;
@@ -163,8 +164,11 @@ impl World {
                 }
                 Reason::Duplicate => self.own.owed(node).is_some(),
                 Reason::OtherNodeInProgress => self.own.owed(peer_of(node)).is_some(),
+                // A lock whose ledger has been lost lasts until it lapses.
                 Reason::OtherInstallation => (0..2).any(|node| {
-                    self.is_owed(node) || now < site.hosts[node].disturbed_at + LOCK_LASTS
+                    let lock = site.records[node].lock.as_ref();
+                    let lifetime = wall(now)..=wall(now + LOCK_LASTS);
+                    self.is_owed(node) || lock.is_some_and(|it| lifetime.contains(&it.until))
                 }),
                 Reason::InMaintenance => now < site.maintenance_until,
                 Reason::PacemakerFencing => host.is_unclean() || peer.is_unclean(),

@@ -40,22 +40,20 @@ pub struct Scenario {
     pub placement: Placement,
 }
 
-impl Scenario {
-    /// Whether it is run with two installations too. Each would have a retry limit of its own.
-    fn suits_two(&self) -> bool {
-        self.policy == policy() && self.node_b.bad_boots != 1
-    }
-}
+/// The scenarios that are run with two installations too.
+const WITH_TWO_INSTALLATIONS: [&str; 4] = [
+    "node-b was fenced and stayed off",
+    "node-b needs more cuts than its budget has",
+    "node-b has lost its kubelet",
+    "both nodes are drilled",
+];
 
 pub static SCENARIOS: LazyLock<Vec<Scenario>> = LazyLock::new(|| {
-    [Placement::OnTheNodes, Placement::OffTheCluster]
-        .into_iter()
-        .flat_map(scenarios)
-        .chain(
-            scenarios(Placement::TwoInstallations)
-                .into_iter()
-                .filter(Scenario::suits_two),
-        )
+    let with_two = scenarios(Placement::TwoInstallations).into_iter();
+    with_two
+        .filter(|it| WITH_TWO_INSTALLATIONS.contains(&it.name))
+        .chain(scenarios(Placement::OnTheNodes))
+        .chain(scenarios(Placement::OffTheCluster))
         .collect()
 });
 

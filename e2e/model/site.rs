@@ -94,6 +94,7 @@ impl Site {
         for node in 0..2 {
             self.run_pacemaker(node, now);
         }
+        self.promote_learners(now);
         for node in 0..2 {
             self.update_node(node, now);
         }
@@ -157,7 +158,6 @@ impl Site {
         let peer_votes = peer.is_live_voter();
         let may_fence =
             peer.is_member() && now >= self.maintenance_until && now >= self.fence_broken_until;
-        let has_quorum = self.has_quorum();
         let host = &mut self.hosts[node];
         match host.membership {
             // The agent reports success even if the BMC refuses its On.
@@ -194,8 +194,14 @@ impl Site {
             }
             _ => {}
         }
-        if matches!(host.etcd, Etcd::Learner { until } if now >= until) && has_quorum {
-            host.etcd = Etcd::Voter;
+    }
+
+    fn promote_learners(&mut self, now: Time) {
+        let has_quorum = self.has_quorum();
+        for host in &mut self.hosts {
+            if matches!(host.etcd, Etcd::Learner { until } if now >= until) && has_quorum {
+                host.etcd = Etcd::Voter;
+            }
         }
     }
 

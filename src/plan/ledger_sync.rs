@@ -96,6 +96,7 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
         facts: &snapshot.ledger_facts,
         ledger: &ledger,
         now,
+        is_confirmed: present.is_confirmed,
         sampled_at: sample.map(|view| view.sampled_at),
     };
     let untaint = (snapshot.nodes.iter())

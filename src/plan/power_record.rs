@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::future_times::is_future;
+use super::future_times::{self, is_future};
 use super::time::after;
 use super::{NodeFacts, Snapshot};
 use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord};
@@ -55,20 +55,33 @@ pub(super) struct RecordKeeper<'a> {
     pub facts: &'a LedgerFacts,
     pub ledger: &'a Ledger,
     pub now: Timestamp,
+    /// Pacemaker's sample shows that our clock is not behind.
+    pub is_confirmed: bool,
     /// The date of Pacemaker's sample, which shows a clock of ours that is ahead.
     pub sampled_at: Option<Timestamp>,
 }
 
 impl RecordKeeper<'_> {
-    pub fn own_ledger(&self) -> LedgerRef {
+    fn own_ledger(&self) -> LedgerRef {
         LedgerRef {
             name: self.site.ledger.to_string().into(),
             uid: self.facts.uid.clone().unwrap_or_default().into(),
         }
     }
 
-    pub fn has_our_name(&self, lock: &SiteLock) -> bool {
-        lock.ledger.name == self.own_ledger().name
+    pub fn has_our_name(&self, ledger: &LedgerRef) -> bool {
+        let own = &self.site.ledger;
+        ledger.name.split_once('/') == Some((&own.namespace, &own.name))
+    }
+
+    fn is_our_ledger(&self, ledger: &LedgerRef) -> bool {
+        self.has_our_name(ledger) && *ledger.uid == *self.facts.uid.as_deref().unwrap_or_default()
+    }
+
+    /// The other ledgers whose pause this Node records.
+    pub fn foreign_pauses<'n>(&self, node: &'n NodeFacts) -> impl Iterator<Item = &'n LedgerRef> {
+        let pauses = node.record.pauses.iter();
+        pauses.filter(|it| !self.is_our_ledger(it))
     }
 
     /// The lock on this Node, unless it is ours or has lapsed.
@@ -79,8 +92,8 @@ impl RecordKeeper<'_> {
 
     /// The lock of a ledger that was deleted is ours too, once its attempt has been written back.
     fn is_ours(&self, lock: &SiteLock) -> bool {
-        lock.ledger == self.own_ledger()
-            || (self.has_our_name(lock) && self.last_attempt(lock) == Some(lock.since))
+        self.is_our_ledger(&lock.ledger)
+            || (self.has_our_name(&lock.ledger) && self.last_attempt(lock) == Some(lock.since))
     }
 
     fn last_attempt(&self, lock: &SiteLock) -> Option<Timestamp> {
@@ -95,12 +108,13 @@ impl RecordKeeper<'_> {
             && self.latest_attempt() < Some(lock.since)
     }
 
-    /// Whether the sample is so old that our clock may be the cause. A lock that was renewed by that
-    /// clock could outlast its installation by hours.
-    fn may_be_ahead(&self) -> bool {
-        let stale = Timeouts::default().stale;
-        self.sampled_at
-            .is_some_and(|at| after(at, stale) < self.now)
+    /// Whether no current sample shows our clock to be right. A time from a wrong one would make a lock
+    /// outlast its installation by hours, or a start look like a forgery. Workers go without.
+    fn doubts_clock(&self, entry: &NodeRecord) -> bool {
+        let current_until = self
+            .sampled_at
+            .map(|at| after(at, Timeouts::default().stale));
+        entry.is_pacemakers() && (!self.is_confirmed || current_until < Some(self.now))
     }
 
     fn latest_attempt(&self) -> Option<Timestamp> {
@@ -109,12 +123,11 @@ impl RecordKeeper<'_> {
 
     /// What must be written for these Nodes.
     pub fn writes<'n>(&self, nodes: impl Iterator<Item = &'n NodeFacts>) -> NodeWrites {
-        let own = self.own_ledger();
         let mut writes = NodeWrites::default();
         for node in nodes {
-            let mut pauses = node.record.pauses.iter();
+            let mut pauses = self.foreign_pauses(node);
             writes.restores_pause |=
-                !self.facts.is_paused && pauses.any(|it| it.name == own.name && *it != own);
+                !self.facts.is_paused && pauses.any(|it| self.has_our_name(it));
             let record = self.record_for(node);
             if record != node.record {
                 writes.records.push((node.name.clone(), record));
@@ -154,21 +167,30 @@ impl RecordKeeper<'_> {
             record.system_uuid = entry.system_uuid.as_deref().map(Into::into);
         }
         // During an attempt the lock stands in for this, and a request may yet prove to be unsent.
-        if entry.owed.is_none() {
-            let starts = [record.started_at, entry.started_at()]
-                .into_iter()
-                .flatten();
-            record.started_at = starts.filter(|at| !is_future(*at, self.now)).max();
+        if entry.owed.is_none() && !self.doubts_clock(&entry) {
+            let recorded = record.started_at.filter(|at| !is_future(*at, self.now));
+            let mut known = entry.started_at();
+            future_times::correct(&mut known, self.now);
+            record.started_at = recorded.max(known);
         }
         record
     }
 
     /// Takes, renews or releases our lock.
     fn keep_lock(&self, record: &mut PowerRecord, node: &NodeFacts, entry: &NodeRecord) {
+        let is_pacemakers = |name: &str| {
+            let record = self.ledger.nodes.get(name);
+            record.is_some_and(NodeRecord::is_pacemakers)
+        };
+        let concerning = self.ledger.owed().filter(|(target, _)| {
+            *target == node.name || (entry.is_pacemakers() && is_pacemakers(target))
+        });
+        let attempt = concerning.max_by_key(|(_, owed)| owed.since);
         let own = node.record.lock.as_ref().filter(|it| self.is_ours(it));
         let is_unknown = |lock: &SiteLock| self.ledger.unreadable_debt(&lock.node).is_some();
         if self.foreign_lock(node).is_some()
             || own.is_some_and(|lock| self.is_pending(lock) || is_unknown(lock))
+            || (attempt.is_none() && self.doubts_clock(entry))
         {
             return;
         }
@@ -180,40 +202,48 @@ impl RecordKeeper<'_> {
                 .retain(|at| *at != own.since || !is_budget_known);
             record.lock = None;
         }
-        let is_pacemakers = |name: &str| {
-            let record = self.ledger.nodes.get(name);
-            record.is_some_and(NodeRecord::is_pacemakers)
-        };
-        let concerning = self.ledger.owed().filter(|(target, _)| {
-            *target == node.name || (entry.is_pacemakers() && is_pacemakers(target))
-        });
-        if let Some((target, owed)) = concerning.max_by_key(|(_, owed)| owed.since) {
-            let needed_until = after(self.now, longest_landing(owed));
-            let until = own.map(|lock| lock.until);
-            let until = until.filter(|it| *it >= needed_until || self.may_be_ahead());
+        if let Some((target, owed)) = attempt {
             record.lock = Some(SiteLock {
                 ledger: self.own_ledger(),
                 node: target.into(),
                 since: owed.since,
-                until: until.unwrap_or(after(needed_until, longest_landing(owed))),
+                until: self.lapse_of(own, owed, entry),
             });
         }
     }
 
+    /// When our lock lapses. It is good for twice as long as an Off may take to land, and is renewed at
+    /// half time.
+    fn lapse_of(
+        &self,
+        own: Option<&SiteLock>,
+        owed: &AttemptRecord,
+        entry: &NodeRecord,
+    ) -> Timestamp {
+        let landing = longest_landing(owed);
+        let lapse_from = |time| after(after(time, landing), landing);
+        let until = own.map_or(Timestamp::MIN, |lock| lock.until);
+        if self.doubts_clock(entry) {
+            until.max(lapse_from(owed.since))
+        } else if until < after(self.now, landing) {
+            lapse_from(self.now)
+        } else {
+            until
+        }
+    }
+
     fn keep_pause(&self, pauses: &mut Vec<LedgerRef>) {
-        let own = self.own_ledger();
         if !self.facts.is_paused {
-            pauses.retain(|it| *it != own);
-        } else if !pauses.contains(&own) {
-            pauses.retain(|it| it.name != own.name);
+            pauses.retain(|it| !self.is_our_ledger(it));
+        } else if !pauses.iter().any(|it| self.is_our_ledger(it)) {
+            pauses.retain(|it| !self.has_our_name(it));
             pauses.truncate(MAX_PAUSES - 1);
-            pauses.push(own);
+            pauses.push(self.own_ledger());
         }
     }
 }
 
-/// How long after an Off of this attempt the host may still go off. A lock is good for twice that, and
-/// is renewed at half time.
+/// How long after an Off of this attempt the host may still go off.
 fn longest_landing(owed: &AttemptRecord) -> GoDuration {
     let timeouts = &owed.timeouts;
     let spans = [
@@ -285,11 +315,13 @@ impl Snapshot {
     }
 
     pub(super) fn record_keeper(&self) -> RecordKeeper<'_> {
+        let present = self.present();
         RecordKeeper {
             site: &self.site,
             facts: &self.ledger_facts,
             ledger: &self.ledger,
-            now: self.present().time,
+            now: present.time,
+            is_confirmed: present.is_confirmed,
             sampled_at: self.pacemaker.as_ref().ok().map(|view| view.sampled_at),
         }
     }

@@ -88,7 +88,7 @@ pub(super) fn is_left_over(node: &NodeFacts, keeper: &RecordKeeper) -> bool {
     node.has_our_marks()
         && node.is_ready()
         && record.is_none_or(|it| it.owed.is_none())
-        && lock.is_none_or(|it| keeper.has_our_name(it))
+        && lock.is_none_or(|it| keeper.has_our_name(&it.ledger))
 }
 
 impl Snapshot {

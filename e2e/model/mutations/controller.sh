@@ -75,7 +75,7 @@ mutate StatusIsTrue 1 "a clock that is ahead ends the time to boot" \
     step.rs '!(failed && is_timely)' '!failed'
 mutate NeverALoop 1 "a clock that is behind corrects the ledger" \
     future_times.rs 'sampled_at.filter(|it| is_future(*it, wall))' 'None::<Timestamp>'
-mutate HoldsEnd 1 "a stored time in the future is believed" \
+mutate SiteRecovers 1 "a stored time in the future is believed" \
     future_times.rs '*time = now;' ''
 mutate HoldsEnd 1 "a passing state holds for ever" \
     bmc.rs 'bmc.count_as_on();' ''

@@ -31,6 +31,8 @@ mutate_unit a_lock_lapses_only_if "a lock on the Nodes never lapses" \
     plan/power_record.rs ' && self.now < lock.until' ''
 mutate_unit never_reaches_the_ledger "a claim is released before it reaches the ledger" \
     plan/power_record.rs 'self.is_pending(lock) || ' ''
+mutate_unit may_be_ahead_releases_no_lock "a clock that is ahead releases the lock" \
+    plan/power_record.rs 'attempt.is_none() && self.doubts_clock(entry)' 'false'
 mutate_unit comes_back_paused "a pause goes with its ledger" \
     plan/guards/remediation.rs 'pause_of_another_ledger(snapshot))' 'None)'
 mutate_unit on_the_node_lifts_no_hold "a Node replaces an unreadable budget" \

@@ -23,10 +23,12 @@ pub(in crate::plan) fn pause_hold(snapshot: &Snapshot) -> Option<Hold> {
 /// The message for a pause that the Nodes record: another installation's, or that of our own ledger
 /// from before it was deleted.
 fn pause_of_another_ledger(snapshot: &Snapshot) -> Option<String> {
-    let own = snapshot.record_keeper().own_ledger();
-    let mut pauses = snapshot.nodes().flat_map(|node| &node.record.pauses);
-    let ledger = &pauses.find(|it| **it != own)?.name;
-    Some(if *ledger == own.name {
+    let keeper = snapshot.record_keeper();
+    let paused = snapshot
+        .nodes()
+        .find_map(|it| keeper.foreign_pauses(it).next())?;
+    let ledger = &paused.name;
+    Some(if keeper.has_our_name(paused) {
         format!(
             "PowerLedger {ledger} was paused when it was deleted, so annotation {PAUSED} is put on the new one. Remove it there to go on."
         )
@@ -116,8 +118,8 @@ pub(super) fn other_installation(context: &GuardContext) -> Option<Objection> {
         .snapshot
         .nodes()
         .flat_map(|it| keeper.foreign_lock(it));
-    let lock = locks.find(|lock| context.cuts() || !keeper.has_our_name(lock))?;
-    let holder = if keeper.has_our_name(lock) {
+    let lock = locks.find(|lock| context.cuts() || !keeper.has_our_name(&lock.ledger))?;
+    let holder = if keeper.has_our_name(&lock.ledger) {
         "an earlier or another installation"
     } else {
         "another installation"

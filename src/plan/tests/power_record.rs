@@ -91,6 +91,14 @@ fn after_the_attempt_the_other_installation_counts_its_cut_and_its_boot() {
 }
 
 #[test]
+fn a_clock_that_may_be_ahead_releases_no_lock() {
+    let (mut site, _) = under_attempt();
+    site.entry().owed = None;
+    site.now = moment(8 * 3600);
+    assert_eq!(site.plan().nodes, NodeWrites::default());
+}
+
+#[test]
 fn a_cut_that_is_given_back_leaves_the_node_too() {
     let (mut site, mut attempt) = under_attempt();
     attempt.send_off(refused(true), 0);
