@@ -360,6 +360,7 @@ impl World {
         } else if outcome == RequestOutcome::Ignored || host.power_on(self.now) {
             if is_recorded && was_off && !host.is_off() {
                 self.histories[worker.node].boot_allowed_until = self.now + BOOT;
+                self.histories[worker.node].powered_on_by = self.own.number;
             }
             Reply::Accepted
         } else {

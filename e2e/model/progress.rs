@@ -145,12 +145,15 @@ impl World {
     fn has_cause(&self, node: usize, reason: Reason) -> bool {
         let site = &self.site;
         let now = self.now;
-        let can_look = |replica| {
-            self.is_working(replica)
-                && self.belongs_to(replica, &self.own)
-                && !self.runs_on(replica, node)
-        };
-        if !site.api_is_up(now) || !self.ledger_is_reachable() || !(can_look(0) || can_look(1)) {
+        // Each installation dates what it sees for itself, and the other then counts from that too.
+        let all_can_look = self.installations().all(|installation| {
+            (0..2).any(|replica| {
+                self.is_working(replica)
+                    && self.belongs_to(replica, installation)
+                    && !self.runs_on(replica, node)
+            })
+        });
+        if !site.api_is_up(now) || !self.ledger_is_reachable() || !all_can_look {
             return true;
         }
         let host = &site.hosts[node];

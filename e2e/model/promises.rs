@@ -34,6 +34,8 @@ pub struct HostHistory {
     pub left_off_for: Time,
     /// Until when it has to boot after `tnr` last powered it on.
     pub boot_allowed_until: Time,
+    /// The installation that did so.
+    pub powered_on_by: usize,
 }
 
 impl HostHistory {
@@ -166,7 +168,9 @@ impl World {
             || peer_history.no_voter_for <= BLIND_SPOT
             || peer_history.restart_was_forgotten;
         let has_just_joined = self.now < host.joined_at + BLIND_SPOT;
-        let lets_it_boot = host.fenced_at.is_none_or(|at| self.now >= at + BOOT)
+        let lets_it_boot = host
+            .fenced_at
+            .is_none_or(|at| !(at + BLIND_SPOT..at + BOOT).contains(&self.now))
             || has_just_joined
             || host.is_off();
         let owed = self.own.owed(node);
@@ -310,7 +314,9 @@ impl World {
                 self.site.nodes[node].ready || remediation.status.phase == status.phase
             }
             (Some(Phase::Exhausted), None) => {
-                let had_its_time = self.now >= self.histories[node].boot_allowed_until;
+                let history = &self.histories[node];
+                let had_its_time = self.now >= history.boot_allowed_until
+                    || history.powered_on_by != self.own.number;
                 // A clock that is ahead makes a drill expire early, which switches nothing.
                 let is_expired = remediation.drill
                     && status

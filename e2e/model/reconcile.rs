@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tnr::api::ledger::{Cut, Ledger};
-use tnr::plan::ledger_sync::{self, ClusterSnapshot, Flags};
+use tnr::plan::ledger_sync::{self, ClusterSnapshot, Flags, LedgerSync};
 use tnr::plan::{self, Decision, FinalizerChange, NodeFacts, NodeWrites, Plan, TaintChange};
 
 use crate::assumptions::Time;
 use crate::driver::Driver;
 use crate::host::NAMES;
-use crate::observe::uptime;
+use crate::observe::{uptime, wall};
 use crate::properties::Milestone;
 use crate::remediation::Remediation;
 use crate::world::{WorkerId, World};
@@ -27,9 +27,23 @@ pub struct PendingStart {
 }
 
 impl World {
-    /// Only replicas on the nodes do this: nobody watches a remote site between remediations.
+    /// Only replicas on the nodes do this. Nobody watches a remote site between remediations, and of its
+    /// probes the model has only the removal of a taint that was left behind.
     pub fn sync_ledger(&mut self) {
-        if !self.is_on_the_nodes() || !self.ledger_is_reachable() {
+        if !self.ledger_is_reachable() || !self.site.api_is_up(self.now) {
+            return;
+        }
+        if !self.is_on_the_nodes() {
+            let is_abandoned = |node: usize| {
+                self.site.nodes[node].tainted
+                    && !self.is_owed(node)
+                    && self
+                        .installations()
+                        .all(|it| it.open_remediation(node).is_none())
+            };
+            if (0..2).any(is_abandoned) {
+                self.untaint(&self.plan_ledger_sync(wall(self.now)));
+            }
             return;
         }
         let working = (0..2).filter(|replica| self.is_working(*replica));
@@ -41,6 +55,13 @@ impl World {
     }
 
     pub fn apply_ledger_sync(&mut self, now: Timestamp) {
+        let sync = self.plan_ledger_sync(now);
+        self.untaint(&sync);
+        self.own.write_ledger(sync.ledger);
+        self.write_records(&sync.nodes);
+    }
+
+    fn plan_ledger_sync(&self, now: Timestamp) -> LedgerSync {
         let snapshot = ClusterSnapshot {
             now,
             site: self.own.site(),
@@ -51,9 +72,10 @@ impl World {
             remediations: Some(self.summaries()),
             has_published_flags: true,
         };
-        let sync = ledger_sync::sync(&snapshot, &Flags::default());
-        self.own.write_ledger(sync.ledger);
-        self.write_records(&sync.nodes);
+        ledger_sync::sync(&snapshot, &Flags::default())
+    }
+
+    fn untaint(&mut self, sync: &LedgerSync) {
         for (node, name) in NAMES.into_iter().enumerate() {
             if sync.untaint.iter().any(|it| it == name) {
                 self.site.nodes[node].tainted = false;

@@ -81,8 +81,6 @@ mutate HoldsEnd 1 "a passing state holds for ever" \
     bmc.rs 'bmc.count_as_on();' ''
 mutate HoldsEnd 1 "the budget never frees up" \
     ledger.rs '.filter(|until| now < *until)' ''
-mutate SiteRecovers 2 "no wait for the write-back to a restored ledger" \
-    ledger_loss.rs 'if has_gone_back || ' 'if '
 mutate SiteRecovers 1 "an attempt waits for ever for a passing state" \
     attempt/reading.rs 'now.uptime >= since + timeout.0' 'false'
 mutate SiteRecovers 1 "a recovered remediation is not deleted" \

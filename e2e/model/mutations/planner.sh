@@ -43,6 +43,8 @@ mutate_unit even_if_the_ledger_is_new "a taint from before the ledger stays" \
     plan/taint.rs 'record.is_none_or(|it| it.owed' 'record.is_some_and(|it| it.owed'
 mutate_unit sees_an_attempt_vanish "no wait for the write-back to a new ledger" \
     plan/ledger_loss.rs 'now < at + LEASE_DURATION' 'false'
+mutate_unit sees_an_attempt_vanish "no wait for the write-back to a restored ledger" \
+    plan/ledger_loss.rs 'if has_gone_back || ' 'if '
 
 mutate_unit a_fleets_namespace_reaches_no "a fleet's namespace reaches local Nodes" \
     plan/belonging.rs 'is_listed(namespace) || ' ''
