@@ -39,6 +39,7 @@ fn an_incident_is_told_after_its_remediation_and_its_events_are_gone() {
         "{open}"
     );
     site.b.hang_on_boot(1);
+    remediation.annotate("remediation.twonode.io/waive-boot", Some("1"));
     site.cluster.kubectl(&["uncordon", NODE_B]);
     remediation.wait_for_phase("Booting");
     site.b.recover();
