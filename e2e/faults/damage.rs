@@ -19,6 +19,9 @@ const DEBT: &str = "/nodes/node-b/owed";
 const REWRITTEN: &[&str] = &[
     "attempt",
     "bmcsReady",
+    "readiness",
+    "probedAt",
+    "replicas",
     "watchNamespaces",
     "systemUuid",
     "bmcSystem",
