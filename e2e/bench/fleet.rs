@@ -120,7 +120,7 @@ fn run(fleet: &Fleet, sites: &[FleetSite], bmcs: Bmcs) -> Run {
     for site in &silent {
         site.bmc.inject(Fault::new(When::Always, Effect::Silent));
     }
-    fleet.delete_ledgers();
+    fleet.forget_earlier_runs();
     in_parallel(sites, |site| fleet.fail_node(site));
     let replicas = fleet.start_replicas(&[]);
     let before = ResourceUsage::so_far(fleet, &replicas);

@@ -95,7 +95,7 @@ fn run(fleet: &Fleet, usual_start: Vec<f64>) -> Run {
     let silent = TcpListener::bind("127.0.0.1:0").expect("a free port");
     let nowhere = format!("https://{}", silent.local_addr().expect("an address"));
     let api = &fleet.management.api;
-    fleet.delete_ledgers();
+    fleet.forget_earlier_runs();
     api.create(
         &fleet.sites[0]
             .manifests

@@ -12,7 +12,9 @@ use crate::harness::api::{cluster_scoped_path, collection_path, path_of};
 use crate::harness::bmc::Bmc;
 use crate::harness::cluster_api::{self, Manifests};
 use crate::harness::json::{merged, seconds_ago, timestamp};
-use crate::harness::{API_VERSION, Cluster, ControlPlane, ExternalCrd, Shape, Tnr, block_on, crds};
+use crate::harness::{
+    API_VERSION, Cluster, ControlPlane, ExternalCrd, POWER_RECORD, Shape, Tnr, block_on, crds,
+};
 use crate::two_nodes::time_to_go_off;
 use crate::usage;
 
@@ -94,9 +96,13 @@ impl Fleet {
         })
     }
 
-    /// Deletes every ledger, so that a run does not count against the next one's budget, or profit
-    /// from its logins.
-    pub fn delete_ledgers(&self) {
+    /// Deletes every ledger and every Node's record, so that a run does not count against the next
+    /// one's budget, or profit from its logins.
+    pub fn forget_earlier_runs(&self) {
+        in_parallel(&self.sites, |site| {
+            let node = cluster_scoped_path("v1", "Node", &site.node);
+            self.workload.api.annotate(&node, POWER_RECORD, None);
+        });
         self.management.api.delete(&collection_path(
             API_VERSION,
             "PowerLedger",
@@ -130,8 +136,10 @@ impl Fleet {
     }
 
     pub fn report(&self, site: &FleetSite, ready: &str, since: Timestamp) {
+        // A new boot ID at a failure would give the host its time to boot.
+        let boot = site.bmc.host().transitions().len();
         let status = json!({
-            "nodeInfo": {"bootID": fastrand::u64(..).to_string(), "systemUUID": site.bmc.host().uuid()},
+            "nodeInfo": {"bootID": boot.to_string(), "systemUUID": site.bmc.host().uuid()},
             "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": timestamp(since)}],
         });
         self.workload
