@@ -222,7 +222,7 @@ fn the_record_on_the_node_lifts_no_hold() {
     stored["nodes"][TARGET]["cuts"] = "many".into();
     damaged.ledger = serde_json::from_value(stored).unwrap();
     damaged.carry_out();
-    damaged.ledger = serde_json::from_value(serde_json::json!(damaged.ledger)).unwrap();
+    assert!(damaged.entry().cuts.is_empty());
     assert_eq!(damaged.held_by(), Some(Reason::LedgerUnreadable));
 }
 
