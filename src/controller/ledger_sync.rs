@@ -1,5 +1,6 @@
 //! The task that keeps our own cluster's ledger and the records on its Nodes current between
-//! remediations, and removes taints that were left behind. It plans on the cache first, and reads the API only if that needs a write.
+//! remediations, and removes taints that were left behind. It plans on the cache first, and reads the
+//! API only if that needs a write.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -133,6 +133,6 @@ impl HistoryEntry {
     }
 }
 
-fn keep_last<T>(items: &mut Vec<T>, count: usize) {
+pub(super) fn keep_last<T>(items: &mut Vec<T>, count: usize) {
     items.drain(..items.len().saturating_sub(count));
 }

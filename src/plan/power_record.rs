@@ -10,6 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::future_times::{self, is_future};
+use super::ledger::keep_last;
 use super::time::after;
 use super::{NodeFacts, Snapshot};
 use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord};
@@ -124,11 +125,12 @@ impl RecordKeeper<'_> {
     /// What must be written for these Nodes.
     pub fn writes<'n>(&self, nodes: impl Iterator<Item = &'n NodeFacts>) -> NodeWrites {
         let mut writes = NodeWrites::default();
+        let attempts = Vec::from_iter(self.ledger.owed());
         for node in nodes {
             let mut pauses = self.foreign_pauses(node);
             writes.restores_pause |=
                 !self.facts.is_paused && pauses.any(|it| self.has_our_name(it));
-            let record = self.record_for(node);
+            let record = self.record_for(node, &attempts);
             if record != node.record {
                 writes.records.push((node.name.clone(), record));
             }
@@ -137,14 +139,14 @@ impl RecordKeeper<'_> {
         writes
     }
 
-    fn record_for(&self, node: &NodeFacts) -> PowerRecord {
+    fn record_for(&self, node: &NodeFacts, attempts: &[(&str, &AttemptRecord)]) -> PowerRecord {
         let known = self.ledger.nodes.get(&node.name);
         // A worker gets a place in the ledger only with a remediation, but its shutdown comes first.
         let mut entry = known.cloned().unwrap_or_default();
         entry.record_shutdown(node, self.now);
         let mut record = node.record.clone();
         record.shutdown = entry.shutdown_for(node);
-        self.keep_lock(&mut record, node, &entry);
+        self.keep_lock(&mut record, node, &entry, attempts);
         if known.is_some() || node.control_plane || !record.pauses.is_empty() {
             self.keep_pause(&mut record.pauses);
         }
@@ -177,12 +179,18 @@ impl RecordKeeper<'_> {
     }
 
     /// Takes, renews or releases our lock.
-    fn keep_lock(&self, record: &mut PowerRecord, node: &NodeFacts, entry: &NodeRecord) {
+    fn keep_lock(
+        &self,
+        record: &mut PowerRecord,
+        node: &NodeFacts,
+        entry: &NodeRecord,
+        attempts: &[(&str, &AttemptRecord)],
+    ) {
         let is_pacemakers = |name: &str| {
             let record = self.ledger.nodes.get(name);
             record.is_some_and(NodeRecord::is_pacemakers)
         };
-        let concerning = self.ledger.owed().filter(|(target, _)| {
+        let concerning = attempts.iter().copied().filter(|(target, _)| {
             *target == node.name || (entry.is_pacemakers() && is_pacemakers(target))
         });
         let attempt = concerning.max_by_key(|(_, owed)| owed.since);
@@ -267,7 +275,7 @@ impl NodeRecord {
 
 impl Ledger {
     /// Takes over what the Node's record has and this ledger lacks. A part of the ledger that cannot be
-    /// read stays so, since a value from the Node would end that hold.
+    /// read is left for a person to repair.
     pub(super) fn adopt_record(&mut self, node: &NodeFacts, now: Timestamp) {
         let name = &node.name;
         let record = &node.record;
@@ -304,7 +312,7 @@ fn add_times<'a>(times: &mut Vec<Timestamp>, more: impl IntoIterator<Item = &'a 
     if !missing.is_empty() {
         times.extend(missing);
         times.sort();
-        times.drain(..times.len().saturating_sub(Budget::MAX_CYCLES));
+        keep_last(times, Budget::MAX_CYCLES);
     }
 }
 
