@@ -168,6 +168,7 @@ fn a_member_that_is_found_off_is_left_to_pacemaker() {
     // The last sample still shows it online.
     site.publish_as(None);
     site.b.bmc.host().set_power(Power::Off);
+    site.b.hang_on_boot(1);
     let case = Case::start(site, json!({"timeouts": {"stale": "1h"}}));
     case.remediation.wait_for_phase("HandedOff");
     case.sends_only(NOTHING);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::case::*;
-use crate::harness::bmc::{PASSWORD, USERNAME};
+use crate::harness::bmc::{Effect, Fault, PASSWORD, Power, USERNAME, When};
 use crate::harness::json::{condition, items, text};
 use crate::harness::{Host, NAMESPACE, Site, stays, wait_until};
 
@@ -57,17 +57,28 @@ fn a_hold_shows_in_kubectl_the_conditions_and_the_metrics() {
 #[test]
 fn a_cycle_leaves_events_history_and_metrics_and_no_password() {
     let site = site_where(Host::hang);
-    // Slow enough for each phase to be seen.
-    site.b.bmc.host().set_delays(QUIET_PERIOD, QUIET_PERIOD);
+    // A phase that is over before the next reconcile gets no Event, so each lasts until it has one.
+    let never = Duration::from_hours(1);
+    site.b.bmc.host().set_delays(never, Duration::ZERO);
+    site.b.hang_on_boot(1);
     let case = Case::start(site, json!({}));
+    let wait_for_event = |phase: &str| {
+        wait_until(&format!("the Event {phase}"), || {
+            (case.site.events().iter()).any(|event| event["reason"] == phase)
+        });
+    };
+    let host = &case.site.b;
+    wait_for_event("PoweringOff");
+    host.wait_for_resets(&["ForceOff"]);
+    let starts_slowly = Effect::Rewrite(|it| it.replace(r#":"On""#, br#":"PoweringOn""#));
+    host.bmc.inject(Fault::new(When::Read, starts_slowly));
+    host.bmc.host().set_power(Power::Off);
+    wait_for_event("PoweringOn");
+    host.bmc.clear_faults();
+    wait_for_event("Booting");
+    host.recover();
+    wait_for_event("Recovered");
     case.recovers_after(HARD_CYCLE);
-    wait_until("an Event for each phase", || {
-        let events = case.site.events();
-        let has = |phase| events.iter().any(|event| event["reason"] == phase);
-        ["PoweringOff", "PoweringOn", "Booting", "Recovered"]
-            .into_iter()
-            .all(has)
-    });
     let ledger = case.site.ledger();
     assert!(
         items(&ledger["history"])
