@@ -157,10 +157,7 @@ fn spawn(
     drop(states);
     let span = span(&name);
     let task = async move {
-        if !delay.is_zero() {
-            sleep(delay).await;
-        }
-        let result = run(&controller, &cached, &mut state).await;
+        let result = run(&controller, &cached, &mut state, delay).await;
         let is_kept = state.bmc.as_ref().is_some_and(|bmc| bmc.has_session);
         state.session.take_if(|_| !is_kept);
         if let Some(kept) = controller.scheduler.states.lock().get_mut(&name) {
@@ -171,23 +168,31 @@ fn spawn(
     tokio::spawn(task.instrument(span))
 }
 
-/// Reconciles, and turns the result into a requeue.
+/// Reconciles after `delay`, and turns the result into a requeue.
 async fn run(
     controller: &Arc<Controller>,
     cached: &CachedRemediation,
     state: &mut ReconcileState,
+    delay: Duration,
 ) -> Result<Action, Error> {
+    let name = &cached.namespaced_name();
+    let mut crowd = controller.scheduler.index.lock().crowd(name);
+    // This comes before the delay, so that our crowd also makes way for the other replica's work.
+    if let Some(others) = &crowd
+        && others.gives_way_to(controller, cached).await
+    {
+        crowd = None;
+    }
+    if !delay.is_zero() {
+        sleep(delay).await;
+    }
     if controller.is_stopping() {
         return Ok(Action::await_change());
     }
     let backoff = std::mem::replace(&mut state.conflict_backoff, CONFLICT_BACKOFF);
-    let name = &cached.namespaced_name();
-    let crowd = controller.scheduler.index.lock().crowd(name);
     let result = match crowd {
-        Some(crowd) if !crowd.gives_way_to(controller, cached).await => {
-            Box::pin(crowd.reconcile(controller, name, state)).await
-        }
-        _ => {
+        Some(crowd) => Box::pin(crowd.reconcile(controller, name, state)).await,
+        None => {
             let site = state.site.id.clone();
             with_remote_slot(
                 controller,

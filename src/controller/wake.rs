@@ -105,7 +105,8 @@ pub fn ledger_changed(
 /// Heartbeats wake nobody.
 pub fn node_changed(controller: &Controller, before: Option<&Node>, after: Option<&Node>) {
     let name = after.or(before).map(Node::name_any).unwrap_or_default();
-    if before.map(node::facts) == after.map(node::facts) {
+    let [before, after] = [before, after].map(|it| it.map(node::facts));
+    if before == after {
         return;
     }
     controller.cache.local_changes.send_replace(());
@@ -113,7 +114,9 @@ pub fn node_changed(controller: &Controller, before: Option<&Node>, after: Optio
     wake_for(controller, &site, &[&name], Change::Node);
     let sample = controller.cache.sample.lock().clone();
     if let Some(view) = sample.as_ref().filter(|view| view.node(&name).is_some()) {
-        controller.cache.pair_changed.notify_one();
+        if wake::has_state_changed(before, after) {
+            controller.cache.pair_changed.notify_one();
+        }
         wake_for(controller, &site, &names(view), Change::Pair);
     }
 }

@@ -3,9 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use super::Reason;
 use super::duplicate::{RemediationSummary, is_finished_drill};
+use super::{NodeFacts, Reason};
 use crate::api::ledger::{AttemptRecord, Lease, Ledger, NodeRecord};
+use crate::api::power_record::PowerRecord;
 use crate::api::status::Phase;
 use crate::pacemaker::View;
 
@@ -65,6 +66,16 @@ pub fn sample_change(before: Option<&View>, after: Option<&View>) -> Option<Chan
     } else {
         (after.sampled_at != before.sampled_at).then_some(Change::SampleDate)
     }
+}
+
+/// Whether a Node differs in more than the record that `tnr` keeps on it. That record has its own
+/// dates, so it makes no difference when the ledger learns of it.
+pub fn has_state_changed(before: Option<NodeFacts>, after: Option<NodeFacts>) -> bool {
+    let without_record = |node| NodeFacts {
+        record: PowerRecord::default(),
+        ..node
+    };
+    before.map(without_record) != after.map(without_record)
 }
 
 /// The nodes whose records differ in something that could change a decision. That leaves out the

@@ -92,6 +92,20 @@ fn a_write_to_the_ledger_concerns_its_node_unless_it_is_a_renewal_or_a_probe() {
 }
 
 #[test]
+fn a_change_of_our_own_record_on_a_node_is_no_change_of_its_state() {
+    let before = node(TARGET, ConditionStatus::Unknown);
+    let mut after = before.clone();
+    after.record.cuts.push(at(0));
+    assert!(!wake::has_state_changed(
+        Some(before.clone()),
+        Some(after.clone())
+    ));
+    after.boot_id = "second".into();
+    assert!(wake::has_state_changed(Some(before.clone()), Some(after)));
+    assert!(wake::has_state_changed(Some(before), None));
+}
+
+#[test]
 fn a_later_date_wakes_only_what_waits_for_one() {
     let before = hung().pacemaker.unwrap();
     let change = |edit: fn(&mut View)| {
