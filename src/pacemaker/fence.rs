@@ -15,6 +15,8 @@ pub struct Fence {
     pub target: String,
     pub at: Timestamp,
     pub succeeded: bool,
+    /// It was meant to leave the host off, as is one that somebody has confirmed by hand.
+    pub leaves_off: bool,
 }
 
 /// Parses the message of a fence Event. `None` for any other message, and for the action `on`,
@@ -32,6 +34,7 @@ pub fn fence(event_message: &str) -> Option<Fence> {
         target: kubernetes_name(target),
         at: pacemaker_time(at)?,
         succeeded: outcome.split(' ').next() == Some("success"),
+        leaves_off: action == "off",
     })
 }
 
@@ -68,6 +71,17 @@ mod tests {
             assert_eq!(fence.at.to_string(), "2026-03-01T12:00:00Z");
             assert_eq!(fence.succeeded, succeeded, "{message}");
         }
+    }
+
+    #[test]
+    fn only_the_action_off_leaves_the_host_off() {
+        let leaves_off = |action| {
+            let message = format!(
+                "Fencing event: {action} of b completed with status success at 2026-03-01 12:00:00Z"
+            );
+            fence(&message).unwrap().leaves_off
+        };
+        assert_eq!(["off", "reboot"].map(leaves_off), [true, false]);
     }
 
     #[test]

@@ -162,6 +162,7 @@ impl Snapshot {
             target: target.name.clone(),
             at,
             succeeded: true,
+            leaves_off: false,
         }));
         fences.sort();
         fences

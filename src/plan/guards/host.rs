@@ -184,14 +184,14 @@ pub(super) fn budget_spent(context: &GuardContext) -> Option<Objection> {
 }
 
 /// Leaves a host off that somebody else has shut down, until they power it on or give their word.
-/// A fence since then shows that the shutdown went wrong, and that Pacemaker has had the last say.
+/// If Pacemaker has rebooted it since, the shutdown went wrong, and Pacemaker has had the last say.
 pub(super) fn shut_down_on_purpose(context: &GuardContext) -> Option<Objection> {
     let snapshot = context.snapshot;
     let shut_down_at = context.record()?.seen.shut_down_at?;
     let fences = snapshot.target_fences();
     let was_fenced = fences
         .iter()
-        .any(|it| it.succeeded && snapshot.believed(it.at) > shut_down_at);
+        .any(|it| it.succeeded && !it.leaves_off && snapshot.believed(it.at) > shut_down_at);
     let is_off = snapshot.power() == Some(Power::Off);
     if !(is_off || context.replaces)
         || was_fenced

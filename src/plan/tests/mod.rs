@@ -115,6 +115,7 @@ fn fence(node: &str, time: i64) -> Fence {
         target: node.into(),
         at: at(time),
         succeeded: true,
+        leaves_off: false,
     }
 }
 

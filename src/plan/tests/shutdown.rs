@@ -40,6 +40,16 @@ fn the_host_stays_off_even_if_the_ledger_is_lost() {
 }
 
 #[test]
+fn a_fence_that_leaves_the_host_off_does_not_end_the_hold() {
+    let confirmed_by_hand = Fence {
+        leaves_off: true,
+        ..fence(TARGET, -60)
+    };
+    let snapshot = shut_down().with(|s| s.fences = Ok([confirmed_by_hand].into()));
+    assert_eq!(snapshot.held_by(), HELD);
+}
+
+#[test]
 fn the_record_on_the_node_cannot_end_the_hold() {
     let mut snapshot = shut_down();
     snapshot
