@@ -44,8 +44,8 @@ pub enum LoginPermission {
 pub enum LoginResult {
     Accepted(LoginMethod),
     Refused(String),
-    /// The BMC denied access, and has never accepted the credentials. It may have counted that as
-    /// a failed login.
+    /// The BMC denied access, and has not accepted the credentials in this session. It may have
+    /// counted that as a failed login.
     Forbidden(String),
     /// The request failed for another reason.
     Failed {
@@ -146,8 +146,8 @@ pub fn count(
     match result {
         // A driver's session lasts long, so what it accepted once says nothing about this request.
         LoginResult::Failed { .. } if caller == Caller::Driver => return,
-        // It is the claim that others wait for, and a driver must not be kept from sending `On`.
-        LoginResult::Forbidden(_) if caller != Caller::Claimant => return,
+        // A driver must not be kept from sending `On`.
+        LoginResult::Forbidden(_) if caller == Caller::Driver => return,
         LoginResult::Accepted(method)
         | LoginResult::Failed {
             accepted: Some(method),
@@ -172,7 +172,10 @@ pub fn count(
             });
         }
         LoginResult::Forbidden(why) => {
-            back_off(&mut next, key, why, after(now, GoDuration(FIRST_BACKOFF)));
+            let until = after(now, GoDuration(FIRST_BACKOFF));
+            back_off(&mut next, key, why, until);
+            next.refusals = next.refusals.max(1);
+            next.all_paused_until = next.changes.and(Some(until));
         }
         // No login was refused, so the claim ends and nobody has to wait.
         LoginResult::Failed { .. } if caller == Caller::Claimant => next = without_claim(next),

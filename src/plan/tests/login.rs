@@ -74,6 +74,19 @@ fn the_back_off_after_a_failed_login_grows_to_a_limit_and_ends_with_the_secret()
 }
 
 #[test]
+fn a_new_password_that_gets_403_starts_the_pause_and_a_second_one_pauses_all() {
+    let mut record = None;
+    let accepted = LoginResult::Accepted(LoginMethod::Basic);
+    let forbidden = LoginResult::Forbidden("403".into());
+    count(&mut record, "a#right", &accepted, Caller::Claimant, at(0));
+    for (tried, next) in [("a#1", "a#1"), ("a#2", "a#3")] {
+        count(&mut record, tried, &forbidden, Caller::Reader, at(0));
+        let permission = permission(record.as_ref(), next, at(34));
+        assert!(matches!(permission, LoginPermission::BackOff(_)), "{next}");
+    }
+}
+
+#[test]
 fn only_a_refused_login_starts_a_pause() {
     let mut claimed = None;
     claim(&mut claimed, "v1", at(0));
