@@ -11,6 +11,9 @@ pub struct LeftoverSecret {
     /// The UUID of the system that it led to at the latest login.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub system_uuid: Option<String>,
+    /// The version of the Secret at that login.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// The allowance of the logins that ask for that UUID. All nodes share it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub login: Option<LoginRecord>,

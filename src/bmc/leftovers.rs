@@ -78,7 +78,8 @@ impl Leftovers {
         let ledger = store.ledger();
         let with_use = |secret: BmcSecret| {
             let (name, uuid) = (&secret.access.secret.name, &secret.access.system_uuid);
-            (leftover_use(&ledger, name, uuid, &self.other_uuids), secret)
+            let how = leftover_use(&ledger, name, &secret.version, uuid, &self.other_uuids);
+            (how, secret)
         };
         let mut secrets = Vec::from_iter(self.secrets.into_iter().map(with_use));
         secrets.retain(|(how, _)| *how != LeftoverUse::Skip);
@@ -109,6 +110,7 @@ impl Leftovers {
             let remembered = store.update(|ledger, _| {
                 let record = ledger.leftover_secrets.entry(name.clone()).or_default();
                 record.system_uuid.clone_from(&uuid);
+                record.version = Some(secret.version.clone());
                 forget_leftovers(ledger, &names, Timestamp::now());
             });
             remembered.await?;

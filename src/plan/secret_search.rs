@@ -32,7 +32,7 @@ pub enum LeftoverUse {
     AsOwn,
     /// Ask its BMC for the system's UUID.
     Identify,
-    /// It led to another Node's system, whose own logins would show a change.
+    /// It led to another Node's system, and has not changed since.
     Skip,
 }
 
@@ -40,15 +40,17 @@ pub enum LeftoverUse {
 pub fn leftover_use(
     ledger: &Ledger,
     secret: &str,
+    version: &str,
     node_uuid: &str,
     other_uuids: &[String],
 ) -> LeftoverUse {
     let known = ledger.leftover_secrets.get(secret);
+    let is_unchanged = known.is_some_and(|it| it.version.as_deref() == Some(version));
     let known = known.and_then(|it| it.system_uuid.as_deref());
     let leads_to = |uuid: &str| identity(known, Some(uuid)) == IdentityMatch::Match;
     if leads_to(node_uuid) {
         LeftoverUse::AsOwn
-    } else if other_uuids.iter().any(|uuid| leads_to(uuid)) {
+    } else if is_unchanged && other_uuids.iter().any(|uuid| leads_to(uuid)) {
         LeftoverUse::Skip
     } else {
         LeftoverUse::Identify
@@ -87,10 +89,13 @@ mod tests {
         for (name, last) in [("ours", 1), ("the-peers", 2), ("of-a-replaced-host", 3)] {
             let secret = ledger.leftover_secrets.entry(name.into()).or_default();
             secret.system_uuid = Some(uuid(last).to_uppercase());
+            secret.version = Some("first".into());
         }
         let uses = ["ours", "the-peers", "of-a-replaced-host", "new"]
-            .map(|name| leftover_use(&ledger, name, &uuid(1), &[uuid(2)]));
+            .map(|name| leftover_use(&ledger, name, "first", &uuid(1), &[uuid(2)]));
         use LeftoverUse::*;
         assert_eq!(uses, [AsOwn, Skip, Identify, Identify]);
+        let corrected = leftover_use(&ledger, "the-peers", "second", &uuid(1), &[uuid(2)]);
+        assert_eq!(corrected, Identify);
     }
 }
