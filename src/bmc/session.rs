@@ -326,9 +326,13 @@ impl BmcSession {
 }
 
 fn transition(state: &PowerState) -> Option<Transition> {
-    match state {
-        PowerState::Other(name) if name == "PoweringOn" => Some(Transition::PoweringOn),
-        PowerState::Other(name) if name == "PoweringOff" => Some(Transition::PoweringOff),
+    let PowerState::Other(name) = state else {
+        return None;
+    };
+    match name.as_str() {
+        "PoweringOn" => Some(Transition::PoweringOn),
+        "PoweringOff" => Some(Transition::PoweringOff),
+        "Paused" | "Suspended" => Some(Transition::Paused),
         _ => None,
     }
 }

@@ -89,13 +89,15 @@ pub enum Power {
 pub enum Transition {
     PoweringOn,
     PoweringOff,
+    /// The host has stopped and still has power, as some do when they are asked to shut down.
+    Paused,
 }
 
 impl Transition {
     pub(super) fn timeout(self, timeouts: &Timeouts) -> GoDuration {
         match self {
             Self::PoweringOn => timeouts.power_on,
-            Self::PoweringOff => timeouts.power_off,
+            Self::PoweringOff | Self::Paused => timeouts.power_off,
         }
     }
 }

@@ -96,7 +96,7 @@ impl AttemptMachine {
     fn is_stuck(&self, now: Moment) -> bool {
         self.transition.is_some_and(|(state, since)| {
             let timeout = match (state, self.record.cut) {
-                (Transition::PoweringOff, Some(cut)) => self.time_to_obey(cut),
+                (Transition::PoweringOff | Transition::Paused, Some(cut)) => self.time_to_obey(cut),
                 _ => state.timeout(&self.record.timeouts),
             };
             now.uptime >= since + timeout.0
@@ -104,7 +104,7 @@ impl AttemptMachine {
     }
 
     /// A passing state that does not pass counts as on. But the host behind a `PoweringOff` may well
-    /// be off, so it is sent `On` before that can end or settle anything.
+    /// be off, and a paused one may resume, so they are sent `On` before that can end or settle anything.
     fn reads_stuck(&mut self, state: Transition, now: Moment) -> Command {
         self.record.problem = Some(format!("the power state stays {state:?}"));
         let is_over = self.record.stage != Stage::GoingDown
@@ -114,7 +114,7 @@ impl AttemptMachine {
         let awaits_on = self.ons.tried == 0
             || (!self.ons.was_accepted_blindly && now.uptime < tries_end)
             || (self.ons.was_accepted_blindly && now.uptime < self.timers.next_request);
-        if state == Transition::PoweringOff && is_over && awaits_on {
+        if state != Transition::PoweringOn && is_over && awaits_on {
             return self.power_on_blindly(now).unwrap_or(self.poll(now));
         }
         self.reads_on(now)

@@ -163,6 +163,14 @@ fn a_host_that_sticks_in_powering_off_is_sent_on_before_the_attempt_fails() {
 }
 
 #[test]
+fn a_host_that_stays_paused_is_sent_on_before_the_attempt_fails() {
+    let mut attempt = sent(hung(), Reply::Accepted);
+    let paused = Passing(Transition::Paused);
+    assert!(first(&mut attempt, &paused, 1, powers_on).is_some());
+    assert!(attempt.ending().is_none());
+}
+
+#[test]
 fn that_on_is_repeated_if_it_is_refused() {
     let stuck = Passing(Transition::PoweringOff);
     let mut attempt = sent(hung(), Reply::Accepted);

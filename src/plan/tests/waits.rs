@@ -76,6 +76,17 @@ fn a_shutdown_that_sticks_in_powering_off_is_escalated() {
 }
 
 #[test]
+fn a_shutdown_that_only_pauses_the_host_is_escalated() {
+    let mut attempt = sent(member(), Reply::Accepted);
+    let asks = |it: &Command| matches!(it, Command::AskGuards { .. }) || powers_on(it);
+    let second = first(&mut attempt, &Passing(Transition::Paused), 1, asks);
+    assert_eq!(second, Some(601));
+    let paused = member().with(|s| s.bmc = passing(Transition::Paused));
+    let recheck = paused.recheck(Purpose::Escalate);
+    assert!(matches!(recheck, Recheck::Permitted(_)));
+}
+
+#[test]
 fn a_start_that_sticks_in_powering_on_ends_the_attempt() {
     let mut attempt = found_off();
     attempt.step(Input::OnReply(Reply::Accepted), moment(0));
