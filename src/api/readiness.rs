@@ -125,7 +125,8 @@ pub struct SeenSystem {
     pub address: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uuid: Option<Name>,
-    /// Since when it has read `Off` although the node was running.
+    /// Since when it has read `Off` although the node was running. This goes once it has lasted
+    /// so long that the system is certainly another machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub off_since: Option<Timestamp>,
     /// That shows it to be some other machine.

@@ -285,6 +285,7 @@ fn a_system_that_read_off_while_the_node_ran_is_never_powered_on() {
         (&[(Off, 0)][..], false),
         (&[(Off, 0), (Off, 1)], false),
         (&[(On, 0), (Off, 300), (Off, 600)], false),
+        (&[(Off, 0), (Off, 300), (On, 600)], false),
         // The Node is Ready for a short while after its host has lost power.
         (&[(On, 0), (Off, 300), (Off, 330)], true),
         (&[(Off, 0), (On, 300)], true),

@@ -56,14 +56,22 @@ impl FoundSystem {
         };
         let now = snapshot.now.wall;
         let earlier = last_seen.system.take().filter(|seen| self.is(seen));
+        let has_nodes_uuid = snapshot.target.as_ref().is_ok_and(|node| {
+            identity(self.uuid.as_deref(), Some(&node.system_uuid)) == IdentityMatch::Match
+        });
         let (off_since, is_another) = match (power, &earlier) {
+            // Another machine does not become the node's when somebody powers it on.
+            (_, Some(earlier)) if is_certainly_another(earlier) && !has_nodes_uuid => (None, true),
             (Power::On, _) => (None, false),
             (Power::Off, None) => (Some(now), true),
             // The node's own host reads Off too, between a loss of power and the Node's showing it.
             (Power::Off, Some(earlier)) => {
                 let since = earlier.off_since.unwrap_or(now);
-                let has_lasted = now >= after(since, READY_LINGERS);
-                (Some(since), earlier.is_another || has_lasted)
+                if now >= after(since, READY_LINGERS) {
+                    (None, true)
+                } else {
+                    (Some(since), earlier.is_another)
+                }
             }
         };
         last_seen.system = Some(SeenSystem {
@@ -89,4 +97,9 @@ impl FoundSystem {
             format!("The system at {address} is not the one that probes found while the Node was running, and no UUID shows it to be the Node's. Correct the BMC's address, or power the host on by hand.")
         })
     }
+}
+
+/// Whether the system has read `Off` for longer than a Node can look Ready without power.
+fn is_certainly_another(seen: &SeenSystem) -> bool {
+    seen.is_another && seen.off_since.is_none()
 }
