@@ -18,6 +18,9 @@ pub struct RescueRecord {
     /// did not leave cleanly.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub known_fence: Option<Timestamp>,
+    /// Such a fence has been seen since. Anybody may clear Pacemaker's history of it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_fenced: bool,
     /// When the peer was first seen to have left cleanly.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub left_at: Option<Timestamp>,

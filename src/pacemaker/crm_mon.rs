@@ -151,7 +151,15 @@ pub fn parse_membership(xml: &str) -> Result<Membership> {
     }
     let nodes = nodes.iter().map(|e| parse_node(*e, &[]));
     let nodes = nodes.collect::<Result<Vec<_>>>()?;
-    let targets = pending.iter().filter_map(|e| e.attribute("target"));
+    // Only the node that asked for a fence ends it, so one from a lost node stays pending until it returns.
+    let is_lost = |name: &str| {
+        let node = nodes.iter().find(|it| it.name.eq_ignore_ascii_case(name));
+        node.is_some_and(|it| it.unclean || !it.online)
+    };
+    let running = pending
+        .iter()
+        .filter(|e| !e.attribute("origin").is_some_and(is_lost));
+    let targets = running.filter_map(|e| e.attribute("target"));
     Ok(Membership {
         has_dc,
         has_quorum: has_dc && flag(dc, "with_quorum")?,

@@ -73,3 +73,13 @@ mutate_unit the_hosts_own_mac_is_among_few_guesses_however_many_pods_there_are "
     plan/secret_search.rs 'places.sort_by_key(|&place| (is_local(macs[place]), place.min(macs.len() - 1 - place)));' 'let _ = is_local;'
 mutate_unit a_leftover_secret_is_identified_unless_it_is_known_to_be_a_nodes "the peer's left-over Secret is tried" \
     plan/secret_search.rs 'other_uuids.iter().any(|uuid| leads_to(uuid))' 'other_uuids.is_empty()'
+mutate_unit leaves_the_host_off_does_not_end "a fence that somebody confirmed ends a shutdown's hold" \
+    plan/guards/host.rs ' && !it.leaves_off' ''
+mutate_unit gets_403_starts_the_pause "a 403 to a changed password starts no pause" \
+    plan/login.rs 'Forbidden(_) if caller == Caller::Driver' 'Forbidden(_) if caller != Caller::Claimant'
+mutate_unit history_is_cleared "a fence is forgotten with Pacemaker's history" \
+    plan/rescue/memory.rs 'record.was_fenced |=' 'record.was_fenced ='
+mutate_unit that_may_switch_this_host "a fence is retried that may switch this host" \
+    plan/rescue/systems.rs '&& cluster.situation() != Situation::LoneBoot' '&& false'
+mutate_unit read_off_while_the_node_ran "another machine becomes the node's once it is on" \
+    plan/rescue/dark_site/system.rs 'is_certainly_another(earlier) &&' 'false &&'

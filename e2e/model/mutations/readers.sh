@@ -26,3 +26,7 @@ mutate_unit no_spelling_of_a_password_is_quoted "a message ID may hold the passw
     redfish/quote.rs ' && !self.is_repeated_in(id)' ''
 mutate_unit the_login_key_follows_the_bmc_the_user_and_the_password_only "the login key ignores the password" \
     redfish/credentials.rs 'hash(&login, 2)' 'hash(&login, 0)'
+mutate_unit may_pick_the_other_nodes_bmc "a device that may switch the survivor is trusted" \
+    pacemaker/cib/fencing.rs 'fence.may_switch_peer(it)' 'fence.may_switch_peer(it) && false'
+mutate_unit a_lost_node_asked_for "a lost node's fence stays pending" \
+    pacemaker/crm_mon.rs 'it.unclean || !it.online' 'it.unclean && it.online'

@@ -153,6 +153,7 @@ impl Split {
                 is_stopping: false,
                 maintenance: None,
                 standby: None,
+                wrong_switch: None,
                 own_fence: times(self.delays[index]),
                 peer_fence: times(self.delays[1 - index]),
             }),

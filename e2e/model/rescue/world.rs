@@ -378,6 +378,7 @@ impl World {
                 is_stopping: hold(Fault::PacemakerStops).is_some(),
                 maintenance: hold(Fault::Maintenance).map(Into::into),
                 standby: hold(Fault::Standby).map(Into::into),
+                wrong_switch: None,
                 own_fence: FenceTimes::default(),
                 peer_fence: FenceTimes::default(),
             }),

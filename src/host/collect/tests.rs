@@ -320,3 +320,16 @@ fn old_fences_are_dropped_and_failures_never_crowd_out_a_success() {
     assert_eq!(published.len(), 11);
     assert_eq!(published[10].type_.as_deref(), Some("Normal"));
 }
+
+#[test]
+fn a_fence_that_a_lost_node_asked_for_is_no_longer_in_progress() {
+    let xml = include_str!("../../../e2e/pacemaker/samples/unclean-pending-fence.xml");
+    assert_eq!(parse_membership(xml).unwrap().being_fenced, ["node-b"]);
+    let of_lost_node = xml.replace(r#"origin="node-a""#, r#"origin="node-b""#);
+    assert!(
+        parse_membership(&of_lost_node)
+            .unwrap()
+            .being_fenced
+            .is_empty()
+    );
+}

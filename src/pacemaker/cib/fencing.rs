@@ -20,6 +20,8 @@ pub struct Fencing {
     pub levels: Vec<Level>,
     /// The node's devices that are in none of its levels, and so are never used.
     pub left_out: Vec<FenceDevice>,
+    /// The ID of a device that Pacemaker may run for this node, and that may switch the other one.
+    pub wrong_switch: Option<String>,
 }
 
 /// Devices that must all succeed. For a node without fencing levels, each device stands alone.
@@ -90,6 +92,13 @@ impl Cib {
                 own.retain(|it| !ids.contains(&it.id));
             }
         }
+        let may_be_tried = |device: &&FenceDevice| {
+            levels.is_empty() || self.topology.has_device(fence.target, &device.id)
+        };
+        let mut tried = devices.iter().filter(may_be_tried);
+        let wrong_switch = tried
+            .find(|it| fence.may_switch_peer(it))
+            .map(|it| it.id.clone());
         if levels.is_empty() {
             // Pacemaker has no order here. This one is the same on both hosts.
             own.sort_by_key(|it| !is_named_after(&it.id, node));
@@ -100,7 +109,11 @@ impl Cib {
             }));
         }
         let left_out = own.into_iter().cloned().collect();
-        Fencing { levels, left_out }
+        Fencing {
+            levels,
+            left_out,
+            wrong_switch,
+        }
     }
 }
 
@@ -142,6 +155,28 @@ impl Fence<'_> {
             return false;
         }
         is_named_after(&device.id, target) || (is_listed && !is_named_after(&device.id, peer))
+    }
+
+    /// Whether the peer may run this device and switch itself off. Pacemaker does not go by IDs, so
+    /// only host lists, levels and bans keep it from taking one node's BMC for the other's.
+    fn may_switch_peer(&self, device: &FenceDevice) -> bool {
+        let reverse = Self {
+            target: self.peer,
+            peer: self.target,
+            ..*self
+        };
+        let is_offered = device.fences(&self.target.name) || device.targets() == Targets::Unknown;
+        let ban = device
+            .placement
+            .ban(self.cib, self.context(device), Assume::Best);
+        // `crm_mon` alone shows no parameters, and so no host list either.
+        let is_known_bmc = device.is_one_bmc() && device.has_parameter("ip");
+        is_known_bmc
+            && is_offered
+            && !device.is_disabled()
+            && ban.is_none()
+            && reverse.is_meant(device)
+            && (!self.is_meant(device) || reverse.obstacle(device).is_none())
     }
 
     fn step(&self, device: &FenceDevice, devices_in_level: usize) -> Step {
@@ -201,6 +236,11 @@ impl Fencing {
     pub fn check(&self, fault: impl Fn(&FenceDevice) -> Option<String>) -> Result<(), String> {
         if self.levels.is_empty() {
             return Err("it has no fence device".into());
+        }
+        if let Some(id) = &self.wrong_switch {
+            return Err(format!(
+                "{id} may switch the other node instead (give each device only its own node in pcmk_host_list)"
+            ));
         }
         for levels in self.levels.chunk_by(|a, b| a.target == b.target) {
             let problems = levels.iter().map(|level| level.problem(&fault));

@@ -1,6 +1,6 @@
 //! The readings that are taken outside an outage. They show wrong credentials and wrong devices while
 //! those are easy to correct. Each device is read at start, when the devices change and when the peer
-//! joins, and again only until the reading has settled whose system it leads to.
+//! joins, and again only until the readings show that every device leads to the right system.
 
 use std::time::Duration;
 
@@ -11,6 +11,8 @@ use crate::plan::{PowerReading, Uptime};
 
 /// Far longer than Pacemaker takes to notice that a member has lost power.
 const CHECK_AGAIN_AFTER: Duration = Duration::from_mins(1);
+/// A wrong device may be corrected in DNS or at the BMC, and the CIB shows neither.
+const CHECK_WRONG_AGAIN_AFTER: Duration = Duration::from_mins(10);
 
 /// Which devices are still to be read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -72,6 +74,12 @@ impl Checks {
         systems::learn(record, &contact.devices, &reading, seen_as);
         if matches!(seen_as, SeenAs::OffOnce | SeenAs::Off) {
             contact.reject(Finding::WrongSystem(systems::read_off(device)));
+        }
+        if systems::objection(record, cluster, &contact.devices).is_some() {
+            for check in self.devices.iter_mut().filter(|it| it.is_done) {
+                check.is_done = false;
+                check.not_before = now + CHECK_WRONG_AGAIN_AFTER;
+            }
         }
     }
 

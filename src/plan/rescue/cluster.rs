@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::FenceTimes;
 use crate::pacemaker::cib::Cib;
 use crate::pacemaker::crm_mon::Membership;
+use crate::plan::future_times::is_future;
 use crate::text::Name;
 
 /// What `crm_mon` and the CIB say, as far as decisions depend on it.
@@ -27,6 +28,8 @@ pub struct Cluster {
     pub maintenance: Option<Name>,
     /// A node that is in standby.
     pub standby: Option<Name>,
+    /// A device with which Pacemaker may power this host off when it means the peer.
+    pub wrong_switch: Option<Name>,
     /// How long Pacemaker takes to fence this host, and to fence the peer.
     pub own_fence: FenceTimes,
     pub peer_fence: FenceTimes,
@@ -78,7 +81,9 @@ impl Cluster {
         };
         let fences = membership.fences.iter().filter(|it| it.target == peer.name);
         let last_fence = fences.clone().max_by_key(|it| (it.at, it.succeeded));
-        let automatic = fences.filter(|it| it.succeeded && it.is_automatic);
+        // A fence that a wrong clock has dated ahead would hide every later one.
+        let automatic =
+            fences.filter(|it| it.succeeded && it.is_automatic && !is_future(it.at, now));
         // After a lone boot `crm_mon` hides the peer's standby, so these come from the CIB.
         let in_standby = cib.nodes.iter().find(|it| it.standby);
         let maintenance = if cib.is_in_maintenance() {
@@ -99,6 +104,7 @@ impl Cluster {
             is_stopping: membership.is_daemon_stopping || membership.stopping.contains(&this.name),
             maintenance,
             standby: in_standby.map(|it| Name::new(&it.name)),
+            wrong_switch: cib.fencing_of(&peer.name, now).wrong_switch.map(Name::new),
             own_fence: FenceTimes::new(cib, &this.name, now),
             peer_fence: FenceTimes::new(cib, &peer.name, now),
         })

@@ -121,10 +121,11 @@ pub(super) fn remember_peer(
     if cluster.peer_state == PeerState::Online {
         record.peer = Some(cluster.peer.clone());
         record.known_fence = cluster.fenced_at;
+        record.was_fenced = false;
         record.stayed_away = false;
     }
-    let was_fenced = cluster.fenced_at.is_some() && cluster.fenced_at != record.known_fence;
-    let has_left = cluster.peer_state == PeerState::Offline && !was_fenced;
+    record.was_fenced |= cluster.fenced_at.is_some() && cluster.fenced_at != record.known_fence;
+    let has_left = cluster.peer_state == PeerState::Offline && !record.was_fenced;
     let is_stopping = cluster.is_stopping || snapshot.stopping.is_some();
     if !has_left || !cluster.has_quorum {
         *away_since = None;

@@ -126,6 +126,15 @@ pub(super) fn objection(
     if cluster.situation() == Situation::LoneBoot && !of_peer.clone().all(was_off) {
         return None;
     }
+    if let Some(id) = &cluster.wrong_switch
+        && cluster.situation() != Situation::LoneBoot
+    {
+        return Some(format!(
+            "Pacemaker may use fence device {id} for {}, although it may switch {}; give each device \
+             only its own node in pcmk_host_list",
+            cluster.peer, cluster.own
+        ));
+    }
     of_peer.find_map(|device| {
         if was_off(device) {
             return Some(read_off(device));

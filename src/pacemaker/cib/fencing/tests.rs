@@ -80,6 +80,35 @@ fn the_other_nodes_bmc_is_never_taken_for_this_ones() {
 }
 
 #[test]
+fn a_node_cannot_be_fenced_while_pacemaker_may_pick_the_other_nodes_bmc() {
+    let both = "ip=192.0.2.1 pcmk_host_list=node-a,node-b";
+    for (of_a, of_b, parameters) in [
+        ("node-a_bmc", "node-b_bmc", both),
+        ("node-a_bmc", "node-b_bmc", "ip=192.0.2.1"),
+        ("first", "second", both),
+    ] {
+        let devices = [redfish(of_a, parameters), redfish(of_b, parameters)];
+        let reason = fencing_of_b(&devices).check(|_| None).unwrap_err();
+        assert!(
+            reason.starts_with(&format!("{of_a} may switch")),
+            "{reason}"
+        );
+        let bans = [
+            location(of_a, "node-a", "-INFINITY"),
+            location(of_b, "node-b", "-INFINITY"),
+        ];
+        let levels = [
+            level(r#"target="node-a""#, 1, of_a),
+            level(r#"target="node-b""#, 1, of_b),
+        ];
+        for cure in [bans, levels] {
+            let fencing = fencing_of_b(&[devices.clone(), cure].concat());
+            assert_eq!(fencing.check(|_| None), Ok(()), "{of_a} {parameters}");
+        }
+    }
+}
+
+#[test]
 fn the_host_map_can_steer_the_agent() {
     let parameter = |parameters, name| {
         let fencing = fencing_of_b(&[redfish("node-a_bmc", parameters)]);

@@ -77,12 +77,41 @@ fn a_system_that_read_off_beside_a_running_peer_is_never_switched() {
 fn another_machine_stays_another_when_somebody_powers_it_on() {
     let mut host = Host::before_start();
     host.bmcs[0].power = PowerReading::Off;
-    host.run(HOUR);
-    assert_eq!(host.times(is_login), [0, 60]);
+    host.run(1500);
+    assert_eq!(host.times(is_login), [0, 60, 660, 1260]);
     host.bmcs[0].power = PowerReading::On;
     host.rescuer = Rescuer::default();
     host.run(HOUR);
     assert!(!host.wakes());
+}
+
+#[test]
+fn a_device_that_is_corrected_outside_the_cib_is_used_again() {
+    let mut host = Host::before_start();
+    host.bmcs[0].power = PowerReading::Off;
+    host.run(600);
+    host.bmcs[0].system = system(1);
+    host.bmcs[0].power = PowerReading::On;
+    host.run(600);
+    assert!(host.wakes());
+}
+
+#[test]
+fn no_fence_is_retried_that_may_switch_this_host_but_the_peer_is_woken() {
+    let with_wrong_switch = || {
+        let mut host = Host::new();
+        host.cluster().wrong_switch = Some("node-a_bmc".into());
+        host
+    };
+    let mut host = with_wrong_switch();
+    host.cluster().peer_state = PeerState::Unclean;
+    host.cluster().has_last_fence_failed = true;
+    host.run(HOUR);
+    assert!(host.times(is_retry).is_empty());
+    host.cluster().wrong_switch = None;
+    host.run(600);
+    assert!(!host.times(is_retry).is_empty());
+    assert!(with_wrong_switch().wakes());
 }
 
 #[test]

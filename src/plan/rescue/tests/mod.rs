@@ -71,6 +71,7 @@ impl Host {
             is_stopping: false,
             maintenance: None,
             standby: None,
+            wrong_switch: None,
             own_fence: order::delayed(0),
             peer_fence: order::delayed(0),
         };

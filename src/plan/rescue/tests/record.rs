@@ -54,3 +54,14 @@ fn a_record_of_the_first_release_opens_whole_and_allows_a_wake() {
     host.snapshot.record = Stored::Record(record.into());
     assert!(host.wakes());
 }
+
+#[test]
+fn a_fence_is_remembered_when_pacemakers_history_is_cleared() {
+    let mut host = Host::new();
+    host.cluster().peer_state = PeerState::Offline;
+    host.cluster().fenced_at = Some(Timestamp::UNIX_EPOCH);
+    host.run(60);
+    host.cluster().fenced_at = None;
+    host.run(HOUR);
+    assert!(host.wakes());
+}
