@@ -91,7 +91,8 @@ pub(super) async fn open_within(
     let mut permission = login::permission(record.as_ref(), key, Timestamp::now());
     if permission == LoginPermission::Claim {
         // A BMC that cannot be reached counts no failures, so it costs no back-off.
-        if let Err(error) = metrics.time_bmc("ping", session.client.ping()).await {
+        let answer = session.client.await_any_answer();
+        if let Err(error) = metrics.time_bmc("ping", answer).await {
             return Ok(unavailable(&error).into());
         }
         permission = store

@@ -108,16 +108,19 @@ async fn probe(
     }
     let mut store = LedgerStore::open(client, &site).await?;
     store.pacer = pacer;
-    if !facts.control_plane && !store.ledger().has_room_for(name) {
+    let ledger = store.ledger();
+    if !facts.control_plane && !ledger.has_room_for(name) {
         return Ok(interval);
     }
     let parsed = secret.as_ref().ok().map(credentials::parse);
     let key = parsed.and_then(Result::ok).map(|it| it.login_key());
     let between = probe::interval_on(controller.observer.is_own_node_name(name), interval);
-    let record = store.node_record(name);
-    if let Some(delay) = probe::postponement(record, key.as_deref(), between, Timestamp::now()) {
+    let now = Timestamp::now();
+    if let Some(delay) = probe::postponement(&ledger, name, key.as_deref(), between, now) {
         return Ok(delay);
     }
+    // A slow BMC must not keep a copy of a large ledger in memory.
+    drop(ledger);
     let opened = bmc::open_found(&mut store, site.node(name), secret, &controller.metrics);
     let reading = opened.await?.reading;
     let recorded = store.update(|ledger, _| {

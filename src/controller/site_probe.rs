@@ -15,6 +15,7 @@ use crate::kubernetes::{Error, MetadataExt};
 use crate::observe::Observed;
 use crate::observe::fleet::{MachineSummary, SiteObjects, SiteVisit};
 use crate::plan::coverage::Installation;
+use crate::plan::probe::is_bmc_reserved;
 use crate::plan::readiness::{self, NodeSurvey, Survey};
 use crate::plan::rescue::dark_site::{self, DarkSite, FoundSystem, HostRescuer};
 use crate::plan::{BmcReading, Reply, incident};
@@ -136,9 +137,8 @@ async fn read_node<'a>(
         );
     }
     observed.store.pacer = Some(pacer.clone());
-    let record = observed.store.node_record(&machine.node);
-    // A driver has the BMC to itself.
-    let opened = if record.is_some_and(|it| it.owed.is_some()) {
+    let snapshot = &observed.snapshot;
+    let opened = if is_bmc_reserved(&snapshot.ledger, &machine.node, snapshot.now.wall) {
         Opened::from(BmcReading::Busy)
     } else {
         let node = observed.node_or_stand_in();

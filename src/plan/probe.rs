@@ -7,14 +7,17 @@ use jiff::Timestamp;
 
 use super::status::whole_seconds;
 use super::{
-    BmcObservation, BmcReading, NodeFacts, OtherNode, Power, Preflight, Snapshot, SystemAddress,
-    Uptime, login,
+    BmcObservation, BmcReading, NodeFacts, OtherNode, Power, Preflight, Reason, Snapshot,
+    SystemAddress, Uptime, login,
 };
+use crate::api::incident::IncidentEntry;
 use crate::api::ledger::{HistoryEntry, Ledger, NodeRecord, ProbeRecord};
 
 /// The longest interval for a BMC that is not ready, so that an alert ends soon after its cause.
 const WHILE_NOT_READY: Duration = Duration::from_mins(1);
 const WHILE_BUSY: Duration = Duration::from_secs(5);
+/// Two of Pacemaker's samples. A cut that waits for longer must not keep the probes away for good.
+const RESERVED_FOR_CUT: Duration = Duration::from_mins(2);
 /// How many workers' probes may be waiting for their BMCs at once.
 const MAX_WORKERS_AT_ONCE: usize = 16;
 
@@ -60,18 +63,33 @@ impl ProbeSchedule {
     }
 }
 
-/// How long to wait instead of probing now, because a driver has the BMC or another replica has
+/// Whether probes must leave a node's BMC alone, because a driver has it or a cut has lately begun to
+/// wait for its sample. Requests to a BMC take turns, so a slow read would make the cut miss that.
+pub fn is_bmc_reserved(ledger: &Ledger, node: &str, now: Timestamp) -> bool {
+    let awaits_sample = |entry: &IncidentEntry| {
+        entry.wait
+            && entry.ended_at.is_none()
+            && entry.reason == Reason::PacemakerStale.to_string()
+            && now.duration_since(entry.at).unsigned_abs() < RESERVED_FOR_CUT
+    };
+    let incidents = ledger.incidents.iter().filter(|it| it.node == node);
+    ledger.nodes.get(node).is_some_and(|it| it.owed.is_some())
+        || incidents.flat_map(|it| &it.entries).any(awaits_sample)
+}
+
+/// How long to wait instead of probing now, because the BMC is reserved or another replica has
 /// probed it within `interval`.
 pub fn postponement(
-    record: Option<&NodeRecord>,
+    ledger: &Ledger,
+    node: &str,
     login_key: Option<&str>,
     interval: Duration,
     now: Timestamp,
 ) -> Option<Duration> {
-    let record = record?;
-    if record.owed.is_some() {
+    if is_bmc_reserved(ledger, node, now) {
         return Some(WHILE_BUSY);
     }
+    let record = ledger.nodes.get(node)?;
     let probe = record.probe.as_ref()?;
     let probed_key = record.login.as_ref().map(|it| it.secret_version.as_str());
     if !probe.ready || probed_key.map(login::account) != login_key.map(login::account) {

@@ -91,6 +91,12 @@ impl RedfishClient {
         self.account.transport.ping().await
     }
 
+    /// The same, except that an answer to another client in this process counts too. That spares a
+    /// slow BMC a request, but says nothing about this client's trust in its certificate.
+    pub async fn await_any_answer(&self) -> Result<(), Error> {
+        self.account.transport.await_any_answer().await
+    }
+
     /// Fetches the fingerprint of the BMC's certificate, trusted or not; `None` over plain HTTP.
     /// Sends no credentials.
     pub async fn fingerprint(&self) -> Result<Option<String>, Error> {

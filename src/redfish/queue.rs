@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 static QUEUES: Mutex<BTreeMap<String, Weak<RequestQueue>>> = Mutex::new(BTreeMap::new());
 
@@ -14,6 +15,8 @@ pub(super) struct RequestQueue {
     origin: String,
     in_flight: Arc<tokio::sync::Mutex<()>>,
     backoff_until: Mutex<Instant>,
+    /// Notified of each HTTP response, whichever client it was for.
+    pub answered: Notify,
 }
 
 impl RequestQueue {
@@ -27,6 +30,7 @@ impl RequestQueue {
             origin: origin.into(),
             in_flight: Arc::default(),
             backoff_until: Mutex::new(Instant::now()),
+            answered: Notify::new(),
         });
         queues.insert(origin.into(), Arc::downgrade(&queue));
         queue

@@ -205,6 +205,16 @@ impl Transport {
         Ok(())
     }
 
+    /// Pings, unless the BMC answers an earlier request of another client first.
+    pub async fn await_any_answer(&self) -> Result<(), Error> {
+        // The notice comes before the other client gives up its turn, and so before the ping connects.
+        tokio::select! {
+            biased;
+            () = self.queue.answered.notified() => Ok(()),
+            result = self.ping() => result,
+        }
+    }
+
     /// Fetches the certificate's fingerprint by rejecting the handshake, so no request is sent.
     pub async fn fingerprint(&self) -> Result<Option<String>, Error> {
         if self.origin.scheme() == "http" {
@@ -244,6 +254,7 @@ impl Transport {
                 {
                     self.queue.back_off(delay);
                 }
+                self.queue.answered.notify_waiters();
                 response
             }
         };

@@ -83,3 +83,5 @@ mutate_unit that_may_switch_this_host "a fence is retried that may switch this h
     plan/rescue/systems.rs '&& cluster.situation() != Situation::LoneBoot' '&& false'
 mutate_unit read_off_while_the_node_ran "another machine becomes the node's once it is on" \
     plan/rescue/dark_site/system.rs 'is_certainly_another(earlier) &&' 'false &&'
+mutate_unit while_a_cut_waits_for_its_sample "a probe comes between a slow BMC's reading and its cut" \
+    plan/probe.rs '.any(awaits_sample)' '.any(|it| awaits_sample(it) && false)'

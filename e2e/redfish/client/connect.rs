@@ -41,6 +41,19 @@ async fn a_reset_leaves_on_the_open_connection_ahead_of_other_clients() {
 }
 
 #[tokio::test]
+async fn clients_that_await_any_answer_together_send_one_request() {
+    let bmc = Bmc::start().await;
+    let (one, other) = (client_at(&bmc, SYSTEM), client_at(&bmc, SYSTEM));
+    tokio::try_join!(one.await_any_answer(), other.await_any_answer()).unwrap();
+    assert_eq!((bmc.connections(), bmc.requests().len()), (1, 1));
+
+    // An answer that came earlier says nothing about the BMC as it is now.
+    bmc.inject(Fault::new(When::Always, Effect::HangUp));
+    let answers = tokio::join!(one.await_any_answer(), other.await_any_answer());
+    assert!(matches!(answers, (Err(_), Err(_))), "{answers:?}");
+}
+
+#[tokio::test]
 async fn a_connection_that_the_bmc_has_closed_is_not_used() {
     let bmc = Bmc::start().await;
     let (mut client, system) = connected(&bmc).await;

@@ -19,7 +19,7 @@ fn a_good_probe_stands_until_the_interval_ends_or_the_secret_changes() {
         ..LoginRecord::default()
     });
     let postponed = |ledger: &Ledger, version, now| {
-        probe::postponement(ledger.nodes.get(TARGET), Some(version), INTERVAL, at(now))
+        probe::postponement(ledger, TARGET, Some(version), INTERVAL, at(now))
     };
     for now in [-300, 0] {
         probe::record(&mut ledger, &target, &reading(Power::On), at(now));
@@ -45,9 +45,25 @@ fn a_probe_leaves_a_host_under_an_attempt_alone() {
     snapshot.begin();
     let mut ledger = snapshot.ledger.clone();
     let target = node(TARGET, ConditionStatus::Unknown);
-    assert!(probe::postponement(ledger.nodes.get(TARGET), None, INTERVAL, at(0)).is_some());
+    assert!(probe::postponement(&ledger, TARGET, None, INTERVAL, at(0)).is_some());
     probe::record(&mut ledger, &target, &reading(Power::Off), at(0));
     assert_eq!(ledger, snapshot.ledger);
+}
+
+#[test]
+fn a_probe_leaves_a_bmc_alone_for_two_minutes_while_a_cut_waits_for_its_sample() {
+    let waiting = hung().with(|s| s.sample_appeared(50)).plan().ledger;
+    let is_postponed = |ledger: &Ledger, node, now| {
+        probe::postponement(ledger, node, None, INTERVAL, at(now)).is_some()
+    };
+    assert_eq!(
+        [0, 119, 120].map(|now| is_postponed(&waiting, TARGET, now)),
+        [true, true, false]
+    );
+    assert!(!is_postponed(&waiting, PEER, 0));
+
+    let held_otherwise = hung().with(|s| s.replica.dry_run = true).plan().ledger;
+    assert!(!is_postponed(&held_otherwise, TARGET, 0));
 }
 
 #[test]
