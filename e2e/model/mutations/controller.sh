@@ -48,8 +48,6 @@ mutate NeverALoop 1 "a cut is not recorded" \
     attempt/start.rs 'node.spend_cut(self.record.since);' ''
 mutate NeverALoop 1 "an Off has no deadline" \
     attempt/off.rs 'send_by.min(off.expires_at)' 'Uptime::MAX'
-mutate NeverALoop 2 "an attempt that is written back after a lapse gets a further Off" \
-    attempt/write_back.rs 'self.lease.is_in_doubt = true;' ''
 mutate NeverALoop 1 "a cut that may have landed is given back" \
     attempt/start.rs 'spent != Spent::AttemptAndCut' 'true'
 mutate NeverALoop 1 "the cuts on a Node are not counted" \

@@ -85,3 +85,5 @@ mutate_unit read_off_while_the_node_ran "another machine becomes the node's once
     plan/rescue/dark_site/system.rs 'is_certainly_another(earlier) &&' 'false &&'
 mutate_unit while_a_cut_waits_for_its_sample "a probe comes between a slow BMC's reading and its cut" \
     plan/probe.rs '.any(awaits_sample)' '.any(|it| awaits_sample(it) && false)'
+mutate_unit written_back_after_a_lapse "an attempt that is written back after a lapse gets a further Off" \
+    plan/attempt/write_back.rs 'self.lease.is_in_doubt = true;' ''
