@@ -82,9 +82,18 @@ impl AttemptKind {
         }
     }
 
-    /// Every step that this kind of attempt may take.
+    /// The steps of this kind of attempt that the whole sweep covers.
     pub fn steps(self) -> Vec<&'static str> {
         [self.own_steps(), self.reports(), COMMON_STEPS].concat()
+    }
+
+    /// Whether this kind of attempt may take that step.
+    ///
+    /// A hard cycle waits for the next sample if it cannot tell that the last is seconds old, which
+    /// depends on how busy the machine is. The sweep covers that wait where it always occurs: before
+    /// a shutdown.
+    pub fn may_take(self, step: &str) -> bool {
+        self.steps().contains(&step) || (self, step) == (Self::HardCycle, HOLDING)
     }
 
     /// The steps that the default sweep covers: those of a hard cycle, except the ones that only
@@ -155,13 +164,13 @@ impl AttemptKind {
             Self::HandOff => &["status: HandedOff", "status: PoweringOn"],
             Self::HardCycle => &["status: PoweringOff", "status: PoweringOn"],
             Self::Graceful => &[
-                "status: Holding",
+                HOLDING,
                 "status: ShuttingDown",
                 "status: HandedOff",
                 "status: PoweringOn",
             ],
             Self::Escalation => &[
-                "status: Holding",
+                HOLDING,
                 "status: ShuttingDown",
                 "status: PoweringOff",
                 "status: HandedOff",

@@ -14,6 +14,7 @@ pub const CLAIM: &str = "Node claimed";
 pub const NODE_RECORD: &str = "Node's record updated";
 pub const DELETE: &str = "remediation deleted";
 pub const EVENT: &str = "Event";
+pub const HOLDING: &str = "status: Holding";
 pub const BOOTING: &str = "status: Booting";
 
 pub const OBSERVATION: &str = "ledger: observation";

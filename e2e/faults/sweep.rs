@@ -150,7 +150,7 @@ fn a_clean_run_takes_only_steps_that_the_sweep_knows() {
         run.verify_recovered();
         assert_eq!(run.site.b.resets(), kind.resets());
         let mut steps = pod.proxy.take_steps();
-        steps.retain(|step| !kind.steps().contains(&step.as_str()));
+        steps.retain(|step| !kind.may_take(step));
         assert!(steps.is_empty(), "add these to kind.rs: {steps:?}");
     });
 }
