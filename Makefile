@@ -41,8 +41,9 @@ test-kubelet: $(TEST_IMAGE)
 ## The long form of the model check and the fault sweep, proof that they can fail, every whole site and the guest. Needs root.
 verify:
 	TNR_VERIFY=1 $(CARGO_TEST) --release --test model -- --nocapture
-	TNR_VERIFY=1 $(CARGO_TEST) --lib --test faults
-	$(CARGO_TEST) --test faults --test redfish --test scenarios -- --ignored for_a_minute
+	TNR_VERIFY=1 $(CARGO_TEST) --lib
+	TNR_VERIFY=1 $(CARGO_TEST) --test real faults::
+	$(CARGO_TEST) --test real -- --ignored for_a_minute
 	e2e/model/mutate.sh
 	$(MAKE) test-pacemaker TNR_VERIFY=1
 	$(MAKE) test-host

@@ -8,4 +8,4 @@ DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
     corosync curl fence-agents iproute2 libfaketime make openssl pacemaker pacemaker-cli-utils procps \
     prometheus python3-venv shellcheck
 e2e/harness/install-tools.sh
-e2e/redfish/install-sushy-tools.sh
+e2e/real/redfish/install-sushy-tools.sh

@@ -23,7 +23,7 @@ PATH=$tools:$PATH:/usr/sbin:/sbin
 for program in kubelet kube-scheduler; do
     command -v $program >/dev/null || fail "$program is missing: put it on PATH, from the Kubernetes release in $tools"
 done
-sushy=$("$root/e2e/redfish/install-sushy-tools.sh")
+sushy=$("$root/e2e/real/redfish/install-sushy-tools.sh")
 
 state=$(mktemp -d "${TMPDIR:-/tmp}/tnr-kubelet.XXXXXX")
 trap 'rm -rf "$state"' EXIT

@@ -1,0 +1,327 @@
+//! `tnr check`, with the chart's rights unless a test says otherwise.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::deploy::chart::{example, example_template};
+use crate::harness::api::{path, path_of};
+use crate::harness::json::{items, merged, text};
+use crate::harness::process::Port;
+use crate::harness::remediation::{by_hand, node_health_check};
+use crate::harness::{
+    API_VERSION, Host, Launcher, MACHINE_NAMESPACE, NAMESPACE, NODE_A, NODE_B, Remediation,
+    SamplePart, Site, Tnr, wait_until,
+};
+
+/// The result that a test expects of `tnr check`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Pass,
+    Fail,
+}
+
+/// A site whose controller has probed both BMCs, as after an installation.
+pub fn installed() -> (Site, Tnr) {
+    let site = Site::start();
+    let tnr = site.tnr().start();
+    wait_until("the probes", || site.ledger()["bmcsReady"] == "2/2");
+    (site, tnr)
+}
+
+/// A health checker with the status that its controller gives it while both nodes are healthy.
+pub fn as_run(checker: Value) -> Value {
+    let status = match text(&checker["kind"]) {
+        "NodeHealthCheck" => json!({"phase": "Enabled", "observedNodes": 2, "healthyNodes": 2}),
+        _ => json!({"expectedMachines": 2, "currentHealthy": 2}),
+    };
+    merged(checker, &json!({"status": status}))
+}
+
+/// Gives the host a Machine that the sample MachineHealthCheck selects, and returns it.
+pub fn control_plane_machine(site: &Site, host: &Host) -> Value {
+    let role = json!({"machine.openshift.io/cluster-api-machine-role": "master"});
+    let machine = path_of(&site.create_machine(host));
+    site.api
+        .patch(&machine, &json!({"metadata": {"labels": role}}))
+}
+
+/// The JSON report, whose verdict must agree with the exit status.
+#[track_caller]
+pub fn report(launcher: &Launcher, arguments: &[&str], verdict: Verdict) -> Value {
+    let output = launcher.output(&[&["check", "-o", "json"], arguments].concat());
+    let report: Value = serde_json::from_slice(&output.stdout)
+        .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
+    let ok = verdict == Verdict::Pass;
+    assert_eq!(report["ok"], ok, "{report:#}");
+    assert_eq!(output.status.code(), Some(i32::from(!ok)));
+    report
+}
+
+#[track_caller]
+fn node_b(site: &Site, verdict: Verdict) -> Value {
+    let mut report = report(&site.tnr(), &[NODE_B], verdict);
+    assert_eq!(items(&report["nodes"]).len(), 1);
+    report["nodes"][0].take()
+}
+
+fn holds(node: &Value) -> Vec<&str> {
+    let guards = items(&node["guards"]).iter();
+    let holding = guards.filter(|guard| guard["verdict"] == "Holds");
+    holding.map(|guard| text(&guard["name"])).collect()
+}
+
+/// The lines of the table, with single spaces.
+pub fn table(site: &Site) -> Vec<String> {
+    let output = site.tnr().output(&["check"]);
+    let table = String::from_utf8_lossy(&output.stdout);
+    let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+    table.lines().map(squeeze).collect()
+}
+
+fn assert_untouched(site: &Site) {
+    assert_eq!([site.a.resets(), site.b.resets()].concat(), [""; 0]);
+}
+
+#[test]
+fn it_shows_each_step_each_guard_and_the_action() {
+    let (site, _tnr) = installed();
+    let healthy = report(&site.tnr(), &[], Verdict::Pass);
+    for (node, host) in items(&healthy["nodes"]).iter().zip([&site.a, &site.b]) {
+        assert_eq!(node["name"], host.name);
+        for step in [
+            "credentials",
+            "connection",
+            "tls",
+            "login",
+            "identity",
+            "powerState",
+        ] {
+            assert_eq!(node[step]["ok"], true, "{step}");
+        }
+        assert_eq!(node["fingerprint"], host.bmc.fingerprint());
+        assert_eq!(items(&node["guards"]).len(), 26);
+        assert_eq!(holds(node), [""; 0]);
+        assert!(text(&node["action"]).contains("gracefully"));
+    }
+    let lines = table(&site);
+    let count = |start: &str| lines.iter().filter(|it| it.starts_with(start)).count();
+    for row in ["Power state ok On", "PeerNotVoter ok", "If it failed now"] {
+        assert_eq!(count(row), 2, "{row} in {lines:#?}");
+    }
+    assert_eq!(lines.last().unwrap(), "No failure would be remediated.");
+    let password = &site.b.bmc.secret()["password"];
+    assert!(!format!("{lines:?}{healthy}").contains(password));
+
+    // A hold that passes by itself is shown, and is no failure.
+    site.b.stay_off();
+    site.set_condition(SamplePart::Node(NODE_A), "InService", false);
+    let held = node_b(&site, Verdict::Pass);
+    assert_eq!(holds(&held), ["InMaintenance"]);
+    assert_eq!(held["powerState"]["message"], "Off");
+    assert_eq!(held["action"], "power the host on");
+
+    let remediation = site.remediate(&site.b, json!({}));
+    let why = remediation.wait_for_hold("InMaintenance");
+    assert!(table(&site).contains(&format!("Remediation Holding: {why}")));
+    assert_untouched(&site);
+}
+
+fn edit_secret(site: &Site, host: &Host, changes: Value) {
+    let secret = merged(host.secret(), &json!({"stringData": changes}));
+    site.api.delete(&path_of(&secret));
+    site.api.create(&secret);
+}
+
+#[test]
+fn it_names_the_step_at_which_a_bmc_fails() {
+    let site = Site::start();
+    // After its first probes it leaves the BMCs to the check.
+    let _tnr = site.tnr().args(&["--probe-interval=1h"]).start();
+    wait_until("the probes", || site.ledger()["bmcsReady"] == "2/2");
+    let failure = |step: &str| {
+        let node = node_b(&site, Verdict::Fail);
+        assert_eq!(node[step]["ok"], false, "{node:#}");
+        (text(&node[step]["message"]).to_owned(), node)
+    };
+
+    site.api.delete(&path_of(&site.b.secret()));
+    let (message, _) = failure("credentials");
+    assert!(message.contains("fencing-credentials-node-b"), "{message}");
+
+    let closed = Port::reserve();
+    let address = format!("https://127.0.0.1:{}/redfish/v1/Systems/1", closed.number);
+    edit_secret(&site, &site.b, json!({"address": address}));
+    let (message, refused) = failure("connection");
+    assert!(
+        message.contains("refused") && refused["tls"].is_null(),
+        "{message}"
+    );
+
+    edit_secret(&site, &site.b, json!({"ca.crt": null}));
+    let (_, untrusted) = failure("tls");
+    assert!(untrusted["login"].is_null());
+    let pinned = json!({"ca.crt": null, "fingerprint": untrusted["fingerprint"]});
+    edit_secret(&site, &site.b, pinned);
+    node_b(&site, Verdict::Pass);
+
+    edit_secret(&site, &site.b, json!(site.a.bmc.secret()));
+    let (message, wrong_host) = failure("identity");
+    assert!(message.contains(&site.a.bmc.host().uuid()), "{message}");
+    assert_eq!(holds(&wrong_host), ["WrongMachine"]);
+
+    edit_secret(&site, &site.b, json!({"password": "last-year's"}));
+    for _ in 0..3 {
+        failure("login");
+    }
+    let failed_logins = site.b.bmc.failed_logins().len();
+    assert!(failed_logins <= 2, "repeating it would lock the account");
+    assert!(table(&site).iter().any(|it| it.starts_with("Login FAILS")));
+    assert_untouched(&site);
+}
+
+#[test]
+fn it_fails_where_nothing_could_ever_be_remediated() {
+    let site = Site::start();
+    let never_ran = report(&site.tnr(), &[], Verdict::Fail);
+    assert!(never_ran["findings"].to_string().contains("never run"));
+
+    let _tnr = site.tnr().start();
+    wait_until("the probes", || site.ledger()["bmcsReady"] == "2/2");
+    let misspelt = report(&site.tnr(), &["node-c"], Verdict::Fail);
+    assert_eq!(holds(&misspelt["nodes"][0]), ["NodeUnknown"]);
+
+    site.publish_as(None);
+    site.cluster
+        .kubectl(&["delete", "pacemakercluster", "cluster"]);
+    assert!(holds(&node_b(&site, Verdict::Fail)).contains(&"PacemakerUnknown"));
+}
+
+#[track_caller]
+pub fn assert_finding(launcher: &Launcher, verdict: Verdict, words: &str) {
+    let findings = report(launcher, &[NODE_B], verdict)["findings"].to_string();
+    assert!(findings.contains(words), "{words} in {findings}");
+}
+
+#[test]
+fn it_finds_checkers_that_would_not_ask_or_not_be_heard() {
+    let (site, _tnr) = installed();
+    let pod = site.tnr();
+    let admin = site.tnr().admin();
+    assert_finding(&pod, Verdict::Pass, "No health checker");
+
+    control_plane_machine(&site, &site.b);
+    let checker = example("openshift-machinehealthcheck");
+    let checker = path_of(&site.api.create(&as_run(checker)));
+    assert_finding(&pod, Verdict::Fail, "power-cycle does not exist");
+    site.api.create(&example_template(MACHINE_NAMESPACE));
+    assert_eq!(
+        report(&admin, &[NODE_B], Verdict::Pass)["findings"],
+        json!([])
+    );
+
+    for (spec, verdict, words) in [
+        (
+            json!({"maxUnhealthy": "40%"}),
+            Verdict::Fail,
+            "never remediate",
+        ),
+        (json!({"maxUnhealthy": "100%"}), Verdict::Pass, "both nodes"),
+        (
+            json!({"remediationTemplate": null}),
+            Verdict::Fail,
+            "deletes Machines",
+        ),
+    ] {
+        site.api.patch(&checker, &json!({"spec": spec}));
+        assert_finding(&pod, verdict, words);
+    }
+    site.api.delete(&checker);
+
+    let usual = merged(node_health_check(), &json!({"spec": {"minHealthy": "51%"}}));
+    site.api.create(&as_run(usual.clone()));
+    assert_finding(&pod, Verdict::Fail, "minHealthy: 51%");
+    site.api.delete(&path_of(&usual));
+
+    let elsewhere = json!({"metadata": {"namespace": "default"}});
+    site.api
+        .create(&merged(by_hand(NODE_B, &json!({})), &elsewhere));
+    assert_finding(
+        &admin,
+        Verdict::Fail,
+        "default/node-b is in a namespace that nobody",
+    );
+    assert_finding(&pod, Verdict::Pass, "may not list them");
+}
+
+#[test]
+fn it_judges_by_the_triggers_template_and_fails_without_it() {
+    let site = Site::start();
+    let pod = site.tnr();
+    let triggering = pod.clone().args(&["--trigger-template=gentle"]).start();
+    wait_until("the probes and the flags", || {
+        let ledger = site.ledger();
+        ledger["bmcsReady"] == "2/2" && ledger["triggerTemplate"] == "gentle"
+    });
+    let usual = &example("template");
+    site.api.create(usual);
+    assert_finding(&pod, Verdict::Fail, "The trigger points at no template");
+
+    let never = json!({"template": {"spec": {"liveMember": "Never"}}});
+    let gentle = json!({"metadata": {"name": "gentle"}, "spec": never});
+    site.api.create(&merged(usual.clone(), &gentle));
+    let checked = report(&site.tnr().admin(), &[NODE_B], Verdict::Pass);
+    assert_eq!(checked["findings"], json!([]));
+    assert_eq!(holds(&checked["nodes"][0]), ["LiveMember"]);
+
+    drop(triggering);
+    let _without_trigger = pod.start();
+    wait_until("the new flags", || {
+        site.ledger()["triggerTemplate"].is_null()
+    });
+    assert_finding(&pod, Verdict::Pass, "No health checker or trigger");
+}
+
+#[test]
+fn text_in_an_annotation_or_the_ledger_stays_text() {
+    let (site, tnr) = installed();
+    let forged = "\u{1b}[2J\nforged\u{202e}".repeat(10_000);
+    let annotations = json!({"remediation.medik8s.io/node-name": forged});
+    let metadata = json!({"metadata": {"annotations": annotations}});
+    let remediation =
+        Remediation::create(&site.api, &merged(by_hand(NODE_B, &json!({})), &metadata));
+    let message = remediation.wait_for_hold("NodeUnknown");
+    assert!(message.contains("is not the name of a Node"), "{message}");
+    let now = Timestamp::now();
+    let incident =
+        json!({"node": NODE_B, "failedAt": now, "requestedAt": now, "requestedBy": forged});
+    let ledger = path(API_VERSION, "PowerLedger", NAMESPACE, "cluster");
+    site.api
+        .patch_status(&ledger, &json!({"incidents": [incident]}));
+    wait_until("the metric", || {
+        tnr.metric("tnr_remediation_held", &[]).is_some()
+    });
+
+    let mut outputs = vec![message, tnr.log(), tnr.metrics_text()];
+    for command in ["check", "history"] {
+        for form in ["table", "json"] {
+            let output = site.tnr().output(&[command, "-o", form]).stdout;
+            let output = String::from_utf8(output).unwrap();
+            assert!(output.contains("forged"), "{output}");
+            outputs.push(output);
+        }
+    }
+    for output in outputs {
+        assert!(output.lines().all(|line| line.len() < 2200));
+        assert!(!output.contains(['\u{1b}', '\u{202e}']) && !output.contains("\nforged"));
+    }
+}
+
+#[test]
+fn a_secret_that_the_chart_gave_no_right_to_names_the_value() {
+    let (site, _tnr) = installed();
+    let worker = site.add_worker("node-c");
+    site.api.delete(&path_of(&worker.secret()));
+    let checked = report(&site.tnr(), &["node-c"], Verdict::Fail);
+    let message = text(&checked["nodes"][0]["credentials"]["message"]);
+    assert!(message.contains("openshift.nodeNames"), "{message}");
+}

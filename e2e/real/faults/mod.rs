@@ -1,0 +1,23 @@
+//! Faults at every step of an attempt, with a proxy between `tnr` and both the API and the BMCs.
+//! Every run ends in [`run::Run::verify`], which checks its history against the promises.
+
+mod history;
+mod kind;
+mod ledger;
+mod pod;
+mod promises;
+mod proxy;
+mod run;
+mod step;
+
+mod chart_upgrade;
+mod clocks;
+mod damage;
+mod outages;
+mod recording;
+mod replicas;
+mod restores;
+mod saved_debts;
+mod sweep;
+mod unreadable;
+mod versions;

@@ -1,0 +1,15 @@
+//! Cluster API: remediations and Machines on one real API server, and the Nodes on another.
+
+mod case;
+mod check;
+mod checker_race;
+mod commands;
+mod dark_site;
+mod flow;
+mod isolation;
+mod kubeconfig;
+mod machine;
+mod management;
+mod metal3;
+mod probes;
+mod relay;

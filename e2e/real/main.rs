@@ -1,0 +1,12 @@
+//! The tests that run the real `tnr` binary, most of them against a real API server.
+//!
+//! They are one binary so that they can share one pool of servers.
+
+#[path = "../harness/mod.rs"]
+pub mod harness;
+
+mod deploy;
+mod faults;
+mod fleet;
+mod redfish;
+mod scenarios;

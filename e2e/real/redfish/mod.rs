@@ -1,0 +1,4 @@
+//! Power control against simulated, recorded and independent BMCs.
+
+mod client;
+mod controller;
