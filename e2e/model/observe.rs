@@ -7,7 +7,7 @@ use tnr::api::ledger::{NamespacedName, RemediationRef};
 use tnr::api::power_record::PowerRecord;
 use tnr::api::spec::ConditionStatus;
 use tnr::pacemaker::{NodeView, ResourceView, View, Voters};
-use tnr::plan::duplicate::RemediationSummary;
+use tnr::plan::facts::duplicate::RemediationSummary;
 use tnr::plan::{
     BmcObservation, BmcReading, Moment, NodeCondition, NodeFacts, Power, PowerReading, Preflight,
     RemediationFacts, Snapshot, TaintState, Uptime,

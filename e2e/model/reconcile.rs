@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tnr::api::ledger::{Cut, Ledger};
-use tnr::plan::ledger_sync::{self, ClusterSnapshot, Flags, LedgerSync};
+use tnr::plan::readiness::ledger_sync::{self, ClusterSnapshot, Flags, LedgerSync};
 use tnr::plan::{self, Decision, FinalizerChange, NodeFacts, NodeWrites, Plan, TaintChange};
 
 use crate::assumptions::Time;

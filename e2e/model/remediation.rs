@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use tnr::api::status::Status;
-use tnr::plan::duplicate::is_finished_drill;
+use tnr::plan::facts::duplicate::is_finished_drill;
 
 use crate::assumptions::Time;
 use crate::host::NAMES;

@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use kube::api::ListParams;
@@ -15,12 +14,12 @@ use crate::api::ledger::NamespacedName;
 use crate::api::saved::BmcSecret;
 use crate::identity::{IdentityMatch, identity};
 use crate::kubernetes::{Error, KubeClient};
-use crate::pacemaker;
 use crate::plan::BmcReading;
-use crate::plan::secret_search::{LeftoverUse, forget_leftovers, leftover_use};
+use crate::plan::ledger::secret_search::{LeftoverUse, forget_leftovers, leftover_use};
 use crate::store::LedgerStore;
 use crate::telemetry::Metrics;
 use crate::text::OutsideText;
+use crate::{clock, pacemaker};
 
 const MAX_LEFTOVERS: usize = 8;
 
@@ -111,7 +110,7 @@ impl Leftovers {
                 let record = ledger.leftover_secrets.entry(name.clone()).or_default();
                 record.system_uuid.clone_from(&uuid);
                 record.version = Some(secret.version.clone());
-                forget_leftovers(ledger, &names, Timestamp::now());
+                forget_leftovers(ledger, &names, clock::wall());
             });
             remembered.await?;
             if identity(uuid.as_deref(), Some(&node_uuid)) != IdentityMatch::Match {

@@ -1,18 +1,16 @@
 //! Opening a session within the allowance of failed logins that the ledger keeps.
 
-use jiff::Timestamp;
-
 use super::credentials::Missing;
 use super::{BmcSession, sharing};
 use crate::api::NodeId;
 use crate::api::ledger::{Ledger, LoginRecord};
 use crate::api::saved::BmcSecret;
 use crate::kubernetes::Error;
-use crate::plan::login::{self, Caller, LoginPermission};
+use crate::plan::ledger::login::{self, Caller, LoginPermission};
 use crate::plan::{BmcReading, sentence};
-use crate::redfish;
 use crate::store::LedgerStore;
 use crate::telemetry::Metrics;
+use crate::{clock, redfish};
 
 /// What the guards are told, and the session if the login succeeded.
 pub struct Opened {
@@ -88,7 +86,7 @@ pub(super) async fn open_within(
     };
     let key = &session.login_key();
     let record = allowance.stored(store, name);
-    let mut permission = login::permission(record.as_ref(), key, Timestamp::now());
+    let mut permission = login::permission(record.as_ref(), key, clock::wall());
     if permission == LoginPermission::Claim {
         // A BMC that cannot be reached counts no failures, so it costs no back-off.
         let answer = session.client.await_any_answer();
@@ -96,7 +94,7 @@ pub(super) async fn open_within(
             return Ok(unavailable(&error).into());
         }
         permission = store
-            .update(|ledger, _| login::claim(allowance.record(ledger, name), key, Timestamp::now()))
+            .update(|ledger, _| login::claim(allowance.record(ledger, name), key, clock::wall()))
             .await?;
     }
     let (method, caller) = match permission {
@@ -116,8 +114,8 @@ pub(super) async fn open_within(
             ledger.node_mut(name).bmc_system.clone_from(&found_at);
         }
         let record = allowance.record(ledger, name);
-        login::count(record, key, &result, caller, Timestamp::now());
-        login::permission(record.as_ref(), key, Timestamp::now())
+        login::count(record, key, &result, caller, clock::wall());
+        login::permission(record.as_ref(), key, clock::wall())
     });
     Ok(match (error, next_permission.await?) {
         (None, _) => Opened {

@@ -10,7 +10,7 @@ use kube::api::ListParams;
 
 use crate::kubernetes::KubeClient;
 use crate::pacemaker;
-use crate::plan::secret_search::likely_macs;
+use crate::plan::ledger::secret_search::likely_macs;
 use crate::platform::openshift;
 
 const PREFIX: &str = "fencing-credentials-";

@@ -8,7 +8,7 @@ use crate::api::NodeId;
 use crate::api::ledger::{BmcAccess, LoginMethod, SystemLinks};
 use crate::api::saved::BmcSecret;
 use crate::identity::{IdentityMatch, identity};
-use crate::plan::login::LoginResult;
+use crate::plan::ledger::login::LoginResult;
 use crate::plan::{BmcReading, HostReport, Power, PowerReading, Reply, Transition, sentence};
 use crate::redfish::{
     self, Credentials, Login, PowerState, RedfishClient, ResetError, ResetType, Source, System,

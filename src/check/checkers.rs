@@ -3,7 +3,7 @@
 use super::{Finding, Severity, Subject};
 use crate::api::ledger::NamespacedName;
 use crate::observe::checkers::{Checkers, SiteChecker};
-use crate::plan::checker::{Effect, Problem};
+use crate::plan::readiness::checker::{Effect, Problem};
 use crate::platform::node;
 
 /// The problems of every checker that may select one of the nodes, and of those that select none.

@@ -10,8 +10,8 @@ use crate::api::names::ALL_NAMESPACES;
 use crate::api::{SiteId, TwoNodeRemediation, TwoNodeRemediationTemplate};
 use crate::kubernetes::{Listing, MetadataExt};
 use crate::observe::{Observer, checkers, remediation};
-use crate::plan::belonging::Namespaces;
-use crate::plan::duplicate::{self, RemediationSummary};
+use crate::plan::facts::belonging::Namespaces;
+use crate::plan::facts::duplicate::{self, RemediationSummary};
 use crate::platform::openshift::MACHINE_API_NAMESPACE;
 use crate::store::LedgerStore;
 

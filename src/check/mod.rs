@@ -19,7 +19,7 @@ pub use self::subjects::Subject;
 use crate::api::readiness::{CoverageState, NodeCoverage};
 use crate::observe::checkers::Checkers;
 use crate::observe::{Observer, local};
-use crate::plan::coverage::{self, Installation};
+use crate::plan::readiness::coverage::{self, Installation};
 
 /// All that `tnr check` says.
 #[derive(Serialize)]

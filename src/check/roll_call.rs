@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use jiff::Timestamp;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::{Finding, Inventory, Severity};
 use crate::api::SiteId;
+use crate::clock;
 use crate::kubernetes::Error;
 use crate::observe::Observer;
-use crate::plan::replicas;
+use crate::plan::readiness::replicas;
 use crate::store::LedgerStore;
 
 /// How long a replica has to answer. Only one that is missing makes the check wait so long.
@@ -32,7 +32,7 @@ pub async fn run(
     let (running, doubt) = match call(observer).await {
         Ok(running) => (running, None),
         Err(error) => (
-            replicas::recent(flags, interval.0, Timestamp::now()),
+            replicas::recent(flags, interval.0, clock::wall()),
             Some(Severity::NotChecked.of(format!(
                 "Whether the replicas that the ledger lists still run: cannot call the roll: {error}."
             ))),
@@ -53,8 +53,8 @@ async fn call(observer: &Observer) -> Result<BTreeSet<String>, Error> {
     let roll_call = store
         .update(|ledger, _| replicas::call_roll(ledger))
         .await?;
-    let deadline = Instant::now() + DEADLINE;
-    while Instant::now() < deadline {
+    let deadline = clock::instant() + DEADLINE;
+    while clock::instant() < deadline {
         sleep(POLL).await;
         store.read().await?;
         let ledger = store.ledger();

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use super::Inventory;
 use crate::observe::checkers::{Checkers, Labels, SiteChecker};
 use crate::observe::{Observer, Target};
-use crate::plan::checker::Checker;
+use crate::plan::facts::Checker;
 use crate::platform::machine::Machine;
 use crate::platform::{cluster_api, node};
 

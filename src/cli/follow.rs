@@ -4,13 +4,13 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::printable::Line;
 use crate::api::names::DRILL;
 use crate::api::status::{PROCESSING, Phase, Status};
 use crate::api::{NodeId, TwoNodeRemediation};
+use crate::clock;
 use crate::kubernetes::MetadataExt;
 use crate::observe::Observer;
 use crate::plan::format_time;
@@ -50,7 +50,7 @@ pub async fn follow(
             }
         };
         if line != said {
-            say(&format!("{}  {line}", format_time(Timestamp::now())))?;
+            say(&format!("{}  {line}", format_time(clock::wall())))?;
             said = line;
         }
         match status.phase {
@@ -75,7 +75,7 @@ pub async fn follow(
     );
     say(&format!(
         "{}  {:<12}  The Node is Ready, and the remediation is deleted.",
-        format_time(Timestamp::now()),
+        format_time(clock::wall()),
         Phase::Recovered
     ))
 }

@@ -12,6 +12,7 @@ use super::printable::{self, Line};
 use super::table;
 use crate::api::PowerLedger;
 use crate::api::incident::Incident;
+use crate::clock;
 use crate::plan::{format_duration, format_time};
 
 const EXAMPLES: &str = "\
@@ -77,7 +78,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         }
         Output::Table if incidents.is_empty() => "No incident is on record.".into(),
         Output::Table => {
-            let now = Timestamp::now();
+            let now = clock::wall();
             let timelines = incidents.iter().map(|incident| timeline(incident, now));
             Vec::from_iter(timelines).join("\n\n")
         }

@@ -19,6 +19,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tokio::task::LocalSet;
 
 use self::connection::Connection;
 
@@ -76,7 +77,7 @@ pub fn main() -> ExitCode {
         .enable_all()
         .build();
     let result = runtime.map_err(Into::into).and_then(|runtime| {
-        let result = runtime.block_on(dispatch(cli));
+        let result = LocalSet::new().block_on(&runtime, dispatch(cli));
         // A name look-up that hangs must not keep the process alive.
         runtime.shutdown_background();
         result

@@ -3,7 +3,6 @@
 use std::io::{self, BufRead, Read, Write};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use jiff::Timestamp;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::ResourceExt;
 use serde_json::json;
@@ -17,9 +16,11 @@ use crate::api::TwoNodeRemediation;
 use crate::api::ledger::NamespacedName;
 use crate::api::names::{CLUSTER_NAME, DRILL, REQUESTED_BY, WAIVE_BOOT};
 use crate::check::{self, Inventory, NodeReport, Supposed};
+use crate::clock;
 use crate::kubernetes::{KubeClient, MetadataExt};
 use crate::observe::{Observed, Observer};
-use crate::plan::{Reason, truncate, waiver};
+use crate::plan::ledger::waiver;
+use crate::plan::{Reason, truncate};
 use crate::platform::node_health_check;
 use crate::text::Name;
 
@@ -104,7 +105,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     ask(&report, &args).await?;
 
     let user = user_name(&observer.management).await;
-    let waiver = waived.map(|attempt| waiver::request(attempt, &user, Timestamp::now()));
+    let waiver = waived.map(|attempt| waiver::request(attempt, &user, clock::wall()));
     let client = &observer.management;
     let remediation = match open {
         Some(open) => {
@@ -221,7 +222,7 @@ fn new_remediation(
         name = format!(
             "{}-{}",
             truncate(&name, 200).trim_end_matches(['.', '-']),
-            Timestamp::now().strftime("%Y%m%d-%H%M%S")
+            clock::wall().strftime("%Y%m%d-%H%M%S")
         );
     }
     let template = inventory.template().map(|it| it.spec.template.clone());

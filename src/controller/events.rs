@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, ObjectReference};
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -13,6 +12,7 @@ use tracing::Instrument;
 use super::Controller;
 use crate::api::ledger::RemediationRef;
 use crate::api::names::{API_VERSION, CONTROLLER, GROUP};
+use crate::clock;
 use crate::kubernetes::KubeClient;
 use crate::plan::{EventNote, truncate};
 use crate::platform::node;
@@ -56,7 +56,7 @@ pub fn publish_on_nodes(
             }
         }
     };
-    tokio::spawn(publish.in_current_span());
+    tokio::task::spawn_local(publish.in_current_span());
 }
 
 async fn write(
@@ -65,7 +65,7 @@ async fn write(
     regarding: ObjectReference,
     note: &EventNote,
 ) {
-    let now = Timestamp::now();
+    let now = clock::wall();
     let name = regarding.name.as_deref().unwrap_or_default();
     let prefix = truncate(name, MAX_NAME_PREFIX).trim_end_matches(['.', '-']);
     let name = format!(

@@ -3,26 +3,11 @@
 //! Watches only schedule work. Each remediation is reconciled in a task of its own, and each owed
 //! power-on has a driver, so nothing that is slow holds up anything else.
 
-mod apply;
-mod cache;
-mod crowd;
-mod driver;
 mod events;
-mod fleet;
-mod incidents;
-mod index;
-mod ledger_sync;
 mod node_records;
-mod preflight;
-mod probe;
-mod readiness;
-mod reconcile;
-mod scheduler;
-mod site_probe;
-mod takeover;
-mod trigger;
-mod wake;
-mod watch;
+mod queue;
+mod remediation;
+mod sites;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -30,17 +15,20 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use self::cache::Cache;
-use self::driver::Drivers;
-use self::scheduler::Scheduler;
-pub use self::trigger::Trigger;
+use self::queue::cache::Cache;
+use self::queue::scheduler::Scheduler;
+use self::queue::watch;
+use self::remediation::driver::{self, Drivers};
+pub use self::remediation::trigger::Trigger;
+use self::remediation::{takeover, trigger};
+use self::sites::{fleet, ledger_sync, probe, readiness};
 use crate::api::ledger::NamespacedName;
 use crate::api::{GoDuration, SiteId};
 use crate::kubernetes::{Error, KubeClient};
 use crate::observe::{Observed, Observer, Reads};
-use crate::plan::duplicate::RemediationSummary;
-use crate::plan::ledger_sync::Flags;
-use crate::plan::replicas;
+use crate::plan::facts::duplicate::RemediationSummary;
+use crate::plan::readiness::ledger_sync::Flags;
+use crate::plan::readiness::replicas;
 use crate::store::StateDir;
 use crate::telemetry::{ErrorSource, Metrics, ScrapeGauges};
 
@@ -110,12 +98,12 @@ impl Controller {
         let replica = &self.observer.replica_id;
         tracing::info!(replica, namespaces = ?self.flags.watch_namespaces, fleet_namespaces = ?self.flags.fleet_namespaces, dry_run = self.flags.dry_run, "started");
         watch::start(self);
-        tokio::spawn(takeover::run(self.clone()));
-        tokio::spawn(ledger_sync::run(self.clone()));
-        tokio::spawn(probe::run(self.clone()));
-        tokio::spawn(readiness::run(self.clone()));
-        tokio::spawn(fleet::run(self.clone()));
-        tokio::spawn(trigger::run(self.clone()));
+        tokio::task::spawn_local(takeover::run(self.clone()));
+        tokio::task::spawn_local(ledger_sync::run(self.clone()));
+        tokio::task::spawn_local(probe::run(self.clone()));
+        tokio::task::spawn_local(readiness::run(self.clone()));
+        tokio::task::spawn_local(fleet::run(self.clone()));
+        tokio::task::spawn_local(trigger::run(self.clone()));
     }
 
     /// Starts nothing more, and returns once every owed power-on is sent or handed over.

@@ -6,7 +6,7 @@
 use std::convert::Infallible;
 use std::fmt::Debug;
 use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::TryStreamExt;
 use kube::api::{ListParams, WatchEvent, WatchParams};
@@ -17,6 +17,7 @@ use tokio::time::timeout;
 
 use super::transport::with_deadline;
 use super::{BoundedApi, Error};
+use crate::clock::{self};
 
 const PAGE_SIZE: u32 = 100;
 const MAX_PAGES: u32 = 1000;
@@ -37,13 +38,13 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
     pub async fn follow(&self, mut report: impl FnMut(Event<K>)) -> Result<Infallible, Error> {
         loop {
             let mut version = self.report_list(&mut report).await?;
-            let listed_at = Instant::now();
-            while listed_at.elapsed() < RELIST_AFTER {
-                let began = Instant::now();
+            let listed_at = clock::instant();
+            while clock::since(listed_at) < RELIST_AFTER {
+                let began = clock::instant();
                 let watch = self.report_changes(&mut version, &mut report);
                 let ended = timeout(WATCH_DEADLINE, watch).await;
                 ended.unwrap_or(Err(Error::Timeout))?;
-                if began.elapsed() < MIN_WATCH {
+                if clock::since(began) < MIN_WATCH {
                     return Err(Error::Unusable("the watch ended at once".into()));
                 }
             }

@@ -9,7 +9,7 @@ use crate::api::ledger::{Ledger, NamespacedName};
 use crate::api::names::ALL_NAMESPACES;
 use crate::api::{GoDuration, SiteId, TwoNodeRemediationTemplate};
 use crate::kubernetes::{Error, GroupKind, KubeClient, Listing};
-use crate::plan::checker::Checker;
+use crate::plan::facts::Checker;
 use crate::platform::health_check::HealthCheck;
 use crate::platform::{cluster_api, node_health_check, openshift};
 

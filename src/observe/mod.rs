@@ -13,7 +13,6 @@ mod target;
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
@@ -27,7 +26,7 @@ use crate::api::spec::Template;
 use crate::api::{PowerLedger, TwoNodeRemediation};
 use crate::clock;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
-use crate::plan::belonging::Namespaces;
+use crate::plan::facts::belonging::Namespaces;
 use crate::plan::{LedgerFacts, NodeFacts, Replica, Snapshot, Uptime};
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::{cluster_api, node};
@@ -84,7 +83,7 @@ impl Observed {
 /// The remediation that this template would give now.
 pub fn supposed(template: &Template) -> TwoNodeRemediation {
     let mut remediation = template.remediation("hypothetical");
-    remediation.metadata.creation_timestamp = Some(Time(Timestamp::now()));
+    remediation.metadata.creation_timestamp = Some(Time(clock::wall()));
     remediation
 }
 

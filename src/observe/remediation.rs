@@ -9,8 +9,8 @@ use crate::api::status::Status;
 use crate::api::{SiteId, TwoNodeRemediation};
 use crate::kubernetes::{GroupKind, MetadataExt, is_object_name};
 use crate::plan::RemediationFacts;
-use crate::plan::belonging::{Belonging, Namespaces, Origin};
-use crate::plan::duplicate::RemediationSummary;
+use crate::plan::facts::belonging::{Belonging, Namespaces, Origin};
+use crate::plan::facts::duplicate::RemediationSummary;
 use crate::platform::{cluster_api, node_health_check, openshift};
 use crate::text::Name;
 

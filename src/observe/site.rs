@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::shared::SharedReads;
 use crate::api::SiteId;
 use crate::api::ledger::Ledger;
-use crate::clock;
+use crate::clock::{self};
 use crate::kubernetes::{KubeClient, ServedKinds};
 use crate::plan::{LedgerHistory, SampleHistory, Uptime};
 use crate::platform::cluster_api;
@@ -78,10 +78,10 @@ impl Site {
         if !self.id.remote {
             return Ok(management.clone());
         }
-        let began = Instant::now();
+        let began = clock::instant();
         let client = cluster_api::connect(management, &self.id.ledger, self.served.clone()).await;
         let mut average = self.connect_time.lock();
-        *average = (*average * 3 + began.elapsed()) / 4;
+        *average = (*average * 3 + clock::since(began)) / 4;
         client
     }
 }

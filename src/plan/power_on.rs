@@ -14,20 +14,12 @@
 
 use std::time::Duration;
 
-use super::time::doubled;
-use super::{Reply, Uptime};
+use super::facts::{Reply, Uptime, doubled};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 /// The slowest start that has been reported takes 50 s.
 const MAX_PAUSE_FOR_A_START: Duration = Duration::from_mins(1);
 const MAX_PAUSE_AFTER_A_FAILURE: Duration = Duration::from_secs(10);
-
-impl Reply {
-    /// Whether the BMC may act on the request. Only such a request spends a budget.
-    pub fn may_have_landed(&self) -> bool {
-        matches!(self, Self::Accepted | Self::Unknown(_))
-    }
-}
 
 /// The power-on requests that one host has been sent since it went off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

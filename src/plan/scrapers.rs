@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Uptime;
+use super::facts::Uptime;
 
 /// How long after its last successful review a token is served without one.
 const REMEMBERED_FOR: Duration = Duration::from_hours(24);

@@ -12,7 +12,7 @@ use super::{Reference, cluster_api, node_health_check};
 use crate::api::GoDuration;
 use crate::api::ledger::NamespacedName;
 use crate::kubernetes::{ForeignObject, MetadataExt};
-use crate::plan::checker::{Checker, UnhealthyLimit};
+use crate::plan::facts::{Checker, UnhealthyLimit};
 use crate::plan::sentence;
 use crate::text::{Message, Name};
 

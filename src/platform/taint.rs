@@ -1,11 +1,11 @@
 //! A Node's out-of-service taint. A patch replaces all taints, so each has a precondition.
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
 use crate::api::names::{CONTROLLER, OUT_OF_SERVICE, TAINTED_AT, TAINTED_BY};
+use crate::clock;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::plan::{TaintState, format_time};
 
@@ -24,7 +24,7 @@ pub(super) fn state(node: &Node) -> TaintState {
 
 /// Adds the taint, with the annotations that mark it as ours.
 pub async fn add(client: &KubeClient, node: &Node) -> Result<(), Error> {
-    let now = Timestamp::now();
+    let now = clock::wall();
     let ours = Taint {
         key: OUT_OF_SERVICE.into(),
         value: Some("nodeshutdown".into()),

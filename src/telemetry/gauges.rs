@@ -7,7 +7,8 @@ use super::metrics::register;
 use crate::api::ledger::{Ledger, NamespacedName};
 use crate::api::readiness::{CoverageState, Failure, Readiness};
 use crate::api::status::{Phase, Status};
-use crate::plan::duplicate::RemediationSummary;
+use crate::clock;
+use crate::plan::facts::duplicate::RemediationSummary;
 use crate::text::Name;
 
 /// Gauges that are made anew for each scrape, so that a series disappears with its object.
@@ -125,7 +126,7 @@ impl ScrapeGauges {
         if let Some(readiness) = &ledger.readiness {
             self.readiness(&name, readiness);
         }
-        let now = Timestamp::now();
+        let now = clock::wall();
         for (node, record) in &ledger.nodes {
             let labels = [name.clone(), Name::new(node).into()];
             let set = |gauge: &IntGaugeVec, value: i64| gauge.with_label_values(&labels).set(value);
@@ -185,8 +186,7 @@ impl ScrapeGauges {
             "tnr_pacemaker_sample_age_seconds",
             "Age of this cluster's latest Pacemaker sample.",
         )?;
-        register(&self.registry, age)?
-            .set(Timestamp::now().duration_since(sampled_at).as_secs_f64());
+        register(&self.registry, age)?.set(clock::wall().duration_since(sampled_at).as_secs_f64());
         Ok(())
     }
 }

@@ -1,7 +1,5 @@
 //! The counters and histograms of `/metrics`.
 
-use std::time::Instant;
-
 use jiff::Timestamp;
 use prometheus::core::Collector;
 use prometheus::{
@@ -9,6 +7,7 @@ use prometheus::{
 };
 
 use super::ScrapeGauges;
+use crate::clock::{self};
 
 const ACTIONS: [&str; 3] = ["On", "ForceOff", "GracefulShutdown"];
 const RESULTS: [&str; 4] = ["accepted", "refused", "unknown", "not_sent"];
@@ -118,7 +117,7 @@ impl Metrics {
 
     /// Records the time to recovery of a remediation that was created at `created_at`.
     pub fn recovered(&self, created_at: Timestamp) {
-        let seconds = Timestamp::now().duration_since(created_at).as_secs_f64();
+        let seconds = clock::wall().duration_since(created_at).as_secs_f64();
         self.recovery_duration.observe(seconds.max(0.0));
     }
 
@@ -128,11 +127,11 @@ impl Metrics {
         operation: &str,
         call: impl Future<Output = Result<T, E>>,
     ) -> Result<T, E> {
-        let started = Instant::now();
+        let started = clock::instant();
         let result = Box::pin(call).await;
         self.bmc_duration
             .with_label_values(&[operation])
-            .observe(started.elapsed().as_secs_f64());
+            .observe(clock::since(started).as_secs_f64());
         result.inspect_err(|_| self.error(ErrorSource::Bmc))
     }
 

@@ -10,7 +10,7 @@ without_guard NeverBoth 1 OwnNode remediation::own_node
 without_guard NeverBoth 1 OtherNodeInProgress remediation::other_node
 without_guard NeverBoth 1 OtherInstallation remediation::other_installation
 mutate NeverBoth 1 "an attempt claims no Node" \
-    reconcile.rs 'let releases = fenced::release(' 'snapshot.replica.dry_run = start.is_some(); let releases = fenced::release('
+    remediation/mod.rs 'let releases = fenced::release(' 'snapshot.replica.dry_run = start.is_some(); let releases = fenced::release('
 
 without_guard NeverTheLastVoter 1 PeerNotVoter peer::not_voter
 mutate NeverTheLastVoter 2 "a member is cut on a sample of any age" \
@@ -35,7 +35,7 @@ mutate NeverLeftOff 1 "an early On reading settles the attempt" \
 mutate NeverLeftOff 2 "an On reading of any age settles the attempt" \
     attempt/going_down.rs 'taken_after < lapses' 'false'
 mutate NeverLeftOff 1 "a lease never lapses" \
-    takeover.rs 'now >= self.since + LEASE_DURATION' 'false'
+    attempt/takeover.rs 'now >= self.since + LEASE_DURATION' 'false'
 mutate NeverLeftOff 1 "an attempt is not written back to a new ledger" \
     attempt/write_back.rs 'None if has_trace && uid == self.ledger_uid()' 'None if has_trace || uid != self.ledger_uid()'
 mutate NeverLeftOff 1 "an attempt is not written back to a restored ledger" \
@@ -51,35 +51,35 @@ mutate NeverALoop 1 "an Off has no deadline" \
 mutate NeverALoop 1 "a cut that may have landed is given back" \
     attempt/start.rs 'spent != Spent::AttemptAndCut' 'true'
 mutate NeverALoop 1 "the cuts on a Node are not counted" \
-    power_record.rs 'if takes_cuts {' 'if false {'
+    ledger/power_record.rs 'if takes_cuts {' 'if false {'
 mutate NeverALoop 1 "the start on a Node is overlooked" \
-    power_record.rs 'if takes_start &&' 'if false &&'
+    ledger/power_record.rs 'if takes_start &&' 'if false &&'
 mutate NeverALoop 1 "no retry limit" \
-    step.rs 'unlimited || snapshot' 'true || snapshot'
+    facts/snapshot.rs 'unlimited || self' 'true || self'
 
 without_guard NeverOnAGuess 1 PacemakerStale pacemaker::stale
 mutate NeverOnAGuess 1 "workloads are released before Off is read" \
     attempt/cluster_sync.rs '(self.read_off && self.record.release_workloads)' 'self.record.release_workloads'
 mutate NeverOnAGuess 1 "workloads are released without a fence since the last sign of life" \
-    fenced.rs 'fences.filter(is_dated).max() > last_sign' 'true'
+    remediation/fenced.rs 'fences.filter(is_dated).max() > last_sign' 'true'
 mutate NeverOnAGuess 1 "no second look at the ledger after a freeze" \
     attempt/powering_on.rs 'self.lease.may_have_lapsed(now.uptime)' 'false'
 
 mutate StatusIsTrue 1 "an attempt in flight is not followed" \
-    step.rs 'snapshot.is_in_flight()' 'false'
+    remediation/step.rs 'snapshot.is_in_flight()' 'false'
 mutate StatusIsTrue 1 "a host loses its time to boot with the ledger" \
-    observations.rs 'if was_under_way &&' 'if false &&'
+    ledger/observations.rs 'if was_under_way &&' 'if false &&'
 mutate StatusIsTrue 1 "a clock that is ahead ends the time to boot" \
-    step.rs '!(failed && is_timely)' '!failed'
+    remediation/step.rs '!(failed && is_timely)' '!failed'
 mutate NeverALoop 1 "a clock that is behind corrects the ledger" \
-    future_times.rs 'sampled_at.filter(|it| is_future(*it, wall))' 'None::<Timestamp>'
+    facts/time.rs 'sampled_at.filter(|it| is_future(*it, wall))' 'None::<Timestamp>'
 mutate SiteRecovers 1 "a stored time in the future is believed" \
-    future_times.rs '*time = now;' ''
+    ledger/future_times.rs '*time = now;' ''
 mutate HoldsEnd 1 "a passing state holds for ever" \
-    bmc.rs 'bmc.count_as_on();' ''
+    ledger/observations.rs 'bmc.count_as_on();' ''
 mutate HoldsEnd 1 "the budget never frees up" \
-    ledger.rs '.filter(|until| now < *until)' ''
+    ledger/mod.rs '.filter(|until| now < *until)' ''
 mutate SiteRecovers 1 "an attempt waits for ever for a passing state" \
     attempt/reading.rs 'now.uptime >= since + timeout.0' 'false'
 mutate SiteRecovers 1 "a recovered remediation is not deleted" \
-    step.rs 'Step::Recovered { kept }' 'Step::Recovered { kept: Some("") }'
+    remediation/step.rs 'Step::Recovered { kept }' 'Step::Recovered { kept: Some("") }'

@@ -2,9 +2,9 @@
 # The safeguards in the planner that the models leave out, each with its unit test. mutate.sh reads this.
 
 mutate_unit published_long_after "a sample of any date is new once it appears" \
-    plan/sample.rs '.max(by_date.saturating_sub(TOLERATED_SKEW.0))' ''
+    plan/facts/sample.rs '.max(by_date.saturating_sub(TOLERATED_SKEW.0))' ''
 mutate_unit only_if_its_date_agrees "a watch that lags is believed" \
-    plan/sample.rs 'since(delivered_at).max(by_date)' 'since(delivered_at)'
+    plan/facts/sample.rs 'since(delivered_at).max(by_date)' 'since(delivered_at)'
 mutate_unit leaves_within_fifteen_seconds "an Off outlasts its sample" \
     plan/attempt/off.rs 'send_by.min(off.expires_at)' 'send_by'
 mutate_unit since_the_sample_voids_it "nothing voids a sample" \
@@ -12,44 +12,44 @@ mutate_unit since_the_sample_voids_it "nothing voids a sample" \
 mutate_unit the_only_voter_is_not_cut "the voters of an offline target are not read" \
     plan/guards/peer.rs ' && !is_only_voter' ''
 mutate_unit cut_within_two_samples "a slow BMC is read after the sample" \
-    plan/bmc.rs 'bmc.took > SLOW_READING' 'bmc.took > Duration::MAX'
+    plan/remediation/session.rs 'bmc.took > SLOW_READING' 'bmc.took > Duration::MAX'
 mutate_unit gets_its_time_after_a_reboot "a new boot ID is no start" \
     plan/guards/host.rs '        rebooted,' ''
 
 mutate_unit stays_off_even_if_the_ledger "no ShutDownOnPurpose guard" \
     plan/guards/table.rs 'host::shut_down_on_purpose' '|_| None'
 mutate_unit shutdown_of_any_installation "our own shutdown counts as on purpose" \
-    plan/shutdown.rs 'self.owed.is_some() || node.is_under_attempt(now)' 'false'
+    plan/ledger/shutdown.rs 'self.owed.is_some() || node.is_under_attempt(now)' 'false'
 mutate_unit meets_a_dry_run "a drill outlasts a dry run" \
-    plan/step.rs '&& snapshot.replica.dry_run' '&& false'
+    plan/remediation/step.rs '&& snapshot.replica.dry_run' '&& false'
 mutate_unit within_an_hour_expires "a drill never expires" \
-    plan/step.rs 'if is_unstarted_drill && snapshot.now' 'if false && snapshot.now'
+    plan/remediation/step.rs 'if is_unstarted_drill && snapshot.now' 'if false && snapshot.now'
 mutate_unit for_an_hour_is_void "a waiver never expires" \
-    plan/waiver.rs '&& snapshot.now.wall <' '&& Timestamp::MIN <'
+    plan/ledger/waiver.rs '&& snapshot.now.wall <' '&& Timestamp::MIN <'
 
 mutate_unit a_lock_lapses_only_if "a lock on the Nodes never lapses" \
-    plan/power_record.rs ' && self.now < lock.until' ''
+    plan/ledger/power_record.rs ' && self.now < lock.until' ''
 mutate_unit never_reaches_the_ledger "a claim is released before it reaches the ledger" \
-    plan/power_record.rs 'self.is_pending(lock) || ' ''
+    plan/ledger/power_record.rs 'self.is_pending(lock) || ' ''
 mutate_unit may_be_ahead_releases_no_lock "a clock that is ahead releases the lock" \
-    plan/power_record.rs 'attempt.is_none() && self.doubts_clock(entry)' 'false'
+    plan/ledger/power_record.rs 'attempt.is_none() && self.doubts_clock(entry)' 'false'
 mutate_unit comes_back_paused "a pause goes with its ledger" \
     plan/guards/remediation.rs 'pause_of_another_ledger(snapshot))' 'None)'
 mutate_unit on_the_node_lifts_no_hold "a Node replaces an unreadable budget" \
-    plan/power_record.rs ' && self.unreadable_budget(name).is_none()' ''
+    plan/ledger/power_record.rs ' && self.unreadable_budget(name).is_none()' ''
 mutate_unit only_another_host_gets "any other spelling of a UUID renews the budget" \
-    plan/power_record.rs 'identity::compare(uuid.unwrap_or_default(), &node.system_uuid) == IdentityMatch::Mismatch' 'uuid.is_some_and(|it| it != node.system_uuid)'
+    plan/ledger/power_record.rs 'identity::compare(uuid.unwrap_or_default(), &node.system_uuid) == IdentityMatch::Mismatch' 'uuid.is_some_and(|it| it != node.system_uuid)'
 mutate_unit even_if_the_ledger_is_new "a taint from before the ledger stays" \
-    plan/taint.rs 'record.is_none_or(|it| it.owed' 'record.is_some_and(|it| it.owed'
+    plan/remediation/taint.rs 'record.is_none_or(|it| it.owed' 'record.is_some_and(|it| it.owed'
 mutate_unit sees_an_attempt_vanish "no wait for the write-back to a new ledger" \
-    plan/ledger_loss.rs 'now < at + LEASE_DURATION' 'false'
+    plan/facts/ledger_loss.rs 'now < at + LEASE_DURATION' 'false'
 mutate_unit sees_an_attempt_vanish "no wait for the write-back to a restored ledger" \
-    plan/ledger_loss.rs 'if has_gone_back || ' 'if '
+    plan/facts/ledger_loss.rs 'if has_gone_back || ' 'if '
 
 mutate_unit a_fleets_namespace_reaches_no "a fleet's namespace reaches local Nodes" \
-    plan/belonging.rs 'is_listed(namespace) || ' ''
+    plan/facts/belonging.rs 'is_listed(namespace) || ' ''
 mutate_unit a_sign_of_a_site_counts "a sign of a site is overlooked" \
-    plan/belonging.rs '= &origin.sign_of_site {' '= &None::<String> {'
+    plan/facts/belonging.rs '= &origin.sign_of_site {' '= &None::<String> {'
 mutate_unit may_have_landed_spends_a_wake "a site's refused power-on spends a wake" \
     plan/rescue/dark_site.rs 'wakes.retain(|at| Some(*at) != self.unspent);' ''
 mutate_unit read_off_while_the_node_ran "a site's rescue switches another system" \
@@ -60,23 +60,23 @@ mutate_unit force_on_waits_until "ForceOn follows On at once" \
     plan/power_on.rs 'now >= landed_at + power_on' 'now >= landed_at'
 
 mutate_unit only_a_refused_login_starts_a_pause "a 404 starts the login pause" \
-    plan/login.rs 'Caller::Claimant => next = without_claim(next)' 'Caller::Claimant => {}'
+    plan/ledger/login.rs 'Caller::Claimant => next = without_claim(next)' 'Caller::Claimant => {}'
 mutate_unit a_record_has_a_trace_of_the_password_only_while_it_is_refused "a working password leaves a trace" \
-    plan/login.rs 'next.secret_version = account(key).into();' 'next.secret_version = key.into();'
+    plan/ledger/login.rs 'next.secret_version = account(key).into();' 'next.secret_version = key.into();'
 mutate_unit wrong_passwords_that_take_turns_end_the_pause_only_once "every change of password ends the pause" \
-    plan/login.rs 'other.all_paused_until.filter(|until| now < *until)' 'other.all_paused_until.filter(|_| false)'
+    plan/ledger/login.rs 'other.all_paused_until.filter(|until| now < *until)' 'other.all_paused_until.filter(|_| false)'
 mutate_unit restarts_renew_neither_the_free_retry_nor_the_pause_of_either_secret "a restart forgets the login pause" \
     plan/attempt/login.rs 'state.record = saved.in_use;' ''
 mutate_unit another_version_of_the_secret_with_the_same_login_shares_the_drivers_pause "a changed ca.crt ends the driver's pause" \
     plan/attempt/login.rs ' || self.login_method(key, now).is_err()' ''
 mutate_unit the_hosts_own_mac_is_among_few_guesses_however_many_pods_there_are "only the first MAC addresses are tried" \
-    plan/secret_search.rs 'places.sort_by_key(|&place| (is_local(macs[place]), place.min(macs.len() - 1 - place)));' 'let _ = is_local;'
+    plan/ledger/secret_search.rs 'places.sort_by_key(|&place| (is_local(macs[place]), place.min(macs.len() - 1 - place)));' 'let _ = is_local;'
 mutate_unit a_leftover_secret_is_identified_unless_it_is_known_to_be_a_nodes "the peer's left-over Secret is tried" \
-    plan/secret_search.rs 'other_uuids.iter().any(|uuid| leads_to(uuid))' 'other_uuids.is_empty()'
+    plan/ledger/secret_search.rs 'other_uuids.iter().any(|uuid| leads_to(uuid))' 'other_uuids.is_empty()'
 mutate_unit leaves_the_host_off_does_not_end "a fence that somebody confirmed ends a shutdown's hold" \
     plan/guards/host.rs ' && !it.leaves_off' ''
 mutate_unit gets_403_starts_the_pause "a 403 to a changed password starts no pause" \
-    plan/login.rs 'Forbidden(_) if caller == Caller::Driver' 'Forbidden(_) if caller != Caller::Claimant'
+    plan/ledger/login.rs 'Forbidden(_) if caller == Caller::Driver' 'Forbidden(_) if caller != Caller::Claimant'
 mutate_unit history_is_cleared "a fence is forgotten with Pacemaker's history" \
     plan/rescue/memory.rs 'record.was_fenced |=' 'record.was_fenced ='
 mutate_unit that_may_switch_this_host "a fence is retried that may switch this host" \
@@ -84,6 +84,6 @@ mutate_unit that_may_switch_this_host "a fence is retried that may switch this h
 mutate_unit read_off_while_the_node_ran "another machine becomes the node's once it is on" \
     plan/rescue/dark_site/system.rs 'is_certainly_another(earlier) &&' 'false &&'
 mutate_unit while_a_cut_waits_for_its_sample "a probe comes between a slow BMC's reading and its cut" \
-    plan/probe.rs '.any(awaits_sample)' '.any(|it| awaits_sample(it) && false)'
+    plan/readiness/probe.rs '.any(awaits_sample)' '.any(|it| awaits_sample(it) && false)'
 mutate_unit written_back_after_a_lapse "an attempt that is written back after a lapse gets a further Off" \
     plan/attempt/write_back.rs 'self.lease.is_in_doubt = true;' ''

@@ -14,8 +14,9 @@ use std::collections::btree_map::Entry;
 use std::fmt;
 
 use anyhow::{Result, ensure};
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
+use crate::clock;
 use crate::pacemaker::kubernetes_name;
 pub use etcd::EtcdEndpoint;
 use publish::{Publisher, StatusWrite, StoredCluster};
@@ -77,7 +78,7 @@ impl Collector {
         };
         let (has_openshift_collector, stored) = within_deadline("the API server", read).await?;
         let last_updated = stored.last_updated();
-        let age = last_updated.map(|at| Timestamp::now().duration_since(at));
+        let age = last_updated.map(|at| clock::wall().duration_since(at));
         if has_openshift_collector {
             return Ok(CollectOutcome::OtherWriter(
                 "OpenShift's CronJob pacemaker-status-collector",
@@ -114,7 +115,7 @@ impl Collector {
             }
         }
         // Events go first: a node seen fenced without its Event would not get its time to boot.
-        for event in events::events(report, Timestamp::now()) {
+        for event in events::events(report, clock::wall()) {
             self.publisher.publish_event(&event).await?;
         }
         let builder = StatusBuilder {

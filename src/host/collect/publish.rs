@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::COMPONENT;
 use super::addresses::{Addresses, parse_global_unicast};
 use super::status::has_writer_mark;
+use crate::clock;
 use crate::pacemaker::{self, NAMESPACE};
 use crate::text::Message;
 
@@ -98,7 +99,7 @@ impl Publisher {
         let name = event.name_any();
         let existing = optional(events.get(&name).await).context("cannot read a fence Event")?;
         if let Some(written_at) = existing.and_then(|event| event.last_timestamp)
-            && Timestamp::now().duration_since(written_at.0) < RENEW_EVENTS_AFTER
+            && clock::wall().duration_since(written_at.0) < RENEW_EVENTS_AFTER
         {
             return Ok(());
         }

@@ -12,6 +12,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 use super::addresses::{Addresses, from_corosync};
+use crate::clock;
 use crate::pacemaker::cib::{self, Cib};
 use crate::pacemaker::crm_mon::{CrmStatus, parse};
 
@@ -44,7 +45,7 @@ impl SampleSource {
     /// Takes a sample and dates it. The time is taken first, so that a slow read never makes a
     /// sample look newer than it is.
     pub(super) async fn read(&self) -> Result<Sample> {
-        let mut at = Timestamp::now();
+        let mut at = clock::wall();
         let (report, cib) = match self {
             Self::CrmMon => {
                 let (xml, cib) = tokio::join!(crm_mon(), read_cib());

@@ -15,6 +15,7 @@ use super::etcd::{EtcdEndpoint, Voter};
 use super::publish::Publisher;
 use super::rounds::{Outcome, Report, within_deadline};
 use super::{COMPONENT, OTHER_WRITER_TIMEOUT};
+use crate::clock;
 use crate::pacemaker::{LISTED_AT, NAMESPACE, VOTERS_NAME, kubernetes_name};
 use crate::text::Message;
 
@@ -62,7 +63,7 @@ impl VoterCollector {
             return Ok(VotersOutcome::OpenShift);
         }
         let stored = within_deadline("the API server", self.read()).await?;
-        let at = Timestamp::from_second(Timestamp::now().as_second())?;
+        let at = Timestamp::from_second(clock::wall().as_second())?;
         match self.etcd.voters().await {
             Ok(voters) => {
                 within_deadline("the API server", self.publish(stored, &voters, at)).await

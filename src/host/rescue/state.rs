@@ -6,9 +6,9 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
-use jiff::Timestamp;
 
 use crate::api::rescue::RescueRecord;
+use crate::clock;
 use crate::plan::format_time;
 use crate::plan::rescue::Stored;
 use crate::text::OutsideText;
@@ -131,7 +131,7 @@ impl State {
     /// Leaves the service's status for a dry run to show, since that runs with other rights.
     pub fn publish_status(&self, status: &str) {
         if self.lock.is_some() {
-            let line = format!("{}: {status}\n", format_time(Timestamp::now()));
+            let line = format!("{}: {status}\n", format_time(clock::wall()));
             // A directory that cannot be written is reported when the record is saved.
             let _ = fs::write(self.path.join(STATUS), line);
         }

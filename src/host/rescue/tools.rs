@@ -5,12 +5,12 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use jiff::Timestamp;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
+use crate::clock;
 use crate::pacemaker::cib::{self, Cib};
 use crate::pacemaker::crm_mon::{Membership, parse_membership};
 use crate::plan::Reply;
@@ -51,7 +51,7 @@ pub async fn cib() -> Result<Cib> {
 
 /// Makes Pacemaker schedule again, as any change to its configuration does.
 pub async fn reschedule() -> Reply {
-    let now = Timestamp::now().to_string();
+    let now = clock::wall().to_string();
     let args = ["--type", "crm_config", "--name", PROPERTY, "--update", &now];
     match pacemaker_tool("crm_attribute", &args).await {
         Ok(_) => Reply::Accepted,

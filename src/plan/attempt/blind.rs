@@ -3,7 +3,7 @@
 
 use super::{AttemptMachine, Command};
 use crate::api::ledger::Stage;
-use crate::plan::Moment;
+use crate::plan::facts::Moment;
 
 impl AttemptMachine {
     /// The command that sends `On` all the same, once the Off has had its time to land and, for a

@@ -8,8 +8,7 @@ use jiff::Timestamp;
 use super::AttemptMachine;
 use crate::api::ledger::{NamespacedName, Stage};
 use crate::pacemaker::View;
-use crate::plan::future_times::Present;
-use crate::plan::{NodeFacts, Uptime, taint};
+use crate::plan::facts::{NodeFacts, Present, Uptime};
 
 const FAST_SYNC: Duration = Duration::from_secs(2);
 const SLOW_SYNC: Duration = Duration::from_secs(9);
@@ -75,7 +74,7 @@ impl AttemptMachine {
         if self.off_boot_id().is_some() && self.record.holds_lock() {
             if node.is_some_and(NodeFacts::has_our_marks) {
                 self.taint = TaintProgress::Done;
-            } else if !node.is_some_and(|node| taint::may_taint(node, self.off_boot_id())) {
+            } else if !node.is_some_and(|node| node.may_be_tainted(self.off_boot_id())) {
                 self.stop_waiting_for_taint();
             }
         }
@@ -87,7 +86,7 @@ impl AttemptMachine {
         self.record.holds_lock()
             && self.lease.is_held(now)
             && self.taint != TaintProgress::Done
-            && taint::may_taint(node, self.off_boot_id())
+            && node.may_be_tainted(self.off_boot_id())
     }
 
     pub fn taint_added(&mut self) {

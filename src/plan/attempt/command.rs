@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::api::ledger::Cut;
-use crate::plan::{Purpose, Recheck, Transition, Uptime};
+use crate::plan::facts::{PowerReading, Reply, Uptime};
+use crate::plan::guards::{Purpose, Recheck};
 
 /// The driver's next action. Each names the [`Input`] with which the driver answers.
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -52,41 +53,4 @@ pub enum Input {
     OffReply(Cut, Reply),
     OnReply(Reply),
     HandOverTried,
-}
-
-/// One read of the host's power state.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum PowerReading {
-    On,
-    Off,
-    Passing(Transition),
-    /// Any other state, or none. It proves nothing.
-    Other(String),
-    Failed {
-        why: String,
-        retry_after: Option<Duration>,
-    },
-}
-
-impl PowerReading {
-    /// A failure after which the BMC may be asked again at any time.
-    pub fn failed(why: String) -> Self {
-        let retry_after = None;
-        Self::Failed { why, retry_after }
-    }
-}
-
-/// What came of a power request. Only a later reading proves that it acted.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Reply {
-    Accepted,
-    /// It may or may not have reached the BMC.
-    Unknown(String),
-    /// The BMC said that it did nothing.
-    Refused {
-        why: String,
-        retry_after: Option<Duration>,
-        for_good: bool,
-    },
-    NotSent(String),
 }

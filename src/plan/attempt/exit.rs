@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{AttemptMachine, Command};
 use crate::api::ledger::{Cut, Stage};
-use crate::plan::{Moment, Uptime};
+use crate::plan::facts::{Moment, Uptime};
 
 // With a try at handing over between them and a logout after, these take under 25 s.
 const FINISH_TIMEOUT: Duration = Duration::from_secs(12);

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::{AttemptMachine, Command, FAST_POLL, LastOff, read_after};
 use crate::api::GoDuration;
 use crate::api::ledger::{Cut, Stage};
-use crate::plan::{Moment, Purpose, Transition, Uptime};
+use crate::plan::facts::{Moment, Transition, Uptime};
+use crate::plan::guards::Purpose;
 
 /// How many Offs one attempt may record: enough to outlast a BMC that is busy for half a minute.
 const MAX_OFFS: u8 = 6;

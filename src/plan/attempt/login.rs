@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{AttemptMachine, PowerReading};
+use super::AttemptMachine;
 use crate::api::GoDuration;
 use crate::api::ledger::{Ledger, LoginMethod, LoginRecord};
 use crate::api::saved::SavedLogins;
-use crate::plan::login::{self, Caller, LoginPermission, LoginResult};
-use crate::plan::time::after;
+use crate::plan::facts::{PowerReading, after};
+use crate::plan::ledger::login::{self, Caller, LoginPermission, LoginResult};
 
 /// How long a version of the Secret that gave no power state is left alone. Its BMC may be silent,
 /// and would then delay every read of the one in use.
@@ -188,7 +188,7 @@ impl AttemptMachine {
     }
 
     /// Starts from the allowance that the ledger has for this node.
-    pub(in crate::plan) fn with_login_from(mut self, ledger: &Ledger) -> Self {
+    pub(crate) fn with_login_from(mut self, ledger: &Ledger) -> Self {
         self.login.record = ledger.nodes.get(&self.node).and_then(|it| it.login.clone());
         self
     }

@@ -28,6 +28,7 @@ mod powering_on;
 mod reading;
 mod renewal;
 mod start;
+mod takeover;
 mod write_back;
 
 use std::time::Duration;
@@ -35,19 +36,20 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use self::cluster_sync::{Evidence, TaintProgress};
-pub use self::command::{Command, Input, PowerReading, Reply};
+pub use self::command::{Command, Input};
 use self::exit::Stopping;
 use self::login::LoginState;
 use self::off::{LastOff, OrderedOff};
 use self::powering_on::Ons;
-pub(super) use self::renewal::LEASE_DURATION;
 use self::renewal::LeaseState;
 pub use self::renewal::Renewal;
 pub use self::start::Start;
-pub(super) use self::start::{MAX_EVIDENCE_AGE, start_attempt};
+pub(crate) use self::start::start_attempt;
+pub use self::takeover::LeaseTimer;
 pub use self::write_back::Standing;
-use super::future_times;
-use super::{Moment, Purpose, Transition, Uptime};
+use super::facts::{Moment, Transition, Uptime};
+use super::guards::Purpose;
+use super::ledger::future_times;
 use crate::api::ledger::{AttemptRecord, HistoryEntry, Stage};
 
 /// The time between reads just after a request, while the power is changing.

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use super::{
-    AttemptMachine, Command, FAST_POLL, FAST_POLL_DURATION, MAX_EVIDENCE_AGE, Reply, read_after,
-};
+use super::{AttemptMachine, Command, FAST_POLL, FAST_POLL_DURATION, read_after};
 use crate::api::ledger::Cut;
-use crate::plan::time::doubled;
-use crate::plan::{Moment, Permit, Purpose, Recheck, Uptime};
+use crate::plan::facts::{Moment, Reply, Uptime, doubled};
+use crate::plan::guards::{MAX_EVIDENCE_AGE, Permit, Purpose, Recheck};
 
 /// An Off must leave within this long of the start of the write that recorded it. That is well
 /// short of the lease, so a driver that has been replaced cannot send one.

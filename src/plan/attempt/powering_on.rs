@@ -2,14 +2,10 @@
 
 use std::time::Duration;
 
-use super::{
-    AttemptMachine, Command, FAST_POLL, FAST_POLL_DURATION, LEASE_DURATION, Reply, TaintProgress,
-    read_after,
-};
+use super::{AttemptMachine, Command, FAST_POLL, FAST_POLL_DURATION, TaintProgress, read_after};
 use crate::api::ledger::{Cut, Stage};
+use crate::plan::facts::{LEASE_DURATION, Moment, Reply, Uptime, doubled};
 use crate::plan::power_on::PowerOnRequests;
-use crate::plan::time::doubled;
-use crate::plan::{Moment, Uptime};
 
 const RETRY_WHEN_OVERDUE: Duration = Duration::from_secs(30);
 const MAX_WINDOW: Duration = Duration::from_mins(5);

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use super::{AttemptMachine, Command, FAST_POLL, LastOff, PowerReading, SLOW_POLL, read_after};
+use super::{AttemptMachine, Command, FAST_POLL, LastOff, SLOW_POLL, read_after};
 use crate::api::GoDuration;
 use crate::api::ledger::Stage;
-use crate::plan::time::doubled;
-use crate::plan::{Moment, Transition, Uptime};
+use crate::plan::facts::{Moment, PowerReading, Transition, Uptime, doubled};
 
 /// A dead host whose Node has been deleted must not hold the cluster's lock for ever.
 const WRITE_OFF_AFTER: GoDuration = GoDuration::minutes(60);

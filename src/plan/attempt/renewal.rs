@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use super::{AttemptMachine, Standing, Stopping};
 use crate::api::ledger::{HistoryEntry, Ledger};
-use crate::plan::Uptime;
-
-/// A driver that has not renewed for this long, on the observer's monotonic clock, is replaced.
-pub(in crate::plan) const LEASE_DURATION: Duration = Duration::from_secs(10);
+use crate::plan::facts::{LEASE_DURATION, Uptime};
 
 /// What the driver knows of its own lease.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]

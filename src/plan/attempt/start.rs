@@ -1,16 +1,12 @@
 //! Starting an attempt: one write takes the lock, spends the budget and records what is owed.
 
-use std::time::Duration;
-
 use super::{AttemptMachine, Spent};
 use crate::api::ledger::{
     AttemptRecord, BmcAccess, Lease, NodeRecord, RemediationProgress, Stage, UnknownFields,
 };
 use crate::api::spec::ReleaseWorkloads;
-use crate::plan::{BmcReading, Permit, Policy, Snapshot, Uptime};
-
-/// The write that starts an attempt must begin within this long of the first read behind it.
-pub(in crate::plan) const MAX_EVIDENCE_AGE: Duration = Duration::from_secs(9);
+use crate::plan::facts::{BmcReading, Policy, Snapshot, Uptime};
+use crate::plan::guards::{MAX_EVIDENCE_AGE, Permit};
 
 /// An attempt that the guards have permitted, and that the plan's ledger records.
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -35,7 +31,7 @@ impl Start {
 
 /// Records the attempt in the snapshot's ledger. A permit is made only for a known Node whose BMC
 /// has been read, so this returns `Some`.
-pub(in crate::plan) fn start_attempt(
+pub(crate) fn start_attempt(
     snapshot: &mut Snapshot,
     policy: &Policy,
     permit: Permit,

@@ -2,7 +2,7 @@
 
 use super::AttemptMachine;
 use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord};
-use crate::plan::Uptime;
+use crate::plan::facts::Uptime;
 
 /// What a ledger says of a driver's attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

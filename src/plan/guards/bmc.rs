@@ -2,8 +2,7 @@
 
 use super::{GuardContext, Objection};
 use crate::api::ledger::Cut;
-use crate::plan::time::after;
-use crate::plan::{BmcReading, Transition};
+use crate::plan::facts::{BmcReading, Transition, after};
 
 /// Holds while the BMC gives no power state, or cannot do what a drill needs.
 pub(super) fn unavailable(context: &GuardContext) -> Option<Objection> {

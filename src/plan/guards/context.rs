@@ -6,7 +6,7 @@ use super::{Hold, Purpose, Reason, Scope, pause_hold};
 use crate::api::ledger::{Cut, NodeRecord};
 use crate::api::spec::LiveMember;
 use crate::pacemaker::{NodeView, View};
-use crate::plan::{BmcReading, NodeFacts, Policy, Power, Snapshot, health};
+use crate::plan::facts::{BmcReading, NodeFacts, Policy, Power, Snapshot, health};
 
 /// A snapshot whose target is known, with what several guards derive from it.
 pub(super) struct GuardContext<'a> {

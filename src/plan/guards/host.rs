@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::{GuardContext, Objection, Purpose};
-use crate::plan::time::after;
-use crate::plan::{HostFacts, Power, Snapshot, format_time, waiver};
+use crate::plan::facts::{HostFacts, Power, Snapshot, after, format_time};
+use crate::plan::ledger::waiver;
 
 /// Holds while either node is in a machine-config update, for up to `update`.
 pub(super) fn updating(context: &GuardContext) -> Option<Objection> {
@@ -32,7 +32,7 @@ pub(super) fn cordoned(context: &GuardContext) -> Option<Objection> {
 }
 
 /// The part of `InMaintenance` that is Metal3's. A host that cannot be read may forbid it too.
-pub(in crate::plan) fn bare_metal_host(snapshot: &Snapshot) -> Option<String> {
+pub(crate) fn bare_metal_host(snapshot: &Snapshot) -> Option<String> {
     let host = match &snapshot.host {
         Ok(host) => host.as_ref()?,
         Err(why) => return Some(why.clone()),

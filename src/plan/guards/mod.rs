@@ -11,20 +11,24 @@ mod remediation;
 mod sample;
 mod table;
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use self::context::GuardContext;
 use self::hold::Objection;
 pub use self::hold::{Hold, Verdict};
-pub(super) use self::host::bare_metal_host;
-pub(super) use self::remediation::pause_hold;
-pub(super) use self::table::GUARDS;
+pub(crate) use self::host::bare_metal_host;
+pub(crate) use self::remediation::pause_hold;
+pub(crate) use self::table::GUARDS;
 pub use self::table::Reason;
 use self::table::Scope;
-use super::observations::record_observations;
-use super::step::Step;
-use super::{BmcObservation, BmcReading, Policy, Snapshot, Uptime};
+use super::facts::{BmcObservation, BmcReading, Policy, Snapshot, Uptime};
+use super::ledger::observations::record_observations;
 use crate::api::ledger::Cut;
+
+/// The write that starts an attempt must begin within this long of the first read behind it.
+pub(crate) const MAX_EVIDENCE_AGE: Duration = Duration::from_secs(9);
 
 /// Proof that every guard has passed, which an attempt needs for each Off.
 #[derive(Debug, PartialEq)]
@@ -45,22 +49,22 @@ impl Permit {
     }
 
     /// When the sample behind it is too old for an Off to leave.
-    pub(super) fn expires_at(&self) -> Uptime {
+    pub(crate) fn expires_at(&self) -> Uptime {
         self.expires_at
     }
 
     /// The Off to send; `None` when the host is off already.
-    pub(super) fn cut(&self) -> Option<Cut> {
+    pub(crate) fn cut(&self) -> Option<Cut> {
         self.cut
     }
 
     /// The sample that shows the target in the cluster, if it is.
-    pub(super) fn member_at(&self) -> Option<Timestamp> {
+    pub(crate) fn member_at(&self) -> Option<Timestamp> {
         self.member_at
     }
 
     /// What the attempt will do, to follow "tnr would".
-    pub(super) fn describe(&self) -> &'static str {
+    pub(crate) fn describe(&self) -> &'static str {
         match (self.cut, self.member_at.is_some()) {
             (None, false) => "power the host on",
             (None, true) => "leave the host to Pacemaker, and power it on if Pacemaker does not",
@@ -71,6 +75,19 @@ impl Permit {
             }
         }
     }
+}
+
+/// What the guards say of a power request.
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    Permitted(Permit),
+    Held(Hold),
+    /// The next guard depends on the power state, and the BMC has not been read.
+    NeedsBmc,
+    /// Another replica or a probe is logging in to the BMC just now.
+    BmcBusy,
+    /// Only the last guards are left, and they judge the preflight.
+    NeedsPreflight,
 }
 
 /// Why the guards are asked.
@@ -97,17 +114,17 @@ pub enum Recheck {
 }
 
 /// Whether a current sample shows that our clock is right, where Pacemaker has a say.
-pub(super) fn is_clock_confirmed(snapshot: &Snapshot, policy: &Policy) -> bool {
+pub(crate) fn is_clock_confirmed(snapshot: &Snapshot, policy: &Policy) -> bool {
     let context = GuardContext::new(snapshot, policy, Purpose::Start);
     context
         .is_ok_and(|it| it.exempt || (it.pair.is_some() && pacemaker::out_of_date(&it).is_none()))
 }
 
 /// Whether an attempt may start: the first hold, the need for a power state or a preflight, or the permit.
-pub(super) fn evaluate(snapshot: &Snapshot, policy: &Policy) -> Step {
+pub(crate) fn evaluate(snapshot: &Snapshot, policy: &Policy) -> Outcome {
     match GuardContext::new(snapshot, policy, Purpose::Start) {
         Ok(context) => first_hold(&context),
-        Err(hold) => Step::Hold(hold),
+        Err(hold) => Outcome::Held(hold),
     }
 }
 
@@ -135,14 +152,14 @@ pub fn recheck(snapshot: &Snapshot, policy: &Policy, uid: &str, purpose: Purpose
         return Recheck::Held(Hold::new(Reason::LiveMember, "A drill is never forced."));
     }
     match GuardContext::new(snapshot, policy, purpose).map(|context| first_hold(&context)) {
-        Ok(Step::Start(permit)) if permit.cut.is_some() => Recheck::Permitted(permit),
-        Ok(Step::Hold(hold)) | Err(hold) => Recheck::Held(hold),
+        Ok(Outcome::Permitted(permit)) if permit.cut.is_some() => Recheck::Permitted(permit),
+        Ok(Outcome::Held(hold)) | Err(hold) => Recheck::Held(hold),
         Ok(_) => Recheck::Unknown,
     }
 }
 
 /// The first hold on handing the Machine to its owner for replacement.
-pub(super) fn against_replacement(snapshot: &Snapshot, policy: &Policy) -> Option<Hold> {
+pub(crate) fn against_replacement(snapshot: &Snapshot, policy: &Policy) -> Option<Hold> {
     let mut context = match GuardContext::new(snapshot, policy, Purpose::Start) {
         Ok(context) => context,
         Err(hold) => return Some(hold),
@@ -153,7 +170,7 @@ pub(super) fn against_replacement(snapshot: &Snapshot, policy: &Policy) -> Optio
 }
 
 /// Whether no guard holds the release of workloads after a fence by Pacemaker.
-pub(super) fn allow_release(snapshot: &Snapshot, policy: &Policy) -> bool {
+pub(crate) fn allow_release(snapshot: &Snapshot, policy: &Policy) -> bool {
     GuardContext::new(snapshot, policy, Purpose::Start).is_ok_and(|context| {
         let mut guards = GUARDS.iter().filter(|guard| guard.blocks_release());
         guards.all(|guard| guard.evaluate(&context).hold().is_none())
@@ -162,19 +179,19 @@ pub(super) fn allow_release(snapshot: &Snapshot, policy: &Policy) -> bool {
 
 /// Goes through the table until a guard holds or something about the BMC is missing. If none does, this is
 /// where the permit is made.
-fn first_hold(context: &GuardContext) -> Step {
+fn first_hold(context: &GuardContext) -> Outcome {
     for guard in GUARDS {
         // Whether this is a cut depends on the power state, so the BMC is read only now.
         match (guard.scope, context.snapshot.reading()) {
-            (Scope::Cut | Scope::CutOfMember, None) => return Step::ReadBmc,
-            (Scope::Cut | Scope::CutOfMember, Some(BmcReading::Busy)) => return Step::Wait,
+            (Scope::Cut | Scope::CutOfMember, None) => return Outcome::NeedsBmc,
+            (Scope::Cut | Scope::CutOfMember, Some(BmcReading::Busy)) => return Outcome::BmcBusy,
             _ => {}
         }
         if guard.needs_preflight() && context.snapshot.preflight().is_none() {
-            return Step::Preflight;
+            return Outcome::NeedsPreflight;
         }
         if let Verdict::Holds(hold) = guard.evaluate(context) {
-            return Step::Hold(hold);
+            return Outcome::Held(hold);
         }
     }
     let mut permit = Permit::new(context);
@@ -182,14 +199,14 @@ fn first_hold(context: &GuardContext) -> Step {
     if let Some(pair) = context.pair.as_ref().filter(|_| context.cuts()) {
         match sample::expiry(context, pair) {
             Ok(expires_at) => permit.expires_at = expires_at,
-            Err(hold) => return Step::Hold(hold),
+            Err(hold) => return Outcome::Held(hold),
         }
     }
-    Step::Start(permit)
+    Outcome::Permitted(permit)
 }
 
 /// Every hold on a failure that is only supposed, in a snapshot whose observations are recorded.
-pub(super) fn supposed_holds(snapshot: &Snapshot, policy: &Policy) -> Vec<Hold> {
+pub(crate) fn supposed_holds(snapshot: &Snapshot, policy: &Policy) -> Vec<Hold> {
     let mut context = match GuardContext::new(snapshot, policy, Purpose::Start) {
         Ok(context) => context,
         Err(hold) => return vec![hold],
@@ -201,7 +218,7 @@ pub(super) fn supposed_holds(snapshot: &Snapshot, policy: &Policy) -> Vec<Hold> 
 
 /// Why the site may not survive the loss of the target's host, in a snapshot that has that host
 /// offline. No guard need ask: if this is so, there is no API for a remediation.
-pub(super) fn against_survival(snapshot: &Snapshot, policy: &Policy) -> Option<Hold> {
+pub(crate) fn against_survival(snapshot: &Snapshot, policy: &Policy) -> Option<Hold> {
     let context = GuardContext::new(snapshot, policy, Purpose::Start).ok()?;
     let pair = context.pair.as_ref()?;
     let node = &pair.target.name;

@@ -3,9 +3,7 @@
 use super::{GuardContext, Objection, Purpose, host};
 use crate::api::ledger::Cut;
 use crate::api::spec::LiveMember;
-use crate::plan::format_time;
-use crate::plan::future_times::is_future;
-use crate::plan::time::{TOLERATED_SKEW, after};
+use crate::plan::facts::{TOLERATED_SKEW, after, format_time, is_future};
 
 /// Holds unless a readable sample lists the target as one of two nodes.
 pub(super) fn unknown(context: &GuardContext) -> Option<Objection> {

@@ -4,9 +4,7 @@ use jiff::Timestamp;
 
 use super::{GuardContext, Objection};
 use crate::pacemaker::{NodeView, Voters};
-use crate::plan::future_times::is_future;
-use crate::plan::time::{TOLERATED_SKEW, after};
-use crate::plan::{TaintState, format_time};
+use crate::plan::facts::{TOLERATED_SKEW, TaintState, after, format_time, is_future};
 
 /// Holds unless both Kubernetes and Pacemaker call the peer healthy.
 pub(super) fn unhealthy(context: &GuardContext) -> Option<Objection> {

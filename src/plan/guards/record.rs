@@ -1,9 +1,8 @@
 //! Guards on the record of an attempt: can the ledger be read, and can the attempt be put on record?
 
-use super::{GuardContext, Objection};
+use super::{GuardContext, MAX_EVIDENCE_AGE, Objection};
 use crate::api::ledger::Ledger;
-use crate::plan::attempt::MAX_EVIDENCE_AGE;
-use crate::plan::unreadable::Unreadable;
+use crate::plan::ledger::unreadable::Unreadable;
 
 /// Holds while the ledger cannot tell whether the target is owed a power-on. A cut also needs the
 /// target's budget and restarts and the peer's debt, and a member's cut the peer's restarts.

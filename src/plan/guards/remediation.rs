@@ -2,11 +2,11 @@
 
 use super::{GuardContext, Hold, Objection, Permit, Reason};
 use crate::api::names::{PAUSED, POWER_RECORD};
-use crate::plan::health::{self, Recovery};
-use crate::plan::{Snapshot, duplicate, format_time};
+use crate::plan::facts::health::{self, Recovery};
+use crate::plan::facts::{Snapshot, duplicate, format_time};
 
 /// The `Paused` hold, which needs no Node.
-pub(in crate::plan) fn pause_hold(snapshot: &Snapshot) -> Option<Hold> {
+pub(crate) fn pause_hold(snapshot: &Snapshot) -> Option<Hold> {
     let on_machine = || snapshot.machine.as_ref()?.paused.clone();
     let on_node = || {
         let node = snapshot.target.as_ref().ok().filter(|node| node.paused)?;

@@ -10,8 +10,7 @@ use jiff::Timestamp;
 
 use super::context::Pair;
 use super::{GuardContext, Hold, Reason};
-use crate::plan::Uptime;
-use crate::plan::future_times::is_future;
+use crate::plan::facts::{Uptime, is_future};
 
 /// Less than Pacemaker and etcd need to lose a node and bring the API back without it.
 const SHORTEST_OUTAGE: Duration = Duration::from_secs(15);

@@ -19,7 +19,7 @@ macro_rules! guards {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
         pub enum Reason { $($reason),* }
 
-        pub(in crate::plan) const GUARDS: &[Guard] = &[$(Guard {
+        pub(crate) const GUARDS: &[Guard] = &[$(Guard {
             reason: Reason::$reason,
             scope: Scope::$scope,
             properties: &$properties,
@@ -62,7 +62,7 @@ guards! {
 }
 
 /// One row of the table.
-pub(in crate::plan) struct Guard {
+pub(crate) struct Guard {
     pub reason: Reason,
     pub(super) scope: Scope,
     properties: &'static [Property],
@@ -136,7 +136,7 @@ impl Reason {
     }
 
     /// Whether this guard is reached only after the BMC has been asked.
-    pub(in crate::plan) fn comes_after_bmc(self) -> bool {
+    pub(crate) fn comes_after_bmc(self) -> bool {
         let mut later = GUARDS.iter().skip_while(|guard| guard.scope == Scope::All);
         later.any(|guard| guard.reason == self)
     }

@@ -8,10 +8,9 @@ use jiff::{SignedDuration, Timestamp};
 use super::{RescueSnapshot, Situation};
 use crate::api::GoDuration;
 use crate::api::rescue::RescueRecord;
-use crate::plan::future_times::{correct, is_future};
-use crate::plan::login::{self, Caller};
-use crate::plan::time::{TOLERATED_SKEW, after};
-use crate::plan::{Moment, Uptime};
+use crate::plan::facts::{Moment, TOLERATED_SKEW, Uptime, after, is_future};
+use crate::plan::ledger::future_times::correct;
+use crate::plan::ledger::login::{self, Caller};
 
 pub(super) const MAX_WAKES: usize = 3;
 const WINDOW: Duration = Duration::from_hours(24);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::contact::{Contact, Finding};
 use super::{Action, Cluster, RescueSnapshot, Situation, systems};
 use crate::api::rescue::{RescueRecord, SeenAs};
-use crate::plan::{PowerReading, Uptime};
+use crate::plan::facts::{PowerReading, Uptime};
 
 /// Far longer than Pacemaker takes to notice that a member has lost power.
 const CHECK_AGAIN_AFTER: Duration = Duration::from_mins(1);

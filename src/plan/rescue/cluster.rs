@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::FenceTimes;
 use crate::pacemaker::cib::Cib;
 use crate::pacemaker::crm_mon::Membership;
-use crate::plan::future_times::is_future;
+use crate::plan::facts::is_future;
 use crate::text::Name;
 
 /// What `crm_mon` and the CIB say, as far as decisions depend on it.

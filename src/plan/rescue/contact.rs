@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Action, RescueSnapshot};
 use crate::api::ledger::LoginRecord;
 use crate::api::rescue::{RescueRecord, SystemId};
-use crate::plan::login::{self, Caller, LoginPermission, LoginResult};
-use crate::plan::{PowerReading, Reply, Uptime};
+use crate::plan::facts::{PowerReading, Reply, Uptime};
+use crate::plan::ledger::login::{self, Caller, LoginPermission, LoginResult};
 use crate::text::Message;
 
 /// Accounts that no device uses any more are remembered too, in case one comes back.

@@ -12,13 +12,13 @@ use crate::api::GoDuration;
 use crate::api::ledger::{HistoryEntry, Ledger};
 use crate::api::names::RESCUE;
 use crate::api::spec::Timeouts;
-use crate::plan::checker::Checker;
-use crate::plan::power_on::PowerOnRequests;
-use crate::plan::readiness::{NodeSurvey, SiteApi};
-use crate::plan::time::after;
-use crate::plan::{
-    BmcReading, Moment, Power, Reply, Snapshot, Uptime, format_time, guards, incident,
+use crate::plan::facts::{
+    BmcReading, Checker, Moment, NodeSurvey, Power, Reply, SiteApi, Snapshot, Uptime, after,
+    format_time,
 };
+use crate::plan::guards;
+use crate::plan::ledger::incident;
+use crate::plan::power_on::PowerOnRequests;
 
 /// The longest time between probes of a site while one of its hosts may be woken.
 pub const FOLLOW_UP: Duration = Duration::from_secs(30);
@@ -110,7 +110,7 @@ pub fn is_outdated(asked_at: Uptime, now: Uptime) -> bool {
 }
 
 /// Enters what would keep the host off later, while that can still be seen at the site.
-pub(in crate::plan) fn remember(ledger: &mut Ledger, node: &NodeSurvey, api: &SiteApi) {
+pub(crate) fn remember(ledger: &mut Ledger, node: &NodeSurvey, api: &SiteApi) {
     let record = ledger.node_mut(&node.name);
     if !is_off(node, api) {
         record.rescue = None;

@@ -8,7 +8,7 @@ use super::budget::{self, MAX_WAKES};
 use super::memory::LONG_ABSENCE;
 use super::{Cluster, RescueSnapshot, Situation, systems};
 use crate::api::rescue::RescueRecord;
-use crate::plan::format_time;
+use crate::plan::facts::format_time;
 use crate::text::{Message, Name};
 
 /// One reason to do nothing. The last three forbid only a wake.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::{ACT_WITHIN, Action, Decision, ReadingSpan, Step, Verdict, budget, systems};
 use crate::api::spec::Timeouts;
+use crate::plan::facts::{PowerReading, Reply, Transition, Uptime};
 use crate::plan::power_on::PowerOnRequests;
-use crate::plan::{PowerReading, Reply, Transition, Uptime};
 
 /// The wait for `--after`, and the wake that follows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -8,8 +8,7 @@ use jiff::Timestamp;
 use super::{Cluster, PeerState, RescueSnapshot, Situation};
 use crate::api::GoDuration;
 use crate::api::rescue::RescueRecord;
-use crate::plan::time::after;
-use crate::plan::{NodeFacts, Uptime};
+use crate::plan::facts::{NodeFacts, Uptime, after};
 
 /// A peer that leaves this long before this host was not shut down with it, as by a UPS.
 pub(super) const LONG_ABSENCE: Duration = Duration::from_mins(10);

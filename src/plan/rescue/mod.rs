@@ -39,7 +39,7 @@ pub use self::memory::{ApiAnswer, Stored};
 pub use self::order::FenceTimes;
 use self::stalled_fence::Stall;
 pub use self::verdict::Verdict;
-use super::{Moment, Reply, Uptime, format_time};
+use super::facts::{Moment, Reply, Uptime, format_time};
 use crate::api::ledger::{LoginMethod, UnknownFields};
 use crate::api::rescue::{RescueEvent, RescueRecord};
 

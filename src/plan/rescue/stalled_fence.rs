@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::order::{Order, Turn};
 use super::{ACT_WITHIN, Action, Decision, ReadingSpan, Step, Verdict};
-use crate::plan::time::doubled;
-use crate::plan::{PowerReading, Uptime};
+use crate::plan::facts::{PowerReading, Uptime, doubled};
 
 /// Pacemaker begins a fence within moments of calling a node unclean, if it is going to.
 const STALLED_AFTER: Duration = Duration::from_secs(15);

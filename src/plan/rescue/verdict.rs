@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::RescueHold;
 use crate::api::GoDuration;
-use crate::plan::format_time;
+use crate::plan::facts::format_time;
 
 /// The reason behind a step's action.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,8 +4,8 @@ use super::*;
 use crate::api::GoDuration;
 use crate::api::readiness::Coverage;
 use crate::api::spec::{LiveMember, PacemakerUse};
-use crate::plan::checker::{Checker, UnhealthyLimit};
-use crate::plan::coverage::{Installation, of_node};
+use crate::plan::facts::{Checker, UnhealthyLimit};
+use crate::plan::readiness::coverage::{Installation, of_node};
 
 /// A healthy member, a checker that waits five minutes, and a replica on each node.
 struct Case {

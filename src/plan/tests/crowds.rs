@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::api::status::Phase;
-use crate::plan::batch::RecordChange;
-use crate::plan::ledger_sync::drop_departed;
-use crate::plan::probe::ProbeSchedule;
-use crate::plan::wake::{self, Change};
+use crate::plan::readiness::ledger_sync::drop_departed;
+use crate::plan::readiness::probe::{self, ProbeSchedule};
+use crate::plan::remediation::batch::RecordChange;
+use crate::plan::remediation::wake::{self, Change};
 
 fn fill(ledger: &mut Ledger) {
     for number in 0..Ledger::MAX_NODES {

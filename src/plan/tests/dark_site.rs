@@ -2,7 +2,8 @@
 
 use super::*;
 use crate::api::power_record::LedgerRef;
-use crate::plan::readiness::{self, NodeSurvey, SiteApi, Survey};
+use crate::plan::facts::{NodeSurvey, SiteApi};
+use crate::plan::readiness::{self, Survey};
 use crate::plan::rescue::dark_site::{DarkSite, FoundSystem, HostRescuer, is_off};
 
 /// A site whose API a probe has reached, and whose target has read `Off` since that went down.

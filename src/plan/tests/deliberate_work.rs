@@ -3,8 +3,8 @@
 use super::*;
 use crate::api::GoDuration;
 use crate::api::spec::WhenExhausted;
-use crate::plan::step::Exhaustion;
-use crate::plan::trigger::TriggerTimer;
+use crate::plan::remediation::step::Exhaustion;
+use crate::plan::remediation::trigger::TriggerTimer;
 
 type HostChange = fn(&mut HostFacts);
 

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::api::incident::Incident;
+use crate::plan::ledger::incident;
 
 impl Snapshot {
     /// Reconciles at this second, and keeps the ledger and the status. Returns the Node's Events.

@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::api::spec::Budget;
-use crate::plan::taint::may_taint;
 
 #[test]
 fn the_budget_is_a_sliding_window() {
@@ -72,11 +71,11 @@ fn only_the_boot_that_was_read_off_is_tainted() {
     let mut target = node(TARGET, ConditionStatus::Unknown);
     let boots = [Some("first"), Some("earlier"), None];
     assert_eq!(
-        boots.map(|boot| may_taint(&target, boot)),
+        boots.map(|boot| target.may_be_tainted(boot)),
         [true, false, false]
     );
     for taint in [TaintState::Ours, TaintState::Foreign, TaintState::Overruled] {
         target.taint = taint;
-        assert!(!may_taint(&target, Some("first")));
+        assert!(!target.may_be_tainted(Some("first")));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::api::ledger::{LoginMethod, LoginRecord};
-use crate::plan::login::{Caller, LoginPermission, LoginResult, claim, count, permission};
+use crate::plan::ledger::login::{Caller, LoginPermission, LoginResult, claim, count, permission};
 
 const ACCEPTED: LoginResult = LoginResult::Accepted(LoginMethod::Basic);
 

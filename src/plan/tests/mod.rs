@@ -37,8 +37,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::observations::record_observations;
-use super::step::{Step, next_step};
+use super::ledger::observations::record_observations;
+use super::remediation::step::{Step, next_step};
 use super::*;
 use crate::api::SiteId;
 use crate::api::ledger::{Ledger, NamespacedName, NodeRecord, RemediationRef};

@@ -3,7 +3,7 @@
 use super::*;
 use crate::api::ledger::LoginMethod;
 use crate::plan::PowerReading::{Off, On, Other, Passing};
-use crate::plan::login::LoginResult;
+use crate::plan::ledger::login::LoginResult;
 
 fn is_forced(command: &Command) -> bool {
     matches!(command, Command::SendOn { force: true, .. })

@@ -1,7 +1,7 @@
 //! What somebody has switched off on purpose stays off.
 
 use super::*;
-use crate::plan::ledger_sync::{ClusterSnapshot, Flags, sync};
+use crate::plan::readiness::ledger_sync::{ClusterSnapshot, Flags, sync};
 
 const HELD: Option<Reason> = Some(Reason::ShutDownOnPurpose);
 
@@ -64,7 +64,7 @@ fn the_record_on_the_node_cannot_end_the_hold() {
 
 #[test]
 fn somebodys_word_ends_the_hold() {
-    let word = crate::plan::waiver::request(1, "alice", at(0));
+    let word = crate::plan::ledger::waiver::request(1, "alice", at(0));
     assert_eq!(
         shut_down()
             .with(|s| s.remediation.boot_waiver = Some(word))

@@ -1,7 +1,8 @@
 //! How replicas share the probes of a fleet, and know of each other.
 
 use super::*;
-use crate::plan::site_schedule::SiteSchedule;
+use crate::plan::readiness::replicas;
+use crate::plan::readiness::site_schedule::SiteSchedule;
 
 const INTERVAL: Duration = Duration::from_mins(5);
 

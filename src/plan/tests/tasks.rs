@@ -4,8 +4,9 @@ use super::*;
 use crate::api::GoDuration;
 use crate::api::ledger::{LoginMethod, LoginRecord};
 use crate::api::status::Phase;
-use crate::plan::ledger_sync::{ClusterSnapshot, Flags, sync};
-use crate::plan::trigger::{TriggerTimer, remediation_name};
+use crate::plan::readiness::ledger_sync::{ClusterSnapshot, Flags, sync};
+use crate::plan::readiness::probe;
+use crate::plan::remediation::trigger::{TriggerTimer, remediation_name};
 
 const INTERVAL: Duration = Duration::from_mins(5);
 

@@ -1,7 +1,7 @@
 //! `tnr remediate --now`.
 
 use super::*;
-use crate::plan::waiver::{next_attempt, request};
+use crate::plan::ledger::waiver::{next_attempt, request};
 
 /// A hung target that Pacemaker fenced a minute ago, with this annotation.
 fn booting(annotation: &str) -> Snapshot {

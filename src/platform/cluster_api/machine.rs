@@ -1,9 +1,9 @@
 //! A Cluster API Machine's conditions and its `remediate-machine` annotation.
 
-use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::Cluster;
+use crate::clock;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::plan::{MachineChange, MachineCondition, MachineConditions, MachineFacts, format_time};
 use crate::platform::machine::{Machine, StoredCondition};
@@ -99,7 +99,7 @@ fn stored(machine: &Machine, type_: &str, condition: &MachineCondition) -> Store
     let status = if condition.is_true { "True" } else { "False" };
     let unchanged = find(machine, type_).filter(|found| found.status == status);
     let since = unchanged.and_then(|found| found.rest.get("lastTransitionTime").cloned());
-    let since = since.unwrap_or_else(|| json!(format_time(Timestamp::now())));
+    let since = since.unwrap_or_else(|| json!(format_time(clock::wall())));
     let mut rest = Map::new();
     rest.insert("reason".into(), json!(condition.reason));
     rest.insert("message".into(), json!(condition.message));

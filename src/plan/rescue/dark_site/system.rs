@@ -7,9 +7,7 @@ use crate::api::GoDuration;
 use crate::api::ledger::{Ledger, NodeRecord, UnknownFields};
 use crate::api::readiness::SeenSystem;
 use crate::identity::{IdentityMatch, compare, identity};
-use crate::plan::readiness::NodeSurvey;
-use crate::plan::time::after;
-use crate::plan::{BmcReading, Power};
+use crate::plan::facts::{BmcReading, NodeSurvey, Power, after};
 use crate::text::Name;
 
 /// For how long a Node may still look Ready after its host has lost power.

@@ -6,8 +6,8 @@ mod record;
 
 use super::*;
 use crate::api::rescue::SystemId;
-use crate::plan::login::LoginResult;
-use crate::plan::{NodeFacts, PowerReading};
+use crate::plan::facts::{NodeFacts, PowerReading};
+use crate::plan::ledger::login::LoginResult;
 
 const HOUR: i64 = 3600;
 

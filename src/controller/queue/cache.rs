@@ -1,0 +1,236 @@
+//! What the watches last showed. It feeds the metrics, and tells the tasks that something may need
+//! doing. They then read all but the list of remediations again. Only the time at which a sample
+//! arrived has a part in a promise, and it counts only where the sample's date bears it out.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::core::DeserializeGuard;
+use kube::runtime::reflector::store::Writer;
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::{Resource, ResourceExt};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+
+use crate::api::ledger::{Ledger, NodeRecord};
+use crate::api::names::ALL_NAMESPACES;
+use crate::api::status::Status;
+use crate::api::{PowerLedger, SiteId, TwoNodeRemediation};
+use crate::clock;
+use crate::kubernetes::MetadataExt;
+use crate::observe::remediation;
+use crate::pacemaker::View;
+use crate::plan::facts::belonging::Namespaces;
+use crate::plan::facts::duplicate::RemediationSummary;
+use crate::plan::{NodeFacts, Uptime};
+use crate::platform::{cluster_api, node};
+use crate::telemetry::ScrapeGauges;
+
+const STARTUP: Duration = Duration::from_secs(3);
+const STARTUP_POLL: Duration = Duration::from_millis(20);
+
+/// A remediation, or only its metadata if the rest is unreadable. One such object must not stop the
+/// watch; its reconcile says what is wrong with it.
+pub type CachedRemediation = DeserializeGuard<TwoNodeRemediation>;
+/// The same for a ledger.
+pub type CachedLedger = DeserializeGuard<PowerLedger>;
+
+/// The store of one watch.
+pub struct WatchStore<K: Resource<DynamicType = ()> + Clone + 'static> {
+    /// `None` for all namespaces, or a kind that has none.
+    pub namespace: Option<String>,
+    pub store: Store<K>,
+    pub writer: Mutex<Writer<K>>,
+    /// The first list is complete, or is not going to be.
+    pub is_listed: AtomicBool,
+}
+
+/// The stores of all the watches.
+pub struct Cache {
+    own_namespace: String,
+    fleet_namespaces: Vec<String>,
+    pub remediations: Vec<Arc<WatchStore<CachedRemediation>>>,
+    pub ledgers: Vec<Arc<WatchStore<CachedLedger>>>,
+    pub nodes: Arc<WatchStore<Node>>,
+    pub sample: Mutex<Option<View>>,
+    /// The date of the latest sample that replaced an older one, and when it did.
+    pub sample_delivery: Mutex<Option<(Timestamp, Uptime)>>,
+    /// The PacemakerCluster has been looked for.
+    pub is_sample_listed: AtomicBool,
+    /// A Node or the PacemakerCluster of our own cluster has changed, or a remediation has gone.
+    pub local_changes: watch::Sender<()>,
+    /// That change was to the state of one of Pacemaker's nodes.
+    pub pair_changed: Notify,
+    /// The remote sites whose ledgers have been paused or unpaused since the probes last looked.
+    pub pause_changes: Mutex<BTreeSet<SiteId>>,
+}
+
+impl<K: Resource<DynamicType = ()> + Clone> WatchStore<K> {
+    fn new(namespace: Option<&str>) -> Arc<Self> {
+        let writer = Writer::default();
+        Arc::new(Self {
+            namespace: namespace.map(String::from),
+            store: writer.as_reader(),
+            writer: Mutex::new(writer),
+            is_listed: AtomicBool::new(false),
+        })
+    }
+}
+
+impl Cache {
+    pub fn new(watch_namespaces: &[String], purposes: Namespaces) -> Self {
+        let mut namespaces: BTreeSet<_> = watch_namespaces.iter().map(|it| Some(&**it)).collect();
+        let watches_all = namespaces.contains(&Some(ALL_NAMESPACES));
+        if watches_all {
+            namespaces = [None].into();
+        }
+        let remediations = namespaces.iter().copied().map(WatchStore::new).collect();
+        if !watches_all {
+            namespaces.insert(Some(purposes.own));
+        }
+        Self {
+            own_namespace: purposes.own.into(),
+            fleet_namespaces: purposes.fleet.into(),
+            remediations,
+            ledgers: namespaces.into_iter().map(WatchStore::new).collect(),
+            nodes: WatchStore::new(None),
+            sample: Mutex::default(),
+            sample_delivery: Mutex::default(),
+            is_sample_listed: AtomicBool::new(false),
+            local_changes: watch::Sender::default(),
+            pair_changed: Notify::new(),
+            pause_changes: Mutex::default(),
+        }
+    }
+
+    pub fn knows_all_remediations(&self) -> bool {
+        let mut watches = self.remediations.iter();
+        watches.all(|watch| watch.is_listed.load(Ordering::Relaxed))
+    }
+
+    /// Waits for the first lists that tell which nodes are control-plane, but only while the process
+    /// is starting.
+    pub async fn nodes_are_known(&self) {
+        let is_listed = |flag: &AtomicBool| flag.load(Ordering::Relaxed);
+        while clock::uptime() < STARTUP {
+            let mut ledgers = self.ledgers.iter();
+            if ledgers.all(|watch| is_listed(&watch.is_listed))
+                && is_listed(&self.nodes.is_listed)
+                && is_listed(&self.is_sample_listed)
+            {
+                return;
+            }
+            tokio::time::sleep(STARTUP_POLL).await;
+        }
+    }
+
+    /// Whether Pacemaker is known to have the node, or it is a control-plane Node of our own cluster.
+    pub fn is_control_plane(&self, site: &SiteId, name: &str) -> bool {
+        let has_label = !site.remote && self.node(name).is_some_and(|it| it.control_plane);
+        has_label || self.is_pacemakers(site, name)
+    }
+
+    pub fn is_pacemakers(&self, site: &SiteId, name: &str) -> bool {
+        let sample = self.sample.lock();
+        let is_sampled = !site.remote && sample.as_ref().is_some_and(|it| it.node(name).is_some());
+        is_sampled
+            || self
+                .node_record(site, name)
+                .is_some_and(|it| it.is_pacemakers())
+    }
+
+    pub fn node_record(&self, site: &SiteId, name: &str) -> Option<NodeRecord> {
+        self.with_ledger(site, |it| it.status.nodes.get(name).cloned())?
+    }
+
+    /// What `read` makes of a site's ledger, if there is a readable one.
+    pub fn with_ledger<T>(&self, site: &SiteId, read: impl FnOnce(&PowerLedger) -> T) -> Option<T> {
+        self.ledger(site)?.0.as_ref().ok().map(read)
+    }
+
+    fn namespaces(&self) -> Namespaces<'_> {
+        remediation::namespaces(&self.own_namespace, &self.fleet_namespaces)
+    }
+
+    /// Every remediation.
+    pub fn summaries(&self) -> Vec<RemediationSummary> {
+        let watches = self.remediations.iter();
+        watches
+            .flat_map(|watch| watch.store.state())
+            .map(|it| remediation::summary(&*it, status(&it), self.namespaces()))
+            .collect()
+    }
+
+    /// The site of a ledger; `None` for one that belongs to another installation.
+    pub fn site_of(&self, ledger: &CachedLedger) -> Option<SiteId> {
+        let site = SiteId {
+            ledger: ledger.namespaced_name(),
+            remote: ledger.owner(cluster_api::CLUSTER).is_some(),
+        };
+        (site.remote || site == SiteId::local(&self.own_namespace)).then_some(site)
+    }
+
+    /// Calls `visit` for each readable ledger of this installation.
+    pub fn for_each_ledger(&self, mut visit: impl FnMut(SiteId, &Ledger)) {
+        for cached in self.ledgers.iter().flat_map(|watch| watch.store.state()) {
+            if let (Some(site), Ok(object)) = (self.site_of(&cached), &cached.0) {
+                visit(site, &object.status);
+            }
+        }
+    }
+
+    pub fn local_ledger(&self) -> Option<Ledger> {
+        self.with_ledger(&SiteId::local(&self.own_namespace), |it| it.status.clone())
+    }
+
+    fn ledger(&self, site: &SiteId) -> Option<Arc<CachedLedger>> {
+        let name = super::scheduler::object_ref(&site.ledger);
+        self.ledgers.iter().find_map(|it| it.store.get(&name))
+    }
+
+    pub fn node(&self, name: &str) -> Option<NodeFacts> {
+        let node = self.nodes.store.get(&ObjectRef::new(name));
+        node.map(|it| node::facts(&it))
+    }
+
+    pub fn node_names(&self) -> Vec<String> {
+        let nodes = self.nodes.store.state();
+        nodes.iter().map(|node| node.name_any()).collect()
+    }
+
+    /// Our own cluster's Nodes, by name.
+    pub fn node_facts(&self) -> Vec<NodeFacts> {
+        let mut nodes: Vec<_> = self
+            .nodes
+            .store
+            .state()
+            .iter()
+            .map(|it| node::facts(it))
+            .collect();
+        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        nodes
+    }
+
+    /// Sets the gauges for one scrape.
+    pub fn measure(&self, gauges: &ScrapeGauges) -> prometheus::Result<()> {
+        for cached in self.remediations.iter().flat_map(|it| it.store.state()) {
+            if let Some(status) = status(&cached) {
+                let summary = remediation::summary(&*cached, Some(status), self.namespaces());
+                gauges.remediation(&summary, status);
+            }
+        }
+        self.for_each_ledger(|site, ledger| gauges.ledger(&site.ledger, ledger));
+        let sample = self.sample.lock();
+        sample
+            .as_ref()
+            .map_or(Ok(()), |it| gauges.sample(it.sampled_at))
+    }
+}
+
+pub fn status(cached: &CachedRemediation) -> Option<&Status> {
+    cached.0.as_ref().ok()?.status.as_ref()
+}

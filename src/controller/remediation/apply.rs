@@ -1,0 +1,191 @@
+//! Making the writes of a [`Plan`]. Each has the version that was observed as its precondition.
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::driver;
+use crate::api::TwoNodeRemediation;
+use crate::api::names::{FINALIZER, POWER_RECORD};
+use crate::bmc::BmcSession;
+use crate::clock;
+use crate::controller::{Controller, events, node_records};
+use crate::kubernetes::{BoundedApi, Error};
+use crate::observe::Observed;
+use crate::plan::{FinalizerChange, Plan, StatusUpdate, TaintChange};
+use crate::platform::{cluster_api, taint};
+
+/// How [`record`] ended.
+pub enum Recorded {
+    Done,
+    /// The attempt cannot start now. The ledger has not been written, and the rest of the plan is void.
+    NotNow,
+    /// The same, because a Node cannot be claimed for a cut. It says why.
+    Unclaimed(String),
+}
+
+/// Adds the finalizer, writes the ledger, and gives a new attempt its driver and the session.
+pub async fn record(
+    controller: &Arc<Controller>,
+    observed: &mut Observed,
+    plan: &Plan,
+    session: &mut Option<BmcSession>,
+) -> Result<Recorded, Error> {
+    let api = remediations(controller, observed);
+    let remediation = observed.remediation.clone();
+    let add_finalizer = async {
+        if plan.finalizer != Some(FinalizerChange::Add) {
+            return Ok(remediation);
+        }
+        let mut finalizers = remediation.finalizers().to_vec();
+        finalizers.push(FINALIZER.into());
+        set_finalizers(&api, &remediation, finalizers).await
+    };
+    let Some(start) = &plan.start else {
+        observed.remediation = add_finalizer.await?;
+        observed.store.write(plan.ledger.clone()).await?;
+        return Ok(Recorded::Done);
+    };
+    // An earlier driver of this node may still be finishing.
+    let node = observed.site.id.node(start.attempt.node());
+    let Some(claim) = driver::claim(controller, node) else {
+        return Ok(Recorded::NotNow);
+    };
+    let mut claims = plan.nodes.clone();
+    claims.sign(&observed.store.create_if_missing().await?);
+    let (remediation, claimed) = tokio::join!(
+        add_finalizer,
+        node_records::write_observed(observed, &claims)
+    );
+    observed.remediation = remediation?;
+    match claimed {
+        Ok(()) => {}
+        Err(error) if error.is_outdated() => return Err(error),
+        Err(error) if start.needs_claim() => {
+            return Ok(Recorded::Unclaimed(format!(
+                "The cut cannot be recorded in annotation {POWER_RECORD} of the Nodes: {error}. Check that tnr may patch Nodes."
+            )));
+        }
+        Err(error) => controller.api_failed("record the attempt on the Nodes", &error),
+    }
+    let began = clock::uptime();
+    if !start.is_in_time(began) || controller.is_stopping() {
+        tracing::warn!("not starting: the guards passed too long ago, or this replica is stopping");
+        return Ok(Recorded::NotNow);
+    }
+    observed.store.write(plan.ledger.clone()).await?;
+    observed.site.record_ledger(&observed.store, began);
+    let store = observed.store.clone();
+    driver::start(claim, start.attempt.clone(), store, began, session.take());
+    Ok(Recorded::Done)
+}
+
+/// Makes the writes that follow the ledger's.
+pub async fn apply(
+    controller: &Controller,
+    observed: &mut Observed,
+    plan: &Plan,
+) -> Result<(), Error> {
+    if plan.start.is_none()
+        && let Err(error) = node_records::write_observed(observed, &plan.nodes).await
+    {
+        if error.is_conflict() {
+            return Err(error);
+        }
+        controller.api_failed("update the records on the Nodes", &error);
+    }
+    if let Some(change) = plan.taint
+        && let Err(error) = change_taint(observed, change).await
+    {
+        // A conflict shows that the site answers, so a removal is worth another reconcile.
+        if change.is_required() || (error.is_conflict() && change != TaintChange::Add) {
+            return Err(error);
+        }
+        controller.api_failed("change the Node's taint", &error);
+    }
+    if let Some(update) = &plan.status {
+        update_status(controller, observed, update).await?;
+    }
+    if let (Some(change), Some(machine)) = (&plan.machine, &observed.target.machine) {
+        cluster_api::change_machine(controller.management(), machine, change).await?;
+    }
+    if let Some(FinalizerChange::Remove { counts_recovery }) = plan.finalizer {
+        let mut finalizers = observed.remediation.finalizers().to_vec();
+        finalizers.retain(|name| name != FINALIZER);
+        let api = remediations(controller, observed);
+        observed.remediation = set_finalizers(&api, &observed.remediation, finalizers).await?;
+        tracing::info!("deleted");
+        if counts_recovery {
+            count_recovery(controller, observed);
+        }
+    }
+    if plan.delete {
+        let api = remediations(controller, observed);
+        api.delete(&observed.remediation).await?;
+    }
+    Ok(())
+}
+
+async fn change_taint(observed: &Observed, change: TaintChange) -> Result<(), Error> {
+    let snapshot = &observed.snapshot;
+    let workload = || observed.workload.clone().map_err(Error::Unreachable);
+    let node = match (&observed.node, &snapshot.remediation.status.node_name) {
+        // Once the Machine is gone, only the status remembers the Node.
+        (None, Some(name)) if !snapshot.node_is_gone => workload()?.all().get(name).await?,
+        (node, _) => node.clone(),
+    };
+    match (node, change) {
+        (None, _) => Ok(()),
+        (Some(node), TaintChange::Add) => taint::add(&workload()?, &node).await,
+        (Some(node), _) => taint::remove(&workload()?, &node).await,
+    }
+}
+
+async fn update_status(
+    controller: &Controller,
+    observed: &mut Observed,
+    update: &StatusUpdate,
+) -> Result<(), Error> {
+    let status = &update.status;
+    let api = remediations(controller, observed);
+    observed.remediation = api
+        .patch_status(&observed.remediation, json!(status))
+        .await?;
+    if update.counts_recovery {
+        count_recovery(controller, observed);
+    }
+    if let Some(event) = &update.event {
+        let phase = status.phase.map(|phase| phase.to_string());
+        tracing::info!(
+            node = status.node_name,
+            phase,
+            reason = event.reason,
+            "{}",
+            event.message
+        );
+        events::publish(controller, &observed.snapshot.remediation.id, event).await;
+    }
+    Ok(())
+}
+
+/// kube's `finalizer` helper would add one to every remediation. Ours is added only when `plan`
+/// sees something to undo.
+async fn set_finalizers(
+    api: &BoundedApi<TwoNodeRemediation>,
+    remediation: &TwoNodeRemediation,
+    finalizers: Vec<String>,
+) -> Result<TwoNodeRemediation, Error> {
+    let patch = json!({"metadata": {"finalizers": finalizers}});
+    api.patch(remediation, patch).await
+}
+
+fn count_recovery(controller: &Controller, observed: &Observed) {
+    let created_at = observed.snapshot.remediation.created_at;
+    controller.metrics.recovered(created_at);
+}
+
+fn remediations(controller: &Controller, observed: &Observed) -> BoundedApi<TwoNodeRemediation> {
+    let namespace = &observed.snapshot.remediation.id.object.namespace;
+    controller.management().namespaced(namespace)
+}

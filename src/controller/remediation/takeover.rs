@@ -1,0 +1,68 @@
+//! The task that notices attempts which nobody is driving, and takes them over.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::driver::{self, DriverClaim};
+use crate::api::NodeId;
+use crate::clock;
+use crate::controller::Controller;
+use crate::plan::{LeaseTimer, Replica};
+use crate::store::LedgerStore;
+
+const INTERVAL: Duration = Duration::from_millis(250);
+
+/// A try at a takeover is a task of its own, which reports to the timer when it ends.
+type SharedTimer = Arc<Mutex<LeaseTimer>>;
+
+pub async fn run(controller: Arc<Controller>) {
+    let mut timers: BTreeMap<NodeId, SharedTimer> = BTreeMap::new();
+    while !controller.is_stopping() {
+        let now = clock::uptime();
+        let mut earlier = std::mem::take(&mut timers);
+        controller.cache.for_each_ledger(|site, ledger| {
+            for (name, owed) in ledger.owed() {
+                let node = site.node(name);
+                let timer = match earlier.remove(&node) {
+                    Some(timer) if timer.lock().is_for(owed) => timer,
+                    _ => Arc::new(Mutex::new(LeaseTimer::new(owed, now))),
+                };
+                timers.insert(node, timer);
+            }
+        });
+        for (node, timer) in &timers {
+            let on_target = controller.observer.is_own_node_name(&node.name);
+            let replica = controller.observer.replica(on_target);
+            if timer.lock().is_due(&replica, now)
+                && let Some(claim) = driver::claim(&controller, node.clone())
+            {
+                tokio::task::spawn_local(take_over(claim, replica, timer.clone()));
+            }
+        }
+        tokio::time::sleep(INTERVAL).await;
+    }
+}
+
+async fn take_over(claim: DriverClaim, replica: Replica, timer: SharedTimer) {
+    let node = &claim.node.name;
+    let mut store = LedgerStore::new(claim.controller.management(), &claim.node.site);
+    let began = clock::uptime();
+    let taken =
+        store.update(|ledger, _| timer.lock().take_over(ledger, node, &replica, clock::now()));
+    match taken.await {
+        Ok(Some(attempt)) => {
+            let from = timer.lock().watched.driver.clone();
+            tracing::warn!(node, from, "took over a power-on that is owed");
+            driver::start(claim, attempt, store, began, None);
+        }
+        Ok(None) => {}
+        Err(error) => {
+            let action = "take over a power-on that is owed";
+            claim.controller.api_failed(action, &error);
+            timer.lock().api_failed(clock::uptime());
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Which of a node's remediations is acted on. No promise rests on this: were the watch to miss a
+//! duplicate, the ledger's lock would still hold it.
+
+use jiff::Timestamp;
+
+use super::Snapshot;
+use crate::api::SiteId;
+use crate::api::ledger::{NamespacedName, NodeRecord};
+use crate::api::status::Phase;
+
+/// What a remediation's metadata and status say, without any further read.
+#[derive(Clone, Debug, Default)]
+pub struct RemediationSummary {
+    pub name: NamespacedName,
+    pub created_at: Timestamp,
+    pub site: SiteId,
+    /// `None` for one that is named after its Machine, until its first reconcile.
+    pub node: Option<String>,
+    pub drill: bool,
+    pub paused: bool,
+    pub deleting: bool,
+    pub phase: Option<Phase>,
+}
+
+/// A finished drill is kept only as a record, and takes no further part.
+pub fn is_finished_drill(drill: bool, phase: Option<Phase>) -> bool {
+    drill && phase.is_some_and(Phase::is_final)
+}
+
+/// The remediation that is acted on for a node: the oldest that is no finished drill. One that is
+/// being deleted counts only if there is no other.
+pub fn active<'a>(
+    all: &'a [RemediationSummary],
+    site: &SiteId,
+    node: &str,
+) -> Option<&'a RemediationSummary> {
+    all.iter()
+        .filter(|it| it.site == *site && it.node.as_deref() == Some(node))
+        .filter(|it| !is_finished_drill(it.drill, it.phase))
+        .min_by_key(|it| (it.deleting, it.created_at, &it.name))
+}
+
+/// The older remediation that this snapshot's must wait for, if there is one.
+pub(crate) fn older(snapshot: &Snapshot) -> Option<&NamespacedName> {
+    let own = &snapshot.remediation;
+    let target = snapshot.target.as_ref().ok()?;
+    let first = active(&snapshot.related, &snapshot.site, &target.name)?;
+    let is_older = (first.created_at, &first.name) < (own.created_at, &own.id.object);
+    (is_older && !first.deleting && first.name != own.id.object).then_some(&first.name)
+}
+
+/// Whether this is the remediation whose progress the node's record keeps.
+pub(crate) fn is_active(snapshot: &Snapshot, record: &NodeRecord) -> bool {
+    let own = &snapshot.remediation;
+    let owed = record.owed.as_ref();
+    older(snapshot).is_none()
+        && !is_finished_drill(own.drill, own.status.phase)
+        && owed.is_none_or(|owed| !owed.holds_lock() || owed.remediation.uid == own.id.uid)
+}

@@ -1,0 +1,113 @@
+//! What is known of a Node and of its BareMetalHost.
+
+use jiff::Timestamp;
+
+use crate::api::ledger::NamespacedName;
+use crate::api::power_record::PowerRecord;
+use crate::api::spec::ConditionStatus;
+
+/// What the guards need to know of a Node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeFacts {
+    pub name: String,
+    pub system_uuid: String,
+    pub boot_id: String,
+    pub control_plane: bool,
+    pub paused: bool,
+    /// It has NodeHealthCheck's label that excludes it from remediation.
+    pub excluded: bool,
+    pub cordoned: bool,
+    /// The machine-config daemon has asked for a drain, and not yet for the uncordon.
+    pub updater_drains: bool,
+    /// A machine-config update is under way or pending.
+    pub updating: bool,
+    /// What it updates to, which tells one update from the next.
+    pub update_target: String,
+    pub taint: TaintState,
+    pub conditions: Vec<NodeCondition>,
+    /// When its kubelet last reported. Only known while it is not Ready.
+    pub last_heartbeat: Option<Timestamp>,
+    /// Its kubelet says that the host is shutting down. Kubernetes overwrites that within a minute.
+    pub shutting_down: bool,
+    pub record: PowerRecord,
+}
+
+/// A Node's condition, without the heartbeat.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct NodeCondition {
+    pub type_: String,
+    pub status: ConditionStatus,
+    pub since: Option<Timestamp>,
+}
+
+/// Whether a Node has the out-of-service taint, and whose it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum TaintState {
+    #[default]
+    Absent,
+    Ours,
+    /// Pacemaker or a person put it there.
+    Foreign,
+    /// Somebody removed or replaced ours, and only our annotations are left.
+    Overruled,
+}
+
+/// What the guards need to know of a BareMetalHost.
+#[derive(Clone, Debug, Default)]
+pub struct HostFacts {
+    pub name: NamespacedName,
+    /// `online: false`.
+    pub kept_off: bool,
+    pub disable_power_off: bool,
+    /// Metal3 is told to leave it alone. Any other host it would power on again in the midst of a
+    /// cut.
+    pub detached: bool,
+    /// Metal3 reports it as detached. Until then it finishes the operation that it has begun.
+    pub detach_is_complete: bool,
+    pub deleting: bool,
+    /// The key of an annotation that asks Metal3 to reboot the host, or to keep it off.
+    pub reboot_annotation: Option<String>,
+    /// Metal3 is changing the firmware, or its settings, of a provisioned host.
+    pub servicing: bool,
+    /// That has failed, and Metal3 tries it again.
+    pub servicing_failed: bool,
+    /// The provisioning state, if it is one in which Metal3 switches the power itself.
+    pub busy_state: Option<String>,
+}
+
+impl NodeFacts {
+    pub fn is_ready(&self) -> bool {
+        self.ready().is_some()
+    }
+
+    /// Whether somebody other than the updater has cordoned it, and so may be working on it.
+    pub(crate) fn is_cordoned_for_work(&self) -> bool {
+        self.cordoned && !(self.updating && self.updater_drains)
+    }
+
+    /// Whether our taint, or at least the annotations that came with it, are on the Node.
+    pub fn has_our_marks(&self) -> bool {
+        matches!(self.taint, TaintState::Ours | TaintState::Overruled)
+    }
+
+    /// Whether the Node still shows `off_boot_id`, the boot during which the BMC read `Off`, and has no
+    /// taint. After a new boot its pods are running again, and taking their volumes would corrupt data.
+    pub(crate) fn may_be_tainted(&self, off_boot_id: Option<&str>) -> bool {
+        self.taint == TaintState::Absent && off_boot_id == Some(&self.boot_id)
+    }
+
+    /// The message for a BMC that controls another system than this Node's.
+    pub(crate) fn wrong_machine_message(&self, bmc_uuid: &str) -> String {
+        format!(
+            "The BMC controls system {bmc_uuid}, but {} is system {}. Correct the address in its Secret, or set identityCheck: Disabled there if the BMC misreports its UUID.",
+            self.name, self.system_uuid
+        )
+    }
+
+    /// The Ready condition, if it is True.
+    pub(crate) fn ready(&self) -> Option<&NodeCondition> {
+        self.conditions.iter().find(|condition| {
+            condition.type_ == "Ready" && condition.status == ConditionStatus::True
+        })
+    }
+}

@@ -1,0 +1,235 @@
+//! Everything that is known when a decision is made.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::duplicate::RemediationSummary;
+use super::{
+    BmcObservation, BmcReading, HostFacts, LedgerFacts, LedgerHistory, MachineFacts, Moment,
+    NodeFacts, Policy, Power, Preflight, Present, SampleHistory, Uptime,
+};
+use crate::api::SiteId;
+use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord, RemediationProgress, RemediationRef};
+use crate::api::spec::WhenExhausted;
+use crate::api::status::Status;
+use crate::pacemaker::{Fence, View, Voters};
+
+/// The input of a decision about one remediation. An `Err` says why something could not be read.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub now: Moment,
+    /// When the first of the reads behind this snapshot began.
+    pub observed_at: Uptime,
+    pub replica: Replica,
+    pub site: SiteId,
+    pub remediation: RemediationFacts,
+    /// The remediations that the watch shows for the same Node.
+    pub related: Vec<RemediationSummary>,
+    /// Where a pause is set on the remediation or the ledger, such as "annotation X on Y".
+    pub paused: Option<String>,
+    pub ledger: Ledger,
+    pub ledger_facts: LedgerFacts,
+    pub ledger_history: LedgerHistory,
+    /// The Node that the remediation is about.
+    pub target: Result<NodeFacts, String>,
+    /// It is certain that the target's Node does not exist.
+    pub node_is_gone: bool,
+    /// The other Node of the Pacemaker cluster.
+    pub peer: Result<NodeFacts, String>,
+    pub machine: Option<MachineFacts>,
+    /// It is certain that the Machine which owns the remediation no longer exists.
+    pub machine_is_gone: bool,
+    /// The BareMetalHost behind the Machine, if there is one.
+    pub host: Result<Option<HostFacts>, String>,
+    /// Pacemaker's latest sample.
+    pub pacemaker: Result<View, String>,
+    /// It is certain that no PacemakerCluster lists the target.
+    pub unlisted: bool,
+    /// When this replica saw that sample appear.
+    pub samples: SampleHistory,
+    /// Pacemaker's fences, from its Events.
+    pub fences: Result<BTreeSet<Fence>, String>,
+    /// etcd's voting members.
+    pub voters: Result<Voters, String>,
+    /// What the BMC said in this reconcile. It is asked only when its answer matters.
+    pub bmc: Option<BmcObservation>,
+    /// What it said in an earlier one. Unless its session was kept, that can only sustain a hold.
+    pub earlier_bmc: Option<BmcObservation>,
+}
+
+/// The process that decides.
+#[derive(Clone, Debug, Default)]
+pub struct Replica {
+    /// Its name in a lease.
+    pub id: String,
+    /// It runs on the node in question.
+    pub on_target: bool,
+    pub dry_run: bool,
+}
+
+/// The remediation's metadata and present status.
+#[derive(Clone, Debug, Default)]
+pub struct RemediationFacts {
+    pub id: RemediationRef,
+    pub created_at: Timestamp,
+    pub generation: Option<i64>,
+    pub deleting: bool,
+    pub has_finalizer: bool,
+    /// A health checker owns it, and would create it again if it were deleted too soon.
+    pub from_checker: bool,
+    /// Who created it, as far as that is known.
+    pub requested_by: String,
+    /// The value of the annotation with which somebody waives the wait for `boot`.
+    pub boot_waiver: Option<String>,
+    /// It asks for one graceful cycle of a healthy node.
+    pub drill: bool,
+    /// NodeHealthCheck has timed it out.
+    pub told_to_stop: bool,
+    /// NodeHealthCheck is keeping it for its healthy delay.
+    pub healthy_delay: bool,
+    pub status: Status,
+}
+
+impl Snapshot {
+    /// This remediation's progress. It is found by UID, so it is known while the Node is not.
+    pub(crate) fn progress(&self) -> Option<&RemediationProgress> {
+        let records = self.ledger.nodes.values();
+        let mut all = records.filter_map(|record| record.remediation.as_ref());
+        all.find(|progress| progress.uid == self.remediation.id.uid)
+    }
+
+    /// How many attempts this remediation has started. The status outlives a deleted ledger.
+    pub(crate) fn attempts(&self) -> u32 {
+        let in_ledger = self.progress().map_or(0, |progress| progress.attempts);
+        in_ledger.max(self.remediation.status.attempts.unwrap_or(0))
+    }
+
+    /// How many of them count against `maxAttempts`.
+    pub(crate) fn counted_attempts(&self) -> u32 {
+        let unsent = self.progress().and_then(|progress| progress.unsent);
+        self.attempts().saturating_sub(unsent.unwrap_or(0))
+    }
+
+    /// The attempt for which this remediation owes a power-on.
+    pub(crate) fn owed(&self) -> Option<&AttemptRecord> {
+        let mut all = self.ledger.owed().map(|(_, owed)| owed);
+        all.find(|owed| owed.remediation.uid == self.remediation.id.uid)
+    }
+
+    /// Whether this remediation's attempt has the lock.
+    pub(crate) fn is_in_flight(&self) -> bool {
+        let mut all = self.ledger.owed();
+        all.any(|(_, owed)| owed.holds_lock() && owed.remediation.uid == self.remediation.id.uid)
+    }
+
+    /// Whether the ledger has just been deleted or put back, so that an attempt may be missing from it.
+    pub(crate) fn awaits_write_back(&self) -> bool {
+        self.ledger_history.awaits_write_back(self.now.uptime)
+    }
+
+    /// Whether `tnr` itself has seen the target unhealthy during this remediation.
+    pub(crate) fn has_seen_unhealthy(&self) -> bool {
+        self.progress().is_some_and(|it| it.seen_unhealthy)
+    }
+
+    /// Whether Pacemaker has the target in its cluster.
+    pub(crate) fn is_target_member(&self) -> bool {
+        let (Ok(view), Ok(target)) = (&self.pacemaker, &self.target) else {
+            return false;
+        };
+        view.node(&target.name).is_some_and(|node| node.is_member())
+    }
+
+    pub(crate) fn node_record(&self, node: &str) -> Option<&NodeRecord> {
+        self.ledger.nodes.get(node)
+    }
+
+    /// Whether the BMC is the target's. A remediation can be pointed at another Node at any time.
+    pub(crate) fn is_of_target(&self, bmc: &BmcObservation) -> bool {
+        let target = self.target.as_ref();
+        bmc.node.site == self.site && target.is_ok_and(|target| target.name == bmc.node.name)
+    }
+
+    /// Pacemaker's fences of the target, from its Events and the sample, oldest first.
+    pub(crate) fn target_fences(&self) -> Vec<Fence> {
+        let Ok(target) = &self.target else {
+            return Vec::new();
+        };
+        let mut fences = Vec::from_iter(self.fences.iter().flatten().cloned());
+        fences.retain(|it| it.target == target.name);
+        let in_sample = self.pacemaker.iter().flat_map(|it| it.node(&target.name));
+        fences.extend(in_sample.filter_map(|it| it.last_fence).map(|at| Fence {
+            target: target.name.clone(),
+            at,
+            succeeded: true,
+            leaves_off: false,
+        }));
+        fences.sort();
+        fences
+    }
+
+    pub(crate) fn reading(&self) -> Option<&BmcReading> {
+        self.bmc.as_ref().map(|bmc| &bmc.reading)
+    }
+
+    pub(crate) fn preflight(&self) -> Option<&Preflight> {
+        self.bmc.as_ref()?.preflight.as_ref()
+    }
+
+    pub(crate) fn power(&self) -> Option<Power> {
+        match self.reading()? {
+            BmcReading::Read {
+                power,
+                transition: None,
+                ..
+            } => Some(*power),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn cluster_api_machine(&self) -> Option<&MachineFacts> {
+        self.machine.as_ref().filter(|machine| machine.cluster_api)
+    }
+
+    /// A worker in a cluster without Pacemaker has only our clock to go by.
+    pub(crate) fn present(&self) -> Present {
+        let sampled_at = self.pacemaker.as_ref().ok().map(|view| view.sampled_at);
+        let is_worker = self.unlisted && self.target.as_ref().is_ok_and(|it| !it.control_plane);
+        Present::new(
+            self.now.wall,
+            sampled_at.or(is_worker.then_some(self.now.wall)),
+        )
+    }
+
+    /// What a time in somebody else's object counts as.
+    pub(crate) fn believed(&self, stated: Timestamp) -> Timestamp {
+        let target = self.target.as_ref().ok();
+        let record = target.and_then(|target| self.node_record(&target.name));
+        let mut known = record.iter().flat_map(|record| &record.future_times);
+        let found = known.find(|it| it.stated == stated);
+        found.map_or(stated, |it| it.noticed_at)
+    }
+
+    /// When the remediation was created, as far as that can be believed.
+    pub(crate) fn requested_at(&self) -> Timestamp {
+        self.believed(self.remediation.created_at)
+    }
+
+    /// Whether the retry limit allows another attempt.
+    pub(crate) fn has_attempt_left(&self, policy: &Policy) -> bool {
+        let drill = self.remediation.drill;
+        let limit = if drill {
+            policy.max_attempts.min(1)
+        } else {
+            policy.max_attempts
+        };
+        let unlimited = policy.when_exhausted == WhenExhausted::KeepTrying && limit > 0 && !drill;
+        unlimited || self.counted_attempts() < limit
+    }
+
+    /// Whether the Machine is gone or being deleted, so that its node is not coming back.
+    pub(crate) fn is_machine_going(&self) -> bool {
+        self.machine_is_gone || self.machine.as_ref().is_some_and(|it| it.deleting)
+    }
+}

@@ -1,0 +1,165 @@
+//! Changing an incident, and keeping the incidents within their bounds.
+
+use jiff::Timestamp;
+
+use super::RECOVERED;
+use crate::api::incident::{Incident, IncidentEntry, Outcome};
+use crate::api::ledger::{Ledger, UnknownFields};
+use crate::pacemaker::Fence;
+use crate::plan::facts::{NodeFacts, truncate, whole_seconds};
+
+const MAX_INCIDENTS: usize = 10;
+/// While this many are open, a worker gets none. That leaves room for both control-plane nodes.
+const MAX_OPEN: usize = 8;
+const MAX_ENTRIES: usize = 36;
+/// The entries that are kept from the start of a long incident. The rest are its latest.
+const FIRST_ENTRIES: usize = 24;
+const MAX_MESSAGE: usize = 256;
+
+impl Ledger {
+    pub(crate) fn open_incident(&self, node: &str) -> Option<&Incident> {
+        self.incidents
+            .iter()
+            .find(|it| it.is_open() && it.node == node)
+    }
+
+    pub(crate) fn open_incident_mut(&mut self, node: &str) -> Option<&mut Incident> {
+        let mut all = self.incidents.iter_mut();
+        all.find(|it| it.is_open() && it.node == node)
+    }
+
+    /// The open incident of the remediation with this UID.
+    pub(crate) fn incident_of(&mut self, uid: &str) -> Option<&mut Incident> {
+        let mut all = self.incidents.iter_mut();
+        all.find(|it| it.is_open() && it.is_of(uid))
+    }
+
+    /// Whether a worker may be given an incident.
+    pub(crate) fn has_room_for_incident(&self) -> bool {
+        self.incidents.iter().filter(|it| it.is_open()).count() < MAX_OPEN
+    }
+
+    /// Adds an incident, and makes room by dropping the oldest that have ended.
+    pub(crate) fn add_incident(&mut self, incident: Incident) {
+        while self.incidents.len() >= MAX_INCIDENTS {
+            let ended = self.incidents.iter().position(|it| !it.is_open());
+            self.incidents.remove(ended.unwrap_or(0));
+        }
+        self.incidents.push(incident);
+    }
+}
+
+impl Incident {
+    pub(crate) fn new(node: &str, failed_at: Timestamp, requested_at: Timestamp, by: &str) -> Self {
+        Self {
+            node: node.into(),
+            failed_at: whole_seconds(failed_at),
+            requested_at: whole_seconds(requested_at),
+            requested_by: truncate(by, MAX_MESSAGE).into(),
+            remediation: None,
+            drill: false,
+            entries: Vec::new(),
+            omitted: None,
+            fences_until: whole_seconds(failed_at),
+            outcome: None,
+            unknown: UnknownFields::new(),
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.outcome.is_none()
+    }
+
+    pub(crate) fn is_of(&self, uid: &str) -> bool {
+        self.remediation.as_ref().is_some_and(|it| it.uid == uid)
+    }
+
+    /// Adds an entry, and ends no wait.
+    pub(crate) fn add(&mut self, at: Timestamp, reason: &str, message: &str) {
+        while self.entries.len() >= MAX_ENTRIES {
+            self.entries.remove(FIRST_ENTRIES);
+            self.omitted = Some(self.omitted.unwrap_or(0).saturating_add(1));
+        }
+        self.entries.push(IncidentEntry {
+            at: whole_seconds(at),
+            reason: reason.into(),
+            message: truncate(message, MAX_MESSAGE).into(),
+            wait: false,
+            ended_at: None,
+            unknown: UnknownFields::new(),
+        });
+    }
+
+    pub(crate) fn add_fence(&mut self, fence: &Fence) {
+        if whole_seconds(fence.at) <= self.fences_until {
+            return;
+        }
+        self.fences_until = whole_seconds(fence.at);
+        if fence.succeeded {
+            self.add(fence.at, "Fenced", "Pacemaker fenced the node.");
+        } else {
+            self.add(
+                fence.at,
+                "FenceFailed",
+                "Pacemaker failed to fence the node.",
+            );
+        }
+    }
+
+    fn current_wait(&mut self) -> Option<&mut IncidentEntry> {
+        let mut entries = self.entries.iter_mut();
+        entries.rfind(|it| it.wait && it.ended_at.is_none())
+    }
+
+    /// Begins a wait, unless one for this reason is under way.
+    pub(crate) fn wait(&mut self, now: Timestamp, reason: &str, message: &str) {
+        if self.current_wait().is_some_and(|it| it.reason == reason) {
+            return;
+        }
+        self.end_wait(now);
+        self.add(now, reason, message);
+        if let Some(added) = self.entries.last_mut() {
+            added.wait = true;
+        }
+    }
+
+    pub(crate) fn end_wait(&mut self, at: Timestamp) {
+        if let Some(wait) = self.current_wait() {
+            wait.ended_at = Some(whole_seconds(at).max(wait.at));
+        }
+    }
+
+    pub(crate) fn close(&mut self, at: Timestamp, reason: &str, message: &str) {
+        self.end_wait(at);
+        self.outcome = Some(Outcome {
+            at: whole_seconds(at),
+            reason: reason.into(),
+            message: truncate(message, MAX_MESSAGE).into(),
+            unknown: UnknownFields::new(),
+        });
+    }
+
+    /// Ends it because its remediation is going or gone. `healthy` is the Node, unless it is known
+    /// to have failed still.
+    pub(crate) fn close_unattended(
+        &mut self,
+        healthy: Option<&NodeFacts>,
+        is_gone: bool,
+        now: Timestamp,
+    ) {
+        let (reason, message) = if is_gone {
+            ("NodeDeleted", "The Node or its Machine was deleted.")
+        } else if healthy.is_some_and(NodeFacts::is_ready) {
+            (
+                RECOVERED,
+                "The Node is Ready, and the remediation was deleted.",
+            )
+        } else {
+            (
+                "Withdrawn",
+                "The remediation was deleted before the node recovered.",
+            )
+        };
+        self.close(now, reason, message);
+    }
+}

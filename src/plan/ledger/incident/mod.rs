@@ -1,0 +1,131 @@
+//! The record of each incident, which outlives its remediation and its Events. No decision reads it.
+
+mod entries;
+mod events;
+
+use jiff::Timestamp;
+
+pub use self::events::events;
+use crate::api::incident::{Incident, IncidentRemediation};
+use crate::api::ledger::{Ledger, NamespacedName, RemediationRef, UnknownFields};
+use crate::plan::facts::duplicate::{RemediationSummary, is_active};
+use crate::plan::facts::{NodeFacts, Policy, Snapshot, health, whole_seconds};
+
+const RECOVERED: &str = "Recovered";
+
+/// Enters somebody's word that the host is not booting.
+pub(crate) fn record_waiver(snapshot: &mut Snapshot, policy: &Policy, request: &str) {
+    open(snapshot, policy);
+    if let Some(incident) = snapshot.ledger.incident_of(&snapshot.remediation.id.uid) {
+        let message = format!("The wait for boot is waived for attempt {request}");
+        incident.add(snapshot.now.wall, "BootWaived", &message);
+    }
+}
+
+/// The node and remediation of each open incident whose remediation the watch does not show. One that
+/// was only held has no finalizer, so no reconcile sees it go.
+pub fn unattended(ledger: &Ledger, all: &[RemediationSummary]) -> Vec<(String, RemediationRef)> {
+    let open = ledger.incidents.iter().filter(|it| it.is_open());
+    let attended_by = |incident: &Incident| {
+        let it = incident.remediation.as_ref()?;
+        let object = NamespacedName::new(&it.namespace, &it.name);
+        let uid = it.uid.clone();
+        Some((incident.node.clone(), RemediationRef { object, uid }))
+    };
+    open.filter_map(attended_by)
+        .filter(|(_, remediation)| all.iter().all(|it| it.name != remediation.object))
+        .collect()
+}
+
+/// Ends the incident of a remediation that is gone. `node` is `None` if that is gone too.
+pub fn end_unattended(ledger: &mut Ledger, uid: &str, node: Option<&NodeFacts>, now: Timestamp) {
+    if let Some(incident) = ledger.incident_of(uid) {
+        let healthy = node.filter(|_| !incident.drill);
+        incident.close_unattended(healthy, node.is_none(), now);
+    }
+}
+
+/// Opens an incident for a host of a dark site, unless it has one.
+pub(crate) fn open_rescue(ledger: &mut Ledger, node: &str, dark_since: Timestamp, now: Timestamp) {
+    if ledger.open_incident(node).is_none() {
+        let by = "the rescue of a dark site";
+        ledger.add_incident(Incident::new(node, dark_since, now, by));
+    }
+}
+
+/// Ends the incident of a rescue, once the Node is Ready. `node` is `None` if that is gone.
+pub(crate) fn end_rescue(
+    ledger: &mut Ledger,
+    name: &str,
+    node: Option<&NodeFacts>,
+    now: Timestamp,
+) {
+    let rescue = ledger
+        .open_incident_mut(name)
+        .filter(|it| it.remediation.is_none());
+    match (rescue, node) {
+        (Some(rescue), None) => rescue.close_unattended(None, true, now),
+        (Some(rescue), Some(node)) if node.is_ready() => {
+            rescue.close(
+                now,
+                RECOVERED,
+                "The site's API answers, and the Node is Ready.",
+            );
+        }
+        _ => {}
+    }
+}
+
+/// Gives the remediation that is acted on for a failed Node an open incident, if it has none.
+pub(crate) fn open(snapshot: &mut Snapshot, policy: &Policy) {
+    let Ok(target) = &snapshot.target else { return };
+    let record = snapshot.node_record(&target.name);
+    let failed_at = health::failed_at(snapshot, policy, target);
+    let (Some(failed_at), true) = (failed_at, record.is_some_and(|it| is_active(snapshot, it)))
+    else {
+        return;
+    };
+    let is_worker = !target.control_plane && !record.is_some_and(|it| it.is_pacemakers());
+    let now = snapshot.now.wall;
+    let requested_at = snapshot.requested_at();
+    let remediation = &snapshot.remediation;
+    let ledger = &mut snapshot.ledger;
+    match ledger.open_incident_mut(&target.name) {
+        Some(open) if open.is_of(&remediation.id.uid) => return,
+        Some(rescue) if rescue.remediation.is_none() => {
+            rescue.remediation = Some(reference(&remediation.id));
+            let message = format!("By {}.", remediation.requested_by);
+            return rescue.add(requested_at, "Requested", &message);
+        }
+        Some(other) => other.close_unattended(None, false, now),
+        None => {}
+    }
+    if is_worker && !ledger.has_room_for_incident() {
+        return;
+    }
+    // Pacemaker fences before the Node is seen to fail, since the API is down until it has.
+    let earliest_fence = failed_at.saturating_sub(policy.timeouts.boot.0);
+    let earlier = ledger.incidents.iter().filter(|it| it.node == target.name);
+    let ends = earlier.filter_map(|it| Some(it.outcome.as_ref()?.at));
+    let fences_until = ends.fold(earliest_fence.unwrap_or(failed_at), Timestamp::max);
+    ledger.add_incident(Incident {
+        remediation: Some(reference(&remediation.id)),
+        drill: remediation.drill,
+        fences_until: whole_seconds(fences_until),
+        ..Incident::new(
+            &target.name,
+            failed_at,
+            requested_at,
+            &remediation.requested_by,
+        )
+    });
+}
+
+fn reference(remediation: &RemediationRef) -> IncidentRemediation {
+    IncidentRemediation {
+        namespace: remediation.object.namespace.clone(),
+        name: remediation.object.name.clone(),
+        uid: remediation.uid.clone(),
+        unknown: UnknownFields::new(),
+    }
+}

@@ -1,0 +1,335 @@
+//! The records on the Nodes, through which installations share a lock and a budget, and from which a
+//! new ledger learns what a lost one knew.
+//!
+//! A ledger takes from them only what can add a hold, and copies to them what it must not forget. An
+//! attempt first claims both of Pacemaker's Nodes, in the order of their names and each with a
+//! precondition, so that of two installations at most one gets as far as its ledger.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{future_times, keep_last};
+use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord};
+use crate::api::power_record::{LedgerRef, PowerRecord, SiteLock};
+use crate::api::spec::{Budget, Timeouts};
+use crate::api::{GoDuration, SiteId};
+use crate::identity::{self, IdentityMatch};
+use crate::plan::facts::{LedgerFacts, NodeFacts, Snapshot, after, is_future};
+
+/// How long a claim may wait for the write to the ledger that follows it, with any skew of the clocks.
+const CLAIM_LIFETIME: GoDuration = GoDuration::seconds(60);
+const MAX_PAUSES: usize = 8;
+
+/// The writes that bring the Nodes' records and the ledger's pause into agreement.
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
+pub struct NodeWrites {
+    /// The new records, in the order of their Nodes' names. Each has its Node's version as precondition.
+    pub records: Vec<(String, PowerRecord)>,
+    /// Pause the ledger, because its predecessor was deleted while it was paused.
+    pub restores_pause: bool,
+}
+
+impl NodeWrites {
+    /// Puts the UID of a ledger that has just been created into the locks that were planned without.
+    pub fn sign(&mut self, ledger_uid: &str) {
+        let locks = self.records.iter_mut().flat_map(|(_, it)| &mut it.lock);
+        for lock in locks.filter(|lock| lock.ledger.uid.is_empty()) {
+            lock.ledger.uid = ledger_uid.into();
+        }
+    }
+}
+
+/// One installation, as it reads and keeps the records.
+pub(crate) struct RecordKeeper<'a> {
+    pub site: &'a SiteId,
+    pub facts: &'a LedgerFacts,
+    pub ledger: &'a Ledger,
+    pub now: Timestamp,
+    /// Pacemaker's sample shows that our clock is not behind.
+    pub is_confirmed: bool,
+    /// The date of Pacemaker's sample, which shows a clock of ours that is ahead.
+    pub sampled_at: Option<Timestamp>,
+}
+
+impl RecordKeeper<'_> {
+    fn own_ledger(&self) -> LedgerRef {
+        LedgerRef {
+            name: self.site.ledger.to_string().into(),
+            uid: self.facts.uid.clone().unwrap_or_default().into(),
+        }
+    }
+
+    pub fn has_our_name(&self, ledger: &LedgerRef) -> bool {
+        let own = &self.site.ledger;
+        ledger.name.split_once('/') == Some((&own.namespace, &own.name))
+    }
+
+    fn is_our_ledger(&self, ledger: &LedgerRef) -> bool {
+        self.has_our_name(ledger) && *ledger.uid == *self.facts.uid.as_deref().unwrap_or_default()
+    }
+
+    /// The other ledgers whose pause this Node records.
+    pub fn foreign_pauses<'n>(&self, node: &'n NodeFacts) -> impl Iterator<Item = &'n LedgerRef> {
+        let pauses = node.record.pauses.iter();
+        pauses.filter(|it| !self.is_our_ledger(it))
+    }
+
+    /// The lock on this Node, unless it is ours or has lapsed.
+    pub fn foreign_lock<'n>(&self, node: &'n NodeFacts) -> Option<&'n SiteLock> {
+        let lock = node.record.lock.as_ref();
+        lock.filter(|lock| !self.is_ours(lock) && self.now < lock.until)
+    }
+
+    /// The lock of a ledger that was deleted is ours too, once its attempt has been written back.
+    fn is_ours(&self, lock: &SiteLock) -> bool {
+        self.is_our_ledger(&lock.ledger)
+            || (self.has_our_name(&lock.ledger) && self.last_attempt(lock) == Some(lock.since))
+    }
+
+    fn last_attempt(&self, lock: &SiteLock) -> Option<Timestamp> {
+        self.ledger.nodes.get(lock.node.as_str())?.last_attempt
+    }
+
+    /// Whether this lock of ours was taken for an attempt that may be about to reach the ledger.
+    fn is_pending(&self, lock: &SiteLock) -> bool {
+        let now = self.sampled_at.map_or(self.now, |at| at.min(self.now));
+        self.last_attempt(lock) < Some(lock.since)
+            && now < after(lock.since, CLAIM_LIFETIME)
+            && self.latest_attempt() < Some(lock.since)
+    }
+
+    /// Whether no current sample shows our clock to be right. A time from a wrong one would make a lock
+    /// outlast its installation by hours, or a start look like a forgery. Workers go without.
+    fn doubts_clock(&self, entry: &NodeRecord) -> bool {
+        let current_until = self
+            .sampled_at
+            .map(|at| after(at, Timeouts::default().stale));
+        entry.is_pacemakers() && (!self.is_confirmed || current_until < Some(self.now))
+    }
+
+    fn latest_attempt(&self) -> Option<Timestamp> {
+        self.ledger.owed().map(|(_, owed)| owed.since).max()
+    }
+
+    /// What must be written for these Nodes.
+    pub fn writes<'n>(&self, nodes: impl Iterator<Item = &'n NodeFacts>) -> NodeWrites {
+        let mut writes = NodeWrites::default();
+        let attempts = Vec::from_iter(self.ledger.owed());
+        for node in nodes {
+            let mut pauses = self.foreign_pauses(node);
+            writes.restores_pause |=
+                !self.facts.is_paused && pauses.any(|it| self.has_our_name(it));
+            let record = self.record_for(node, &attempts);
+            if record != node.record {
+                writes.records.push((node.name.clone(), record));
+            }
+        }
+        writes.records.sort_by(|one, other| one.0.cmp(&other.0));
+        writes
+    }
+
+    fn record_for(&self, node: &NodeFacts, attempts: &[(&str, &AttemptRecord)]) -> PowerRecord {
+        let known = self.ledger.nodes.get(&node.name);
+        // A worker gets a place in the ledger only with a remediation, but its shutdown comes first.
+        let mut entry = known.cloned().unwrap_or_default();
+        entry.record_shutdown(node, self.now);
+        let mut record = node.record.clone();
+        record.shutdown = entry.shutdown_for(node);
+        self.keep_lock(&mut record, node, &entry, attempts);
+        if known.is_some() || node.control_plane || !record.pauses.is_empty() {
+            self.keep_pause(&mut record.pauses);
+        }
+        if is_other_host(record.system_uuid.as_deref(), node) {
+            record.cuts.clear();
+            record.wakes.clear();
+            record.system_uuid = None;
+        }
+        // A ledger corrects a cut that a wrong clock has dated, and it must not count a second time.
+        if self.sampled_at.is_some() {
+            record.cuts.retain(|at| !is_future(*at, self.now));
+        }
+        if !is_other_host(entry.system_uuid.as_deref(), node) {
+            add_times(&mut record.cuts, &entry.cuts);
+            add_times(&mut record.wakes, &entry.wakes);
+        }
+        if record.cuts.is_empty() && record.wakes.is_empty() {
+            record.system_uuid = None;
+        } else if record.system_uuid.is_none() {
+            record.system_uuid = entry.system_uuid.as_deref().map(Into::into);
+        }
+        // During an attempt the lock stands in for this, and a request may yet prove to be unsent.
+        if entry.owed.is_none() && !self.doubts_clock(&entry) {
+            let recorded = record.started_at.filter(|at| !is_future(*at, self.now));
+            let mut known = entry.started_at();
+            future_times::correct(&mut known, self.now);
+            record.started_at = recorded.max(known);
+        }
+        record
+    }
+
+    /// Takes, renews or releases our lock.
+    fn keep_lock(
+        &self,
+        record: &mut PowerRecord,
+        node: &NodeFacts,
+        entry: &NodeRecord,
+        attempts: &[(&str, &AttemptRecord)],
+    ) {
+        let is_pacemakers = |name: &str| {
+            let record = self.ledger.nodes.get(name);
+            record.is_some_and(NodeRecord::is_pacemakers)
+        };
+        let concerning = attempts.iter().copied().filter(|(target, _)| {
+            *target == node.name || (entry.is_pacemakers() && is_pacemakers(target))
+        });
+        let attempt = concerning.max_by_key(|(_, owed)| owed.since);
+        let own = node.record.lock.as_ref().filter(|it| self.is_ours(it));
+        let is_unknown = |lock: &SiteLock| self.ledger.unreadable_debt(&lock.node).is_some();
+        if self.foreign_lock(node).is_some()
+            || own.is_some_and(|lock| self.is_pending(lock) || is_unknown(lock))
+            || (attempt.is_none() && self.doubts_clock(entry))
+        {
+            return;
+        }
+        if let Some(own) = own {
+            // The cut went on the Node with the lock. It is added again unless it has been given back.
+            let is_budget_known = self.ledger.unreadable_budget(&node.name).is_none();
+            record
+                .cuts
+                .retain(|at| *at != own.since || !is_budget_known);
+            record.lock = None;
+        }
+        if let Some((target, owed)) = attempt {
+            record.lock = Some(SiteLock {
+                ledger: self.own_ledger(),
+                node: target.into(),
+                since: owed.since,
+                until: self.lapse_of(own, owed, entry),
+            });
+        }
+    }
+
+    /// When our lock lapses. It is good for twice as long as an Off may take to land, and is renewed at
+    /// half time.
+    fn lapse_of(
+        &self,
+        own: Option<&SiteLock>,
+        owed: &AttemptRecord,
+        entry: &NodeRecord,
+    ) -> Timestamp {
+        let landing = longest_landing(owed);
+        let lapse_from = |time| after(after(time, landing), landing);
+        let until = own.map_or(Timestamp::MIN, |lock| lock.until);
+        if self.doubts_clock(entry) {
+            until.max(lapse_from(owed.since))
+        } else if until < after(self.now, landing) {
+            lapse_from(self.now)
+        } else {
+            until
+        }
+    }
+
+    fn keep_pause(&self, pauses: &mut Vec<LedgerRef>) {
+        if !self.facts.is_paused {
+            pauses.retain(|it| !self.is_our_ledger(it));
+        } else if !pauses.iter().any(|it| self.is_our_ledger(it)) {
+            pauses.retain(|it| !self.has_our_name(it));
+            pauses.truncate(MAX_PAUSES - 1);
+            pauses.push(self.own_ledger());
+        }
+    }
+}
+
+/// How long after an Off of this attempt the host may still go off.
+fn longest_landing(owed: &AttemptRecord) -> GoDuration {
+    let timeouts = &owed.timeouts;
+    let spans = [
+        timeouts.graceful_shutdown,
+        timeouts.boot,
+        timeouts.power_off,
+    ];
+    let sum = spans
+        .iter()
+        .fold(Duration::ZERO, |sum, it| sum.saturating_add(it.0));
+    GoDuration(sum.max(CLAIM_LIFETIME.0))
+}
+
+impl NodeRecord {
+    /// The latest sign that `tnr` itself has of the host starting.
+    fn started_at(&self) -> Option<Timestamp> {
+        let seen_at = self.seen.changed_at.max(self.seen.rebooted_at);
+        seen_at.max(self.last_power_request)
+    }
+}
+
+impl Ledger {
+    /// Takes over what the Node's record has and this ledger lacks. A part of the ledger that cannot be
+    /// read is left for a person to repair.
+    pub(crate) fn adopt_record(&mut self, node: &NodeFacts, now: Timestamp) {
+        let name = &node.name;
+        let record = &node.record;
+        let is_same_host = !is_other_host(record.system_uuid.as_deref(), node);
+        let takes_cuts = is_same_host && self.unreadable_budget(name).is_none();
+        let takes_wakes = is_same_host && self.unreadable_wakes(name).is_none();
+        let takes_start = self.unreadable_restarts(name).is_none();
+        // The cut of an attempt that is not settled may still be given back.
+        let lock = record.lock.as_ref().filter(|lock| now < lock.until);
+        let counts =
+            |at: &&Timestamp| !is_future(**at, now) && lock.is_none_or(|it| it.since != **at);
+        let entry = self.node_mut(name);
+        if takes_cuts {
+            add_times(&mut entry.cuts, record.cuts.iter().filter(counts));
+        }
+        if takes_wakes {
+            add_times(&mut entry.wakes, record.wakes.iter().filter(counts));
+        }
+        let started_at = record.started_at.filter(|at| !is_future(*at, now));
+        if takes_start && started_at > entry.started_at() {
+            entry.seen.changed_at = started_at;
+        }
+    }
+}
+
+/// Whether the Node is known to run on another host than the one with this UUID.
+pub(crate) fn is_other_host(uuid: Option<&str>, node: &NodeFacts) -> bool {
+    identity::compare(uuid.unwrap_or_default(), &node.system_uuid) == IdentityMatch::Mismatch
+}
+
+/// Adds the times that are missing, and keeps as many of the latest as any budget can count.
+fn add_times<'a>(times: &mut Vec<Timestamp>, more: impl IntoIterator<Item = &'a Timestamp>) {
+    let missing = Vec::from_iter(more.into_iter().filter(|it| !times.contains(it)).copied());
+    if !missing.is_empty() {
+        times.extend(missing);
+        times.sort();
+        keep_last(times, Budget::MAX_CYCLES);
+    }
+}
+
+impl Snapshot {
+    /// The target's Node and its peer's, as far as they could be read.
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &NodeFacts> {
+        self.target.iter().chain(&self.peer)
+    }
+
+    pub(crate) fn record_keeper(&self) -> RecordKeeper<'_> {
+        let present = self.present();
+        RecordKeeper {
+            site: &self.site,
+            facts: &self.ledger_facts,
+            ledger: &self.ledger,
+            now: present.time,
+            is_confirmed: present.is_confirmed,
+            sampled_at: self.pacemaker.as_ref().ok().map(|view| view.sampled_at),
+        }
+    }
+
+    /// What this snapshot's ledger means for its Nodes. A dry run records nothing, and nor does a
+    /// ledger from which an attempt may be missing.
+    pub fn node_writes(&self) -> NodeWrites {
+        if self.replica.dry_run || self.awaits_write_back() {
+            return NodeWrites::default();
+        }
+        self.record_keeper().writes(self.nodes())
+    }
+}

@@ -1,0 +1,316 @@
+//! What would follow if a node failed now. `tnr check`, the ledger and the metrics all get their
+//! answer here, and it comes from the guards themselves, asked about a supposed failure.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::api::GoDuration;
+use crate::api::ledger::UnknownFields;
+use crate::api::names::PAUSED;
+use crate::api::readiness::{Coverage, CoverageState, Failure, NodeCoverage};
+use crate::api::spec::{ConditionStatus, LiveMember, PacemakerUse};
+use crate::api::status::Phase;
+use crate::pacemaker::ResourceView;
+use crate::plan::facts::{
+    BmcReading, Checker, NodeCondition, NodeFacts, Policy, Power, RemediationFacts, Snapshot,
+    after, duplicate, health, is_future,
+};
+use crate::plan::guards::{self, Hold};
+use crate::plan::ledger::observations::record_observations;
+
+/// A member is cut after two samples, and OpenShift publishes one a minute.
+const TWO_SAMPLES: Duration = Duration::from_mins(2);
+
+/// What a node's coverage depends on, apart from the snapshot of that node.
+#[derive(Clone, Debug, Default)]
+pub struct Installation {
+    /// The nodes that have a running replica. `None` if that is not known.
+    pub replicas: Option<BTreeSet<String>>,
+    pub dry_run: bool,
+    /// The kinds of health checker that could not be listed, each with the cause.
+    pub unlisted_checkers: Vec<String>,
+}
+
+/// The coverage of the snapshot's target, given the checkers that select it. The snapshot's own
+/// remediation plays no part.
+pub fn of_node(
+    snapshot: &Snapshot,
+    checkers: &[Checker],
+    installation: &Installation,
+) -> NodeCoverage {
+    let target = snapshot.target.as_ref().ok();
+    let would_ask = |it: &&Checker| target.is_some_and(|node| it.obstacle(node).is_none());
+    let asking = Vec::from_iter(checkers.iter().filter(would_ask));
+    let shortest_delay = asking
+        .iter()
+        .filter_map(|it| it.delay)
+        .min_by_key(|it| it.0);
+    let of_failure = |failure| {
+        let judge = |checker| judge(failure, snapshot, checker, installation);
+        // The first remediation is the one that acts. Of two that come together, either may be.
+        let first = asking.iter().filter(|it| it.delay == shortest_delay);
+        let worst = first
+            .map(|it| judge(Some(it)))
+            .max_by_key(|it| (it.state, it.minutes));
+        let ours = checkers.iter().find(|it| it.template.is_ok());
+        worst.unwrap_or_else(|| judge(ours.or(checkers.first())))
+    };
+    let are_all_paused = !checkers.is_empty() && checkers.iter().all(|it| it.paused.is_some());
+    NodeCoverage {
+        paused: pause(snapshot).is_some() || are_all_paused,
+        host_off: of_failure(Failure::HostOff),
+        host_hung: of_failure(Failure::HostHung),
+        kubelet_dead: of_failure(Failure::KubeletDead),
+        unknown: UnknownFields::new(),
+    }
+}
+
+fn judge(
+    failure: Failure,
+    snapshot: &Snapshot,
+    checker: Option<&Checker>,
+    installation: &Installation,
+) -> Coverage {
+    let defaults = Policy::default();
+    let policy = checker.and_then(Checker::known_policy).unwrap_or(&defaults);
+    if let Some((reason, message)) = forbidden(failure, snapshot, policy) {
+        return Coverage::with_obstacle(CoverageState::NotAllowed, reason, message);
+    }
+    match expected_wait(failure, snapshot, policy, checker, installation) {
+        Ok(wait) => Coverage {
+            state: CoverageState::Covered,
+            minutes: Some(wait.as_secs().div_ceil(60).max(1)),
+            reason: None,
+            message: None,
+            unknown: UnknownFields::new(),
+        },
+        Err(Obstacle(reason, message)) => {
+            Coverage::with_obstacle(CoverageState::NotCovered, &reason, &message)
+        }
+    }
+}
+
+/// A reason and a message.
+struct Obstacle(String, String);
+
+impl Obstacle {
+    fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self(reason.into(), message.into())
+    }
+}
+
+impl From<Hold> for Obstacle {
+    fn from(hold: Hold) -> Self {
+        Self(hold.reason.to_string(), hold.message)
+    }
+}
+
+/// The setting with which the template itself rules this failure out.
+fn forbidden(
+    failure: Failure,
+    snapshot: &Snapshot,
+    policy: &Policy,
+) -> Option<(&'static str, &'static str)> {
+    if policy.max_attempts == 0 {
+        return Some(("ObserveOnly", "The template has maxAttempts: 0."));
+    }
+    let target = snapshot.target.as_ref().ok()?;
+    let is_worker = !target.control_plane && snapshot.unlisted;
+    if is_worker && policy.pacemaker == PacemakerUse::Required {
+        let message = "The template has pacemaker: Required, which leaves workers alone.";
+        return Some(("PacemakerRequired", message));
+    }
+    if !health::is_unhealthy(&silent(target, snapshot), policy) {
+        let message = "The template's unhealthyConditions lack Ready=Unknown.";
+        return Some(("NodeLooksHealthy", message));
+    }
+    let is_live_member = failure == Failure::KubeletDead && !is_worker;
+    (is_live_member && policy.live_member == LiveMember::Never)
+        .then_some(("LiveMember", "The template has liveMember: Never."))
+}
+
+/// The time from the failure to the first power request, or the first obstacle that time alone does
+/// not remove.
+fn expected_wait(
+    failure: Failure,
+    snapshot: &Snapshot,
+    policy: &Policy,
+    checker: Option<&Checker>,
+    installation: &Installation,
+) -> Result<Duration, Obstacle> {
+    if let Some(message) = pause(snapshot) {
+        return Err(Obstacle::new("Paused", message));
+    }
+    if installation.dry_run {
+        let message = "The controller runs with --dry-run. Set dryRun=false to let it act.";
+        return Err(Obstacle::new("DryRun", message));
+    }
+    let target = snapshot.target.as_ref();
+    let target = target.map_err(|why| Obstacle::new("NodeUnknown", why))?;
+    check_replicas(target, snapshot, installation)?;
+    let checker = checker.ok_or_else(|| no_checker(target, installation))?;
+    if let Some(problem) = checker.obstacle(target) {
+        return Err(Obstacle::new(problem.reason, problem.message));
+    }
+    let open = duplicate::active(&snapshot.related, &snapshot.site, &target.name);
+    if let Some(open) = open.filter(|it| it.phase == Some(Phase::Exhausted)) {
+        let message = format!(
+            "Remediation {} has no attempt left. Repair the node, or raise its maxAttempts.",
+            open.name
+        );
+        return Err(Obstacle::new("RetriesExhausted", message));
+    }
+
+    let supposed = record_observations(&suppose(failure, snapshot, target, policy), policy);
+    let delay = checker.delay.map_or(Duration::ZERO, |it| it.0);
+    let mut wait = delay;
+    if supposed.is_target_member() {
+        wait += TWO_SAMPLES;
+    }
+    for hold in guards::supposed_holds(&supposed, policy) {
+        let Some(until) = hold.until else {
+            return Err(hold.into());
+        };
+        let left = Duration::try_from(until.duration_since(snapshot.now.wall));
+        wait = wait.max(left.unwrap_or_default());
+    }
+    if !supposed.is_target_member()
+        && let Some(hold) = guards::against_survival(&supposed, policy)
+    {
+        return Err(hold.into());
+    }
+    match checker.timeout.filter(|timeout| wait >= delay + timeout.0) {
+        Some(timeout) => Err(times_out(checker, timeout)),
+        None => Ok(wait),
+    }
+}
+
+/// The message for a pause. One on the node's remediation counts too: that is then kept even after a
+/// recovery, and no other acts beside it.
+fn pause(snapshot: &Snapshot) -> Option<String> {
+    let on_remediation = || {
+        let node = &snapshot.target.as_ref().ok()?.name;
+        let open = duplicate::active(&snapshot.related, &snapshot.site, node)?;
+        let name = &open.name;
+        open.paused.then(|| {
+            format!("Paused by annotation {PAUSED} on remediation {name}. Remove it to go on.")
+        })
+    };
+    on_remediation().or_else(|| guards::pause_hold(snapshot).map(|hold| hold.message))
+}
+
+/// Fails unless a replica runs that may act on the target.
+fn check_replicas(
+    target: &NodeFacts,
+    snapshot: &Snapshot,
+    installation: &Installation,
+) -> Result<(), Obstacle> {
+    let node = &target.name;
+    let message = match &installation.replicas {
+        None => {
+            let message = "It is not known whether a replica runs. Pass the controller's namespace with -n, and upgrade it if it is older than this command.";
+            return Err(Obstacle::new("ReplicasUnknown", message));
+        }
+        Some(all) if all.is_empty() => {
+            "No replica is running. Look at the controller's pods.".into()
+        }
+        Some(all) if !snapshot.site.remote && all.iter().all(|it| it == node) => format!(
+            "The only replica runs on {node}, and would fail with it. Get one running on another node."
+        ),
+        Some(_) => return Ok(()),
+    };
+    Err(Obstacle::new("NoReplica", message))
+}
+
+fn no_checker(target: &NodeFacts, installation: &Installation) -> Obstacle {
+    let node = &target.name;
+    let message = match installation.unlisted_checkers.first() {
+        Some(why) => format!("No health checker is known to select {node}. {why}"),
+        None => format!(
+            "No health checker or trigger selects {node}, so nothing would ask for a remediation. Create a health checker that names our template."
+        ),
+    };
+    Obstacle::new("NoChecker", message)
+}
+
+fn times_out(checker: &Checker, timeout: GoDuration) -> Obstacle {
+    let message = format!(
+        "{} stops a remediation after {timeout}, before the first attempt could start. Name the template in spec.escalatingRemediations, with a longer timeout.",
+        checker.name
+    );
+    Obstacle::new("CheckerTimesOut", message)
+}
+
+/// The Node as it is once its kubelet has stopped reporting.
+fn silent(node: &NodeFacts, snapshot: &Snapshot) -> NodeFacts {
+    let mut node = node.clone();
+    node.conditions.retain(|it| it.type_ != "Ready");
+    node.conditions.push(NodeCondition {
+        type_: "Ready".into(),
+        status: ConditionStatus::Unknown,
+        since: Some(snapshot.now.wall),
+    });
+    node
+}
+
+/// The snapshot as it would be just after this failure, and after Pacemaker's answer to it. What
+/// passes by itself without a known end, such as an attempt in flight, is left out.
+fn suppose(failure: Failure, real: &Snapshot, target: &NodeFacts, policy: &Policy) -> Snapshot {
+    let now = real.now.wall;
+    let mut snapshot = real.clone();
+    snapshot.observed_at = real.now.uptime;
+    snapshot.replica = Default::default();
+    snapshot.related.clear();
+    snapshot.remediation = RemediationFacts {
+        created_at: now,
+        ..RemediationFacts::default()
+    };
+    snapshot.target = Ok(silent(target, real));
+    for record in snapshot.ledger.nodes.values_mut() {
+        record.owed.take_if(|owed| !owed.overdue);
+    }
+    for node in snapshot.target.iter_mut().chain(&mut snapshot.peer) {
+        node.record.lock = None;
+    }
+    if let Ok(view) = &mut snapshot.pacemaker {
+        if now <= after(view.sampled_at, policy.timeouts.stale) && !is_future(view.sampled_at, now)
+        {
+            view.sampled_at = now;
+        }
+        let is_up = failure == Failure::KubeletDead;
+        for node in view.nodes.iter_mut().filter(|it| it.name == target.name) {
+            node.online = is_up;
+            node.clean = true;
+            node.pending = false;
+            if !is_up {
+                node.kubelet = ResourceView {
+                    started: false,
+                    operational: false,
+                };
+            }
+        }
+    }
+    if let Some(BmcReading::Read {
+        power, transition, ..
+    }) = snapshot.bmc.as_mut().map(|it| &mut it.reading)
+    {
+        *transition = None;
+        *power = match failure {
+            Failure::HostOff => Power::Off,
+            Failure::HostHung | Failure::KubeletDead => Power::On,
+        };
+    }
+    snapshot
+}
+
+impl Coverage {
+    pub(crate) fn with_obstacle(state: CoverageState, reason: &str, message: &str) -> Self {
+        Self {
+            state,
+            minutes: None,
+            reason: Some(reason.into()),
+            message: Some(message.into()),
+            unknown: UnknownFields::new(),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Keeping our own cluster's ledger current between remediations.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::api::ledger::Ledger;
+use crate::api::{GoDuration, SiteId};
+use crate::pacemaker::View;
+use crate::plan::facts::duplicate::{self, RemediationSummary};
+use crate::plan::facts::{LedgerFacts, NodeFacts, Present};
+use crate::plan::ledger::power_record::{NodeWrites, RecordKeeper};
+use crate::plan::remediation::taint;
+
+/// What is known of the controller's own cluster, apart from any one remediation.
+pub struct ClusterSnapshot {
+    pub now: Timestamp,
+    pub site: SiteId,
+    pub ledger: Ledger,
+    pub ledger_facts: LedgerFacts,
+    pub nodes: Vec<NodeFacts>,
+    pub sample: Option<View>,
+    /// `None` until every watched namespace has been listed.
+    pub remediations: Option<Vec<RemediationSummary>>,
+    /// This replica has written its flags once.
+    pub has_published_flags: bool,
+}
+
+/// The controller's flags that `tnr check` learns from the ledger.
+#[derive(Clone, Debug, Default)]
+pub struct Flags {
+    pub watch_namespaces: Vec<String>,
+    pub fleet_namespaces: Vec<String>,
+    pub dry_run: bool,
+    pub trigger_template: Option<String>,
+    pub trigger_after: Option<GoDuration>,
+    pub probe_interval: Option<GoDuration>,
+}
+
+/// The writes that bring the cluster up to date.
+#[derive(Debug)]
+pub struct LedgerSync {
+    pub ledger: Ledger,
+    pub nodes: NodeWrites,
+    /// The Nodes on which our taint was left behind, as after a finalizer was removed by hand.
+    pub untaint: Vec<String>,
+}
+
+/// Records what has changed, drops what is gone, publishes the flags, keeps the Nodes' records and
+/// finds left-over taints.
+pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
+    let mut ledger = snapshot.ledger.clone();
+    let sample = snapshot.sample.as_ref();
+    let present = Present::new(snapshot.now, sample.map(|view| view.sampled_at));
+    let now = present.time;
+    if present.is_confirmed {
+        ledger.correct_future_times(now);
+    }
+    if let Some(view) = sample {
+        ledger.record_sample(view, now);
+    }
+    for node in &snapshot.nodes {
+        if ledger.nodes.contains_key(&node.name) {
+            ledger.record_node(node, now);
+        }
+    }
+    let mut names: BTreeSet<&str> = snapshot.nodes.iter().map(|node| &*node.name).collect();
+    names.extend(
+        sample
+            .iter()
+            .flat_map(|view| &view.nodes)
+            .map(|node| &*node.name),
+    );
+    ledger.prune(now, |name| names.contains(name));
+
+    // Flags are written once, or two replicas with different ones would take turns for ever. But a
+    // new ledger needs them again, and a replica that can act overrules one that runs dry.
+    if !snapshot.has_published_flags
+        || ledger.watch_namespaces.is_empty()
+        || (ledger.dry_run && !flags.dry_run)
+    {
+        ledger.dry_run = flags.dry_run;
+        ledger.watch_namespaces = flags.watch_namespaces.clone();
+        ledger.fleet_namespaces = flags.fleet_namespaces.clone();
+        ledger.trigger_template = flags.trigger_template.clone();
+        ledger.trigger_after = flags.trigger_after;
+        ledger.probe_interval = flags.probe_interval;
+    }
+
+    let has_no_remediation = |node: &NodeFacts| {
+        let all = snapshot.remediations.as_ref();
+        all.is_some_and(|all| duplicate::active(all, &snapshot.site, &node.name).is_none())
+    };
+    let keeper = RecordKeeper {
+        site: &snapshot.site,
+        facts: &snapshot.ledger_facts,
+        ledger: &ledger,
+        now,
+        is_confirmed: present.is_confirmed,
+        sampled_at: sample.map(|view| view.sampled_at),
+    };
+    let untaint = (snapshot.nodes.iter())
+        .filter(|node| taint::is_left_over(node, &keeper) && has_no_remediation(node))
+        .map(|node| node.name.clone())
+        .collect();
+    LedgerSync {
+        nodes: keeper.writes(snapshot.nodes.iter().filter(|_| !flags.dry_run)),
+        ledger,
+        untaint,
+    }
+}
+
+/// Makes room in a remote site's ledger, given all of its Nodes. Nothing else drops records there.
+pub fn drop_departed(ledger: &mut Ledger, nodes: &BTreeSet<String>, now: Timestamp) {
+    let records = ledger.nodes.iter().filter(|(_, it)| it.is_pacemakers());
+    let pair: BTreeSet<String> = records.map(|(name, _)| name.clone()).collect();
+    ledger.prune(now, |name| nodes.contains(name) || pair.contains(name));
+}

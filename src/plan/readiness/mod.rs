@@ -1,0 +1,203 @@
+//! From a look at a whole site to what its ledger says of it.
+
+pub mod checker;
+pub mod coverage;
+pub mod ledger_sync;
+pub mod outline;
+pub mod probe;
+pub mod replicas;
+pub mod site_schedule;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use self::coverage::Installation;
+use super::facts::{
+    Checker, NodeFacts, NodeSurvey, Present, SiteApi, Snapshot, format_time, truncate,
+    whole_seconds,
+};
+use super::ledger::incident;
+use super::rescue;
+use crate::api::ledger::{Ledger, UnknownFields};
+use crate::api::readiness::{Coverage, CoverageState, NodeCoverage, Readiness};
+use crate::api::spec::PacemakerUse;
+
+/// The most nodes of one site whose coverage is kept, control-plane nodes first.
+pub const MAX_NODES: usize = 18;
+const MAX_MESSAGE: usize = 512;
+
+/// One look at a site.
+#[derive(Clone, Debug)]
+pub struct Survey {
+    pub began_at: Timestamp,
+    pub api: SiteApi,
+    pub installation: Installation,
+    pub nodes: Vec<NodeSurvey>,
+}
+
+/// Whether one of these checkers would have `tnr` act on a worker.
+pub fn allows_workers(checkers: &[Checker]) -> bool {
+    let mut policies = checkers.iter().filter_map(Checker::known_policy);
+    policies.any(|policy| policy.pacemaker == PacemakerUse::OptionalForWorkers)
+}
+
+/// Enters the probe of a remote site: what it saw there, the BMCs' readings and the readiness.
+pub fn record_probe(ledger: &mut Ledger, survey: &Survey, now: Timestamp) {
+    // An attempt or a reconcile may have entered something newer since.
+    let is_current = |node: &&NodeSurvey| {
+        let seen = |ledger: &Ledger| Some(ledger.nodes.get(&node.name)?.seen.clone());
+        seen(ledger).unwrap_or_default() == seen(&node.snapshot.ledger).unwrap_or_default()
+    };
+    for node in Vec::from_iter(survey.nodes.iter().filter(is_current)) {
+        record_sighting(ledger, &node.snapshot, now);
+    }
+    for node in &survey.nodes {
+        rescue::dark_site::remember(ledger, node, &survey.api);
+        if let Some(reading) = &node.reading {
+            probe::record(ledger, &facts(node, ledger), reading, now);
+        }
+    }
+    let mut departed = Vec::from_iter(ledger.nodes.keys().cloned());
+    departed.retain(|name| survey.nodes.iter().all(|it| it.name != *name));
+    for name in &departed {
+        probe::forget(ledger, name);
+        incident::end_rescue(ledger, name, None, now);
+    }
+    ledger.probed_at = Some(whole_seconds(survey.began_at));
+    record(ledger, survey);
+}
+
+/// Drops what probes have entered, for a site that is no longer probed.
+pub fn forget(ledger: &mut Ledger) {
+    ledger.readiness = None;
+    ledger.probed_at = None;
+    for name in Vec::from_iter(ledger.nodes.keys().cloned()) {
+        probe::forget(ledger, &name);
+        // It would be older than anybody expects if the site were probed again while dark.
+        ledger.node_mut(&name).last_seen = None;
+    }
+}
+
+/// Enters the readiness, going by the probes that the ledger has.
+pub fn record(ledger: &mut Ledger, survey: &Survey) {
+    let before = ledger.readiness.take().unwrap_or_default();
+    let since = before
+        .unreachable_since
+        .unwrap_or(whole_seconds(survey.began_at));
+    let outage = match &survey.api {
+        SiteApi::Answers => None,
+        SiteApi::Down(why) => Some(("ApiDown", why)),
+        SiteApi::Unusable(why) => Some(("ApiUnusable", why)),
+    };
+    let mut nodes = BTreeMap::new();
+    for node in &survey.nodes {
+        let mut snapshot = node.snapshot.clone();
+        snapshot.ledger = ledger.clone();
+        snapshot.bmc = Some(snapshot.probed_bmc(&node.name));
+        let mut coverage = coverage::of_node(&snapshot, &node.checkers, &survey.installation);
+        for it in [
+            &mut coverage.host_off,
+            &mut coverage.host_hung,
+            &mut coverage.kubelet_dead,
+        ] {
+            if let Some((reason, _)) = outage {
+                let message = "The site's API cannot be used.";
+                *it = Coverage::with_obstacle(CoverageState::NotCovered, reason, message);
+            }
+            it.message = it
+                .message
+                .as_ref()
+                .map(|it| truncate(it, MAX_MESSAGE).into());
+        }
+        nodes.insert(node.name.clone(), coverage);
+    }
+    let mut readiness = summarise(nodes);
+    if let Some((reason, why)) = outage {
+        readiness.reason = reason.into();
+        readiness.message = outage_message(ledger, survey, since, why);
+        readiness.unreachable_since = Some(since);
+    }
+    readiness.unknown = before.unknown;
+    ledger.readiness = Some(readiness);
+}
+
+/// A site is ready if something is covered, and nothing that its templates allow is not.
+pub fn summarise(nodes: BTreeMap<String, NodeCoverage>) -> Readiness {
+    let mut cells = Vec::new();
+    for (node, coverage) in &nodes {
+        cells.extend(
+            coverage
+                .by_failure()
+                .map(|(failure, it)| (node, failure, it)),
+        );
+    }
+    let first = |state| cells.iter().find(|(_, _, it)| it.state == state);
+    let obstacle = match first(CoverageState::Covered) {
+        Some(_) => first(CoverageState::NotCovered),
+        None => first(CoverageState::NotCovered).or(first(CoverageState::NotAllowed)),
+    };
+    let (reason, message) = match obstacle {
+        Some((node, failure, it)) => {
+            let why = it.message.as_deref().unwrap_or_default();
+            let message = format!("{node}, {}: {why}", failure.words());
+            (it.reason.clone().unwrap_or_default(), message)
+        }
+        None if cells.is_empty() => {
+            let message = "No Machine has a Node that tnr could act on.";
+            ("NoNodes".into(), message.into())
+        }
+        None => {
+            let message = "Every failure that the template allows is covered.";
+            ("Covered".into(), message.into())
+        }
+    };
+    Readiness {
+        ready: obstacle.is_none() && !cells.is_empty(),
+        reason,
+        message,
+        unreachable_since: None,
+        nodes,
+        unknown: UnknownFields::new(),
+    }
+}
+
+/// Enters what a node's snapshot shows of the site, as the watches do for our own cluster.
+fn record_sighting(ledger: &mut Ledger, snapshot: &Snapshot, now: Timestamp) {
+    let view = snapshot.pacemaker.as_ref().ok();
+    let present = Present::new(now, view.map(|view| view.sampled_at));
+    if present.is_confirmed {
+        ledger.correct_future_times(present.time);
+    }
+    if let Some(view) = view {
+        ledger.record_sample(view, present.time);
+    }
+    if let Ok(node) = &snapshot.target {
+        ledger.record_node(node, present.time);
+        incident::end_rescue(ledger, &node.name, Some(node), now);
+    }
+}
+
+/// The node's facts, or while its Node cannot be read, what the ledger has of them.
+fn facts(node: &NodeSurvey, ledger: &Ledger) -> NodeFacts {
+    let record = ledger.nodes.get(&node.name);
+    node.snapshot.target.clone().unwrap_or_else(|_| NodeFacts {
+        name: node.name.clone(),
+        system_uuid: record
+            .and_then(|it| it.system_uuid.clone())
+            .unwrap_or_default(),
+        ..NodeFacts::default()
+    })
+}
+
+fn outage_message(ledger: &Ledger, survey: &Survey, since: Timestamp, why: &str) -> String {
+    let mut message = format!("Since {}: {why}", format_time(since));
+    for NodeSurvey { name, .. } in &survey.nodes {
+        let probe = ledger.nodes.get(name).and_then(|it| it.probe.as_ref());
+        message += &match probe.and_then(|it| it.power.as_ref()) {
+            Some(power) => format!(" {name} reads {power}."),
+            None => format!(" The BMC of {name} gives no power state."),
+        };
+    }
+    message
+}

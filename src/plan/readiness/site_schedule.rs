@@ -1,0 +1,86 @@
+//! When each replica probes which remote site.
+//!
+//! A site's name gives it a place in the interval, by the wall clock, and one replica as its owner.
+//! So the probes are spread and shared with no word between replicas. The next replica looks half an
+//! interval later, and probes only if the owner has not.
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::api::SiteId;
+use crate::plan::facts::Uptime;
+
+/// One replica's part in the probes.
+#[derive(Clone, Copy, Debug)]
+pub struct SiteSchedule {
+    interval: Duration,
+    rank: u64,
+    replicas: u64,
+}
+
+/// What a replica is to a site.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Duty {
+    Owner,
+    Backup,
+}
+
+impl SiteSchedule {
+    /// The part of the replica `own`, which need not be among `running` yet.
+    pub fn new(interval: Duration, own: &str, running: &BTreeSet<String>) -> Self {
+        let others = running.iter().filter(|it| *it != own);
+        Self {
+            interval,
+            rank: others.clone().filter(|it| it.as_str() < own).count() as u64,
+            replicas: others.count() as u64 + 1,
+        }
+    }
+
+    pub fn duty(&self, site: &SiteId) -> Option<Duty> {
+        let owner = (hash(site) >> 48) % self.replicas;
+        if owner == self.rank {
+            Some(Duty::Owner)
+        } else {
+            ((owner + 1) % self.replicas == self.rank).then_some(Duty::Backup)
+        }
+    }
+
+    /// The duty whose moment has come after `since`, and by `now`.
+    pub fn turn(&self, site: &SiteId, since: Timestamp, now: Timestamp) -> Option<Duty> {
+        let duty = self.duty(site)?;
+        let period = self.interval.as_millis().cast_signed().max(1);
+        let delay = if duty == Duty::Backup { period / 2 } else { 0 };
+        let place = i128::from(hash(site)) + delay;
+        let round =
+            |time: Timestamp| (i128::from(time.as_millisecond()) - place).div_euclid(period);
+        (round(since) < round(now)).then_some(duty)
+    }
+
+    /// Whether a site whose turn has come is probed, given when it last was. The owner of one that
+    /// never was gets a whole interval from when the backup has `known_for` of it.
+    pub fn is_needed(
+        &self,
+        duty: Duty,
+        probed_at: Option<Timestamp>,
+        known_for: Uptime,
+        now: Timestamp,
+    ) -> bool {
+        let age = probed_at.map(|at| now.duration_since(at).unsigned_abs());
+        match duty {
+            Duty::Owner => age.is_none_or(|age| age > self.interval / 4),
+            Duty::Backup => {
+                known_for > self.interval && age.is_none_or(|age| age > self.interval * 3 / 4)
+            }
+        }
+    }
+}
+
+/// The same in every process of one version.
+fn hash(site: &SiteId) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    site.hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,163 @@
+//! The whole decision about one remediation.
+
+pub mod batch;
+mod fenced;
+mod finalize;
+pub mod machine;
+pub mod requeue;
+pub mod schedule;
+mod session;
+pub mod status;
+pub mod step;
+pub mod taint;
+mod timeline;
+pub mod trigger;
+pub mod wake;
+
+use std::time::Duration;
+
+use self::finalize::finalize;
+use self::machine::MachineChange;
+use self::requeue::{REQUEUE, requeue};
+use self::status::StatusUpdate;
+use self::step::{Step, next_step};
+use self::taint::TaintChange;
+use super::attempt::{Start, start_attempt};
+use super::facts::{KeptSession, Policy, Power, Snapshot};
+use super::ledger::observations::record_observations;
+use super::ledger::power_record::NodeWrites;
+use crate::api::NodeId;
+use crate::api::ledger::Ledger;
+
+/// If the BMC took so long that the other evidence is older than this, that is read again.
+const MAX_AGE_AFTER_BMC: Duration = Duration::from_secs(3);
+
+/// What the reconciler does with a snapshot.
+#[derive(Debug)]
+pub enum Decision {
+    /// Read this node's BMC into the snapshot, and decide again.
+    ReadBmc(NodeId),
+    /// Add the [`Preflight`](super::Preflight) to that reading, and decide again.
+    Preflight {
+        /// Whether an Off would follow, which then needs its connection and its records ready.
+        cuts: bool,
+    },
+    /// Read everything but the BMC once more, and decide again.
+    Observe,
+    Apply(Box<Plan>),
+}
+
+/// Every write of one reconcile, in the order in which they are made, except that the finalizer is
+/// added first of all, and that the Nodes are claimed before an attempt is recorded.
+/// A failure stops the rest, unless [`TaintChange`] says otherwise.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Plan {
+    /// Written with a `resourceVersion` precondition, if it differs from the snapshot's.
+    pub ledger: Ledger,
+    /// The attempt that `ledger` records. It may be driven only once that write has succeeded.
+    pub start: Option<Start>,
+    pub nodes: NodeWrites,
+    pub taint: Option<TaintChange>,
+    pub status: Option<StatusUpdate>,
+    pub machine: Option<MachineChange>,
+    pub finalizer: Option<FinalizerChange>,
+    /// Delete the remediation.
+    pub delete: bool,
+    /// How long the next reconcile can wait if no watch reports a change; `None` for ever.
+    pub requeue: Option<Duration>,
+    pub kept_session: Option<KeptSession>,
+}
+
+/// A change to our finalizer, which lets `tnr` undo its marks before a remediation goes.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub enum FinalizerChange {
+    Add,
+    Remove {
+        /// The node recovered after an attempt, and no status has said so yet.
+        counts_recovery: bool,
+    },
+}
+
+/// Decides what a remediation does next.
+pub fn reconcile(snapshot: &Snapshot, policy: &Policy) -> Decision {
+    if snapshot.remediation.deleting {
+        return Decision::Apply(Box::new(finalize(snapshot, policy)));
+    }
+    if is_outdated_by_slow_bmc(snapshot) {
+        return Decision::Observe;
+    }
+    let mut snapshot = record_observations(snapshot, policy);
+    let mut step = next_step(&snapshot, policy);
+    if step == Step::ReadBmc {
+        // An earlier reading is good enough to go on holding, but starts an attempt only if its
+        // session was kept for that.
+        snapshot.bmc = snapshot.earlier_bmc.take();
+        step = next_step(&snapshot, policy);
+        let has_session = snapshot.bmc.as_ref().is_some_and(|bmc| bmc.has_session);
+        let needs_reading = match &step {
+            Step::ReadBmc | Step::Preflight => true,
+            Step::Start(_) => !has_session,
+            // A slow BMC is read before the sample comes.
+            _ => !has_session && snapshot.session_to_keep(&step, policy).is_some(),
+        };
+        if let (true, Ok(target)) = (needs_reading, &snapshot.target) {
+            return Decision::ReadBmc(snapshot.site.node(&target.name));
+        }
+    }
+    if step == Step::Preflight {
+        let cuts = snapshot.power() == Some(Power::On) && !snapshot.replica.dry_run;
+        return Decision::Preflight { cuts };
+    }
+    timeline::record_step(&step, &mut snapshot, policy);
+    let mut start = None;
+    if let Step::Start(permit) = step {
+        start = start_attempt(&mut snapshot, policy, permit);
+        step = Step::Follow;
+    }
+
+    let releases = fenced::release(&step, &mut snapshot, policy);
+    let status = status::update(&step, &snapshot, policy);
+    // The finalizer is added only when there will be something to undo: an attempt, a taint, or a
+    // condition on a Machine. A remediation that was merely held can be deleted with no replica running.
+    let needs_finalizer = start.is_some() || releases || snapshot.cluster_api_machine().is_some();
+    let lacks_finalizer = needs_finalizer && !snapshot.remediation.has_finalizer;
+    Decision::Apply(Box::new(Plan {
+        start,
+        nodes: snapshot.node_writes(),
+        kept_session: snapshot.session_to_keep(&step, policy),
+        taint: releases
+            .then_some(TaintChange::Add)
+            .or(taint::change(&step, &snapshot, policy)),
+        machine: machine::change(&step, &snapshot, status.as_ref()),
+        status,
+        finalizer: lacks_finalizer.then_some(FinalizerChange::Add),
+        delete: step == Step::Recovered { kept: None },
+        requeue: requeue(&step, &snapshot, policy),
+        ledger: snapshot.ledger,
+    }))
+}
+
+impl Plan {
+    /// The plan that writes nothing.
+    pub(crate) fn unchanged(snapshot: &Snapshot) -> Self {
+        Self {
+            ledger: snapshot.ledger.clone(),
+            start: None,
+            nodes: NodeWrites::default(),
+            taint: None,
+            status: None,
+            machine: None,
+            finalizer: None,
+            delete: false,
+            requeue: Some(REQUEUE),
+            kept_session: None,
+        }
+    }
+}
+
+/// Whether the rest of the snapshot was read before the BMC, and is old by now.
+fn is_outdated_by_slow_bmc(snapshot: &Snapshot) -> bool {
+    let bmc = snapshot.bmc.as_ref();
+    bmc.is_some_and(|bmc| bmc.read_at > snapshot.observed_at)
+        && snapshot.now.uptime > snapshot.observed_at + MAX_AGE_AFTER_BMC
+}
