@@ -1,4 +1,6 @@
 //! What runs on a node rather than in a pod.
 
 pub mod collect;
+mod file;
 pub mod rescue;
+mod tools;

@@ -51,7 +51,7 @@ pub enum NoVoters {
 }
 
 /// Reads the voters from the ConfigMap's `data` and its annotation [`LISTED_AT`]. A dated list may be
-/// empty: `tnr collect` empties one that it cannot renew.
+/// empty, and then nobody is a voter.
 pub fn voters(
     etcd_endpoints: &BTreeMap<String, String>,
     listed_at: Option<&str>,

@@ -153,7 +153,7 @@ fn unusable_input_leaves_the_last_sample_as_it_was() {
     assert_output(fixture.once(&sample("absent")), Err("absent.xml"));
     assert_output(fixture.once(Path::new("/dev/zero")), Err("4 MiB"));
     let without_pacemaker = run_to_end(fixture.command().arg("--once").env("PATH", folder.path()));
-    assert_output(without_pacemaker, Err("cannot run crm_mon"));
+    assert_output(without_pacemaker, Err("crm_mon is not on the PATH"));
     assert_output(
         run_to_end(fixture.command().arg("--interval=0s")),
         Err("1s or more"),

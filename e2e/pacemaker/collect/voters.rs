@@ -60,14 +60,6 @@ fn only_voters_are_listed_and_only_with_quorum() {
     let before = api.get(VOTERS);
     assert_output(once(&fixture, &a.url, &files), Err("quorum"));
     assert_eq!(api.get(VOTERS), before);
-
-    // An earlier controller reads no date, so a list that cannot be renewed is emptied.
-    let long_ago = timestamp(seconds_ago(600));
-    api.annotate(VOTERS, LISTED_AT, Some(&long_ago));
-    assert_output(once(&fixture, &b.url, &files), Err("check that it runs"));
-    let list = api.get(VOTERS);
-    assert_eq!(list["data"], Value::Null);
-    assert_eq!(list["metadata"]["annotations"][LISTED_AT], long_ago);
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Asks etcd for its voting members, through the JSON gateway on its client port.
 
+use std::io;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use http::header::HOST;
@@ -21,6 +21,7 @@ use tokio::time::timeout;
 use tower::{BoxError, ServiceExt};
 use url::{Host, Position, Url};
 
+use crate::host::file::read_bounded;
 use crate::text::{Message, Name};
 
 /// Shorter than etcd's own limit of 7 s on a read without quorum.
@@ -132,10 +133,7 @@ impl EtcdEndpoint {
 }
 
 fn read(flag: &str, path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let result = fs::File::open(path)
-        .and_then(|file| io::Read::read_to_end(&mut io::Read::take(file, 1 << 20), &mut bytes));
-    result.map(|_| bytes).map_err(|error| {
+    read_bounded(path).map_err(|error| {
         let path = path.display();
         anyhow!("cannot read {flag} {path}: {error}; name a file that this user may read")
     })

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 
-use super::COMPONENT;
+use super::publish::COMPONENT;
 use crate::pacemaker::crm_mon::{CompletedFence, CrmStatus};
 use crate::pacemaker::{FENCE_REASON, NAMESPACE};
 

@@ -28,9 +28,6 @@ pub use status::ResourceNames;
 use status::StatusBuilder;
 pub use voters::VoterCollector;
 
-/// The collector's name as a field manager and as the source of Events.
-const COMPONENT: &str = "tnr-collect";
-
 /// The age at which another writer's sample may be replaced. OpenShift, too, gives up on a sample
 /// after this long.
 const OTHER_WRITER_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);

@@ -10,12 +10,14 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
-use super::COMPONENT;
 use super::addresses::{Addresses, parse_global_unicast};
 use super::status::has_writer_mark;
 use crate::clock;
 use crate::pacemaker::{self, NAMESPACE};
 use crate::text::Message;
+
+/// The collector's name as a field manager and as the source of Events.
+pub const COMPONENT: &str = "tnr-collect";
 
 /// The name of the only PacemakerCluster.
 const NAME: &str = "cluster";

@@ -3,20 +3,16 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use tokio::io::AsyncReadExt;
-use tokio::process::Command;
 
 use super::addresses::{Addresses, from_corosync};
 use crate::clock;
-use crate::pacemaker::cib::{self, Cib};
+use crate::host::tools::{self, MAX_XML_BYTES};
+use crate::pacemaker::cib::Cib;
 use crate::pacemaker::crm_mon::{CrmStatus, parse};
-
-const MAX_BYTES: u64 = 4 << 20;
 
 /// Half of a step's deadline, so that a `cibadmin` that hangs does not cost the sample.
 const CIB_DEADLINE: Duration = Duration::from_secs(5);
@@ -48,9 +44,8 @@ impl SampleSource {
         let mut at = clock::wall();
         let (report, cib) = match self {
             Self::CrmMon => {
-                let (xml, cib) = tokio::join!(crm_mon(), read_cib());
-                let report = parse(&xml?).context("cannot use the output of crm_mon")?;
-                (report, cib)
+                let (report, cib) = tokio::join!(tools::crm_mon(parse), read_cib());
+                (report?, cib)
             }
             Self::File(path) | Self::RewrittenFile(path) => {
                 let context = || format!("cannot use {}", path.display());
@@ -80,57 +75,20 @@ impl SampleSource {
     }
 }
 
-async fn crm_mon() -> Result<String> {
-    let arguments = ["--output-as=xml", "--inactive", "--fence-history=3"];
-    output_of("crm_mon", &arguments).await
-}
-
 async fn read_cib() -> Result<Cib> {
-    let xml = tokio::time::timeout(CIB_DEADLINE, output_of("cibadmin", &["--query"])).await;
-    let xml = xml.ok().context("cibadmin did not answer")??;
-    cib::parse(&xml)
+    let cib = tokio::time::timeout(CIB_DEADLINE, tools::cib()).await;
+    cib.ok().context("cibadmin did not answer")?
 }
 
-/// Runs a tool of Pacemaker's and returns its XML, which must be smaller than `MAX_BYTES`.
-async fn output_of(program: &str, arguments: &[&str]) -> Result<String> {
-    let mut child = Command::new(program)
-        .args(arguments)
-        .envs([("TZ", "UTC"), ("LC_ALL", "C")])
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()
-        .with_context(|| {
-            format!("cannot run {program}; run this on a Pacemaker node, or give --input")
-        })?;
-    let mut xml = Vec::new();
-    let stdout = child.stdout.take().context("there is no output")?;
-    let read = stdout.take(MAX_BYTES).read_to_end(&mut xml).await;
-    let length = read.with_context(|| format!("cannot read the output of {program}"))?;
-    ensure!(
-        (length as u64) < MAX_BYTES,
-        "{program} printed 4 MiB or more"
-    );
-    let status = child.wait().await?;
-    // crm_mon normally explains a failure in the XML.
-    ensure!(
-        status.success() || !xml.is_empty(),
-        "{program} printed nothing ({status})"
-    );
-    // An agent's exit reason may be in any encoding.
-    Ok(String::from_utf8_lossy(&xml).into())
-}
-
-/// Reads a file that is smaller than `MAX_BYTES`, and the time of its last write.
+/// Reads a file that is smaller than `MAX_XML_BYTES`, and the time of its last write.
 async fn read_file(path: &Path) -> Result<(String, Timestamp)> {
     let path = path.to_owned();
     let read = move || {
         let file = File::open(path)?;
         let written_at = file.metadata()?.modified()?.try_into()?;
         let mut bytes = Vec::new();
-        let length = file.take(MAX_BYTES).read_to_end(&mut bytes)?;
-        ensure!((length as u64) < MAX_BYTES, "it has 4 MiB or more");
+        let length = file.take(MAX_XML_BYTES).read_to_end(&mut bytes)?;
+        ensure!((length as u64) < MAX_XML_BYTES, "it has 4 MiB or more");
         Ok((String::from_utf8_lossy(&bytes).into(), written_at))
     };
     tokio::task::spawn_blocking(read).await?

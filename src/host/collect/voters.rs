@@ -5,23 +5,18 @@ use std::fmt;
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, bail};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 
 use super::addresses::Addresses;
 use super::etcd::{EtcdEndpoint, Voter};
-use super::publish::Publisher;
+use super::publish::{COMPONENT, Publisher};
 use super::rounds::{Outcome, Report, within_deadline};
-use super::{COMPONENT, OTHER_WRITER_TIMEOUT};
 use crate::clock;
 use crate::pacemaker::{LISTED_AT, NAMESPACE, VOTERS_NAME, kubernetes_name};
 use crate::text::Message;
-
-/// The age at which a list that cannot be renewed is emptied. Earlier releases of the controller do
-/// not read its date, and would believe it for ever.
-const WITHDRAW_AFTER: SignedDuration = OTHER_WRITER_TIMEOUT;
 
 /// Asks etcd for its voters, and publishes them.
 pub struct VoterCollector {
@@ -64,15 +59,8 @@ impl VoterCollector {
         }
         let stored = within_deadline("the API server", self.read()).await?;
         let at = Timestamp::from_second(clock::wall().as_second())?;
-        match self.etcd.voters().await {
-            Ok(voters) => {
-                within_deadline("the API server", self.publish(stored, &voters, at)).await
-            }
-            Err(error) => {
-                within_deadline("the API server", self.withdraw_if_old(stored, at)).await?;
-                Err(error)
-            }
-        }
+        let voters = self.etcd.voters().await?;
+        within_deadline("the API server", self.publish(stored, &voters, at)).await
     }
 
     /// Whether OpenShift's etcd operator is installed. Its API servers find etcd by this ConfigMap,
@@ -128,25 +116,6 @@ impl VoterCollector {
         match self.write(&list).await {
             Ok(_) => Ok(VotersOutcome::Published { nodes, unmatched }),
             Err(kube::Error::Api(error)) if error.code == 409 => Ok(VotersOutcome::Superseded),
-            Err(error) => Err(explain(error)),
-        }
-    }
-
-    /// Empties a list that is older than `WITHDRAW_AFTER`. It keeps its date.
-    async fn withdraw_if_old(&self, stored: Option<ConfigMap>, now: Timestamp) -> Result<()> {
-        let Some(mut list) = stored else {
-            return Ok(());
-        };
-        let listed_at = list.annotations().get(LISTED_AT);
-        let listed_at = listed_at.and_then(|text| text.parse().ok());
-        let is_recent = listed_at.is_some_and(|at| now.duration_since(at).abs() < WITHDRAW_AFTER);
-        if is_recent || list.data.is_none() {
-            return Ok(());
-        }
-        list.data = None;
-        match self.write(&list).await {
-            Ok(_) => Ok(()),
-            Err(kube::Error::Api(error)) if error.code == 409 => Ok(()),
             Err(error) => Err(explain(error)),
         }
     }

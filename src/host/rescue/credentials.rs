@@ -1,13 +1,13 @@
 //! Finds the ways to both hosts' BMCs, in their fence devices or under `--credentials`.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::net::Ipv6Addr;
 use std::path::Path;
+use std::{fs, io};
 
 use jiff::Timestamp;
 
+use crate::host::file::read_bounded;
 use crate::pacemaker::cib::{Cib, FenceDevice};
 use crate::plan::rescue::{Cluster, Device};
 use crate::redfish::{Credentials, Source};
@@ -20,7 +20,6 @@ const KEYS: [&str; 6] = [
     "fingerprint",
     "ca.crt",
 ];
-const MAX_BYTES: u64 = 1 << 20;
 const CURE: &str =
     "pass --credentials with a directory of the files address, username and password";
 
@@ -194,9 +193,7 @@ fn read_keys(directory: &Path) -> io::Result<BTreeMap<String, Vec<u8>>> {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
         if KEYS.iter().any(|key| key.eq_ignore_ascii_case(&name)) {
-            let mut bytes = Vec::new();
-            let file = File::open(entry.path());
-            file.and_then(|it| it.take(MAX_BYTES).read_to_end(&mut bytes))
+            let bytes = read_bounded(&entry.path())
                 .map_err(|error| io::Error::other(format!("{name}: {error}")))?;
             keys.insert(name, bytes);
         }

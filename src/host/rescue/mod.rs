@@ -4,7 +4,6 @@ mod api;
 mod credentials;
 mod report;
 mod state;
-mod tools;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -18,9 +17,11 @@ use self::credentials::Access;
 use self::report::Log;
 pub use self::report::Report;
 use self::state::State;
+use super::tools;
 use crate::bmc::PowerOnSession;
 use crate::clock;
 use crate::pacemaker::cib::Cib;
+use crate::pacemaker::crm_mon::parse_membership;
 use crate::plan::rescue::{
     Action, Answer, ApiAnswer, Cluster, Device, RescuePolicy, RescueSnapshot, Rescuer, Stored,
     Verdict, fence_warnings,
@@ -222,7 +223,7 @@ impl Rescue {
     }
 
     async fn read_cluster(&mut self) -> Result<(Cluster, Cib)> {
-        let (cib, membership) = tokio::join!(tools::cib(), tools::membership());
+        let (cib, membership) = tokio::join!(tools::cib(), tools::crm_mon(parse_membership));
         let (cib, membership) = (cib?, membership?);
         let own = match self.own.take() {
             Some(own) => own,

@@ -1,7 +1,7 @@
 //! The state directory: the record, the service's status, and the file `hold`.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,7 @@ use anyhow::{Result, anyhow, bail};
 
 use crate::api::rescue::RescueRecord;
 use crate::clock;
+use crate::host::file::read_bounded;
 use crate::plan::format_time;
 use crate::plan::rescue::Stored;
 use crate::text::OutsideText;
@@ -17,7 +18,6 @@ const RECORD: &str = "rescue.json";
 const DRAFT: &str = "rescue.json.new";
 const SET_ASIDE: &str = "rescue.json.damaged";
 const STATUS: &str = "status";
-const MAX_BYTES: u64 = 1 << 20;
 
 /// The directory that `--state-dir` names.
 pub struct State {
@@ -93,10 +93,7 @@ impl State {
     }
 
     fn read(&self, name: &str) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let file = File::open(self.path.join(name))?;
-        file.take(MAX_BYTES).read_to_end(&mut bytes)?;
-        Ok(bytes)
+        read_bounded(&self.path.join(name))
     }
 
     /// Replaces the record atomically, and returns once that would outlive a power loss.
