@@ -2,16 +2,24 @@
 
 use std::time::Duration;
 
+use http::Method;
 use k8s_openapi::ByteString;
-use reqwest::{Client, Method};
 use serde_json::{Value, json};
 
-use super::http::{self, HttpError};
+use super::http::ApiClient;
 use super::json::{items, text};
 use super::wait_for;
 
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
+
+/// A request that got an error status, or no answer.
+#[derive(Debug)]
+pub struct HttpError {
+    /// The HTTP status, or 0 when there was no answer.
+    pub code: u16,
+    pub message: String,
+}
 
 /// A client of one API server, with one bearer token. The methods without `try_` panic if the
 /// request fails.
@@ -19,8 +27,7 @@ const MERGE_PATCH: &str = "application/merge-patch+json";
 pub struct Api {
     pub url: String,
     pub token: String,
-    client: Client,
-    timeout: Option<Duration>,
+    client: ApiClient,
 }
 
 impl Api {
@@ -28,8 +35,7 @@ impl Api {
         Self {
             url: url.into(),
             token: token.into(),
-            timeout: None,
-            client: http::client(Some(authority_pem)),
+            client: ApiClient::new(authority_pem),
         }
     }
 
@@ -44,7 +50,7 @@ impl Api {
     /// A client of the same server whose requests fail after this long.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self {
-            timeout: Some(timeout),
+            client: self.client.with_timeout(timeout),
             ..self.clone()
         }
     }
@@ -57,17 +63,7 @@ impl Api {
         path: &str,
         body: Option<(&str, &Value)>,
     ) -> Result<Value, HttpError> {
-        let request = self.client.request(method, format!("{}{path}", self.url));
-        let mut request = request.bearer_auth(&self.token);
-        if let Some(timeout) = self.timeout {
-            request = request.timeout(timeout);
-        }
-        if let Some((content_type, body)) = body {
-            request = request.header("content-type", content_type);
-            request = request.body(body.to_string());
-        }
-        let reply = http::send(request)?;
-        Ok(serde_json::from_str(&reply).unwrap_or(Value::String(reply)))
+        self.client.send(self, method, path, body)
     }
 
     pub fn try_get(&self, path: &str) -> Result<Value, HttpError> {

@@ -1,15 +1,15 @@
 //! Workers by the hundred. They are only Nodes, with no simulated host and no BMC.
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::api::collection_path;
+use super::json::{seconds_ago, timestamp};
 use super::remediation::by_hand;
 use super::{Api, Tnr, wait_until};
 
 /// Creates Nodes named `worker-N`, whose Ready condition has had this status for a day.
 pub fn add_workers(api: &Api, count: usize, ready: &str) -> Vec<String> {
-    let since = Timestamp::from_second(Timestamp::now().as_second() - 86_400).expect("yesterday");
+    let since = timestamp(seconds_ago(86_400));
     let names: Vec<String> = (0..count).map(|it| format!("worker-{it}")).collect();
     for (index, name) in names.iter().enumerate() {
         let uuid = format!("4c4c4544-0000-4000-8000-{index:012}");

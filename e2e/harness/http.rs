@@ -3,8 +3,12 @@
 use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
-use reqwest::{Certificate, Client, RequestBuilder};
+use reqwest::{Certificate, Client, Method, RequestBuilder};
+use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
+
+use super::Api;
+pub use super::api::HttpError;
 
 /// The Tokio runtime of the harness's clients and servers. Spawn proxies and the like on it.
 pub fn runtime() -> &'static Runtime {
@@ -34,14 +38,6 @@ pub fn client(authority_pem: Option<&str>) -> Client {
     builder.build().expect("an HTTP client")
 }
 
-/// A request that got an error status, or no answer.
-#[derive(Debug)]
-pub struct HttpError {
-    /// The HTTP status, or 0 when there was no answer.
-    pub code: u16,
-    pub message: String,
-}
-
 /// Sends a request, and returns the body of a successful reply.
 pub fn send(request: RequestBuilder) -> Result<String, HttpError> {
     let unanswered = |error| HttpError {
@@ -57,6 +53,49 @@ pub fn send(request: RequestBuilder) -> Result<String, HttpError> {
             code => Err(HttpError { code, message }),
         }
     })
+}
+
+/// How an [`Api`] reaches a real server.
+#[derive(Clone)]
+pub(super) struct ApiClient {
+    client: Client,
+    timeout: Option<Duration>,
+}
+
+impl ApiClient {
+    pub fn new(authority_pem: &str) -> Self {
+        Self {
+            client: client(Some(authority_pem)),
+            timeout: None,
+        }
+    }
+
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self {
+            client: self.client.clone(),
+            timeout: Some(timeout),
+        }
+    }
+
+    pub fn send(
+        &self,
+        api: &Api,
+        method: Method,
+        path: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<Value, HttpError> {
+        let request = self.client.request(method, format!("{}{path}", api.url));
+        let mut request = request.bearer_auth(&api.token);
+        if let Some(timeout) = self.timeout {
+            request = request.timeout(timeout);
+        }
+        if let Some((content_type, body)) = body {
+            request = request.header("content-type", content_type);
+            request = request.body(body.to_string());
+        }
+        let reply = send(request)?;
+        Ok(serde_json::from_str(&reply).unwrap_or(Value::String(reply)))
+    }
 }
 
 /// A GET over plain HTTP.

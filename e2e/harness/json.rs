@@ -59,7 +59,7 @@ pub fn timestamp(time: Timestamp) -> String {
 }
 
 pub fn seconds_ago(seconds: i64) -> Timestamp {
-    Timestamp::now() - SignedDuration::from_secs(seconds)
+    super::time::now() - SignedDuration::from_secs(seconds)
 }
 
 /// The bytes as a JSON string in base64.

@@ -12,8 +12,10 @@
 
 pub mod api;
 pub mod bmc;
+mod bmc_listener;
 mod cluster;
 pub mod cluster_api;
+mod common;
 mod control_plane;
 pub mod crds;
 pub mod crowd;
@@ -23,33 +25,21 @@ pub mod json;
 pub mod process;
 pub mod remediation;
 pub mod requests;
+mod setup;
 pub mod site;
+pub mod time;
 mod tnr;
 pub mod tools;
 mod wait;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use api::Api;
-pub use cluster::{Cluster, Setup};
+pub use cluster::Cluster;
+pub use common::*;
 pub use control_plane::{ControlPlane, write_keys};
 pub use crds::{ExternalCrd, Shape};
 pub use http::{block_on, runtime};
 pub use remediation::Remediation;
+pub use setup::Setup;
 pub use site::{Host, SamplePart, Site};
 pub use tnr::{Launcher, Tnr};
 pub use wait::{WAIT_TIMEOUT, stays, wait_for, wait_until, wait_within};
-
-pub const API_VERSION: &str = "remediation.twonode.io/v1alpha1";
-pub const POWER_RECORD: &str = "remediation.twonode.io/power-record";
-/// The controller's namespace, and also the name of its release and its ServiceAccount.
-pub const NAMESPACE: &str = "two-node-remediation";
-pub const ETCD_NAMESPACE: &str = "openshift-etcd";
-pub const MACHINE_NAMESPACE: &str = "openshift-machine-api";
-pub const NODE_A: &str = "node-a";
-pub const NODE_B: &str = "node-b";
-
-/// Locks a mutex even if it is poisoned, since a failed test still has to report and clean up.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -1,13 +1,14 @@
 //! A fault is a kind of request and what goes wrong with it.
 
 use std::io::Read;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use flate2::Compression;
 use flate2::read::{DeflateEncoder, GzEncoder, ZlibEncoder};
 use serde_json::{Value, json};
 
 use super::{LoggedRequest, Power};
+use crate::harness::time::Instant;
 
 /// The requests that a [`Fault`] applies to.
 #[derive(Clone, Debug)]

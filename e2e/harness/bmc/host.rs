@@ -1,9 +1,11 @@
 //! The power state of one host, shared by the BMC and whatever simulates the host.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::broadcast;
+
+use crate::harness::time::Instant;
 
 /// A host's true power state, whatever a fault makes the BMC report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,9 @@
 //! What the BMC remembers of each request.
 
 use std::net::SocketAddr;
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
+
+use crate::harness::time::Instant;
 
 /// One request in the BMC's log, and what came of it.
 #[derive(Clone, Debug)]

@@ -20,14 +20,15 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use tokio::net::TcpListener;
 use tokio::sync::Notify;
-use tokio::task::JoinHandle;
+
+use super::bmc_listener::{Listener, Serving};
 
 pub use fault::{Effect, Fault, Reply, When};
 pub use host::{BmcHost, HostEvent, Power};
 pub use log::{CredentialKind, LoggedRequest};
 pub use login::SessionLink;
+pub use server::{Body, OpenConnection, Server};
 pub use tls::Tls;
 
 /// The account that every BMC starts with.
@@ -67,7 +68,7 @@ impl Default for Options {
 /// A running simulated BMC. It stops serving when dropped.
 pub struct Bmc {
     shared: Arc<SharedBmc>,
-    server: JoinHandle<()>,
+    _serving: Serving,
 }
 
 /// What a [`Bmc`] shares with the tasks that serve its connections.
@@ -114,10 +115,8 @@ impl Bmc {
 
     /// Starts a BMC with these options.
     pub async fn with(options: Options) -> Self {
-        let listener = TcpListener::bind(options.bind)
-            .await
-            .unwrap_or_else(|error| panic!("cannot bind a BMC to {}: {error}", options.bind));
-        let socket = listener.local_addr().unwrap();
+        let listener = Listener::bind(options.bind).await;
+        let socket = listener.address();
         let tls = options.tls.clone();
         let shared = Arc::new(SharedBmc {
             tls: tls.unwrap_or_else(|| Tls::issued_for(socket.ip())),
@@ -126,10 +125,17 @@ impl Bmc {
             state: Mutex::default(),
             hang_up: Notify::new(),
         });
-        let server = tokio::spawn(server::serve(listener, shared.clone()));
-        let bmc = Self { shared, server };
+        let bmc = Self {
+            _serving: listener.serve(Server(shared.clone())),
+            shared,
+        };
         bmc.set_account(USERNAME, PASSWORD);
         bmc
+    }
+
+    /// Takes requests that come over no connection.
+    pub fn server(&self) -> Server {
+        Server(self.shared.clone())
     }
 
     pub fn socket(&self) -> SocketAddr {
@@ -255,11 +261,5 @@ impl Bmc {
     /// The most requests that were ever open at once.
     pub fn max_concurrent(&self) -> usize {
         self.shared.state().max_in_flight
-    }
-}
-
-impl Drop for Bmc {
-    fn drop(&mut self) {
-        self.server.abort();
     }
 }

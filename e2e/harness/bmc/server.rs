@@ -1,83 +1,81 @@
-//! The BMC's HTTP server: accepts connections, logs each request and applies the faults to it.
+//! The BMC's HTTP server, which logs each request and applies the faults to it.
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
 
 use futures::stream::{self, Pending};
 use http_body_util::{BodyExt, Either, Full, StreamBody};
-use hyper::body::{Bytes, Frame, Incoming};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use hyper::body::{Bytes, Frame};
+use rustls::ServerConfig;
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
 use tokio::time::sleep;
-use tokio_rustls::TlsAcceptor;
+use tower::BoxError;
 
 use super::service::{self, Call};
 use super::{Effect, LoggedRequest, Power, Reply, SharedBmc, login};
+use crate::harness::time::{self, Instant};
 
 /// A whole body, or one that never comes.
-type Body = Either<Full<Bytes>, StreamBody<Pending<io::Result<Frame<Bytes>>>>>;
+pub type Body = Either<Full<Bytes>, StreamBody<Pending<io::Result<Frame<Bytes>>>>>;
 
-pub(super) async fn serve(listener: TcpListener, bmc: Arc<SharedBmc>) {
-    // Dropping the set closes the open connections with the listener.
-    let mut connections = JoinSet::new();
-    loop {
-        let Ok((stream, peer)) = listener.accept().await else {
-            sleep(Duration::from_millis(10)).await;
-            continue;
+/// A BMC as the network sees it.
+#[derive(Clone)]
+pub struct Server(pub(super) Arc<SharedBmc>);
+
+impl Server {
+    /// Its TLS configuration, unless it speaks plain HTTP.
+    pub fn tls(&self) -> Option<Arc<ServerConfig>> {
+        let bmc = &self.0;
+        (!bmc.options.plain_http).then(|| bmc.tls.config.clone())
+    }
+
+    /// Counts a new connection, which is open until the result is dropped.
+    pub fn accept(&self) -> OpenConnection {
+        let mut state = self.0.state();
+        state.connections += 1;
+        state.open_connections += 1;
+        OpenConnection(self.0.clone())
+    }
+
+    /// Waits as long as the test has made a TLS handshake take.
+    pub async fn delay_handshake(&self) {
+        let bmc = &self.0;
+        let delay = match bmc.options.hosts[0].power() {
+            Power::On => bmc.state().handshake_delay_on,
+            Power::Off => bmc.state().handshake_delay_off,
         };
-        while connections.try_join_next().is_some() {}
-        let bmc = bmc.clone();
-        connections.spawn(async move {
-            bmc.state().connections += 1;
-            bmc.state().open_connections += 1;
-            tokio::select! {
-                () = shake_hands_and_serve(stream, peer, bmc.clone()) => {}
-                () = bmc.hang_up.notified() => {}
-            }
-            bmc.state().open_connections -= 1;
-        });
+        if !delay.is_zero() && !bmc.options.plain_http {
+            sleep(delay).await;
+        }
+    }
+
+    /// Returns when the test closes the connections that are open.
+    pub async fn hang_up(&self) {
+        self.0.hang_up.notified().await;
+    }
+
+    /// Answers one request. An error closes the connection.
+    pub async fn handle<B: http_body::Body<Error: Into<BoxError>>>(
+        &self,
+        request: http::Request<B>,
+        peer: SocketAddr,
+    ) -> io::Result<http::Response<Body>> {
+        handle(request, peer, self.0.clone()).await
     }
 }
 
-async fn shake_hands_and_serve(stream: TcpStream, peer: SocketAddr, bmc: Arc<SharedBmc>) {
-    let _ = stream.set_nodelay(true);
-    if bmc.options.plain_http {
-        return serve_connection(stream, peer, bmc).await;
-    }
-    let delay = match bmc.options.hosts[0].power() {
-        Power::On => bmc.state().handshake_delay_on,
-        Power::Off => bmc.state().handshake_delay_off,
-    };
-    if !delay.is_zero() {
-        sleep(delay).await;
-    }
-    let acceptor = TlsAcceptor::from(bmc.tls.config.clone());
-    if let Ok(stream) = acceptor.accept(stream).await {
-        serve_connection(stream, peer, bmc).await;
+/// Counts a connection as open until this is dropped.
+pub struct OpenConnection(Arc<SharedBmc>);
+
+impl Drop for OpenConnection {
+    fn drop(&mut self) {
+        self.0.state().open_connections -= 1;
     }
 }
 
-async fn serve_connection(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    peer: SocketAddr,
-    bmc: Arc<SharedBmc>,
-) {
-    let service = service_fn(|request| handle(request, peer, bmc.clone()));
-    // A client that leaves, or a fault that hangs up, ends the connection with an error.
-    let _ = http1::Builder::new()
-        .serve_connection(TokioIo::new(stream), service)
-        .await;
-}
-
-async fn handle(
-    mut request: http::Request<Incoming>,
+async fn handle<B: http_body::Body<Error: Into<BoxError>>>(
+    mut request: http::Request<B>,
     peer: SocketAddr,
     bmc: Arc<SharedBmc>,
 ) -> io::Result<http::Response<Body>> {
@@ -134,7 +132,7 @@ fn log_and_match(
         .and_then(|it| it.to_str().ok());
     let request = LoggedRequest {
         at: Instant::now(),
-        wall_time: SystemTime::now(),
+        wall_time: time::now().into(),
         peer,
         method: head.method.to_string(),
         path: head.uri.to_string(),

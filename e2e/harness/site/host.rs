@@ -6,7 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::host_state::{HostState, Membership, OsState, PACEMAKER_ACCOUNT, Role, random_uuid};
+use super::PACEMAKER_ACCOUNT;
+use super::host_state::{HostState, Membership, OsState, Role, random_uuid};
 use super::simulator::Simulator;
 use crate::harness::api::cluster_scoped_path;
 use crate::harness::bmc::{Bmc, Power};
@@ -15,7 +16,7 @@ use crate::harness::{ETCD_NAMESPACE, NAMESPACE, POWER_RECORD, block_on, wait_unt
 
 /// A simulated host of a [`Site`](super::Site), with its BMC, its Node and its Secret.
 /// [`hang`](Self::hang), [`stay_off`](Self::stay_off) and [`lose_kubelet`](Self::lose_kubelet) date
-/// a first failure ten minutes back, so a shorter `boot` has already passed if `tnr` starts
+/// a first failure back by `PACE.failed_for`, so a shorter `boot` has already passed if `tnr` starts
 /// afterwards.
 #[derive(Clone)]
 pub struct Host {
@@ -51,7 +52,13 @@ impl Host {
             .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}));
         simulator.api.create(&host.secret());
         simulator.change(&mut |state| {
-            let new = HostState::new(name, &host.address, role, host.bmc.clone());
+            let new = HostState::new(
+                name,
+                &host.address,
+                role,
+                host.bmc.clone(),
+                simulator.wake.clone(),
+            );
             state.hosts.push(new);
         });
         host
@@ -127,7 +134,7 @@ impl Host {
         self.change(&|host| host.boots_to_hang = times);
     }
 
-    /// Sets how long a boot takes. The default is half a second.
+    /// Sets how long a boot takes. The default is `PACE.boot`.
     pub fn set_boot_time(&self, time: Duration) {
         self.change(&|host| host.boot_time = time);
     }

@@ -1,19 +1,18 @@
 //! How a host's operating system and Pacemaker react to changes in its power.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::broadcast::Receiver;
+use tokio::sync::{Notify, oneshot};
 
+use super::fence_agent::{self, FenceResult, PACEMAKER_ACCOUNT};
 use crate::harness::bmc::{self, Bmc, HostEvent, Power};
-use crate::harness::http;
 use crate::harness::json::{seconds_ago, timestamp};
-
-/// Pacemaker's own account on every BMC, so that the log shows who sent a request.
-pub const PACEMAKER_ACCOUNT: &str = "pacemaker";
-const FENCE_DELAY: Duration = Duration::from_secs(1);
+use crate::harness::runtime;
+use crate::harness::time::{self, Instant, PACE};
 
 /// What a host's operating system is doing. `Down` covers both a host that is off and one that has
 /// hung.
@@ -39,6 +38,13 @@ pub enum Role {
     Worker,
 }
 
+/// What happens to a host by itself.
+#[derive(Clone, Copy)]
+pub enum Change {
+    Fence,
+    EndBoot,
+}
+
 /// The simulated state of one host: its operating system, its kubelet and its Pacemaker membership.
 pub struct HostState {
     pub name: String,
@@ -59,10 +65,21 @@ pub struct HostState {
     pub fences: Vec<Timestamp>,
     was_ready: bool,
     events: Receiver<HostEvent>,
+    /// The result of the fence that is under way.
+    fencing: Option<oneshot::Receiver<FenceResult>>,
+    /// Has the simulator call `advance`.
+    wake: Arc<Notify>,
 }
 
 impl HostState {
-    pub fn new(name: &str, address: &str, role: Role, bmc: Arc<Bmc>) -> Self {
+    pub fn new(name: &str, address: &str, role: Role, bmc: Arc<Bmc>, wake: Arc<Notify>) -> Self {
+        let mut events = bmc.host().subscribe();
+        let simulator = wake.clone();
+        runtime().spawn(async move {
+            while events.recv().await.is_ok() {
+                simulator.notify_one();
+            }
+        });
         bmc.set_account(PACEMAKER_ACCOUNT, bmc::PASSWORD);
         Self {
             name: name.into(),
@@ -73,13 +90,15 @@ impl HostState {
             kubelet_works: true,
             obeys_shutdown: true,
             boots_to_hang: 0,
-            boot_time: Duration::from_millis(500),
+            boot_time: PACE.boot,
             boot_id: random_uuid(),
             system_uuid: bmc.host().uuid(),
             since: seconds_ago(4 * 3600),
             fences: Vec::new(),
             was_ready: true,
             events: bmc.host().subscribe(),
+            fencing: None,
+            wake,
             bmc,
         }
     }
@@ -101,26 +120,44 @@ impl HostState {
                 HostEvent::ShutdownRequested => {}
             }
         }
-        match (self.os, self.membership) {
-            (_, Membership::Unclean { since })
-                if pacemaker_fences && since.elapsed() > FENCE_DELAY =>
-            {
-                self.fence();
-            }
-            (OsState::Booting { since }, _) if since.elapsed() > self.boot_time => self.end_boot(),
+        if let Some(Ok(result)) = self.fencing.as_mut().map(oneshot::Receiver::try_recv) {
+            self.end_fence(result);
+        }
+        match self.next_change(pacemaker_fences) {
+            Some((Change::Fence, Duration::ZERO)) => self.start_fence(),
+            Some((Change::EndBoot, Duration::ZERO)) => self.end_boot(),
             _ => {}
         }
         if self.was_ready != self.is_ready() {
             self.was_ready = self.is_ready();
-            self.since = Timestamp::now();
+            self.since = time::now();
         }
     }
 
-    /// Dates the first failure ten minutes back, as a health checker would have waited that long.
+    /// What happens next if nobody interferes, and how long it is until then.
+    pub fn next_change(&self, pacemaker_fences: bool) -> Option<(Change, Duration)> {
+        if self.fencing.is_some() {
+            return None;
+        }
+        let left = |span: Duration, since: Instant| span.saturating_sub(since.elapsed());
+        let fence = match self.membership {
+            Membership::Unclean { since } if pacemaker_fences => {
+                Some((Change::Fence, left(PACE.fence_delay, since)))
+            }
+            _ => None,
+        };
+        let boot = match self.os {
+            OsState::Booting { since } => Some((Change::EndBoot, left(self.boot_time, since))),
+            _ => None,
+        };
+        fence.into_iter().chain(boot).min_by_key(|(_, left)| *left)
+    }
+
+    /// Dates the first failure back, as a health checker would have waited that long.
     /// A host that has recovered during the test fails now.
     pub fn backdate_failure(&mut self) -> Timestamp {
-        let earlier = seconds_ago(600);
-        let now = Timestamp::now();
+        let earlier = time::now() - PACE.failed_for;
+        let now = time::now();
         let at = if self.since < earlier { earlier } else { now };
         if std::mem::take(&mut self.was_ready) {
             self.since = at;
@@ -162,33 +199,34 @@ impl HostState {
         }
     }
 
-    /// Power-cycles the host through its BMC as Pacemaker would. Like `fence_redfish`, this reports
-    /// success even if the `On` fails.
-    fn fence(&mut self) {
-        let is_off = || self.bmc.host().power() == Power::Off;
-        if !is_off() {
-            self.reset("ForceOff");
-        }
-        if is_off() {
-            self.reset("On");
-            self.membership = Membership::Offline;
-            self.fences.push(Timestamp::now());
-        } else {
-            let since = Instant::now();
-            self.membership = Membership::Unclean { since };
-        }
+    fn start_fence(&mut self) {
+        let (sender, result) = oneshot::channel();
+        self.fencing = Some(result);
+        let bmc = self.bmc.clone();
+        let wake = self.wake.clone();
+        runtime().spawn(async move {
+            // Fails only when the site is gone.
+            let _ = sender.send(fence_agent::reboot(&bmc).await);
+            wake.notify_one();
+        });
     }
 
-    fn reset(&self, reset_type: &str) {
-        let system = self.bmc.origin() + &self.bmc.host().path();
-        let request = http::client(Some(self.bmc.ca_pem()))
-            .post(format!("{system}/Actions/ComputerSystem.Reset"))
-            .basic_auth(PACEMAKER_ACCOUNT, Some(bmc::PASSWORD))
-            .header("content-type", "application/json")
-            .timeout(Duration::from_secs(10))
-            .body(json!({"ResetType": reset_type}).to_string());
-        // The reply is ignored, because the agent checks only the power state.
-        let _ = http::send(request);
+    fn end_fence(&mut self, result: FenceResult) {
+        self.fencing = None;
+        // The test may have brought the host back meanwhile.
+        if self.membership == Membership::Online {
+            return;
+        }
+        match result {
+            FenceResult::Fenced => {
+                self.membership = Membership::Offline;
+                self.fences.push(time::now());
+            }
+            FenceResult::StillOn => {
+                let since = Instant::now();
+                self.membership = Membership::Unclean { since };
+            }
+        }
     }
 
     /// The Node status that the kubelet, or the node controller in its absence, reports.

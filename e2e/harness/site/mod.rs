@@ -1,5 +1,6 @@
 //! A simulated two-node site: hosts with BMCs and kubelets, and what Pacemaker publishes of them.
 
+mod fence_agent;
 mod host;
 mod host_state;
 mod machines;
@@ -8,19 +9,21 @@ mod sample;
 mod simulator;
 
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use tokio::task::JoinHandle;
 
+pub use fence_agent::PACEMAKER_ACCOUNT;
 pub use host::Host;
-pub use host_state::PACEMAKER_ACCOUNT;
 pub use sample::SamplePart;
 
 use super::api::{Api, path};
-use super::remediation::{Remediation, by_hand, quick_spec};
+use super::remediation::{Remediation, by_hand};
+use super::time::PACE;
 use super::{API_VERSION, ETCD_NAMESPACE, NAMESPACE, NODE_A, NODE_B};
-use super::{Cluster, ExternalCrd, Launcher, Setup, Shape, wait_until};
+use super::{Cluster, ExternalCrd, Launcher, Setup, Shape, runtime, wait_until};
 use host_state::Role;
 use simulator::Simulator;
 
@@ -32,7 +35,7 @@ pub struct Site {
     /// A client with every right.
     pub api: Api,
     simulator: Arc<Simulator>,
-    ticker: Option<JoinHandle<()>>,
+    simulation: JoinHandle<()>,
     pub cluster: Cluster,
 }
 
@@ -59,10 +62,7 @@ impl Site {
             a,
             b,
             api: cluster.api.clone(),
-            ticker: Some(thread::spawn({
-                let simulator = simulator.clone();
-                move || simulator.run()
-            })),
+            simulation: runtime().spawn(simulator.clone().run()),
             simulator,
             cluster,
         };
@@ -81,10 +81,10 @@ impl Site {
         self.cluster.tnr()
     }
 
-    /// Creates a remediation by hand, with `changes` merged into [`quick_spec`].
+    /// Creates a remediation by hand, with `changes` merged into the spec of [`PACE`].
     #[track_caller]
     pub fn remediate(&self, host: &Host, changes: Value) -> Remediation {
-        Remediation::create(&self.api, &by_hand(&host.name, &quick_spec(&changes)))
+        Remediation::create(&self.api, &by_hand(&host.name, &(PACE.spec)(&changes)))
     }
 
     pub fn ledger_path(&self) -> String {
@@ -170,12 +170,13 @@ impl Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
+        let has_panicked = self.simulation.is_finished();
         self.simulator.state().stopped = true;
-        let ticker = self.ticker.take().map(JoinHandle::join);
+        self.simulator.wake.notify_one();
         if thread::panicking() {
             eprintln!("{}", report::describe(&self.api, &self.simulator.state()));
         } else {
-            assert!(matches!(ticker, Some(Ok(()))), "the simulation panicked");
+            assert!(!has_panicked, "the simulation panicked");
         }
     }
 }

@@ -3,12 +3,12 @@
 use super::simulator::SiteState;
 use crate::harness::api::{Api, collection_path};
 use crate::harness::json::items;
-use crate::harness::{API_VERSION, json::text};
+use crate::harness::{API_VERSION, json::text, time};
 
 /// Describes the hosts, their resets, the remediations and the ledger. Never panics, since it runs
 /// during a panic.
 pub fn describe(api: &Api, state: &SiteState) -> String {
-    let mut lines = vec![format!("--- the site at {}", jiff::Timestamp::now())];
+    let mut lines = vec![format!("--- the site at {}", time::now())];
     for host in &state.hosts {
         let name = &host.name;
         let power = host.bmc.host().power();

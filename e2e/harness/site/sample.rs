@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::host_state::{HostState, Membership, Role};
 use crate::harness::json::timestamp;
-use crate::harness::{ETCD_NAMESPACE, Shape};
+use crate::harness::{ETCD_NAMESPACE, Shape, time};
 
 /// A part of a Pacemaker sample that has conditions, with the name of its node.
 #[derive(Clone, Copy, Debug)]
@@ -112,7 +112,7 @@ fn condition(kind: &str, is_true: bool) -> Value {
     json!({
         "type": kind, "status": status, "reason": format!("{prefix}{kind}"), "message": "",
         // The collector resets this on every run, so it dates nothing.
-        "lastTransitionTime": timestamp(Timestamp::now()),
+        "lastTransitionTime": timestamp(time::now()),
     })
 }
 
@@ -171,7 +171,7 @@ pub fn fence_events(host: &HostState) -> Vec<Value> {
             "reason": "PacemakerFencingEvent",
             "message": format!("Fencing event: reboot of {target} completed with status success at {completed}"),
             // Old fences are announced again, so this says nothing about their age.
-            "lastTimestamp": timestamp(Timestamp::now()),
+            "lastTimestamp": timestamp(time::now()),
         })
     };
     host.fences.iter().map(event).collect()

@@ -1,22 +1,24 @@
 //! The state of a site, and the loop that keeps the API in step with it.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard};
-use std::thread::sleep;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use http::Method;
 use jiff::Timestamp;
-use reqwest::Method;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use super::host_state::{HostState, Membership};
 use super::sample;
-use crate::harness::api::{Api, cluster_scoped_path};
-use crate::harness::http::HttpError;
+use crate::harness::api::{Api, HttpError, cluster_scoped_path};
 use crate::harness::json::{merged, text};
+use crate::harness::time::{self, PACE, unblock};
 use crate::harness::{Shape, lock};
 
-const TICK: Duration = Duration::from_millis(100);
+/// How soon to publish again after the API has failed.
+const RETRY: Duration = Duration::from_millis(100);
 
 /// A change that a test makes to the `status` of every sample.
 pub type Edit = Box<dyn Fn(&mut Value) + Send>;
@@ -36,7 +38,7 @@ pub struct SiteState {
     pub last_error: Option<HttpError>,
     /// The last Node status or Event that was published, by name.
     published: BTreeMap<String, Value>,
-    /// The second and the standings that the last sample was made from, unless a test has changed
+    /// The period and the memberships that the last sample was made from, unless a test has changed
     /// something since.
     sampled: Option<(i64, Vec<Membership>)>,
 }
@@ -46,12 +48,17 @@ pub struct SiteState {
 pub struct Simulator {
     pub api: Api,
     state: Mutex<SiteState>,
+    /// Says that something has happened, so that the next step may be due sooner.
+    pub wake: Arc<Notify>,
 }
 
 impl Simulator {
     pub fn new(api: Api) -> Self {
-        let state = Mutex::default();
-        Self { api, state }
+        Self {
+            api,
+            state: Mutex::default(),
+            wake: Arc::default(),
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, SiteState> {
@@ -66,21 +73,32 @@ impl Simulator {
         state
             .step(&self.api)
             .expect("the API accepts the site's state");
+        self.wake.notify_one();
     }
 
-    /// Advances and publishes the state every tick until the site stops. It outlasts an API outage,
-    /// as kubelets and the collector do.
-    pub fn run(&self) {
+    /// Advances and publishes the state until the site stops. It outlasts an API outage, as
+    /// kubelets and the collector do.
+    pub async fn run(self: Arc<Self>) {
         loop {
-            sleep(TICK);
-            let mut state = self.state();
-            if state.stopped {
+            let simulator = self.clone();
+            let Some(pause) = unblock(move || simulator.step()).await else {
                 return;
-            }
-            if let Err(error) = state.step(&self.api) {
-                state.last_error = Some(error);
-            }
+            };
+            let _ = timeout(pause, self.wake.notified()).await;
         }
+    }
+
+    /// Returns how long it is until the next step, or `None` once the site has stopped.
+    fn step(&self) -> Option<Duration> {
+        let mut state = self.state();
+        if state.stopped {
+            return None;
+        }
+        if let Err(error) = state.step(&self.api) {
+            state.last_error = Some(error);
+            return Some(RETRY);
+        }
+        Some(state.time_to_next_step())
     }
 }
 
@@ -95,6 +113,16 @@ impl SiteState {
             self.publish_sample(api, shape)?;
         }
         Ok(())
+    }
+
+    /// How long it is until the next sample, or until something happens to a host.
+    fn time_to_next_step(&self) -> Duration {
+        let period = PACE.sample_seconds * 1000;
+        let to_sample = period - time::now().as_millisecond() % period;
+        let hosts = self.hosts.iter();
+        let changes = hosts.filter_map(|host| host.next_change(self.pacemaker_fences));
+        let to_sample = Duration::from_millis(to_sample.unsigned_abs());
+        changes.map(|(_, left)| left).fold(to_sample, Duration::min)
     }
 
     fn publish_nodes(&mut self, api: &Api) -> Result<(), HttpError> {
@@ -123,12 +151,14 @@ impl SiteState {
         Ok(())
     }
 
-    /// Publishes a sample if one is due. Timestamps are whole seconds, so there is one each second
-    /// and one at each change.
+    /// Publishes a sample if one is due.
     fn publish_sample(&mut self, api: &Api, shape: Shape) -> Result<(), HttpError> {
-        let now = Timestamp::now();
-        let memberships = self.hosts.iter().map(|host| host.membership).collect();
-        let source = Some((now.as_second(), memberships));
+        let now = time::now();
+        let mut memberships = Vec::new();
+        if PACE.samples_each_change {
+            memberships.extend(self.hosts.iter().map(|host| host.membership));
+        }
+        let source = Some((now.as_second() / PACE.sample_seconds, memberships));
         if source != self.sampled {
             self.write_sample(api, shape, now)?;
             self.sampled = source;
