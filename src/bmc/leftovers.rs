@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 
 use super::login::{Allowance, Opened, open_within};
-use super::{credentials, secret_names};
+use super::{BmcContext, credentials, secret_names};
 use crate::api::NodeId;
 use crate::api::ledger::NamespacedName;
 use crate::api::saved::BmcSecret;
@@ -17,7 +17,6 @@ use crate::kubernetes::{Error, KubeClient};
 use crate::plan::BmcReading;
 use crate::plan::ledger::secret_search::{LeftoverUse, forget_leftovers, leftover_use};
 use crate::store::LedgerStore;
-use crate::telemetry::Metrics;
 use crate::text::OutsideText;
 use crate::{clock, pacemaker};
 
@@ -71,7 +70,7 @@ impl Leftovers {
         store: &mut LedgerStore,
         node: NodeId,
         why_missing: String,
-        metrics: &Metrics,
+        context: &BmcContext,
     ) -> Result<Opened, Error> {
         let names = Vec::from_iter(self.secrets.iter().map(|it| it.access.secret.name.clone()));
         let ledger = store.ledger();
@@ -94,7 +93,7 @@ impl Leftovers {
                 _ => Allowance::OfLeftover(&name),
             };
             let opened =
-                open_within(store, node.clone(), secret.clone(), allowance, metrics).await?;
+                open_within(store, node.clone(), secret.clone(), allowance, context).await?;
             let Some(session) = &opened.session else {
                 match opened.reading {
                     _ if how == LeftoverUse::AsOwn => return Ok(opened),
@@ -120,7 +119,7 @@ impl Leftovers {
             } else {
                 // A driver takes its allowance from the node's record, so that must know this login.
                 drop(opened);
-                return open_within(store, node, secret, Allowance::OfNode, metrics).await;
+                return open_within(store, node, secret, Allowance::OfNode, context).await;
             }
         }
         Ok(if is_busy {

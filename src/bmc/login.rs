@@ -1,7 +1,7 @@
 //! Opening a session within the allowance of failed logins that the ledger keeps.
 
 use super::credentials::Missing;
-use super::{BmcSession, sharing};
+use super::{BmcContext, BmcSession, sharing};
 use crate::api::NodeId;
 use crate::api::ledger::{Ledger, LoginRecord};
 use crate::api::saved::BmcSecret;
@@ -9,7 +9,6 @@ use crate::kubernetes::Error;
 use crate::plan::ledger::login::{self, Caller, LoginPermission};
 use crate::plan::{BmcReading, sentence};
 use crate::store::LedgerStore;
-use crate::telemetry::Metrics;
 use crate::{clock, redfish};
 
 /// What the guards are told, and the session if the login succeeded.
@@ -61,12 +60,12 @@ pub async fn open_found(
     store: &mut LedgerStore,
     node: NodeId,
     found: Result<BmcSecret, Missing>,
-    metrics: &Metrics,
+    context: &BmcContext,
 ) -> Result<Opened, Error> {
     match found {
-        Ok(secret) => Box::pin(open_within(store, node, secret, Allowance::OfNode, metrics)).await,
+        Ok(secret) => Box::pin(open_within(store, node, secret, Allowance::OfNode, context)).await,
         Err(Missing::Unmatched(why, leftovers)) => {
-            Box::pin(leftovers.open(store, node, why, metrics)).await
+            Box::pin(leftovers.open(store, node, why, context)).await
         }
         Err(missing) => Ok(BmcReading::NoCredentials(missing.to_string()).into()),
     }
@@ -77,10 +76,10 @@ pub(super) async fn open_within(
     node: NodeId,
     secret: BmcSecret,
     allowance: Allowance<'_>,
-    metrics: &Metrics,
+    context: &BmcContext,
 ) -> Result<Opened, Error> {
     let name = &node.name.clone();
-    let mut session = match BmcSession::new(node, secret) {
+    let mut session = match BmcSession::new(context, node, secret) {
         Ok(session) => session,
         Err(why) => return Ok(BmcReading::unavailable(why).into()),
     };
@@ -90,7 +89,7 @@ pub(super) async fn open_within(
     if permission == LoginPermission::Claim {
         // A BMC that cannot be reached counts no failures, so it costs no back-off.
         let answer = session.client.await_any_answer();
-        if let Err(error) = metrics.time_bmc("ping", answer).await {
+        if let Err(error) = context.metrics.time_bmc("ping", answer).await {
             return Ok(unavailable(&error).into());
         }
         permission = store
@@ -104,7 +103,7 @@ pub(super) async fn open_within(
         LoginPermission::BackOff(why) => return Ok(BmcReading::unavailable(why).into()),
     };
 
-    let error = session.read(method, metrics).await.err();
+    let error = session.read(method).await.err();
     let result = session.login_result(error.as_ref());
     let found_at = sharing::system_address(&session)
         .await

@@ -12,3 +12,21 @@ pub mod sharing;
 pub use login::{Opened, open_found, unavailable};
 pub use power_on::PowerOnSession;
 pub use session::BmcSession;
+
+pub use crate::redfish::Network;
+use crate::telemetry::Metrics;
+
+/// What every session is made from: the way to the BMCs, and where its requests are counted.
+#[derive(Clone)]
+pub struct BmcContext {
+    pub network: Network,
+    pub metrics: Metrics,
+}
+
+impl BmcContext {
+    /// Makes a context with metrics of its own.
+    pub fn new(network: Network) -> prometheus::Result<Self> {
+        let metrics = Metrics::new()?;
+        Ok(Self { network, metrics })
+    }
+}

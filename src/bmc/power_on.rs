@@ -1,22 +1,19 @@
 //! A session that cannot take power away, for `tnr rescue`.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
-use super::BmcSession;
+use super::{BmcContext, BmcSession, Network};
 use crate::api::SiteId;
 use crate::api::ledger::LoginMethod;
 use crate::api::rescue::SystemId;
+use crate::clock::Instant;
 use crate::plan::rescue::Answer;
 use crate::plan::{PowerReading, Reply};
 use crate::redfish::{Source, canonical_path};
-use crate::telemetry::Metrics;
 
 /// Reads a host's power state, and sends `On` or `ForceOn`. It has no other request.
 pub struct PowerOnSession {
     session: BmcSession,
-    /// The session counts its requests in these. Nothing serves them.
-    metrics: Metrics,
 }
 
 impl PowerOnSession {
@@ -26,9 +23,10 @@ impl PowerOnSession {
         keys: BTreeMap<String, Vec<u8>>,
         source: Source,
     ) -> Result<Self, String> {
+        // Nothing serves the metrics of this context.
+        let context = BmcContext::new(Network::default()).map_err(|error| error.to_string())?;
         Ok(Self {
-            session: BmcSession::from_keys(SiteId::default().node(node), keys, source)?,
-            metrics: Metrics::new().map_err(|error| error.to_string())?,
+            session: BmcSession::from_keys(&context, SiteId::default().node(node), keys, source)?,
         })
     }
 
@@ -40,7 +38,7 @@ impl PowerOnSession {
 
     /// Reads the power state. With no `method` both ways of logging in are tried.
     pub async fn read(&mut self, method: Option<LoginMethod>) -> Answer {
-        let (reading, login) = self.session.read_power(method, None, &self.metrics).await;
+        let (reading, login) = self.session.read_power(method, None).await;
         let system = match reading {
             PowerReading::Failed { .. } => None,
             _ => self.session.system.as_ref(),
@@ -59,7 +57,7 @@ impl PowerOnSession {
 
     /// Powers on the system that was read last, unless `send_by` passes first.
     pub async fn power_on(&mut self, force: bool, send_by: Instant) -> Answer {
-        let (reply, login) = match self.session.power_on(force, send_by, &self.metrics).await {
+        let (reply, login) = match self.session.power_on(force, send_by).await {
             Some((reply, login)) => (reply, Some(login)),
             None => (Reply::NotSent("the BMC has not been read".into()), None),
         };

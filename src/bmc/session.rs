@@ -1,12 +1,13 @@
 //! The only type through which `tnr` logs in to a BMC.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::credentials;
+use super::{BmcContext, credentials};
 use crate::api::NodeId;
 use crate::api::ledger::{BmcAccess, LoginMethod, SystemLinks};
 use crate::api::saved::BmcSecret;
+use crate::clock::Instant;
 use crate::identity::{IdentityMatch, identity};
 use crate::plan::ledger::login::LoginResult;
 use crate::plan::{BmcReading, HostReport, Power, PowerReading, Reply, Transition, sentence};
@@ -14,7 +15,6 @@ use crate::redfish::{
     self, Credentials, Login, PowerState, RedfishClient, ResetError, ResetType, Source, System,
     canonical_path,
 };
-use crate::telemetry::Metrics;
 
 const LOGOUT_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -23,6 +23,7 @@ pub struct BmcSession {
     /// The node that it was opened for. `plan` ignores its readings for any other.
     pub node: NodeId,
     pub secret: BmcSecret,
+    pub(super) context: BmcContext,
     pub(super) client: RedfishClient,
     pub(super) credentials: Credentials,
     /// Where the credentials came from, which decides how advice is worded.
@@ -37,13 +38,14 @@ pub struct BmcSession {
 
 impl BmcSession {
     /// Sends nothing. It fails if the Secret is unusable.
-    pub fn new(node: NodeId, secret: BmcSecret) -> Result<Self, String> {
+    pub fn new(context: &BmcContext, node: NodeId, secret: BmcSecret) -> Result<Self, String> {
         let credentials = credentials::parse(&secret)?;
-        Self::with(node, secret, credentials, Source::Secret)
+        Self::with(context, node, secret, credentials, Source::Secret)
     }
 
     /// The same for the keys of a Secret that come from somewhere else.
     pub fn from_keys(
+        context: &BmcContext,
         node: NodeId,
         keys: BTreeMap<String, Vec<u8>>,
         source: Source,
@@ -54,19 +56,21 @@ impl BmcSession {
             version: String::new(),
             data: keys,
         };
-        Self::with(node, secret, credentials, source)
+        Self::with(context, node, secret, credentials, source)
     }
 
     fn with(
+        context: &BmcContext,
         node: NodeId,
         secret: BmcSecret,
         credentials: Credentials,
         source: Source,
     ) -> Result<Self, String> {
-        let client = RedfishClient::new(&credentials, Login::Either);
+        let client = RedfishClient::new(&context.network, &credentials, Login::Either);
         Ok(Self {
             node,
             secret,
+            context: context.clone(),
             client: client.map_err(|error| sentence(&error.describe(source)))?,
             credentials,
             source,
@@ -96,15 +100,14 @@ impl BmcSession {
     pub(super) async fn read(
         &mut self,
         method: Option<LoginMethod>,
-        metrics: &Metrics,
     ) -> Result<PowerState, redfish::Error> {
         self.use_login(method);
         if let Some(system) = &mut self.system {
             let read = self.client.power_state(system);
-            return metrics.time_bmc("read", read).await;
+            return self.context.metrics.time_bmc("read", read).await;
         }
         let discover = self.client.discover(node_uuid(&self.secret));
-        let system = metrics.time_bmc("discover", discover).await?;
+        let system = self.context.metrics.time_bmc("discover", discover).await?;
         Ok(self.system.insert(system).power.clone())
     }
 
@@ -121,9 +124,8 @@ impl BmcSession {
         &mut self,
         method: Option<LoginMethod>,
         judged: Option<&SystemLinks>,
-        metrics: &Metrics,
     ) -> (PowerReading, LoginResult) {
-        let result = self.read(method, metrics).await;
+        let result = self.read(method).await;
         let login = self.login_result(result.as_ref().err());
         if result.is_ok() {
             self.is_other_host = !self.is_judged_system(judged);
@@ -196,10 +198,9 @@ impl BmcSession {
         system: &System,
         reset: ResetType,
         send_by: Instant,
-        metrics: &Metrics,
     ) -> (Reply, LoginResult) {
         let request = self.client.reset(system, reset, Some(send_by));
-        let (label, reply, error) = match metrics.time_bmc("reset", request).await {
+        let (label, reply, error) = match self.context.metrics.time_bmc("reset", request).await {
             Ok(()) => ("accepted", Reply::Accepted, None),
             Err(ResetError::NotSent(error)) => (
                 "not_sent",
@@ -220,7 +221,7 @@ impl BmcSession {
                 ("refused", reply, Some(error))
             }
         };
-        metrics.power_request(reset.as_str(), label);
+        self.context.metrics.power_request(reset.as_str(), label);
         (reply, self.login_result(error.as_ref()))
     }
 
@@ -229,7 +230,6 @@ impl BmcSession {
         &mut self,
         force: bool,
         send_by: Instant,
-        metrics: &Metrics,
     ) -> Option<(Reply, LoginResult)> {
         let system = self.system.clone()?;
         let reset = if force {
@@ -237,7 +237,7 @@ impl BmcSession {
         } else {
             ResetType::On
         };
-        let result = self.reset(&system, reset, send_by, metrics).await;
+        let result = self.reset(&system, reset, send_by).await;
         // Some BMCs list `ForceOn` only while the host is off.
         self.refresh_reset_types().await;
         Some(result)

@@ -14,7 +14,7 @@ use crate::kubernetes::KubeClient;
 use crate::plan::{OtherNode, Preflight, Snapshot, SystemAddress};
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::{cluster_api, node, openshift};
-use crate::redfish::{Location, canonical_path, without_chassis};
+use crate::redfish::{Location, Network, canonical_path, without_chassis};
 use crate::text::OutsideText;
 
 /// The part of the preflight that concerns the session's system. `workload` has the site's Nodes.
@@ -37,7 +37,9 @@ pub async fn preflight(
             .next()
             .map(|it| node::facts(it).system_uuid);
         let address = match found {
-            Ok(Some(node)) => address_of(management, &snapshot.site, &node).await,
+            Ok(Some(node)) => {
+                address_of(management, &session.context.network, &snapshot.site, &node).await
+            }
             Ok(None) => Ok(None),
             Err(why) => Err(why),
         };
@@ -78,7 +80,14 @@ pub async fn preflight(
 /// Where the session's system is; `None` until it has been found.
 pub(super) async fn system_address(session: &BmcSession) -> Option<SystemAddress> {
     let path = &session.system.as_ref()?.path;
-    Some(address(&session.credentials.location(), Some(path)).await)
+    Some(
+        address(
+            &session.context.network,
+            &session.credentials.location(),
+            Some(path),
+        )
+        .await,
+    )
 }
 
 /// The address in one string, as the ledger keeps it. The last endpoint is an IP address if any is.
@@ -95,14 +104,14 @@ fn is_resolved(address: &SystemAddress) -> bool {
     hosts.any(|host| host.parse::<SocketAddr>().is_ok())
 }
 
-async fn address(location: &Location, path: Option<&str>) -> SystemAddress {
+async fn address(network: &Network, location: &Location, path: Option<&str>) -> SystemAddress {
     let prefix = canonical_path(location.prefix());
     // One BMC serves both default ports.
     let as_https = |it: String| {
         it.strip_suffix(":80")
             .map_or(it.clone(), |host| format!("{host}:443"))
     };
-    let endpoints = location.endpoints().await.into_iter().map(as_https);
+    let endpoints = location.endpoints(network).await.into_iter().map(as_https);
     SystemAddress {
         endpoints: endpoints
             .map(|it| it + prefix.trim_end_matches('/'))
@@ -114,6 +123,7 @@ async fn address(location: &Location, path: Option<&str>) -> SystemAddress {
 /// The address that a Node's own remediation would use. `None` if it has no usable one.
 async fn address_of(
     management: &KubeClient,
+    network: &Network,
     site: &SiteId,
     node: &Node,
 ) -> Result<Option<SystemAddress>, String> {
@@ -127,7 +137,7 @@ async fn address_of(
         }
     };
     Ok(match Location::from_secret(&data) {
-        Some(location) => Some(address(&location, location.system_path()).await),
+        Some(location) => Some(address(network, &location, location.system_path()).await),
         None => None,
     })
 }

@@ -10,13 +10,12 @@ use crate::api::NodeId;
 use crate::api::ledger::LoginMethod;
 use crate::api::saved::BmcSecret;
 use crate::bmc::credentials::Missing;
-use crate::bmc::{self, BmcSession, Opened, credentials, sharing};
+use crate::bmc::{self, BmcContext, BmcSession, Opened, credentials, sharing};
 use crate::identity::IdentityMatch;
 use crate::observe::{Observed, Observer};
 use crate::plan::{BmcReading, Preflight, sentence};
 use crate::redfish::{self, Credentials, Login, PowerState, RedfishClient, System};
 use crate::store::LedgerStore;
-use crate::telemetry::Metrics;
 
 const BUSY_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_BUSY_WAITS: usize = 80;
@@ -68,7 +67,7 @@ impl BmcReport {
         let secret = match found.await {
             Ok(secret) => secret,
             Err(unmatched @ Missing::Unmatched(..)) => {
-                match log_in(&mut observed.store, node.clone(), Err(unmatched)).await? {
+                match log_in(observer, &mut observed.store, node.clone(), Err(unmatched)).await? {
                     Opened {
                         session: Some(session),
                         ..
@@ -88,7 +87,7 @@ impl BmcReport {
         };
         self.credentials = passed(format!("{}, for {}", secret.source(), credentials.origin()));
         self.connection = passed("the BMC's port is open");
-        if let Err(error) = self.connect(&credentials).await {
+        if let Err(error) = self.connect(observer, &credentials).await {
             let step = if error.is_unreachable() {
                 &mut self.connection
             } else {
@@ -96,7 +95,7 @@ impl BmcReport {
             };
             return Ok(fail(step, sentence(&error.to_string())));
         }
-        let opened = log_in(&mut observed.store, node, Ok(secret)).await?;
+        let opened = log_in(observer, &mut observed.store, node, Ok(secret)).await?;
         Ok(match (opened.session, opened.reading) {
             (Some(session), reading) => {
                 if let Some(system) = &session.system {
@@ -117,8 +116,12 @@ impl BmcReport {
     }
 
     /// Tries TLS, and sends no credentials.
-    async fn connect(&mut self, credentials: &Credentials) -> Result<(), redfish::Error> {
-        let client = RedfishClient::new(credentials, Login::Basic)?;
+    async fn connect(
+        &mut self,
+        observer: &Observer,
+        credentials: &Credentials,
+    ) -> Result<(), redfish::Error> {
+        let client = RedfishClient::new(&observer.network, credentials, Login::Basic)?;
         self.fingerprint = client.fingerprint().await?;
         client.ping().await?;
         self.tls = passed(match self.fingerprint {
@@ -165,13 +168,14 @@ fn failure(reading: BmcReading) -> String {
 
 /// Opens a session, and waits for its turn if the controller is trying the same credentials.
 async fn log_in(
+    observer: &Observer,
     store: &mut LedgerStore,
     node: NodeId,
     found: Result<BmcSecret, Missing>,
 ) -> anyhow::Result<Opened> {
-    let metrics = Metrics::new()?;
+    let context = BmcContext::new(observer.network.clone())?;
     for _ in 0..MAX_BUSY_WAITS {
-        match bmc::open_found(store, node.clone(), found.clone(), &metrics).await {
+        match bmc::open_found(store, node.clone(), found.clone(), &context).await {
             Ok(opened) if opened.reading == BmcReading::Busy => {}
             Ok(opened) => return Ok(opened),
             Err(error) => {

@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::api::names::{API_VERSION, CONTROLLER};
+use crate::bmc::Network;
 use crate::kubernetes::{Error, KubeClient};
 use crate::observe::Observer;
 
@@ -68,6 +69,7 @@ impl Connection {
     /// An observer that runs on no node and is no dry run.
     pub async fn observer(&self) -> anyhow::Result<Observer> {
         Ok(Observer {
+            network: Network::default(),
             management: self.open().await?,
             namespace: self.namespace.clone(),
             fleet_namespaces: Vec::new(),

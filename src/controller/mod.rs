@@ -24,6 +24,7 @@ use self::remediation::{takeover, trigger};
 use self::sites::{fleet, ledger_sync, probe, readiness};
 use crate::api::ledger::NamespacedName;
 use crate::api::{GoDuration, SiteId};
+use crate::bmc::BmcContext;
 use crate::kubernetes::{Error, KubeClient};
 use crate::observe::{Observed, Observer, Reads};
 use crate::plan::facts::duplicate::RemediationSummary;
@@ -54,6 +55,7 @@ pub struct Controller {
     cache: Cache,
     scheduler: Scheduler,
     drivers: Drivers,
+    bmc: BmcContext,
     metrics: Metrics,
     stopping: tokio::sync::watch::Sender<bool>,
 }
@@ -63,6 +65,7 @@ impl Controller {
     pub fn new(mut observer: Observer, options: Options) -> anyhow::Result<Arc<Self>> {
         let open = |path| StateDir::open(path, &mut observer.replica_id);
         let state_dir = options.state_dir.map(open).transpose()?;
+        let bmc = BmcContext::new(observer.network.clone())?;
         Ok(Arc::new(Self {
             cache: Cache::new(&options.watch_namespaces, observer.namespaces()),
             flags: Flags {
@@ -81,7 +84,8 @@ impl Controller {
             state_dir,
             scheduler: Scheduler::new(),
             drivers: Drivers::default(),
-            metrics: Metrics::new()?,
+            metrics: bmc.metrics.clone(),
+            bmc,
             stopping: tokio::sync::watch::Sender::new(false),
         }))
     }

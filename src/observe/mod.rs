@@ -24,6 +24,7 @@ use crate::api::ledger::NamespacedName;
 use crate::api::names::PAUSED;
 use crate::api::spec::Template;
 use crate::api::{PowerLedger, TwoNodeRemediation};
+use crate::bmc::Network;
 use crate::clock;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::plan::facts::belonging::Namespaces;
@@ -45,6 +46,8 @@ pub struct Observer {
     pub replica_id: String,
     pub dry_run: bool,
     pub sites: Sites,
+    /// How BMCs are reached.
+    pub network: Network,
 }
 
 /// A snapshot, and the objects behind it. Their versions are the preconditions of any write.

@@ -4,14 +4,17 @@
 //! headers. That is the last point at which a deadline can stop a power request, and it tells
 //! a request that never left from one whose answer was lost.
 
-use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
-use std::time::Instant;
 
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Bytes;
+use tokio::time::Instant;
+use tower::BoxError;
+
+use super::network::RequestBody;
+use crate::clock;
 
 /// Whether a body went out. It is set once, by whichever of the write and the cancellation is
 /// first.
@@ -29,12 +32,12 @@ pub(super) struct BodyHandle(Arc<OnceLock<SendState>>);
 impl BodyHandle {
     /// Creates the body, which fails instead of being written once it is cancelled or `send_by` has
     /// passed.
-    pub fn body(&self, content: String, send_by: Option<Instant>) -> CancellableBody {
-        CancellableBody {
+    pub fn body(&self, content: String, send_by: Option<Instant>) -> RequestBody {
+        RequestBody::new(CancellableBody {
             content: content.into(),
             send_by,
             state: self.0.clone(),
-        }
+        })
     }
 
     /// Cancels the body. Returns false if it has already gone out.
@@ -50,7 +53,7 @@ impl Drop for BodyHandle {
 }
 
 /// The HTTP library's side of a [`BodyHandle`].
-pub(super) struct CancellableBody {
+struct CancellableBody {
     content: Bytes,
     send_by: Option<Instant>,
     state: Arc<OnceLock<SendState>>,
@@ -58,12 +61,12 @@ pub(super) struct CancellableBody {
 
 impl Body for CancellableBody {
     type Data = Bytes;
-    type Error = io::Error;
+    type Error = BoxError;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         _: &mut Context<'_>,
-    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         if self.content.is_empty() {
             return Poll::Ready(None);
         }
@@ -74,7 +77,7 @@ impl Body for CancellableBody {
         };
         Poll::Ready(Some(match self.state.get_or_init(|| state) {
             SendState::Sent => Ok(Frame::data(std::mem::take(&mut self.content))),
-            SendState::Cancelled => Err(io::ErrorKind::TimedOut.into()),
+            SendState::Cancelled => Err("the request was cancelled".into()),
         }))
     }
 
@@ -88,7 +91,7 @@ impl Body for CancellableBody {
 }
 
 pub(super) fn is_past(deadline: Option<Instant>) -> bool {
-    deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    deadline.is_some_and(|deadline| clock::instant() >= deadline)
 }
 
 #[cfg(test)]
@@ -101,7 +104,7 @@ mod tests {
     #[tokio::test]
     async fn a_body_asked_for_too_late_stays_unsent() {
         let handle = BodyHandle::default();
-        let body = handle.body("{}".into(), Some(Instant::now()));
+        let body = handle.body("{}".into(), Some(clock::instant()));
         assert!(body.collect().await.is_err());
         assert!(handle.try_cancel());
     }

@@ -1,17 +1,20 @@
 //! The calls that the controller makes. Each may be cancelled at any point.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::Method;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::credentials::Credentials;
 use super::discovery;
 use super::error::{Error, RequestOutcome};
 use super::login::{Account, Login};
+use super::network::Network;
 use super::source::Settings;
 use super::system::{PowerState, System};
 use super::transport::{DEADLINE, Request};
+use crate::clock;
 
 /// Enough for the root, the collection, one system and its ActionInfo to be as slow as a read may
 /// be.
@@ -68,9 +71,9 @@ pub struct RedfishClient {
 
 impl RedfishClient {
     /// Creates a client without contacting the BMC.
-    pub fn new(credentials: &Credentials, login: Login) -> Result<Self, Error> {
+    pub fn new(network: &Network, credentials: &Credentials, login: Login) -> Result<Self, Error> {
         Ok(Self {
-            account: Account::new(credentials, login)?,
+            account: Account::new(network, credentials, login)?,
             system_path: credentials.address.system.clone(),
             reset_deadline: RESET_DEADLINE,
         })
@@ -91,7 +94,7 @@ impl RedfishClient {
         self.account.transport.ping().await
     }
 
-    /// The same, except that an answer to another client in this process counts too. That spares a
+    /// The same, except that an answer to another client of the same `Network` counts too. That spares a
     /// slow BMC a request, but says nothing about this client's trust in its certificate.
     pub async fn await_any_answer(&self) -> Result<(), Error> {
         self.account.transport.await_any_answer().await
@@ -187,10 +190,10 @@ impl RedfishClient {
             system: Some(&system.path),
             ..Request::new(Method::POST, &system.reset_target, reset.as_str())
         };
-        let started = Instant::now();
+        let started = clock::instant();
         let response = self.account.send(&request).await;
         // A slow BMC may drop a request whose sender has left, and would then never switch.
-        if started.elapsed() >= RESET_DEADLINE {
+        if clock::since(started) >= RESET_DEADLINE {
             self.reset_deadline = DEADLINE;
         }
         response.map(drop).map_err(|error| match error.outcome {

@@ -87,7 +87,7 @@ impl Error {
     }
 
     /// Describes a request that got no HTTP response on an open connection.
-    pub(super) fn no_response(url: &Url, error: &hyper::Error) -> Self {
+    pub(super) fn no_response(url: &Url, error: &(dyn StdError + 'static)) -> Self {
         if let Some(error) = cause::<rustls::Error>(error) {
             return Self::advising(ErrorKind::Other, url, |it| tls::describe_failure(error, it));
         }

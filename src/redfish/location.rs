@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use tokio::net::lookup_host;
 use tokio::time::timeout;
 
 use super::address::Address;
+use super::network::Network;
 
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(2);
 const MAX_ADDRESSES: usize = 8;
@@ -19,13 +19,13 @@ impl Location {
     /// Every name by which another Secret could reach the same BMC: `host:port`, and then `ip:port`
     /// for each address of the host, in a stable order. A failed lookup adds none. Sends nothing
     /// to the BMC.
-    pub async fn endpoints(&self) -> Vec<String> {
+    pub async fn endpoints(&self, network: &Network) -> Vec<String> {
         let origin = &self.0.origin;
         let host = origin.host_str().unwrap_or_default();
         let port = origin.port_or_known_default().unwrap_or_default();
-        let found = timeout(LOOKUP_DEADLINE, lookup_host(format!("{host}:{port}"))).await;
-        let found = found.into_iter().flatten().flatten();
-        let ips: BTreeSet<_> = found.map(|socket| socket.ip().to_canonical()).collect();
+        let found = timeout(LOOKUP_DEADLINE, network.connector.resolve(host)).await;
+        let found = found.unwrap_or_default().into_iter();
+        let ips: BTreeSet<_> = found.map(|ip| ip.to_canonical()).collect();
 
         let named = format!("{}:{port}", host.trim_end_matches('.'));
         let sockets = ips.into_iter().take(MAX_ADDRESSES);

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::credentials::Credentials;
 use super::document;
 use super::error::{Error, RequestOutcome};
+use super::network::Network;
 use super::quote::Quoter;
 use super::response::Response;
 use super::transport::{AuthHeader, Request, SERVICE_ROOT, Transport};
@@ -42,13 +43,13 @@ pub(super) struct Account {
 }
 
 impl Account {
-    pub fn new(credentials: &Credentials, login: Login) -> Result<Self, Error> {
+    pub fn new(network: &Network, credentials: &Credentials, login: Login) -> Result<Self, Error> {
         let password = credentials.password.expose_secret();
         let encoded = BASE64_STANDARD.encode(format!("{}:{password}", credentials.username));
         let quoter = Quoter::default()
             .withholding(password)
             .withholding(&encoded);
-        let transport = Transport::new(&credentials.address, &credentials.trust, quoter)?;
+        let transport = Transport::new(network, &credentials.address, &credentials.trust, quoter)?;
         Ok(Self {
             basic: basic_auth_header(&encoded),
             transport,

@@ -1,82 +1,45 @@
-//! Allows one request at a time to each BMC in this process, because some fail under two.
-//! A `Retry-After` that one caller receives delays all of them.
+//! Allows one request at a time to each BMC, because some fail under two. A `Retry-After` that one
+//! client receives delays all of them.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
+use tokio::time::{Instant, sleep_until};
 
-static QUEUES: Mutex<BTreeMap<String, Weak<RequestQueue>>> = Mutex::new(BTreeMap::new());
+use crate::clock;
 
-/// The lock and the back-off that all clients of one BMC share.
+/// What all clients of one BMC share.
+#[derive(Default)]
 pub(super) struct RequestQueue {
-    origin: String,
-    in_flight: Arc<tokio::sync::Mutex<()>>,
-    backoff_until: Mutex<Instant>,
+    /// Whoever holds this lock may talk to the BMC, once the time in it has come.
+    not_before: Arc<Mutex<Option<Instant>>>,
     /// Notified of each HTTP response, whichever client it was for.
     pub answered: Notify,
 }
 
+/// The right to talk to a BMC. Its other clients wait until this is dropped.
+pub(super) struct Turn(OwnedMutexGuard<Option<Instant>>);
+
 impl RequestQueue {
-    /// Returns the queue for `origin`, and creates it if no client holds one.
-    pub fn of(origin: &str) -> Arc<Self> {
-        let mut queues = QUEUES.lock();
-        if let Some(existing) = queues.get(origin).and_then(Weak::upgrade) {
-            return existing;
-        }
-        let queue = Arc::new(Self {
-            origin: origin.into(),
-            in_flight: Arc::default(),
-            backoff_until: Mutex::new(Instant::now()),
-            answered: Notify::new(),
-        });
-        queues.insert(origin.into(), Arc::downgrade(&queue));
-        queue
+    /// Waits until no other request is in flight.
+    pub async fn turn(&self) -> Turn {
+        Turn(self.not_before.clone().lock_owned().await)
     }
+}
 
-    /// Waits until no other request is in flight. Hold the guard until the response is read.
-    pub async fn acquire(&self) -> tokio::sync::OwnedMutexGuard<()> {
-        self.in_flight.clone().lock_owned().await
-    }
-
-    /// Sleeps until the back-off ends. Call it while holding the guard, so that nobody extends the
-    /// back-off meanwhile.
+impl Turn {
+    /// Sleeps for what is left of the latest `Retry-After`.
     pub async fn wait_for_backoff(&self) {
-        let until = *self.backoff_until.lock();
-        if Instant::now() < until {
-            tokio::time::sleep_until(until.into()).await;
+        if let Some(until) = *self.0
+            && clock::instant() < until
+        {
+            sleep_until(until).await;
         }
     }
 
-    /// Delays the next request. Call it while holding the guard.
-    pub fn back_off(&self, delay: Duration) {
-        *self.backoff_until.lock() = Instant::now() + delay;
-    }
-}
-
-impl Drop for RequestQueue {
-    fn drop(&mut self) {
-        let mut queues = QUEUES.lock();
-        // Another thread may have put a successor there already.
-        if queues.get(&self.origin).map(Weak::strong_count) == Some(0) {
-            queues.remove(&self.origin);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_queue_is_shared_and_goes_with_its_last_user() {
-        let (first, second) = (RequestQueue::of("shared"), RequestQueue::of("shared"));
-        assert!(Arc::ptr_eq(&first, &second));
-        drop(first);
-        assert!(QUEUES.lock().contains_key("shared"));
-        drop(second);
-        assert!(!QUEUES.lock().contains_key("shared"));
+    /// Delays the BMC's next request.
+    pub fn back_off(&mut self, delay: Duration) {
+        *self.0 = Some(clock::instant() + delay);
     }
 }

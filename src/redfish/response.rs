@@ -1,18 +1,19 @@
 //! An HTTP response from a BMC, and the error that each failure status becomes.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use http::header::{CONTENT_ENCODING, DATE, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use serde_json::Value;
 use url::Url;
 
 use super::error::{Error, ErrorKind, RequestOutcome};
+use super::network::ResponseBody;
 use super::quote::Quoter;
 use super::source::Settings;
 use super::{document, encoding};
+use crate::clock;
 
 const MAX_BODY: usize = 4 << 20;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -31,7 +32,7 @@ pub(super) struct Response {
 
 impl Response {
     /// Reads the body until it ends or exceeds `MAX_BODY`, and unpacks it under the same limit.
-    pub async fn read(request: &str, url: Url, raw: http::Response<Incoming>) -> Self {
+    pub async fn read(request: &str, url: Url, raw: http::Response<ResponseBody>) -> Self {
         let (head, mut incoming) = raw.into_parts();
         let mut body = Vec::new();
         // Some services end a body by dropping the connection. One that is cut short will not parse.
@@ -150,7 +151,7 @@ impl Response {
             Ok(seconds) => Duration::from_secs(seconds),
             Err(_) => {
                 // A BMC's clock is often wrong, so its dates are compared with each other.
-                let now = date(DATE).unwrap_or_else(SystemTime::now);
+                let now = date(DATE).unwrap_or_else(|| clock::wall().into());
                 date(RETRY_AFTER)?.duration_since(now).ok()?
             }
         };

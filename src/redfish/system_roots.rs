@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustls::{Error, RootCertStore};
+use tokio::time::Instant;
+
+use crate::clock;
 
 /// How long one reading of the files is used, however many BMCs are contacted.
 const READ_SPACING: Duration = Duration::from_secs(1);
@@ -31,7 +34,10 @@ impl SystemRoots {
         if self.trusts_removed.load(Ordering::Relaxed) && check(&known.ever).is_ok() {
             return Ok(());
         }
-        if known.read_at.is_none_or(|at| at.elapsed() >= READ_SPACING) {
+        if known
+            .read_at
+            .is_none_or(|at| clock::since(at) >= READ_SPACING)
+        {
             known.read();
         }
         check(&known.current)
@@ -62,6 +68,6 @@ impl KnownRoots {
                 self.ever.roots.push(root.clone());
             }
         }
-        self.read_at = Some(Instant::now());
+        self.read_at = Some(clock::instant());
     }
 }

@@ -2,26 +2,29 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::header::{ACCEPT, CONTENT_TYPE, HOST, LOCATION, USER_AGENT};
 use http::{HeaderName, HeaderValue, Method};
 use parking_lot::Mutex;
-use tokio::time::{sleep_until, timeout};
+use rustls::ClientConfig;
+use tokio::time::{Instant, sleep_until, timeout};
 use tower::BoxError;
 use url::{Position, Url};
 
-use super::address::{Address, origin_of};
-use super::body::{BodyHandle, CancellableBody, is_past};
-use super::connection::{Connection, Connector, SPARE_LIFETIME, Spare};
+use super::address::Address;
+use super::body::{BodyHandle, is_past};
 use super::error::{Error, ErrorKind, RequestOutcome, cause};
 use super::links::Links;
+use super::network::{Network, RequestBody};
 use super::path::{canonical_path, without_chassis};
 use super::queue::RequestQueue;
 use super::quote::Quoter;
 use super::response::Response;
 use super::source::Settings;
+use super::spare::{Opened, SPARE_LIFETIME, Spare};
 use super::tls::{self, Trust};
+use crate::clock;
 
 pub(super) const SERVICE_ROOT: &str = "/redfish/v1/";
 /// How long a handshake may take, and then how long an answer may.
@@ -94,7 +97,8 @@ impl<'a> Request<'a> {
 #[derive(Clone)]
 pub(super) struct Transport {
     pub links: Links,
-    connector: Connector,
+    network: Network,
+    tls: Arc<ClientConfig>,
     origin: Url,
     queue: Arc<RequestQueue>,
     spare: Spare,
@@ -104,13 +108,19 @@ pub(super) struct Transport {
 }
 
 impl Transport {
-    pub fn new(address: &Address, trust: &Trust, quoter: Quoter) -> Result<Self, Error> {
+    pub fn new(
+        network: &Network,
+        address: &Address,
+        trust: &Trust,
+        quoter: Quoter,
+    ) -> Result<Self, Error> {
         let origin = &address.origin;
         Ok(Self {
             links: Links::new(address, quoter),
-            connector: connector(origin, trust)?,
+            network: network.clone(),
+            tls: tls_config(origin, trust)?.into(),
             origin: origin.clone(),
-            queue: RequestQueue::of(&origin_of(origin)),
+            queue: network.queue(origin),
             spare: Spare::default(),
             moved: Arc::default(),
         })
@@ -221,7 +231,7 @@ impl Transport {
             return Ok(None);
         }
         drop(self.spare.take(Duration::ZERO).await);
-        let rejecting = connector(&self.origin, &Trust::RejectAll)?;
+        let rejecting = tls_config(&self.origin, &Trust::RejectAll)?;
         let Err(error) = self.open(&rejecting).await? else {
             return Ok(None);
         };
@@ -243,26 +253,30 @@ impl Transport {
         let handle = BodyHandle::default();
         let message = to_http(request, url, auth, &handle);
         let message = message.map_err(|_| self.links.invalid())?;
-        let read = |raw: http::Response<_>| {
-            if raw.status().is_success() {
-                on_success();
-            }
-            async {
-                let response = Response::read(name, url.clone(), raw).await;
-                if !response.status.is_success()
-                    && let Some(delay) = response.retry_after()
-                {
-                    self.queue.back_off(delay);
-                }
-                self.queue.answered.notify_waiters();
-                response
-            }
-        };
         let exchange = async {
-            let connection = self.connection(SPARE_LIFETIME).await?;
-            let answer = timeout(request.deadline, connection.exchange(message, read)).await;
-            let answer = answer.map_err(|_| Error::timed_out(url, request.deadline))?;
-            answer.map_err(|error| Error::no_response(url, &error))
+            let Opened {
+                connection,
+                mut turn,
+                ..
+            } = self.connection(SPARE_LIFETIME).await?;
+            let answer = timeout(request.deadline, async {
+                let raw = connection.exchange(message).await;
+                let raw = raw.map_err(|error| Error::no_response(url, &*error))?;
+                if raw.status().is_success() {
+                    on_success();
+                }
+                Ok::<_, Error>(Response::read(name, url.clone(), raw).await)
+            });
+            let response = answer
+                .await
+                .map_err(|_| Error::timed_out(url, request.deadline))??;
+            if !response.status.is_success()
+                && let Some(delay) = response.retry_after()
+            {
+                turn.back_off(delay);
+            }
+            self.queue.answered.notify_waiters();
+            Ok::<_, Error>(response)
         };
         let too_late = || {
             self.error(format!(
@@ -295,27 +309,33 @@ impl Transport {
     }
 
     /// The spare connection if it is usable and younger than `max_age`, or else a new one.
-    async fn connection(&self, max_age: Duration) -> Result<Connection, Error> {
+    async fn connection(&self, max_age: Duration) -> Result<Opened, Error> {
         if let Some(spare) = self.spare.take(max_age).await {
             return Ok(spare);
         }
-        let opened = self.open(&self.connector).await?;
+        let opened = self.open(&self.tls).await?;
         opened.map_err(|error| Error::no_connection(&self.origin, &*error))
     }
 
     /// Connects once the BMC is free and any back-off has ended. The outer error is a timeout.
-    async fn open(&self, connector: &Connector) -> Result<Result<Connection, BoxError>, Error> {
-        let turn = timeout(QUEUE_DEADLINE, self.queue.acquire()).await;
+    async fn open(&self, tls: &ClientConfig) -> Result<Result<Opened, BoxError>, Error> {
+        let turn = timeout(QUEUE_DEADLINE, self.queue.turn()).await;
         let turn = turn.map_err(|_| Error::timed_out(&self.origin, DEADLINE))?;
-        self.queue.wait_for_backoff().await;
-        let opened = timeout(DEADLINE, connector.open(&self.origin, turn)).await;
-        opened.map_err(|_| Error::timed_out(&self.origin, DEADLINE))
+        turn.wait_for_backoff().await;
+        let opened = timeout(DEADLINE, self.network.connector.connect(&self.origin, tls)).await;
+        let opened = opened.map_err(|_| Error::timed_out(&self.origin, DEADLINE))?;
+        let at = clock::instant();
+        Ok(opened.map(|connection| Opened {
+            connection,
+            turn,
+            at,
+        }))
     }
 }
 
-fn connector(origin: &Url, trust: &Trust) -> Result<Connector, Error> {
+fn tls_config(origin: &Url, trust: &Trust) -> Result<ClientConfig, Error> {
     let unusable = |why| Error::new(ErrorKind::Other, origin, format!("gets no client: {why}"));
-    Connector::new(trust).map_err(unusable)
+    trust.client_config().map_err(unusable)
 }
 
 /// Builds the message for one hop of a request, with a body that `handle` controls.
@@ -324,10 +344,10 @@ fn to_http(
     url: &Url,
     auth: Option<&AuthHeader>,
     handle: &BodyHandle,
-) -> http::Result<http::Request<CancellableBody>> {
+) -> http::Result<http::Request<RequestBody>> {
     let mut builder = http::Request::builder()
         .method(&request.method)
-        .uri(&url[Position::BeforePath..Position::AfterQuery])
+        .uri(&url[..Position::AfterQuery])
         .header(HOST, url.authority())
         .header(USER_AGENT, concat!("tnr/", env!("CARGO_PKG_VERSION")))
         .header(ACCEPT, "application/json")
@@ -346,7 +366,7 @@ fn to_http(
 /// there is no deadline.
 async fn cancel_at_deadline(handle: &BodyHandle, send_by: Option<Instant>) {
     if let Some(send_by) = send_by {
-        sleep_until(send_by.into()).await;
+        sleep_until(send_by).await;
         if handle.try_cancel() {
             return;
         }

@@ -35,6 +35,7 @@ impl ErrorSource {
 }
 
 /// The counters and histograms that last as long as the process.
+#[derive(Clone)]
 pub struct Metrics {
     registry: Registry,
     attempts: IntCounterVec,

@@ -125,13 +125,7 @@ pub(super) async fn read_bmc(
     let host = observed.host.as_ref();
     let client = controller.management();
     let found = credentials::find(client, &node.site, observed.node.as_ref(), host).await;
-    let opened = bmc::open_found(
-        &mut observed.store,
-        node.clone(),
-        found,
-        &controller.metrics,
-    )
-    .await?;
+    let opened = bmc::open_found(&mut observed.store, node.clone(), found, &controller.bmc).await?;
     let now = clock::now();
     let snapshot = &mut observed.snapshot;
     snapshot.now = now;

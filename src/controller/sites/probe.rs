@@ -121,7 +121,7 @@ async fn probe(
     }
     // A slow BMC must not keep a copy of a large ledger in memory.
     drop(ledger);
-    let opened = bmc::open_found(&mut store, site.node(name), secret, &controller.metrics);
+    let opened = bmc::open_found(&mut store, site.node(name), secret, &controller.bmc);
     let reading = opened.await?.reading;
     let recorded = store.update(|ledger, _| {
         let now = clock::wall();

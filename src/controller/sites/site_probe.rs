@@ -146,7 +146,7 @@ async fn read_node<'a>(
         let host = observed.host.as_ref();
         let found = credentials::find(controller.management(), &site, node.as_ref(), host).await;
         let node = site.node(&machine.node);
-        bmc::open_found(&mut observed.store, node, found, &controller.metrics).await?
+        bmc::open_found(&mut observed.store, node, found, &controller.bmc).await?
     };
     let (survey, store) = node_survey(controller, visit, machine, observed, opened.reading);
     Ok(Some(ProbedNode {
@@ -232,8 +232,8 @@ async fn rescue(
         node = node.name,
         "the site is dark and the host is off, so it is powered on"
     );
-    let send_by = clock::deadline(request.send_by).into_std();
-    let sent = session.power_on(request.is_force, send_by, &controller.metrics);
+    let send_by = clock::deadline(request.send_by);
+    let sent = session.power_on(request.is_force, send_by);
     let unread = Reply::NotSent("the BMC has not been read".into());
     let reply = sent.await.map_or(unread, |(reply, _)| reply);
     let result = rescuer.replied(&node, request, &reply, clock::now());

@@ -322,11 +322,7 @@ impl Rescue {
             return without_login(Reply::Accepted);
         }
         let answer = match self.session(device) {
-            Ok(session) => {
-                session
-                    .power_on(force, clock::deadline(send_by).into_std())
-                    .await
-            }
+            Ok(session) => session.power_on(force, clock::deadline(send_by)).await,
             Err(why) => without_login(Reply::NotSent(why)),
         };
         if let Answer::Sent { reply, .. } = &answer {

@@ -1,8 +1,8 @@
 //! A connection that is opened ahead lets a reset leave at once.
 
-use std::time::Instant;
-
 use tnr::redfish::{ResetError, ResetType};
+
+use tokio::time::Instant;
 
 use super::*;
 use crate::harness::bmc::Power;

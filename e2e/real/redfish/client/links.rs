@@ -175,7 +175,7 @@ async fn an_address_gives_its_endpoints_and_paths() {
     let bmc = Bmc::start().await;
     let at = |address| Credentials::from_secret(&secret(&bmc, &[("address", address)])).unwrap();
     let named = at("redfish://LocalHost/b/redfish/v1/Systems/1");
-    let endpoints = named.location().endpoints().await;
+    let endpoints = named.location().endpoints(&NETWORK).await;
     assert_eq!(endpoints[..2], ["localhost:443", "127.0.0.1:443"]);
     assert_eq!(named.location().prefix(), "/b");
     assert_eq!(
@@ -184,7 +184,10 @@ async fn an_address_gives_its_endpoints_and_paths() {
     );
 
     let mapped = at("http://[::ffff:127.0.0.1]/redfish/v1");
-    assert_eq!(mapped.location().endpoints().await[1..], ["127.0.0.1:80"]);
+    assert_eq!(
+        mapped.location().endpoints(&NETWORK).await[1..],
+        ["127.0.0.1:80"]
+    );
     assert_eq!(
         (mapped.location().prefix(), mapped.location().system_path()),
         ("", None)

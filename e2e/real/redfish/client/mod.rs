@@ -12,12 +12,15 @@ mod tls;
 
 use std::collections::BTreeMap;
 use std::fmt::{Debug, Display};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde_json::Value;
-use tnr::redfish::{Credentials, Login, RedfishClient as Client, System};
+use tnr::redfish::{Credentials, Login, Network, RedfishClient as Client, System};
 
 use crate::harness::bmc::{Bmc, Effect, Fault, Reply, When};
+
+static NETWORK: LazyLock<Network> = LazyLock::new(Network::default);
 
 const SYSTEM: &str = "/redfish/v1/Systems/1";
 const TARGET: &str = "/redfish/v1/Systems/1/Actions/ComputerSystem.Reset";
@@ -31,7 +34,7 @@ fn secret(bmc: &Bmc, changes: &[(&str, &str)]) -> BTreeMap<String, Vec<u8>> {
 
 fn client_with(bmc: &Bmc, changes: &[(&str, &str)]) -> Client {
     let credentials = Credentials::from_secret(&secret(bmc, changes)).unwrap();
-    Client::new(&credentials, Login::Either).unwrap()
+    Client::new(&NETWORK, &credentials, Login::Either).unwrap()
 }
 
 /// A client whose address ends in `path`.

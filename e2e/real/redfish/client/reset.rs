@@ -1,12 +1,13 @@
 //! A reset is sent once, in time or not at all, and its outcome is reported accurately.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use serde_json::json;
 use tnr::redfish::{ResetError, ResetType};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
+
+use tokio::time::Instant;
 
 use super::*;
 use crate::harness::bmc::{Options, Power};

@@ -40,9 +40,7 @@ async fn read(driver: &Driver, session: &mut Option<BmcSession>) -> Result<Power
     let key = &session.login_key();
     let method = driver.attempt.borrow().login_method(key, clock::wall())?;
     let judged = driver.attempt.borrow().record().access.system.clone();
-    let (reading, login) = session
-        .read_power(method, judged.as_ref(), &driver.controller.metrics)
-        .await;
+    let (reading, login) = session.read_power(method, judged.as_ref()).await;
     driver.update(|attempt, now| attempt.count_read_login(key, &login, now.wall));
     Ok(reading)
 }
@@ -67,9 +65,7 @@ async fn read_with_other_secret(
         .borrow()
         .other_secret_to_try(key, clock::wall())?;
     let judged = driver.attempt.borrow().record().access.system.clone();
-    let (reading, login) = other
-        .read_power(method, judged.as_ref(), &driver.controller.metrics)
-        .await;
+    let (reading, login) = other.read_power(method, judged.as_ref()).await;
     if !driver.update(|it, now| it.other_secret_was_tried(key, &reading, &login, now.wall)) {
         return None;
     }
@@ -82,7 +78,7 @@ async fn read_with_other_secret(
 }
 
 fn new_session(driver: &Driver, secret: BmcSecret) -> Result<BmcSession, String> {
-    let session = BmcSession::new(driver.node.clone(), secret)?;
+    let session = BmcSession::new(&driver.controller.bmc, driver.node.clone(), secret)?;
     session.trust_removed_authorities();
     Ok(session)
 }
@@ -105,9 +101,8 @@ pub async fn reset(
     if let Err(why) = attempt.login_method(key, clock::wall()) {
         return Reply::NotSent(why);
     }
-    let metrics = &driver.controller.metrics;
     let (reply, login) = session
-        .reset(&system, reset, clock::deadline(send_by).into_std(), metrics)
+        .reset(&system, reset, clock::deadline(send_by))
         .await;
     driver.update(|attempt, now| attempt.count_reset_login(key, &login, now.wall));
     reply

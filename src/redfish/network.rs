@@ -1,0 +1,111 @@
+//! How BMCs are reached. A replica has one [`Network`], and makes all of its clients from it.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::{Arc, Weak};
+
+use futures::future::BoxFuture;
+use http_body_util::combinators::{BoxBody, UnsyncBoxBody};
+use hyper::body::Bytes;
+use parking_lot::Mutex;
+use rustls::ClientConfig;
+use tower::BoxError;
+use url::Url;
+
+use super::address::origin_of;
+use super::queue::RequestQueue;
+use super::sockets::Sockets;
+
+/// The body of a request. It fails if the time for the request has passed.
+pub type RequestBody = BoxBody<Bytes, BoxError>;
+/// The body of a response. An error ends it, as a dropped connection does.
+pub type ResponseBody = UnsyncBoxBody<Bytes, BoxError>;
+
+/// Resolves names and opens connections. The client puts a deadline on each call.
+pub trait Connector: Send + Sync {
+    /// The addresses of `host`, which is written as in a URL. Empty if the lookup fails.
+    fn resolve<'a>(&'a self, host: &'a str) -> BoxFuture<'a, Vec<IpAddr>>;
+
+    /// Completes TCP and, if `origin` is https, TLS. Sends no HTTP.
+    ///
+    /// An `io::Error` of the kind `ConnectionReset` or `UnexpectedEof` is reported as a handshake
+    /// that the BMC broke off, a `rustls::Error` as a TLS failure, and any other error as a BMC
+    /// that cannot be reached.
+    fn connect<'a>(
+        &'a self,
+        origin: &'a Url,
+        tls: &'a ClientConfig,
+    ) -> BoxFuture<'a, Result<Box<dyn Connection>, BoxError>>;
+}
+
+/// An open connection on which nothing has been sent. Dropping it closes it.
+///
+/// It carries only one request: BMCs reset idle connections, which would leave the outcome of a
+/// POST on a reused one unknown.
+pub trait Connection: Send {
+    /// Whether the BMC has neither closed the connection nor sent anything, such as a 408.
+    fn is_idle(&mut self) -> bool;
+
+    /// Sends `request`, whose URI is absolute, and returns the response once its head has arrived.
+    ///
+    /// A request with a body counts as sent from the moment that its body yields data. So no part
+    /// of it may reach the BMC before that, or at all if the body yields an error.
+    fn exchange(
+        self: Box<Self>,
+        request: http::Request<RequestBody>,
+    ) -> BoxFuture<'static, Result<http::Response<ResponseBody>, BoxError>>;
+}
+
+/// The way to all BMCs. Clients that are made from clones of one `Network` take turns at each BMC.
+/// The default one uses the operating system's resolver and sockets.
+#[derive(Clone)]
+pub struct Network {
+    pub(super) connector: Arc<dyn Connector>,
+    queues: Arc<Mutex<BTreeMap<String, Weak<RequestQueue>>>>,
+}
+
+impl Network {
+    pub fn new(connector: impl Connector + 'static) -> Self {
+        Self {
+            connector: Arc::new(connector),
+            queues: Arc::default(),
+        }
+    }
+
+    /// Returns the queue of the BMC at `origin`, and creates it if no client holds one.
+    pub(super) fn queue(&self, origin: &Url) -> Arc<RequestQueue> {
+        let origin = origin_of(origin);
+        let mut queues = self.queues.lock();
+        if let Some(existing) = queues.get(&origin).and_then(Weak::upgrade) {
+            return existing;
+        }
+        queues.retain(|_, queue| queue.strong_count() > 0);
+        let queue = Arc::default();
+        queues.insert(origin, Arc::downgrade(&queue));
+        queue
+    }
+}
+
+impl Default for Network {
+    fn default() -> Self {
+        Self::new(Sockets)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queue_is_shared_within_one_network_and_forgotten_after_its_last_user() {
+        let (network, other) = (Network::default(), Network::default());
+        let origin = "https://bmc".parse().unwrap();
+        let queue = network.queue(&origin);
+        assert!(Arc::ptr_eq(&queue, &network.clone().queue(&origin)));
+        assert!(!Arc::ptr_eq(&queue, &other.queue(&origin)));
+
+        drop(queue);
+        let _next = network.queue(&"https://next".parse().unwrap());
+        assert_eq!(network.queues.lock().len(), 1);
+    }
+}
