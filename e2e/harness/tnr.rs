@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::ops::Deref;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Output};
 use std::sync::Arc;
 
@@ -16,7 +16,6 @@ use super::{NAMESPACE, NODE_A, http, tools, wait_until};
 #[derive(Clone)]
 pub struct Launcher {
     cluster: Cluster,
-    binary: PathBuf,
     url: String,
     token: String,
     node: String,
@@ -29,7 +28,6 @@ impl Launcher {
     pub(super) fn new(cluster: &Cluster) -> Self {
         Self {
             cluster: cluster.clone(),
-            binary: tools::tnr_binary(),
             url: cluster.api.url.clone(),
             token: cluster.service_account_token().into(),
             node: NODE_A.into(),
@@ -37,12 +35,6 @@ impl Launcher {
             variables: Vec::new(),
             files: Arc::new(scratch_dir()),
         }
-    }
-
-    /// Runs another `tnr` than the one under test.
-    pub fn binary(mut self, path: &Path) -> Self {
-        self.binary = path.into();
-        self
     }
 
     pub fn on_node(mut self, name: &str) -> Self {
@@ -85,7 +77,7 @@ impl Launcher {
             .kubeconfig_for(&self.url, &self.token, NAMESPACE);
         let kubeconfig = self.files.path().join(fastrand::u64(..).to_string());
         fs::write(&kubeconfig, contents.to_string()).expect("a scratch file");
-        let mut command = tools::isolated(&self.binary);
+        let mut command = tools::isolated(&tools::tnr_binary());
         command.args(arguments).env("KUBECONFIG", kubeconfig);
         command.envs(self.variables.iter().cloned());
         command

@@ -50,11 +50,9 @@ assert_runs "$built"
 # With the builder gone, a local form that tried to compile would fail.
 buildah rmi "$builder" >/dev/null
 deploy/rootfs.sh "$(buildah mount "$container")/usr/bin/tnr" "$state/local/rootfs"
-for choice in --target=local --build-arg=SOURCE=local; do
-    offline buildah build --quiet -f deploy/Containerfile -t localhost/local "$choice" "$state/local" >/dev/null
-    assert_runs localhost/local
-    [ "$(settings localhost/local)" = "$(settings "$built")" ] || fail "$choice gives other settings"
-done
+offline buildah build --quiet -f deploy/Containerfile -t localhost/local --target=local "$state/local" >/dev/null
+assert_runs localhost/local
+[ "$(settings localhost/local)" = "$(settings "$built")" ] || fail "--target=local gives other settings"
 
 buildah push --quiet "$built" "docker-archive:$state/image.tar:$built"
 mkdir -p "$(dirname "$archive")"

@@ -6,6 +6,7 @@
 pub mod harness;
 
 mod deploy;
+mod earlier_versions;
 mod faults;
 mod fleet;
 mod redfish;

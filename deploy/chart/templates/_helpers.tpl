@@ -34,14 +34,9 @@ metadata:
   {{- include "tnr.labelsAndAnnotations" (dict "root" .root "labels" .labels "annotations" $annotations) | nindent 2 }}
 {{- end }}
 
-{{/*
-`helm upgrade --reuse-values` keeps the defaults of the earlier chart, so a value that 0.1.0 did not have from the
-start may be missing. `(.Values.a).b` allows for that.
-*/}}
-
 {{/* The Secret with the metrics' certificate. Empty if they are served over plain HTTP. */}}
 {{- define "tnr.metricsCertSecret" -}}
-{{- if (.Values.metrics).secure -}}
+{{- if .Values.metrics.secure -}}
 {{- .Values.metrics.certSecret | default (print (include "tnr.fixedName" .) "-metrics-tls") -}}
 {{- end -}}
 {{- end }}
@@ -49,7 +44,7 @@ start may be missing. `(.Values.a).b` allows for that.
 {{/* The ConfigMap with further authorities for the BMCs' certificates. Empty if there is none. */}}
 {{- define "tnr.caBundle" -}}
 {{- $injected := ternary (print (include "tnr.fixedName" .) "-ca-bundle") "" .Values.openshift.enabled -}}
-{{- (.Values.caBundle).configMap | default $injected -}}
+{{- .Values.caBundle.configMap | default $injected -}}
 {{- end }}
 
 {{/* The watched namespaces, joined with commas. */}}

@@ -1,4 +1,4 @@
-{{- if and .Values.openshift.enabled (not (.Values.caBundle).configMap) }}
+{{- if and .Values.openshift.enabled (not .Values.caBundle.configMap) }}
 {{- $labels := dict "config.openshift.io/inject-trusted-cabundle" "true" -}}
 # OpenShift fills this with the authorities that the cluster trusts.
 apiVersion: v1

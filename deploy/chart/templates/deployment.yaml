@@ -19,7 +19,7 @@ spec:
       {{- include "tnr.labelsAndAnnotations" (dict "root" $ "labels" .Values.podLabels "annotations" .Values.podAnnotations) | nindent 6 }}
     spec:
       serviceAccountName: {{ include "tnr.fixedName" . }}
-      {{- with hasKey .Values "priorityClassName" | ternary .Values.priorityClassName "system-cluster-critical" }}
+      {{- with .Values.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
       # tnr takes up to 25 s to pay or hand over a power-on that it owes.

@@ -9,7 +9,7 @@ spec:
     matchLabels:
       {{- include "tnr.selector" . | nindent 6 }}
   endpoints:
-    {{- if not (.Values.metrics).secure }}
+    {{- if not .Values.metrics.secure }}
     - {port: metrics, interval: 30s}
     {{- else }}
     - port: metrics

@@ -4,7 +4,7 @@ kind: ServiceAccount
 {{- include "tnr.grant" (dict "root" $ "suffix" "cluster" "namespace" "") }}
 {{- include "tnr.grant" (dict "root" $ "suffix" "controller" "namespace" .Release.Namespace) }}
 {{- include "tnr.grant" (dict "root" $ "suffix" "events" "namespace" "default") }}
-{{- if (.Values.metrics).secure }}
+{{- if .Values.metrics.secure }}
 {{- include "tnr.grant" (dict "root" $ "suffix" "metrics-auth" "namespace" "") }}
 {{- end }}
 {{- range splitList "," (include "tnr.watched" .) }}

@@ -1,5 +1,5 @@
 {{- $annotations := dict }}
-{{- if and (.Values.metrics).secure (not .Values.metrics.certSecret) }}
+{{- if and .Values.metrics.secure (not .Values.metrics.certSecret) }}
 {{- $annotations = dict "service.beta.openshift.io/serving-cert-secret-name" (include "tnr.metricsCertSecret" .) }}
 {{- end -}}
 apiVersion: v1

@@ -4,11 +4,11 @@
 {{- fail "ports.metrics and ports.health must differ" }}
 {{- end }}
 
-{{- if and (.Values.metrics).secure (not .Values.metrics.certSecret) (not .Values.openshift.enabled) }}
+{{- if and .Values.metrics.secure (not .Values.metrics.certSecret) (not .Values.openshift.enabled) }}
 {{- fail "metrics.secure needs metrics.certSecret, unless openshift.enabled has OpenShift issue the certificate" }}
 {{- end }}
 
-{{- if and (.Values.metrics).certSecret (not .Values.metrics.secure) }}
+{{- if and .Values.metrics.certSecret (not .Values.metrics.secure) }}
 {{- fail "metrics.certSecret needs metrics.secure=true; without it the metrics are open to all" }}
 {{- end }}
 

@@ -242,6 +242,19 @@ fn an_empty_kubeconfig_is_an_api_that_is_down_and_the_dry_run_shows_the_services
 }
 
 #[test]
+fn a_record_of_3ea4c03_leads_to_a_power_on_and_keeps_its_entries() {
+    let host = RescueFixture::new("power-loss");
+    let stored = include_str!("../../fixtures/written-by-3ea4c03/rescue.json");
+    host.write(RECORD, stored);
+    let before = host.record();
+    wait_for_log(&host.start(&[]), "sent On");
+    assert_eq!(host.bmc.resets(), ["On"]);
+    let after = host.record();
+    assert_eq!(after["wakes"].as_array().unwrap().len(), 2);
+    assert_eq!(after["unreported"][0], before["unreported"][0]);
+}
+
+#[test]
 fn a_wake_that_cannot_be_recorded_is_not_sent() {
     let host = RescueFixture::new("before-dc");
     let service = host.start(&[]);

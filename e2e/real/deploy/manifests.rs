@@ -203,6 +203,7 @@ fn a_bad_value_is_refused_by_name() {
         ("extraEnv[0].name=NODE_NAME", "NODE_NAME"),
         ("extraEnv[0].name=TNR_DRY_RUN", "TNR_DRY_RUN"),
         ("commonLabels.version=1", "commonLabels"),
+        ("metrics=null", "missing property 'metrics'"),
         ("prometheusRule.runbookURL=wiki/runbooks", "runbookURL"),
     ] {
         let output = tools::output_of(&mut template(&["--set", value]));

@@ -110,21 +110,11 @@ fn the_pod_takes_additions_and_keeps_its_own() {
     assert!(pod_spec(&objects).get("priorityClassName").is_none());
 }
 
-/// `helm upgrade --reuse-values` renders this chart with the values of the installed one.
 #[test]
-fn a_value_that_an_earlier_chart_lacks_has_its_default() {
-    let missing = json!({
-        "caBundle": null, "metrics": null, "priorityClassName": null, "tolerations": null,
-        "commonLabels": null, "commonAnnotations": null, "podLabels": null, "podAnnotations": null,
-        "extraEnv": null, "extraVolumes": null, "extraVolumeMounts": null,
-        "prometheusRule": {"runbookURL": null},
-    });
-    assert_eq!(render_with(&missing), render(&EVERYTHING));
-}
-
-#[test]
-fn a_list_that_is_left_blank_is_empty() {
-    let blank = "clusterAPI.namespaces=null,openshift.fencingSecretNames=null";
+fn a_list_or_map_that_is_left_blank_is_empty() {
+    let blank = "clusterAPI.namespaces=null,openshift.fencingSecretNames=null,tolerations=null,\
+        commonLabels=null,commonAnnotations=null,podLabels=null,podAnnotations=null,\
+        extraEnv=null,extraVolumes=null,extraVolumeMounts=null";
     let openshift = "openshift.enabled=true,openshift.nodeNames={a,b}";
     assert_eq!(render(&[openshift, blank]), render(&[openshift]));
 }

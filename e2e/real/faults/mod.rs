@@ -10,7 +10,6 @@ mod proxy;
 mod run;
 mod step;
 
-mod chart_upgrade;
 mod clocks;
 mod damage;
 mod outages;
@@ -20,4 +19,3 @@ mod restores;
 mod saved_debts;
 mod sweep;
 mod unreadable;
-mod versions;

@@ -104,7 +104,8 @@ fn a_driver_pays_its_debt_although_the_ledgers_copy_has_become_unreadable() {
 
 /// A real debt, with these changes.
 fn debt_with(changes: &Value) -> Value {
-    let mut status: Value = serde_json::from_str(crate::faults::versions::LEDGER).unwrap();
+    let stored = include_str!("../../fixtures/written-by-3e68bb4/ledger.json");
+    let mut status: Value = serde_json::from_str(stored).unwrap();
     merged(status["nodes"][NODE_B]["owed"].take(), changes)
 }
 

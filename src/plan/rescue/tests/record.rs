@@ -45,7 +45,7 @@ fn a_record_that_is_lost_while_the_service_runs_renews_no_budget() {
 
 #[test]
 fn a_record_of_the_first_release_opens_whole_and_allows_a_wake() {
-    let text = include_str!("rescue-3ea4c03.json");
+    let text = include_str!("../../../../e2e/fixtures/written-by-3ea4c03/rescue.json");
     let record: RescueRecord = serde_json::from_str(text).unwrap();
     let stored: serde_json::Value = serde_json::from_str(text).unwrap();
     assert_eq!(serde_json::to_value(&record).unwrap(), stored);
