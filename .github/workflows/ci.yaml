@@ -57,8 +57,6 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-          # The tests of two versions build an earlier commit.
-          fetch-depth: 0
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/install.sh
       - run: apt-get install -y --no-install-recommends e2fsprogs mmdebstrap qemu-system-x86 socat

@@ -48,12 +48,21 @@ impl Setup {
 
     /// Creates the CRDs, the namespaces and the chart's RBAC.
     pub fn install(&self, api: &Api) {
-        let manifests = self.manifests();
-        crds::install(api, &manifests.definitions);
+        self.install_definitions(api);
+        self.install_rights(api);
+    }
+
+    /// Creates the CRDs and the namespaces, which do not depend on the chart's values.
+    pub fn install_definitions(&self, api: &Api) {
+        crds::install(api, &self.manifests().definitions);
         for namespace in [NAMESPACE, ETCD_NAMESPACE, MACHINE_NAMESPACE] {
             api.create_namespace(namespace);
         }
-        for mut object in manifests.rbac.iter().cloned() {
+    }
+
+    /// Creates the chart's ServiceAccount, roles and bindings.
+    pub fn install_rights(&self, api: &Api) {
+        for mut object in self.manifests().rbac.iter().cloned() {
             let clusterwide = text(&object["kind"]).starts_with("Cluster");
             match object["metadata"]["namespace"].as_str() {
                 Some(namespace) => api.create_namespace(namespace),

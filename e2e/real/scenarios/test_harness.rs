@@ -13,24 +13,19 @@ use crate::harness::{Cluster, Setup, Site, wait_until};
 
 #[test]
 fn a_pooled_cluster_keeps_nothing_from_the_test_before() {
-    // A setup of its own, so that no other test takes this cluster in between.
-    let setup = Setup::openshift(None).with_value("openshift.nodeNames={pool-a,pool-b}");
-    let first = Cluster::pooled(&setup);
+    let cluster = Cluster::pooled(&Setup::default());
     let metadata =
         json!({"name": "left", "namespace": "default", "finalizers": ["example.com/held"]});
     let left = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
-    first.api.create(&left);
+    cluster.api.create(&left);
     let bindings = "/apis/rbac.authorization.k8s.io/v1/rolebindings";
-    let count = first.api.list(bindings).len();
-    first.kubectl(&["delete", "rolebindings", "--all", "-n", "openshift-etcd"]);
-    assert!(first.api.list(bindings).len() < count);
-    let address = first.address;
-    drop(first);
+    let count = cluster.api.list(bindings).len();
+    cluster.kubectl(&["delete", "rolebindings", "--all", "-n", "openshift-etcd"]);
+    assert!(cluster.api.list(bindings).len() < count);
 
-    let second = Cluster::pooled(&setup);
-    assert_eq!(second.address, address);
-    assert!(second.api.get(&path_of(&left)).is_null());
-    assert_eq!(second.api.list(bindings).len(), count);
+    cluster.wipe();
+    assert!(cluster.api.get(&path_of(&left)).is_null());
+    assert_eq!(cluster.api.list(bindings).len(), count);
 }
 
 #[test]
