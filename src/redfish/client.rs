@@ -4,17 +4,16 @@ use std::time::Duration;
 
 use http::Method;
 use serde_json::json;
-use tokio::time::Instant;
 
 use super::credentials::Credentials;
 use super::discovery;
 use super::error::{Error, RequestOutcome};
 use super::login::{Account, Login};
 use super::network::Network;
-use super::source::Settings;
+use super::request::{DEADLINE, Request, Scope};
+use super::source::SYSTEM_SETTING;
 use super::system::{PowerState, System};
-use super::transport::{DEADLINE, Request};
-use crate::clock;
+use crate::clock::{self, Instant};
 
 /// Enough for the root, the collection, one system and its ActionInfo to be as slow as a read may
 /// be.
@@ -86,7 +85,7 @@ impl RedfishClient {
 
     /// The method by which the BMC has accepted the password, if it has: `Basic` or `Session`.
     pub fn accepted_login(&self) -> Option<Login> {
-        *self.account.accepted.lock()
+        self.account.accepted
     }
 
     /// Checks that the BMC gives any HTTP response. Sends no credentials.
@@ -113,27 +112,22 @@ impl RedfishClient {
         let search = discovery::discover(&mut self.account, path, node_uuid);
         let found = tokio::time::timeout(DISCOVERY_DEADLINE, search).await;
         found.unwrap_or_else(|_| {
-            Err(self.account.transport.advice(|Settings { system, .. }| {
-                format!("is too slow to search; name the host's system in {system}")
-            }))
+            Err(self.account.links().error(format!(
+                "is too slow to search; name the host's system in {SYSTEM_SETTING}"
+            )))
         })
     }
 
     /// The system's path as it may be shown, since the BMC may have chosen it.
     pub fn shown_path(&self, system: &System) -> String {
-        self.account
-            .transport
-            .links
-            .quoter
-            .path(&system.path)
-            .into()
+        self.account.links().shown(&system.path)
     }
 
     /// A system to send `On` to while no document can be read. It comes from `known`, the path and
     /// reset target that an earlier discovery gave, or else from the address and the standard
     /// action. Sends nothing.
     pub fn unread_system(&self, known: Option<(&str, &str)>) -> Option<System> {
-        let links = &self.account.transport.links;
+        let links = self.account.links();
         let known = known.and_then(|(path, target)| System::unread(links, path, target).ok());
         known.or_else(|| {
             let path = self.system_path.as_deref()?;
@@ -145,10 +139,8 @@ impl RedfishClient {
     /// Reads the system once, without retries, since the caller polls. Updates its power state, its
     /// UUID and `offers_force_on`.
     pub async fn power_state(&mut self, system: &mut System) -> Result<PowerState, Error> {
-        let response = self
-            .account
-            .send(&Request::get_system(&system.path))
-            .await?;
+        let request = Request::get(&system.path, Scope::System(&system.path));
+        let response = self.account.send(&request).await?;
         system.refresh(&response.document()?);
         Ok(system.power.clone())
     }
@@ -159,7 +151,8 @@ impl RedfishClient {
         let Some(link) = &system.action_info else {
             return;
         };
-        let response = self.account.send(&Request::get(link)).await;
+        let request = Request::get(link, Scope::Anywhere);
+        let response = self.account.send(&request).await;
         if let Ok(document) = response.and_then(|response| response.document()) {
             system.apply_action_info(&document);
         }
@@ -184,11 +177,13 @@ impl RedfishClient {
         send_by: Option<Instant>,
     ) -> Result<(), ResetError> {
         let request = Request {
-            body: Some(json!({"ResetType": reset.as_str()}).to_string()),
+            method: Method::POST,
+            link: &system.reset_target,
+            scope: Scope::System(&system.path),
+            name: Some(reset.as_str()),
+            body: Some(json!({"ResetType": reset.as_str()})),
             send_by,
             deadline: self.reset_deadline,
-            system: Some(&system.path),
-            ..Request::new(Method::POST, &system.reset_target, reset.as_str())
         };
         let started = clock::instant();
         let response = self.account.send(&request).await;

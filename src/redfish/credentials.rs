@@ -8,7 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::address::{Address, origin_of};
 use super::location::Location;
-use super::source::Source;
+use super::source::{SERVICE_SETTING, SYSTEM_SETTING, Source};
 use super::system_roots::SystemRoots;
 use super::tls::Trust;
 use crate::text::OutsideText;
@@ -35,14 +35,12 @@ impl CredentialsError {
     /// The message, in words that fit where the credentials came from.
     pub fn describe(&self, source: Source) -> String {
         let Self { key, problem } = self;
-        let settings = source.settings();
         match source {
             Source::Secret => self.to_string(),
             Source::Directory => format!("the file `{key}` {problem}"),
-            Source::FenceDevice if *key == "address" => format!(
-                "{} and {} do not add up to the address of a Redfish system",
-                settings.service, settings.system
-            ),
+            Source::FenceDevice if *key == "address" => source.fill_in(&format!(
+                "{SERVICE_SETTING} and {SYSTEM_SETTING} do not add up to the address of a Redfish system"
+            )),
             Source::FenceDevice => format!("the fence device's `{key}` {problem}"),
         }
     }
@@ -106,7 +104,7 @@ impl Credentials {
     /// The name under which failed logins are counted, as `account#password`. It changes with the
     /// BMC, the user name and the password, and with nothing else.
     ///
-    /// The password's part has only 16 bits, so that it fits very many passwords.
+    /// The password's part has only 16 bits, so that very many passwords share it.
     pub fn login_key(&self) -> String {
         let hash = |text: &str, bytes: usize| -> String {
             let hash = digest(&SHA256, text.as_bytes());

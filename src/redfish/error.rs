@@ -7,26 +7,27 @@ use std::{fmt, io, iter};
 use url::Url;
 
 use super::address::origin_of;
-use super::source::{Settings, Source};
+use super::fingerprint::Fingerprint;
+use super::source::{HOST_SETTING, Source};
 use super::tls;
 use crate::text::OutsideText;
 
-/// Its bound leaves room for context in an Event, whose note ends at 1 kB.
-type Message = OutsideText<700>;
+/// Leaves room for context in an Event, whose note ends at 1 kB.
+const MAX_MESSAGE: usize = 700;
 
 /// A failed call to a BMC. The same fault always gives the same message, so that a status which
-/// shows it need not be rewritten. It displays as for credentials from a Secret.
+/// shows it need not be rewritten. `Display` gives the advice for credentials from a Secret.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", self.describe(Source::Secret))]
 pub struct Error {
     pub(super) kind: ErrorKind,
-    /// One for each of `Source::ALL`.
-    messages: Box<[Message; 3]>,
+    /// The message, with the placeholders of `source`.
+    message: String,
     pub(super) retry_after: Option<Duration>,
     pub(super) outcome: RequestOutcome,
 }
 
-/// Whether the BMC may have acted on a failed request that has a body. `ResetError` has the cases.
+/// Whether the BMC may have acted on a failed request that has a body. `ResetError` explains each case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum RequestOutcome {
     NotSent,
@@ -35,13 +36,15 @@ pub(super) enum RequestOutcome {
 }
 
 /// The classes of failure that callers treat differently.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum ErrorKind {
     LoginRefused,
     Forbidden,
     NotFound,
     /// No TCP connection was made.
     Unreachable,
+    /// TLS was ended because the certificate with this fingerprint is not trusted.
+    CertificateRejected(Fingerprint),
     /// May succeed if it is retried at once.
     Transient,
     Other,
@@ -50,16 +53,9 @@ pub(super) enum ErrorKind {
 impl Error {
     /// Creates an error about the BMC that serves `url`. `what` completes "the BMC at ORIGIN ...".
     pub(super) fn new(kind: ErrorKind, url: &Url, what: impl fmt::Display) -> Self {
-        Self::advising(kind, url, |_| what.to_string())
-    }
-
-    /// The same for a message that names a setting.
-    pub(super) fn advising(kind: ErrorKind, url: &Url, what: impl Fn(&Settings) -> String) -> Self {
-        let origin = origin_of(url);
-        let message = |source: Source| format!("the BMC at {origin} {}", what(&source.settings()));
         Self {
             kind,
-            messages: Box::new(Source::ALL.map(|source| message(source).into())),
+            message: format!("the BMC at {} {what}", origin_of(url)),
             retry_after: None,
             outcome: RequestOutcome::NotSent,
         }
@@ -68,11 +64,11 @@ impl Error {
     /// Describes a connection that could not be opened.
     pub(super) fn no_connection(url: &Url, error: &(dyn StdError + 'static)) -> Self {
         use io::ErrorKind::{BrokenPipe, ConnectionReset, TimedOut, UnexpectedEof};
-        if let Some(error) = cause::<rustls::Error>(error) {
-            return Self::advising(ErrorKind::Other, url, |it| tls::describe_failure(error, it));
+        if let Some(error) = causes(error).find_map(<dyn StdError>::downcast_ref) {
+            return tls::explain(url, error);
         }
-        let io_error = causes(error).filter_map(|c| c.downcast_ref::<io::Error>());
-        let why = match io_error.last().map(io::Error::kind) {
+        let io_errors = causes(error).filter_map(<dyn StdError>::downcast_ref);
+        let why = match io_errors.last().map(io::Error::kind) {
             Some(BrokenPipe | ConnectionReset | UnexpectedEof) => {
                 let what = "closed the connection during the TLS handshake; it may be restarting, \
                             blocking this address, or offering only outdated ciphers";
@@ -81,32 +77,29 @@ impl Error {
             Some(TimedOut) => "timed out".into(),
             _ => causes(error).last().unwrap_or(error).to_string(),
         };
-        Self::advising(ErrorKind::Unreachable, url, |Settings { host, .. }| {
-            format!("cannot be reached ({why}); check {host} and the network")
-        })
+        let what = format!("cannot be reached ({why}); check {HOST_SETTING} and the network");
+        Self::new(ErrorKind::Unreachable, url, what)
     }
 
     /// Describes a request that got no HTTP response on an open connection.
     pub(super) fn no_response(url: &Url, error: &(dyn StdError + 'static)) -> Self {
-        if let Some(error) = cause::<rustls::Error>(error) {
-            return Self::advising(ErrorKind::Other, url, |it| tls::describe_failure(error, it));
+        if let Some(error) = causes(error).find_map(<dyn StdError>::downcast_ref) {
+            return tls::explain(url, error);
         }
-        Self::advising(ErrorKind::Transient, url, |Settings { host, .. }| {
-            format!(
-                "ended the connection without an HTTP answer; if this lasts, \
-                 check the scheme and port in {host}, or restart the BMC"
-            )
-        })
+        let what = format!(
+            "ended the connection without an HTTP answer; if this lasts, \
+             check the scheme and port in {HOST_SETTING}, or restart the BMC"
+        );
+        Self::new(ErrorKind::Transient, url, what)
     }
 
     /// Describes a wait that ran out.
     pub(super) fn timed_out(url: &Url, deadline: Duration) -> Self {
-        let seconds = deadline.as_secs();
-        Self::advising(ErrorKind::Other, url, |Settings { host, .. }| {
-            format!(
-                "did not answer within {seconds}s; check {host} and the network, or restart the BMC"
-            )
-        })
+        let what = format!(
+            "did not answer within {}s; check {HOST_SETTING} and the network, or restart the BMC",
+            deadline.as_secs()
+        );
+        Self::new(ErrorKind::Other, url, what)
     }
 
     pub(super) fn with_outcome(self, outcome: RequestOutcome) -> Self {
@@ -115,15 +108,13 @@ impl Error {
 
     /// Adds another error to the message, and keeps the kind and the outcome.
     pub(super) fn besides(mut self, other: &Self) -> Self {
-        for (message, more) in self.messages.iter_mut().zip(&*other.messages) {
-            *message = format!("{message}; besides, {more}").into();
-        }
+        self.message = format!("{}; besides, {}", self.message, other.message);
         self
     }
 
     /// The message, with advice that fits where the credentials came from.
     pub fn describe(&self, source: Source) -> String {
-        self.messages[source as usize].to_string()
+        OutsideText::<MAX_MESSAGE>::new(source.fill_in(&self.message)).into()
     }
 
     /// Whether the BMC answered 401, which may count towards locking the account.
@@ -149,13 +140,6 @@ impl Error {
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }
-}
-
-/// Finds the first error of type `T` in the chain of causes.
-pub(super) fn cause<'a, T: StdError + 'static>(
-    error: &'a (dyn StdError + 'static),
-) -> Option<&'a T> {
-    causes(error).find_map(|cause| cause.downcast_ref())
 }
 
 /// The error and its causes, outermost first.

@@ -1,197 +1,220 @@
-//! Parses a BMC's JSON: forgives flaws that cannot change its meaning, and keeps only the fields
-//! that are needed, since a whole `Value` can take 80 times the size of its text.
+//! Reads a BMC's JSON into the types of `documents`, so that neither its size nor one odd property
+//! costs the rest. A whole `serde_json::Value` can take 80 times the size of its text.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Value};
-
-use super::text::{decode, spells};
+use serde::de::value::{MapDeserializer, SeqDeserializer};
+use serde::de::{DeserializeOwned, IntoDeserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Deserializer, forward_to_deserialize_any};
+use serde_json::Error;
+use serde_json::value::RawValue;
 
 /// How many items of a list are kept.
 pub(super) const MAX_ITEMS: usize = 256;
 
-/// What to keep of a JSON value. A string, number, boolean or null is always kept.
-#[derive(Clone, Copy)]
-pub(super) struct Shape {
-    /// The fields to keep of an object. They get this spelling, whichever they came in.
-    pub fields: &'static [(&'static str, Shape)],
-    /// What to keep of each item of a list. With `None`, the list is emptied.
-    pub items: Option<&'static Shape>,
+/// Makes text of a body. Control characters become spaces, because some BMCs leave them unescaped
+/// in strings or end the body with a zero byte.
+pub(super) fn text(mut body: Vec<u8>) -> String {
+    for byte in &mut body {
+        *byte = (*byte).max(b' ');
+    }
+    String::from_utf8(body).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into())
 }
 
-impl Shape {
-    pub const SCALAR: Self = Self::object(&[]);
+/// Parses a document. `None` if `text` is not one whole JSON object.
+pub(super) fn parse<D: DeserializeOwned>(text: &str) -> Option<D> {
+    let whole: &RawValue = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
+    if !whole.get().starts_with('{') {
+        return None;
+    }
+    D::deserialize(Forgiving(whole)).ok()
+}
 
-    pub const fn object(fields: &'static [(&'static str, Shape)]) -> Self {
-        Self {
-            fields,
-            items: None,
+/// Deserializes valid JSON as whichever type is asked for. A value of another type is read as an
+/// empty one.
+struct Forgiving<'de>(&'de RawValue);
+
+impl<'de> Deserializer<'de> for Forgiving<'de> {
+    type Error = Error;
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_string(or_default(self.0))
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_u64(or_default(self.0))
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0.get() {
+            "null" => visitor.visit_none(),
+            _ => visitor.visit_some(self),
         }
     }
 
-    pub const fn list(items: &'static Shape) -> Self {
-        Self {
-            fields: &[],
-            items: Some(items),
-        }
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        // iDRAC gives a single object where the schema has a list of them.
+        let items = if self.0.get().starts_with('{') {
+            vec![self]
+        } else {
+            self.0.deserialize_seq(FirstItems).unwrap_or_default()
+        };
+        visitor.visit_seq(SeqDeserializer::new(items.into_iter()))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _name: &str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        let found = self.0.deserialize_map(Fields(fields)).unwrap_or_default();
+        visitor.visit_map(MapDeserializer::new(found.into_iter()))
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.0.deserialize_any(visitor)
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 f32 f64 char str bytes byte_buf unit unit_struct
+        newtype_struct tuple tuple_struct map enum identifier ignored_any
     }
 }
 
-/// Parses `body` down to `shape`. `None` if it is not one whole JSON value.
-pub(super) fn parse(body: &[u8], shape: Shape) -> Option<Value> {
-    let text = repair(&decode(body));
-    let mut parser = serde_json::Deserializer::from_str(&text);
-    let value = shape.deserialize(&mut parser).ok()?;
-    parser.end().ok()?;
-    Some(value)
-}
+impl<'de> IntoDeserializer<'de, Error> for Forgiving<'de> {
+    type Deserializer = Self;
 
-/// Mends what hand-made JSON writers get wrong: a byte order mark, raw control characters, a
-/// backslash that escapes nothing, and a comma before a closing bracket.
-fn repair(text: &str) -> String {
-    let mut repaired = String::with_capacity(text.len());
-    let mut in_string = false;
-    let mut rest = text.trim_start_matches('\u{feff}').chars();
-    while let Some(character) = rest.next() {
-        match character {
-            '\0'..' ' => repaired.push(' '),
-            '\\' if is_escape(rest.as_str()) => {
-                repaired.push('\\');
-                repaired.extend(rest.next());
-            }
-            '\\' => repaired.push_str(r"\\"),
-            ',' if !in_string && rest.as_str().trim_start().starts_with(['}', ']']) => {}
-            _ => {
-                in_string ^= character == '"';
-                repaired.push(character);
-            }
-        }
-    }
-    repaired
-}
-
-/// Whether the text after a backslash makes a valid escape of it.
-fn is_escape(after: &str) -> bool {
-    match after.as_bytes() {
-        [b'u', a, b, c, d, ..] => [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit),
-        [first, ..] => br#""\/bfnrt"#.contains(first),
-        [] => false,
+    fn into_deserializer(self) -> Self {
+        self
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Shape {
-    type Value = Value;
-
-    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
-        parser.deserialize_any(self)
-    }
+fn or_default<T: DeserializeOwned + Default>(value: &RawValue) -> T {
+    T::deserialize(value).unwrap_or_default()
 }
 
-impl<'de> Visitor<'de> for Shape {
-    type Value = Value;
+/// Picks the properties with these names out of an object, in any letter case.
+struct Fields(&'static [&'static str]);
+
+impl<'de> Visitor<'de> for Fields {
+    type Value = BTreeMap<&'static str, Forgiving<'de>>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("any JSON value")
+        f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
-        let mut kept = Map::new();
-        while let Some(key) = map.next_key::<String>()? {
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Self::Value, A::Error> {
+        let mut found = BTreeMap::new();
+        while let Some((key, value)) = object.next_entry()? {
+            let key: String = or_default(key);
             // The exact spelling wins over any other.
-            let exact = self.fields.iter().find(|(name, _)| key == *name);
-            let mut missing = self
-                .fields
-                .iter()
-                .filter(|(name, _)| !kept.contains_key(*name));
-            match exact.or_else(|| missing.find(|(name, _)| spells(&key, name))) {
-                Some(&(name, shape)) => drop(kept.insert(name.into(), map.next_value_seed(shape)?)),
-                None => drop(map.next_value::<IgnoredAny>()?),
+            if let Some(&name) = self.0.iter().find(|name| name.eq_ignore_ascii_case(&key))
+                && (key == name || !found.contains_key(name))
+            {
+                found.insert(name, Forgiving(value));
             }
         }
-        Ok(kept.into())
+        Ok(found)
+    }
+}
+
+/// Picks the first `MAX_ITEMS` items out of a list.
+struct FirstItems;
+
+impl<'de> Visitor<'de> for FirstItems {
+    type Value = Vec<Forgiving<'de>>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
-        let mut kept = Vec::new();
-        while let Some(&shape) = self.items
-            && kept.len() < MAX_ITEMS
-            && let Some(item) = list.next_element_seed(shape)?
-        {
-            kept.push(item);
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element()? {
+            if items.len() < MAX_ITEMS {
+                items.push(Forgiving(item));
+            }
         }
-        while list.next_element::<IgnoredAny>()?.is_some() {}
-        Ok(kept.into())
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
+        Ok(items)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use serde::Deserialize;
     use serde_json::json;
 
     use super::*;
 
-    const SHAPE: Shape = Shape::object(&[
-        ("Name", Shape::SCALAR),
-        ("List", Shape::list(&Shape::SCALAR)),
-    ]);
-
-    #[test]
-    fn only_the_shape_is_kept_and_lists_are_bounded() {
-        let body = json!({"Name": {"a": 1}, "List": vec![[1]; 1000], "Other": 1});
-        let expected = json!({"Name": {}, "List": vec![json!([]); MAX_ITEMS]});
-        assert_eq!(parse(body.to_string().as_bytes(), SHAPE), Some(expected));
+    #[derive(Debug, Default, Deserialize, PartialEq)]
+    #[serde(default, rename_all = "PascalCase")]
+    struct Document {
+        name: String,
+        count: u64,
+        list: Vec<String>,
+        part: Part,
+        optional: Option<String>,
     }
 
-    #[test]
-    fn a_flaw_with_one_meaning_is_forgiven() {
-        let deep = format!(
-            r#"{{"x": {}{}, "Name": "a b"}}"#,
-            "[".repeat(999),
-            "]".repeat(999)
-        );
-        for body in [
-            &b"\xef\xbb\xbf{\"x\": \"\xe9\", \"Name\": \"a\rb\"}\0"[..],
-            br#"{"x": "C:\dir\users\\", "Name": "a b"}"#,
-            br#"{"x": ["\ud800", 1e999, ], "Name": "a b", }"#,
-            br#"{"name": "a b"}"#,
-            br#"{"name": "c", "Name": "a b", "NAME": "d"}"#,
-            deep.as_bytes(),
-        ] {
-            let expected = Some(json!({"Name": "a b"}));
-            assert_eq!(parse(body, SHAPE), expected, "{}", decode(body));
+    #[derive(Debug, Default, Deserialize, PartialEq)]
+    #[serde(default)]
+    struct Part {
+        name: String,
+    }
+
+    fn read(body: impl Into<Vec<u8>>) -> Option<Document> {
+        parse(&text(body.into()))
+    }
+
+    fn named(name: &str) -> Document {
+        Document {
+            name: name.into(),
+            ..Document::default()
         }
     }
 
     #[test]
-    fn a_part_or_two_documents_are_none() {
-        for body in ["", r#"{"Name": "a""#, r#"{"Name": "a"}{"Name": "b"}"#] {
-            assert_eq!(parse(body.as_bytes(), SHAPE), None, "{body}");
+    fn a_list_is_bounded_and_what_follows_it_is_read() {
+        let body = json!({"List": vec!["a"; 1000], "Name": "b"});
+        let document = read(body.to_string()).unwrap();
+        assert_eq!((document.list.len(), &*document.name), (MAX_ITEMS, "b"));
+    }
+
+    #[test]
+    fn a_property_of_the_wrong_type_is_empty_and_spares_the_others() {
+        for odd in ["null", "true", "-1.5", "1e999", r#""\ud800""#, "[]"] {
+            let body = format!(r#"{{"Count": {odd}, "List": {odd}, "Part": {odd}, "Name": "a"}}"#);
+            assert_eq!(read(body), Some(named("a")), "{odd}");
+        }
+        let document = read(r#"{"Name": {"a": 1}, "List": [1, "a"], "Optional": 1}"#).unwrap();
+        assert_eq!(document.name, "");
+        assert_eq!(document.list, ["", "a"]);
+        assert_eq!(document.optional.as_deref(), Some(""));
+    }
+
+    #[test]
+    fn a_flaw_with_one_meaning_is_forgiven() {
+        let (opening, closing) = ("[".repeat(999), "]".repeat(999));
+        let deep = format!(r#"{{"x": {opening}{closing}, "Name": "a b"}}"#);
+        for body in [
+            &b"\xef\xbb\xbf{\"x\": \"\xe9\", \"Name\": \"a\rb\"}\0"[..],
+            br#"{"\ud800": 1, "Optional": null, "N\u0061me": "a b"}"#,
+            br#"{"name": "a b"}"#,
+            br#"{"name": "c", "Name": "a b", "NAME": "d"}"#,
+            br#"{"Name": "a b", "Name": "a b"}"#,
+            deep.as_bytes(),
+        ] {
+            assert_eq!(read(body), Some(named("a b")), "{}", text(body.into()));
+        }
+    }
+
+    #[test]
+    fn anything_but_one_whole_object_is_no_document() {
+        for body in ["", "[]", r#"{"Name": "a""#, r#"{"Name": "a"}{"Name": "b"}"#] {
+            assert_eq!(read(body), None, "{body}");
         }
     }
 
@@ -199,9 +222,8 @@ mod tests {
         #![proptest_config(crate::redfish::seeded())]
 
         #[test]
-        fn valid_json_keeps_its_meaning(text in r#"([\\",\]}u0 ]|(?s:.)){0,12}"#) {
-            let document = json!({"Name": text, "List": [text]});
-            prop_assert_eq!(parse(document.to_string().as_bytes(), SHAPE), Some(document));
+        fn valid_json_keeps_its_meaning(name in r#"([\\",\]}u0 ]|(?s:.)){0,12}"#) {
+            prop_assert_eq!(read(json!({"Name": name}).to_string()), Some(named(&name)));
         }
     }
 }

@@ -1,21 +1,22 @@
 //! Where a link from a BMC may lead: to its origin, under the address's prefix, and for a request
 //! about a system, nowhere but into that system.
 
+use std::fmt::Display;
+
 use url::{Host, Position, Url};
 
 use super::address::{Address, origin_of};
 use super::error::{Error, ErrorKind};
 use super::path::{hides_parent_segment, is_within, split_prefix, with_prefix};
 use super::quote::Quoter;
-use super::source::Settings;
+use super::source::{HOST_SETTING, SYSTEM_SETTING};
 
 /// The longest link that is followed, in bytes.
 pub(super) const MAX_LINK_LENGTH: usize = 2048;
 
 /// Turns the links of one BMC into URLs.
-#[derive(Clone)]
 pub(super) struct Links {
-    origin: Url,
+    pub origin: Url,
     prefix: String,
     pub quoter: Quoter,
 }
@@ -48,12 +49,10 @@ impl Links {
                 _ if url.is_special() && url.host() == self.origin.host() => origin_of(&url),
                 _ => "another host name".into(),
             };
-            return Err(self.error(|Settings { host, .. }| {
-                format!(
-                    "points to {other}, and credentials go to no other origin; \
-                     if that is the BMC, put it in {host}"
-                )
-            }));
+            return Err(self.error(format!(
+                "points to {other}, and credentials go to no other origin; \
+                     if that is the BMC, put it in {HOST_SETTING}"
+            )));
         }
         let path = url.path();
         if url.authority().contains('@') || path.starts_with("//") || hides_parent_segment(path) {
@@ -77,26 +76,29 @@ impl Links {
         }
         // A redirect may be the answer to a login, so only a path within Redfish is quoted.
         let target = match split_prefix(url.path()) {
-            Some(_) => self.quoter.path(url.path()),
+            Some(_) => self.shown(url.path()),
             None => "a page that is not Redfish's".into(),
         };
-        let system = self.quoter.path(system.path());
-        Err(self.error(|settings| {
-            format!(
-                "directs {what} to {target}, outside the system {system}, so it could reach \
-                 another host; put the path that the BMC itself gives the host's system in {}, \
-                 or have the proxy rewrite links",
-                settings.system
-            )
-        }))
+        let system = self.shown(system.path());
+        Err(self.error(format!(
+            "directs {what} to {target}, outside the system {system}, so it could reach another \
+             host; put the path that the BMC itself gives the host's system in {SYSTEM_SETTING}, \
+             or have the proxy rewrite links"
+        )))
+    }
+
+    /// A link as it may be shown.
+    pub fn shown(&self, link: &str) -> String {
+        self.quoter.path(link).into()
     }
 
     /// The error for a link that cannot be followed.
     pub fn invalid(&self) -> Error {
-        self.error(|_| "gave a link that is not valid; update its firmware".into())
+        self.error("gave a link that is not valid; update its firmware")
     }
 
-    fn error(&self, what: impl Fn(&Settings) -> String) -> Error {
-        Error::advising(ErrorKind::Other, &self.origin, what)
+    /// Creates an error about this BMC. `what` completes "the BMC at ORIGIN ...".
+    pub fn error(&self, what: impl Display) -> Error {
+        Error::new(ErrorKind::Other, &self.origin, what)
     }
 }

@@ -2,12 +2,10 @@
 //! the caller polls, and decides what to send again.
 
 mod address;
-mod body;
 mod client;
 mod credentials;
 mod discovery;
-mod document;
-mod encoding;
+mod documents;
 mod error;
 mod fingerprint;
 mod json;
@@ -18,13 +16,13 @@ mod network;
 mod path;
 mod queue;
 mod quote;
+mod request;
 mod response;
 mod sockets;
 mod source;
 mod spare;
 mod system;
 mod system_roots;
-mod text;
 mod tls;
 mod transport;
 

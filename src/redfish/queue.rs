@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::sleep_until;
 
-use crate::clock;
+use crate::clock::{self, Instant};
 
 /// What all clients of one BMC share.
 #[derive(Default)]

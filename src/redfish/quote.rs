@@ -4,64 +4,37 @@
 //! none of its free text is ever quoted. Only message IDs and paths are, and only in forms that
 //! leave no room for an escape.
 
-use std::slice;
-use std::sync::Arc;
-
 use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::Value;
 
-use super::json::{self, Shape};
+use super::documents::ErrorBody;
+use super::json;
 use crate::text::OutsideText;
 
 const MAX_ID_LENGTH: usize = 100;
 /// A shorter credential is part of many innocent words, so it counts only as a whole word.
 const MIN_SEARCHED_LENGTH: usize = 4;
 
-const ENTRY: Shape = Shape::object(&[("MessageId", Shape::SCALAR)]);
-/// A list of entries, or a single one.
-const ENTRIES: Shape = Shape {
-    items: Some(&ENTRY),
-    ..ENTRY
-};
-const ERROR: Shape = Shape::object(&[
-    ("@Message.ExtendedInfo", ENTRIES),
-    ("MessageId", Shape::SCALAR),
-    ("code", Shape::SCALAR),
-]);
-/// The error is under `error`, or else it is the body itself.
-const ERROR_BODY: Shape = Shape::object(&[
-    ("error", ERROR),
-    ("@Message.ExtendedInfo", ENTRIES),
-    ("code", Shape::SCALAR),
-]);
-
-/// Quotes a BMC that has been sent these credentials.
+/// Decides what may be quoted from a BMC that has been sent these credentials.
 #[derive(Clone, Default)]
-pub(super) struct Quoter(Vec<Arc<SecretString>>);
+pub(super) struct Quoter(Vec<SecretString>);
 
 impl Quoter {
-    /// The same, for a BMC that knows this credential too.
+    /// Adds a credential that the BMC has been sent.
     pub fn withholding(mut self, credential: &str) -> Self {
         if !credential.is_empty() {
-            self.0.push(Arc::new(credential.into()));
+            self.0.push(credential.into());
         }
         self
     }
 
     /// The most specific message ID in an error's body, such as `Base.1.8.ResourceInUse`.
-    pub fn message_id(&self, body: &[u8]) -> Option<String> {
-        let document = json::parse(body, ERROR_BODY)?;
-        let error = document.get("error").unwrap_or(&document);
-        let entries = match &error["@Message.ExtendedInfo"] {
-            Value::Array(entries) => entries,
-            entry => slice::from_ref(entry),
-        };
-        let details = entries.iter().map(|entry| &entry["MessageId"]);
-        let ids = details.chain([&error["MessageId"], &error["code"]]);
-        let mut ids = ids.filter_map(Value::as_str);
-        let id = ids.find(|id| is_message_id(id) && !self.is_repeated_in(id))?;
-        Some(id.into())
+    pub fn message_id(&self, body: &str) -> Option<String> {
+        let wrapped = json::parse(body).map(|it: ErrorBody| it.error);
+        let error = wrapped.or_else(|| json::parse(body))?;
+        let details = error.details.into_iter().map(|it| it.message_id);
+        let mut ids = details.chain([error.message_id, error.code]);
+        ids.find(|id| is_message_id(id) && !self.is_repeated_in(id))
     }
 
     /// A link without its origin and query, and with `…` for each segment that is not a plain name.
@@ -157,10 +130,10 @@ mod tests {
             (json!({"error": {"code": "Busy", "message": "Busy."}}), None),
             (json!({"error": "Busy."}), None),
         ] {
-            let id = Quoter::default().message_id(body.to_string().as_bytes());
+            let id = Quoter::default().message_id(&body.to_string());
             assert_eq!(id.as_deref(), expected, "{body}");
         }
-        assert_eq!(Quoter::default().message_id(b"<h1>Go away</h1>"), None);
+        assert_eq!(Quoter::default().message_id("<h1>Go away</h1>"), None);
     }
 
     #[test]
@@ -196,7 +169,7 @@ mod tests {
                 escaped(|_| "_".into()),
             ] {
                 let error = json!({"code": format!("Base.1.0.{spelling}"), "message": spelling});
-                let id = quoter.message_id(json!({"error": error}).to_string().as_bytes());
+                let id = quoter.message_id(&json!({"error": error}).to_string());
                 prop_assert_eq!(id, None);
                 let path = quoter.path(&format!("/Systems/{}", spelling.replace('#', "")));
                 prop_assert!(!path.contains(['Q', 'q']), "{path}");

@@ -1,109 +1,98 @@
 //! An HTTP response from a BMC, and the error that each failure status becomes.
 
+use std::io::Read;
 use std::time::Duration;
 
+use flate2::read::MultiGzDecoder;
 use http::header::{CONTENT_ENCODING, DATE, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
-use serde_json::Value;
+use jiff::fmt::rfc2822::DateTimeParser;
+use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::error::{Error, ErrorKind, RequestOutcome};
 use super::network::ResponseBody;
 use super::quote::Quoter;
-use super::source::Settings;
-use super::{document, encoding};
+use super::source::{HOST_SETTING, LOGIN_SETTINGS, SERVICE_SETTING, SYSTEM_SETTING};
+use super::{documents, json};
 use crate::clock;
 
 const MAX_BODY: usize = 4 << 20;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// A BMC's response, with its body already read.
 pub(super) struct Response {
     /// What the request is called in errors.
-    request: String,
+    pub request: String,
     /// The URL that answered, which after a redirect is not the one that was asked for.
     pub url: Url,
     pub status: StatusCode,
     pub headers: HeaderMap,
-    /// `None` if it is larger than `MAX_BODY`, packed or unpacked.
-    body: Option<Vec<u8>>,
+    /// The body, or an error if it did not end in time. The status counts either way.
+    pub text: Result<String, Error>,
+}
+
+/// Reads a body until it ends or exceeds `MAX_BODY`, and unpacks it under the same limit.
+pub(super) async fn read_text(mut incoming: ResponseBody) -> String {
+    let mut body = Vec::new();
+    // Some services end a body by dropping the connection. One that is cut short will not parse.
+    while body.len() <= MAX_BODY
+        && let Some(Ok(frame)) = incoming.frame().await
+    {
+        body.extend_from_slice(&frame.into_data().unwrap_or_default());
+    }
+    // Some BMCs use gzip unasked, and their `Content-Encoding` can be missing or wrong.
+    if body.starts_with(&GZIP_MAGIC) {
+        let mut unpacked = Vec::new();
+        let mut decoder = MultiGzDecoder::new(&body[..]).take(MAX_BODY as u64 + 1);
+        if decoder.read_to_end(&mut unpacked).is_ok() {
+            body = unpacked;
+        }
+    }
+    json::text(body)
 }
 
 impl Response {
-    /// Reads the body until it ends or exceeds `MAX_BODY`, and unpacks it under the same limit.
-    pub async fn read(request: &str, url: Url, raw: http::Response<ResponseBody>) -> Self {
-        let (head, mut incoming) = raw.into_parts();
-        let mut body = Vec::new();
-        // Some services end a body by dropping the connection. One that is cut short will not parse.
-        while body.len() <= MAX_BODY
-            && let Some(Ok(frame)) = incoming.frame().await
-        {
-            body.extend_from_slice(&frame.into_data().unwrap_or_default());
-        }
-        let mut response = Self {
-            request: request.into(),
-            url,
-            status: head.status,
-            headers: head.headers,
-            body: None,
-        };
-        let body = encoding::unpack(body, response.encoding(), MAX_BODY);
-        response.body = (body.len() <= MAX_BODY).then_some(body);
-        response
-    }
-
-    fn encoding(&self) -> &str {
-        self.header(CONTENT_ENCODING).unwrap_or_default()
-    }
-
     pub fn header(&self, name: impl http::header::AsHeaderName) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// Parses the body as a JSON object, down to the fields that `document` lists.
-    pub fn document(&self) -> Result<Value, Error> {
-        let request = &self.request;
-        let Some(body) = &self.body else {
-            return Err(Error::advising(ErrorKind::Other, &self.url, |it| {
-                format!("sent more than 4 MiB for {request}; check {}", it.service)
-            }));
-        };
-        if let Some(document) = document::parse(body) {
+    /// Parses the body as one of the types in `documents`.
+    pub fn document<D: DeserializeOwned>(&self) -> Result<D, Error> {
+        let (request, text) = (&self.request, self.text.as_deref().map_err(Error::clone)?);
+        if text.len() > MAX_BODY {
+            let what = format!("sent more than 4 MiB for {request}; check {SERVICE_SETTING}");
+            return Err(Error::new(ErrorKind::Other, &self.url, what));
+        }
+        if let Some(document) = json::parse(text) {
             return Ok(document);
         }
-        let what = |Settings { service, .. }: &Settings| {
-            if !self.encoding().is_empty() {
-                format!(
-                    "sent no readable document for {request}, and names an encoding; \
-                     turn compression off on the BMC or its proxy"
-                )
-            } else if body.trim_ascii_start().starts_with(b"{") {
-                format!(
-                    "sent broken or incomplete JSON for {request}; if this lasts, restart the BMC"
-                )
-            } else {
-                format!(
-                    "sent something other than a JSON document for {request}; \
-                     check {service}, and that Redfish is enabled"
-                )
-            }
+        let what = if self.headers.contains_key(CONTENT_ENCODING) {
+            format!(
+                "sent no readable document for {request}, and names an encoding; \
+                 turn compression off on the BMC or its proxy"
+            )
+        } else if text.trim_start().starts_with('{') {
+            format!("sent broken or incomplete JSON for {request}; if this lasts, restart the BMC")
+        } else {
+            format!(
+                "sent something other than a JSON document for {request}; \
+                 check {SERVICE_SETTING}, and that Redfish is enabled"
+            )
         };
-        Err(Error::advising(ErrorKind::Transient, &self.url, what))
+        Err(Error::new(ErrorKind::Transient, &self.url, what))
     }
 
     /// Whether the status is 500 and the body is a whole document all the same.
-    pub fn is_document_despite_500(&self) -> bool {
-        self.status == StatusCode::INTERNAL_SERVER_ERROR
-            && self.document().is_ok_and(|it| document::is_whole(&it))
+    pub fn is_whole_despite_500(&self) -> bool {
+        self.status == StatusCode::INTERNAL_SERVER_ERROR && documents::is_whole(self.bounded_text())
     }
 
-    /// Turns a status other than 2xx into an error, which gives the status and the message ID. Only
-    /// the status counts, because some services wrap success in an `error` object.
-    pub fn error_for_status(self, quoter: &Quoter) -> Result<Self, Error> {
-        if self.status.is_success() {
-            return Ok(self);
-        }
+    /// The error for a status other than 2xx, which gives the status and the message ID. Only the
+    /// status says whether a request failed, because some services wrap success in an `error`.
+    pub fn failure(&self, quoter: &Quoter) -> Error {
         let (request, status) = (&self.request, self.status.as_u16());
         let kind = match status {
             401 => ErrorKind::LoginRefused,
@@ -112,49 +101,60 @@ impl Response {
             408 | 429 | 500.. => ErrorKind::Transient,
             _ => ErrorKind::Other,
         };
-        let advice = |settings: &Settings| match kind {
-            ErrorKind::LoginRefused => format!(
-                "the login was refused: check {}, and that the account is not locked",
-                settings.login
+        let advice = match kind {
+            ErrorKind::LoginRefused => &format!(
+                "the login was refused: check {LOGIN_SETTINGS}, and that the account is not locked"
             ),
-            ErrorKind::Forbidden => "the account lacks the right: give it the Operator role, \
-                and check for an expired password or a missing licence"
-                .into(),
+            ErrorKind::Forbidden => {
+                "the account lacks the right: give it the Operator role, \
+                 and check for an expired password or a missing licence"
+            }
             ErrorKind::NotFound if self.url.path().to_lowercase().contains("/systems/") => {
-                format!("check the path in {}", settings.system)
+                &format!("check the path in {SYSTEM_SETTING}")
             }
-            ErrorKind::NotFound => format!("check the path in {}", settings.service),
-            ErrorKind::Transient => "if this lasts, restart the BMC".into(),
+            ErrorKind::NotFound => &format!("check the path in {SERVICE_SETTING}"),
+            ErrorKind::Transient => "if this lasts, restart the BMC",
             _ if status == 400 && self.url.domain().is_some() && request.starts_with("GET") => {
-                let host = settings.host;
-                format!("it may not know itself by this host name: put its IP address in {host}")
+                &format!(
+                    "it may not know itself by this host name: put its IP address in {HOST_SETTING}"
+                )
             }
-            _ => "if this lasts, see the BMC's own log".into(),
+            _ => "if this lasts, see the BMC's own log",
         };
-        let id = quoter.message_id(self.body.as_deref().unwrap_or_default());
+        let id = quoter.message_id(self.bounded_text());
         let id = id.map(|id| format!(" ({id})")).unwrap_or_default();
-        let mut error = Error::advising(kind, &self.url, |settings| {
-            let advice = advice(settings);
-            format!("answered {request} with HTTP {status}{id}; {advice}")
-        });
+        let what = format!("answered {request} with HTTP {status}{id}; {advice}");
+        let mut error = Error::new(kind, &self.url, what);
         error.retry_after = self.retry_after();
-        Err(error.with_outcome(match status {
+        error.with_outcome(match status {
             400..500 | 503 => RequestOutcome::Refused,
             _ => RequestOutcome::Unknown,
-        }))
+        })
     }
 
     /// The delay that the `Retry-After` header asks for, up to `MAX_RETRY_AFTER`.
     pub fn retry_after(&self) -> Option<Duration> {
-        let date = |name| httpdate::parse_http_date(self.header(name)?).ok();
+        let date = |name| {
+            DateTimeParser::new()
+                .parse_timestamp(self.header(name)?)
+                .ok()
+        };
         let wait = match self.header(RETRY_AFTER)?.parse() {
             Ok(seconds) => Duration::from_secs(seconds),
             Err(_) => {
                 // A BMC's clock is often wrong, so its dates are compared with each other.
-                let now = date(DATE).unwrap_or_else(|| clock::wall().into());
-                date(RETRY_AFTER)?.duration_since(now).ok()?
+                let now = date(DATE).unwrap_or_else(clock::wall);
+                date(RETRY_AFTER)?.duration_since(now).try_into().ok()?
             }
         };
         Some(wait.min(MAX_RETRY_AFTER))
+    }
+
+    /// The body, or nothing if it was too slow or too large.
+    fn bounded_text(&self) -> &str {
+        match &self.text {
+            Ok(text) if text.len() <= MAX_BODY => text,
+            _ => "",
+        }
     }
 }

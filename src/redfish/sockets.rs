@@ -2,16 +2,16 @@
 //!
 //! reqwest connects only when it has a request to send, but a power-off must find its connection
 //! already open: a BMC's handshake can take longer than the request may wait. So each connection
-//! has a `reqwest::Client` of its own, whose connector is wrapped in a [`Handover`]. A first request
+//! has a `reqwest::Client` of its own, whose connector is wrapped by [`hand_over`]. A first request
 //! only starts the handshake and is never written. The real request is then given the result.
 
+use std::mem;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, Ready, ready};
+use futures::future::{BoxFuture, ready};
 use http_body_util::BodyExt;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
@@ -20,7 +20,7 @@ use rustls::ClientConfig;
 use tokio::io::AsyncReadExt;
 use tokio::net::lookup_host;
 use tower::layer::layer_fn;
-use tower::{BoxError, Service};
+use tower::{BoxError, Service, ServiceExt, service_fn};
 use url::Url;
 
 use super::network::{Connection, Connector, RequestBody, ResponseBody};
@@ -47,13 +47,10 @@ impl Connector for Sockets {
         Box::pin(async move {
             let slot = Arc::new(Mutex::new(Slot::Empty));
             let shared = slot.clone();
-            let handover = layer_fn(move |connector| Handover {
-                connector,
-                slot: shared.clone(),
-            });
+            let handover = layer_fn(move |connector| hand_over(connector, shared.clone()));
             let client = builder(tls).connector_layer(handover).build()?;
             let first = client.head(origin.clone()).send().await;
-            let Slot::Connecting(handshake) = std::mem::take(&mut *slot.lock()) else {
+            let Slot::Connecting(handshake) = mem::take(&mut *slot.lock()) else {
                 return Err(first.err().map_or("no handshake began".into(), Into::into));
             };
             *slot.lock() = Slot::Open(handshake.await?);
@@ -88,42 +85,28 @@ enum Slot<S> {
     Open(S),
 }
 
-/// Wraps reqwest's connector. A request gets the open stream in the slot. If there is none, the
+/// Wraps reqwest's connector. A request gets the open stream in `slot`. If there is none, the
 /// request fails, and leaves a handshake there that makes progress only when it is awaited.
-struct Handover<C, S> {
+fn hand_over<C, Target, S: Send>(
     connector: C,
     slot: Arc<Mutex<Slot<S>>>,
-}
-
-impl<C: Clone, S> Clone for Handover<C, S> {
-    fn clone(&self) -> Self {
-        Self {
-            connector: self.connector.clone(),
-            slot: self.slot.clone(),
-        }
-    }
-}
-
-impl<C, S, Target> Service<Target> for Handover<C, S>
+) -> impl Service<Target, Response = S, Error = BoxError, Future: Send> + Clone + Send + Sync
 where
-    C: Service<Target, Response = S, Error = BoxError, Future: Send + 'static>,
+    C: Service<Target, Response = S, Error = BoxError, Future: Send>
+        + Clone
+        + Send
+        + Sync
+        + 'static,
+    Target: Send + 'static,
 {
-    type Response = S;
-    type Error = BoxError;
-    type Future = Ready<Result<S, BoxError>>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        self.connector.poll_ready(context)
-    }
-
-    fn call(&mut self, target: Target) -> Self::Future {
-        let mut slot = self.slot.lock();
-        if let Slot::Open(stream) = std::mem::take(&mut *slot) {
+    service_fn(move |target| {
+        let mut slot = slot.lock();
+        if let Slot::Open(stream) = mem::take(&mut *slot) {
             return ready(Ok(stream));
         }
-        *slot = Slot::Connecting(self.connector.call(target).boxed());
+        *slot = Slot::Connecting(connector.clone().oneshot(target).boxed());
         ready(Err("the connection is not open yet".into()))
-    }
+    })
 }
 
 /// An open stream, and the client whose next request will use it.

@@ -1,4 +1,19 @@
 //! Where credentials came from, so that advice names a setting that the reader can change.
+//!
+//! A message is written with the placeholders below, and [`Source::fill_in`] replaces them when it
+//! is shown.
+
+/// The setting that gives the host and port.
+pub(super) const HOST_SETTING: &str = "<host>";
+/// The settings that give those, and the path of the Redfish service.
+pub(super) const SERVICE_SETTING: &str = "<service>";
+/// The setting that gives the path of the system.
+pub(super) const SYSTEM_SETTING: &str = "<system>";
+pub(super) const LOGIN_SETTINGS: &str = "<login>";
+/// Completes "if your own authority signed it, ...".
+pub(super) const HOW_TO_ADD_AUTHORITY: &str = "<add authority>";
+/// Completes "if its fingerprint is the right one, ...".
+pub(super) const HOW_TO_PIN: &str = "<pin>";
 
 /// The kind of place that holds a BMC's address and login.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,53 +25,44 @@ pub enum Source {
     FenceDevice,
 }
 
-/// What the settings are called in one kind of place.
-pub(super) struct Settings {
-    /// Gives the host and port.
-    pub host: &'static str,
-    /// Gives those, and the path of the Redfish service.
-    pub service: &'static str,
-    /// Gives the path of the system.
-    pub system: &'static str,
-    pub login: &'static str,
-    /// How to trust a company's authority. Completes "if your own authority signed it, ...".
-    pub add_authority: &'static str,
-    /// How to trust one certificate. Completes "if its fingerprint is the right one, ...".
-    pub pin: &'static str,
-}
-
 impl Source {
-    pub(super) const ALL: [Self; 3] = [Self::Secret, Self::Directory, Self::FenceDevice];
-
-    pub(super) fn settings(self) -> Settings {
-        match self {
-            Self::Secret => Settings {
-                host: "`address`",
-                service: "`address`",
-                system: "`address`",
-                login: "`username` and `password`",
-                add_authority: "put that in the Secret's `ca.crt`, or in a ConfigMap that the \
-                    chart's caBundle.configMap names (OpenShift's default bundle has it only if \
-                    the cluster Proxy's spec.trustedCA names it)",
-                pin: "set `fingerprint` in the Secret to it",
-            },
-            Self::Directory => Settings {
-                host: "the file `address` of --credentials",
-                service: "the file `address` of --credentials",
-                system: "the file `address` of --credentials",
-                login: "the files `username` and `password` of --credentials",
-                add_authority: "put that in the file `ca.crt` of --credentials",
-                pin: "write it to the file `fingerprint` of --credentials",
-            },
-            Self::FenceDevice => Settings {
-                host: "the fence device's `ip` and `ipport`",
-                service: "the fence device's `ip`, `ipport` and `redfish_uri`",
-                system: "the fence device's `systems_uri`",
-                login: "the fence device's `username` and `password`",
-                add_authority: "add that to this host's trust store",
-                pin: "pass --credentials with it in the file `fingerprint`, \
-                    or set `ssl_insecure=1` on the fence device",
-            },
-        }
+    /// Replaces each placeholder in `message` with what the setting is called in this place.
+    pub(super) fn fill_in(self, message: &str) -> String {
+        let [host, service, system, login, add_authority, pin] = match self {
+            Self::Secret => [
+                "`address`",
+                "`address`",
+                "`address`",
+                "`username` and `password`",
+                "put that in the Secret's `ca.crt`, or in a ConfigMap that the chart's \
+                 caBundle.configMap names (OpenShift's default bundle has it only if the cluster \
+                 Proxy's spec.trustedCA names it)",
+                "set `fingerprint` in the Secret to it",
+            ],
+            Self::Directory => [
+                "the file `address` of --credentials",
+                "the file `address` of --credentials",
+                "the file `address` of --credentials",
+                "the files `username` and `password` of --credentials",
+                "put that in the file `ca.crt` of --credentials",
+                "write it to the file `fingerprint` of --credentials",
+            ],
+            Self::FenceDevice => [
+                "the fence device's `ip` and `ipport`",
+                "the fence device's `ip`, `ipport` and `redfish_uri`",
+                "the fence device's `systems_uri`",
+                "the fence device's `username` and `password`",
+                "add that to this host's trust store",
+                "pass --credentials with it in the file `fingerprint`, \
+                 or set `ssl_insecure=1` on the fence device",
+            ],
+        };
+        message
+            .replace(HOST_SETTING, host)
+            .replace(SERVICE_SETTING, service)
+            .replace(SYSTEM_SETTING, system)
+            .replace(LOGIN_SETTINGS, login)
+            .replace(HOW_TO_ADD_AUTHORITY, add_authority)
+            .replace(HOW_TO_PIN, pin)
     }
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::sleep_until;
 
 use super::network::Connection;
 use super::queue::Turn;
-use crate::clock;
+use crate::clock::{self, Instant};
 
 /// How long a spare connection is kept.
 pub(super) const SPARE_LIFETIME: Duration = Duration::from_secs(20);
@@ -22,7 +22,7 @@ pub(super) struct Opened {
 }
 
 /// Holds at most one connection for the next request.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Spare(Arc<Mutex<Option<Opened>>>);
 
 impl Spare {

@@ -2,15 +2,11 @@
 
 use std::fmt;
 
-use serde_json::Value;
-
 use super::client::ResetType;
+use super::documents::{ActionInfo, ComputerSystem};
 use super::error::Error;
 use super::links::{Links, MAX_LINK_LENGTH};
-use super::text::spells;
 
-/// Stands for a value that is none of those below. It is free text, which is never quoted.
-const UNRECOGNISED: &str = "unrecognised";
 const HEALTHS: [&str; 3] = ["OK", "Warning", "Critical"];
 const BOOT_STATES: [&str; 11] = [
     "None",
@@ -25,7 +21,7 @@ const BOOT_STATES: [&str; 11] = [
     "OSRunning",
     "OEM",
 ];
-/// The schema's words for a passing state, each followed by others that can only mean the same.
+/// The schema's words for a change of power, each followed by others that can only mean the same.
 const POWERING_ON: [&str; 4] = ["PoweringOn", "PoweringUp", "TurningOn", "Starting"];
 const POWERING_OFF: [&str; 6] = [
     "PoweringOff",
@@ -75,7 +71,7 @@ pub enum PowerState {
     On,
     Off,
     /// Neither for certain: `PoweringOn`, `PoweringOff` or another known word, in its usual
-    /// spelling; or `null`, `missing` or `unrecognised`.
+    /// spelling; or `null`, which stands for a missing value too, or `unrecognised`.
     Other(String),
 }
 
@@ -100,16 +96,15 @@ impl System {
     pub(super) fn parse(
         links: &Links,
         path: &str,
-        document: &Value,
+        document: &ComputerSystem,
     ) -> Result<Option<Self>, Error> {
-        let action = &document["Actions"]["#ComputerSystem.Reset"];
-        let Some(target) = action["target"].as_str().filter(|t| !t.is_empty()) else {
+        let action = &document.actions.reset;
+        if action.target.is_empty() {
             return Ok(None);
-        };
-        let mut system = Self::unread(links, path, target)?;
+        }
+        let mut system = Self::unread(links, path, &action.target)?;
+        system.apply_reset_types(&action.reset_types);
         system.refresh(document);
-        let listed = &action["ResetType@Redfish.AllowableValues"];
-        system.offers_graceful = lists(listed, ResetType::GracefulShutdown).unwrap_or(true);
         Ok(Some(system))
     }
 
@@ -119,60 +114,57 @@ impl System {
     }
 
     /// Takes over what can change from one reading of the document to the next.
-    pub(super) fn refresh(&mut self, document: &Value) {
-        self.power = PowerState::of(document);
-        let word = |value: &Value, known: &[&'static str]| {
-            let name = one_of(known, value.as_str()?);
-            Some(name.unwrap_or(UNRECOGNISED).into())
-        };
-        self.health = word(&document["Status"]["Health"], &HEALTHS);
-        self.boot_progress = word(&document["BootProgress"]["LastState"], &BOOT_STATES);
+    pub(super) fn refresh(&mut self, document: &ComputerSystem) {
+        let health = document.status.health.as_deref();
+        let boot_progress = document.boot_progress.last_state.as_deref();
+        self.power = PowerState::named(document.power_state.as_deref());
+        self.health = health.map(|text| known_word(&HEALTHS, text));
+        self.boot_progress = boot_progress.map(|text| known_word(&BOOT_STATES, text));
         // A reading that lacks the UUID must not clear a mismatch.
-        if let Some(uuid) = document["UUID"].as_str().and_then(well_formed_uuid) {
+        if let Some(uuid) = well_formed_uuid(&document.uuid) {
             self.uuid = Some(uuid.into());
         }
-        let action = &document["Actions"]["#ComputerSystem.Reset"];
-        match lists(
-            &action["ResetType@Redfish.AllowableValues"],
-            ResetType::ForceOn,
-        ) {
-            Some(listed) => self.offers_force_on |= listed,
-            None => {
-                let link = action["@Redfish.ActionInfo"].as_str();
-                if let Some(link) = link.filter(|link| link.len() <= MAX_LINK_LENGTH) {
-                    self.action_info = Some(link.into());
-                }
-            }
+        let action = &document.actions.reset;
+        self.offers_force_on |= lists(&action.reset_types, ResetType::ForceOn);
+        let has_link = (1..=MAX_LINK_LENGTH).contains(&action.action_info.len());
+        if action.reset_types.is_empty() && has_link {
+            self.action_info = Some(action.action_info.clone());
         }
     }
 
     /// Takes over the reset types of an ActionInfo document.
-    pub(super) fn apply_action_info(&mut self, action_info: &Value) {
-        let mut parameters = action_info["Parameters"].as_array().into_iter().flatten();
-        let is_reset_type = |parameter: &&Value| {
-            spells(parameter["Name"].as_str().unwrap_or_default(), "ResetType")
-        };
-        let Some(reset_type) = parameters.find(is_reset_type) else {
-            return;
-        };
-        let listed = &reset_type["AllowableValues"];
-        self.offers_graceful = lists(listed, ResetType::GracefulShutdown).unwrap_or(true);
-        self.offers_force_on |= lists(listed, ResetType::ForceOn).unwrap_or(false);
+    pub(super) fn apply_action_info(&mut self, document: &ActionInfo) {
+        let mut parameters = document.parameters.iter();
+        if let Some(parameter) = parameters.find(|it| spells(&it.name, "ResetType")) {
+            self.apply_reset_types(&parameter.allowable_values);
+        }
+    }
+
+    fn apply_reset_types(&mut self, listed: &[String]) {
+        self.offers_graceful = listed.is_empty() || lists(listed, ResetType::GracefulShutdown);
+        self.offers_force_on |= lists(listed, ResetType::ForceOn);
     }
 }
 
-/// Whether a list of reset types has `reset`. `None` if the list is missing or empty.
-fn lists(values: &Value, reset: ResetType) -> Option<bool> {
-    let values = values.as_array().filter(|values| !values.is_empty())?;
-    let mut names = values.iter().filter_map(Value::as_str);
-    Some(names.any(|name| spells(name, reset.as_str())))
+fn lists(listed: &[String], reset: ResetType) -> bool {
+    listed.iter().any(|name| spells(name, reset.as_str()))
 }
 
-fn one_of(names: &[&'static str], text: &str) -> Option<&'static str> {
-    names.iter().copied().find(|name| spells(text, name))
+/// The word in `known` that `text` spells. Anything else is free text, which is never quoted.
+fn known_word(known: &[&str], text: &str) -> String {
+    let word = known.iter().find(|word| spells(text, word));
+    word.unwrap_or(&"unrecognised").to_string()
 }
 
-/// The text without white space around it, if it is 32 hexadecimal digits with the usual marks.
+/// Whether `text` is the schema's `word`, apart from letter case and separators.
+fn spells(text: &str, word: &str) -> bool {
+    let is_separator = |c: char| c.is_whitespace() || matches!(c, '_' | '-' | '\0');
+    let letters = text.split(is_separator).flat_map(str::bytes);
+    let lower = |byte: u8| byte.to_ascii_lowercase();
+    letters.map(lower).eq(word.bytes().map(lower))
+}
+
+/// The text without white space around it, if it is 32 hexadecimal digits with the usual separators.
 fn well_formed_uuid(text: &str) -> Option<&str> {
     let text = text.trim_matches(|c: char| c.is_whitespace() || c.is_control());
     let bare = text.to_ascii_lowercase();
@@ -183,28 +175,16 @@ fn well_formed_uuid(text: &str) -> Option<&str> {
 }
 
 impl PowerState {
-    /// Reads the state from a ComputerSystem document.
-    fn of(document: &Value) -> Self {
-        match document.get("PowerState") {
-            Some(Value::Null) => Self::Other("null".into()),
-            Some(state) => Self::named(state.as_str().unwrap_or_default()),
-            None => Self::Other("missing".into()),
+    fn named(text: Option<&str>) -> Self {
+        let spells_any = |text, words: &[&str]| words.iter().any(|word| spells(text, word));
+        match text {
+            Some(text) if spells(text, "On") => Self::On,
+            Some(text) if spells(text, "Off") => Self::Off,
+            Some(text) if spells_any(text, &POWERING_ON) => Self::Other("PoweringOn".into()),
+            Some(text) if spells_any(text, &POWERING_OFF) => Self::Other("PoweringOff".into()),
+            Some(text) => Self::Other(known_word(&UNCLEAR_STATES, text)),
+            None => Self::Other("null".into()),
         }
-    }
-
-    fn named(text: &str) -> Self {
-        if spells(text, "On") {
-            return Self::On;
-        }
-        if spells(text, "Off") {
-            return Self::Off;
-        }
-        let passing = [&POWERING_ON[..], &POWERING_OFF[..]]
-            .into_iter()
-            .find(|names| one_of(names, text).is_some())
-            .map(|names| names[0]);
-        let name = passing.or(one_of(&UNCLEAR_STATES, text));
-        Self::Other(name.unwrap_or(UNRECOGNISED).into())
     }
 }
 

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustls::{Error, RootCertStore};
-use tokio::time::Instant;
 
-use crate::clock;
+use crate::clock::{self, Instant};
 
 /// How long one reading of the files is used, however many BMCs are contacted.
 const READ_SPACING: Duration = Duration::from_secs(1);

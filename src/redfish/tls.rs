@@ -13,9 +13,11 @@ use rustls::{
     AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, Error, OtherError,
     RootCertStore, SignatureScheme,
 };
+use url::Url;
 
+use super::error::{self, ErrorKind};
 use super::fingerprint::Fingerprint;
-use super::source::Settings;
+use super::source::{HOST_SETTING, HOW_TO_ADD_AUTHORITY, HOW_TO_PIN};
 use super::system_roots::SystemRoots;
 
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
@@ -42,19 +44,9 @@ pub(super) enum Trust {
 #[derive(Debug, thiserror::Error)]
 #[error("the certificate with the fingerprint {shown} was rejected")]
 struct RejectedCertificate {
-    flaw: Flaw,
+    /// Completes "shows a certificate that ...".
+    flaw: String,
     shown: Fingerprint,
-}
-
-/// Why a certificate was rejected.
-#[derive(Clone, Copy, Debug)]
-enum Flaw {
-    NotPinned,
-    UnknownAuthority,
-    Expired,
-    NotValidYet,
-    OtherName,
-    Unverifiable,
 }
 
 impl Trust {
@@ -121,13 +113,13 @@ impl ServerCertVerifier for Trust {
         let result = match self {
             Self::AcceptAll => Ok(()),
             Self::Pin(pin) if *pin == shown => Ok(()),
-            Self::Pin(_) | Self::RejectAll => Err(Flaw::NotPinned),
+            Self::Pin(_) | Self::RejectAll => Err("does not match `fingerprint`".into()),
             // The BMC's own certificate in `ca.crt` is as good as a pin.
             Self::Authorities(listed) if listed.contains(leaf) => Ok(()),
             Self::Authorities(listed) => {
-                chains_to(&roots_of(listed.iter().cloned())).map_err(Flaw::of)
+                chains_to(&roots_of(listed.iter().cloned())).map_err(flaw_of)
             }
-            Self::SystemRoots(roots) => roots.verify(chains_to).map_err(Flaw::of),
+            Self::SystemRoots(roots) => roots.verify(chains_to).map_err(flaw_of),
         };
         if let Err(flaw) = result {
             let rejected = Arc::new(RejectedCertificate { flaw, shown });
@@ -183,77 +175,55 @@ fn roots_of<'a>(certificates: impl IntoIterator<Item = CertificateDer<'a>>) -> R
     roots
 }
 
-impl Flaw {
-    fn of(error: Error) -> Self {
-        use CertificateError::*;
-        match error {
-            Error::InvalidCertificate(UnknownIssuer | BadSignature) => Self::UnknownAuthority,
-            Error::InvalidCertificate(Expired | ExpiredContext { .. }) => Self::Expired,
-            Error::InvalidCertificate(NotValidYet | NotValidYetContext { .. }) => Self::NotValidYet,
-            Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
-                Self::OtherName
-            }
-            _ => Self::Unverifiable,
-        }
-    }
-
-    /// Completes "shows a certificate that ...".
-    fn describe(self, settings: &Settings) -> String {
-        match self {
-            Self::NotPinned => "does not match `fingerprint`".into(),
-            Self::UnknownAuthority => format!(
-                "no trusted authority has signed; if your own authority signed it, {}",
-                settings.add_authority
-            ),
-            Self::Expired => "has expired; renew it, unless this host's clock is ahead".into(),
-            Self::NotValidYet => {
-                "is not valid yet; check this host's clock, which may be behind".into()
-            }
-            Self::OtherName => format!("does not name the host in {}", settings.host),
-            Self::Unverifiable => {
-                "cannot be verified through an authority, as is usual for a factory certificate"
-                    .into()
-            }
-        }
-    }
-}
-
-fn rejection(error: &Error) -> Option<&RejectedCertificate> {
+/// Says why a certificate does not chain to an authority. Completes "shows a certificate that ...".
+fn flaw_of(error: Error) -> String {
+    use CertificateError::*;
     match error {
-        Error::InvalidCertificate(CertificateError::Other(other)) => other.0.downcast_ref(),
-        _ => None,
+        Error::InvalidCertificate(UnknownIssuer | BadSignature) => format!(
+            "no trusted authority has signed; if your own authority signed it, \
+             {HOW_TO_ADD_AUTHORITY}"
+        ),
+        Error::InvalidCertificate(Expired | ExpiredContext { .. }) => {
+            "has expired; renew it, unless this host's clock is ahead".into()
+        }
+        Error::InvalidCertificate(NotValidYet | NotValidYetContext { .. }) => {
+            "is not valid yet; check this host's clock, which may be behind".into()
+        }
+        Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
+            format!("does not name the host in {HOST_SETTING}")
+        }
+        _ => {
+            "cannot be verified through an authority, as is usual for a factory certificate".into()
+        }
     }
 }
 
-/// The fingerprint of the certificate, if the error is that [`Trust`] rejected it.
-pub(super) fn rejected_fingerprint(error: &Error) -> Option<&Fingerprint> {
-    rejection(error).map(|rejection| &rejection.shown)
-}
-
-/// Says why TLS failed and what to do about it. Completes "the BMC at ORIGIN ...".
-pub(super) fn describe_failure(error: &Error, settings: &Settings) -> String {
+/// Says why TLS with the BMC at `url` failed, and what to do about it.
+pub(super) fn explain(url: &Url, error: &Error) -> error::Error {
     use AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
-    if let Some(RejectedCertificate { flaw, shown }) = rejection(error) {
-        return format!(
-            "shows a certificate that {}; if its SHA-256 fingerprint {shown} is the right one, {}",
-            flaw.describe(settings),
-            settings.pin
+    if let Error::InvalidCertificate(CertificateError::Other(other)) = error
+        && let Some(RejectedCertificate { flaw, shown }) = other.0.downcast_ref()
+    {
+        let what = format!(
+            "shows a certificate that {flaw}; if its SHA-256 fingerprint {shown} is the right one, \
+             {HOW_TO_PIN}"
         );
+        return error::Error::new(ErrorKind::CertificateRejected(shown.clone()), url, what);
     }
-    match error {
-        Error::InvalidCertificate(_) => "did not prove that it holds its certificate's key; \
-            either it is not the BMC, or the key is weaker than RSA 2048 and needs replacing"
-            .into(),
+    let what = match error {
+        Error::InvalidCertificate(_) => {
+            "did not prove that it holds its certificate's key; \
+             either it is not the BMC, or the key is weaker than RSA 2048 and needs replacing"
+        }
         Error::PeerIncompatible(_)
         | Error::AlertReceived(HandshakeFailure | InsufficientSecurity | ProtocolVersion) => {
             "offers no TLS version or cipher that tnr supports; on the BMC, enable TLS 1.2 or 1.3 \
              with ECDHE and AES-GCM or ChaCha20, or update its firmware"
-                .into()
         }
         Error::InvalidMessage(_) => {
-            let host = settings.host;
-            format!("does not speak TLS on this port; check the scheme and port in {host}")
+            &format!("does not speak TLS on this port; check the scheme and port in {HOST_SETTING}")
         }
-        other => format!("broke off TLS ({other}); check its TLS settings"),
-    }
+        other => &format!("broke off TLS ({other}); check its TLS settings"),
+    };
+    error::Error::new(ErrorKind::Other, url, what)
 }

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::time::Duration;
 
 use flate2::Compression;
-use flate2::read::{DeflateEncoder, GzEncoder, ZlibEncoder};
+use flate2::read::GzEncoder;
 use serde_json::{Value, json};
 
 use super::{LoggedRequest, Power};
@@ -188,34 +188,10 @@ impl Reply {
     }
 
     pub fn gzip(self) -> Self {
-        Self::packed(
-            self.status,
-            "gzip",
-            GzEncoder::new(&self.body[..], Compression::fast()),
-        )
-    }
-
-    pub fn zlib(self) -> Self {
-        Self::packed(
-            self.status,
-            "deflate",
-            ZlibEncoder::new(&self.body[..], Compression::fast()),
-        )
-    }
-
-    /// Deflate without zlib's header, as some servers send it.
-    pub fn bare_deflate(self) -> Self {
-        Self::packed(
-            self.status,
-            "deflate",
-            DeflateEncoder::new(&self.body[..], Compression::fast()),
-        )
-    }
-
-    fn packed(status: u16, encoding: &str, mut encoder: impl Read) -> Self {
         let mut body = Vec::new();
+        let mut encoder = GzEncoder::new(&self.body[..], Compression::fast());
         encoder.read_to_end(&mut body).unwrap();
-        Self::raw(status, body).header("content-encoding", encoding)
+        Self::raw(self.status, body).header("content-encoding", "gzip")
     }
 
     /// Replaces a text in the body, also with bytes that are not valid there.

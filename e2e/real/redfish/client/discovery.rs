@@ -151,7 +151,7 @@ async fn only_off_is_off() {
         (br#"{"PowerState": "Pau\u001bsed"}"#, other("unrecognised")),
         (br#"{"PowerState": null}"#, other("null")),
         (br#"{"PowerState": 0}"#, other("unrecognised")),
-        (b"{}", other("missing")),
+        (b"{}", other("null")),
     ];
     for (document, expected) in documents {
         bmc.inject(answer(SYSTEM, Reply::raw(200, document)).times(1));

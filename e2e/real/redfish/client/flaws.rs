@@ -13,16 +13,15 @@ fn rewrite(change: Flaw) -> Fault {
 
 #[tokio::test]
 async fn a_search_gets_through_flawed_documents() {
-    let flaws: [Flaw; 9] = [
+    let flaws: [Flaw; 8] = [
         Reply::gzip,
-        Reply::zlib,
-        Reply::bare_deflate,
         |reply| Reply::raw(200, reply.gzip().body),
         |reply| reply.header("content-encoding", "gzip"),
         |reply| reply.with_internal_error().gzip(),
-        |reply| reply.replace("Simulated", b"\r\n\t\0\x1b\xff C:\\dir"),
-        |reply| reply.replace("Reset\"}", b"Reset\r\",}"),
+        |reply| reply.replace("Simulated", b"\r\n\t\0\x1b\xff"),
+        |reply| reply.replace("Reset\"}", b"Reset\r\"}"),
         |reply| reply.replace("PowerState", b"powerState"),
+        |reply| Reply::raw(200, [b"\xef\xbb\xbf", &reply.body[..]].concat()),
     ];
     for (row, flaw) in flaws.into_iter().enumerate() {
         let bmc = Bmc::start().await;
@@ -33,6 +32,25 @@ async fn a_search_gets_through_flawed_documents() {
         assert_eq!(system.power, PowerState::On, "row {row}");
         assert_eq!(system.reset_target(), TARGET, "row {row}");
         assert_eq!(client.accepted_login(), Some(Login::Basic), "row {row}");
+    }
+}
+
+#[tokio::test]
+async fn an_odd_property_does_not_cost_the_power_state() {
+    let bmc = Bmc::start().await;
+    let (mut client, mut system) = connected(&bmc).await;
+    for property in ["UUID", "Status", "BootProgress", "Actions", "Oem"] {
+        for odd in [
+            json!(null),
+            json!(7),
+            json!("text"),
+            json!([[]]),
+            json!({"Health": {}}),
+        ] {
+            bmc.inject(patch(SYSTEM, json!({ property: odd })).times(1));
+            let state = client.power_state(&mut system).await.unwrap();
+            assert_eq!(state, PowerState::On, "{property}: {odd}");
+        }
     }
 }
 

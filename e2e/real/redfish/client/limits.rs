@@ -1,7 +1,5 @@
 //! Credentials stay on their origin, and nothing that a BMC sends is unbounded.
 
-use std::time::SystemTime;
-
 use futures::future::join_all;
 use serde_json::json;
 use tnr::redfish::{ResetError, ResetType};
@@ -118,11 +116,7 @@ async fn a_silent_bmc_costs_one_timeout() {
 
 #[tokio::test]
 async fn a_long_retry_after_is_reported_and_capped() {
-    let in_2001 = |seconds: u64| {
-        httpdate::fmt_http_date(
-            SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000 + seconds),
-        )
-    };
+    let in_2001 = |seconds: u8| format!("Sun, 09 Sep 2001 01:46:{seconds:02} GMT");
     for (header, seconds) in [("30".into(), 30), ("86400".into(), 60), (in_2001(20), 20)] {
         let bmc = Bmc::start().await;
         let busy = Reply::empty(503).header("retry-after", header);
