@@ -293,6 +293,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              failedBootID:
+                description: "For a worker: its Node's boot ID when tnr first saw it unhealthy."
+                type: string
               nextActionTime:
                 description: When the present wait ends by itself, if it does.
                 format: date-time

@@ -107,16 +107,6 @@ spec:
                   of each node.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
-              replicas:
-                additionalProperties:
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
-                description: "By node: when the replica there last gave a sign of life."
-                type: object
-              rollCall:
-                description: A count that `tnr check` raises, to see which replicas answer.
-                format: int64
-                type: integer
               triggerAfter:
                 description: The --trigger-after that goes with it.
                 type: string
@@ -430,6 +420,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              failedBootID:
+                description: "For a worker: its Node's boot ID when tnr first saw it unhealthy."
+                type: string
               nextActionTime:
                 description: When the present wait ends by itself, if it does.
                 format: date-time
@@ -817,6 +810,9 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -177,6 +177,15 @@ spec:
               verbs:
               - get
             - apiGroups:
+              - coordination.k8s.io
+              resources:
+              - leases
+              verbs:
+              - list
+              - create
+              - patch
+              - delete
+            - apiGroups:
               - remediation.twonode.io
               resources:
               - twonoderemediations

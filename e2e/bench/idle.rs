@@ -13,8 +13,8 @@ const WARM_UP: Duration = Duration::from_secs(45);
 /// The growth in memory, in KiB, that is put down to the allocator. A leak of half a KiB for each
 /// sample would exceed it.
 const TOLERATED_GROWTH: f64 = 256.0;
-/// The resources whose writes are not counted. The site and the API server write these, and `tnr`
-/// has no right to.
+/// The resources whose writes are not counted. The site writes the first. Leases are renewed at a
+/// fixed pace, by the API server and by each replica.
 const WRITTEN_BY_OTHERS: [&str; 2] = ["pacemakerclusters", "leases"];
 
 /// A healthy site with a replica on each node, for the `idle` row.

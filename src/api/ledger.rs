@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::GoDuration;
 use super::incident::Incident;
 use super::leftover::LeftoverSecret;
-use super::readiness::{LastSeen, Readiness, ReplicaRecord};
+use super::readiness::{LastSeen, Readiness};
 use super::set_aside::SetAside;
 use super::spec::{Budget, Timeouts};
 use super::status::Phase;
@@ -52,11 +52,6 @@ pub struct Ledger {
     /// When the latest probe began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probed_at: Option<Timestamp>,
-    /// The replicas, by the node that each runs on. Only the controller's own ledger has them.
-    pub replicas: BTreeMap<String, ReplicaRecord>,
-    /// `tnr check` raises this, and each running replica answers.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub roll_call: Option<u64>,
     /// The fencing Secrets that are named after no Node, by name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub leftover_secrets: BTreeMap<String, LeftoverSecret>,
@@ -460,10 +455,6 @@ pub(super) struct LedgerSchema {
     readiness: Option<OpenObject>,
     /// When the site was last probed.
     probed_at: Option<String>,
-    /// By node: when the replica there last gave a sign of life.
-    replicas: Option<BTreeMap<String, OpenObject>>,
-    /// A count that `tnr check` raises, to see which replicas answer.
-    roll_call: Option<i64>,
 }
 
 #[derive(JsonSchema)]

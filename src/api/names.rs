@@ -17,6 +17,8 @@ pub const REQUESTED_BY: &str = "remediation.twonode.io/requested-by";
 pub const WAIVE_BOOT: &str = "remediation.twonode.io/waive-boot";
 /// The annotation of a Node that holds its [`PowerRecord`](super::power_record::PowerRecord).
 pub const POWER_RECORD: &str = "remediation.twonode.io/power-record";
+/// The label of the Lease that each replica renews.
+pub const REPLICA: &str = "remediation.twonode.io/replica";
 pub const TAINTED_AT: &str = "remediation.twonode.io/tainted-at";
 
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";

@@ -95,17 +95,6 @@ impl NodeCoverage {
     }
 }
 
-/// A replica's sign of life.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct ReplicaRecord {
-    pub seen_at: Timestamp,
-    /// The latest roll call that it has answered.
-    pub answered: u64,
-    #[serde(flatten)]
-    pub unknown: UnknownFields,
-}
-
 /// What the last probe that reached a site saw of one node there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LastSeen {

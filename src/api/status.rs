@@ -24,6 +24,9 @@ pub struct Status {
     pub attempts: Option<u32>,
     /// When the present wait ends by itself, if it does.
     pub next_action_time: Option<Timestamp>,
+    /// For a worker: its Node's boot ID when tnr first saw it unhealthy.
+    #[serde(rename = "failedBootID")]
+    pub failed_boot_id: Option<String>,
     /// The generation of the spec that this status describes.
     pub observed_generation: Option<i64>,
     /// Permitted is False during a hold, with the guard's name as its reason. Processing is True while

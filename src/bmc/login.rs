@@ -89,7 +89,10 @@ pub(super) async fn open_within(
     if permission == LoginPermission::Claim {
         // A BMC that cannot be reached counts no failures, so it costs no back-off.
         let answer = session.client.await_any_answer();
-        if let Err(error) = context.metrics.time_bmc("ping", answer).await {
+        if let Err(error) = store
+            .wait_for(context.metrics.time_bmc("ping", answer))
+            .await?
+        {
             return Ok(unavailable(&error).into());
         }
         permission = store
@@ -103,7 +106,7 @@ pub(super) async fn open_within(
         LoginPermission::BackOff(why) => return Ok(BmcReading::unavailable(why).into()),
     };
 
-    let error = session.read(method).await.err();
+    let error = store.wait_for(session.read(method)).await?.err();
     let result = session.login_result(error.as_ref());
     let found_at = sharing::system_address(&session)
         .await

@@ -1,20 +1,21 @@
 //! What is wrong with the health checkers and the trigger.
 
-use super::{Finding, Severity, Subject};
+use super::{Finding, Severity};
 use crate::api::ledger::NamespacedName;
+use crate::observe::Observed;
 use crate::observe::checkers::{Checkers, SiteChecker};
 use crate::plan::readiness::checker::{Effect, Problem};
 use crate::platform::node;
 
 /// The problems of every checker that may select one of the nodes, and of those that select none.
-pub fn findings(checkers: &Checkers, subjects: &[Subject]) -> Vec<Finding> {
+pub fn findings(checkers: &Checkers, subjects: &[Observed]) -> Vec<Finding> {
     let unlisted = checkers.unlisted.iter();
     let mut findings = Vec::from_iter(unlisted.map(|why| Severity::NotChecked.of(why)));
     for checker in &checkers.all {
         let selected = || {
             subjects
                 .iter()
-                .filter(|it| it.is_selected_by(checker) == Some(true))
+                .filter(|it| checker.selects(it.labels()) == Some(true))
         };
         if may_select(checker, subjects) {
             let nodes = selected()
@@ -49,16 +50,16 @@ pub fn findings(checkers: &Checkers, subjects: &[Subject]) -> Vec<Finding> {
 }
 
 /// The template that a checker of these nodes uses, or else the trigger.
-pub fn template<'a>(checkers: &'a Checkers, subjects: &[Subject]) -> Option<&'a NamespacedName> {
+pub fn template<'a>(checkers: &'a Checkers, subjects: &[Observed]) -> Option<&'a NamespacedName> {
     let mut selecting = checkers.all.iter().filter(|it| may_select(it, subjects));
     selecting.find_map(|it| it.facts.template.as_ref().ok())
 }
 
 /// Whether a checker selects one of the nodes. It is taken to where their labels are unknown.
-fn may_select(checker: &SiteChecker, subjects: &[Subject]) -> bool {
+fn may_select(checker: &SiteChecker, subjects: &[Observed]) -> bool {
     subjects
         .iter()
-        .any(|it| it.is_selected_by(checker) != Some(false))
+        .any(|it| checker.selects(it.labels()) != Some(false))
 }
 
 fn finding(problem: Problem) -> Finding {

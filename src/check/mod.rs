@@ -5,20 +5,17 @@ mod bmc;
 mod checkers;
 mod inventory;
 mod node;
-mod roll_call;
+mod replicas;
 mod subjects;
 
 use std::collections::BTreeSet;
 
-use anyhow::Context;
 use serde::Serialize;
 
 pub use self::inventory::Inventory;
 pub use self::node::{NodeReport, Supposed, check_node};
-pub use self::subjects::Subject;
 use crate::api::readiness::{CoverageState, NodeCoverage};
-use crate::observe::checkers::Checkers;
-use crate::observe::{Observer, local};
+use crate::observe::{Observer, supposed};
 use crate::plan::readiness::coverage::{self, Installation};
 
 /// All that `tnr check` says.
@@ -65,30 +62,33 @@ pub async fn check(
     mut inventory: Inventory,
     node: Option<&str>,
 ) -> anyhow::Result<Report> {
-    let checkers = Checkers::read(&observer.management, &inventory.site, &inventory.flags).await;
     let mut findings = inventory.findings();
-    let mut pair = Some(BTreeSet::new());
-    if node.is_none() && !inventory.site.remote {
-        pair = local::pair(observer, &checkers)
-            .await
-            .context("cannot list the Nodes")?;
+    let (visit, subjects) = inventory.visit(observer, node).await?;
+    match &subjects {
+        None => findings.push(Severity::NotChecked.of("This is a Cluster API management cluster, with no Pacemaker of its own. Check a site with --cluster NAMESPACE/NAME, or see them all: kubectl get powerledgers -A")),
+        Some(none) if none.is_empty() => findings.push(Severity::Error.of("There is no node to check: Pacemaker lists none, and none is control-plane. Name one to check it.")),
+        Some(_) => {}
     }
-    let is_management = pair.is_none();
-    let subjects = inventory
-        .subjects(observer, node, pair.unwrap_or_default())
-        .await?;
-    if is_management {
-        findings.push(Severity::NotChecked.of("This is a Cluster API management cluster, with no Pacemaker of its own. Check a site with --cluster NAMESPACE/NAME, or see them all: kubectl get powerledgers -A"));
-    } else if subjects.is_empty() {
-        findings.push(Severity::Error.of("There is no node to check: Pacemaker lists none, and none is control-plane. Name one to check it."));
+    let subjects = subjects.unwrap_or_default();
+    // The nodes' labels say which checkers select them, and so which template they are judged by.
+    let mut first_looks = Vec::new();
+    for subject in &subjects {
+        first_looks.push(node::observe(&visit, subject, supposed(&Default::default())).await?);
     }
+    let checkers = &visit.checkers;
     if !subjects.is_empty() {
-        findings.extend(checkers::findings(&checkers, &subjects));
+        findings.extend(checkers::findings(checkers, &first_looks));
     }
-    if let Some(template) = checkers::template(&checkers, &subjects) {
+    if let Some(template) = checkers::template(checkers, &first_looks) {
         inventory.prefer_template(template);
     }
-    let (replicas, finding) = roll_call::run(observer, &inventory).await;
+    // The inventory reports a controller that has never run.
+    let has_run = !inventory.flags.watch_namespaces.is_empty();
+    let (replicas, finding) = if has_run {
+        replicas::find(observer).await
+    } else {
+        (None, None)
+    };
     findings.extend(finding);
     let installation = Installation {
         replicas,
@@ -97,10 +97,10 @@ pub async fn check(
     };
 
     let mut nodes = Vec::new();
-    for subject in subjects {
-        let selecting = subject.checkers(&checkers);
+    for subject in &subjects {
         let (mut report, observed) =
-            check_node(observer, &inventory, subject, Supposed::Failure).await?;
+            check_node(&visit, &inventory, subject, Supposed::Failure).await?;
+        let selecting = checkers.selecting(observed.labels());
         report.coverage = Some(coverage::of_node(
             &observed.snapshot,
             &selecting,

@@ -5,14 +5,15 @@ use kube::ResourceExt;
 use serde::{Serialize, Serializer};
 
 use super::bmc::BmcReport;
-use super::{Inventory, Subject};
+use super::inventory::Inventory;
 use crate::api::TwoNodeRemediation;
 use crate::api::names::DRILL;
 use crate::api::readiness::NodeCoverage;
 use crate::api::status::{PROCESSING, Phase};
 use crate::clock;
 use crate::kubernetes::MetadataExt;
-use crate::observe::{self, Observed, Observer};
+use crate::observe::survey::{SiteVisit, Subject};
+use crate::observe::{self, Observed};
 use crate::plan::{self, BmcObservation, Reason, Verdict};
 
 /// All that `tnr check` says about one node.
@@ -64,9 +65,9 @@ pub enum Supposed {
 
 /// Observes and judges a node as the controller would, but goes on past the first hold.
 pub async fn check_node(
-    observer: &Observer,
+    visit: &SiteVisit<'_>,
     inventory: &Inventory,
-    subject: Subject,
+    subject: &Subject,
     supposed: Supposed,
 ) -> anyhow::Result<(NodeReport, Observed)> {
     let open = inventory.remediation_of(&subject.name);
@@ -77,10 +78,8 @@ pub async fn check_node(
         ),
         None => hypothetical(inventory, supposed),
     };
-    let site = observer.sites.get(&subject.target.site);
-    let workload = site.connect(&observer.management).await;
-    let observed = observer.observe_target(remediation, subject.target, &workload);
-    let mut observed = observed.await.context("cannot read the ledger")?;
+    let (observer, site) = (visit.observer, &visit.site);
+    let mut observed = observe(visit, subject, remediation).await?;
     let mut bmc = BmcReport::default();
     if let Some(node) = observed.node_or_stand_in() {
         let (reading, preflight) = bmc.read(observer, &mut observed, &node).await?;
@@ -109,7 +108,7 @@ pub async fn check_node(
         );
     let status = &observed.snapshot.remediation.status;
     let report = NodeReport {
-        name: subject.name,
+        name: subject.name.clone(),
         ok: !guards
             .iter()
             .any(|it| it.message.is_some() && it.name.is_fault()),
@@ -127,6 +126,19 @@ pub async fn check_node(
         action: evaluation.action,
     };
     Ok((report, observed))
+}
+
+/// Observes a node as if it had this remediation.
+pub(super) async fn observe(
+    visit: &SiteVisit<'_>,
+    subject: &Subject,
+    remediation: TwoNodeRemediation,
+) -> anyhow::Result<Observed> {
+    let name = &subject.name;
+    let observed = visit.observe(subject, remediation).await;
+    let observed =
+        observed.with_context(|| format!("cannot read the ledger or the Machine of {name}"))?;
+    observed.with_context(|| format!("the Machine of {name} has just changed; try again"))
 }
 
 /// The remediation that would be made now, and where its spec comes from.

@@ -1,76 +1,42 @@
 //! Which nodes of a site are checked.
 
-use std::collections::BTreeSet;
-
-use anyhow::{Context, bail};
-use k8s_openapi::api::core::v1::Node;
+use anyhow::{Context, ensure};
 use kube::ResourceExt;
 
-use super::Inventory;
-use crate::observe::checkers::{Checkers, Labels, SiteChecker};
-use crate::observe::{Observer, Target};
-use crate::plan::facts::Checker;
+use super::inventory::Inventory;
+use crate::observe::Observer;
+use crate::observe::checkers::Checkers;
+use crate::observe::survey::{SiteVisit, Subject};
+use crate::platform::cluster_api;
 use crate::platform::machine::Machine;
-use crate::platform::{cluster_api, node};
-
-/// A node to check.
-pub struct Subject {
-    pub name: String,
-    pub(super) target: Target,
-    /// `None` at a remote site, and where it cannot be read.
-    pub(super) node: Option<Node>,
-}
-
-impl Subject {
-    pub(super) fn is_selected_by(&self, checker: &SiteChecker) -> Option<bool> {
-        let (node, machine) = self.labels();
-        checker.selects(node, machine)
-    }
-
-    /// The checkers that are known to select it.
-    pub(super) fn checkers(&self, all: &Checkers) -> Vec<Checker> {
-        let (node, machine) = self.labels();
-        all.selecting(node, machine)
-    }
-
-    fn labels(&self) -> (Option<&Labels>, Option<&Labels>) {
-        let machine = self.target.machine.as_ref();
-        (
-            self.node.as_ref().map(Node::labels),
-            machine.map(Machine::labels),
-        )
-    }
-}
 
 impl Inventory {
-    /// The named node. Or else a Cluster's Machines, or `pair` and every node that is being remediated.
-    pub async fn subjects(
+    /// Begins the look at the site, and chooses its nodes: the one that is named, or else a Cluster's
+    /// Machines, or Pacemaker's nodes and every node that is being remediated. There is no list in a
+    /// management cluster that is no site itself.
+    pub async fn visit<'a>(
         &self,
-        observer: &Observer,
+        observer: &'a Observer,
         only: Option<&str>,
-        mut pair: BTreeSet<String>,
-    ) -> anyhow::Result<Vec<Subject>> {
+    ) -> anyhow::Result<(SiteVisit<'a>, Option<Vec<Subject>>)> {
+        let checkers = Checkers::read(&observer.management, &self.site, &self.flags).await;
+        let mut visit = SiteVisit::new(observer, &self.site, checkers);
         if self.site.remote {
-            return self.machines(observer, only).await;
+            let machines = self.machines(observer, only).await?;
+            visit.ask_api(&machines).await;
+            return Ok((visit, Some(machines)));
         }
-        let names = match only {
-            Some(name) => [name.into()].into(),
-            None => {
-                let named = self.summaries.iter().filter_map(|it| it.node.clone());
-                pair.extend(named.filter(|node| self.remediation_of(node).is_some()));
-                pair
+        if let Some(name) = only {
+            return Ok((visit, Some(vec![Subject::of_node(name.into())])));
+        }
+        let mut names = visit.own_pair().await.context("cannot list the Nodes")?;
+        for node in self.summaries.iter().filter_map(|it| it.node.clone()) {
+            if self.remediation_of(&node).is_some() {
+                names.get_or_insert_default().insert(node);
             }
-        };
-        let mut subjects = Vec::new();
-        for name in names {
-            // What cannot be read here is read again, and reported, with the node.
-            let client = &observer.management;
-            let node = node::read(client, &name).await.unwrap_or_default();
-            let mut target = Target::new(self.site.clone(), Ok(name.clone()));
-            let _ = target.find_machine(client, node.as_ref()).await;
-            subjects.push(Subject { name, target, node });
         }
-        Ok(subjects)
+        let subjects = names.map(|names| names.into_iter().map(Subject::of_node).collect());
+        Ok((visit, subjects))
     }
 
     /// The Machines of a Cluster, or the one that has this name or Node.
@@ -83,29 +49,22 @@ impl Inventory {
         let cluster = &self.site.ledger;
         let resource = client.discover(cluster_api::MACHINE).await;
         let resource = resource.context("cannot find Cluster API's Machines")?;
+        let wanted = |machine: Machine| {
+            let subject = Subject::of_machine(&machine);
+            let is_named = only.is_none_or(|it| it == subject.name || it == machine.name_any());
+            (is_named && machine.spec.cluster_name.as_deref() == Some(&cluster.name))
+                .then_some(subject)
+        };
         let api = client.foreign(&resource, Some(&cluster.namespace));
-        let machines: Vec<Machine> = api.list().await.context("cannot list the Machines")?;
-        let mut subjects = Vec::new();
-        for machine in machines {
-            let machine_name = machine.name_any();
-            let name = machine.node_name().unwrap_or(&machine_name).to_owned();
-            if machine.spec.cluster_name.as_deref() == Some(&cluster.name)
-                && only.is_none_or(|only| only == name || only == machine_name)
-            {
-                subjects.push(Subject {
-                    name,
-                    target: Target::of_machine(observer, self.site.clone(), machine).await,
-                    node: None,
-                });
-            }
-        }
-        if subjects.is_empty() {
-            let node = only.map(|node| format!(" for node {node}"));
-            bail!(
-                "Cluster {cluster} has no Machine{}",
-                node.unwrap_or_default()
-            );
-        }
+        let subjects = api.list_map(Default::default(), wanted).await;
+        let subjects = subjects.context("cannot list the Machines")?;
+        let node = only
+            .map(|node| format!(" for node {node}"))
+            .unwrap_or_default();
+        ensure!(
+            !subjects.is_empty(),
+            "Cluster {cluster} has no Machine{node}"
+        );
         Ok(subjects)
     }
 }

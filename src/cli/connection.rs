@@ -77,6 +77,7 @@ impl Connection {
             replica_id: String::new(),
             dry_run: false,
             sites: Default::default(),
+            read_time: Default::default(),
         })
     }
 

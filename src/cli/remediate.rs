@@ -71,8 +71,11 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let observer = connection.observer_for_command().await?;
     let site = args.cluster.site(&observer.namespace);
     let mut inventory = Inventory::read(&observer, site.clone()).await?;
-    let subjects = inventory.subjects(&observer, Some(&args.node), Default::default());
-    let subject = subjects.await?.pop().context("no node to remediate")?;
+    let (visit, subjects) = inventory.visit(&observer, Some(&args.node)).await?;
+    let subject = subjects
+        .unwrap_or_default()
+        .pop()
+        .context("no node to remediate")?;
     let target = site.node(&subject.name);
     let node = &target.name;
     let open = inventory.remediation_of(node).cloned();
@@ -97,7 +100,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     } else {
         Supposed::Failure
     };
-    let (report, observed) = check::check_node(&observer, &inventory, subject, supposed).await?;
+    let (report, observed) = check::check_node(&visit, &inventory, &subject, supposed).await?;
     refuse_if_pointless(&report, &args)?;
     let next_attempt = || waiver::next_attempt(&observed.snapshot, &observed.remediation.spec);
     let waived = args.now.then(next_attempt).transpose();

@@ -7,9 +7,10 @@ use k8s_openapi::api::core::v1::{Node, ObjectReference};
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Resource;
+use tokio::task::spawn_local;
 use tracing::Instrument;
 
-use super::Controller;
+use super::context::Context;
 use crate::api::ledger::RemediationRef;
 use crate::api::names::{API_VERSION, CONTROLLER, GROUP};
 use crate::clock;
@@ -24,7 +25,7 @@ const MAX_INSTANCE: usize = 128;
 const MAX_NAME_PREFIX: usize = 40;
 
 /// Writes an Event on a remediation.
-pub async fn publish(controller: &Controller, remediation: &RemediationRef, note: &EventNote) {
+pub async fn publish(context: &Context, remediation: &RemediationRef, note: &EventNote) {
     let object = &remediation.object;
     let regarding = ObjectReference {
         api_version: Some(API_VERSION.into()),
@@ -34,33 +35,33 @@ pub async fn publish(controller: &Controller, remediation: &RemediationRef, note
         uid: Some(remediation.uid.clone()),
         ..ObjectReference::default()
     };
-    write(controller, controller.management(), regarding, note).await;
+    write(context, context.management(), regarding, note).await;
 }
 
 /// Writes Events on the named Nodes of a site, in the background, since the site may be slow.
 pub fn publish_on_nodes(
-    controller: &Arc<Controller>,
+    context: &Arc<Context>,
     site: &Result<KubeClient, String>,
     notes: Vec<(String, EventNote)>,
 ) {
     let (Ok(site), false) = (site.clone(), notes.is_empty()) else {
         return;
     };
-    let controller = controller.clone();
+    let context = context.clone();
     let publish = async move {
         for (name, note) in notes {
             match site.all::<Node>().get(&name).await {
-                Ok(Some(node)) => write(&controller, &site, node.object_ref(&()), &note).await,
+                Ok(Some(node)) => write(&context, &site, node.object_ref(&()), &note).await,
                 Ok(None) => {}
-                Err(error) => controller.api_failed("write an Event", &error),
+                Err(error) => context.metrics.api_failed("write an Event", &error),
             }
         }
     };
-    tokio::task::spawn_local(publish.in_current_span());
+    spawn_local(publish.in_current_span());
 }
 
 async fn write(
-    controller: &Controller,
+    context: &Context,
     client: &KubeClient,
     regarding: ObjectReference,
     note: &EventNote,
@@ -86,12 +87,12 @@ async fn write(
         reason: Some(note.reason.clone()),
         note: Some(Note::new(&note.message).into()),
         reporting_controller: Some(format!("{GROUP}/{CONTROLLER}")),
-        reporting_instance: Some(truncate(&controller.observer.replica_id, MAX_INSTANCE).into()),
+        reporting_instance: Some(truncate(&context.observer.replica_id, MAX_INSTANCE).into()),
         regarding: Some(regarding),
         ..Event::default()
     };
     event.metadata.name = Some(name);
     if let Err(error) = events.create(&event).await {
-        controller.api_failed("write an Event", &error);
+        context.metrics.api_failed("write an Event", &error);
     }
 }

@@ -7,17 +7,18 @@ use kube::ResourceExt;
 use super::remediation;
 use crate::api::ledger::{Ledger, NamespacedName};
 use crate::api::names::ALL_NAMESPACES;
-use crate::api::{GoDuration, SiteId, TwoNodeRemediationTemplate};
+use crate::api::{SiteId, TwoNodeRemediationTemplate};
 use crate::kubernetes::{Error, GroupKind, KubeClient, Listing};
 use crate::plan::facts::Checker;
 use crate::platform::health_check::HealthCheck;
 use crate::platform::{cluster_api, node_health_check, openshift};
 
-/// The delay of a trigger whose controller is too old to say.
-const USUAL_TRIGGER_DELAY: GoDuration = GoDuration::minutes(5);
-
-/// The labels of a Node or a Machine.
-pub type Labels = BTreeMap<String, String>;
+/// The labels of a Node and of its Machine, where each was found.
+#[derive(Clone, Copy)]
+pub struct Labels<'a> {
+    pub node: Option<&'a BTreeMap<String, String>>,
+    pub machine: Option<&'a BTreeMap<String, String>>,
+}
 
 /// All that could ask for a remediation at one site.
 #[derive(Default)]
@@ -36,14 +37,14 @@ pub struct SiteChecker {
 
 impl SiteChecker {
     /// Whether it selects a node. `None` if that goes by a Node or Machine which was not found.
-    pub fn selects(&self, node: Option<&Labels>, machine: Option<&Labels>) -> Option<bool> {
+    pub fn selects(&self, labels: Labels) -> Option<bool> {
         let Some(object) = &self.object else {
             return Some(true);
         };
         let labels = if object.selects_nodes() {
-            node
+            labels.node
         } else {
-            machine
+            labels.machine
         };
         Some(object.selects(labels?))
     }
@@ -89,7 +90,7 @@ impl Checkers {
         if let (Some(template), false) = (&flags.trigger_template, site.remote) {
             let template = NamespacedName::new(&cluster.namespace, template);
             let facts = Checker {
-                delay: Some(flags.trigger_after.unwrap_or(USUAL_TRIGGER_DELAY)),
+                delay: flags.trigger_after,
                 exclusion_label: Some(node_health_check::EXCLUDE),
                 ..Checker::new("The trigger".into(), Ok(template))
             };
@@ -111,11 +112,11 @@ impl Checkers {
     }
 
     /// Those that are known to select the node with these labels.
-    pub fn selecting(&self, node: Option<&Labels>, machine: Option<&Labels>) -> Vec<Checker> {
+    pub fn selecting(&self, labels: Labels) -> Vec<Checker> {
         let selecting = self
             .all
             .iter()
-            .filter(|it| it.selects(node, machine) == Some(true));
+            .filter(|it| it.selects(labels) == Some(true));
         selecting.map(|it| it.facts.clone()).collect()
     }
 }

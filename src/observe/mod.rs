@@ -4,20 +4,21 @@
 
 pub mod checkers;
 pub mod fleet;
-pub mod local;
 pub mod pacemaker;
 pub mod remediation;
-mod shared;
 mod site;
+pub mod survey;
 mod target;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
+use parking_lot::Mutex;
 
-pub use self::shared::Reads;
+use self::checkers::Labels;
 pub use self::site::{Site, Sites};
 pub use self::target::Target;
 use crate::api::ledger::NamespacedName;
@@ -46,6 +47,8 @@ pub struct Observer {
     pub replica_id: String,
     pub dry_run: bool,
     pub sites: Sites,
+    /// How long the management cluster has lately taken to answer one read.
+    pub read_time: Mutex<Duration>,
     /// How BMCs are reached.
     pub network: Network,
 }
@@ -68,6 +71,25 @@ pub struct Observed {
 }
 
 impl Observed {
+    /// Brings the snapshot up to date with the store, which may have read or written the ledger since.
+    pub fn refresh_ledger(&mut self) {
+        // When the ledger was read is unknown here, so it counts as an old read.
+        self.site.record_ledger(&self.store, Duration::ZERO);
+        let snapshot = &mut self.snapshot;
+        snapshot.ledger = self.store.ledger();
+        snapshot.ledger_facts = ledger_facts(self.store.object.as_deref());
+        snapshot.ledger_history = self.site.ledger_history();
+        snapshot.paused = pause(&self.remediation, &self.store);
+    }
+
+    /// The labels of the Node and of its Machine, by which a health checker selects it.
+    pub fn labels(&self) -> Labels<'_> {
+        Labels {
+            node: self.node.as_ref().map(Node::labels),
+            machine: self.target.machine.as_ref().map(ResourceExt::labels),
+        }
+    }
+
     /// The Node whose BMC is looked for. At a site that does not answer, the Machine gives its name
     /// and the ledger its UUID. That serves for a look or a wake, and never for an attempt.
     pub fn node_or_stand_in(&self) -> Option<Node> {
@@ -92,53 +114,41 @@ pub fn supposed(template: &Template) -> TwoNodeRemediation {
 
 impl Observer {
     /// `None` if the remediation does not exist. It fails only if that or the ledger cannot be read.
-    pub async fn observe(
-        &self,
-        name: &NamespacedName,
-        reads: Reads,
-    ) -> Result<Option<Observed>, Error> {
+    pub async fn observe(&self, name: &NamespacedName) -> Result<Option<Observed>, Error> {
         let began = clock::uptime();
         let remediations = self.management.namespaced(&name.namespace);
         let Some(remediation) = remediations.get(&name.name).await? else {
             return Ok(None);
         };
+        let average = *self.read_time.lock();
+        *self.read_time.lock() = (average * 3 + (clock::uptime() - began)) / 4;
         let target = Target::of(self, &remediation).await;
         let site = self.sites.get(&target.site);
         let workload = site.connect(&self.management).await;
-        let observed = self.observe_with(remediation, target, workload, began, reads);
+        let observed = self.observe_with(remediation, target, workload, began);
         Ok(Some(observed.await?))
     }
 
     /// The same for a remediation that is at hand, or only [`supposed`], whose target is known and
     /// whose site has been connected to.
-    pub async fn observe_target(
-        &self,
-        remediation: TwoNodeRemediation,
-        target: Target,
-        workload: &Result<KubeClient, String>,
-    ) -> Result<Observed, Error> {
-        let began = clock::uptime();
-        Box::pin(self.observe_with(remediation, target, workload.clone(), began, Reads::Own)).await
-    }
-
     async fn observe_with(
         &self,
         remediation: TwoNodeRemediation,
         mut target: Target,
         workload: Result<KubeClient, String>,
         began: Uptime,
-        reads: Reads,
     ) -> Result<Observed, Error> {
         let management = &self.management;
         let site = self.sites.get(&target.site);
-        let (ledger_and_sample, node) = tokio::join!(
-            site.ledger_and_sample(management, &workload, reads),
+        let (store, sample, node) = tokio::join!(
+            site.read_ledger(management),
+            pacemaker::sample(&workload, &site),
             async {
                 let name = target.node_name.as_ref()?;
                 node::read(workload.as_ref()?, name).await
             }
         );
-        let (mut store, sample) = ledger_and_sample?;
+        let mut store = store?;
         if let Some(cluster) = &target.cluster {
             store.owners = vec![cluster.as_owner()];
         }

@@ -2,15 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::shared::SharedReads;
 use crate::api::SiteId;
 use crate::api::ledger::Ledger;
-use crate::clock::{self};
-use crate::kubernetes::{KubeClient, ServedKinds};
+use crate::clock;
+use crate::kubernetes::{Error, KubeClient, ServedKinds};
 use crate::plan::{LedgerHistory, SampleHistory, Uptime};
 use crate::platform::cluster_api;
 use crate::store::LedgerStore;
@@ -19,7 +17,6 @@ use crate::store::LedgerStore;
 #[derive(Default)]
 pub struct Sites {
     in_use: Mutex<HashMap<SiteId, Weak<Site>>>,
-    connect_time: Arc<Mutex<Duration>>,
 }
 
 /// One site, shared by the reconciles and drivers that work on it.
@@ -27,17 +24,10 @@ pub struct Site {
     pub id: SiteId,
     pub(super) samples: Mutex<SampleHistory>,
     ledger_history: Mutex<LedgerHistory>,
-    pub shared: SharedReads,
     served: ServedKinds,
-    connect_time: Arc<Mutex<Duration>>,
 }
 
 impl Sites {
-    /// How long the management cluster has lately taken to hand out a kubeconfig.
-    pub fn connect_time(&self) -> Duration {
-        *self.connect_time.lock()
-    }
-
     pub fn get(&self, id: &SiteId) -> Arc<Site> {
         let mut sites = self.in_use.lock();
         if let Some(site) = sites.get(id).and_then(Weak::upgrade) {
@@ -50,9 +40,7 @@ impl Sites {
             id: id.clone(),
             samples: Mutex::default(),
             ledger_history: Mutex::default(),
-            shared: SharedReads::default(),
             served: ServedKinds::default(),
-            connect_time: self.connect_time.clone(),
         });
         sites.insert(id.clone(), Arc::downgrade(&site));
         site
@@ -60,6 +48,14 @@ impl Sites {
 }
 
 impl Site {
+    /// Reads the site's ledger, and notices if it has lost what an earlier read showed.
+    pub(super) async fn read_ledger(&self, management: &KubeClient) -> Result<LedgerStore, Error> {
+        let began = clock::uptime();
+        let store = LedgerStore::open(management, &self.id).await?;
+        self.record_ledger(&store, began);
+        Ok(store)
+    }
+
     /// Remembers the ledger as a read or write that began at `began` has just left it.
     pub fn record_ledger(&self, store: &LedgerStore, began: Uptime) {
         let none = Ledger::default();
@@ -78,10 +74,6 @@ impl Site {
         if !self.id.remote {
             return Ok(management.clone());
         }
-        let began = clock::instant();
-        let client = cluster_api::connect(management, &self.id.ledger, self.served.clone()).await;
-        let mut average = self.connect_time.lock();
-        *average = (*average * 3 + clock::since(began)) / 4;
-        client
+        cluster_api::connect(management, &self.id.ledger, self.served.clone()).await
     }
 }

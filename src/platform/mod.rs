@@ -3,6 +3,7 @@
 
 pub mod cluster_api;
 pub mod health_check;
+pub mod lease;
 pub mod machine;
 pub mod metal3;
 pub mod node;

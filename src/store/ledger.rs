@@ -1,19 +1,22 @@
 //! Reading and writing one PowerLedger. Every write has a `resourceVersion` precondition.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::Resource;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
+use tokio::time::{sleep, timeout};
 
-use super::WritePacer;
-use super::rebase::rebase;
 use crate::api::ledger::{Ledger, NodeRecord};
 use crate::api::names::{CLUSTER_NAME, PAUSED};
 use crate::api::{PowerLedger, SiteId};
 use crate::kubernetes::{BoundedApi, Error, KubeClient};
 
-const MAX_CONFLICTS: usize = 8;
+const MAX_CONFLICTS: u32 = 8;
+const CONFLICT_BACKOFF: Duration = Duration::from_millis(20);
+/// How long the copy of the ledger is kept during a wait for something else.
+const KEPT_WHILE_WAITING: Duration = Duration::from_secs(1);
 
 /// One site's ledger, as it was last read or written.
 #[derive(Clone)]
@@ -24,8 +27,6 @@ pub struct LedgerStore {
     pub owners: Vec<OwnerReference>,
     /// `None` if it did not exist, or has not been read.
     pub object: Option<Arc<PowerLedger>>,
-    /// Set where updates can wait, so that they keep out of the way of those that cannot.
-    pub pacer: Option<Arc<WritePacer>>,
 }
 
 impl LedgerStore {
@@ -36,7 +37,6 @@ impl LedgerStore {
             site: site.clone(),
             owners: Vec::new(),
             object: None,
-            pacer: None,
         }
     }
 
@@ -71,6 +71,19 @@ impl LedgerStore {
         Ok(())
     }
 
+    /// Waits for something that may be slow, such as a BMC. If it is, the copy of the ledger is dropped,
+    /// and read again afterwards: hundreds of tasks may wait like this, each with a large ledger.
+    pub async fn wait_for<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Error> {
+        let mut work = std::pin::pin!(work);
+        if let Ok(result) = timeout(KEPT_WHILE_WAITING, &mut work).await {
+            return Ok(result);
+        }
+        self.object = None;
+        let result = work.await;
+        self.read().await?;
+        Ok(result)
+    }
+
     /// Creates the ledger if it does not exist, and returns its UID.
     pub async fn create_if_missing(&mut self) -> Result<String, Error> {
         if self.object.is_none() {
@@ -89,46 +102,8 @@ impl LedgerStore {
         Ok(())
     }
 
-    /// Keeps one copy of the ledger instead of two, if the other store has read the same.
-    pub fn share_memory_with(&mut self, other: &Self) {
-        if let (Some(own), Some(others)) = (&mut self.object, &other.object)
-            && own.metadata == others.metadata
-            && own.status == others.status
-        {
-            *own = others.clone();
-        }
-    }
-
-    /// Writes nothing if nothing changed. It conflicts if anybody wrote since the last read, unless
-    /// that was only to record what they saw of other workers.
-    pub async fn write(&mut self, ledger: Ledger) -> Result<(), Error> {
-        let Some(base) = self.object.clone() else {
-            return self.replace(ledger).await;
-        };
-        let mut result = self.replace(ledger.clone()).await;
-        for _ in 0..MAX_CONFLICTS {
-            if !result.as_ref().is_err_and(Error::is_conflict) {
-                break;
-            }
-            let mut latest = self.clone();
-            latest.read().await?;
-            let theirs = latest.object.as_ref().filter(|theirs| {
-                theirs.uid() == base.uid() && theirs.annotations() == base.annotations()
-            });
-            let Some(merged) = theirs.and_then(|it| rebase(&base.status, &ledger, &it.status))
-            else {
-                break;
-            };
-            result = latest.replace(merged).await;
-            if result.is_ok() {
-                *self = latest;
-            }
-        }
-        result
-    }
-
     /// Writes nothing if nothing changed, and conflicts if anybody wrote since the last read.
-    async fn replace(&mut self, ledger: Ledger) -> Result<(), Error> {
+    pub async fn write(&mut self, ledger: Ledger) -> Result<(), Error> {
         if self.holds(&ledger) {
             return Ok(());
         }
@@ -154,25 +129,6 @@ impl LedgerStore {
         &mut self,
         mut change: impl FnMut(&mut Ledger, Option<&str>) -> T,
     ) -> Result<T, Error> {
-        let Some(pacer) = self.pacer.clone() else {
-            return self.update_now(change).await;
-        };
-        if self.object.is_some() {
-            let mut ledger = self.ledger();
-            let result = change(&mut ledger, self.uid().as_deref());
-            if self.holds(&ledger) {
-                return Ok(result);
-            }
-        }
-        // What was read will be out of date after the wait.
-        self.object = None;
-        pacer.run(Box::pin(self.update_now(change))).await
-    }
-
-    async fn update_now<T>(
-        &mut self,
-        mut change: impl FnMut(&mut Ledger, Option<&str>) -> T,
-    ) -> Result<T, Error> {
         if self.object.is_none() {
             self.read().await?;
         }
@@ -180,9 +136,13 @@ impl LedgerStore {
         loop {
             let mut ledger = self.ledger();
             let result = change(&mut ledger, self.uid().as_deref());
-            match self.replace(ledger).await {
+            match self.write(ledger).await {
                 Err(error) if error.is_outdated() && conflicts < MAX_CONFLICTS => conflicts += 1,
                 written => return written.map(|()| result),
+            }
+            // Writers that keep colliding fall out of step. After one collision there is no need to.
+            if conflicts > 1 {
+                sleep((CONFLICT_BACKOFF * conflicts).mul_f64(fastrand::f64())).await;
             }
             self.read().await?;
         }

@@ -1,10 +1,7 @@
 //! Where `tnr` keeps what must outlive a process: the ledger, and the state directory.
 
 mod ledger;
-mod pacer;
-mod rebase;
 mod state_dir;
 
 pub use ledger::LedgerStore;
-pub use pacer::WritePacer;
 pub use state_dir::StateDir;

@@ -116,6 +116,12 @@ impl Metrics {
         self.errors.with_label_values(&[source.label()]).inc();
     }
 
+    /// Logs and counts a failed call to an API server. `action` continues "cannot".
+    pub fn api_failed(&self, action: &str, error: &dyn std::fmt::Display) {
+        self.error(ErrorSource::Api);
+        tracing::warn!(%error, "cannot {action}");
+    }
+
     /// Records the time to recovery of a remediation that was created at `created_at`.
     pub fn recovered(&self, created_at: Timestamp) {
         let seconds = clock::wall().duration_since(created_at).as_secs_f64();

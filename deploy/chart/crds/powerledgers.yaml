@@ -102,16 +102,6 @@ spec:
                   of each node.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
-              replicas:
-                additionalProperties:
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
-                description: "By node: when the replica there last gave a sign of life."
-                type: object
-              rollCall:
-                description: A count that `tnr check` raises, to see which replicas answer.
-                format: int64
-                type: integer
               triggerAfter:
                 description: The --trigger-after that goes with it.
                 type: string

@@ -78,6 +78,9 @@ would let `kubectl delete -f` remove the real one from an OpenShift cluster.
 
 {{- define "tnr.rules.controller" }}
 {{- include "tnr.rules.ledger" . }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [list, create, patch, delete]
 {{- if .Values.trigger.enabled }}
 - apiGroups: [remediation.twonode.io]
   resources: [twonoderemediations]

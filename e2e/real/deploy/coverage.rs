@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use crate::deploy::chart::{example, example_template};
 use crate::deploy::check::{as_run, control_plane_machine};
 use crate::deploy::remediate::create_template;
+use crate::harness::api::collection_path;
+use crate::harness::json::items;
 use crate::harness::json::{merged, text};
 use crate::harness::remediation::{by_machine_health_check, quick_spec};
 use crate::harness::{
@@ -150,14 +152,13 @@ impl Case {
         self.replicas = [NODE_A, NODE_B]
             .map(|node| (node, launcher.clone().on_node(node).start()))
             .into();
+        let leases = collection_path("coordination.k8s.io/v1", "Lease", Some(NAMESPACE));
         wait_until("the replicas' first writes", || {
             let ledger = self.site.ledger();
             ledger["bmcsReady"] == "2/2"
                 && ledger["triggerTemplate"].is_null() == flags.is_empty()
                 && (ledger["dryRun"] == true) == flags.contains(&"--dry-run")
-                && ledger["replicas"]
-                    .as_object()
-                    .is_some_and(|it| it.len() == 2)
+                && items(&self.site.api.get(&leases)["items"]).len() == 2
         });
     }
 

@@ -21,7 +21,6 @@ const REWRITTEN: &[&str] = &[
     "bmcsReady",
     "readiness",
     "probedAt",
-    "replicas",
     "watchNamespaces",
     "systemUuid",
     "bmcSystem",

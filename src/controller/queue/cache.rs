@@ -16,10 +16,11 @@ use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
+use super::index::{CachedRemediation, Index, object_ref};
 use crate::api::ledger::{Ledger, NodeRecord};
 use crate::api::names::ALL_NAMESPACES;
 use crate::api::status::Status;
-use crate::api::{PowerLedger, SiteId, TwoNodeRemediation};
+use crate::api::{PowerLedger, SiteId};
 use crate::clock;
 use crate::kubernetes::MetadataExt;
 use crate::observe::remediation;
@@ -33,10 +34,7 @@ use crate::telemetry::ScrapeGauges;
 const STARTUP: Duration = Duration::from_secs(3);
 const STARTUP_POLL: Duration = Duration::from_millis(20);
 
-/// A remediation, or only its metadata if the rest is unreadable. One such object must not stop the
-/// watch; its reconcile says what is wrong with it.
-pub type CachedRemediation = DeserializeGuard<TwoNodeRemediation>;
-/// The same for a ledger.
+/// A ledger, or only its metadata if the rest is unreadable.
 pub type CachedLedger = DeserializeGuard<PowerLedger>;
 
 /// The store of one watch.
@@ -51,6 +49,8 @@ pub struct WatchStore<K: Resource<DynamicType = ()> + Clone + 'static> {
 
 /// The stores of all the watches.
 pub struct Cache {
+    /// The remediations by site and node.
+    pub index: Mutex<Index>,
     own_namespace: String,
     fleet_namespaces: Vec<String>,
     pub remediations: Vec<Arc<WatchStore<CachedRemediation>>>,
@@ -93,6 +93,7 @@ impl Cache {
             namespaces.insert(Some(purposes.own));
         }
         Self {
+            index: Mutex::default(),
             own_namespace: purposes.own.into(),
             fleet_namespaces: purposes.fleet.into(),
             remediations,
@@ -105,6 +106,10 @@ impl Cache {
             pair_changed: Notify::new(),
             pause_changes: Mutex::default(),
         }
+    }
+
+    pub fn local_site(&self) -> SiteId {
+        SiteId::local(&self.own_namespace)
     }
 
     pub fn knows_all_remediations(&self) -> bool {
@@ -152,17 +157,19 @@ impl Cache {
         self.ledger(site)?.0.as_ref().ok().map(read)
     }
 
-    fn namespaces(&self) -> Namespaces<'_> {
+    pub fn namespaces(&self) -> Namespaces<'_> {
         remediation::namespaces(&self.own_namespace, &self.fleet_namespaces)
     }
 
-    /// Every remediation.
-    pub fn summaries(&self) -> Vec<RemediationSummary> {
-        let watches = self.remediations.iter();
-        watches
-            .flat_map(|watch| watch.store.state())
-            .map(|it| remediation::summary(&*it, status(&it), self.namespaces()))
-            .collect()
+    /// Every remediation that the watches show; `None` until they have all been listed.
+    pub fn all_remediations(&self) -> Option<Vec<RemediationSummary>> {
+        self.knows_all_remediations()
+            .then(|| self.index.lock().all())
+    }
+
+    /// The remediations that the watches show for one node.
+    pub fn remediations_of(&self, site: &SiteId, node: &str) -> Vec<RemediationSummary> {
+        self.index.lock().related(site, node)
     }
 
     /// The site of a ledger; `None` for one that belongs to another installation.
@@ -171,7 +178,7 @@ impl Cache {
             ledger: ledger.namespaced_name(),
             remote: ledger.owner(cluster_api::CLUSTER).is_some(),
         };
-        (site.remote || site == SiteId::local(&self.own_namespace)).then_some(site)
+        (site.remote || site == self.local_site()).then_some(site)
     }
 
     /// Calls `visit` for each readable ledger of this installation.
@@ -184,11 +191,11 @@ impl Cache {
     }
 
     pub fn local_ledger(&self) -> Option<Ledger> {
-        self.with_ledger(&SiteId::local(&self.own_namespace), |it| it.status.clone())
+        self.with_ledger(&self.local_site(), |it| it.status.clone())
     }
 
     fn ledger(&self, site: &SiteId) -> Option<Arc<CachedLedger>> {
-        let name = super::scheduler::object_ref(&site.ledger);
+        let name = object_ref(&site.ledger);
         self.ledgers.iter().find_map(|it| it.store.get(&name))
     }
 

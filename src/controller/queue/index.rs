@@ -1,23 +1,38 @@
-//! The remediations by site and node, so that an event costs no more than those that it concerns.
+//! The remediations by site and node, so that the work for one change does not grow with the number of
+//! remediations that it does not concern.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 
-use super::scheduler::{Queue, object_ref};
-use crate::api::SiteId;
+use futures::channel::mpsc::UnboundedSender;
+use kube::core::DeserializeGuard;
+use kube::runtime::reflector::ObjectRef;
+
 use crate::api::ledger::NamespacedName;
-use crate::controller::remediation::crowd::Crowd;
+use crate::api::{SiteId, TwoNodeRemediation};
 use crate::plan::Reason;
 use crate::plan::facts::duplicate::{self, RemediationSummary, is_finished_drill};
 use crate::plan::remediation::wake::{Change, MAX_UNCROWDED};
+
+/// A remediation, or only its metadata if the rest is unreadable. One such object must not stop the
+/// watch; its reconcile says what is wrong with it.
+pub type CachedRemediation = DeserializeGuard<TwoNodeRemediation>;
+/// Asks one namespace's scheduler for a reconcile.
+pub type Queue = UnboundedSender<ObjectRef<CachedRemediation>>;
+
+/// An object's key in a store or a queue.
+pub fn object_ref<K: kube::Resource<DynamicType = ()>>(name: &NamespacedName) -> ObjectRef<K> {
+    ObjectRef::new(&name.name).within(&name.namespace)
+}
 
 /// Every remediation that the watches show.
 #[derive(Default)]
 pub struct Index {
     entries: HashMap<NamespacedName, Entry>,
-    sites: HashMap<SiteId, SiteEntries>,
+    /// The names of the entries, sorted by site and then by node.
+    places: BTreeSet<(SiteId, Option<String>, NamespacedName)>,
 }
 
+#[derive(Clone)]
 struct Entry {
     summary: RemediationSummary,
     /// A read of the Machine has confirmed the site, which was guessed from a label at first.
@@ -26,16 +41,9 @@ struct Entry {
     queue: Queue,
 }
 
-#[derive(Default)]
-struct SiteEntries {
-    by_node: HashMap<Option<String>, BTreeSet<NamespacedName>>,
-    count: usize,
-    crowd: Option<Arc<Crowd>>,
-}
-
 impl Index {
-    /// Adds or updates a remediation. It is woken if it is a drill that is no longer finished,
-    /// since that had no requeue.
+    /// Adds or updates a remediation. A drill that is no longer finished is woken, because no timer
+    /// is set for a finished one.
     pub fn insert(&mut self, mut summary: RemediationSummary, hold: Option<Reason>, queue: &Queue) {
         let name = summary.name.clone();
         let before = self.entries.get(&name);
@@ -63,30 +71,27 @@ impl Index {
         self.replace(name, None);
     }
 
-    /// Records the site, and the node if the watch has not shown one, as a read has found them.
+    /// Records the site that a read has found, and the node too if the watch has not shown one.
     pub fn locate(&mut self, name: &NamespacedName, site: &SiteId, node: &str) {
-        let Some(entry) = self.entries.get(name) else {
-            return;
-        };
-        let mut summary = entry.summary.clone();
-        summary.site = site.clone();
-        summary.node = summary.node.or(Some(node.into()));
-        let entry = Entry {
-            summary,
-            is_located: true,
-            hold: entry.hold,
-            queue: entry.queue.clone(),
-        };
-        self.replace(name, Some(entry));
+        if let Some(mut entry) = self.entries.get(name).cloned() {
+            entry.summary.site = site.clone();
+            entry.summary.node.get_or_insert_with(|| node.into());
+            entry.is_located = true;
+            self.replace(name, Some(entry));
+        }
     }
 
-    pub fn summary(&self, name: &NamespacedName) -> Option<&RemediationSummary> {
-        self.entries.get(name).map(|entry| &entry.summary)
+    pub fn summary(&self, name: &NamespacedName) -> Option<RemediationSummary> {
+        self.entries.get(name).map(|entry| entry.summary.clone())
+    }
+
+    pub fn all(&self) -> Vec<RemediationSummary> {
+        self.entries.values().map(|it| it.summary.clone()).collect()
     }
 
     /// The remediations of one node.
     pub fn related(&self, site: &SiteId, node: &str) -> Vec<RemediationSummary> {
-        let entries = self.of_node(site, node);
+        let entries = self.entries_of(site, Some(node));
         entries.map(|entry| entry.summary.clone()).collect()
     }
 
@@ -97,22 +102,11 @@ impl Index {
     }
 
     pub fn has_site(&self, site: &SiteId) -> bool {
-        self.sites.contains_key(site)
+        self.entries_of(site, None).next().is_some()
     }
 
     pub fn is_crowded(&self, site: &SiteId) -> bool {
-        let entries = self.sites.get(site);
-        entries.is_some_and(|entries| entries.count > MAX_UNCROWDED)
-    }
-
-    /// The crowd that a remediation is in, if its site has one.
-    pub fn crowd(&mut self, name: &NamespacedName) -> Option<Arc<Crowd>> {
-        let site = self.summary(name)?.site.clone();
-        if !self.is_crowded(&site) {
-            return None;
-        }
-        let crowd = &mut self.sites.get_mut(&site)?.crowd;
-        Some(crowd.get_or_insert_with(|| Crowd::new(site)).clone())
+        self.entries_of(site, None).nth(MAX_UNCROWDED).is_some()
     }
 
     pub fn wake(&self, name: &NamespacedName) {
@@ -121,75 +115,51 @@ impl Index {
         }
     }
 
-    /// Wakes those of a node's remediations that the change concerns.
-    pub fn wake_node(&self, site: &SiteId, node: &str, change: Change) {
-        self.wake_concerned(self.of_node(site, node), change);
-    }
-
-    /// The same for all of a site's.
-    pub fn wake_site(&self, site: &SiteId, change: Change) {
-        let nodes = self.sites.get(site).map(|it| it.by_node.values());
-        let names = nodes.into_iter().flatten().flatten();
-        self.wake_concerned(names.filter_map(|name| self.entries.get(name)), change);
-    }
-
-    fn wake_concerned<'a>(&self, entries: impl Iterator<Item = &'a Entry>, change: Change) {
-        for entry in entries.filter(|it| change.concerns(&it.summary, it.hold)) {
-            self.wake(&entry.summary.name);
+    /// Wakes the remediations that a change concerns: those of one node, or else of the whole site.
+    pub fn wake_for(&self, site: &SiteId, node: Option<&str>, change: Change) {
+        for entry in self.entries_of(site, node) {
+            if change.concerns(&entry.summary, entry.hold) {
+                self.wake(&entry.summary.name);
+            }
         }
     }
 
-    fn of_node(&self, site: &SiteId, node: &str) -> impl Iterator<Item = &Entry> {
-        let entries = self.sites.get(site);
-        let names = entries.and_then(|it| it.by_node.get(&Some(node.to_owned())));
-        let names = names.into_iter().flatten();
-        names.filter_map(|name| self.entries.get(name))
+    /// The entries of one node, or else of the whole site.
+    fn entries_of(&self, site: &SiteId, node: Option<&str>) -> impl Iterator<Item = &Entry> {
+        let first = (
+            site.clone(),
+            node.map(String::from),
+            NamespacedName::default(),
+        );
+        self.places
+            .range(first..)
+            .take_while(move |it| it.0 == *site && (node.is_none() || it.1.as_deref() == node))
+            .filter_map(|(_, _, name)| self.entries.get(name))
     }
 
-    /// Sets or removes an entry, and wakes the duplicate that was waiting for it to step aside.
+    /// Sets or removes an entry, and wakes any duplicate that was waiting for it to step aside.
     fn replace(&mut self, name: &NamespacedName, entry: Option<Entry>) {
-        let place = |it: &Entry| (it.summary.site.clone(), it.summary.node.clone());
-        let old_place = self.entries.get(name).map(place);
-        let new_place = entry.as_ref().map(place);
-        match entry {
-            Some(entry) => self.entries.insert(name.clone(), entry),
-            None => self.entries.remove(name),
+        let place = |it: &Entry| {
+            (
+                it.summary.site.clone(),
+                it.summary.node.clone(),
+                name.clone(),
+            )
         };
-        if old_place != new_place {
-            if let Some((site, node)) = new_place {
-                let entries = self.sites.entry(site).or_default();
-                entries
-                    .by_node
-                    .entry(node)
-                    .or_default()
-                    .insert(name.clone());
-                entries.count += 1;
-            }
-            if let Some((site, node)) = &old_place {
-                self.unlist(name, site, node);
-            }
+        let old_place = self.entries.remove(name).as_ref().map(place);
+        if let Some(old_place) = &old_place {
+            self.places.remove(old_place);
         }
-        if let Some((site, Some(node))) = &old_place
-            && let Some(active) = self.active(site, node).filter(|active| active != name)
+        if let Some(entry) = entry {
+            self.places.insert(place(&entry));
+            self.entries.insert(name.clone(), entry);
+        }
+        if let Some((site, Some(node), _)) = &old_place
+            && let Some(active) = self.active(site, node)
+            && active != *name
             && self.entries[&active].hold == Some(Reason::Duplicate)
         {
             self.wake(&active);
-        }
-    }
-
-    fn unlist(&mut self, name: &NamespacedName, site: &SiteId, node: &Option<String>) {
-        let Some(entries) = self.sites.get_mut(site) else {
-            return;
-        };
-        if let Some(names) = entries.by_node.get_mut(node) {
-            names.remove(name);
-            if names.is_empty() {
-                entries.by_node.remove(node);
-            }
-        }
-        entries.count -= 1;
-        if entries.count == 0 {
-            self.sites.remove(site);
         }
     }
 }

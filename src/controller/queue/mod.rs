@@ -1,7 +1,16 @@
-//! Which remediation is reconciled when: the watches, what they last showed, and the scheduler.
+//! Which remediation is reconciled when.
+//!
+//! `watch` follows the cluster, and keeps what it shows in the `cache`. `wake` works out which
+//! remediations a change concerns. The `scheduler` then calls the [`Reconciler`] for each of them,
+//! as soon as `turns` lets it.
 
-pub mod cache;
-pub mod index;
-pub mod scheduler;
-pub mod wake;
-pub mod watch;
+mod cache;
+mod index;
+mod scheduler;
+mod turns;
+mod wake;
+mod watch;
+
+pub use cache::Cache;
+pub use scheduler::Reconciler;
+pub use watch::start;

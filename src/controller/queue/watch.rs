@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Debug;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -13,16 +14,20 @@ use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher::Event;
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
+use tokio::task::spawn_local;
 use tokio::time::sleep;
 
-use super::cache::{CachedLedger, CachedRemediation, WatchStore};
-use super::{scheduler, wake};
+use super::cache::{Cache, CachedLedger, WatchStore};
+use super::index::CachedRemediation;
+use super::scheduler::{Reconciler, Scheduler};
+use super::turns::Turns;
+use super::wake;
 use crate::clock::{self, Instant};
-use crate::controller::Controller;
-use crate::kubernetes::{BoundedApi, Error};
+use crate::kubernetes::{BoundedApi, Error, KubeClient, MetadataExt};
+use crate::observe::Observer;
 use crate::observe::pacemaker::{self, PacemakerCluster};
 use crate::platform::openshift::MACHINE_API_NAMESPACE;
-use crate::telemetry::ErrorSource;
+use crate::telemetry::{ErrorSource, Metrics};
 
 const MIN_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
@@ -61,42 +66,70 @@ impl Watched for Node {
     }
 }
 
-/// Starts every watch, and the reconciles of each watched namespace.
-pub fn start(controller: &Arc<Controller>) {
-    let client = controller.management();
-    for watch in &controller.cache.remediations {
+/// Starts every watch, and has `reconciler` called for the remediations that they show.
+pub fn start(
+    observer: &Arc<Observer>,
+    cache: &Arc<Cache>,
+    metrics: &Metrics,
+    reconciler: impl Reconciler,
+) {
+    let client = &observer.management;
+    let scheduler = Rc::new(Scheduler {
+        reconciler,
+        turns: Turns::new(observer.clone(), cache.clone()),
+        observer: observer.clone(),
+        metrics: metrics.clone(),
+        states: Default::default(),
+    });
+    for watch in &cache.remediations {
         let api = client.scoped(watch.namespace.as_deref());
-        let queue = scheduler::start(controller, watch.store.clone());
-        spawn(controller, watch, api, move |controller, before, after| {
-            wake::remediation_changed(controller, &queue, before, after);
+        let scheduler = scheduler.clone();
+        let queue = scheduler.clone().start(watch.store.clone());
+        spawn(cache, metrics, watch, api, move |cache, before, after| {
+            if let (Some(gone), None) = (before, after) {
+                scheduler
+                    .states
+                    .borrow_mut()
+                    .remove(&gone.namespaced_name());
+            }
+            wake::remediation_changed(cache, &queue, before, after);
         });
     }
-    for watch in &controller.cache.ledgers {
+    for watch in &cache.ledgers {
         let api = client.scoped(watch.namespace.as_deref());
-        spawn(controller, watch, api, wake::ledger_changed);
+        spawn(cache, metrics, watch, api, wake::ledger_changed);
     }
-    let nodes = &controller.cache.nodes;
-    spawn(controller, nodes, client.all(), wake::node_changed);
-    tokio::task::spawn_local(follow_pacemaker(controller.clone()));
+    spawn(
+        cache,
+        metrics,
+        &cache.nodes,
+        client.all(),
+        wake::node_changed,
+    );
+    spawn_local(follow_pacemaker(
+        client.clone(),
+        cache.clone(),
+        metrics.clone(),
+    ));
 }
 
 /// Keeps a store current, and calls `on_change` with each object that has come, gone or changed, as
 /// it was and as it is.
 fn spawn<K: Watched>(
-    controller: &Arc<Controller>,
+    cache: &Arc<Cache>,
+    metrics: &Metrics,
     watch: &Arc<WatchStore<K>>,
     api: BoundedApi<K>,
-    on_change: impl Fn(&Controller, Option<&K>, Option<&K>) + Send + Sync + 'static,
+    on_change: impl Fn(&Cache, Option<&K>, Option<&K>) + 'static,
 ) {
-    let controller = controller.clone();
-    let watch = watch.clone();
-    tokio::task::spawn_local(async move {
+    let (cache, metrics, watch) = (cache.clone(), metrics.clone(), watch.clone());
+    spawn_local(async move {
         let namespace = watch.namespace.as_deref();
         let mut backoff = Backoff::new(&K::plural(&()), namespace);
         loop {
             let report = |event| {
                 apply(&watch, event, |before, after| {
-                    on_change(&controller, before, after);
+                    on_change(&cache, before, after);
                 });
             };
             let Err(error) = api.follow(report).await;
@@ -104,7 +137,7 @@ fn spawn<K: Watched>(
             if error.is_forbidden() && namespace == Some(MACHINE_API_NAMESPACE) {
                 watch.is_listed.store(true, Ordering::Relaxed);
             }
-            backoff.wait_after(&controller, &error).await;
+            backoff.wait_after(&metrics, &error).await;
         }
     });
 }
@@ -160,14 +193,13 @@ fn report_differences<K: Watched>(
 
 /// Follows the PacemakerCluster, whose CRD may appear later or change its version. While the watch
 /// fails the last sample stays, and ages.
-async fn follow_pacemaker(controller: Arc<Controller>) {
-    let client = controller.management();
+async fn follow_pacemaker(client: KubeClient, cache: Arc<Cache>, metrics: Metrics) {
     let mut backoff = Backoff::new("pacemakerclusters", None);
     loop {
         let error = match client.discover(pacemaker::KIND).await {
             Ok(resource) => {
                 let mut listed = None;
-                let set_sample = |sample| wake::sample_arrived(&controller, sample);
+                let set_sample = |sample| wake::sample_arrived(&cache, sample);
                 let report = |event: Event<PacemakerCluster>| match event {
                     Event::Init => listed = None,
                     Event::InitApply(object) => listed = object.view().ok(),
@@ -179,13 +211,13 @@ async fn follow_pacemaker(controller: Arc<Controller>) {
                 error
             }
             Err(Error::NotServed) => {
-                wake::sample_arrived(&controller, None);
+                wake::sample_arrived(&cache, None);
                 sleep(MAX_BACKOFF).await;
                 continue;
             }
             Err(error) => error,
         };
-        backoff.wait_after(&controller, &error).await;
+        backoff.wait_after(&metrics, &error).await;
     }
 }
 
@@ -210,8 +242,8 @@ impl Backoff {
 
     /// Counts the failure, logs it if it is the first in a row, and waits. A list that succeeds does
     /// not end the row, or a watch that always fails after it would never slow.
-    async fn wait_after(&mut self, controller: &Controller, error: &Error) {
-        controller.metrics.error(ErrorSource::Watch);
+    async fn wait_after(&mut self, metrics: &Metrics, error: &Error) {
+        metrics.error(ErrorSource::Watch);
         if clock::since(self.tried_at) >= RECOVERED_AFTER {
             self.delays = None;
         }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::driver;
+use super::driver::{self, Drivers};
 use crate::api::TwoNodeRemediation;
 use crate::api::names::{FINALIZER, POWER_RECORD};
 use crate::bmc::BmcSession;
 use crate::clock;
-use crate::controller::{Controller, events, node_records};
+use crate::controller::context::Context;
+use crate::controller::{events, node_records};
 use crate::kubernetes::{BoundedApi, Error};
 use crate::observe::Observed;
 use crate::plan::{FinalizerChange, Plan, StatusUpdate, TaintChange};
@@ -27,38 +28,31 @@ pub enum Recorded {
 
 /// Adds the finalizer, writes the ledger, and gives a new attempt its driver and the session.
 pub async fn record(
-    controller: &Arc<Controller>,
+    drivers: &Arc<Drivers>,
     observed: &mut Observed,
     plan: &Plan,
     session: &mut Option<BmcSession>,
 ) -> Result<Recorded, Error> {
-    let api = remediations(controller, observed);
-    let remediation = observed.remediation.clone();
-    let add_finalizer = async {
-        if plan.finalizer != Some(FinalizerChange::Add) {
-            return Ok(remediation);
-        }
-        let mut finalizers = remediation.finalizers().to_vec();
-        finalizers.push(FINALIZER.into());
-        set_finalizers(&api, &remediation, finalizers).await
-    };
+    let context = &drivers.context;
+    let api = remediations(context, observed);
     let Some(start) = &plan.start else {
-        observed.remediation = add_finalizer.await?;
+        add_finalizer(&api, &mut observed.remediation, plan).await?;
         observed.store.write(plan.ledger.clone()).await?;
         return Ok(Recorded::Done);
     };
     // An earlier driver of this node may still be finishing.
     let node = observed.site.id.node(start.attempt.node());
-    let Some(claim) = driver::claim(controller, node) else {
+    let Some(claim) = driver::claim(drivers, node) else {
         return Ok(Recorded::NotNow);
     };
     let mut claims = plan.nodes.clone();
     claims.sign(&observed.store.create_if_missing().await?);
-    let (remediation, claimed) = tokio::join!(
-        add_finalizer,
-        node_records::write_observed(observed, &claims)
+    let nodes = observed.node.iter_mut().chain(&mut observed.peer);
+    let (finalized, claimed) = tokio::join!(
+        add_finalizer(&api, &mut observed.remediation, plan),
+        node_records::write(&observed.workload, nodes, &mut observed.store, &claims)
     );
-    observed.remediation = remediation?;
+    finalized?;
     match claimed {
         Ok(()) => {}
         Err(error) if error.is_outdated() => return Err(error),
@@ -67,10 +61,12 @@ pub async fn record(
                 "The cut cannot be recorded in annotation {POWER_RECORD} of the Nodes: {error}. Check that tnr may patch Nodes."
             )));
         }
-        Err(error) => controller.api_failed("record the attempt on the Nodes", &error),
+        Err(error) => context
+            .metrics
+            .api_failed("record the attempt on the Nodes", &error),
     }
     let began = clock::uptime();
-    if !start.is_in_time(began) || controller.is_stopping() {
+    if !start.is_in_time(began) || context.is_stopping() {
         tracing::warn!("not starting: the guards passed too long ago, or this replica is stopping");
         return Ok(Recorded::NotNow);
     }
@@ -82,18 +78,18 @@ pub async fn record(
 }
 
 /// Makes the writes that follow the ledger's.
-pub async fn apply(
-    controller: &Controller,
-    observed: &mut Observed,
-    plan: &Plan,
-) -> Result<(), Error> {
+pub async fn apply(context: &Context, observed: &mut Observed, plan: &Plan) -> Result<(), Error> {
+    let nodes = observed.node.iter_mut().chain(&mut observed.peer);
     if plan.start.is_none()
-        && let Err(error) = node_records::write_observed(observed, &plan.nodes).await
+        && let Err(error) =
+            node_records::write(&observed.workload, nodes, &mut observed.store, &plan.nodes).await
     {
         if error.is_conflict() {
             return Err(error);
         }
-        controller.api_failed("update the records on the Nodes", &error);
+        context
+            .metrics
+            .api_failed("update the records on the Nodes", &error);
     }
     if let Some(change) = plan.taint
         && let Err(error) = change_taint(observed, change).await
@@ -102,26 +98,28 @@ pub async fn apply(
         if change.is_required() || (error.is_conflict() && change != TaintChange::Add) {
             return Err(error);
         }
-        controller.api_failed("change the Node's taint", &error);
+        context
+            .metrics
+            .api_failed("change the Node's taint", &error);
     }
     if let Some(update) = &plan.status {
-        update_status(controller, observed, update).await?;
+        update_status(context, observed, update).await?;
     }
     if let (Some(change), Some(machine)) = (&plan.machine, &observed.target.machine) {
-        cluster_api::change_machine(controller.management(), machine, change).await?;
+        cluster_api::change_machine(context.management(), machine, change).await?;
     }
     if let Some(FinalizerChange::Remove { counts_recovery }) = plan.finalizer {
         let mut finalizers = observed.remediation.finalizers().to_vec();
         finalizers.retain(|name| name != FINALIZER);
-        let api = remediations(controller, observed);
+        let api = remediations(context, observed);
         observed.remediation = set_finalizers(&api, &observed.remediation, finalizers).await?;
         tracing::info!("deleted");
         if counts_recovery {
-            count_recovery(controller, observed);
+            count_recovery(context, observed);
         }
     }
     if plan.delete {
-        let api = remediations(controller, observed);
+        let api = remediations(context, observed);
         api.delete(&observed.remediation).await?;
     }
     Ok(())
@@ -143,17 +141,17 @@ async fn change_taint(observed: &Observed, change: TaintChange) -> Result<(), Er
 }
 
 async fn update_status(
-    controller: &Controller,
+    context: &Context,
     observed: &mut Observed,
     update: &StatusUpdate,
 ) -> Result<(), Error> {
     let status = &update.status;
-    let api = remediations(controller, observed);
+    let api = remediations(context, observed);
     observed.remediation = api
         .patch_status(&observed.remediation, json!(status))
         .await?;
     if update.counts_recovery {
-        count_recovery(controller, observed);
+        count_recovery(context, observed);
     }
     if let Some(event) = &update.event {
         let phase = status.phase.map(|phase| phase.to_string());
@@ -164,7 +162,19 @@ async fn update_status(
             "{}",
             event.message
         );
-        events::publish(controller, &observed.snapshot.remediation.id, event).await;
+        events::publish(context, &observed.snapshot.remediation.id, event).await;
+    }
+    Ok(())
+}
+
+async fn add_finalizer(
+    api: &BoundedApi<TwoNodeRemediation>,
+    remediation: &mut TwoNodeRemediation,
+    plan: &Plan,
+) -> Result<(), Error> {
+    if plan.finalizer == Some(FinalizerChange::Add) {
+        let finalizers = [remediation.finalizers(), &[FINALIZER.into()]].concat();
+        *remediation = set_finalizers(api, remediation, finalizers).await?;
     }
     Ok(())
 }
@@ -180,12 +190,12 @@ async fn set_finalizers(
     api.patch(remediation, patch).await
 }
 
-fn count_recovery(controller: &Controller, observed: &Observed) {
+fn count_recovery(context: &Context, observed: &Observed) {
     let created_at = observed.snapshot.remediation.created_at;
-    controller.metrics.recovered(created_at);
+    context.metrics.recovered(created_at);
 }
 
-fn remediations(controller: &Controller, observed: &Observed) -> BoundedApi<TwoNodeRemediation> {
+fn remediations(context: &Context, observed: &Observed) -> BoundedApi<TwoNodeRemediation> {
     let namespace = &observed.snapshot.remediation.id.object.namespace;
-    controller.management().namespaced(namespace)
+    context.management().namespaced(namespace)
 }

@@ -1,42 +1,43 @@
-//! The last look before an attempt or a further Off: at other nodes' BMC addresses, and at all that an
-//! Off would be withheld for.
+//! The last look before an attempt: at where the other nodes' BMC addresses lead, and at anything that
+//! would keep the driver from sending its power-off. Nothing that it writes lasts.
 
-use crate::bmc::{BmcSession, sharing};
-use crate::controller::Controller;
+use super::driver::Drivers;
+use crate::bmc::{self, BmcSession, sharing};
 use crate::kubernetes::MetadataExt;
 use crate::observe::Observed;
-use crate::plan::Preflight;
+use crate::plan::{BmcReading, Preflight};
 use crate::telemetry::ErrorSource;
 
-/// Writes nothing that lasts. `cuts` says that an Off would follow.
+/// Takes that look. If a power-off would follow (`cuts`), it also opens the connection for it, so that
+/// no handshake comes between the record and the request. If that fails, the error is the new reading.
 pub async fn run(
-    controller: &Controller,
+    drivers: &Drivers,
     observed: &Observed,
-    session: &BmcSession,
+    session: Option<&mut BmcSession>,
     cuts: bool,
-) -> Preflight {
-    let management = controller.management();
+) -> Result<Preflight, BmcReading> {
+    let session = session.ok_or(BmcReading::unavailable("The BMC has not been read yet."))?;
+    let management = drivers.context.management();
     let others = sharing::preflight(management, &observed.workload, &observed.snapshot, session);
     if !cuts {
-        return others.await;
+        return Ok(others.await);
     }
-    let (preflight, obstacle) = tokio::join!(others, obstacle(controller, observed, session));
-    Preflight {
+    let (preflight, obstacle) = tokio::join!(others, obstacle(drivers, observed, session));
+    let connected = session.connect().await;
+    connected.map_err(|error| bmc::unavailable(&error))?;
+    Ok(Preflight {
         obstacle,
         ..preflight
-    }
+    })
 }
 
 /// Why the driver could not save the attempt or pause the BareMetalHost, if it could not.
-async fn obstacle(
-    controller: &Controller,
-    observed: &Observed,
-    session: &BmcSession,
-) -> Option<String> {
-    if let Some(state_dir) = &controller.state_dir
+async fn obstacle(drivers: &Drivers, observed: &Observed, session: &BmcSession) -> Option<String> {
+    let context = &drivers.context;
+    if let Some(state_dir) = &drivers.state_dir
         && let Err(error) = state_dir.check_room(&session.secret)
     {
-        controller.metrics.error(ErrorSource::StateDir);
+        context.metrics.error(ErrorSource::StateDir);
         return Some(format!(
             "The power-on that a cut would owe cannot be saved under --state-dir: {error}. Free some space there, or delete the pod."
         ));
@@ -46,7 +47,7 @@ async fn obstacle(
         .iter()
         .flatten()
         .find(|it| !it.facts().detached)?;
-    let error = host.try_pause(controller.management()).await.err()?;
+    let error = host.try_pause(context.management()).await.err()?;
     Some(format!(
         "BareMetalHost {} cannot be paused, so Metal3 would undo a cut: {error}. Check Metal3's webhook and the rights of tnr.",
         host.namespaced_name()

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::task::spawn_local;
 
-use super::driver::{self, DriverClaim};
+use super::driver::{self, DriverClaim, Drivers};
 use crate::api::NodeId;
 use crate::clock;
-use crate::controller::Controller;
 use crate::plan::{LeaseTimer, Replica};
 use crate::store::LedgerStore;
 
@@ -18,12 +18,13 @@ const INTERVAL: Duration = Duration::from_millis(250);
 /// A try at a takeover is a task of its own, which reports to the timer when it ends.
 type SharedTimer = Arc<Mutex<LeaseTimer>>;
 
-pub async fn run(controller: Arc<Controller>) {
+pub async fn run(drivers: Arc<Drivers>) {
+    let context = &drivers.context;
     let mut timers: BTreeMap<NodeId, SharedTimer> = BTreeMap::new();
-    while !controller.is_stopping() {
+    while !context.is_stopping() {
         let now = clock::uptime();
         let mut earlier = std::mem::take(&mut timers);
-        controller.cache.for_each_ledger(|site, ledger| {
+        context.cache.for_each_ledger(|site, ledger| {
             for (name, owed) in ledger.owed() {
                 let node = site.node(name);
                 let timer = match earlier.remove(&node) {
@@ -34,12 +35,12 @@ pub async fn run(controller: Arc<Controller>) {
             }
         });
         for (node, timer) in &timers {
-            let on_target = controller.observer.is_own_node_name(&node.name);
-            let replica = controller.observer.replica(on_target);
+            let on_target = context.observer.is_own_node_name(&node.name);
+            let replica = context.observer.replica(on_target);
             if timer.lock().is_due(&replica, now)
-                && let Some(claim) = driver::claim(&controller, node.clone())
+                && let Some(claim) = driver::claim(&drivers, node.clone())
             {
-                tokio::task::spawn_local(take_over(claim, replica, timer.clone()));
+                spawn_local(take_over(claim, replica, timer.clone()));
             }
         }
         tokio::time::sleep(INTERVAL).await;
@@ -48,7 +49,7 @@ pub async fn run(controller: Arc<Controller>) {
 
 async fn take_over(claim: DriverClaim, replica: Replica, timer: SharedTimer) {
     let node = &claim.node.name;
-    let mut store = LedgerStore::new(claim.controller.management(), &claim.node.site);
+    let mut store = LedgerStore::new(claim.drivers.context.management(), &claim.node.site);
     let began = clock::uptime();
     let taken =
         store.update(|ledger, _| timer.lock().take_over(ledger, node, &replica, clock::now()));
@@ -61,7 +62,7 @@ async fn take_over(claim: DriverClaim, replica: Replica, timer: SharedTimer) {
         Ok(None) => {}
         Err(error) => {
             let action = "take over a power-on that is owed";
-            claim.controller.api_failed(action, &error);
+            claim.drivers.context.metrics.api_failed(action, &error);
             timer.lock().api_failed(clock::uptime());
         }
     }

@@ -9,7 +9,7 @@ use crate::api::names::REQUESTED_BY;
 use crate::api::spec::Template;
 use crate::api::{GoDuration, TwoNodeRemediationTemplate};
 use crate::clock;
-use crate::controller::Controller;
+use crate::controller::context::Context;
 use crate::kubernetes::Error;
 use crate::plan::remediation::trigger::{TriggerTimer, remediation_name};
 use crate::platform::{node, node_health_check};
@@ -18,55 +18,56 @@ const TICK: Duration = Duration::from_secs(1);
 const TICKS_PER_TEMPLATE_READ: usize = 10;
 
 /// `--trigger-template` and `--trigger-after`.
+#[derive(Clone)]
 pub struct Trigger {
     pub template: String,
     pub after: GoDuration,
 }
 
-pub async fn run(controller: Arc<Controller>) {
-    let Some(trigger) = &controller.trigger else {
-        return;
-    };
+pub async fn run(context: Arc<Context>, trigger: Trigger) {
+    let trigger = &trigger;
     let mut timer = TriggerTimer::new(trigger.after);
-    while !controller.is_stopping() {
-        let template = read_template(&controller, trigger).await;
+    while !context.is_stopping() {
+        let template = read_template(&context, trigger).await;
         for _ in 0..TICKS_PER_TEMPLATE_READ {
             if let Some(template) = &template
                 && let Err(error) =
-                    remediate_due_nodes(&controller, trigger, template, &mut timer).await
+                    remediate_due_nodes(&context, trigger, template, &mut timer).await
             {
-                controller.api_failed("create a remediation", &error);
+                context.metrics.api_failed("create a remediation", &error);
             }
             tokio::time::sleep(TICK).await;
         }
     }
 }
 
-async fn read_template(controller: &Controller, trigger: &Trigger) -> Option<Template> {
-    let namespace = &controller.observer.namespace;
+async fn read_template(context: &Context, trigger: &Trigger) -> Option<Template> {
+    let namespace = &context.observer.namespace;
     let name = &trigger.template;
-    let templates = controller.management().namespaced(namespace);
+    let templates = context.management().namespaced(namespace);
     match templates.get(name).await {
         Ok(Some(TwoNodeRemediationTemplate { spec, .. })) => return Some(spec.template),
-        Ok(None) => controller.api_failed(
+        Ok(None) => context.metrics.api_failed(
             "run the trigger",
             &format!("TwoNodeRemediationTemplate {namespace}/{name} does not exist; create it"),
         ),
-        Err(error) => controller.api_failed("read the trigger's template", &error),
+        Err(error) => context
+            .metrics
+            .api_failed("read the trigger's template", &error),
     }
     None
 }
 
 /// Finds the Nodes that are due in the cache, and reads each and the template again before acting.
 async fn remediate_due_nodes(
-    controller: &Controller,
+    context: &Context,
     trigger: &Trigger,
     template: &Template,
     timer: &mut TriggerTimer,
 ) -> Result<(), Error> {
-    let client = controller.management();
+    let client = context.management();
     let now = clock::wall();
-    let nodes = controller.cache.node_facts();
+    let nodes = context.cache.node_facts();
     timer.observe(&nodes, &template.spec, now);
     for node in timer.newly_skipped(&nodes, &template.spec) {
         tracing::info!(
@@ -79,11 +80,11 @@ async fn remediate_due_nodes(
         .iter()
         .filter(|it| timer.is_due(it, &template.spec, now))
     {
-        if let Some(all) = controller.all_remediations()
-            && let Some(name) = remediation_name(&all, &controller.local_site(), &cached.name)
+        if let Some(all) = context.cache.all_remediations()
+            && let Some(name) = remediation_name(&all, &context.local_site(), &cached.name)
             && let Some(fresh) = client.all().get(&cached.name).await?
             && timer.is_due(&node::facts(&fresh), &template.spec, now)
-            && let Some(template) = read_template(controller, trigger).await
+            && let Some(template) = read_template(context, trigger).await
         {
             let node = &cached.name;
             let mut remediation = template.remediation(&name);
@@ -92,7 +93,7 @@ async fn remediate_due_nodes(
             if name != *node {
                 annotations.insert(node_health_check::NODE_NAME.into(), node.clone());
             }
-            let remediations = client.namespaced(&controller.observer.namespace);
+            let remediations = client.namespaced(&context.observer.namespace);
             match remediations.create(&remediation).await {
                 Ok(_) => tracing::info!(
                     node,

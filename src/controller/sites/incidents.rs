@@ -6,19 +6,22 @@ use kube::ResourceExt;
 
 use crate::api::TwoNodeRemediation;
 use crate::clock;
-use crate::controller::{Controller, events};
+use crate::controller::context::Context;
+use crate::controller::events;
 use crate::kubernetes::Error;
 use crate::plan::ledger::incident;
 use crate::platform::node;
 use crate::store::LedgerStore;
 
 /// Finds them in the cache, and reads each remediation before believing that it is gone.
-pub async fn end_unattended(controller: &Arc<Controller>) -> Result<(), Error> {
-    let client = controller.management();
-    let site = controller.local_site();
-    let unattended = controller.cache.with_ledger(&site, |ledger| {
+pub async fn end_unattended(context: &Arc<Context>) -> Result<(), Error> {
+    let client = context.management();
+    let site = context.local_site();
+    let unattended = context.cache.with_ledger(&site, |ledger| {
         let has_open = !ledger.status.incidents.is_empty();
-        let all = has_open.then(|| controller.all_remediations()).flatten()?;
+        let all = has_open
+            .then(|| context.cache.all_remediations())
+            .flatten()?;
         Some(incident::unattended(&ledger.status, &all))
     });
     for (name, remediation) in unattended.flatten().unwrap_or_default() {
@@ -34,7 +37,7 @@ pub async fn end_unattended(controller: &Arc<Controller>) -> Result<(), Error> {
             incident::end_unattended(ledger, &remediation.uid, node.as_ref(), clock::wall());
             incident::events(&before, ledger)
         });
-        events::publish_on_nodes(controller, &Ok(client.clone()), ended.await?);
+        events::publish_on_nodes(context, &Ok(client.clone()), ended.await?);
     }
     Ok(())
 }

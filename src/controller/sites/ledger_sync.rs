@@ -7,17 +7,19 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
+use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
 use super::incidents;
 use crate::api::SiteId;
 use crate::api::ledger::Ledger;
 use crate::clock;
-use crate::controller::{Controller, node_records};
+use crate::controller::context::Context;
+use crate::controller::node_records;
 use crate::kubernetes::Error;
 use crate::observe::{ledger_facts, pacemaker};
 use crate::plan::NodeWrites;
-use crate::plan::readiness::ledger_sync::{ClusterSnapshot, drop_departed, sync};
+use crate::plan::readiness::ledger_sync::{ClusterSnapshot, Flags, drop_departed, sync};
 use crate::platform::{node, taint};
 use crate::store::LedgerStore;
 
@@ -27,52 +29,54 @@ const INTERVAL: Duration = Duration::from_secs(10);
 const REST_PER_NODE: Duration = Duration::from_millis(4);
 const FULL_LEDGER_INTERVAL: Duration = Duration::from_secs(30);
 
-pub async fn run(controller: Arc<Controller>) {
-    tokio::task::spawn_local(make_room_at_remote_sites(controller.clone()));
-    let mut changes = controller.cache.local_changes.subscribe();
+pub async fn run(context: Arc<Context>, flags: Flags) {
+    spawn_local(make_room_at_remote_sites(context.clone()));
+    let mut changes = context.cache.local_changes.subscribe();
     let mut has_published_flags = false;
-    while !controller.is_stopping() {
-        if !has_published_flags || is_needed(&controller) {
-            match sync_ledger(&controller, has_published_flags).await {
+    while !context.is_stopping() {
+        if !has_published_flags || is_needed(&context, &flags) {
+            match sync_ledger(&context, &flags, has_published_flags).await {
                 Ok(()) => has_published_flags = true,
                 Err(error) if error.is_conflict() => {}
-                Err(error) => controller.api_failed("update the ledger", &error),
+                Err(error) => context.metrics.api_failed("update the ledger", &error),
             }
         }
-        if let Err(error) = incidents::end_unattended(&controller).await {
-            controller.api_failed("end an incident", &error);
+        if let Err(error) = incidents::end_unattended(&context).await {
+            context.metrics.api_failed("end an incident", &error);
         }
-        let nodes = u32::try_from(controller.cache.nodes.store.len()).unwrap_or(u32::MAX);
+        let nodes = u32::try_from(context.cache.nodes.store.len()).unwrap_or(u32::MAX);
         let rest = INTERVAL.min(REST_PER_NODE * nodes);
-        let _ = timeout(rest, controller.cache.pair_changed.notified()).await;
+        let _ = timeout(rest, context.cache.pair_changed.notified()).await;
         let _ = timeout(INTERVAL, changes.changed()).await;
     }
 }
 
 /// Drops the records of departed Nodes from each full ledger of a site that has a remediation.
-async fn make_room_at_remote_sites(controller: Arc<Controller>) {
-    controller.cache.nodes_are_known().await;
-    while !controller.is_stopping() {
+async fn make_room_at_remote_sites(context: Arc<Context>) {
+    context.cache.nodes_are_known().await;
+    while !context.is_stopping() {
         let mut full = Vec::new();
-        controller.cache.for_each_ledger(|site, ledger| {
+        context.cache.for_each_ledger(|site, ledger| {
             if site.remote && ledger.nodes.len() >= Ledger::MAX_NODES {
                 full.push(site);
             }
         });
-        full.retain(|site| controller.scheduler.index.lock().has_site(site));
+        full.retain(|site| context.cache.index.lock().has_site(site));
         for site in full {
-            if let Err(error) = make_room(&controller, &site).await {
-                controller.api_failed(&format!("make room in ledger {}", site.ledger), &error);
+            if let Err(error) = make_room(&context, &site).await {
+                context
+                    .metrics
+                    .api_failed(&format!("make room in ledger {}", site.ledger), &error);
             }
         }
         sleep(FULL_LEDGER_INTERVAL).await;
     }
 }
 
-async fn make_room(controller: &Controller, site: &SiteId) -> Result<(), Error> {
-    let client = controller.management();
+async fn make_room(context: &Context, site: &SiteId) -> Result<(), Error> {
+    let client = context.management();
     let mut store = LedgerStore::open(client, site).await?;
-    let workload = controller.observer.sites.get(site).connect(client).await;
+    let workload = context.observer.sites.get(site).connect(client).await;
     let nodes = workload
         .map_err(Error::Unreachable)?
         .all::<Node>()
@@ -87,29 +91,33 @@ async fn make_room(controller: &Controller, site: &SiteId) -> Result<(), Error> 
     store.write(ledger).await
 }
 
-fn is_needed(controller: &Controller) -> bool {
-    let cache = &controller.cache;
+fn is_needed(context: &Context, flags: &Flags) -> bool {
+    let cache = &context.cache;
     let snapshot = ClusterSnapshot {
         now: clock::wall(),
-        site: controller.local_site(),
+        site: context.local_site(),
         ledger: cache.local_ledger().unwrap_or_default(),
         ledger_facts: cache
-            .with_ledger(&controller.local_site(), |it| ledger_facts(Some(it)))
+            .with_ledger(&context.local_site(), |it| ledger_facts(Some(it)))
             .unwrap_or_default(),
         nodes: cache.node_facts(),
         sample: cache.sample.lock().clone(),
-        remediations: controller.all_remediations(),
+        remediations: context.cache.all_remediations(),
         has_published_flags: true,
     };
-    let plan = sync(&snapshot, &controller.flags);
+    let plan = sync(&snapshot, flags);
     plan.ledger != snapshot.ledger
         || plan.nodes != NodeWrites::default()
         || !plan.untaint.is_empty()
 }
 
-async fn sync_ledger(controller: &Controller, has_published_flags: bool) -> Result<(), Error> {
-    let client = controller.management();
-    let site = controller.observer.sites.get(&controller.local_site());
+async fn sync_ledger(
+    context: &Context,
+    flags: &Flags,
+    has_published_flags: bool,
+) -> Result<(), Error> {
+    let client = context.management();
+    let site = context.observer.sites.get(&context.local_site());
     // The ledger comes first, so that its precondition covers the other reads.
     let mut store = LedgerStore::open(client, &site.id).await?;
     let workload = site.connect(client).await;
@@ -123,13 +131,12 @@ async fn sync_ledger(controller: &Controller, has_published_flags: bool) -> Resu
         ledger_facts: ledger_facts(store.object.as_deref()),
         nodes: nodes.iter().map(node::facts).collect(),
         sample: sample.view.ok(),
-        remediations: controller.all_remediations(),
+        remediations: context.cache.all_remediations(),
         has_published_flags,
     };
-    let plan = sync(&snapshot, &controller.flags);
+    let plan = sync(&snapshot, flags);
     store.write(plan.ledger).await?;
-    let recorded =
-        node_records::write(client, nodes.iter_mut().collect(), &mut store, &plan.nodes).await;
+    let recorded = node_records::write(&workload, &mut nodes, &mut store, &plan.nodes).await;
     for node in nodes
         .iter()
         .filter(|it| plan.untaint.contains(&it.name_any()))

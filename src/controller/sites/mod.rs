@@ -1,8 +1,123 @@
 //! Looking after each site between remediations.
+//!
+//! One loop starts every probe when it is due, each as a task of its own, so that a silent site or BMC
+//! delays no other. A probe of a remote site (`remote`) surveys it, reads its BMCs, and may `rescue` it.
+//! Our own cluster (`own_cluster`) is watched, so there the survey follows a change within seconds and
+//! does not wait for the BMCs, which are probed one by one.
 
-pub mod fleet;
-pub mod incidents;
+mod fleet;
+mod incidents;
 pub mod ledger_sync;
-pub mod probe;
-pub mod readiness;
-pub mod site_probe;
+mod own_cluster;
+mod prober;
+mod remote;
+mod rescue;
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::task::{JoinSet, spawn_local};
+use tokio::time::sleep;
+
+use self::fleet::Fleet;
+pub use self::prober::Prober;
+use self::rescue::Rescuers;
+use crate::api::SiteId;
+use crate::clock;
+use crate::plan::Uptime;
+use crate::plan::readiness::outline::Outline;
+use crate::plan::readiness::probe::ProbeSchedule;
+
+/// Also the pace of the workers' probes. Starting on each change would wake both replicas together.
+const TICK: Duration = Duration::from_secs(1);
+const RETRY_AFTER_ERROR: Duration = Duration::from_secs(5);
+/// It allows for a thousand sites that are all unreachable, and so take 10 s each.
+const MAX_PROBES: usize = 128;
+
+/// What a probe hands back to the loop.
+enum Ended {
+    /// Of one BMC of our own cluster, with the time at which its next is due.
+    Bmc(String, Uptime),
+    /// Of our own cluster, with what it looked like if the survey succeeded.
+    OwnCluster(Option<Outline>),
+    /// Of a remote site, with the time at which it began.
+    Site(SiteId, Rescuers, Uptime),
+}
+
+pub async fn run(prober: Prober) {
+    let prober = Rc::new(prober);
+    let (context, cache) = (&prober.context, &prober.context.cache);
+    spawn_local(prober.clone().keep_lease());
+    cache.nodes_are_known().await;
+    let mut running = JoinSet::new();
+    let mut bmcs = ProbeSchedule::default();
+    let mut fleet = Fleet::start(prober.clone());
+    // What our own cluster looked like at its last survey, and when the next is due in any case.
+    // `None` while one is running.
+    let mut surveyed = Some((None, Uptime::ZERO));
+    while !context.is_stopping() {
+        let now = clock::uptime();
+        while let Some(Ok(ended)) = running.try_join_next() {
+            match ended {
+                Ended::Bmc(name, next_at) => bmcs.ended(name, next_at),
+                Ended::OwnCluster(outline) => surveyed = Some((outline, now + prober.interval)),
+                Ended::Site(site, rescuers, began) => fleet.probe_ended(&site, rescuers, began),
+            }
+        }
+
+        let site = context.local_site();
+        let names = cache.node_names().into_iter();
+        let (control_plane, workers): (BTreeSet<_>, _) =
+            names.partition(|name| cache.is_control_plane(&site, name));
+        for name in bmcs.start(&control_plane, &workers, now, fastrand::usize(..)) {
+            running.spawn_local(probe_bmc(prober.clone(), name));
+        }
+        if let Some(outline) = own_cluster::outline(&prober)
+            && let Some((before, due_at)) = &surveyed
+            && (before.as_ref() != Some(&outline) || now >= *due_at)
+        {
+            surveyed = None;
+            running.spawn_local(survey_own_cluster(prober.clone(), outline));
+        }
+        for (site, objects, mut rescuers) in
+            fleet.take_due(MAX_PROBES.saturating_sub(running.len()))
+        {
+            let prober = prober.clone();
+            running.spawn_local(async move {
+                // The probes of one tick are spread over it.
+                sleep(TICK.mul_f64(fastrand::f64() / 2.0)).await;
+                let began = clock::uptime();
+                remote::probe(&prober, &site, &objects, &mut rescuers).await;
+                Ended::Site(site, rescuers, began)
+            });
+        }
+        sleep(TICK).await;
+    }
+    // A login that was claimed is still to be counted.
+    running.detach_all();
+}
+
+async fn probe_bmc(prober: Rc<Prober>, name: String) -> Ended {
+    let result = own_cluster::probe_bmc(&prober, &name).await;
+    let interval = result.unwrap_or_else(|error| {
+        prober
+            .context
+            .metrics
+            .api_failed("record a BMC probe", &error);
+        RETRY_AFTER_ERROR
+    });
+    // The jitter lets one replica see that the other has just probed.
+    let interval = interval.mul_f64(1.0 + fastrand::f64() / 20.0);
+    Ended::Bmc(name, clock::uptime() + interval)
+}
+
+async fn survey_own_cluster(prober: Rc<Prober>, outline: Outline) -> Ended {
+    let Err(error) = own_cluster::survey(&prober).await else {
+        return Ended::OwnCluster(Some(outline));
+    };
+    let action = "record this cluster's readiness";
+    prober.context.metrics.api_failed(action, &error);
+    sleep(RETRY_AFTER_ERROR).await;
+    Ended::OwnCluster(None)
+}

@@ -131,6 +131,7 @@ impl Snapshot {
     /// Whether `tnr` itself has seen the target unhealthy during this remediation.
     pub(crate) fn has_seen_unhealthy(&self) -> bool {
         self.progress().is_some_and(|it| it.seen_unhealthy)
+            || self.remediation.status.failed_boot_id.is_some()
     }
 
     /// Whether Pacemaker has the target in its cluster.

@@ -29,7 +29,6 @@ impl Ledger {
                 .flat_map(|it| &mut it.unreachable_since),
             now,
         );
-        correct(self.replicas.values_mut().map(|it| &mut it.seen_at), now);
         for incident in &mut self.incidents {
             incident.correct_future_times(now);
         }

@@ -9,6 +9,7 @@ pub mod secret_search;
 mod shutdown;
 pub mod unreadable;
 pub mod waiver;
+mod workers;
 
 use jiff::Timestamp;
 

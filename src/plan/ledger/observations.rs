@@ -22,6 +22,12 @@ pub(crate) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snaps
     snapshot
         .earlier_bmc
         .take_if(|bmc| !observed.is_of_target(bmc) || observed.now.uptime >= bmc.expires_at);
+    if snapshot.bmc.is_none() {
+        // A reading whose session was kept counts as if it had just been taken.
+        snapshot.bmc = snapshot
+            .earlier_bmc
+            .take_if(|bmc| bmc.has_session && bmc.preflight.is_some());
+    }
     let Ok(target) = &observed.target else {
         return snapshot;
     };
@@ -42,7 +48,8 @@ pub(crate) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snaps
     if !target.control_plane && !ledger.has_room_for(&target.name) {
         return snapshot;
     }
-    ledger.record_node(target, now);
+    snapshot.recall_failed_boot(policy);
+    snapshot.ledger.record_node(target, now);
     if present.is_confirmed {
         snapshot.notice_future_times(now);
     }

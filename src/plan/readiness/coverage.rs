@@ -208,7 +208,7 @@ fn check_replicas(
     let node = &target.name;
     let message = match &installation.replicas {
         None => {
-            let message = "It is not known whether a replica runs. Pass the controller's namespace with -n, and upgrade it if it is older than this command.";
+            let message = "It is not known whether a replica runs. Pass the controller's namespace with -n, and use an account that may list the Leases there.";
             return Err(Obstacle::new("ReplicasUnknown", message));
         }
         Some(all) if all.is_empty() => {

@@ -1,11 +1,9 @@
 //! When our own cluster's readiness is worked out again before the probe interval is over.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::replicas;
 use crate::api::ledger::Ledger;
 use crate::api::spec::Timeouts;
 use crate::api::status::Phase;
@@ -20,8 +18,6 @@ pub struct Outline {
     dry_run: bool,
     trigger: Option<String>,
     has_readiness: bool,
-    /// A roll call means that somebody is asking, perhaps after changing a checker.
-    roll_call: Option<u64>,
     replicas: BTreeSet<String>,
     /// The sample without its date, and whether it is stale.
     sample: Option<(View, bool)>,
@@ -37,7 +33,7 @@ impl Outline {
         ledger: &Ledger,
         is_paused: bool,
         sample: Option<View>,
-        interval: Duration,
+        replicas: BTreeSet<String>,
         now: Timestamp,
     ) -> Option<Self> {
         if ledger.owed().any(|(_, it)| it.holds_lock() && !it.overdue) {
@@ -68,8 +64,7 @@ impl Outline {
             dry_run: ledger.dry_run,
             trigger: ledger.trigger_template.clone(),
             has_readiness: ledger.readiness.is_some(),
-            roll_call: ledger.roll_call,
-            replicas: replicas::recent(ledger, interval, now),
+            replicas,
             sample: sample.map(undated),
             probes: probes.collect(),
             nodes: Vec::new(),

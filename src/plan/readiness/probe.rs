@@ -99,16 +99,6 @@ pub fn postponement(
     interval.checked_sub(now.duration_since(probe.at).unsigned_abs())
 }
 
-/// The interval after which a replica probes a node again. It leaves its own node to the other
-/// replica, so that each has a probe to write its sign of life with.
-pub fn interval_on(is_own_node: bool, interval: Duration) -> Duration {
-    if is_own_node {
-        interval.mul_f64(1.2)
-    } else {
-        interval
-    }
-}
-
 /// How long the next probe of a node can wait, given its record after this one.
 pub fn next_in(
     record: Option<&NodeRecord>,

@@ -1,81 +1,70 @@
-//! Which replicas are running. Each leaves a sign of life in the controller's own ledger about once
-//! a probe interval, and at once when `tnr check` calls the roll. No promise rests on this.
+//! Which replicas are running. Each renews a Lease that is named after its node. No promise rests on
+//! this: it only decides what counts as covered, and who probes which site.
+//!
+//! The times in the Leases come from other clocks than the reader's. So a Lease counts at first sight
+//! only if its time is close to ours, and otherwise as soon as it is seen to change.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::api::ledger::Ledger;
-use crate::api::readiness::ReplicaRecord;
-use crate::plan::facts::whole_seconds;
+use crate::plan::facts::{Moment, Uptime};
 
 /// The name of a replica that runs on no Node. No Node can have it.
 pub const ON_NO_NODE: &str = "(no node)";
-/// Added to the age at which a replica counts as gone, so that a short interval allows for delays.
-const MARGIN: Duration = Duration::from_secs(30);
+pub const RENEW_INTERVAL: Duration = Duration::from_secs(10);
+/// By now a running replica has renewed its Lease, with time to spare for a slow API server.
+pub const RENEWED_WITHIN: Duration = Duration::from_secs(12);
+/// A replica that has missed three renewals is gone.
+pub const GONE_AFTER: Duration = Duration::from_secs(35);
 
-/// Whether this replica must write its sign of life now. Usually that has gone with a probe's result.
-pub fn is_due(ledger: &Ledger, replica: &str, interval: Duration, now: Timestamp) -> bool {
-    ledger.replicas.get(replica).is_none_or(|record| {
-        !record.has_answered(ledger) || record.age(now) > interval.mul_f64(1.5)
-    })
+/// What successive lists of the Leases have shown, by node.
+#[derive(Debug, Default)]
+pub struct Replicas(BTreeMap<String, Sighting>);
+
+#[derive(Clone, Copy, Debug)]
+struct Sighting {
+    renewed_at: Timestamp,
+    /// When a list first showed that time.
+    since: Uptime,
+    /// It is known that the renewal was recent then.
+    is_confirmed: bool,
 }
 
-/// Enters this replica's sign of life, and drops those of replicas that are gone.
-pub fn answer(ledger: &mut Ledger, replica: &str, interval: Duration, now: Timestamp) {
-    ledger.replicas.retain(|_, it| it.is_recent(interval, now));
-    let record = ledger.replicas.entry(replica.into()).or_default();
-    record.seen_at = whole_seconds(now);
-    record.answered = ledger.roll_call.unwrap_or(0);
-}
-
-/// The replicas that have lately given a sign of life.
-pub fn recent(ledger: &Ledger, interval: Duration, now: Timestamp) -> BTreeSet<String> {
-    let all = ledger.replicas.iter();
-    let recent = all.filter(|(_, it)| it.is_recent(interval, now));
-    recent.map(|(name, _)| name.clone()).collect()
-}
-
-/// Asks every replica for a sign of life, and returns the number that they will answer with.
-pub fn call_roll(ledger: &mut Ledger) -> u64 {
-    // It stays within what the CRD's integer can hold.
-    let number = ledger.roll_call.unwrap_or(0) % u64::from(u32::MAX) + 1;
-    ledger.roll_call = Some(number);
-    number
-}
-
-/// The replicas that have answered this roll call, or a later one.
-pub fn answered(ledger: &Ledger, roll_call: u64) -> BTreeSet<String> {
-    let all = ledger.replicas.iter();
-    let answered = all.filter(|(_, it)| it.answered == roll_call || it.has_answered(ledger));
-    answered.map(|(name, _)| name.clone()).collect()
-}
-
-/// Strikes off the replicas that have not answered, and returns the others. One that was only slow
-/// enters itself again. With none left, nobody else would correct the readiness.
-pub fn end_roll_call(ledger: &mut Ledger, roll_call: u64) -> BTreeSet<String> {
-    let answered = answered(ledger, roll_call);
-    ledger.replicas.retain(|name, _| answered.contains(name));
-    if let Some(readiness) = ledger.readiness.as_mut().filter(|_| answered.is_empty()) {
-        readiness.ready = false;
-        readiness.reason = "NoReplica".into();
-        readiness.message = "No replica has answered `tnr check`.".into();
-        readiness.nodes.clear();
-    }
-    answered
-}
-
-impl ReplicaRecord {
-    fn has_answered(&self, ledger: &Ledger) -> bool {
-        self.answered == ledger.roll_call.unwrap_or(0)
+impl Replicas {
+    /// Takes in a list of the Leases: the node of each, and when it says that it was renewed.
+    pub fn record(&mut self, leases: impl Iterator<Item = (String, Timestamp)>, now: Moment) {
+        let sighting = |(node, renewed_at): (String, Timestamp)| {
+            let is_recent = now.wall.duration_since(renewed_at).unsigned_abs() <= RENEWED_WITHIN;
+            let sighting = match self.0.get(&node) {
+                Some(known) if known.renewed_at == renewed_at => *known,
+                known => Sighting {
+                    renewed_at,
+                    since: now.uptime,
+                    is_confirmed: known.is_some() || is_recent,
+                },
+            };
+            (node, sighting)
+        };
+        self.0 = leases.map(sighting).collect();
     }
 
-    fn age(&self, now: Timestamp) -> Duration {
-        now.duration_since(self.seen_at).unsigned_abs()
+    /// The nodes that are known to have a running replica.
+    pub fn running(&self, now: Uptime) -> BTreeSet<String> {
+        let is_running = |node: &&String| self.0[*node].is_confirmed && !self.is_gone(node, now);
+        self.0.keys().filter(is_running).cloned().collect()
     }
 
-    fn is_recent(&self, interval: Duration, now: Timestamp) -> bool {
-        self.age(now) <= 2 * interval + MARGIN
+    /// Whether a later list could show a replica that these have not.
+    pub fn is_in_doubt(&self) -> bool {
+        self.0.is_empty() || self.0.values().any(|it| !it.is_confirmed)
+    }
+
+    /// Whether this node's Lease has been left behind, and may be deleted.
+    pub fn is_gone(&self, node: &str, now: Uptime) -> bool {
+        self.0
+            .get(node)
+            .is_some_and(|it| now >= it.since + GONE_AFTER)
     }
 }

@@ -1,6 +1,5 @@
 //! The whole decision about one remediation.
 
-pub mod batch;
 mod fenced;
 mod finalize;
 pub mod machine;
@@ -79,28 +78,23 @@ pub enum FinalizerChange {
 }
 
 /// Decides what a remediation does next.
-pub fn reconcile(snapshot: &Snapshot, policy: &Policy) -> Decision {
-    if snapshot.remediation.deleting {
-        return Decision::Apply(Box::new(finalize(snapshot, policy)));
+pub fn reconcile(observed: &Snapshot, policy: &Policy) -> Decision {
+    if observed.remediation.deleting {
+        return Decision::Apply(Box::new(finalize(observed, policy)));
     }
-    if is_outdated_by_slow_bmc(snapshot) {
+    if is_outdated_by_slow_bmc(observed) {
         return Decision::Observe;
     }
-    let mut snapshot = record_observations(snapshot, policy);
+    let mut snapshot = record_observations(observed, policy);
     let mut step = next_step(&snapshot, policy);
     if step == Step::ReadBmc {
-        // An earlier reading is good enough to go on holding, but starts an attempt only if its
-        // session was kept for that.
+        // An earlier reading is good enough to go on holding. An attempt needs a new one, and so
+        // does the wait for a sample at a slow BMC, which must be read before the sample comes.
         snapshot.bmc = snapshot.earlier_bmc.take();
         step = next_step(&snapshot, policy);
-        let has_session = snapshot.bmc.as_ref().is_some_and(|bmc| bmc.has_session);
-        let needs_reading = match &step {
-            Step::ReadBmc | Step::Preflight => true,
-            Step::Start(_) => !has_session,
-            // A slow BMC is read before the sample comes.
-            _ => !has_session && snapshot.session_to_keep(&step, policy).is_some(),
-        };
-        if let (true, Ok(target)) = (needs_reading, &snapshot.target) {
+        let needs_new_reading = matches!(step, Step::ReadBmc | Step::Preflight)
+            || snapshot.session_to_keep(&step, policy).is_some();
+        if needs_new_reading && let Ok(target) = &snapshot.target {
             return Decision::ReadBmc(snapshot.site.node(&target.name));
         }
     }
@@ -108,6 +102,7 @@ pub fn reconcile(snapshot: &Snapshot, policy: &Policy) -> Decision {
         let cuts = snapshot.power() == Some(Power::On) && !snapshot.replica.dry_run;
         return Decision::Preflight { cuts };
     }
+    let kept_session = snapshot.session_to_keep(&step, policy);
     timeline::record_step(&step, &mut snapshot, policy);
     let mut start = None;
     if let Step::Start(permit) = step {
@@ -124,7 +119,7 @@ pub fn reconcile(snapshot: &Snapshot, policy: &Policy) -> Decision {
     Decision::Apply(Box::new(Plan {
         start,
         nodes: snapshot.node_writes(),
-        kept_session: snapshot.session_to_keep(&step, policy),
+        kept_session,
         taint: releases
             .then_some(TaintChange::Add)
             .or(taint::change(&step, &snapshot, policy)),
@@ -133,7 +128,7 @@ pub fn reconcile(snapshot: &Snapshot, policy: &Policy) -> Decision {
         finalizer: lacks_finalizer.then_some(FinalizerChange::Add),
         delete: step == Step::Recovered { kept: None },
         requeue: requeue(&step, &snapshot, policy),
-        ledger: snapshot.ledger,
+        ledger: snapshot.into_ledger_to_store(&observed.ledger),
     }))
 }
 

@@ -119,6 +119,7 @@ fn status(summary: &Summary, snapshot: &Snapshot) -> Status {
         phase: Some(phase),
         attempts: Some(snapshot.attempts()),
         next_action_time: summary.next.map(whole_seconds),
+        failed_boot_id: snapshot.failed_boot_id(),
         observed_generation: generation,
         conditions: vec![permitted, processing, succeeded],
     }

@@ -26,6 +26,8 @@ fn latest_time(ledger: &Ledger) -> Option<Timestamp> {
 /// A ledger with every field that is stored, and with each time eight hours ahead.
 fn misdated() -> Ledger {
     let mut json: Value = serde_json::from_str(stored::STORED).unwrap();
+    // Only earlier releases read this field.
+    json.as_object_mut().unwrap().remove("replicas");
     for time in times(&mut json) {
         *time = json!(at(AHEAD));
     }

@@ -1,12 +1,12 @@
-//! What keeps many nodes cheap: the ledger's limit, shared writes, wake-ups and the probes' pace.
+//! What keeps many nodes cheap: the ledger's limit, workers that stay out of it, wake-ups and the probes' pace.
 
 use std::collections::BTreeSet;
 
 use super::*;
+use crate::api::spec::PacemakerUse;
 use crate::api::status::Phase;
 use crate::plan::readiness::ledger_sync::drop_departed;
 use crate::plan::readiness::probe::{self, ProbeSchedule};
-use crate::plan::remediation::batch::RecordChange;
 use crate::plan::remediation::wake::{self, Change};
 
 fn fill(ledger: &mut Ledger) {
@@ -43,25 +43,77 @@ fn a_full_ledger_drops_nothing_and_takes_only_pacemakers_nodes() {
     assert!(ledger.nodes.keys().eq([PEER, TARGET, "worker-0"]));
 }
 
-#[test]
-fn a_shared_write_leaves_a_record_that_has_changed_since_and_respects_the_limit() {
-    let snapshot = failed_worker();
+/// The worker after a reconcile whose writes have all been made.
+fn after_a_reconcile(mut snapshot: Snapshot) -> Snapshot {
     let plan = snapshot.plan();
-    assert!(!plan.changes_nothing(&snapshot));
-    let change = RecordChange::of(&plan, &snapshot).unwrap();
-    let record_after = |prepare: fn(&mut Ledger)| {
-        let mut ledger = snapshot.ledger.clone();
-        prepare(&mut ledger);
-        change.apply_to(&mut ledger);
-        ledger.nodes.remove("new")
-    };
-    assert_eq!(record_after(|_| ()).as_ref(), plan.ledger.nodes.get("new"));
-    assert_eq!(record_after(fill), None);
-    let changed = record_after(|ledger| ledger.node_mut("new").cuts.push(at(0)));
-    assert_eq!(changed.unwrap().cuts, [at(0)]);
+    snapshot.ledger = plan.ledger;
+    if let Some(update) = plan.status {
+        snapshot.remediation.status = update.status;
+    }
+    snapshot
+}
 
-    let starting = hung();
-    assert!(RecordChange::of(&starting.plan(), &starting).is_none());
+#[test]
+fn a_worker_that_only_waits_is_remembered_in_its_status_and_not_in_the_ledger() {
+    let held = after_a_reconcile(failed_worker());
+    assert_eq!(held.remediation.status.phase, Some(Phase::Holding));
+    assert_eq!(
+        held.remediation.status.failed_boot_id.as_deref(),
+        Some("first")
+    );
+    assert_eq!(held.ledger.nodes.get("new"), None);
+    assert!(held.has_seen_unhealthy());
+    let next = held.plan();
+    assert_eq!((next.ledger, next.status), (held.ledger, None));
+}
+
+#[test]
+fn the_record_of_a_probed_worker_stays_as_it_is_while_the_worker_waits() {
+    let mut snapshot = failed_worker();
+    let worker = snapshot.target.clone().unwrap();
+    snapshot.ledger.record_node(&worker, at(-60));
+    let before = snapshot.ledger.nodes["new"].clone();
+    assert_eq!(after_a_reconcile(snapshot).ledger.nodes["new"], before);
+}
+
+#[test]
+fn a_worker_that_reboots_while_it_waits_gets_its_time_to_boot() {
+    let policy = Policy {
+        pacemaker: PacemakerUse::OptionalForWorkers,
+        ..Policy::default()
+    };
+    let mut held = after_a_reconcile(failed_worker());
+    held.unlisted = true;
+    held.bmc.as_mut().unwrap().node = site().node("new");
+    assert!(held.plan_under(&policy).start.is_some());
+
+    held.target_mut().boot_id = "second".into();
+    let plan = held.plan_under(&policy);
+    assert_eq!(
+        plan.status.unwrap().status.hold().unwrap().reason,
+        "StillBooting"
+    );
+    assert_eq!(plan.ledger.nodes["new"].seen.rebooted_at, Some(at(0)));
+}
+
+#[test]
+fn an_attempt_that_lost_a_race_for_the_ledger_starts_on_the_same_reading_for_three_seconds() {
+    let first = hung();
+    let mut kept = first.bmc.clone().unwrap();
+    kept.keep(first.plan().kept_session);
+    let again = |seconds| {
+        hung().with(|s| {
+            s.advance_to(seconds);
+            (s.bmc, s.earlier_bmc) = (None, Some(kept.clone()));
+        })
+    };
+    assert!(again(2).plan().start.is_some());
+    let late = crate::plan::reconcile(&again(3), &Policy::default());
+    assert!(matches!(late, Decision::ReadBmc(_)), "{late:?}");
+
+    // The write that won the race may show that the host has only just been powered on.
+    let just_started = again(1).with(|s| s.entry().seen.powered = Some(false));
+    assert_eq!(just_started.held_by(), Some(Reason::StillBooting));
 }
 
 #[test]

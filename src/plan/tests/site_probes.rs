@@ -1,7 +1,7 @@
 //! How replicas share the probes of a fleet, and know of each other.
 
 use super::*;
-use crate::plan::readiness::replicas;
+use crate::plan::readiness::replicas::Replicas;
 use crate::plan::readiness::site_schedule::SiteSchedule;
 
 const INTERVAL: Duration = Duration::from_mins(5);
@@ -62,24 +62,22 @@ fn the_other_replica_stands_in_for_one_that_has_died() {
 }
 
 #[test]
-fn a_replica_that_misses_the_roll_call_is_struck_off_until_it_answers() {
-    let mut ledger = Ledger::default();
-    for replica in [PEER, TARGET] {
-        replicas::answer(&mut ledger, replica, INTERVAL, at(0));
+fn a_replica_runs_while_its_lease_changes_whatever_its_clock_says() {
+    for skew in [-DAY, -30, 0, 30, DAY] {
+        let mut replicas = Replicas::default();
+        let mut list_at = |second: u64, renewed_at: i64| {
+            let leases = [(PEER.to_owned(), at(renewed_at + skew))];
+            replicas.record(leases.into_iter(), moment(second));
+            let is_running = replicas.running(uptime(second)).contains(PEER);
+            (
+                is_running,
+                replicas.is_in_doubt(),
+                replicas.is_gone(PEER, uptime(second)),
+            )
+        };
+        assert_eq!(list_at(0, -5), (skew == 0, skew != 0, false), "{skew}");
+        assert_eq!(list_at(10, 5), (true, false, false), "{skew}");
+        assert_eq!(list_at(44, 5), (true, false, false), "{skew}");
+        assert_eq!(list_at(45, 5), (false, false, true), "{skew}");
     }
-    assert!(!replicas::is_due(&ledger, PEER, INTERVAL, at(400)));
-    assert_eq!(replicas::recent(&ledger, INTERVAL, at(700)).len(), 0);
-
-    let roll_call = replicas::call_roll(&mut ledger);
-    assert!(replicas::is_due(&ledger, PEER, INTERVAL, at(1)));
-    replicas::answer(&mut ledger, PEER, INTERVAL, at(1));
-    assert_eq!(
-        replicas::end_roll_call(&mut ledger, roll_call),
-        [PEER.into()].into()
-    );
-    assert_eq!(
-        replicas::recent(&ledger, INTERVAL, at(2)),
-        [PEER.into()].into()
-    );
-    assert!(replicas::is_due(&ledger, TARGET, INTERVAL, at(2)));
 }

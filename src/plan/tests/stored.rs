@@ -23,6 +23,10 @@ fn a_stored_ledger_round_trips_whole() {
 #[test]
 fn every_stored_field_but_the_future_ones_is_understood() {
     let mut ledger = stored();
+    // Earlier releases kept their replicas here. Like any unknown field, those are left as they are.
+    for former in ["replicas", "rollCall"] {
+        assert!(ledger.unknown.remove(former).is_some());
+    }
     let record = ledger.nodes.remove(TARGET).unwrap();
     let owed = record.owed.unwrap();
     let mut incident = ledger.incidents.remove(0);
@@ -36,7 +40,6 @@ fn every_stored_field_but_the_future_ones_is_understood() {
         readiness.unknown,
         coverage.unknown,
         coverage.host_off.unknown,
-        ledger.replicas.remove(PEER).unwrap().unknown,
         record.last_seen.unwrap().unknown,
         progress.boot_waiver.unwrap().unknown,
         ledger.unknown,

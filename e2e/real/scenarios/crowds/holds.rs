@@ -40,12 +40,10 @@ fn a_control_plane_node_overtakes_a_crowd_whose_holds_then_cost_little() {
     assert_eq!(site.b.resets(), HARD_CYCLE);
 
     wait_for_holds(&replicas[0], COUNT, "BmcUnavailable");
-    assert_eq!(records(&site), COUNT + 2);
+    assert_eq!(records(&site), 2, "a worker that only waits has no record");
+    // Only the control-plane node's attempt, the probes, and the first eight incidents are written.
     let at_first = before.since(&site.api);
-    // How many records share a write depends on the machine's load. However few do, each replica
-    // writes a record once, and does not try again and again after conflicts.
-    let once_each = (COUNT * replicas.len()) as f64;
-    assert!(at_first.ledger_writes < once_each, "{at_first:?}");
+    assert!(at_first.ledger_writes < COUNT as f64, "{at_first:?}");
     // The last Events are still on their way.
     site.wait_for_samples(2);
     let traffic = traffic_during(&site, PERIOD);

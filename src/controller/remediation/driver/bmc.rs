@@ -78,7 +78,7 @@ async fn read_with_other_secret(
 }
 
 fn new_session(driver: &Driver, secret: BmcSecret) -> Result<BmcSession, String> {
-    let session = BmcSession::new(&driver.controller.bmc, driver.node.clone(), secret)?;
+    let session = BmcSession::new(&driver.context.bmc, driver.node.clone(), secret)?;
     session.trust_removed_authorities();
     Ok(session)
 }

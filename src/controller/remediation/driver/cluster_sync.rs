@@ -17,7 +17,7 @@ const RETRY_AFTER_ERROR: Duration = Duration::from_secs(2);
 /// Syncs after `delay` and then at each interval, and at once when the stage or our own cluster
 /// changes. It never returns.
 pub async fn run(driver: &Driver, mut delay: Duration) {
-    let mut local_changes = driver.controller.cache.local_changes.subscribe();
+    let mut local_changes = driver.context.cache.local_changes.subscribe();
     loop {
         tokio::select! {
             () = sleep(delay) => {}
@@ -45,7 +45,7 @@ async fn read_site(driver: &Driver) -> Result<(), String> {
     if driver.attempt.borrow().is_settled() {
         return Ok(());
     }
-    let management = driver.controller.management();
+    let management = driver.context.management();
     let workload = driver.site.connect(management).await;
     // The Nodes of a Cluster that has been deleted are gone too.
     if workload.is_err()
@@ -88,7 +88,7 @@ async fn refresh_secret(driver: &Driver) -> Result<(), String> {
     if !driver.attempt.borrow().wants_fresh_secret() && driver.secret.lock().is_some() {
         return Ok(());
     }
-    let management = driver.controller.management();
+    let management = driver.context.management();
     let access = driver.attempt.borrow().record().access.clone();
     let secret = credentials::reread(management, &driver.node.site, access).await?;
     let in_use = driver.secret.lock().as_ref().map(|it| it.version.clone());
@@ -107,10 +107,12 @@ async fn unpause_host(driver: &Driver) -> Result<(), String> {
     let Some(host) = driver.attempt.borrow().host_to_unpause().cloned() else {
         return Ok(());
     };
-    let controller = &driver.controller;
-    let result = metal3::unpause(controller.management(), &host).await;
+    let context = &driver.context;
+    let result = metal3::unpause(context.management(), &host).await;
     let result = result.map_err(|error| {
-        controller.api_failed("unpause the BareMetalHost", &error);
+        context
+            .metrics
+            .api_failed("unpause the BareMetalHost", &error);
         format!("BareMetalHost {host} cannot be unpaused: {error}")
     });
     driver.update(|attempt, _| attempt.unpause_ended(result.clone()));

@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use tokio::task::spawn_local;
 use tokio::time::timeout;
 use tracing::Instrument;
 
@@ -58,7 +59,7 @@ pub async fn renew(driver: &Driver, action: &str, deadline: Duration) {
             renewal
         }
         Err(error) => {
-            driver.controller.api_failed(action, &error);
+            driver.context.metrics.api_failed(action, &error);
             Renewal::Failed
         }
     };
@@ -71,13 +72,13 @@ pub async fn renew(driver: &Driver, action: &str, deadline: Duration) {
     let history = driver.update(|attempt, _| attempt.renewal_ended(&written, began, renewal));
 
     // The Events are written in the background, so that the next renewal does not wait for them.
-    let controller = driver.controller.clone();
+    let context = driver.context.clone();
     let publish = async move {
         for entry in history {
-            events::publish(&controller, &written.record().remediation, &entry.into()).await;
+            events::publish(&context, &written.record().remediation, &entry.into()).await;
         }
     };
-    tokio::task::spawn_local(publish.in_current_span());
+    spawn_local(publish.in_current_span());
 }
 
 /// Waits for the write, and meanwhile counts each `RENEW_TIMEOUT` as a failed try, so that a power-on

@@ -15,56 +15,72 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
+use tokio::task::spawn_local;
 use tracing::Instrument;
 
 use crate::api::NodeId;
 use crate::api::saved::{BmcSecret, LedgerIdentity, SavedAttempt};
 use crate::bmc::BmcSession;
 use crate::clock;
-use crate::controller::Controller;
+use crate::controller::context::Context;
 use crate::observe::Site;
 use crate::plan::{AttemptMachine, Moment, Uptime};
 use crate::redfish::ResetType;
-use crate::store::LedgerStore;
+use crate::store::{LedgerStore, StateDir};
 use crate::telemetry::ErrorSource;
 
-/// The nodes for which this process has a driver.
-#[derive(Default)]
-pub struct Drivers(watch::Sender<BTreeSet<NodeId>>);
+/// The drivers of this replica, and what they are started with.
+pub struct Drivers {
+    pub context: Arc<Context>,
+    pub state_dir: Option<StateDir>,
+    /// The nodes that have a driver.
+    running: watch::Sender<BTreeSet<NodeId>>,
+}
 
 impl Drivers {
+    pub fn new(context: Arc<Context>, state_dir: Option<StateDir>) -> Arc<Self> {
+        Arc::new(Self {
+            context,
+            state_dir,
+            running: watch::Sender::default(),
+        })
+    }
+
     pub async fn all_done(&self) {
-        let _ = self.0.subscribe().wait_for(BTreeSet::is_empty).await;
+        let _ = self.running.subscribe().wait_for(BTreeSet::is_empty).await;
     }
 }
 
 /// The right to be this process's only driver of a node. It is taken before the ledger is
 /// written, so that an attempt in our name with no claim is known to be abandoned.
 pub struct DriverClaim {
-    pub controller: Arc<Controller>,
+    pub drivers: Arc<Drivers>,
     pub node: NodeId,
 }
 
 impl Drop for DriverClaim {
     fn drop(&mut self) {
-        let drivers = &self.controller.drivers.0;
-        drivers.send_if_modified(|all| all.remove(&self.node));
+        let running = &self.drivers.running;
+        running.send_if_modified(|all| all.remove(&self.node));
     }
 }
 
 /// `None` if this process has a driver for the node already.
-pub fn claim(controller: &Arc<Controller>, node: NodeId) -> Option<DriverClaim> {
-    let drivers = &controller.drivers.0;
-    if !drivers.send_if_modified(|all| all.insert(node.clone())) {
+pub fn claim(drivers: &Arc<Drivers>, node: NodeId) -> Option<DriverClaim> {
+    if !drivers
+        .running
+        .send_if_modified(|all| all.insert(node.clone()))
+    {
         return None;
     }
-    let controller = controller.clone();
-    Some(DriverClaim { controller, node })
+    let drivers = drivers.clone();
+    Some(DriverClaim { drivers, node })
 }
 
 /// What the three loops share.
 struct Driver {
-    controller: Arc<Controller>,
+    drivers: Arc<Drivers>,
+    context: Arc<Context>,
     node: NodeId,
     site: Arc<Site>,
     /// Changed only through [`Driver::update`].
@@ -94,8 +110,8 @@ pub fn start(
 }
 
 /// Drives an attempt that a predecessor in this pod saved.
-pub fn resume(controller: &Arc<Controller>, saved: SavedAttempt) {
-    let Some(claim) = claim(controller, saved.ledger.site.node(&saved.node)) else {
+pub fn resume(drivers: &Arc<Drivers>, saved: SavedAttempt) {
+    let Some(claim) = claim(drivers, saved.ledger.site.node(&saved.node)) else {
         return;
     };
     let node = &saved.node;
@@ -103,7 +119,7 @@ pub fn resume(controller: &Arc<Controller>, saved: SavedAttempt) {
     let now = clock::now();
     let attempt = AttemptMachine::from_record(node, saved.record, saved.ledger.uid, now)
         .with_saved_logins(saved.logins, now.wall);
-    let mut store = LedgerStore::new(controller.management(), &saved.ledger.site);
+    let mut store = LedgerStore::new(drivers.context.management(), &saved.ledger.site);
     store.owners = saved.ledger.owners;
     spawn(claim, attempt, store, Some(saved.secret), None);
 }
@@ -123,8 +139,9 @@ fn spawn(
         tracing::info_span!(parent: None, "attempt", ledger = %node.site.ledger, node = node.name);
     let first_sync_delay = attempt.first_sync_delay();
     let driver = Driver {
-        controller: claim.controller.clone(),
-        site: claim.controller.observer.sites.get(&node.site),
+        drivers: claim.drivers.clone(),
+        context: claim.drivers.context.clone(),
+        site: claim.drivers.context.observer.sites.get(&node.site),
         node,
         attempt: watch::Sender::new(attempt),
         store: Mutex::new(store),
@@ -149,13 +166,13 @@ fn spawn(
         }
         drop(claim);
     };
-    tokio::task::spawn_local(task.instrument(span));
+    spawn_local(task.instrument(span));
 }
 
 impl Driver {
     /// Tells the machine when the process is stopping. It never returns.
     async fn forward_sigterm(&self) {
-        let mut stopping = self.controller.stopping.subscribe();
+        let mut stopping = self.context.stopping.subscribe();
         let _ = stopping.wait_for(|stopping| *stopping).await;
         self.update(|attempt, now| attempt.on_sigterm(now.uptime));
         std::future::pending().await
@@ -175,7 +192,7 @@ impl Driver {
                 .cut
                 .map_or(ResetType::On, bmc::reset_type)
                 .as_str();
-            let metrics = &self.controller.metrics;
+            let metrics = &self.context.metrics;
             metrics.attempt_ended(kind, ending.failure.is_some());
         }
         if changed.has_progressed_since(&before) || changed.saved_logins() != before.saved_logins()
@@ -204,7 +221,7 @@ impl Driver {
             return self.remove_saved();
         }
         let secret = self.secret.lock().clone();
-        let (Some(state_dir), Some(secret)) = (&self.controller.state_dir, secret) else {
+        let (Some(state_dir), Some(secret)) = (&self.drivers.state_dir, secret) else {
             return true;
         };
         self.succeeded(state_dir.save(&SavedAttempt {
@@ -221,14 +238,14 @@ impl Driver {
     }
 
     fn remove_saved(&self) -> bool {
-        let state_dir = self.controller.state_dir.as_ref();
+        let state_dir = self.drivers.state_dir.as_ref();
         state_dir.is_none_or(|it| self.succeeded(it.remove(self.attempt.borrow().record())))
     }
 
     /// Logs and counts a failed write to the state directory.
     fn succeeded(&self, result: std::io::Result<()>) -> bool {
         if let Err(error) = &result {
-            self.controller.metrics.error(ErrorSource::StateDir);
+            self.context.metrics.error(ErrorSource::StateDir);
             tracing::warn!(%error, "cannot write to --state-dir");
         }
         result.is_ok()

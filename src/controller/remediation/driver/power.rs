@@ -6,9 +6,8 @@ use tokio::time::{sleep, timeout_at};
 
 use super::bmc::{read_power, reset, reset_type};
 use super::{Driver, lease};
-use crate::bmc::BmcSession;
+use crate::bmc::{BmcSession, sharing};
 use crate::clock;
-use crate::controller::remediation::preflight;
 use crate::kubernetes::Error;
 use crate::plan::{
     self, AttemptMachine, BmcObservation, Command, Input, Purpose, Recheck, Reply, Uptime,
@@ -67,7 +66,10 @@ async fn execute(
             match answer.unwrap_or(Err(Error::Timeout)) {
                 Ok(answer) => Input::Guards(answer),
                 Err(error) => {
-                    driver.controller.api_failed("evaluate the guards", &error);
+                    driver
+                        .context
+                        .metrics
+                        .api_failed("evaluate the guards", &error);
                     Input::Guards(Recheck::Unknown)
                 }
             }
@@ -81,7 +83,7 @@ async fn execute(
             Input::OffReply(cut, reset(driver, session, reset_type(cut), send_by).await)
         }
         Command::WithholdOff { cut, why } => {
-            let metrics = &driver.controller.metrics;
+            let metrics = &driver.context.metrics;
             metrics.power_request(reset_type(cut).as_str(), "not_sent");
             Input::OffReply(cut, Reply::NotSent(why))
         }
@@ -142,13 +144,21 @@ async fn ask_guards(
     purpose: Purpose,
 ) -> Result<Recheck, Error> {
     let id = driver.attempt.borrow().record().remediation.clone();
-    let Some(mut observed) = driver.controller.observe(&id.object).await? else {
+    let Some(mut observed) = driver.context.observe(&id.object).await? else {
         return Ok(Recheck::Withdrawn);
     };
     if let Some(session) = session {
         let now = observed.snapshot.now.uptime;
         let mut bmc = BmcObservation::new(session.node.clone(), session.reading(), now, 0.0);
-        bmc.preflight = Some(preflight::run(&driver.controller, &observed, session, false).await);
+        bmc.preflight = Some(
+            sharing::preflight(
+                driver.context.management(),
+                &observed.workload,
+                &observed.snapshot,
+                session,
+            )
+            .await,
+        );
         observed.snapshot.bmc = Some(bmc);
     }
     let policy = &observed.remediation.spec;
@@ -160,7 +170,7 @@ async fn prepare_off(driver: &Driver) -> Result<(), String> {
     driver.wait_until(|attempt| !attempt.awaits_record()).await;
     let host = driver.attempt.borrow().record().paused_host.clone();
     if let Some(host) = host {
-        let paused = metal3::pause(driver.controller.management(), &host).await;
+        let paused = metal3::pause(driver.context.management(), &host).await;
         paused.map_err(|error| format!("cannot pause BareMetalHost {host}: {error}"))?;
     }
     if !driver.save() {

@@ -1,0 +1,60 @@
+//! What every task of a replica is handed. A task that needs more is given that separately.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::queue::Cache;
+use crate::api::SiteId;
+use crate::api::ledger::NamespacedName;
+use crate::bmc::BmcContext;
+use crate::kubernetes::{Error, KubeClient};
+use crate::observe::{Observed, Observer};
+use crate::telemetry::Metrics;
+
+/// The ways in which a replica reads the world and reports on it.
+pub struct Context {
+    pub observer: Arc<Observer>,
+    pub cache: Arc<Cache>,
+    pub bmc: BmcContext,
+    pub metrics: Metrics,
+    /// Becomes true when the process is told to stop.
+    pub stopping: watch::Sender<bool>,
+}
+
+impl Context {
+    /// The cluster that holds the remediations and the ledgers.
+    pub fn management(&self) -> &KubeClient {
+        &self.observer.management
+    }
+
+    /// The cluster that this replica runs in, as a site.
+    pub fn local_site(&self) -> SiteId {
+        SiteId::local(&self.observer.namespace)
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        *self.stopping.borrow()
+    }
+
+    /// Reads all that is needed to decide about a remediation. `None` if it no longer exists.
+    ///
+    /// Only two facts come from the watches: which other remediations its Node has, and when
+    /// Pacemaker's latest sample arrived.
+    pub async fn observe(&self, name: &NamespacedName) -> Result<Option<Observed>, Error> {
+        let mut observed = Box::pin(self.observer.observe(name)).await?;
+        if let Some(observed) = &mut observed
+            && let Ok(node) = &observed.target.node_name
+        {
+            let site = &observed.site.id;
+            self.cache.index.lock().locate(name, site, node);
+            observed.snapshot.related = self.cache.remediations_of(site, node);
+            if !site.remote
+                && let Some((sampled_at, at)) = *self.cache.sample_delivery.lock()
+            {
+                observed.snapshot.samples.record_delivery(sampled_at, at);
+            }
+        }
+        Ok(observed)
+    }
+}

@@ -1,0 +1,154 @@
+//! The probes of the cluster that this replica runs in: of its readiness, and of each of its BMCs.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::prober::{Prober, node_survey};
+use crate::api::names::PAUSED;
+use crate::bmc::credentials::{self, Missing};
+use crate::kubernetes::{Error, MetadataExt};
+use crate::observe::Target;
+use crate::observe::checkers::Checkers;
+use crate::observe::survey::{SiteVisit, Subject};
+use crate::plan::readiness::coverage::Installation;
+use crate::plan::readiness::outline::Outline;
+use crate::plan::readiness::{self, Survey, probe};
+use crate::platform::node;
+use crate::store::LedgerStore;
+use crate::{bmc, clock};
+
+/// What the cache shows of all that readiness depends on; `None` while a survey is put off.
+pub fn outline(prober: &Prober) -> Option<Outline> {
+    let cache = &prober.context.cache;
+    let site = cache.local_site();
+    let mut outline = cache.with_ledger(&site, |object| {
+        let sample = cache.sample.lock().clone();
+        let is_paused = object.has_annotation(PAUSED);
+        let replicas = prober.running_replicas();
+        Outline::new(&object.status, is_paused, sample, replicas, clock::wall())
+    })??;
+    for name in outline.names() {
+        outline.add_node(cache.node(&name), &cache.remediations_of(&site, &name));
+    }
+    Some(outline)
+}
+
+/// Works out the cluster's readiness from the latest probes of its BMCs, and records it.
+pub async fn survey(prober: &Prober) -> Result<(), Error> {
+    let context = &prober.context;
+    let site = context.local_site();
+    let began_at = clock::wall();
+    let mut store = LedgerStore::open(context.management(), &site).await?;
+    let flags = store.ledger();
+    let checkers = Checkers::read(context.management(), &site, &flags).await;
+    let all = Vec::from_iter(checkers.all.iter().map(|it| it.facts.clone()));
+    prober.allows_workers.set(readiness::allows_workers(&all));
+    let visit = SiteVisit::new(&context.observer, &site, checkers);
+    let Some(pair) = visit.own_pair().await? else {
+        return store.update(|ledger, _| ledger.readiness = None).await;
+    };
+    let mut workers = BTreeSet::new();
+    if prober.allows_workers.get() {
+        workers.extend(context.cache.node_names());
+    }
+    let mut nodes = Vec::new();
+    for name in pair
+        .iter()
+        .chain(workers.difference(&pair))
+        .take(readiness::MAX_NODES)
+    {
+        let subject = Subject::of_node(name.clone());
+        let Some(mut observed) = prober.observe(&visit, &subject).await? else {
+            continue;
+        };
+        // Each would hold a copy of every record, and is judged by the latest ledger anyway.
+        observed.snapshot.ledger = Default::default();
+        let node = node_survey(&visit, &subject, &observed, None);
+        if pair.contains(name) || readiness::allows_workers(&node.checkers) {
+            nodes.push(node);
+        }
+    }
+    // Without this, we could undo the survey of a replica that has only just started.
+    prober.list_replicas().await?;
+    let survey = Survey {
+        began_at,
+        api: visit.api,
+        installation: Installation {
+            replicas: Some(prober.running_replicas()),
+            dry_run: flags.dry_run,
+            unlisted_checkers: visit.checkers.unlisted,
+        },
+        nodes,
+    };
+    let recorded = store.update(|ledger, uid| {
+        if uid.is_some() {
+            readiness::record(ledger, &survey);
+        }
+    });
+    recorded.await
+}
+
+/// Reads one node's BMC, so that a fault is found before the node fails. Returns how long the node's next probe can wait.
+pub async fn probe_bmc(prober: &Prober, name: &str) -> Result<Duration, Error> {
+    let context = &prober.context;
+    let client = context.management();
+    let site = context.local_site();
+    let interval = prober.interval;
+    let Some(node) = client.all().get(name).await? else {
+        return Ok(interval);
+    };
+    let mut target = Target::new(site.clone(), Ok(name.into()));
+    let facts = node::facts(&node);
+    let is_pacemakers = context.cache.is_pacemakers(&site, name);
+    // A worker has a BareMetalHost whether or not anybody wants it remediated.
+    let is_wanted = facts.control_plane || is_pacemakers || prober.allows_workers.get();
+    let mut host = Ok(None);
+    if is_wanted {
+        let machine_found = target.find_machine(client, Some(&node)).await;
+        host = machine_found.and(target.host(client).await);
+    }
+    let secret = credentials::find(client, &site, Some(&node), host.as_ref()).await;
+
+    // The ledger may be large, so it is not read for a node that may well have no BMC.
+    let cached = context.cache.node_record(&site, name);
+    let is_expected = is_pacemakers || (is_wanted && probe::expects_credentials(cached.as_ref()));
+    let unprobed = probe::next_in(None, None, interval);
+    match (&secret, &host) {
+        (Err(Missing::NoneExist(_)), _) if !is_expected => {
+            if cached.is_some_and(|it| it.probe.is_some()) {
+                let mut store = LedgerStore::new(client, &site);
+                store
+                    .update(|ledger, _| probe::forget(ledger, name))
+                    .await?;
+            }
+            return Ok(unprobed);
+        }
+        (Err(missing), Err(_)) if !is_expected => {
+            context
+                .metrics
+                .api_failed(&format!("probe the BMC of {name}"), missing);
+            return Ok(unprobed);
+        }
+        _ => {}
+    }
+    let mut store = LedgerStore::open(client, &site).await?;
+    let ledger = store.ledger();
+    if !facts.control_plane && !ledger.has_room_for(name) {
+        return Ok(interval);
+    }
+    let parsed = secret.as_ref().ok().map(credentials::parse);
+    let key = parsed.and_then(Result::ok).map(|it| it.login_key());
+    let now = clock::wall();
+    if let Some(delay) = probe::postponement(&ledger, name, key.as_deref(), interval, now) {
+        return Ok(delay);
+    }
+    // A slow BMC must not keep a copy of a large ledger in memory.
+    drop(ledger);
+    let opened = bmc::open_found(&mut store, site.node(name), secret, &context.bmc);
+    let reading = opened.await?.reading;
+    let recorded = store.update(|ledger, _| {
+        probe::record(ledger, &facts, &reading, clock::wall());
+        probe::next_in(ledger.nodes.get(name), Some(&reading), interval)
+    });
+    recorded.await
+}

@@ -1,0 +1,174 @@
+//! One probe of a remote site. It keeps no connection.
+
+use futures::future::join_all;
+use tracing::Instrument;
+
+use super::prober::{Prober, node_survey};
+use super::rescue::{Rescuers, found_system, rescue};
+use crate::api::SiteId;
+use crate::bmc::{self, BmcSession, Opened, credentials};
+use crate::clock;
+use crate::controller::{events, node_records};
+use crate::kubernetes::Error;
+use crate::observe::Observed;
+use crate::observe::fleet::{self, SiteObjects};
+use crate::observe::survey::{SiteVisit, Subject};
+use crate::plan::facts::{BmcReading, NodeSurvey};
+use crate::plan::ledger::incident;
+use crate::plan::readiness::coverage::Installation;
+use crate::plan::readiness::probe::is_bmc_reserved;
+use crate::plan::readiness::{self, Survey};
+use crate::plan::rescue::dark_site;
+use crate::platform::taint;
+use crate::store::LedgerStore;
+
+/// One node as a probe has read it.
+struct ProbedNode<'a> {
+    subject: &'a Subject,
+    survey: NodeSurvey,
+    session: Option<BmcSession>,
+    store: LedgerStore,
+}
+
+/// Surveys the site and reads its BMCs, records the result, and then rescues any host that needs it.
+pub async fn probe(prober: &Prober, site: &SiteId, objects: &SiteObjects, rescuers: &mut Rescuers) {
+    let span = tracing::info_span!(parent: None, "site", name = %site.ledger);
+    let probe = Box::pin(try_probe(prober, site, objects, rescuers));
+    if let Err(error) = probe.instrument(span.clone()).await {
+        span.in_scope(|| prober.context.metrics.api_failed("probe a site", &error));
+    }
+}
+
+async fn try_probe(
+    prober: &Prober,
+    site: &SiteId,
+    objects: &SiteObjects,
+    rescuers: &mut Rescuers,
+) -> Result<(), Error> {
+    let context = &prober.context;
+    let client = context.management();
+    let began_at = clock::wall();
+    let Some((cluster, checkers)) = fleet::read_settings(client, site, objects).await? else {
+        rescuers.clear();
+        return Ok(());
+    };
+    let owner = cluster.as_owner();
+    let mut visit = SiteVisit::new(&context.observer, site, checkers);
+    visit.cluster = Some(cluster);
+    visit.ask_api(&objects.machines).await;
+    let is_pacemaker_node = |node: &str| context.cache.is_pacemakers(site, node);
+    let subjects = visit
+        .choose_machines(&objects.machines, is_pacemaker_node)
+        .await;
+    let asked_at = clock::uptime();
+    // All are read together, so that a silent BMC delays no other.
+    let results = join_all(subjects.into_iter().map(|it| read_node(prober, &visit, it))).await;
+    let mut nodes = results
+        .into_iter()
+        .flat_map(Result::transpose)
+        .collect::<Result<Vec<_>, _>>()?;
+    let is_off = |node: &ProbedNode| dark_site::is_off(&node.survey, &visit.api);
+    rescuers.retain(|name, _| nodes.iter().any(|it| it.survey.name == *name && is_off(it)));
+
+    let survey = Survey {
+        began_at,
+        api: visit.api.clone(),
+        installation: Installation {
+            replicas: Some(prober.running_replicas()),
+            dry_run: context.observer.dry_run,
+            unlisted_checkers: Vec::new(),
+        },
+        nodes: nodes.iter().map(|it| it.survey.clone()).collect(),
+    };
+    let mut store = nodes
+        .last()
+        .map_or_else(|| LedgerStore::new(client, site), |it| it.store.clone());
+    store.owners = vec![owner];
+    let recorded = store.update(|ledger, _| {
+        let before = ledger.incidents.clone();
+        readiness::record_probe(ledger, &survey, clock::wall());
+        for node in &nodes {
+            if let Some(system) = node.session.as_ref().and_then(found_system) {
+                system.remember(ledger, &node.survey);
+            }
+        }
+        incident::events(&before, ledger)
+    });
+    events::publish_on_nodes(context, &visit.workload, recorded.await?);
+
+    nodes.retain(is_off);
+    for mut node in nodes {
+        if dark_site::is_outdated(asked_at, clock::uptime()) {
+            let Some(again) = read_node(prober, &visit, node.subject).await? else {
+                continue;
+            };
+            node = again;
+            visit.ask_api(&objects.machines).await;
+        }
+        let name = node.survey.name.clone();
+        if dark_site::is_off(&node.survey, &visit.api)
+            && let Some(session) = node.session
+            && let Some((cluster, checkers)) = fleet::read_settings(client, site, objects).await?
+        {
+            (visit.cluster, visit.checkers) = (Some(cluster), checkers);
+            let rescuer = rescuers.entry(name).or_default();
+            Box::pin(rescue(prober, &visit, node.subject, session, rescuer)).await?;
+        } else {
+            rescuers.remove(&name);
+        }
+    }
+    Ok(())
+}
+
+/// Observes a node and reads its BMC. `None` if its Machine is gone.
+async fn read_node<'a>(
+    prober: &Prober,
+    visit: &SiteVisit<'_>,
+    subject: &'a Subject,
+) -> Result<Option<ProbedNode<'a>>, Error> {
+    let (context, site, name) = (&prober.context, &visit.site.id, &subject.name);
+    let Some(mut observed) = prober.observe(visit, subject).await? else {
+        return Ok(None);
+    };
+    if let Err(error) = Box::pin(tend_node(&mut observed)).await
+        && !error.is_outdated()
+    {
+        let action = format!("update Node {name} of {}", site.ledger);
+        context.metrics.api_failed(&action, &error);
+    }
+    let snapshot = &observed.snapshot;
+    let opened = if is_bmc_reserved(&snapshot.ledger, name, snapshot.now.wall) {
+        Opened::from(BmcReading::Busy)
+    } else {
+        let node = observed.node_or_stand_in();
+        let host = observed.host.as_ref();
+        let found = credentials::find(context.management(), site, node.as_ref(), host).await;
+        bmc::open_found(&mut observed.store, site.node(name), found, &context.bmc).await?
+    };
+    Ok(Some(ProbedNode {
+        subject,
+        survey: node_survey(visit, subject, &observed, Some(opened.reading)),
+        session: opened.session,
+        store: observed.store,
+    }))
+}
+
+/// Keeps the Node's record current and removes a taint that was left behind, as `ledger_sync` does in
+/// our own cluster.
+async fn tend_node(observed: &mut Observed) -> Result<(), Error> {
+    // The peer has a turn of its own, so only this Node is handed over.
+    let writes = observed.snapshot.node_writes();
+    node_records::write(
+        &observed.workload,
+        &mut observed.node,
+        &mut observed.store,
+        &writes,
+    )
+    .await?;
+    match (&observed.workload, &observed.node) {
+        (Ok(client), Some(node)) if observed.snapshot.has_left_over_taint() => {
+            taint::remove(client, node).await
+        }
+        _ => Ok(()),
+    }
+}

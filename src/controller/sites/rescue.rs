@@ -1,0 +1,96 @@
+//! Powering on a host of a remote site whose API is down.
+
+use std::collections::BTreeMap;
+
+use super::prober::{Prober, node_survey};
+use crate::api::TwoNodeRemediation;
+use crate::api::names::{PAUSED, RESCUE};
+use crate::bmc::BmcSession;
+use crate::clock;
+use crate::controller::context::Context;
+use crate::kubernetes::{Error, MetadataExt};
+use crate::observe::survey::{SiteVisit, Subject};
+use crate::plan::facts::{BmcReading, NodeSurvey, Reply};
+use crate::plan::rescue::dark_site::{DarkSite, FoundSystem, HostRescuer};
+use crate::redfish::canonical_path;
+use crate::text::Name;
+
+/// The hosts of one site that are off while its API is down, by node.
+pub type Rescuers = BTreeMap<String, HostRescuer>;
+
+/// Reads every hold again, since the BMCs may have been slow. Then it records what `plan` decides,
+/// and only after that sends any `On`.
+pub async fn rescue(
+    prober: &Prober,
+    visit: &SiteVisit<'_>,
+    subject: &Subject,
+    mut session: BmcSession,
+    rescuer: &mut HostRescuer,
+) -> Result<(), Error> {
+    let context = &prober.context;
+    let Some(observed) = prober.observe(visit, subject).await? else {
+        return Ok(());
+    };
+    let node = node_survey(visit, subject, &observed, Some(session.reading()));
+    let mut store = observed.store;
+    let Some(system) = found_system(&session) else {
+        return Ok(());
+    };
+    let site = DarkSite {
+        system,
+        is_wanted: visit.cluster.iter().any(|it| it.has_annotation(RESCUE)),
+        dry_run: context.observer.dry_run,
+        after: prober.rescue_after,
+        remediation_pause: remediation_pause(context, &node).await?,
+    };
+    let plan = rescuer.step(&node, &site);
+    if context.is_stopping() {
+        return Ok(());
+    }
+    store.write(plan.ledger).await?;
+    *rescuer = plan.next;
+    let Some(request) = plan.power_on else {
+        return Ok(());
+    };
+    tracing::warn!(
+        node = node.name,
+        "the site is dark and the host is off, so it is powered on"
+    );
+    let send_by = clock::deadline(request.send_by);
+    let sent = session.power_on(request.is_force, send_by);
+    let unread = Reply::NotSent("the BMC has not been read".into());
+    let reply = sent.await.map_or(unread, |(reply, _)| reply);
+    let result = rescuer.replied(&node, request, &reply, clock::now());
+    store.update(|ledger, _| result.record(ledger)).await
+}
+
+/// The system that a session has read, if it has.
+pub fn found_system(session: &BmcSession) -> Option<FoundSystem> {
+    let BmcReading::Read { access, .. } = session.reading() else {
+        return None;
+    };
+    let (system, links) = (session.system.as_ref()?, access.system?);
+    Some(FoundSystem {
+        address: format!("{}{}", links.origin, canonical_path(&links.path)).into(),
+        uuid: system.uuid.as_deref().map(Name::new),
+        offers_force_on: system.offers_force_on,
+    })
+}
+
+/// Where a pause is set on one of the node's remediations, if anywhere.
+async fn remediation_pause(context: &Context, node: &NodeSurvey) -> Result<Option<String>, Error> {
+    for summary in &node.snapshot.related {
+        let name = &summary.name;
+        let api = context
+            .management()
+            .namespaced::<TwoNodeRemediation>(&name.namespace);
+        if api
+            .get(&name.name)
+            .await?
+            .is_some_and(|it| it.has_annotation(PAUSED))
+        {
+            return Ok(Some(format!("annotation {PAUSED} on remediation {name}")));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,188 @@
+//! One look at a whole site. The probes of our own cluster, those of a remote site, and `tnr check` all
+//! take it in the same way: they begin a [`SiteVisit`], choose its nodes, and observe each of them as
+//! a reconcile would.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+
+use super::checkers::{Checkers, Labels};
+use super::site::Site;
+use super::target::Target;
+use super::{Observed, Observer, pacemaker};
+use crate::api::{SiteId, TwoNodeRemediation};
+use crate::clock;
+use crate::kubernetes::{Error, KubeClient};
+use crate::plan::facts::SiteApi;
+use crate::plan::readiness;
+use crate::platform::cluster_api::{self, Cluster};
+use crate::platform::machine::Machine;
+use crate::platform::node;
+
+/// A node to look at.
+#[derive(Debug)]
+pub struct Subject {
+    /// The name of the Node, or of its Machine while that has none.
+    pub name: String,
+    /// At a remote site, the name and the labels of its Machine.
+    machine: Option<(String, BTreeMap<String, String>)>,
+}
+
+impl Subject {
+    /// A Node of our own cluster.
+    pub fn of_node(name: String) -> Self {
+        let machine = None;
+        Self { name, machine }
+    }
+
+    pub fn of_machine(machine: &Machine) -> Self {
+        Self {
+            name: machine
+                .node_name()
+                .map_or_else(|| machine.name_any(), String::from),
+            machine: Some((machine.name_any(), machine.labels().clone())),
+        }
+    }
+
+    fn labels(&self) -> Labels<'_> {
+        let machine = self.machine.as_ref().map(|(_, labels)| labels);
+        Labels {
+            node: None,
+            machine,
+        }
+    }
+}
+
+/// A site, as far as it is read before any one node.
+pub struct SiteVisit<'a> {
+    pub observer: &'a Observer,
+    pub site: Arc<Site>,
+    /// A remote site's Cluster, if that has been read. Otherwise it is read with each node.
+    pub cluster: Option<Cluster>,
+    pub checkers: Checkers,
+    pub api: SiteApi,
+    /// An error unless the API answers, so that no further read waits for it.
+    pub workload: Result<KubeClient, String>,
+}
+
+impl<'a> SiteVisit<'a> {
+    /// Reads nothing. At a remote site, [`Self::ask_api`] must come next.
+    pub fn new(observer: &'a Observer, id: &SiteId, checkers: Checkers) -> Self {
+        Self {
+            observer,
+            site: observer.sites.get(id),
+            cluster: None,
+            checkers,
+            api: SiteApi::Answers,
+            workload: if id.remote {
+                Err("The site has no Node.".into())
+            } else {
+                Ok(observer.management.clone())
+            },
+        }
+    }
+
+    /// Finds out whether a remote site's API answers. It asks for one of these Nodes, which an API
+    /// server cannot give without its etcd.
+    pub async fn ask_api(&mut self, nodes: &[Subject]) {
+        let Some(node) = nodes.first() else { return };
+        let answer = match self.site.connect(&self.observer.management).await {
+            Ok(client) => match client.all::<Node>().get(&node.name).await {
+                Ok(_) => Ok(client),
+                Err(error) => Err((
+                    format!("Cannot read the site's Nodes: {error}."),
+                    error.is_outage(),
+                )),
+            },
+            Err(why) => Err((why, false)),
+        };
+        self.api = match &answer {
+            Ok(_) => SiteApi::Answers,
+            Err((why, true)) => SiteApi::Down(why.clone()),
+            Err((why, false)) => SiteApi::Unusable(why.clone()),
+        };
+        self.workload = answer.map_err(|(why, _)| why);
+    }
+
+    /// The nodes of our own cluster that Pacemaker lists, or else its control plane. `None` in a
+    /// Cluster API management cluster that has neither Pacemaker nor a checker that asks us, since
+    /// that is no site itself.
+    pub async fn own_pair(&self) -> Result<Option<BTreeSet<String>>, Error> {
+        let client = &self.observer.management;
+        match pacemaker::sample(&self.workload, &self.site).await.listed {
+            Some(listed) if !listed.is_empty() => return Ok(Some(listed.into_iter().collect())),
+            Some(_)
+                if self
+                    .checkers
+                    .all
+                    .iter()
+                    .all(|it| it.facts.template.is_err()) =>
+            {
+                match client.discover(cluster_api::CLUSTER).await {
+                    Err(Error::NotServed) => {}
+                    served => return served.map(|_| None),
+                }
+            }
+            _ => {}
+        }
+        let control_plane = |it: Node| node::facts(&it).control_plane.then(|| it.name_any());
+        let nodes = client.all();
+        let names = nodes.list_map(Default::default(), control_plane).await?;
+        Ok(Some(names.into_iter().collect()))
+    }
+
+    /// The Machines of a remote site that `tnr` could act on: the control plane, and then the workers
+    /// that a template allows. `is_pacemaker_node` says what the ledger knows of a node.
+    pub async fn choose_machines<'m>(
+        &self,
+        machines: &'m [Subject],
+        is_pacemaker_node: impl Fn(&str) -> bool,
+    ) -> Vec<&'m Subject> {
+        let (mut chosen, mut others): (Vec<_>, Vec<_>) = machines.iter().partition(|it| {
+            let labels = it.labels().machine;
+            labels.is_some_and(|it| it.contains_key(cluster_api::CONTROL_PLANE))
+                || is_pacemaker_node(&it.name)
+        });
+        let is_allowed =
+            |it: &&Subject| readiness::allows_workers(&self.checkers.selecting(it.labels()));
+        if chosen.len() < 2 && !others.iter().all(is_allowed) {
+            let listed = pacemaker::sample(&self.workload, &self.site).await.listed;
+            let listed = listed.unwrap_or_default();
+            chosen.extend(others.extract_if(.., |it| listed.contains(&it.name)));
+        }
+        chosen.extend(others.into_iter().filter(is_allowed));
+        chosen.truncate(readiness::MAX_NODES);
+        chosen
+    }
+
+    /// Observes one node as if it had this remediation. `None` if its Machine is gone, or has another
+    /// Node by now.
+    pub async fn observe(
+        &self,
+        subject: &Subject,
+        remediation: TwoNodeRemediation,
+    ) -> Result<Option<Observed>, Error> {
+        let (observer, id) = (self.observer, &self.site.id);
+        let mut target = Target::new(id.clone(), Ok(subject.name.clone()));
+        if let Some((name, _)) = &subject.machine {
+            let namespace = Some(&*id.ledger.namespace);
+            let client = &observer.management;
+            let machine = client.get_foreign(cluster_api::MACHINE, namespace, name);
+            let machine = machine.await?;
+            let Some(machine) = machine.filter(|it| Subject::of_machine(it).name == subject.name)
+            else {
+                return Ok(None);
+            };
+            if self.cluster.is_some() {
+                (target.machine, target.cluster) = (Some(machine), self.cluster.clone());
+            } else {
+                target = Target::of_machine(observer, id.clone(), machine).await;
+            }
+        }
+        let workload = self.workload.clone();
+        let observed = observer.observe_with(remediation, target, workload, clock::uptime());
+        Box::pin(observed).await.map(Some)
+    }
+}
