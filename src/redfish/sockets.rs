@@ -4,6 +4,9 @@
 //! already open: a BMC's handshake can take longer than the request may wait. So each connection
 //! has a `reqwest::Client` of its own, whose connector is wrapped by [`hand_over`]. A first request
 //! only starts the handshake and is never written. The real request is then given the result.
+//!
+//! Starting the POST early and holding back its body would not do. Its head would reach the BMC
+//! before the guards have passed, and Redfish lets a BMC choose a reset for a POST with no body.
 
 use std::mem;
 use std::net::IpAddr;
@@ -92,11 +95,8 @@ fn hand_over<C, Target, S: Send>(
     slot: Arc<Mutex<Slot<S>>>,
 ) -> impl Service<Target, Response = S, Error = BoxError, Future: Send> + Clone + Send + Sync
 where
-    C: Service<Target, Response = S, Error = BoxError, Future: Send>
-        + Clone
-        + Send
-        + Sync
-        + 'static,
+    C: Service<Target, Response = S, Error = BoxError, Future: Send>,
+    C: Clone + Send + Sync + 'static,
     Target: Send + 'static,
 {
     service_fn(move |target| {
@@ -134,5 +134,69 @@ impl<S: hyper::rt::Read + Unpin + Send> Connection for Socket<S> {
             let response = http::Response::from(client.execute(request).await?);
             Ok(response.map(|body| body.map_err(BoxError::from).boxed_unsync()))
         })
+    }
+}
+
+/// These pin what the client relies on in reqwest and hyper, and neither of them documents.
+#[cfg(test)]
+mod tests {
+    use futures::stream;
+    use http::header::CONTENT_LENGTH;
+    use http_body_util::StreamBody;
+    use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+    use super::*;
+    use crate::clock;
+    use crate::redfish::tls::Trust;
+
+    async fn connect(listener: &TcpListener) -> Result<Box<dyn Connection>, BoxError> {
+        let origin = format!("http://{}", listener.local_addr().unwrap());
+        let tls = Trust::AcceptAll.client_config().unwrap();
+        Sockets.connect(&origin.parse().unwrap(), &tls).await
+    }
+
+    /// What the next connection carried before the client closed it.
+    async fn received(listener: &TcpListener) -> String {
+        let (mut stream, _) = listener.accept().await.unwrap();
+        let mut text = String::new();
+        stream.read_to_string(&mut text).await.unwrap();
+        text
+    }
+
+    #[tokio::test]
+    async fn connecting_sends_nothing() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut connection = connect(&listener).await.unwrap();
+        assert!(connection.is_idle());
+        drop(connection);
+        assert_eq!(received(&listener).await, "");
+    }
+
+    /// A BMC may carry out a reset of its own choice for a POST that has no body.
+    #[tokio::test]
+    async fn not_even_the_head_is_sent_if_the_body_fails() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let failing = StreamBody::new(stream::iter([Err("too late".into())]));
+        let request = http::Request::post(format!("http://{}", listener.local_addr().unwrap()))
+            .header(CONTENT_LENGTH, 2)
+            .body(RequestBody::new(failing));
+        let connection = connect(&listener).await.unwrap();
+        assert!(connection.exchange(request.unwrap()).await.is_err());
+        assert_eq!(received(&listener).await, "");
+    }
+
+    #[tokio::test]
+    async fn tcp_has_a_deadline_of_its_own() {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let listener = socket.listen(0).unwrap();
+        // Linux ignores further connections while this one waits to be accepted.
+        let address = listener.local_addr().unwrap();
+        let _waiting = TcpStream::connect(address).await.unwrap();
+
+        tokio::time::pause();
+        let started = clock::instant();
+        assert!(connect(&listener).await.is_err());
+        assert_eq!(clock::since(started).as_secs(), TCP_DEADLINE.as_secs());
     }
 }

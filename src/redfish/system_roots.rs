@@ -33,10 +33,8 @@ impl SystemRoots {
         if self.trusts_removed.load(Ordering::Relaxed) && check(&known.ever).is_ok() {
             return Ok(());
         }
-        if known
-            .read_at
-            .is_none_or(|at| clock::since(at) >= READ_SPACING)
-        {
+        let age = known.read_at.map(clock::since);
+        if age.is_none_or(|age| age >= READ_SPACING) {
             known.read();
         }
         check(&known.current)
