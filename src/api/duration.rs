@@ -2,15 +2,15 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-const MIN_DURATION: Duration = Duration::from_secs(1);
-/// One year, which keeps every sum of a time and a few durations far from overflow.
-const MAX_DURATION: Duration = Duration::from_hours(8760);
+/// The limit of one year keeps every sum of a time and a few durations far from overflow.
+const RANGE: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(8760);
 
 /// A duration in Go's syntax, such as `1h30m`, as Kubernetes users write it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -32,28 +32,15 @@ impl FromStr for GoDuration {
 
     // jiff's parser refuses spellings that the API server accepts, such as `1.5h30m` and `30s1m`.
     fn from_str(text: &str) -> Result<Self, String> {
-        let invalid =
-            || format!("{text:?} is not a duration from 1s to 8760h, such as 90s or 1h30m");
-        let in_number = |c: char| c.is_ascii_digit() || c == '.';
-        let mut total = Duration::ZERO;
-        let mut rest = text;
-        while !rest.is_empty() {
-            let (number, tail) = rest.split_at(rest.find(|c| !in_number(c)).ok_or_else(invalid)?);
-            let (unit, tail) = tail.split_at(tail.find(in_number).unwrap_or(tail.len()));
-            let unit_seconds = match unit {
-                "ms" => 0.001,
-                "s" => 1.0,
-                "m" => 60.0,
-                "h" => 3600.0,
-                _ => return Err(invalid()),
-            };
-            let number: f64 = number.parse().map_err(|_| invalid())?;
-            let part = Duration::try_from_secs_f64(number * unit_seconds).map_err(|_| invalid())?;
-            total = total.saturating_add(part);
-            rest = tail;
+        // kube's parser also takes signs and units below `ms`, which the CRD's pattern does not.
+        let is_allowed = |c: char| c.is_ascii_digit() || ".hms".contains(c);
+        let has_crd_syntax = text.chars().all(is_allowed) && text.ends_with(['h', 'm', 's']);
+        match text.parse::<kube::core::Duration>().map(Duration::from) {
+            Ok(duration) if has_crd_syntax && RANGE.contains(&duration) => Ok(Self(duration)),
+            _ => Err(format!(
+                "{text:?} is not a duration from 1s to 8760h, such as 90s or 1h30m"
+            )),
         }
-        let in_range = (MIN_DURATION..=MAX_DURATION).contains(&total);
-        in_range.then_some(Self(total)).ok_or_else(invalid)
     }
 }
 
@@ -122,7 +109,7 @@ mod tests {
     #[test]
     fn anything_else_is_refused_with_an_example() {
         for text in [
-            "", "5", "m", "1d", "-5m", "0s", "999ms", "8761h", "1..5s", "5 m", "1e400h", "９s",
+            "", "5", "m", "1d", "-5m", "0s", "999ms", "8761h", "1..5s", "5 m", "1e400h", "９s", "+5m", "5m0", "2000000us", "5m-1s", "infs", "99999999999999999999h",
         ] {
             assert!(
                 text.parse::<GoDuration>()

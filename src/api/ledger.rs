@@ -78,7 +78,7 @@ pub struct AttemptSummary {
 /// All that the ledger keeps about one node. What is unset is left out, because the API server's work
 /// on each write grows with the number of keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(remote = "Self", rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct NodeRecord {
     /// The host that `cuts` belong to.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,43 +1,30 @@
-//! A ledger as JSON. Reading one never fails: a single odd value must not stop a whole site. What
-//! follows from an unreadable value is decided in `plan/unreadable.rs`.
+//! Reads and writes a ledger as JSON.
+//!
+//! Reading never fails, because one odd value must not stop a whole site. Such a value is set aside,
+//! and `plan/ledger/unreadable.rs` decides what it holds up.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::ledger::{Ledger, NodeRecord};
-use super::set_aside::{self, Lenient, SetAside};
+use super::set_aside;
 
-/// The parts of a node's record that are not overwritten while they are unreadable: whatever `tnr`
-/// put there would hide that a debt, a cut, a wake or a restart is unknown.
+/// While one of these parts of a node's record is unreadable, `tnr` does not overwrite it. A new value
+/// would hide that an owed power-on, the budget or the latest restart is unknown.
 const NEVER_OVERWRITTEN: [&str; 5] = ["", "owed", "cuts", "wakes", "seen"];
 
-impl Lenient for Ledger {
-    fn read_strictly<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Self::deserialize(from)
-    }
-
-    fn to_json(&self) -> Value {
-        Self::serialize(self, serde_json::value::Serializer).unwrap_or_default()
-    }
-}
-
-impl Lenient for NodeRecord {
-    fn read_strictly<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Self::deserialize(from)
-    }
-
-    fn to_json(&self) -> Value {
-        Self::serialize(self, serde_json::value::Serializer).unwrap_or_default()
-    }
-}
+/// A ledger with serde's derived code, which fails on an odd value and leaves out what was set aside.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(transparent)]
+struct Strict(#[serde(with = "Ledger")] Ledger);
 
 impl<'de> Deserialize<'de> for Ledger {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let mut stored = Value::deserialize(from)?;
-        // Each node is read by itself, so that the work grows only with the size.
+        // Each odd value costs another pass, so each node's record is read by itself.
         let nodes = stored.get_mut("nodes").and_then(Value::as_object_mut);
         let nodes = nodes.map(std::mem::take).unwrap_or_default();
-        let (ledger, set_aside) = set_aside::read(&mut stored);
+        let (Strict(ledger), set_aside) = set_aside::read(&mut stored);
         let nodes = nodes.into_iter().map(|(name, it)| (name, read_node(it)));
         Ok(Self {
             nodes: nodes.collect(),
@@ -47,25 +34,16 @@ impl<'de> Deserialize<'de> for Ledger {
     }
 }
 
-impl<'de> Deserialize<'de> for NodeRecord {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Value::deserialize(from).map(read_node)
-    }
-}
-
 fn read_node(mut stored: Value) -> NodeRecord {
-    let (mut record, mut parts): (NodeRecord, Vec<SetAside>) = set_aside::read(&mut stored);
-    // These two hold types that keep no unknown fields.
+    let (mut record, mut parts) = set_aside::read::<NodeRecord>(&mut stored);
+    // These two contain types that have no place for a later version's fields, such as `Timeouts`.
     for (key, written) in [
         ("owed", json!(record.owed)),
         ("budget", json!(record.budget)),
     ] {
         if !written.is_null() {
-            parts.extend(set_aside::differences(
-                &[key.into()],
-                &stored[key],
-                Some(&written),
-            ));
+            let lost = set_aside::differences(vec![key.into()], &stored[key], Some(&written));
+            parts.extend(lost);
         }
     }
     record.set_aside = parts;
@@ -74,24 +52,16 @@ fn read_node(mut stored: Value) -> NodeRecord {
 
 impl Serialize for Ledger {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        if self.set_aside.is_empty() {
+        if self.set_aside.is_empty() && self.nodes.values().all(|it| it.set_aside.is_empty()) {
+            // This is the derived function, which `remote = "Self"` makes an inherent one.
             return Self::serialize(self, to);
         }
-        let mut json = self.to_json();
-        set_aside::put_back(&mut json, &self.set_aside, |it| it.is_at(&["", "nodes"]));
-        json.serialize(to)
-    }
-}
-
-impl Serialize for NodeRecord {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        if self.set_aside.is_empty() {
-            return Self::serialize(self, to);
+        let mut json = json!(Strict(self.clone()));
+        for (name, record) in &self.nodes {
+            let written = &mut json["nodes"][name];
+            set_aside::put_back(written, &record.set_aside, &NEVER_OVERWRITTEN);
         }
-        let mut json = self.to_json();
-        set_aside::put_back(&mut json, &self.set_aside, |it| {
-            it.is_at(&NEVER_OVERWRITTEN)
-        });
+        set_aside::put_back(&mut json, &self.set_aside, &["", "nodes"]);
         json.serialize(to)
     }
 }

@@ -1,44 +1,49 @@
-//! Reading stored JSON of which any part may be damaged, or come from a later version. Such a part is
-//! set aside, the rest is read without it, and it is put back when the whole is written.
+//! Reads stored JSON of which any part may be damaged, or may come from a later version.
+//!
+//! Such a part is set aside, and the rest is read without it. The part is put back when the whole is
+//! written again.
 
 use std::fmt;
 
-use serde_json::Value;
-use serde_path_to_error::{Deserializer, Segment, Track};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use serde_path_to_error::Segment;
 
-/// After this many, a whole top-level field is set aside at once, which bounds the work.
+/// Each part costs another pass over the document. After this many, whole top-level fields are set
+/// aside at once.
 const MAX_SMALL_PARTS: usize = 32;
 
-/// A stored value that has no place in the types.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A stored value that does not fit the types.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SetAside {
-    /// The keys that lead to it, or to the array that it is in. Empty for the whole document.
+    /// The keys that lead to the value, or to the array that it is in. Empty for the whole document.
     pub keys: Vec<String>,
-    /// Its place in that array.
+    /// The value's position in that array.
     index: Option<usize>,
     pub value: Value,
-    /// What the types give in its place. While that is unchanged, the value is put back.
+    /// What the types write in place of the value. As long as they still write this, nobody has set
+    /// the field, and the value is put back.
     substitute: Option<Value>,
 }
 
-/// A type that is read and written through this module.
-pub(super) trait Lenient: Default {
-    /// The derived `Deserialize`, which fails on the first unreadable value.
-    fn read_strictly<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error>;
-    /// The derived `Serialize`, which leaves out what was set aside.
-    fn to_json(&self) -> Value;
-}
-
-/// Reads what can be read. A field that is set aside takes its default, and if it has none, the
-/// object around it is set aside too.
-pub(super) fn read<T: Lenient>(document: &mut Value) -> (T, Vec<SetAside>) {
-    let mut parts: Vec<SetAside> = Vec::new();
+/// Reads as much as it can, and removes the rest from `document`.
+///
+/// A field that is set aside takes its default. If it has none, the object around it is set aside too.
+pub(super) fn read<T>(document: &mut Value) -> (T, Vec<SetAside>)
+where
+    T: Default + Serialize + DeserializeOwned,
+{
+    let mut parts = Vec::new();
+    // Nearly every document is sound, and tracking the path would make its reading much slower.
+    if let Ok(read) = T::deserialize(&*document) {
+        return (read, parts);
+    }
     let read = loop {
-        let mut track = Track::new();
-        if let Ok(read) = T::read_strictly(Deserializer::new(&*document, &mut track)) {
-            break read;
-        }
-        let mut path = Vec::from_iter(track.path().iter().cloned());
+        let mut path = match serde_path_to_error::deserialize(&*document) {
+            Ok(read) => break read,
+            Err(error) => Vec::from_iter(error.path().iter().cloned()),
+        };
         if parts.len() >= MAX_SMALL_PARTS {
             path.truncate(1);
         }
@@ -50,70 +55,46 @@ pub(super) fn read<T: Lenient>(document: &mut Value) -> (T, Vec<SetAside>) {
             }
         }
     };
-    if !parts.is_empty() {
-        // Each part meets the document as the later ones have left it.
-        let mut written = read.to_json();
-        for part in parts.iter_mut().rev() {
-            part.substitute = find(&written, &part.keys).cloned();
-            put_back(&mut written, std::slice::from_ref(part), |_| true);
-        }
+    // Work backwards, as `put_back` does, so that each part sees the document that it will see there.
+    let mut written = json!(read);
+    for part in parts.iter_mut().rev() {
+        part.substitute = find(&written, &part.keys).cloned();
+        part.insert_into(&mut written);
     }
     (read, parts)
 }
 
-/// What was `stored` at these keys and would not be `written` back as it was, such as an unknown
-/// field of a type that keeps none.
+/// Finds what was `stored` at these keys and would be `written` differently or not at all, such as an
+/// unknown field of a type that keeps none.
 pub(super) fn differences(
-    keys: &[String],
+    keys: Vec<String>,
     stored: &Value,
     written: Option<&Value>,
 ) -> Vec<SetAside> {
-    if let (Value::Object(stored), Some(Value::Object(written))) = (stored, written) {
-        let differing = stored
-            .iter()
-            .filter(|(key, value)| written.get(*key) != Some(value));
-        return differing
-            .flat_map(|(key, value)| {
-                differences(
-                    &[keys, std::slice::from_ref(key)].concat(),
-                    value,
-                    written.get(key),
-                )
-            })
-            .collect();
+    let (Value::Object(stored), Some(Value::Object(written))) = (stored, written) else {
+        return vec![SetAside {
+            substitute: written.cloned(),
+            ..SetAside::new(keys, stored.clone())
+        }];
+    };
+    let mut parts = Vec::new();
+    for (key, value) in stored {
+        if written.get(key) != Some(value) {
+            let keys = [keys.clone(), vec![key.clone()]].concat();
+            parts.extend(differences(keys, value, written.get(key)));
+        }
     }
-    vec![SetAside {
-        substitute: written.cloned(),
-        ..SetAside::new(keys.to_vec(), stored.clone())
-    }]
+    parts
 }
 
-/// Puts each part back, unless a new value has been written in its place and `is_kept` allows that.
-pub(super) fn put_back(
-    document: &mut Value,
-    parts: &[SetAside],
-    is_kept: impl Fn(&SetAside) -> bool,
-) {
-    // An object that was set aside for want of a field comes after that field.
+/// Puts each part back, unless its field has been given a new value. An item of an array, and a part
+/// at one of the paths in `never_overwritten`, is put back even then.
+pub(super) fn put_back(document: &mut Value, parts: &[SetAside], never_overwritten: &[&str]) {
+    // An object that was set aside because it lacked a field comes after that field in the list.
     for part in parts.iter().rev() {
         let is_unchanged = find(document, &part.keys) == part.substitute.as_ref();
-        if !(is_unchanged || is_kept(part) || part.index.is_some()) {
-            continue;
-        }
-        let value = part.value.clone();
-        let Some((key, parent)) = part.keys.split_last() else {
-            *document = value;
-            continue;
-        };
-        let Some(Value::Object(parent)) = find_mut(document, parent) else {
-            continue;
-        };
-        // An empty array may have been left out.
-        let place = parent.entry(key).or_insert(Value::Array(Vec::new()));
-        match (part.index, place) {
-            (Some(index), Value::Array(items)) => items.insert(index.min(items.len()), value),
-            (Some(_), _) => {}
-            (None, place) => *place = value,
+        if is_unchanged || part.index.is_some() || part.is_at(never_overwritten) {
+            part.insert_into(document);
         }
     }
 }
@@ -122,19 +103,37 @@ impl SetAside {
     fn new(keys: Vec<String>, value: Value) -> Self {
         Self {
             keys,
-            index: None,
             value,
-            substitute: None,
+            ..Self::default()
         }
     }
 
-    /// Whether it is at one of these paths, whose keys are joined by dots.
+    /// Writes the value where it came from, unless the object around it has gone.
+    fn insert_into(&self, document: &mut Value) {
+        let value = self.value.clone();
+        let Some((key, parent)) = self.keys.split_last() else {
+            *document = value;
+            return;
+        };
+        let Some(Value::Object(parent)) = find_mut(document, parent) else {
+            return;
+        };
+        // An array is left out when it is empty.
+        let place = parent.entry(key).or_insert(json!([]));
+        match (self.index, place) {
+            (Some(index), Value::Array(items)) => items.insert(index.min(items.len()), value),
+            (Some(_), _) => {}
+            (None, place) => *place = value,
+        }
+    }
+
+    /// Whether the value is at one of these paths, whose keys are joined by dots.
     pub fn is_at(&self, paths: &[&str]) -> bool {
         paths.contains(&self.keys.join(".").as_str())
     }
 }
 
-/// Its path, to follow that of the document: `.owed.stage` or `.cuts[2]`.
+/// Prints the value's path within its document, such as `.owed.stage` or `.cuts[2]`.
 impl fmt::Display for SetAside {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.keys.iter().try_for_each(|key| write!(f, ".{key}"))?;
@@ -142,7 +141,8 @@ impl fmt::Display for SetAside {
     }
 }
 
-/// Removes the value at a path, or the whole array item that it is in. `None` for the document itself.
+/// Removes the value at a path, or the whole array item that it is in. Gives `None` if the path is that
+/// of the document itself.
 fn take(document: &mut Value, path: &[Segment]) -> Option<SetAside> {
     let mut keys = Vec::new();
     for segment in path {
