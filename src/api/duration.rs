@@ -109,7 +109,24 @@ mod tests {
     #[test]
     fn anything_else_is_refused_with_an_example() {
         for text in [
-            "", "5", "m", "1d", "-5m", "0s", "999ms", "8761h", "1..5s", "5 m", "1e400h", "９s", "+5m", "5m0", "2000000us", "5m-1s", "infs", "99999999999999999999h",
+            "",
+            "5",
+            "m",
+            "1d",
+            "-5m",
+            "0s",
+            "999ms",
+            "8761h",
+            "1..5s",
+            "5 m",
+            "1e400h",
+            "９s",
+            "+5m",
+            "5m0",
+            "2000000us",
+            "5m-1s",
+            "infs",
+            "99999999999999999999h",
         ] {
             assert!(
                 text.parse::<GoDuration>()

@@ -1,11 +1,12 @@
 //! Parses `crm_mon --output-as=xml`, and rejects output that does not describe the cluster reliably.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use roxmltree::{Document, Node as Element};
 
-use crate::pacemaker::clean;
-use crate::pacemaker::fence::pacemaker_time;
+use super::fence::pacemaker_time;
+use super::names::clean;
+use super::xml::{child, children, parse_document};
 use crate::text::Message;
 
 /// The state of the cluster, as one run of `crm_mon` reports it.
@@ -27,7 +28,7 @@ pub struct Membership {
     pub has_quorum: bool,
     /// Pacemaker on this host is shutting down.
     pub is_daemon_stopping: bool,
-    /// A pending fence does not make these unclean.
+    /// Unlike in [`CrmStatus`], a pending fence does not mark its target as unclean here.
     pub nodes: Vec<CrmNode>,
     /// The nodes that have asked to shut down.
     pub stopping: Vec<String>,
@@ -53,7 +54,7 @@ pub struct CrmResource {
     pub id: String,
     /// The IDs of the group and the clone that it is in.
     pub parents: Vec<String>,
-    /// Its agent, if it is a fence device.
+    /// The fence agent, if the resource is a fence device.
     pub fence_agent: Option<String>,
     pub running_on: Vec<String>,
     pub maintenance: bool,
@@ -83,7 +84,7 @@ pub struct CompletedFence {
     pub action: String,
     pub target: String,
     pub succeeded: bool,
-    /// Pacemaker asked for it, and not a person.
+    /// Pacemaker asked for the fence itself, rather than a person.
     pub is_automatic: bool,
     pub exit_reason: Option<String>,
     pub at: Timestamp,
@@ -151,7 +152,8 @@ pub fn parse_membership(xml: &str) -> Result<Membership> {
     }
     let nodes = nodes.iter().map(|e| parse_node(*e, &[]));
     let nodes = nodes.collect::<Result<Vec<_>>>()?;
-    // Only the node that asked for a fence ends it, so one from a lost node stays pending until it returns.
+    // Only the node that asked for a fence marks it as finished. If that node is lost, its fence stays
+    // pending until it returns, although nothing is running.
     let is_lost = |name: &str| {
         let node = nodes.iter().find(|it| it.name.eq_ignore_ascii_case(name));
         node.is_some_and(|it| it.unclean || !it.online)
@@ -176,11 +178,6 @@ fn without_control_characters(xml: &str) -> String {
     xml.replace(|c: char| c.is_ascii_control(), " ")
 }
 
-/// The parser's own message can quote the text, so only its position is given.
-fn parse_document(xml: &str) -> Result<Document<'_>> {
-    Document::parse(xml.trim_start()).map_err(|error| anyhow!("it is not XML (at {})", error.pos()))
-}
-
 /// The root element, unless it says that `crm_mon` failed.
 fn successful_result<'a, 'x>(document: &'a Document<'x>) -> Result<Element<'a, 'x>> {
     let root = document.root_element();
@@ -202,7 +199,7 @@ fn successful_result<'a, 'x>(document: &'a Document<'x>) -> Result<Element<'a, '
     Ok(root)
 }
 
-/// The pending fences and the completed ones. Fails if they are unknown.
+/// Returns the pending fences and the completed ones. Fails if `crm_mon` could not get the history.
 fn fence_history<'a, 'x>(
     root: Element<'a, 'x>,
 ) -> Result<(Vec<Element<'a, 'x>>, Vec<Element<'a, 'x>>)> {
@@ -277,7 +274,7 @@ fn resource_id(id: &str) -> String {
     clean(id.split_once(':').map_or(id, |(id, _)| id))
 }
 
-/// Reads a ban, unless it is only one from the promoted role.
+/// Reads a ban, unless it only keeps the resource from being promoted.
 fn parse_ban(element: Element) -> Option<Ban> {
     let roles = ["promoted-only", "master_only"];
     if roles
@@ -321,18 +318,6 @@ fn parse_fence(element: Element, nodes: &[CrmNode]) -> Result<CompletedFence> {
         at: pacemaker_time(completed)
             .with_context(|| format!("a fence has the unreadable time {:?}", clean(completed)))?,
     })
-}
-
-fn children<'a, 'x>(
-    parent: Element<'a, 'x>,
-    tag: &'static str,
-) -> impl Iterator<Item = Element<'a, 'x>> {
-    parent.children().filter(move |e| e.has_tag_name(tag))
-}
-
-fn child<'a, 'x>(parent: Element<'a, 'x>, tag: &'static str) -> Result<Element<'a, 'x>> {
-    let found = children(parent, tag).next();
-    found.with_context(|| format!("it has no <{tag}>"))
 }
 
 /// Reads an attribute that must be present.

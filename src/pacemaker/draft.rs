@@ -1,11 +1,12 @@
-//! Reads the shape that PacemakerCluster had during its API review. It also calls itself
+//! Reads the schema that PacemakerCluster had during its API review. It also calls itself
 //! `v1alpha1`, so it is told apart by its fields.
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::read::StatusPart;
-use super::{NodeView, ResourceView, Unreadable, View, kubernetes_name};
+use super::names::kubernetes_name;
+use super::status_part::{StatusPart, Unreadable};
+use super::view::{NodeView, ResourceView, View};
 use crate::text::Message;
 
 /// Whether a status has the draft's fields and no conditions.
@@ -57,7 +58,8 @@ fn node(cluster: &StatusPart, node: &StatusPart) -> Result<NodeView, Unreadable>
         history.filter(|entry| is_node(&entry["target"], name) && entry["action"] != "on")
     };
     let succeeded = |entry: &Value| entry["status"] == "success";
-    // In doubt the node is unclean: an entry without a date is the latest, and a tie is a failure.
+    // When in doubt, the node counts as unclean: an entry without a date is taken for the latest, and
+    // a failure wins over a success at the same time.
     let latest = fences().max_by_key(|entry| {
         let at = completed_at(entry).unwrap_or(Timestamp::MAX);
         (at, !succeeded(entry))

@@ -1,9 +1,9 @@
 //! Reads the message of a fence Event. OpenShift publishes each fence again every minute for a
-//! day, so only the time in the message dates it.
+//! day, so only the message says when the fence happened.
 
 use jiff::Timestamp;
 
-use super::kubernetes_name;
+use super::names::kubernetes_name;
 
 /// The `reason` of the Events whose message [`fence`] reads.
 pub const FENCE_REASON: &str = "PacemakerFencingEvent";
@@ -11,16 +11,16 @@ pub const FENCE_REASON: &str = "PacemakerFencingEvent";
 /// A completed attempt by Pacemaker to fence a node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fence {
-    /// The name of its Node.
+    /// The name of the fenced host's Node.
     pub target: String,
     pub at: Timestamp,
     pub succeeded: bool,
-    /// It was meant to leave the host off, as is one that somebody has confirmed by hand.
+    /// The action was `off` rather than `reboot`. A fence that somebody confirmed by hand shows as `off`.
     pub leaves_off: bool,
 }
 
 /// Parses the message of a fence Event. `None` for any other message, and for the action `on`,
-/// which takes no power away.
+/// which is not a fence.
 pub fn fence(event_message: &str) -> Option<Fence> {
     let rest = event_message.trim().strip_prefix("Fencing event: ")?;
     let (action, rest) = rest.split_once(" of ")?;

@@ -1,4 +1,4 @@
-//! One sample of Pacemaker's state, whatever shape it was published in.
+//! One sample of Pacemaker's state, whichever schema it was published in.
 
 use std::net::IpAddr;
 
@@ -16,7 +16,7 @@ pub struct View {
 /// Pacemaker's state of one node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct NodeView {
-    /// The name of its Node, which is in lower case however Pacemaker spells it.
+    /// The name of the Node, which is in lower case however Pacemaker spells it.
     pub name: String,
     /// The node's addresses, with the etcd peer address first.
     pub addresses: Vec<IpAddr>,
@@ -30,9 +30,9 @@ pub struct NodeView {
     pub in_maintenance: bool,
     pub kubelet: ResourceView,
     pub etcd: ResourceView,
-    /// Whether Pacemaker could fence this node; `None` where the shape does not say.
+    /// Whether Pacemaker could fence this node; `None` in the draft schema, which does not say.
     pub fencing_available: Option<bool>,
-    /// The latest successful fence of this node, where the shape carries a history.
+    /// The latest successful fence of this node. Only the draft schema has a history.
     pub last_fence: Option<Timestamp>,
 }
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use super::clean;
+use super::names::clean;
 
 /// The name of the ConfigMap.
 pub const VOTERS_NAME: &str = "etcd-endpoints";
@@ -17,7 +17,7 @@ pub const LISTED_AT: &str = "remediation.twonode.io/listed-at";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Voters {
     pub addresses: Vec<IpAddr>,
-    /// When `tnr collect` asked etcd. OpenShift's list has no date, and nor has one made by hand.
+    /// When `tnr collect` asked etcd. A list from OpenShift, or one made by hand, has no date.
     pub listed_at: Option<Timestamp>,
 }
 

@@ -10,7 +10,7 @@ mutate_unit each_configuration_gets "kdump counts as a power switch" \
 mutate_unit a_heuristic_alone "a device that switches nothing counts" \
     pacemaker/cib/fencing.rs 'if !has_effect' 'if false'
 mutate_unit is_tried_but_not_relied_on "a rule that cannot be evaluated is trusted" \
-    pacemaker/cib/fencing.rs 'ban(Assume::Worst).map(Obstacle::Uncertain)' 'None'
+    pacemaker/cib/fencing.rs 'possible_ban.map(Obstacle::Uncertain)' 'None'
 mutate_unit the_other_nodes_bmc "the other node's BMC is taken" \
     pacemaker/cib/fencing.rs '&& device.is_one_bmc()' '&& false'
 mutate_unit a_ban_or_a_failed_start "a failed start on the other node is ignored" \
@@ -18,9 +18,9 @@ mutate_unit a_ban_or_a_failed_start "a failed start on the other node is ignored
 mutate_unit while_the_cib_cannot_be_read "an unreadable CIB counts as working fencing" \
     host/collect/status.rs 'is_some_and(|it| it.problem().is_none())' 'is_none_or(|it| it.problem().is_none())'
 mutate_unit that_the_kubelet_registers "names keep their capitals" \
-    pacemaker/mod.rs 'clean(name).to_ascii_lowercase()' 'clean(name)'
+    pacemaker/names.rs 'clean(name).to_ascii_lowercase()' 'clean(name)'
 mutate_unit published_clean_and_bounded "Pacemaker's names are not cleaned" \
-    pacemaker/mod.rs 'Name::new(name).into()' 'name.into()'
+    pacemaker/names.rs 'Name::new(name).into()' 'name.into()'
 
 mutate_unit no_spelling_of_a_password_is_quoted "a message ID may hold the password" \
     redfish/quote.rs ' && !self.is_repeated_in(id)' ''

@@ -1,12 +1,12 @@
 //! Reads the CIB's sets of name-value pairs, in the order in which Pacemaker applies them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::fmt;
 
 use roxmltree::Node as Element;
 
-use super::rule::{Context, Rule};
+use super::index::Index;
+use super::rule::Rule;
 
 /// The set of cluster properties that comes before all others, whatever their scores.
 const BOOTSTRAP_SET: &str = "cib-bootstrap-options";
@@ -14,15 +14,15 @@ const BOOTSTRAP_SET: &str = "cib-bootstrap-options";
 /// Pacemaker's `INFINITY`.
 pub(super) const INFINITY: i64 = 1_000_000;
 
-/// The effective values of some sets. `Debug` shows only names, since any value may be a password.
+/// The values of several sets, in order of priority. `Debug` shows only names, since any value may be a password.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Attributes(Vec<Set>);
 
-/// Names and values, each of which counts unless an earlier one has the same name.
+/// One set of names and values. The first value of a name wins.
 #[derive(Clone, PartialEq, Eq)]
 struct Set {
     pairs: Vec<(String, String)>,
-    /// Its rule, for as long as that has not been evaluated.
+    /// The rule that decides whether the set applies, until that rule has been evaluated.
     rule: Option<Rule>,
 }
 
@@ -77,11 +77,11 @@ impl Attributes {
         });
     }
 
-    /// The same attributes with their rules evaluated, as far as that is possible.
-    pub(super) fn evaluated(&self, context: Context) -> Self {
+    /// The same attributes with their rules evaluated, as far as `holds` can tell.
+    pub(super) fn evaluated(&self, holds: impl Fn(&Rule) -> Option<bool>) -> Self {
         let mut sets = self.0.clone();
         sets.retain_mut(|set| {
-            let holds = set.rule.as_ref().and_then(|rule| rule.holds(context));
+            let holds = set.rule.as_ref().and_then(&holds);
             if holds == Some(true) {
                 set.rule = None;
             }
@@ -98,19 +98,7 @@ impl fmt::Debug for Attributes {
     }
 }
 
-/// The elements of the configuration by tag and ID, for following references.
-pub(super) struct Index<'a, 'x>(BTreeMap<(&'a str, &'a str), Element<'a, 'x>>);
-
 impl<'a, 'x> Index<'a, 'x> {
-    pub fn new(configuration: Element<'a, 'x>) -> Self {
-        let entry = |e: Element<'a, 'x>| Some(((e.tag_name().name(), e.attribute("id")?), e));
-        Self(configuration.descendants().filter_map(entry).collect())
-    }
-
-    pub fn find(&self, tag: &'a str, id: &'a str) -> Option<Element<'a, 'x>> {
-        self.0.get(&(tag, id)).copied()
-    }
-
     /// Merges the sets named `tag` of each owner. The first value of a name wins.
     pub fn attributes(&self, owners: &[Element<'a, 'x>], tag: &str) -> Attributes {
         let mut merged = Attributes::default();
@@ -142,14 +130,6 @@ impl<'a, 'x> Index<'a, 'x> {
             let name = pair.attribute("name").or(resolved.attribute("name"))?;
             Some((name, resolved.attribute("value")?))
         })
-    }
-
-    /// Follows an `id-ref`.
-    pub fn resolve(&self, element: Element<'a, 'x>) -> Option<Element<'a, 'x>> {
-        match element.attribute("id-ref") {
-            Some(id) => self.find(element.tag_name().name(), id),
-            None => Some(element),
-        }
     }
 }
 

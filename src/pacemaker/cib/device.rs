@@ -2,9 +2,9 @@
 
 use std::mem::take;
 
-use super::Attributes;
+use super::attributes::Attributes;
+use super::evaluate::Context;
 use super::location::Placement;
-use super::rule::Context;
 
 /// The fence agents' parameters that have an older name, which the agents still accept.
 const OLDER_NAMES: [(&str, &str); 5] = [
@@ -54,7 +54,7 @@ pub struct FenceDevice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     Power,
-    /// It cuts the node off from its storage or its network.
+    /// It disconnects the node from its storage or its network.
     Isolation,
     /// It can succeed without touching the node, as the test of `fence_heuristics_ping` does.
     Nothing,
@@ -80,7 +80,7 @@ pub enum Targets {
 }
 
 impl FenceDevice {
-    /// A device of which no more is known than this.
+    /// A device of which only the ID and the agent are known.
     pub(super) fn named(id: &str, agent: &str) -> Self {
         Self {
             id: id.into(),
@@ -91,12 +91,12 @@ impl FenceDevice {
         }
     }
 
-    /// The device as the fencer of `context` runs it against `node`. The fencer evaluates the rules,
-    /// and tells the agent the node's name, or what `pcmk_host_map` has for it.
+    /// The device with the parameters that its agent gets when the node of `context` fences `node`. The
+    /// fencer evaluates the rules, and passes the node's name or what `pcmk_host_map` has for it.
     pub(super) fn aimed_at(&self, node: &str, context: Context) -> Self {
         let mut device = Self {
-            parameters: self.parameters.evaluated(context),
-            meta: self.meta.evaluated(context),
+            parameters: self.parameters.evaluated(|rule| rule.holds(context)),
+            meta: self.meta.evaluated(|rule| rule.holds(context)),
             ..self.clone()
         };
         let argument = device.host_argument().to_owned();
@@ -231,7 +231,7 @@ pub fn is_named_after(id: &str, node: &str) -> bool {
 }
 
 /// Splits `pcmk_host_list`. The fencer uses its parser of an agent's `list` output for that, and so
-/// skips what looks like a complaint or a power state, and cuts a name at an unusual character.
+/// skips what looks like a complaint or a power state, and ends a name at an unusual character.
 fn host_list(text: &str) -> Vec<String> {
     let is_separator = |c: char| c.is_ascii_whitespace() || c == ',' || c == ';';
     let ends_name = |c: char| !c.is_ascii_alphanumeric() && !"_-.".contains(c);

@@ -1,14 +1,16 @@
 //! Says which devices Pacemaker would use to fence a node, in which order, and whether they can
-//! work. Like the fencer it reads only the configuration, so both hosts of a split get one answer.
+//! work. Like the fencer it reads only the configuration, so both hosts get the same answer even
+//! when the network between them is down.
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::device::is_named_after;
+use super::configuration::Cib;
+use super::device::{Effect, FenceDevice, Targets, is_named_after};
+use super::evaluate::Context;
 use super::location::Assume;
-use super::rule::Context;
-use super::{Cib, CibNode, Effect, FenceDevice, Targets};
+use super::node::CibNode;
 
 /// The most reasons that are given for a node that cannot be fenced.
 const MAX_PROBLEMS: usize = 4;
@@ -30,7 +32,8 @@ pub struct Level {
     /// The level's index in the CIB, if it is there.
     pub index: Option<u8>,
     pub steps: Vec<Step>,
-    /// Tells the targets apart where several match the node. Pacemaker follows any one of them.
+    /// Which of the topology's targets this level belongs to. If several targets match the node,
+    /// Pacemaker follows the levels of any one of them.
     target: usize,
 }
 
@@ -72,7 +75,7 @@ impl Cib {
             now,
         };
         let devices = Vec::from_iter(self.devices.iter().map(|it| fence.resolve(it)));
-        let mut own = Vec::from_iter(devices.iter().filter(|it| fence.is_meant(it)));
+        let mut own = Vec::from_iter(devices.iter().filter(|it| fence.is_for_target(it)));
         let mut levels = Vec::new();
         for (target, choice) in self.topology.choices(fence.target).into_iter().enumerate() {
             for (index, ids) in choice {
@@ -100,7 +103,7 @@ impl Cib {
             .find(|it| fence.may_switch_peer(it))
             .map(|it| it.id.clone());
         if levels.is_empty() {
-            // Pacemaker has no order here. This one is the same on both hosts.
+            // Without levels Pacemaker defines no order, so choose one that is the same on both hosts.
             own.sort_by_key(|it| !is_named_after(&it.id, node));
             levels.extend(own.drain(..).map(|device| Level {
                 index: None,
@@ -134,14 +137,24 @@ impl Fence<'_> {
         }
     }
 
+    /// Says what keeps the peer from running the device, if anything does.
+    fn ban(&self, device: &FenceDevice, assume: Assume) -> Option<String> {
+        let properties = &self.cib.properties;
+        device
+            .placement
+            .ban(properties, self.context(device), assume)
+    }
+
     fn resolve(&self, device: &FenceDevice) -> FenceDevice {
         device.aimed_at(&self.target.name, self.context(device))
     }
 
-    /// Whether the device fences the target. Pacemaker may try a device that names no nodes on any,
-    /// and a BMC that lists both on either, although it switches only one. Then the levels say
-    /// whose it is, or else its ID does, as in OpenShift: `<node>_<method>`.
-    fn is_meant(&self, device: &FenceDevice) -> bool {
+    /// Whether the device really fences the target.
+    ///
+    /// The host list usually says so. But a device may have no list, or a BMC may list both nodes
+    /// although it switches only one. Then the fencing levels say which node the device belongs to.
+    /// If they do not, its ID does, since OpenShift names each device `<node>_<method>`.
+    fn is_for_target(&self, device: &FenceDevice) -> bool {
         let (target, peer) = (&self.target.name, &self.peer.name);
         let is_listed = matches!(device.targets(), Targets::Listed(_));
         if is_listed && !(device.fences(target) && device.fences(peer) && device.is_one_bmc()) {
@@ -165,18 +178,16 @@ impl Fence<'_> {
             peer: self.target,
             ..*self
         };
-        let is_offered = device.fences(&self.target.name) || device.targets() == Targets::Unknown;
-        let ban = device
-            .placement
-            .ban(self.cib, self.context(device), Assume::Best);
+        let may_be_chosen =
+            device.fences(&self.target.name) || device.targets() == Targets::Unknown;
         // `crm_mon` alone shows no parameters, and so no host list either.
         let is_known_bmc = device.is_one_bmc() && device.has_parameter("ip");
         is_known_bmc
-            && is_offered
+            && may_be_chosen
             && !device.is_disabled()
-            && ban.is_none()
-            && reverse.is_meant(device)
-            && (!self.is_meant(device) || reverse.obstacle(device).is_none())
+            && self.ban(device, Assume::Best).is_none()
+            && reverse.is_for_target(device)
+            && (!self.is_for_target(device) || reverse.obstacle(device).is_none())
     }
 
     fn step(&self, device: &FenceDevice, devices_in_level: usize) -> Step {
@@ -197,18 +208,18 @@ impl Fence<'_> {
         if device.is_disabled() || (device.id == "watchdog" && !has_watchdog) {
             return Some(Obstacle::Disabled);
         }
-        if !self.is_meant(device) {
+        if !self.is_for_target(device) {
             return Some(Obstacle::OtherTarget);
         }
-        let ban = |assume| device.placement.ban(self.cib, self.context(device), assume);
-        if let Some(cause) = ban(Assume::Best) {
+        if let Some(cause) = self.ban(device, Assume::Best) {
             let node = self.peer.name.clone();
             return Some(Obstacle::Banned { node, cause });
         }
         if device.may_be_disabled() {
             return Some(Obstacle::Uncertain("a rule for its target-role".into()));
         }
-        ban(Assume::Worst).map(Obstacle::Uncertain)
+        let possible_ban = self.ban(device, Assume::Worst);
+        possible_ban.map(Obstacle::Uncertain)
     }
 }
 

@@ -3,16 +3,20 @@
 
 use roxmltree::Node as Element;
 
-use super::attributes::{INFINITY, Index, parse_score};
-use super::rule::{Context, Rule};
-use super::{Cib, CibNode, children, pattern};
+use super::attributes::{Attributes, INFINITY, parse_score};
+use super::evaluate::Context;
+use super::index::Index;
+use super::node::CibNode;
+use super::pattern;
+use super::rule::Rule;
+use crate::pacemaker::xml::children;
 use crate::text::Name;
 
-/// The location constraints that bear on one device.
+/// The location constraints that apply to one device.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Placement {
     own: Vec<Preference>,
-    /// Those of its group, whose total must not be negative either.
+    /// The constraints on the device's group. Their total must not be negative either.
     of_group: Vec<Preference>,
 }
 
@@ -33,7 +37,7 @@ enum Score {
     Attribute(String),
 }
 
-/// How to settle a rule that cannot be evaluated.
+/// What to assume about a rule that cannot be evaluated.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Assume {
     Best,
@@ -65,7 +69,7 @@ impl Placement {
             let of_group = Vec::new();
             return Self { own, of_group };
         };
-        // A group's scores go to its first member. The others are only let onto the same nodes.
+        // A group's scores go to its first member. The other members are only allowed on the same nodes.
         let is_first = children(group, "primitive").next() == Some(primitive);
         own.extend(inherited.iter().cloned().map(|mut preference| {
             if !is_first {
@@ -87,10 +91,10 @@ impl Placement {
         });
     }
 
-    /// What keeps the device off the node of `context`, if anything does.
-    pub fn ban(&self, cib: &Cib, context: Context, assume: Assume) -> Option<String> {
+    /// Says what keeps the device off the node of `context`, given the cluster's properties.
+    pub fn ban(&self, properties: &Attributes, context: Context, assume: Assume) -> Option<String> {
         let own = applying(&self.own, context, assume);
-        if own.is_empty() && cib.properties.boolean("symmetric-cluster") == Some(false) {
+        if own.is_empty() && properties.boolean("symmetric-cluster") == Some(false) {
             return Some("symmetric-cluster=false with no constraint that allows it".into());
         }
         if let Some(exclusive) = self.own.iter().find(|it| it.is_exclusive)
@@ -99,7 +103,7 @@ impl Placement {
             let constraint = &exclusive.constraint;
             return Some(format!("resource-discovery=exclusive in {constraint}"));
         }
-        if assume == Assume::Worst && may_be_unhealthy(cib, context.node) {
+        if assume == Assume::Worst && may_be_unhealthy(properties, context.node) {
             return Some("node-health-strategy".into());
         }
         let of_group = applying(&self.of_group, context, assume);
@@ -136,12 +140,12 @@ fn applying<'a>(
 }
 
 /// Whether a permanent health attribute of `node` may count against all resources there.
-fn may_be_unhealthy(cib: &Cib, node: &CibNode) -> bool {
+fn may_be_unhealthy(properties: &Attributes, node: &CibNode) -> bool {
     let is_bad = |(name, value): (&str, &str)| {
         let is_colour = ["red", "yellow"].contains(&value.to_ascii_lowercase().as_str());
         name.starts_with("#health") && (is_colour || parse_score(value) < 0)
     };
-    let strategy = cib.property("node-health-strategy").unwrap_or("none");
+    let strategy = properties.get("node-health-strategy").unwrap_or("none");
     strategy != "none" && node.permanent.iter().any(is_bad)
 }
 

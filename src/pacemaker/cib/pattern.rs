@@ -17,7 +17,7 @@ pub(super) fn matches(pattern: &str, text: &str) -> Option<bool> {
     Some(regex.is_match(&mut regex.create_cache(), text))
 }
 
-/// Rewrites what the C library reads otherwise than Rust does. There `\d` is the letter d, a
+/// Rewrites what the C library and Rust read differently. In C, `\d` is the letter d, a
 /// backslash in brackets is a backslash, and `(?i)` is an error.
 fn translate(pattern: &str) -> Option<String> {
     let mut translated = String::new();

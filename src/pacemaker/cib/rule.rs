@@ -1,16 +1,12 @@
-//! Evaluates the CIB's rules as the fencer does. It reads only the configuration, so to it a
-//! transient node attribute is undefined.
-
-use std::cmp::Ordering;
+//! Parses the CIB's rules. `evaluate.rs` says whether they hold.
 
 use jiff::{SignedDuration, Timestamp, civil, tz::Offset};
 use roxmltree::Node as Element;
 
-use super::CibNode;
-use super::attributes::Index;
+use super::index::Index;
 use crate::pacemaker::fence::pacemaker_time;
 
-/// A rule is read up to this many parts, since references can make it endless.
+/// At most this many parts of a rule are read, because rules can refer to each other in a circle.
 const MAX_PARTS: usize = 64;
 
 /// How far from UTC a date without a time zone can be. Pacemaker reads it as local time.
@@ -27,30 +23,22 @@ pub(super) enum Rule {
     /// Holds for fence devices with this agent, or with any.
     Agent(Option<String>),
     Never,
-    /// One that is not evaluated here, such as a recurring `date_spec`.
+    /// A rule that `tnr` does not evaluate, such as a recurring `date_spec`.
     Unknown,
 }
 
 /// A test of a node attribute.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Comparison {
-    attribute: String,
-    operation: String,
-    value: Option<String>,
-    value_type: Option<String>,
+    pub attribute: String,
+    pub operation: String,
+    pub value: Option<String>,
+    pub value_type: Option<String>,
 }
 
 /// The earliest and the latest moment that a date can mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Date(Timestamp, Timestamp);
-
-/// What a rule is evaluated for.
-#[derive(Clone, Copy)]
-pub(super) struct Context<'a> {
-    pub node: &'a CibNode,
-    pub agent: &'a str,
-    pub now: Timestamp,
-}
+pub(super) struct Date(pub Timestamp, pub Timestamp);
 
 impl Rule {
     pub fn parse<'a, 'x>(rule: Element<'a, 'x>, index: &Index<'a, 'x>) -> Self {
@@ -115,67 +103,6 @@ impl Rule {
             _ => None,
         }
     }
-
-    /// Whether it holds. `None` if that cannot be told.
-    pub fn holds(&self, context: Context) -> Option<bool> {
-        // One part with the `decisive` result settles the whole, whatever the others are.
-        let combine = |parts: &[Self], decisive: bool| {
-            let results = Vec::from_iter(parts.iter().map(|it| it.holds(context)));
-            if results.contains(&Some(decisive)) {
-                Some(decisive)
-            } else if results.contains(&None) {
-                None
-            } else {
-                Some(!decisive)
-            }
-        };
-        match self {
-            Self::All(parts) => combine(parts, false),
-            Self::Any(parts) => combine(parts, true),
-            Self::Attribute(comparison) => comparison.holds(context.node),
-            Self::Before(date) => date.has_passed(context.now).map(|has_passed| !has_passed),
-            Self::After(date) => date.has_passed(context.now),
-            Self::Agent(agent) => Some(agent.as_ref().is_none_or(|it| it == context.agent)),
-            Self::Never => Some(false),
-            Self::Unknown => None,
-        }
-    }
-}
-
-impl Comparison {
-    fn holds(&self, node: &CibNode) -> Option<bool> {
-        if !node.knows_attribute(&self.attribute) {
-            return None;
-        }
-        let actual = node.attribute(&self.attribute);
-        let order = match (actual, self.value.as_deref()) {
-            (Some(actual), Some(value)) => Some(self.compare(actual, value)?),
-            _ => None,
-        };
-        match self.operation.as_str() {
-            "defined" => Some(actual.is_some()),
-            "not_defined" => Some(actual.is_none()),
-            "eq" => Some(order.is_some_and(Ordering::is_eq)),
-            "ne" => Some(order.is_none_or(Ordering::is_ne)),
-            "lt" => Some(order.is_some_and(Ordering::is_lt)),
-            "lte" => Some(order.is_some_and(Ordering::is_le)),
-            "gt" => Some(order.is_some_and(Ordering::is_gt)),
-            "gte" => Some(order.is_some_and(Ordering::is_ge)),
-            _ => None,
-        }
-    }
-
-    fn compare(&self, actual: &str, value: &str) -> Option<Ordering> {
-        let is_equality = ["eq", "ne"].contains(&self.operation.as_str());
-        let default_type = if is_equality { "string" } else { "number" };
-        let number = |text: &str| text.parse::<f64>().ok();
-        match self.value_type.as_deref().unwrap_or(default_type) {
-            "string" => Some(actual.to_ascii_lowercase().cmp(&value.to_ascii_lowercase())),
-            "number" => number(actual)?.partial_cmp(&number(value)?),
-            "integer" => (number(actual)?.trunc()).partial_cmp(&number(value)?.trunc()),
-            _ => None,
-        }
-    }
 }
 
 impl Date {
@@ -187,11 +114,5 @@ impl Date {
         let in_utc = Offset::UTC.to_timestamp(local).ok()?;
         let earliest = in_utc.checked_sub(MAX_UTC_OFFSET).ok()?;
         Some(Self(earliest, in_utc.checked_add(MAX_UTC_OFFSET).ok()?))
-    }
-
-    fn has_passed(self, now: Timestamp) -> Option<bool> {
-        let Self(earliest, latest) = self;
-        let has_passed = now >= latest;
-        (has_passed || now < earliest).then_some(has_passed)
     }
 }

@@ -5,7 +5,10 @@ use std::ops::RangeInclusive;
 
 use roxmltree::Node as Element;
 
-use super::{CibNode, children, clean, pattern};
+use super::node::CibNode;
+use super::pattern;
+use crate::pacemaker::names::clean;
+use crate::pacemaker::xml::children;
 
 /// The fencer ignores a level with another index.
 const INDEXES: RangeInclusive<u8> = 1..=9;
