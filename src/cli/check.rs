@@ -1,11 +1,10 @@
 //! `tnr check`
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use super::connection::Connection;
 use super::options::{Output, SiteOption};
-use super::{printable, table};
+use super::{Console, printable, table};
 use crate::check::{self, Inventory};
 
 const EXAMPLES: &str = "\
@@ -40,7 +39,11 @@ pub struct Args {
     output: Output,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<ExitCode> {
+pub async fn run(
+    args: Args,
+    connection: &Connection,
+    console: &mut Console,
+) -> anyhow::Result<ExitCode> {
     let observer = connection.observer_for_command().await?;
     let site = args.cluster.site(&observer.namespace);
     let inventory = Inventory::read(&observer, site).await?;
@@ -50,7 +53,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<ExitCode
         Output::Json => printable::json(serde_json::to_value(&report)?) + "\n",
     };
     // The verdict stands even if the reader has left.
-    let _ = io::stdout().write_all(text.as_bytes());
+    let _ = console.out.write_all(text.as_bytes());
     Ok(if report.ok && (report.covered || !args.strict) {
         ExitCode::SUCCESS
     } else {

@@ -2,14 +2,13 @@
 
 use std::env;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::api::names::{API_VERSION, CONTROLLER};
-use crate::bmc::Network;
-use crate::kubernetes::{Error, KubeClient};
+use crate::bmc;
+use crate::kubernetes::{self, Error, KubeClient};
 use crate::observe::Observer;
 
 const PLURALS: [&str; 3] = [
@@ -33,6 +32,16 @@ pub struct Connection {
     /// The namespace that the controller runs in
     #[arg(short, long, global = true, env = "POD_NAMESPACE", default_value = CONTROLLER, value_parser = namespace)]
     pub namespace: String,
+
+    #[arg(skip)]
+    pub networks: Networks,
+}
+
+/// How a command reaches API servers and BMCs. The default is the operating system's sockets.
+#[derive(Clone, Default)]
+pub struct Networks {
+    pub api: kubernetes::Network,
+    pub bmcs: bmc::Network,
 }
 
 impl Connection {
@@ -54,7 +63,7 @@ impl Connection {
                 .await
                 .map_err(explain)?
         };
-        KubeClient::new(&config, Arc::default())
+        KubeClient::new(&config, self.networks.api.clone())
             .map_err(|error| anyhow!("cannot use the cluster's credentials: {error}"))
     }
 
@@ -69,7 +78,7 @@ impl Connection {
     /// An observer that runs on no node and is no dry run.
     pub async fn observer(&self) -> anyhow::Result<Observer> {
         Ok(Observer {
-            network: Network::default(),
+            network: self.networks.bmcs.clone(),
             management: self.open().await?,
             namespace: self.namespace.clone(),
             fleet_namespaces: Vec::new(),

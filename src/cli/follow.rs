@@ -1,11 +1,11 @@
 //! Following a remediation to its end, for `tnr remediate`.
 
-use std::io::{self, Write};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use kube::ResourceExt;
 
+use super::Console;
 use super::printable::Line;
 use crate::api::names::DRILL;
 use crate::api::status::{PROCESSING, Phase, Status};
@@ -24,6 +24,7 @@ pub async fn follow(
     observer: &Observer,
     remediation: TwoNodeRemediation,
     target: &NodeId,
+    console: &mut Console,
 ) -> anyhow::Result<()> {
     let client = &observer.management;
     let node = &target.name;
@@ -50,7 +51,7 @@ pub async fn follow(
             }
         };
         if line != said {
-            say(&format!("{}  {line}", format_time(clock::wall())))?;
+            console.say(&format!("{}  {line}", format_time(clock::wall())))?;
             said = line;
         }
         match status.phase {
@@ -73,7 +74,7 @@ pub async fn follow(
         found.is_some_and(|node| node::facts(&node).is_ready()),
         "the remediation was deleted before {node} recovered; a host that was told to go off is still powered on"
     );
-    say(&format!(
+    console.say(&format!(
         "{}  {:<12}  The Node is Ready, and the remediation is deleted.",
         format_time(clock::wall()),
         Phase::Recovered
@@ -90,9 +91,4 @@ fn progress(status: &Status) -> String {
         (Some(phase), Some(now)) => format!("{phase:<12}  {}", Line::new(&now.message)),
         _ => "Waiting for the controller.".into(),
     }
-}
-
-/// Prints a line. A closed pipe is an error here, since the remediation's outcome would be unknown.
-pub fn say(line: &str) -> anyhow::Result<()> {
-    writeln!(io::stdout(), "{line}").map_err(|error| anyhow!("cannot write the output: {error}"))
 }

@@ -1,7 +1,5 @@
 //! `tnr history`
 
-use std::io::{self, Write};
-
 use anyhow::{Context, bail};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -9,7 +7,7 @@ use serde_json::{Value, json};
 use super::connection::Connection;
 use super::options::{Output, SiteOption};
 use super::printable::{self, Line};
-use super::table;
+use super::{Console, table};
 use crate::api::PowerLedger;
 use crate::api::incident::Incident;
 use crate::clock;
@@ -38,7 +36,7 @@ pub struct Args {
     output: Output,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
+pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> anyhow::Result<()> {
     let observer = connection.observer_for_command().await?;
     let name = args.cluster.site(&observer.namespace).ledger;
     let ledgers = observer
@@ -57,7 +55,9 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         .filter(|it| it.is_at(&["", "incidents"]))
     {
         let part = Line::new(part.to_string());
-        eprintln!("tnr: .status{part} of PowerLedger {name} is unreadable, and is left out");
+        console.warn(&format!(
+            ".status{part} of PowerLedger {name} is unreadable, and is left out"
+        ));
     }
     let mut incidents = ledger.incidents;
     if let Some(node) = &args.node {
@@ -83,7 +83,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
             Vec::from_iter(timelines).join("\n\n")
         }
     };
-    Ok(writeln!(io::stdout(), "{text}")?)
+    Ok(writeln!(console.out, "{text}")?)
 }
 
 /// An incident as JSON, without what only the controller needs.

@@ -3,6 +3,7 @@
 mod check;
 mod collect;
 mod connection;
+mod console;
 mod crds;
 mod follow;
 mod history;
@@ -15,13 +16,17 @@ mod run;
 mod table;
 mod variables;
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
+use anyhow::bail;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::task::LocalSet;
 
 use self::connection::Connection;
+pub use self::connection::Networks;
+pub use self::console::Console;
+pub use self::run::Replica;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -76,12 +81,38 @@ pub fn main() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
+    let mut console = Console::of_process();
     let result = runtime.map_err(Into::into).and_then(|runtime| {
-        let result = LocalSet::new().block_on(&runtime, dispatch(cli));
+        let result = LocalSet::new().block_on(&runtime, dispatch(cli, &mut console));
         // A name look-up that hangs must not keep the process alive.
         runtime.shutdown_background();
         result
     });
+    exit_code(result, &mut console)
+}
+
+/// Runs a command line inside a process that is not its own. It must be polled in a `LocalSet`.
+pub async fn execute(arguments: &[String], networks: Networks, mut console: Console) -> ExitCode {
+    let result = async { dispatch(parse(arguments, networks)?, &mut console).await }.await;
+    exit_code(result, &mut console)
+}
+
+/// The same for `tnr run`, whose caller takes the place of the logger and the signals.
+pub async fn start_replica(arguments: &[String], networks: Networks) -> anyhow::Result<Replica> {
+    let cli = parse(arguments, networks)?;
+    let CliCommand::Run(args) = cli.command else {
+        bail!("only `tnr run` starts a replica");
+    };
+    Replica::start(args, &cli.connection).await
+}
+
+fn parse(arguments: &[String], networks: Networks) -> Result<Cli, clap::Error> {
+    let mut cli = Cli::try_parse_from(arguments)?;
+    cli.connection.networks = networks;
+    Ok(cli)
+}
+
+fn exit_code(result: anyhow::Result<ExitCode>, console: &mut Console) -> ExitCode {
     match result {
         Ok(code) => code,
         // The reader has seen enough, as with `tnr crds | head`.
@@ -93,7 +124,7 @@ pub fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("tnr: {error:#}");
+            console.warn(&format!("{error:#}"));
             ExitCode::FAILURE
         }
     }
@@ -104,12 +135,13 @@ async fn dispatch(
         connection,
         command,
     }: Cli,
+    console: &mut Console,
 ) -> anyhow::Result<ExitCode> {
     match command {
         CliCommand::Run(args) => run::run(args, &connection).await?,
-        CliCommand::Check(args) => return check::run(args, &connection).await,
-        CliCommand::History(args) => history::run(args, &connection).await?,
-        CliCommand::Remediate(args) => remediate::run(args, &connection).await?,
+        CliCommand::Check(args) => return check::run(args, &connection, console).await,
+        CliCommand::History(args) => history::run(args, &connection, console).await?,
+        CliCommand::Remediate(args) => remediate::run(args, &connection, console).await?,
         CliCommand::Collect(args) => {
             logging::start(logging::Format::Text);
             collect::run(args, connection.open().await?.inner).await?;
@@ -119,7 +151,7 @@ async fn dispatch(
         CliCommand::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tnr", &mut script);
-            io::stdout().write_all(&script)?;
+            console.out.write_all(&script)?;
         }
     }
     Ok(ExitCode::SUCCESS)

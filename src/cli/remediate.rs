@@ -7,8 +7,9 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::ResourceExt;
 use serde_json::json;
 
+use super::Console;
 use super::connection::Connection;
-use super::follow::{follow, say};
+use super::follow::follow;
 use super::options::SiteOption;
 use super::printable::Line;
 use super::table;
@@ -67,7 +68,7 @@ pub struct Args {
     yes: bool,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
+pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> anyhow::Result<()> {
     let observer = connection.observer_for_command().await?;
     let site = args.cluster.site(&observer.namespace);
     let mut inventory = Inventory::read(&observer, site.clone()).await?;
@@ -85,11 +86,11 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
             !args.drill,
             "{node} is being remediated by {name}, so it cannot be drilled"
         );
-        say(&format!(
+        console.say(&format!(
             "{node} already has remediation {name}. Following it."
         ))?;
         if !args.now {
-            return follow(&observer, open.clone(), &target).await;
+            return follow(&observer, open.clone(), &target, console).await;
         }
     } else {
         choose_template(&observer, &mut inventory, &args)?;
@@ -105,7 +106,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let next_attempt = || waiver::next_attempt(&observed.snapshot, &observed.remediation.spec);
     let waived = args.now.then(next_attempt).transpose();
     let waived = waived.map_err(|why| anyhow!("--now cannot help {node}: {why}"))?;
-    ask(&report, &args).await?;
+    ask(&report, &args, console).await?;
 
     let user = user_name(&observer.management).await;
     let waiver = waived.map(|attempt| waiver::request(attempt, &user, clock::wall()));
@@ -127,14 +128,14 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
             let api = client.namespaced(&site.ledger.namespace);
             let created = api.create(&remediation).await;
             let created = created.context("cannot create the remediation")?;
-            say(&format!(
+            console.say(&format!(
                 "Created remediation {}.",
                 created.namespaced_name()
             ))?;
             created
         }
     };
-    follow(&observer, remediation, &target).await
+    follow(&observer, remediation, &target, console).await
 }
 
 /// Fails unless a new remediation would be seen, and makes `--template` the one that is used.
@@ -181,23 +182,24 @@ fn refuse_if_pointless(report: &NodeReport, args: &Args) -> anyhow::Result<()> {
 }
 
 /// Shows what would happen, and fails unless the user agrees.
-async fn ask(report: &NodeReport, args: &Args) -> anyhow::Result<()> {
-    say(&table::plan(report))?;
+async fn ask(report: &NodeReport, args: &Args, console: &mut Console) -> anyhow::Result<()> {
+    console.say(&table::plan(report))?;
     let mut holds = report.guards.iter().filter_map(|it| it.verdict.hold());
     if args.now && holds.any(|it| it.reason == Reason::ShutDownOnPurpose) {
-        say("The host was shut down on purpose. Make sure that nobody is working on it.")?;
+        console
+            .say("The host was shut down on purpose. Make sure that nobody is working on it.")?;
     } else if args.now {
-        say(
+        console.say(
             "The next attempt will not wait for the host to boot. A cut in the midst of a firmware update can ruin the board.",
         )?;
     }
     let mut holds = report.guards.iter().filter_map(|it| it.verdict.hold());
     if args.drill && holds.any(|it| it.reason == Reason::DryRun) {
-        say(
+        console.say(
             "The controller runs with --dry-run, so this drill will end without switching anything.",
         )?;
     }
-    say(&format!(
+    console.say(&format!(
         "Once no guard holds, tnr will {}.",
         report.action.unwrap_or("power-cycle the host")
     ))?;

@@ -1,6 +1,7 @@
 //! `tnr run`
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -13,6 +14,7 @@ use super::{logging, variables};
 use crate::api::GoDuration;
 use crate::api::names::ALL_NAMESPACES;
 use crate::controller::{Controller, Options, Trigger};
+use crate::observe::Observer;
 use crate::platform::openshift::MACHINE_API_NAMESPACE;
 use crate::telemetry::{self, BindAddress, SecureServing};
 
@@ -107,86 +109,122 @@ pub struct Args {
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let own_node = args.node_name.filter(|name| !name.is_empty());
-    ensure!(
-        own_node.is_some() || !connection.is_in_cluster(),
-        "a replica must know which node not to cut; set NODE_NAME from spec.nodeName, or pass --node-name"
-    );
-    let own = &connection.namespace;
-    let mut watch_namespaces = args.watch_namespace;
-    if watch_namespaces.is_empty() {
-        watch_namespaces = vec![own.clone(), MACHINE_API_NAMESPACE.into()];
-    }
-    let mut fleet_namespaces = args.fleet_namespace;
-    for namespace in &fleet_namespaces {
-        if !watch_namespaces.contains(namespace) {
-            watch_namespaces.push(namespace.clone());
-        }
-    }
-    if args.trigger_template.is_some() {
-        // The trigger's remediations are made there, and are for this cluster's Nodes.
-        fleet_namespaces.retain(|namespace| namespace != own);
-    }
-    ensure!(
-        args.trigger_template.is_none()
-            || watch_namespaces
-                .iter()
-                .any(|namespace| namespace == own || namespace == ALL_NAMESPACES),
-        "the trigger makes remediations in {own}; add that to --watch-namespace"
-    );
-    let mut observer = connection.observer().await?;
-    let name = own_node.as_deref().unwrap_or("tnr");
-    observer.replica_id = format!("{name}-{:08x}", fastrand::u32(..));
-    observer.own_node = own_node;
-    observer.fleet_namespaces = fleet_namespaces;
-    observer.dry_run = args.dry_run;
-    let client = observer.management.clone();
-    let trigger = args.trigger_template.map(|template| Trigger {
-        template: template.trim().into(),
-        after: args.trigger_after,
-    });
-    let options = Options {
-        watch_namespaces,
-        state_dir: args.state_dir,
-        trigger,
-        probe_interval: args.probe_interval,
-        rescue_after: args.rescue_after,
-    };
-    let controller = Controller::new(observer, options)?;
-
     logging::start(args.log_format);
     variables::warn_of_unknown::<Args>();
-    // With a power-on owed nothing may stop us, and an API that does not answer must not delay us.
-    if controller.resume_saved_attempts() == 0 {
-        match timeout(CRD_CHECK_TIMEOUT, connection::missing_crd(&client)).await {
-            Ok(Ok(Some(missing))) => return Err(missing),
-            Ok(Err(error)) => {
-                tracing::warn!(%error, "starting without the API server, and waiting for it")
-            }
-            Ok(Ok(None)) | Err(_) => {}
-        }
-    }
-    let secure = args.metrics_cert_dir.map(|certificate_dir| SecureServing {
-        certificate_dir,
-        client,
-    });
-    let shared = controller.clone();
-    let render = move || shared.render_metrics();
-    telemetry::serve_metrics(&args.metrics_bind_address, secure, render).await?;
-    let shared = controller.clone();
-    telemetry::serve_health(&args.health_probe_bind_address, move || shared.is_ready()).await?;
-    controller.start();
-
+    let replica = Replica::start(args, connection).await?;
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
-    tracing::info!("stopping, once what is owed is paid or handed over");
-    ensure!(
-        timeout(STOP_TIMEOUT, controller.stop()).await.is_ok(),
-        "stopped with a power-on still owed; the ledger has it"
-    );
-    Ok(())
+    replica.stop().await
+}
+
+/// A running controller. Its tasks are in the `LocalSet` that started it.
+#[derive(Clone)]
+pub struct Replica(Arc<Controller>);
+
+impl Replica {
+    pub(super) async fn start(args: Args, connection: &Connection) -> anyhow::Result<Self> {
+        let options = args.options(&connection.namespace)?;
+        let observer = args.observer(connection).await?;
+        let client = observer.management.clone();
+        let replica = Self(Controller::new(observer, options)?);
+
+        // With a power-on owed nothing may stop us, and an API that does not answer must not delay us.
+        if replica.0.resume_saved_attempts() == 0 {
+            match timeout(CRD_CHECK_TIMEOUT, connection::missing_crd(&client)).await {
+                Ok(Ok(Some(missing))) => return Err(missing),
+                Ok(Err(error)) => {
+                    tracing::warn!(%error, "starting without the API server, and waiting for it")
+                }
+                Ok(Ok(None)) | Err(_) => {}
+            }
+        }
+        let secure = args.metrics_cert_dir.map(|certificate_dir| SecureServing {
+            certificate_dir,
+            client,
+        });
+        let shared = replica.clone();
+        let render = move || shared.render_metrics();
+        telemetry::serve_metrics(&args.metrics_bind_address, secure, render).await?;
+        let shared = replica.clone();
+        telemetry::serve_health(&args.health_probe_bind_address, move || shared.is_ready()).await?;
+        replica.0.start();
+        Ok(replica)
+    }
+
+    /// What `/readyz` says.
+    pub fn is_ready(&self) -> bool {
+        self.0.is_ready()
+    }
+
+    /// What `/metrics` says.
+    pub fn render_metrics(&self) -> prometheus::Result<String> {
+        self.0.render_metrics()
+    }
+
+    /// Starts nothing more, and returns once every owed power-on has been sent or handed over.
+    pub async fn stop(&self) -> anyhow::Result<()> {
+        tracing::info!("stopping, once what is owed is paid or handed over");
+        ensure!(
+            timeout(STOP_TIMEOUT, self.0.stop()).await.is_ok(),
+            "stopped with a power-on still owed; the ledger has it"
+        );
+        Ok(())
+    }
+}
+
+impl Args {
+    /// The controller's options. `own` is its namespace.
+    fn options(&self, own: &str) -> anyhow::Result<Options> {
+        let mut watch_namespaces = self.watch_namespace.clone();
+        if watch_namespaces.is_empty() {
+            watch_namespaces = vec![own.into(), MACHINE_API_NAMESPACE.into()];
+        }
+        for namespace in &self.fleet_namespace {
+            if !watch_namespaces.contains(namespace) {
+                watch_namespaces.push(namespace.clone());
+            }
+        }
+        ensure!(
+            self.trigger_template.is_none()
+                || watch_namespaces
+                    .iter()
+                    .any(|namespace| namespace == own || namespace == ALL_NAMESPACES),
+            "the trigger makes remediations in {own}; add that to --watch-namespace"
+        );
+        let trigger = self.trigger_template.as_ref().map(|template| Trigger {
+            template: template.trim().into(),
+            after: self.trigger_after,
+        });
+        Ok(Options {
+            watch_namespaces,
+            state_dir: self.state_dir.clone(),
+            trigger,
+            probe_interval: self.probe_interval,
+            rescue_after: self.rescue_after,
+        })
+    }
+
+    async fn observer(&self, connection: &Connection) -> anyhow::Result<Observer> {
+        let own_node = self.node_name.clone().filter(|name| !name.is_empty());
+        ensure!(
+            own_node.is_some() || !connection.is_in_cluster(),
+            "a replica must know which node not to cut; set NODE_NAME from spec.nodeName, or pass --node-name"
+        );
+        let mut fleet_namespaces = self.fleet_namespace.clone();
+        if self.trigger_template.is_some() {
+            // The trigger's remediations are made there, and are for this cluster's Nodes.
+            fleet_namespaces.retain(|namespace| *namespace != connection.namespace);
+        }
+        let mut observer = connection.observer().await?;
+        let name = own_node.as_deref().unwrap_or("tnr");
+        observer.replica_id = format!("{name}-{:08x}", fastrand::u32(..));
+        observer.own_node = own_node;
+        observer.fleet_namespaces = fleet_namespaces;
+        observer.dry_run = self.dry_run;
+        Ok(observer)
+    }
 }
 
 fn watched_namespace(text: &str) -> Result<String, &'static str> {

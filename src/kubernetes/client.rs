@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::bounded::check_name;
 use super::foreign::Fields;
-use super::transport::{self, with_deadline};
+use super::transport::{self, Network, with_deadline};
 use super::{BoundedApi, Error, ForeignObject, GroupKind};
 
 const MAX_VERSIONS: usize = 16;
@@ -25,13 +25,28 @@ pub type ServedKinds = Arc<Mutex<HashMap<(String, String), ApiResource>>>;
 pub struct KubeClient {
     pub inner: kube::Client,
     served: ServedKinds,
+    network: Network,
 }
 
 impl KubeClient {
-    /// Opens no connection yet. `served` may be that of an earlier client of the same server.
-    pub fn new(config: &kube::Config, served: ServedKinds) -> Result<Self, kube::Error> {
-        let inner = transport::open(config)?;
-        Ok(Self { inner, served })
+    /// Opens no connection yet.
+    pub fn new(config: &kube::Config, network: Network) -> Result<Self, kube::Error> {
+        Ok(Self {
+            inner: transport::open(config, &network)?,
+            served: ServedKinds::default(),
+            network,
+        })
+    }
+
+    /// A client of another server on the same network. `served` may be that of an earlier client of
+    /// that server.
+    pub fn of_other_server(
+        &self,
+        config: &kube::Config,
+        served: ServedKinds,
+    ) -> Result<Self, kube::Error> {
+        let client = Self::new(config, self.network.clone())?;
+        Ok(Self { served, ..client })
     }
 
     /// A cluster-scoped kind, or a namespaced one in all namespaces.

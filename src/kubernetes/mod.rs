@@ -16,3 +16,4 @@ pub use error::Error;
 pub use foreign::{Fields, ForeignObject, GroupKind};
 pub use listing::Listing;
 pub use metadata::MetadataExt;
+pub use transport::{HttpService, Network, ResponseBody};

@@ -6,14 +6,19 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use http::header::{HeaderValue, USER_AGENT};
+use http::{Request, Response};
+use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Limited};
+use hyper::body::{Bytes, Incoming};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use kube::core::Status;
-use tower::{BoxError, ServiceBuilder};
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use super::Error;
 use super::error::Redirect;
@@ -25,7 +30,48 @@ const AGENT: &str = concat!("tnr/", env!("CARGO_PKG_VERSION"));
 /// Longer than a watch lasts, so that only a dead one trips it.
 const MAX_SILENCE: Duration = Duration::from_secs(30);
 
-pub(super) fn open(config: &kube::Config) -> Result<kube::Client, kube::Error> {
+/// Sends a request, whose URI is absolute, and returns the response once its head has arrived.
+pub type HttpService = BoxCloneSyncService<Request<Body>, Response<ResponseBody>, BoxError>;
+/// The body of a response. An error ends it, as a dropped connection does.
+pub type ResponseBody = UnsyncBoxBody<Bytes, BoxError>;
+
+/// The way to all API servers. Credentials, bounds and deadlines are added on top of it.
+#[derive(Clone, Default)]
+pub enum Network {
+    #[default]
+    Sockets,
+    Service(HttpService),
+}
+
+pub(super) fn open(config: &kube::Config, network: &Network) -> Result<kube::Client, kube::Error> {
+    let http = match network {
+        Network::Sockets => connection_pool(config)?,
+        Network::Service(service) => service.clone(),
+    };
+    let send = move |mut request: Request<Body>| {
+        let agent = HeaderValue::from_static(AGENT);
+        request.headers_mut().insert(USER_AGENT, agent);
+        let query = request.uri().query().unwrap_or_default();
+        // A watch is a stream of objects, which ends after its own timeout.
+        let limit = if query.contains("watch=true") {
+            usize::MAX
+        } else {
+            MAX_BODY
+        };
+        let response = http.clone().oneshot(request).boxed();
+        async move { bound_response(response.await?, limit).await }
+    };
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service_fn(send);
+    Ok(kube::Client::new(service, &config.default_namespace))
+}
+
+/// Opens no connection yet.
+fn connection_pool(config: &kube::Config) -> Result<HttpService, kube::Error> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     // Else a connection's first request waits 40 ms for the handshake to be acknowledged.
@@ -39,45 +85,35 @@ pub(super) fn open(config: &kube::Config) -> Result<kube::Client, kube::Error> {
     let pool = legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .build::<_, Body>(connector);
-    let send = move |mut request: http::Request<Body>| {
-        let agent = HeaderValue::from_static(AGENT);
-        request.headers_mut().insert(USER_AGENT, agent);
-        let query = request.uri().query().unwrap_or_default();
-        // A watch is a stream of objects, which ends after its own timeout.
-        let limit = if query.contains("watch=true") {
-            usize::MAX
-        } else {
-            MAX_BODY
-        };
-        let response = pool.request(request);
-        async move { bound_response(response.await?, limit).await }
+    let with_boxed_body = |response: Response<Incoming>| {
+        response.map(|body| body.map_err(BoxError::from).boxed_unsync())
     };
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service_fn(send);
-    Ok(kube::Client::new(service, &config.default_namespace))
+    Ok(HttpService::new(
+        pool.map_response(with_boxed_body).map_err(BoxError::from),
+    ))
 }
 
 /// Limits a response's body, and makes that of an error a `Status` with the HTTP code. kube would
 /// take the code from the body, and quote a proxy's error page as the message.
-async fn bound_response<B: http_body::Body<Error: Into<BoxError>>>(
-    response: http::Response<B>,
+async fn bound_response(
+    response: Response<ResponseBody>,
     limit: usize,
-) -> Result<http::Response<Either<Limited<B>, Body>>, BoxError> {
+) -> Result<Response<Either<ResponseBody, Body>>, BoxError> {
     let (head, body) = response.into_parts();
     let body = match head.status.as_u16() {
-        200..300 => Either::Left(Limited::new(body, limit)),
+        200..300 => Either::Left(limited(body, limit)),
         code @ 400.. => {
-            let bytes = Limited::new(body, MAX_BODY).collect().await?.to_bytes();
+            let bytes = limited(body, MAX_BODY).collect().await?.to_bytes();
             let status: Status = serde_json::from_slice(&bytes).unwrap_or_default();
             Either::Right(serde_json::to_vec(&status.with_code(code))?.into())
         }
         _ => return Err(Redirect(head.status).into()),
     };
-    Ok(http::Response::from_parts(head, body))
+    Ok(Response::from_parts(head, body))
+}
+
+fn limited(body: ResponseBody, limit: usize) -> ResponseBody {
+    Limited::new(body, limit).boxed_unsync()
 }
 
 /// Gives a call its deadline.
@@ -101,8 +137,11 @@ mod tests {
     async fn error_for(code: u16, body: &str) -> Error {
         let body = body.as_bytes().to_vec();
         let answer = move |_| {
-            let response = http::Response::builder().status(code);
-            bound_response(response.body(Body::from(body.clone())).unwrap(), 100)
+            let response = Response::builder().status(code);
+            let body = Body::from(body.clone())
+                .map_err(BoxError::from)
+                .boxed_unsync();
+            bound_response(response.body(body).unwrap(), 100)
         };
         let client = kube::Client::new(tower::service_fn(answer), "default");
         let nodes = kube::Api::<Node>::all(client);

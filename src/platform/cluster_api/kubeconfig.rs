@@ -28,7 +28,8 @@ pub async fn connect(
     let config = config.map_err(|_| {
         problem("its current context, server or certificate authority is missing or invalid")
     })?;
-    KubeClient::new(&config, served)
+    management
+        .of_other_server(&config, served)
         .map_err(|_| problem("its certificates, key or token are invalid"))
 }
 
