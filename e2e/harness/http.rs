@@ -3,12 +3,13 @@
 use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
+use kube::config::Kubeconfig;
 use reqwest::{Certificate, Client, Method, RequestBuilder};
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 
-use super::Api;
 pub use super::api::HttpError;
+use super::{Api, ControlPlane};
 
 /// The Tokio runtime of the harness's clients and servers. Spawn proxies and the like on it.
 pub fn runtime() -> &'static Runtime {
@@ -96,6 +97,13 @@ impl ApiClient {
         let reply = send(request)?;
         Ok(serde_json::from_str(&reply).unwrap_or(Value::String(reply)))
     }
+}
+
+/// kube's own client with every right, for what an [`Api`] cannot do, such as a watch.
+pub fn kube_client(plane: &ControlPlane) -> kube::Client {
+    let kubeconfig = Kubeconfig::read_from(plane.kubeconfig()).expect("a kubeconfig");
+    let _runtime = runtime().enter();
+    kubeconfig.try_into().expect("a client")
 }
 
 /// A GET over plain HTTP.

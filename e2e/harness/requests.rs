@@ -1,9 +1,23 @@
-//! The requests that an API server has served, as its own metrics count them.
+//! Reading metrics, among them the requests that an API server has served.
 
 use std::collections::BTreeMap;
 
 use super::Api;
 use super::json::text;
+
+/// The sum of the series in Prometheus's text that have this name and these labels, if there is one.
+pub fn sum_of_series(metrics: &str, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
+    let value = |line: &str| {
+        let (series, value) = line.rsplit_once(' ')?;
+        let has = |(label, value): &(&str, &str)| series.contains(&format!("{label}={value:?}"));
+        let wanted = series.split('{').next() == Some(name) && labels.iter().all(has);
+        if !wanted {
+            return None;
+        }
+        value.parse::<f64>().ok()
+    };
+    metrics.lines().filter_map(value).reduce(|a, b| a + b)
+}
 
 /// The requests that a server has finished, by verb and resource. Watches are left out.
 pub fn requests(api: &Api) -> BTreeMap<(String, String), f64> {

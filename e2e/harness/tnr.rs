@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use super::cluster::Cluster;
 use super::process::{Port, Process, scratch_dir};
+use super::requests::sum_of_series;
 use super::{NAMESPACE, NODE_A, http, tools, wait_until};
 
 /// A builder for `tnr` processes. By default they have the chart's rights and run on node-a.
@@ -148,20 +149,7 @@ impl Tnr {
 
     /// The sum of the series that have this name and these labels, if there is one.
     pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
-        let value = |line: &str| {
-            let (series, value) = line.rsplit_once(' ')?;
-            let has =
-                |(label, value): &(&str, &str)| series.contains(&format!("{label}={value:?}"));
-            let wanted = series.split('{').next() == Some(name) && labels.iter().all(has);
-            if !wanted {
-                return None;
-            }
-            value.parse::<f64>().ok()
-        };
-        self.metrics_text()
-            .lines()
-            .filter_map(value)
-            .reduce(|a, b| a + b)
+        sum_of_series(&self.metrics_text(), name, labels)
     }
 }
 

@@ -5,6 +5,8 @@
 #[path = "../harness/mod.rs"]
 pub mod harness;
 
+#[path = "../harness/contract.rs"]
+mod contract;
 mod deploy;
 mod earlier_versions;
 mod faults;

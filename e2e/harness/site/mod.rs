@@ -17,6 +17,7 @@ use tokio::task::JoinHandle;
 
 pub use fence_agent::PACEMAKER_ACCOUNT;
 pub use host::Host;
+pub use host_state::random_uuid;
 pub use sample::SamplePart;
 
 use super::api::{Api, path};

@@ -1,0 +1,8 @@
+//! Tests of the real controller on simulated time, with API servers and BMCs in memory.
+
+#[path = "../harness/simulated/mod.rs"]
+pub mod harness;
+
+#[path = "../harness/contract.rs"]
+mod contract;
+mod simulation;
