@@ -18,13 +18,13 @@ use crate::clock::{self, Instant};
 /// Enough for the root, the collection, one system and its ActionInfo to be as slow as a read may
 /// be.
 const DISCOVERY_DEADLINE: Duration = Duration::from_secs(300);
-/// How long the answer to a reset is awaited at first. Reading the state says more than a late
-/// answer does.
+/// How long the answer to a reset is awaited at first. After that, reading the power state tells
+/// more than the answer would.
 const RESET_DEADLINE: Duration = Duration::from_secs(15);
 const STANDARD_ACTION: &str = "/Actions/ComputerSystem.Reset";
 
-/// The power actions that tnr sends. Restarts are left out, because one that is ignored cannot be
-/// told from one that worked, and toggles, because one that is repeated undoes itself.
+/// The power actions that tnr sends. There is no restart, because an ignored one looks the same as
+/// one that worked. There is no toggle, because repeating one undoes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ResetType {
     On,
@@ -93,8 +93,8 @@ impl RedfishClient {
         self.account.transport.ping().await
     }
 
-    /// The same, except that an answer to another client of the same `Network` counts too. That spares a
-    /// slow BMC a request, but says nothing about this client's trust in its certificate.
+    /// Pings, but an answer to another client of the same `Network` counts too. That spares a slow
+    /// BMC a request, but does not show that this client trusts the BMC's certificate.
     pub async fn await_any_answer(&self) -> Result<(), Error> {
         self.account.transport.await_any_answer().await
     }
@@ -187,7 +187,7 @@ impl RedfishClient {
         };
         let started = clock::instant();
         let response = self.account.send(&request).await;
-        // A slow BMC may drop a request whose sender has left, and would then never switch.
+        // A slow BMC may drop a request when we hang up, so the next one gets more time.
         if clock::since(started) >= RESET_DEADLINE {
             self.reset_deadline = DEADLINE;
         }

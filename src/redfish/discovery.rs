@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::documents::{Collection, Link, ServiceRoot};
 use super::error::{Error, ErrorKind};
 use super::json::MAX_ITEMS;
-use super::links::{Links, MAX_LINK_LENGTH};
+use super::links::Links;
 use super::login::Account;
 use super::path::{canonical_path, without_chassis};
 use super::request::{Request, Scope};
@@ -119,9 +119,6 @@ async fn members(account: &mut Account) -> Result<Vec<String>, Error> {
     for _ in 0..MAX_PAGES {
         let (_, page) = read::<Collection>(account, &next, Scope::Anywhere).await?;
         for member in page.members.iter().filter_map(Link::target) {
-            if member.len() > MAX_LINK_LENGTH {
-                return Err(account.links().invalid());
-            }
             if !members.iter().any(|known| known == member) {
                 members.push(member.into());
             }

@@ -2,7 +2,8 @@
 //!
 //! To add one, derive `Deserialize` as below and call `Response::document`. A field may be a
 //! `String`, a `u64`, another such struct, or a `Vec` or an `Option` of those. [`json`] then bounds
-//! its lists, ignores letter case in its keys, and leaves a field of the wrong type empty.
+//! its lists and strings, ignores letter case in its keys, and leaves a field of the wrong type
+//! empty.
 
 use serde::Deserialize;
 

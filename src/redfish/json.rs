@@ -12,6 +12,8 @@ use serde_json::value::RawValue;
 
 /// How many items of a list are kept.
 pub(super) const MAX_ITEMS: usize = 256;
+/// How many bytes of a string are kept. A link that is cut to this is still too long to be followed.
+const MAX_STRING: usize = 4096;
 
 /// Makes text of a body. Control characters become spaces, because some BMCs leave them unescaped
 /// in strings or end the body with a zero byte.
@@ -39,7 +41,8 @@ impl<'de> Deserializer<'de> for Forgiving<'de> {
     type Error = Error;
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_string(or_default(self.0))
+        let text: String = or_default(self.0);
+        visitor.visit_str(&text[..text.floor_char_boundary(MAX_STRING)])
     }
 
     fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -177,10 +180,11 @@ mod tests {
     }
 
     #[test]
-    fn a_list_is_bounded_and_what_follows_it_is_read() {
-        let body = json!({"List": vec!["a"; 1000], "Name": "b"});
+    fn lists_and_strings_are_bounded() {
+        let body = json!({"List": vec!["a"; 1000], "Name": "€".repeat(MAX_STRING)});
         let document = read(body.to_string()).unwrap();
-        assert_eq!((document.list.len(), &*document.name), (MAX_ITEMS, "b"));
+        assert_eq!(document.list.len(), MAX_ITEMS);
+        assert_eq!(document.name, "€".repeat(MAX_STRING / 3));
     }
 
     #[test]

@@ -1,5 +1,5 @@
-//! Where a link from a BMC may lead: to its origin, under the address's prefix, and for a request
-//! about a system, nowhere but into that system.
+//! Checks where a BMC's links lead. Every link must stay on the BMC's origin and under the address's
+//! prefix, and a link about a system must stay within that system.
 
 use std::fmt::Display;
 
@@ -12,7 +12,7 @@ use super::quote::Quoter;
 use super::source::{HOST_SETTING, SYSTEM_SETTING};
 
 /// The longest link that is followed, in bytes.
-pub(super) const MAX_LINK_LENGTH: usize = 2048;
+const MAX_LINK_LENGTH: usize = 2048;
 
 /// Turns the links of one BMC into URLs.
 pub(super) struct Links {

@@ -1,5 +1,8 @@
-//! Power control over Redfish. Knows nothing of Kubernetes, and never waits for a state:
-//! the caller polls, and decides what to send again.
+//! Power control over Redfish. This module knows nothing of Kubernetes, and never waits for a power
+//! state: the caller polls, and decides what to send again.
+//!
+//! A call passes through four layers. `client` has the calls, `login` authenticates them,
+//! `transport` adds deadlines and follows redirects, and `network` carries each HTTP request.
 
 mod address;
 mod client;

@@ -3,8 +3,8 @@
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-/// One spelling for all the ways to write a path: lower case, decoded, with no origin, query, dot
-/// segment, or final or doubled slash. It is for comparing, not for requests.
+/// Gives all the ways to write a path one spelling: lower case, decoded, and with no origin, query,
+/// dot segment, or final or doubled slash. It is for comparing, not for requests.
 pub fn canonical_path(path: &str) -> String {
     let url = Url::parse(path).ok();
     let path = url.as_ref().map_or(path, Url::path);
@@ -20,7 +20,7 @@ pub fn canonical_path(path: &str) -> String {
     kept.iter().flat_map(|segment| ["/", segment]).collect()
 }
 
-/// The canonical path of a system, less the chassis that it may lie below.
+/// The canonical path of a system, without its chassis if it lies below one.
 pub fn without_chassis(path: &str) -> String {
     let path = canonical_path(path);
     match Vec::from_iter(path.rsplitn(5, '/'))[..] {
@@ -57,8 +57,8 @@ pub(super) fn is_within(path: &str, base: &str) -> bool {
     segments(base).all(|segment| rest.next() == Some(segment))
 }
 
-/// Whether some server would read a `..` in a path that URL parsing has left none in, as in
-/// `..%2F`, `..;` or `%252E%252E`.
+/// Whether a path has a `..` that URL parsing leaves alone but some servers act on, as in `..%2F`,
+/// `..;` or `%252E%252E`.
 pub(super) fn hides_parent_segment(path: &str) -> bool {
     let decoded = decode(&decode(path));
     decoded.split(['/', '\\', ';']).any(|part| part == "..")

@@ -30,7 +30,7 @@ pub(super) struct Response {
     pub url: Url,
     pub status: StatusCode,
     pub headers: HeaderMap,
-    /// The body, or an error if it did not end in time. The status counts either way.
+    /// The body, or an error if it did not end in time. The status is valid either way.
     pub text: Result<String, Error>,
 }
 

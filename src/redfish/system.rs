@@ -5,7 +5,7 @@ use std::fmt;
 use super::client::ResetType;
 use super::documents::{ActionInfo, ComputerSystem};
 use super::error::Error;
-use super::links::{Links, MAX_LINK_LENGTH};
+use super::links::Links;
 
 const HEALTHS: [&str; 3] = ["OK", "Warning", "Critical"];
 const BOOT_STATES: [&str; 11] = [
@@ -126,8 +126,7 @@ impl System {
         }
         let action = &document.actions.reset;
         self.offers_force_on |= lists(&action.reset_types, ResetType::ForceOn);
-        let has_link = (1..=MAX_LINK_LENGTH).contains(&action.action_info.len());
-        if action.reset_types.is_empty() && has_link {
+        if action.reset_types.is_empty() && !action.action_info.is_empty() {
             self.action_info = Some(action.action_info.clone());
         }
     }

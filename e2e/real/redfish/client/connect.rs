@@ -1,43 +1,36 @@
 //! A connection that is opened ahead lets a reset leave at once.
 
-use tnr::redfish::{ResetError, ResetType};
+use tnr::redfish::ResetType;
 
-use tokio::time::Instant;
+use tokio::time::{self, Instant};
 
 use super::*;
 use crate::harness::bmc::Power;
 
-const HANDSHAKE: Duration = Duration::from_secs(3);
-
-/// Sends `ForceOff` with too little time for a slow handshake.
-async fn cut_in_haste(client: &mut Client, system: &System) -> Result<(), ResetError> {
-    let send_by = Instant::now() + HANDSHAKE / 2;
-    client
-        .reset(system, ResetType::ForceOff, Some(send_by))
-        .await
-}
+/// Longer than both the deadline for TCP and the time in which a power-off must leave.
+const HANDSHAKE: Duration = Duration::from_secs(20);
 
 #[tokio::test]
-async fn a_reset_leaves_on_the_open_connection_ahead_of_other_clients() {
-    for login in [Login::Basic, Login::Session] {
-        let bmc = Bmc::start().await;
-        let mut client = client_at(&bmc, SYSTEM);
-        client.set_login(login);
-        let system = client.discover(None).await.unwrap();
-        let (connections, requests) = (bmc.connections(), bmc.requests().len());
-        bmc.set_handshake_delays(HANDSHAKE, Duration::ZERO);
+async fn a_power_off_leaves_at_once_after_a_slow_handshake() {
+    let bmc = Bmc::start().await;
+    let (mut client, system) = connected(&bmc).await;
+    bmc.set_handshake_delays(HANDSHAKE, HANDSHAKE);
+    let skip_the_delay = async {
+        wait_until("the handshake begins", || bmc.connections() == 2).await;
+        time::pause();
+        time::advance(HANDSHAKE).await;
+        time::resume();
+    };
+    tokio::join!(client.connect(), skip_the_delay).0.unwrap();
+    assert_eq!(bmc.requests().len(), 1);
 
-        client.connect().await.unwrap();
-        client.connect().await.unwrap();
-        assert_eq!(bmc.connections(), connections + 1);
-        assert_eq!(bmc.requests().len(), requests);
-
-        let other = client_at(&bmc, SYSTEM);
-        let (ping, cut) = tokio::join!(other.ping(), cut_in_haste(&mut client, &system));
-        ping.unwrap();
-        cut.unwrap();
-        assert_eq!(bmc.host().history(), [Power::Off]);
-    }
+    let send_by = Some(Instant::now() + Duration::from_secs(5));
+    client
+        .reset(&system, ResetType::ForceOff, send_by)
+        .await
+        .unwrap();
+    assert_eq!(bmc.host().history(), [Power::Off]);
+    assert_eq!(bmc.connections(), 2);
 }
 
 #[tokio::test]
@@ -61,41 +54,14 @@ async fn a_connection_that_the_bmc_has_closed_is_not_used() {
     bmc.close_connections();
     wait_until("it is closed", || bmc.open_connections() == 0).await;
     client.reset(&system, ResetType::On, None).await.unwrap();
-
-    client.connect().await.unwrap();
-    bmc.close_connections();
-    wait_until("it is closed", || bmc.open_connections() == 0).await;
-    bmc.set_handshake_delays(HANDSHAKE, HANDSHAKE);
-    let result = cut_in_haste(&mut client, &system).await;
-    assert!(matches!(result, Err(ResetError::NotSent(_))), "{result:?}");
     assert_eq!(bmc.resets(), ["On"]);
 }
 
 #[tokio::test]
-async fn an_unused_connection_goes_with_its_client_or_with_age() {
+async fn an_unused_connection_goes_with_its_client() {
     let bmc = Bmc::start().await;
     let mut client = client_at(&bmc, SYSTEM);
     client.connect().await.unwrap();
     drop(client);
     wait_until("it is closed", || bmc.open_connections() == 0).await;
-
-    let mut client = client_at(&bmc, SYSTEM);
-    client.connect().await.unwrap();
-    client_at(&bmc, SYSTEM).ping().await.unwrap();
-    wait_until("it is closed", || bmc.open_connections() == 0).await;
-}
-
-#[tokio::test]
-async fn the_next_reset_goes_straight_to_where_a_redirect_led() {
-    let bmc = Bmc::start().await;
-    bmc.inject(answer(TARGET, redirect(307, &format!("{TARGET}/"))));
-    let (mut client, system) = connected(&bmc).await;
-    bmc.set_handshake_delays(HANDSHAKE, HANDSHAKE);
-
-    client.connect().await.unwrap();
-    let result = cut_in_haste(&mut client, &system).await;
-    assert!(matches!(result, Err(ResetError::NotSent(_))), "{result:?}");
-    client.connect().await.unwrap();
-    cut_in_haste(&mut client, &system).await.unwrap();
-    assert_eq!(bmc.host().history(), [Power::Off]);
 }

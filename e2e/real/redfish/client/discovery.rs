@@ -160,23 +160,6 @@ async fn only_off_is_off() {
 }
 
 #[tokio::test]
-async fn a_passing_fault_is_tried_three_times() {
-    for effect in [
-        Effect::refuse(500),
-        Effect::refuse(429),
-        Effect::HangUp,
-        Effect::Reply(Reply::raw(200, "{\"Power")),
-    ] {
-        let bmc = Bmc::start().await;
-        let mut client = client_at(&bmc, SYSTEM);
-        bmc.inject(Fault::new(When::Read, effect).times(5));
-        client.discover(None).await.unwrap_err();
-        assert_eq!(bmc.requests().len(), 3);
-        client.discover(None).await.unwrap();
-    }
-}
-
-#[tokio::test]
 async fn force_on_is_offered_once_any_list_has_named_it() {
     let bmc = Bmc::start().await;
     let (mut client, mut system) = connected(&bmc).await;

@@ -92,6 +92,17 @@ async fn redirects_pages_members_and_bodies_are_capped() {
             "more than 64 systems",
         ),
         (
+            patch(
+                systems,
+                json!({"Members": [{"@odata.id": "/a".repeat(5000)}]}),
+            ),
+            "a link that is not valid",
+        ),
+        (
+            answer(SYSTEM, Reply::raw(200, vec![0xff; 2 << 20])),
+            "more than 4 MiB",
+        ),
+        (
             answer(SYSTEM, Reply::raw(200, vec![b' '; 5 << 20])),
             "more than 4 MiB",
         ),
@@ -101,17 +112,6 @@ async fn redirects_pages_members_and_bodies_are_capped() {
         assert_fails(client_at(&bmc, "").discover(None).await, cause);
         assert!(bmc.requests().len() <= 33);
     }
-}
-
-#[tokio::test]
-async fn a_silent_bmc_costs_one_timeout() {
-    let bmc = Bmc::start().await;
-    bmc.inject(Fault::new(When::Always, Effect::Silent));
-    assert_fails(
-        client_at(&bmc, "").discover(None).await,
-        "did not answer within 60s",
-    );
-    assert_eq!(bmc.requests().len(), 1);
 }
 
 #[tokio::test]

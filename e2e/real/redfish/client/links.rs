@@ -175,7 +175,7 @@ async fn an_address_gives_its_endpoints_and_paths() {
     let bmc = Bmc::start().await;
     let at = |address| Credentials::from_secret(&secret(&bmc, &[("address", address)])).unwrap();
     let named = at("redfish://LocalHost/b/redfish/v1/Systems/1");
-    let endpoints = named.location().endpoints(&NETWORK).await;
+    let endpoints = named.location().endpoints(&Network::default()).await;
     assert_eq!(endpoints[..2], ["localhost:443", "127.0.0.1:443"]);
     assert_eq!(named.location().prefix(), "/b");
     assert_eq!(
@@ -185,7 +185,7 @@ async fn an_address_gives_its_endpoints_and_paths() {
 
     let mapped = at("http://[::ffff:127.0.0.1]/redfish/v1");
     assert_eq!(
-        mapped.location().endpoints(&NETWORK).await[1..],
+        mapped.location().endpoints(&Network::default()).await[1..],
         ["127.0.0.1:80"]
     );
     assert_eq!(

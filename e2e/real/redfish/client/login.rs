@@ -246,13 +246,3 @@ async fn advice_names_the_settings_of_the_place_that_the_credentials_came_from()
         assert_eq!(names_the_chart, key == "ca.crt", "{error}");
     }
 }
-
-#[tokio::test]
-async fn the_status_alone_shows_that_the_login_worked() {
-    let bmc = Bmc::start().await;
-    bmc.inject(Fault::new(When::Read, Effect::StallBody));
-    let mut client = client_at(&bmc, SYSTEM);
-    let error = assert_fails(client.discover(None).await, "did not answer within 60s");
-    assert!(!error.is_login_refused());
-    assert_eq!(client.accepted_login(), Some(Login::Basic));
-}

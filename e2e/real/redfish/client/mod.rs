@@ -1,4 +1,5 @@
-//! The client alone, with no Kubernetes.
+//! The client alone, over real sockets and with no Kubernetes. Its deadlines and waits are tested in
+//! `simulated/redfish_client.rs`.
 
 mod conformance;
 mod connect;
@@ -12,7 +13,6 @@ mod tls;
 
 use std::collections::BTreeMap;
 use std::fmt::{Debug, Display};
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -20,7 +20,10 @@ use tnr::redfish::{Credentials, Login, Network, RedfishClient as Client, System}
 
 use crate::harness::bmc::{Bmc, Effect, Fault, Reply, When};
 
-static NETWORK: LazyLock<Network> = LazyLock::new(Network::default);
+thread_local! {
+/// Each test runs on a thread of its own, and so has its own queues.
+static NETWORK: Network = Network::default();
+}
 
 const SYSTEM: &str = "/redfish/v1/Systems/1";
 const TARGET: &str = "/redfish/v1/Systems/1/Actions/ComputerSystem.Reset";
@@ -34,7 +37,9 @@ fn secret(bmc: &Bmc, changes: &[(&str, &str)]) -> BTreeMap<String, Vec<u8>> {
 
 fn client_with(bmc: &Bmc, changes: &[(&str, &str)]) -> Client {
     let credentials = Credentials::from_secret(&secret(bmc, changes)).unwrap();
-    Client::new(&NETWORK, &credentials, Login::Either).unwrap()
+    NETWORK
+        .with(|network| Client::new(network, &credentials, Login::Either))
+        .unwrap()
 }
 
 /// A client whose address ends in `path`.

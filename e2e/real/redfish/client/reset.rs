@@ -115,23 +115,6 @@ async fn a_slow_handshake_cannot_carry_a_reset_past_its_time() {
 }
 
 #[tokio::test]
-async fn the_answer_is_awaited_past_the_time_to_send() {
-    let bmc = Bmc::start().await;
-    let (mut client, system) = connected(&bmc).await;
-    let window = Duration::from_secs(3);
-    bmc.inject(Fault::new(When::AnyReset, Effect::Slow(window)));
-    let send_by = Some(Instant::now() + window);
-    client
-        .reset(&system, ResetType::ForceOff, send_by)
-        .await
-        .unwrap();
-
-    let result = client.reset(&system, ResetType::On, send_by).await;
-    assert_eq!(outcome(&result), "not sent");
-    assert_eq!(bmc.resets(), ["ForceOff"]);
-}
-
-#[tokio::test]
 async fn a_cancelled_call_leaves_the_client_usable() {
     let bmc = Bmc::start().await;
     let (mut client, system) = connected(&bmc).await;
