@@ -5,4 +5,5 @@ pub mod harness;
 
 #[path = "../harness/contract.rs"]
 mod contract;
+mod redfish_client;
 mod simulation;

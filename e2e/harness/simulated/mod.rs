@@ -61,6 +61,7 @@ pub use cluster::{Cluster, ControlPlane};
 pub use common::*;
 pub use crds::{ExternalCrd, Shape};
 pub use link::{Link, Moment, Outage};
+pub use network::bmc_network;
 pub use program::Program;
 pub use remediation::Remediation;
 pub use setup::Setup;

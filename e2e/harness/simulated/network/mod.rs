@@ -13,7 +13,7 @@ use tnr::{kubernetes, redfish};
 use tokio::sync::Notify;
 
 use super::api_server::ApiServer;
-use super::link::{Outage, Sender};
+use super::link::{Link, Outage, Sender};
 use super::{bmc, lock};
 
 const FIRST_PORT: u16 = 8443;
@@ -65,4 +65,9 @@ pub(super) fn as_seen_by(sender: Arc<Sender>) -> Networks {
     let service = tower::service_fn(move |request| to_api::send(sender.clone(), request));
     let api = kubernetes::Network::Service(kubernetes::HttpService::new(service));
     Networks { api, bmcs }
+}
+
+/// The way to the BMCs, for a Redfish client that the test makes itself.
+pub fn bmc_network() -> redfish::Network {
+    as_seen_by(Sender::new(Link::default(), "")).bmcs
 }
