@@ -3,10 +3,12 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
-use super::ledger::UnknownFields;
+use super::set_aside::UnknownFields;
 
-/// One failure of a Node, until its recovery or the end of the attempts.
+/// One failure of a Node, until it recovers or the attempts run out.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Incident {
@@ -14,8 +16,7 @@ pub struct Incident {
     pub failed_at: Timestamp,
     pub requested_at: Timestamp,
     pub requested_by: String,
-    /// `None` for the rescue of a dark site.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// `None` if a management cluster powered the host on because its site was unreachable.
     pub remediation: Option<IncidentRemediation>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drill: bool,
@@ -23,13 +24,11 @@ pub struct Incident {
     #[serde(default)]
     pub entries: Vec<IncidentEntry>,
     /// How many entries were dropped from the middle, to keep the size bounded.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub omitted: Option<u32>,
-    /// Fences up to this time are among the entries, or belong to no part of this incident.
+    /// Fences up to this time have been looked at, and are in `entries` if they belong to this incident.
     #[serde(default)]
     pub fences_until: Timestamp,
     /// `None` while the incident is open.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
@@ -52,7 +51,7 @@ pub struct IncidentEntry {
     pub at: Timestamp,
     pub reason: String,
     pub message: String,
-    /// It is a hold or the time to boot, and so has a duration.
+    /// The entry is a hold or a wait for the boot, and so has a duration.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wait: bool,
     /// When that wait ended.

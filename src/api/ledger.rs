@@ -10,28 +10,27 @@ use std::fmt;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
-use super::GoDuration;
+use super::duration::GoDuration;
 use super::incident::Incident;
 use super::leftover::LeftoverSecret;
+pub use super::login::{LoginMethod, LoginRecord};
 use super::readiness::{LastSeen, Readiness};
 use super::set_aside::SetAside;
+pub use super::set_aside::UnknownFields;
 use super::spec::{Budget, Timeouts};
 use super::status::Phase;
 
-/// The fields that a later version wrote, kept so that they are written back.
-pub type UnknownFields = BTreeMap<String, serde_json::Value>;
-
 /// The lock, the budgets and the owed power-ons of one site.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(remote = "Self", rename_all = "camelCase", default)]
 pub struct Ledger {
-    /// The attempt that holds the lock, for `kubectl get`. Decisions read `nodes` instead.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// A summary of the attempt that holds the lock, for `kubectl get`. Decisions use `nodes` instead.
     pub attempt: Option<AttemptSummary>,
     pub nodes: BTreeMap<String, NodeRecord>,
     pub history: Vec<HistoryEntry>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub bmcs_ready: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub watch_namespaces: Vec<String>,
@@ -39,30 +38,25 @@ pub struct Ledger {
     pub fleet_namespaces: Vec<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub trigger_template: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub trigger_after: Option<GoDuration>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub probe_interval: Option<GoDuration>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub incidents: Vec<Incident>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub readiness: Option<Readiness>,
     /// When the latest probe began.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub probed_at: Option<Timestamp>,
-    /// The fencing Secrets that are named after no Node, by name.
+    /// The fencing Secrets whose names match no Node, by the Secret's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub leftover_secrets: BTreeMap<String, LeftoverSecret>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
-    /// What could not be read, kept so that it is written back.
+    /// The values that could not be read. They are kept so that they can be written back.
     #[serde(skip)]
     pub set_aside: Vec<SetAside>,
 }
 
-/// The columns that `kubectl get` shows of the attempt in flight.
+/// The columns that `kubectl get` shows for the running attempt.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AttemptSummary {
@@ -75,82 +69,73 @@ pub struct AttemptSummary {
     pub unknown: UnknownFields,
 }
 
-/// All that the ledger keeps about one node. What is unset is left out, because the API server's work
-/// on each write grows with the number of keys.
+/// Everything that the ledger keeps about one node. Unset fields are left out, because the API server's
+/// work on each write grows with the number of keys.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct NodeRecord {
     /// The host that `cuts` belong to.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub system_uuid: Option<String>,
+    /// The times of the power-offs that count against the budget.
     pub cuts: Vec<Timestamp>,
     /// The budget of the latest attempt, for the metric.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<Budget>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_power_request: Option<Timestamp>,
     /// The attempt after which the host is still owed a power-on.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub owed: Option<AttemptRecord>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub remediation: Option<RemediationProgress>,
     pub seen: Seen,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub probe: Option<ProbeRecord>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub login: Option<LoginRecord>,
-    /// When the latest attempt began. A ledger with no trace of an attempt has lost it.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// When the latest attempt began. A replica uses this to tell whether its attempt has ended, or
+    /// whether the ledger has lost it.
     pub last_attempt: Option<Timestamp>,
     /// The UID of the latest remediation that released the workloads after a fence by Pacemaker.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub released_by: Option<String>,
-    /// Where the latest login found the host's system, which no other node may lead to.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// Where the latest login found the host's system. No other node's BMC address may lead there.
     pub bmc_system: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub future_times: Vec<FutureTime>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_seen: Option<LastSeen>,
-    /// When the host was last woken while its site was dark, oldest first.
+    /// When a management cluster powered the host on while the site was unreachable, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub wakes: Vec<Timestamp>,
-    /// What the rescue does about the host while it is off and its site is dark.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// What the management cluster is doing about the host while it is off and the site is unreachable.
     pub rescue: Option<String>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
-    /// What could not be read, kept so that it is written back.
+    /// The values that could not be read. They are kept so that they can be written back.
     #[serde(skip)]
     pub set_aside: Vec<SetAside>,
 }
 
-/// An attempt whose power-on is still owed, with all that another replica needs to finish it.
+/// An attempt whose power-on is still owed, with everything that another replica needs to finish it.
 ///
-/// It can be paid with only `stage` and `access`. The other fields default to the cautious side.
+/// `stage` and `access` are enough to send the power-on. The other fields have cautious defaults.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AttemptRecord {
     #[serde(default)]
     pub remediation: RemediationRef,
-    /// Its number among its remediation's attempts, from 1.
+    /// The attempt's number within its remediation, starting at 1.
     #[serde(default)]
     pub attempt: u32,
     #[serde(default)]
     pub since: Timestamp,
     pub stage: Stage,
-    /// The latest Off that was recorded; none if the host was found off.
+    /// The latest power-off request that was recorded. `None` if the host was already off.
     pub cut: Option<Cut>,
-    /// How many Offs this attempt has recorded.
+    /// How many power-off requests this attempt has recorded.
     #[serde(rename = "records", default)]
     pub offs_recorded: u8,
-    /// `ForceOff`s that were neither refused nor seen to land.
+    /// How many `ForceOff` requests were neither refused nor seen to take effect.
     #[serde(default = "one")]
     pub pending_force_offs: u8,
     /// A graceful shutdown may still take the host down.
     #[serde(default = "yes")]
     pub pending_shutdown: bool,
-    /// A graceful request is known to have gone out, so ignoring it justifies a cut.
+    /// A graceful shutdown is known to have been sent, so a host that ignores it may be forced off.
     #[serde(default)]
     pub shutdown_sent: bool,
     /// The node was a Pacemaker member as of this sample, so Pacemaker powers it on first.
@@ -186,13 +171,13 @@ fn yes() -> bool {
 /// How far an attempt has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Stage {
-    /// An Off is recorded and the host has not read `Off` yet.
+    /// A power-off is recorded, and the host has not read `Off` yet.
     GoingDown,
     /// The host is off, and Pacemaker gets the first chance to power it on.
     HandedOff,
     /// The host is off, and `On` is being sent.
     PoweringOn,
-    /// The attempt is over and the lock is free, but an Off may still land.
+    /// The attempt is over and the lock is free, but a power-off request may still take effect.
     Watching,
 }
 
@@ -203,16 +188,16 @@ pub enum Cut {
     ForceOff,
 }
 
-/// Which replica drives an attempt. It lives in the ledger, and not in a Lease object, so that one
-/// write takes it together with the lock and the budget.
+/// Which replica runs an attempt. This is in the ledger rather than in a Lease object, so that one write
+/// takes the lease and the lock and spends the budget.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Lease {
-    /// The replica's name; empty once the attempt has been handed over.
+    /// The replica's name. It is empty once the replica has left the attempt for another to take over.
     pub driver: String,
-    /// The driver runs on the host in question, and would go down with it.
+    /// The replica runs on the attempt's target, and would go down with it.
     pub on_target: bool,
-    /// How often it was renewed: a count and not a time, because clocks need not agree.
+    /// How often the lease was renewed. This is not a time, because the replicas' clocks may differ.
     pub renewals: u64,
     #[serde(flatten)]
     pub unknown: UnknownFields,
@@ -244,7 +229,8 @@ pub struct SystemLinks {
     pub reset_target: String,
 }
 
-/// A time in somebody else's object that lay in the future, and the moment that it counts as.
+/// A time in somebody else's object that was in the future. `tnr` uses the time when it first saw it
+/// instead.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FutureTime {
@@ -285,85 +271,71 @@ pub struct RemediationRef {
 }
 
 /// How far the node's latest remediation has come.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RemediationProgress {
     pub uid: String,
     pub attempts: u32,
     /// How many of them sent nothing, and so do not count against `maxAttempts`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub unsent: Option<u32>,
     /// Since when the BMC has read `PoweringOn` or `PoweringOff`, and nothing else.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub changing_since: Option<Timestamp>,
     pub seen_unhealthy: bool,
-    /// The boot ID before the first attempt; a drill recovers on another.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The boot ID before the first attempt. A drill has recovered only once the Node shows another.
     pub first_boot_id: Option<String>,
-    /// The boot during which the BMC read `Off`: its workloads may be released.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The boot ID that the Node showed when the BMC read `Off`. The workloads of that boot may be released.
     pub off_boot_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Timestamp>,
     /// Why the latest attempt failed, if it did.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub boot_waiver: Option<BootWaiver>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-/// Somebody's word that the host is not booting.
+/// An operator's request to skip the wait for the boot.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct BootWaiver {
     /// The value of the annotation.
     pub request: String,
-    /// The word covers no start of the host after this.
+    /// The request does not apply if the host starts again after this time.
     pub noticed_at: Timestamp,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
-/// What `tnr` itself has seen change.
+/// The changes that `tnr` itself has observed in a node.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Seen {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub online: Option<bool>,
     /// The first sample that showed `online`. An older one cannot change it back.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub online_sample: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub powered: Option<bool>,
     /// The latest change between online and offline, or from `Off` to `On`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub changed_at: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub boot_id: Option<String>,
     /// When `boot_id` last changed. A node that reboots while the API is down stays Ready.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rebooted_at: Option<Timestamp>,
     /// When the kubelet announced a shutdown that `tnr` had not asked for. It is unset again once the
     /// host has been powered on.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub shut_down_at: Option<Timestamp>,
-    /// The boot whose shutdown is no reason to leave the host off: it was ours, or it is over.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// A shutdown of this boot is no reason to leave the host off, because `tnr` asked for it or the
+    /// host has been powered on since.
     pub excused_boot_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub updating_since: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub update_target: Option<String>,
     /// The first sample that showed the node in the cluster although it had failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub live_member_sample: Option<Timestamp>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
 /// The result of the latest periodic read of the BMC.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ProbeRecord {
@@ -371,44 +343,10 @@ pub struct ProbeRecord {
     pub ready: bool,
     pub message: String,
     /// The power state, if the BMC gave one.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub power: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub offers_graceful: Option<bool>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
-}
-
-/// The allowance of failed logins that all replicas share.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct LoginRecord {
-    /// The key of the credentials. It depends on the password only while that is being refused.
-    pub secret_version: String,
-    /// How the latest login succeeded, if it did.
-    pub method: Option<LoginMethod>,
-    /// How many logins in a row were refused. The back-off doubles with each.
-    #[serde(rename = "pauses")]
-    pub refusals: u32,
-    #[serde(rename = "pausedUntil")]
-    pub backoff_until: Option<Timestamp>,
-    /// Why the latest login failed. A back-off without it means that a login is being tried.
-    pub refusal: Option<String>,
-    /// How often refused credentials were replaced by others, since a login last succeeded.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub changes: Option<u32>,
-    /// Until then, changed credentials wait too.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub all_paused_until: Option<Timestamp>,
-    #[serde(flatten)]
-    pub unknown: UnknownFields,
-}
-
-/// How a BMC takes the credentials.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum LoginMethod {
-    Basic,
-    Session,
 }
 
 /// One thing that happened. It is published as an Event too.

@@ -1,21 +1,21 @@
-//! The ledger's part for fencing Secrets that are named after no Node. This is a stored format.
+//! What the ledger keeps about fencing Secrets whose names match no Node. This is a stored format.
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
-use super::ledger::{LoginRecord, UnknownFields};
+use super::login::LoginRecord;
+use super::set_aside::UnknownFields;
 
-/// What is known of a Secret that only its BMC's UUID can match with a Node.
+/// A Secret that can be matched with a Node only by asking its BMC for the system's UUID.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct LeftoverSecret {
-    /// The UUID of the system that it led to at the latest login.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The UUID of the system that the Secret led to at the latest login.
     pub system_uuid: Option<String>,
     /// The version of the Secret at that login.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// The allowance of the logins that ask for that UUID. All nodes share it.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The failed logins that were made to ask for that UUID, for any node.
     pub login: Option<LoginRecord>,
     #[serde(flatten)]
     pub unknown: UnknownFields,

@@ -1,12 +1,14 @@
 //! Our three kinds and the stored formats, as plain data. Field comments in `spec` and `status` are
 //! the text of `kubectl explain`.
 
+mod condition;
 mod crd;
 mod duration;
 pub mod incident;
 pub mod ledger;
 mod ledger_json;
 pub mod leftover;
+mod login;
 pub mod names;
 mod power_ledger;
 pub mod power_record;

@@ -1,4 +1,4 @@
-//! The PowerLedger kind, and the site that each one stands for.
+//! The PowerLedger kind, and the site that each ledger belongs to.
 
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::ObjectMeta;

@@ -2,33 +2,32 @@
 //! the site sees it, and it outlives any ledger.
 //!
 //! This is a stored format, and a new field must be optional. A kubelet can write to its own Node, so
-//! what is read here may add a hold, and never lifts one. `plan/power_record.rs` has the rules.
+//! what is read here may hold an attempt, but never allows one.
+//! `plan/ledger/power_record.rs` has the rules.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::text::Name;
 
 /// Twice the size of a record with every list full.
 const MAX_BYTES: usize = 16 * 1024;
 
-/// What one Node says of its host's power.
+/// The power-offs, power-ons and lock that one Node records for its host.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PowerRecord {
     /// The host that `cuts` and `wakes` belong to.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub system_uuid: Option<Name>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub cuts: Vec<Timestamp>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub wakes: Vec<Timestamp>,
     /// The latest sign that the host started.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub shutdown: Option<Shutdown>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub lock: Option<SiteLock>,
     /// The ledgers of this site that are paused.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -46,24 +45,24 @@ pub struct Shutdown {
     pub is_over: bool,
 }
 
-/// An attempt that some installation is about to record, or has not settled yet.
+/// An attempt that some installation is about to record, or has not finished yet.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SiteLock {
     pub ledger: LedgerRef,
     /// The target of the attempt.
     pub node: Name,
-    /// When the attempt began, which is also the time of its cut.
+    /// When the attempt began, which is also the time of its power-off.
     pub since: Timestamp,
     /// When the lock lapses unless it is renewed.
     pub until: Timestamp,
 }
 
-/// A ledger, which stands for its installation.
+/// Identifies an installation by its ledger.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LedgerRef {
     /// Its namespace and name, with a slash between them.
     pub name: Name,
-    /// Tells it from a ledger of the same name in another cluster, or from before a reinstall.
+    /// Distinguishes it from a ledger of the same name in another cluster, or from before a reinstall.
     pub uid: Name,
 }
 

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
-use super::ledger::UnknownFields;
+use super::set_aside::UnknownFields;
 use crate::text::Name;
 
-/// What the latest probe found of a site.
+/// What the latest probe found out about a site.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Readiness {
@@ -39,17 +40,15 @@ pub struct NodeCoverage {
 }
 
 /// What would follow one kind of failure.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Coverage {
     pub state: CoverageState,
     /// If it is covered: about how long after the failure the first power request would leave.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub minutes: Option<u64>,
-    /// Otherwise: the obstacle, as one word.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// If it is not covered: the obstacle, as one word.
     pub reason: Option<String>,
-    /// The evidence of that, and its cure.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The evidence for the obstacle, and how to remove it.
     pub message: Option<String>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
@@ -60,7 +59,7 @@ pub struct Coverage {
 pub enum CoverageState {
     Covered,
     NotCovered,
-    /// The template forbids it, which is no fault.
+    /// The template forbids it. This does not count against readiness.
     NotAllowed,
 }
 
@@ -95,30 +94,28 @@ impl NodeCoverage {
     }
 }
 
-/// What the last probe that reached a site saw of one node there.
+/// What the last probe that reached a site saw of one of its nodes.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LastSeen {
-    /// The pause, cordon, standby or maintenance that keeps the host off if the site goes dark.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The pause, cordon, standby or maintenance that keeps the host off if the site becomes unreachable.
     pub hold: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub system: Option<SeenSystem>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
 /// The system that a node's BMC address led to when a probe last found the node running.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SeenSystem {
     pub address: Name,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub uuid: Option<Name>,
-    /// Since when it has read `Off` although the node was running. This goes once it has lasted
-    /// so long that the system is certainly another machine.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// Since when the system has read `Off` although the node was running. Once that has lasted long
+    /// enough, this is unset and `is_another` is set.
     pub off_since: Option<Timestamp>,
-    /// That shows it to be some other machine.
+    /// The system is certainly not the node's machine.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_another: bool,
     #[serde(flatten)]

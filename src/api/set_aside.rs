@@ -3,6 +3,7 @@
 //! Such a part is set aside, and the rest is read without it. The part is put back when the whole is
 //! written again.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
@@ -13,6 +14,9 @@ use serde_path_to_error::Segment;
 /// Each part costs another pass over the document. After this many, whole top-level fields are set
 /// aside at once.
 const MAX_SMALL_PARTS: usize = 32;
+
+/// The fields that a later version added to a struct. They are kept so that they can be written back.
+pub type UnknownFields = BTreeMap<String, Value>;
 
 /// A stored value that does not fit the types.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -7,7 +7,8 @@ use kube::api::ObjectMeta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::GoDuration;
+pub use super::condition::ConditionStatus;
+use super::duration::GoDuration;
 use super::status::Status;
 
 /// How the node is remediated. Every field has a default.
@@ -93,14 +94,6 @@ pub enum LiveMember {
 pub enum ReleaseWorkloads {
     OutOfServiceTaint,
     None,
-}
-
-/// The status of a Kubernetes condition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub enum ConditionStatus {
-    True,
-    False,
-    Unknown,
 }
 
 // A Node condition that counts as a failure. A doc comment here would change the CRD.

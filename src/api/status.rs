@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::spec::ConditionStatus;
+use super::condition::ConditionStatus;
 
 pub const PERMITTED: &str = "Permitted";
 pub const PROCESSING: &str = "Processing";
