@@ -24,12 +24,12 @@ use url::{Host, Position, Url};
 use crate::host::file::read_bounded;
 use crate::text::{Message, Name};
 
-/// Shorter than etcd's own limit of 7 s on a read without quorum.
+/// This is shorter than etcd's own limit of 7 s on a read without quorum.
 const DEADLINE: Duration = Duration::from_secs(5);
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(2);
 const MAX_BODY: usize = 64 << 10;
 const MAX_MEMBERS: usize = 16;
-const URL_CURE: &str = "set --etcd-endpoint to etcd's client URL, such as https://127.0.0.1:2379";
+const URL_ADVICE: &str = "set --etcd-endpoint to etcd's client URL, such as https://127.0.0.1:2379";
 
 /// Where etcd is, and how to authenticate. Nothing is checked or read until it is used, so that a
 /// mistake here stops nothing else, and a renewed certificate is picked up.
@@ -47,7 +47,7 @@ pub struct Voter {
     pub name: Name,
     /// The host names in its peer URLs.
     pub host_names: Vec<String>,
-    /// The IP addresses in its peer URLs, then those of the host names.
+    /// The IP addresses in its peer URLs, followed by those that the host names resolve to.
     pub addresses: Vec<IpAddr>,
 }
 
@@ -89,7 +89,7 @@ impl EtcdEndpoint {
         };
         let url = Url::parse(&self.url).ok().filter(is_origin);
         let url = url.with_context(|| {
-            format!("etcd's URL must be one scheme, host and port, and nothing else; {URL_CURE}")
+            format!("etcd's URL must be one scheme, host and port, and nothing else; {URL_ADVICE}")
         })?;
         ensure!(
             url.scheme() == "https" || (self.ca.is_none() && self.cert_and_key.is_none()),
@@ -161,7 +161,7 @@ async fn list_members(url: &Url, tls: ClientConfig) -> Result<Value> {
     let connect = HttpsConnector::from((tcp, tls)).oneshot(url.as_str().parse()?);
     let stream = timeout(DEADLINE, connect).await.ok();
     let stream = stream.with_context(|| {
-        format!("took no connection within {DEADLINE:?}; check that it runs, or {URL_CURE}")
+        format!("took no connection within {DEADLINE:?}; check that it runs, or {URL_ADVICE}")
     })?;
     let (mut sender, connection) = http1::handshake(stream.map_err(explain)?)
         .await
@@ -202,7 +202,7 @@ async fn call(
     }
     let Some(message) = reply["message"].as_str().map(Message::new) else {
         bail!(
-            "answered {status}, and not as etcd's JSON gateway does; {URL_CURE}, and run etcd \
+            "answered {status}, and not as etcd's JSON gateway does; {URL_ADVICE}, and run etcd \
              with --enable-grpc-gateway and without user authentication"
         );
     };
@@ -236,12 +236,13 @@ fn explain(error: impl Into<BoxError>) -> anyhow::Error {
             "refused the client certificate ({alert:?}); give --etcd-cert and --etcd-key, \
              unexpired and signed by the authority in etcd's --trusted-ca-file"
         ),
-        Some(InvalidMessage(_)) => anyhow!("does not speak TLS; {URL_CURE}"),
-        _ => anyhow!("gave no answer ({cause}); check that it runs, or {URL_CURE}"),
+        Some(InvalidMessage(_)) => anyhow!("does not speak TLS; {URL_ADVICE}"),
+        _ => anyhow!("gave no answer ({cause}); check that it runs, or {URL_ADVICE}"),
     }
 }
 
-/// Completes "shows a certificate that ...", without the times that would make each line a new one.
+/// Completes "shows a certificate that ...", and leaves out any time, so that the log does not
+/// repeat the line in every round.
 fn rejection(why: &CertificateError) -> &'static str {
     use CertificateError::*;
     match why {
@@ -257,7 +258,7 @@ fn rejection(why: &CertificateError) -> &'static str {
 
 /// Picks the voters from a reply to `member/list`. A member without a name has never started.
 fn parse_voters(mut reply: Value) -> Result<Vec<Voter>> {
-    let unusable = || format!("gave no usable list of members; {URL_CURE}");
+    let unusable = || format!("gave no usable list of members; {URL_ADVICE}");
     let members = serde_json::from_value::<Vec<Member>>(reply["members"].take()).ok();
     let members = members.with_context(unusable)?;
     ensure!((1..=MAX_MEMBERS).contains(&members.len()), unusable());
@@ -286,7 +287,8 @@ fn parse_voters(mut reply: Value) -> Result<Vec<Voter>> {
     Ok(voters)
 }
 
-/// Adds the addresses of a voter's host names. Without them it can still be known by name.
+/// Adds the addresses of a voter's host names. If the lookup fails, the voter can still be matched
+/// with a node by its name.
 async fn resolve(voter: &mut Voter) {
     for name in &voter.host_names {
         let lookup = tokio::net::lookup_host((name.as_str(), 0));

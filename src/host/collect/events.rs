@@ -15,7 +15,7 @@ use crate::pacemaker::{FENCE_REASON, NAMESPACE};
 /// Older fences get no Event.
 const MAX_FENCE_AGE: SignedDuration = SignedDuration::from_hours(24);
 
-/// The limit on Events for each target and outcome. Successes and failures are counted apart, so
+/// The limit on Events for each target and outcome. Successes and failures are counted separately, so
 /// that a run of failures never hides the last success.
 const MAX_EVENTS_PER_OUTCOME: usize = 10;
 
@@ -49,7 +49,7 @@ fn event(fence: &CompletedFence, now: Timestamp) -> Event {
         fence.target,
         fence.at.strftime("%Y-%m-%d %H:%M:%S%.6fZ"),
     );
-    // Named by content, so that each round and each node arrive at the same Event.
+    // The name comes from the message, so that every round on either node writes the same Event.
     let hash = digest(&SHA256, message.as_bytes());
     let hash: String = hash.as_ref()[..6]
         .iter()

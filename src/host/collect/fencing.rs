@@ -33,7 +33,7 @@ impl<'a> NodeFencing<'a> {
         Some(format!("{node} cannot be fenced: {problem}"))
     }
 
-    /// Whether every device that Pacemaker may try is in order, and no level has lost one.
+    /// Whether every device that Pacemaker may try works, and every device in a level can be tried.
     pub fn is_complete(&self) -> bool {
         let levels = self.configured.levels.iter();
         let mut in_levels = levels
@@ -58,7 +58,7 @@ impl<'a> NodeFencing<'a> {
         agents
     }
 
-    /// The state of a device. Of a clone's instances, the one on the other node counts.
+    /// The state of a device. For a clone, this is the instance on the other node.
     fn state(&self, device: &FenceDevice) -> Option<&CrmResource> {
         let instances = self.report.resources.iter().filter(|it| it.id == device.id);
         instances.min_by_key(|it| (!self.runs_on_peer(it), !it.started, it.failed))

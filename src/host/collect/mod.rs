@@ -21,7 +21,7 @@ use crate::pacemaker::kubernetes_name;
 pub use etcd::EtcdEndpoint;
 use publish::{Publisher, StatusWrite, StoredCluster};
 pub use rounds::repeat;
-use rounds::{Outcome, Report, within_deadline};
+use rounds::{LogLevel, Outcome, within_deadline};
 use source::Sample;
 pub use source::SampleSource;
 pub use status::ResourceNames;
@@ -45,10 +45,10 @@ pub struct Collector {
 /// How a round of collection ended, if it did not fail.
 #[derive(Debug, PartialEq, Eq)]
 pub enum CollectOutcome {
-    /// The sample was written. `warnings` names what in Pacemaker's configuration will make the
-    /// controller hold.
+    /// The sample was written. `warnings` lists the settings of Pacemaker that will make the
+    /// controller hold an attempt.
     Published { warnings: Vec<String> },
-    /// The other node's collector has published a sample that may be the later one.
+    /// The other node's collector has published a sample that may be newer than ours.
     Superseded,
     /// Nothing was written, because the named writer maintains the object.
     OtherWriter(&'static str),
@@ -111,7 +111,8 @@ impl Collector {
                 entry.insert(found);
             }
         }
-        // Events go first: a node seen fenced without its Event would not get its time to boot.
+        // The Events go first. If the controller saw a fenced node without its Event, it would not give
+        // that node time to boot.
         for event in events::events(report, clock::wall()) {
             self.publisher.publish_event(&event).await?;
         }
@@ -137,11 +138,11 @@ impl Collector {
 }
 
 impl Outcome for CollectOutcome {
-    fn report(&self) -> Report {
+    fn log_level(&self) -> LogLevel {
         match self {
-            Self::Published { warnings } if !warnings.is_empty() => Report::Warning,
-            Self::Published { .. } | Self::OtherWriter(_) => Report::Info,
-            Self::Superseded => Report::Routine,
+            Self::Published { warnings } if !warnings.is_empty() => LogLevel::Warning,
+            Self::Published { .. } | Self::OtherWriter(_) => LogLevel::Info,
+            Self::Superseded => LogLevel::Routine,
         }
     }
 }

@@ -34,7 +34,7 @@ pub struct StoredCluster(Option<DynamicObject>);
 /// The result of writing the status.
 pub enum StatusWrite {
     Written,
-    /// Somebody else wrote since the object was read, and their sample may be the later one.
+    /// Somebody else wrote since the object was read, and their sample may be newer than ours.
     Conflict,
 }
 
@@ -48,7 +48,7 @@ impl StoredCluster {
         self.status().is_some_and(has_writer_mark)
     }
 
-    /// The nodes' addresses, as the controller reads them. Empty if it cannot.
+    /// The nodes' addresses, as the controller reads them. Empty if the status is unreadable.
     pub fn addresses(&self) -> Addresses {
         let view = pacemaker::read(&json!({"status": self.status()}));
         let nodes = view.into_iter().flat_map(|view| view.nodes);
@@ -118,10 +118,7 @@ impl Publisher {
     /// Replaces the status if the object is unchanged since `stored` was read. Creates the object
     /// first if there was none.
     pub async fn replace(&self, stored: StoredCluster, status: Value) -> Result<StatusWrite> {
-        let parameters = PostParams {
-            field_manager: Some(COMPONENT.into()),
-            ..PostParams::default()
-        };
+        let parameters = write_parameters();
         let clusters = self.clusters();
         let write = async {
             let mut object = match stored.0 {
@@ -151,13 +148,21 @@ impl Publisher {
     }
 }
 
+/// The parameters that name the collector as the writer of an object.
+pub fn write_parameters() -> PostParams {
+    PostParams {
+        field_manager: Some(COMPONENT.into()),
+        ..PostParams::default()
+    }
+}
+
 fn api_resource() -> ApiResource {
     let gvk = GroupVersionKind::gvk("etcd.openshift.io", "v1", "PacemakerCluster");
     ApiResource::from_gvk(&gvk)
 }
 
-/// Turns a 404 into `None`, and adds advice to a 403. It goes by the code, since the 404 of a kind
-/// that is not served has no reason.
+/// Turns a 404 into `None`, and adds advice to a 403. It looks at the code rather than the reason,
+/// because the 404 for a kind that is not served has no reason.
 fn optional<T>(result: kube::Result<T>) -> Result<Option<T>> {
     match result {
         Ok(object) => Ok(Some(object)),

@@ -1,4 +1,4 @@
-//! Repeats a round of collection, and bounds its steps.
+//! Repeats a round of collection, and gives each step a deadline.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -15,16 +15,16 @@ const RETRY_DELAY: Duration = Duration::from_secs(5);
 
 /// How a round ended, if it did not fail.
 pub trait Outcome: Display {
-    fn report(&self) -> Report;
+    fn log_level(&self) -> LogLevel;
 }
 
 /// How an outcome is logged.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Report {
-    /// Not at all. Both nodes collect, so losing to the other is no change.
+pub enum LogLevel {
+    /// It is not logged. Both nodes collect, so it is normal that the other node's write wins.
     Routine,
     Info,
-    /// As `Info`, and the next round comes as soon as after a failure.
+    /// It is logged like `Info`, and the next round starts after the short delay of a failure.
     Waiting,
     Warning,
 }
@@ -34,18 +34,18 @@ pub async fn repeat<T: Outcome>(interval: Duration, round: impl AsyncFn() -> Res
     let mut last_logged = String::new();
     loop {
         let result = round().await;
-        let (report, line) = match &result {
-            Ok(outcome) => (outcome.report(), outcome.to_string()),
-            Err(error) => (Report::Warning, format!("{error:#}")),
+        let (level, line) = match &result {
+            Ok(outcome) => (outcome.log_level(), outcome.to_string()),
+            Err(error) => (LogLevel::Warning, format!("{error:#}")),
         };
-        if report != Report::Routine && line != last_logged {
-            match report {
-                Report::Warning => warn!("{line}"),
+        if level != LogLevel::Routine && line != last_logged {
+            match level {
+                LogLevel::Warning => warn!("{line}"),
                 _ => info!("{line}"),
             }
             last_logged = line;
         }
-        let delay = if result.is_err() || report == Report::Waiting {
+        let delay = if result.is_err() || level == LogLevel::Waiting {
             interval.min(RETRY_DELAY)
         } else {
             interval

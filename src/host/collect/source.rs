@@ -1,4 +1,4 @@
-//! Gets Pacemaker's XML, and the time by which to date it.
+//! Gets Pacemaker's XML, and the time at which it was true.
 
 use std::fs::File;
 use std::io::Read;
@@ -14,7 +14,7 @@ use crate::host::tools::{self, MAX_XML_BYTES};
 use crate::pacemaker::cib::Cib;
 use crate::pacemaker::crm_mon::{CrmStatus, parse};
 
-/// Half of a step's deadline, so that a `cibadmin` that hangs does not cost the sample.
+/// This is half of a step's deadline, so that the sample is still published when `cibadmin` hangs.
 const CIB_DEADLINE: Duration = Duration::from_secs(5);
 
 /// What Pacemaker said at one time.
@@ -30,7 +30,7 @@ pub(super) struct Sample {
 pub enum SampleSource {
     /// Pacemaker on this host.
     CrmMon,
-    /// A file that the caller vouches for: it counts as current.
+    /// A file that counts as current, however old it is.
     File(PathBuf),
     /// A file that something keeps rewriting. It is as old as its last write, so that it goes
     /// stale when the writer stops.

@@ -9,9 +9,9 @@ use crate::pacemaker::cib::{Cib, FenceDevice};
 use crate::pacemaker::crm_mon::{CrmNode, CrmResource, CrmStatus};
 use crate::pacemaker::kubernetes_name;
 
-/// The message on the first condition, which tells our samples from another collector's.
-/// `managedFields` cannot: the API server keeps none for an object that was created empty, as this
-/// one is.
+/// The message on the first condition, which distinguishes our samples from another collector's.
+/// `managedFields` is of no use here, because the API server keeps none for an object that was created
+/// empty, as this one is.
 const WRITER_MARK: &str = "Published by tnr collect";
 
 /// The IDs of the Pacemaker primitives that run the two services.

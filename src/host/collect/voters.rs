@@ -7,13 +7,12 @@ use std::net::IpAddr;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 
 use super::addresses::Addresses;
 use super::etcd::{EtcdEndpoint, Voter};
-use super::publish::{COMPONENT, Publisher};
-use super::rounds::{Outcome, Report, within_deadline};
+use super::publish::{Publisher, write_parameters};
+use super::rounds::{LogLevel, Outcome, within_deadline};
 use crate::clock;
 use crate::pacemaker::{LISTED_AT, NAMESPACE, VOTERS_NAME, kubernetes_name};
 use crate::text::Message;
@@ -27,12 +26,12 @@ pub struct VoterCollector {
 /// How a round of publishing the voters ended, if it did not fail.
 #[derive(Debug, PartialEq, Eq)]
 pub enum VotersOutcome {
-    /// The list was written: the voters' nodes, and the names of the voters that are on no node.
+    /// The list was written. `unmatched` has the names of the voters that belong to no node.
     Published {
         nodes: Vec<String>,
         unmatched: Vec<String>,
     },
-    /// The other node's collector has published a list that may be the later one.
+    /// The other node's collector has published a list that may be newer than ours.
     Superseded,
     /// There is no PacemakerCluster yet to give the nodes' addresses.
     NoNodes,
@@ -63,8 +62,8 @@ impl VoterCollector {
         within_deadline("the API server", self.publish(stored, &voters, at)).await
     }
 
-    /// Whether OpenShift's etcd operator is installed. Its API servers find etcd by this ConfigMap,
-    /// so there it is not written even while it is missing.
+    /// Whether OpenShift's etcd operator is installed. OpenShift's API servers find etcd by this
+    /// ConfigMap, so `tnr collect` must not create it there even if it is missing.
     async fn is_openshift(&self) -> Result<bool> {
         let group = "operator.openshift.io/v1";
         match self.client.list_api_group_resources(group).await {
@@ -113,23 +112,16 @@ impl VoterCollector {
         list.annotations_mut()
             .insert(LISTED_AT.into(), at.to_string());
         list.data = Some(data);
-        match self.write(&list).await {
+        // Either call conflicts if the other node's collector has written since `stored` was read.
+        let (api, parameters) = (self.config_maps(), write_parameters());
+        let written = match list.resource_version() {
+            Some(_) => api.replace(VOTERS_NAME, &parameters, &list).await,
+            None => api.create(&parameters, &list).await,
+        };
+        match written {
             Ok(_) => Ok(VotersOutcome::Published { nodes, unmatched }),
             Err(kube::Error::Api(error)) if error.code == 409 => Ok(VotersOutcome::Superseded),
             Err(error) => Err(explain(error)),
-        }
-    }
-
-    /// Replaces the ConfigMap if it is unchanged since it was read, or creates it if there was none.
-    async fn write(&self, list: &ConfigMap) -> kube::Result<ConfigMap> {
-        let parameters = PostParams {
-            field_manager: Some(COMPONENT.into()),
-            ..PostParams::default()
-        };
-        let config_maps = self.config_maps();
-        match list.resource_version() {
-            Some(_) => config_maps.replace(VOTERS_NAME, &parameters, list).await,
-            None => config_maps.create(&parameters, list).await,
         }
     }
 
@@ -163,12 +155,12 @@ fn explain(error: kube::Error) -> anyhow::Error {
 }
 
 impl Outcome for VotersOutcome {
-    fn report(&self) -> Report {
+    fn log_level(&self) -> LogLevel {
         match self {
-            Self::Published { unmatched, .. } if !unmatched.is_empty() => Report::Warning,
-            Self::Published { .. } | Self::OpenShift => Report::Info,
-            Self::Superseded => Report::Routine,
-            Self::NoNodes => Report::Waiting,
+            Self::Published { unmatched, .. } if !unmatched.is_empty() => LogLevel::Warning,
+            Self::Published { .. } | Self::OpenShift => LogLevel::Info,
+            Self::Superseded => LogLevel::Routine,
+            Self::NoNodes => LogLevel::Waiting,
         }
     }
 }

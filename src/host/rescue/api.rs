@@ -15,7 +15,7 @@ use crate::pacemaker::kubernetes_name;
 use crate::plan::rescue::ApiAnswer;
 use crate::platform::node::{self, EVENT_NAMESPACE};
 
-/// Short, because the API is down whenever there is something to rescue.
+/// This is short, because the API is down whenever there is something to rescue.
 const DEADLINE: Duration = Duration::from_secs(4);
 
 /// The site's API server.
@@ -59,7 +59,7 @@ impl SiteApi {
         }
     }
 
-    /// Writes the Event. Its name comes from its time, so writing it twice makes one.
+    /// Writes the Event. Its name comes from its time, so a repeated write makes no second Event.
     pub async fn report(&self, node: &Node, event: &RescueEvent) -> Result<(), String> {
         let name = format!("tnr-rescue.{:x}", event.at.as_nanosecond());
         let event = Event {
@@ -97,10 +97,10 @@ async fn bounded<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T, E
 }
 
 fn explain(action: &str, error: &Error) -> String {
-    let cure = match error {
+    let advice = match error {
         Error::NotServed => "; install the controller, or leave out --kubeconfig",
         _ if error.is_forbidden() => "; apply deploy/rescue/rbac.yaml, and check --namespace",
         _ => "",
     };
-    format!("cannot {action}: {error}{cure}")
+    format!("cannot {action}: {error}{advice}")
 }

@@ -1,4 +1,4 @@
-//! What a round has to say, and the log that says each thing once.
+//! The findings of a round, and a log that reports each of them only when it changes.
 
 use std::collections::BTreeMap;
 
@@ -10,14 +10,14 @@ use crate::plan::rescue::{Device, Finding};
 /// The findings of one round.
 #[derive(Default)]
 pub struct Report {
-    /// What it sees, and why it acts or waits.
+    /// What the service sees, and why it acts or waits.
     pub status: String,
     pub is_outage: bool,
-    /// What keeps it from working at all.
+    /// What keeps the service from working at all.
     pub fault: Option<String>,
-    /// Why a fence device of the peer is known to lead elsewhere.
+    /// Why a fence device of the peer is known to lead to another machine.
     pub wrong_system: Option<String>,
-    /// What the devices that were asked gave, in order.
+    /// The answers of the devices that were asked, in order.
     pub findings: Vec<(Device, Finding)>,
     pub api_problem: Option<String>,
     /// What was done, or would be in a dry run.
@@ -27,7 +27,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// Adds the warnings that it does not have yet.
+    /// Adds these warnings, without duplicates.
     pub(super) fn warn(&mut self, warnings: impl IntoIterator<Item = String>) {
         for warning in warnings {
             if !self.warnings.contains(&warning) {
@@ -36,7 +36,7 @@ impl Report {
         }
     }
 
-    /// A line for each finding, and whether it is bad news.
+    /// A line for each finding, and whether that line is a warning.
     pub fn bmc_lines(&self) -> impl Iterator<Item = (String, bool)> {
         (self.findings.iter()).map(|(device, finding)| bmc_line(device, finding))
     }
@@ -74,7 +74,7 @@ fn bmc_line(device: &Device, finding: &Finding) -> (String, bool) {
 #[derive(Default)]
 pub struct Log {
     status: Option<String>,
-    /// For each device, by its name.
+    /// The last line about each device, by the device's name.
     bmc: BTreeMap<String, Option<String>>,
     /// Why no device of the peer worked when they were last asked.
     bmc_failure: Option<String>,
@@ -111,7 +111,7 @@ impl Log {
         }
     }
 
-    /// The status, with the problems that still stand.
+    /// The status, followed by the problems that have not gone away.
     pub fn summary(&self) -> String {
         let lines = [&self.status, &self.bmc_failure, &self.api].into_iter();
         Vec::from_iter(lines.flatten().map(String::as_str)).join("; ")

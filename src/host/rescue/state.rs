@@ -22,11 +22,11 @@ const STATUS: &str = "status";
 /// The directory that `--state-dir` names.
 pub struct State {
     path: PathBuf,
-    /// The directory, locked. A dry run has none, and writes nothing.
+    /// The open directory, on which we hold a lock. A dry run has no lock, and writes nothing.
     lock: Option<File>,
     /// A record that is newer than the one on disk.
     unsaved: Option<RescueRecord>,
-    /// The file on disk is no record, and must be set aside before one is saved.
+    /// The file on disk cannot be parsed, and must be copied aside before a record is saved.
     is_damaged: bool,
 }
 
@@ -68,7 +68,8 @@ impl State {
         }
     }
 
-    /// Reads the record anew, so that repairing it needs no restart. Fails while a save does.
+    /// Reads the record from disk, so that a repaired file is used without a restart. If the last save
+    /// failed, this tries it again instead.
     pub fn load(&mut self) -> Stored {
         if let Some(record) = self.unsaved.take() {
             return match self.save(record.clone()) {
@@ -96,7 +97,7 @@ impl State {
         read_bounded(&self.path.join(name))
     }
 
-    /// Replaces the record atomically, and returns once that would outlive a power loss.
+    /// Replaces the record atomically, and returns once the new one would survive a power loss.
     pub fn save(&mut self, record: RescueRecord) -> Result<(), String> {
         let Some(directory) = &self.lock else {
             self.unsaved = Some(record);
@@ -108,7 +109,7 @@ impl State {
             file.write_all(&serde_json::to_vec_pretty(&record)?)?;
             file.sync_all()?;
             if self.is_damaged {
-                // A copy, so that a power loss here does not leave a host with no record at all.
+                // Copy rather than rename, so that a power loss now does not leave the host with no file.
                 fs::write(
                     self.path.join(SET_ASIDE),
                     self.read(RECORD).unwrap_or_default(),
@@ -125,7 +126,8 @@ impl State {
         Ok(())
     }
 
-    /// Leaves the service's status for a dry run to show, since that runs with other rights.
+    /// Leaves the service's status for a dry run to show. A dry run has other rights than the service,
+    /// and so may see something else.
     pub fn publish_status(&self, status: &str) {
         if self.lock.is_some() {
             let line = format!("{}: {status}\n", format_time(clock::wall()));
