@@ -1,15 +1,17 @@
 //! Carries out the commands of an `AttemptMachine`, as the controller's driver does. Its three loops
 //! take turns here, and stop at each point where a fault matters.
 
+use std::time::Duration;
+
 use tnr::api::ledger::{Cut, Stage};
 use tnr::plan::{
-    self, AttemptMachine, Command, Input, PowerReading, Purpose, Recheck, Renewal, Reply, Standing,
+    self, AttemptMachine, Command, Input, News, Power, Purpose, Recheck, Renewal, Reply,
     Transition, Uptime,
 };
 
 use crate::assumptions::{BOOT, LONG_AGO, Time};
 use crate::host::NAMES;
-use crate::observe::uptime;
+use crate::observe::{reading, uptime};
 use crate::properties::Milestone;
 use crate::world::{WorkerId, World};
 
@@ -20,7 +22,7 @@ pub enum Next {
     Begin,
     Execute(Command),
     /// The BMC has answered, or failed to, and the machine has not been told.
-    Answer(PowerReading),
+    Answer(Option<Power>),
     /// The command waits for the next tick. First the other loops write any progress.
     Sleep(Command),
     /// A new tick. The other loops take their turn, and then the command runs.
@@ -65,11 +67,13 @@ impl Driver {
 
     /// Whether a fault may strike before the next step.
     pub fn is_exposed(&self) -> bool {
-        match self.next {
+        match &self.next {
             Next::Answer(_) | Next::Execute(Command::SendOff { .. } | Command::SendOn { .. }) => {
                 true
             }
-            Next::Execute(Command::PrepareOff { .. }) => self.attempt.awaits_record(),
+            Next::Execute(command @ Command::PrepareOff { by }) => {
+                !self.attempt.is_ready_for(command, *by)
+            }
             _ => false,
         }
     }
@@ -108,19 +112,19 @@ impl World {
         let input = match driver.next.clone() {
             _ if driver.is_interrupted(self.now) => Input::Continue,
             Next::Begin => {
-                if driver.attempt.first_sync_delay().is_zero() {
-                    self.read_site(worker.node, driver);
+                if driver.attempt.site_work().first_delay.is_zero() {
+                    self.read_site(worker, driver);
                 }
                 Input::Continue
             }
             Next::Sleep(command) => {
                 if driver.has_progressed {
-                    self.run_other_loops(worker.node, driver);
+                    self.run_other_loops(worker, driver);
                 }
                 return Next::Wake(command);
             }
             Next::Wake(command) => {
-                self.run_other_loops(worker.node, driver);
+                self.run_other_loops(worker, driver);
                 return Next::Execute(command);
             }
             Next::Execute(Command::ReadPower { .. }) => {
@@ -128,16 +132,17 @@ impl World {
             }
             Next::Execute(Command::LogOut) => return Next::Sleep(Command::LogOut),
             Next::Execute(command) => self.execute(worker, driver, command, outcome),
-            Next::Answer(reading) => {
-                driver.is_blind = reading != PowerReading::Off;
-                Input::Power(reading)
+            Next::Answer(power) => {
+                driver.is_blind = power != Some(Power::Off);
+                let (reading, took) = (reading(power), Duration::ZERO);
+                Input::Read { reading, took }
             }
         };
         let before = driver.attempt.clone();
-        let has_just_read = matches!(input, Input::Power(_));
+        let has_just_read = matches!(input, Input::Read { .. });
         let command = driver.attempt.step(input, self.moment(worker.replica));
         self.forgive_unchecked_clock(worker, driver);
-        driver.has_progressed |= driver.attempt.has_progressed_since(&before);
+        driver.has_progressed |= driver.attempt.changes_since(&before).needs_renewal;
         self.record_stage_change(
             worker.node,
             before.record().stage,
@@ -158,15 +163,16 @@ impl World {
         outcome: RequestOutcome,
     ) -> Input {
         let now = uptime(self.now);
-        match command {
+        let is_ready = |driver: &Driver| driver.attempt.is_ready_for(&command, now);
+        match command.clone() {
             Command::AskGuards { purpose, .. } => {
                 Input::Guards(self.ask_guards(worker, driver, purpose))
             }
             Command::PrepareOff { by } => {
-                if driver.attempt.awaits_record() {
-                    self.renew(driver);
+                if !is_ready(driver) {
+                    self.renew(worker, driver);
                 }
-                let is_prepared = now <= by && !driver.attempt.awaits_record();
+                let is_prepared = now <= by && is_ready(driver);
                 Input::OffPrepared(is_prepared.then_some(()).ok_or_else(String::new))
             }
             Command::SendOff { cut, send_by } => {
@@ -177,19 +183,19 @@ impl World {
                 Input::OffReply(cut, Reply::NotSent(why))
             }
             Command::RenewLease => {
-                self.renew(driver);
+                self.renew(worker, driver);
                 Input::Continue
             }
             Command::SendOn { send_by, .. } => {
                 // The taint goes first. News that comes with it is too late for this decision.
-                if driver.attempt.awaits_taint() {
-                    self.sync_cluster(worker.node, &mut driver.attempt);
+                if !is_ready(driver) {
+                    self.sync_cluster(worker, &mut driver.attempt);
                 }
                 Input::OnReply(self.send_on(worker, driver, send_by, outcome))
             }
             Command::HandOver => {
                 driver.hand_over_failed = !self.ledger_is_reachable();
-                self.renew(driver);
+                self.renew(worker, driver);
                 Input::HandOverTried
             }
             Command::Connect { .. } => unreachable!("a read takes no time here"),
@@ -199,62 +205,71 @@ impl World {
         }
     }
 
-    fn run_other_loops(&mut self, node: usize, driver: &mut Driver) {
-        self.renew(driver);
-        self.read_site(node, driver);
+    fn run_other_loops(&mut self, worker: WorkerId, driver: &mut Driver) {
+        self.renew(worker, driver);
+        self.read_site(worker, driver);
     }
 
-    fn read_site(&mut self, node: usize, driver: &mut Driver) {
-        if !driver.is_interrupted(self.now) && self.sync_cluster(node, &mut driver.attempt) {
+    fn read_site(&mut self, worker: WorkerId, driver: &mut Driver) {
+        if !driver.is_interrupted(self.now) && self.sync_cluster(worker, &mut driver.attempt) {
             driver.site_read_at = self.now;
         }
     }
 
     /// One turn of the lease loop.
-    fn renew(&mut self, driver: &mut Driver) {
+    fn renew(&mut self, worker: WorkerId, driver: &mut Driver) {
         driver.has_progressed = false;
-        let written = driver.attempt.clone();
+        let now = self.moment(worker.replica);
+        let began = now.uptime;
+        let written = &driver.attempt.clone();
         let mut ledger = self.own.ledger.clone();
         let uid = self.own.ledger_uid();
-        let standing = self
-            .ledger_is_reachable()
-            .then(|| written.renew(&mut ledger, uid.as_deref()));
-        match standing {
-            Some(Standing::Missing) => {
-                driver.attempt.was_missing(uptime(self.now));
+        let renewal = if self.ledger_is_reachable() {
+            written.renew(&mut ledger, uid.as_deref())
+        } else {
+            Renewal::Failed
+        };
+        match renewal {
+            Renewal::WrittenBack => {
+                driver.attempt.tell(News::MissingFromLedger { began }, now);
                 self.reach(if uid.as_deref() == written.ledger_uid() {
                     Milestone::WrittenBackToRestoredLedger
                 } else {
                     Milestone::WrittenBackToNewLedger
                 });
             }
-            Some(Standing::Ended) => {
+            Renewal::Ended => {
                 self.reach(Milestone::ReplacedDriverStopped);
                 self.restart_left_off_timers();
             }
-            _ => {}
+            Renewal::Written | Renewal::Failed => {}
         }
         self.own.write_ledger(ledger);
-        let renewal = standing.map_or(Renewal::Failed, |it| Renewal::of(it, self.own.ledger_uid()));
-        for entry in driver
-            .attempt
-            .renewal_ended(&written, uptime(self.now), renewal)
-        {
+        let news = News::RenewalEnded {
+            written,
+            renewal,
+            ledger_uid: self.own.ledger_uid(),
+            began,
+        };
+        driver.attempt.tell(news, now);
+        for entry in driver.attempt.changes_since(written).recorded {
             self.log(format_args!("ledger, {}: {}", entry.node, entry.message));
         }
     }
 
     /// One turn of the loop that reads the site. False if it read nothing. A remote site's kubeconfig
     /// comes from the API server that has the ledger.
-    fn sync_cluster(&mut self, node: usize, attempt: &mut AttemptMachine) -> bool {
+    fn sync_cluster(&mut self, worker: WorkerId, attempt: &mut AttemptMachine) -> bool {
         if attempt.is_settled() || !self.site.api_is_up(self.now) || !self.ledger_is_reachable() {
             return false;
         }
-        let facts = self.node_facts(node);
-        attempt.site_was_read(Some(&facts), self.view().as_ref());
-        if attempt.should_taint(&facts, uptime(self.now)) {
-            self.taint(node);
-            attempt.taint_added();
+        let now = self.moment(worker.replica);
+        let (facts, view) = (self.node_facts(worker.node), self.view());
+        let (node, view) = (Some(&facts), view.as_ref());
+        attempt.tell(News::SiteRead { node, view }, now);
+        if attempt.should_taint(&facts, now.uptime) {
+            self.taint(worker.node);
+            attempt.tell(News::TaintAdded, now);
         }
         true
     }
@@ -270,8 +285,8 @@ impl World {
         };
         let mut snapshot = self.observe(worker.replica, &remediation);
         let stuck = self.site.hosts[worker.node].stuck;
-        let reading = stuck.map_or(PowerReading::On, PowerReading::Passing);
-        snapshot.bmc = Some(self.bmc_observation(worker.node, &reading));
+        let power = stuck.map_or(Power::On, Power::Passing);
+        snapshot.bmc = Some(self.bmc_observation(worker.node, Some(power)));
         let answer = plan::recheck(&snapshot, &self.scenario().policy, uid, purpose);
         if let Recheck::Permitted(_) = answer {
             self.log(format_args!(

@@ -9,8 +9,8 @@ use tnr::api::spec::ConditionStatus;
 use tnr::pacemaker::{NodeView, ResourceView, View, Voters};
 use tnr::plan::facts::duplicate::RemediationSummary;
 use tnr::plan::{
-    BmcObservation, BmcReading, Moment, NodeCondition, NodeFacts, Power, PowerReading, Preflight,
-    RemediationFacts, Snapshot, TaintState, Uptime,
+    BmcObservation, BmcReading, Moment, NodeCondition, NodeFacts, Power, Preflight,
+    RemediationFacts, Snapshot, SystemReading, TaintState, Uptime,
 };
 
 use crate::assumptions::Time;
@@ -189,42 +189,32 @@ impl World {
         }
     }
 
-    /// What the host's BMC says of its power.
-    pub fn read_bmc(&mut self, node: usize) -> PowerReading {
+    /// What the host's BMC says of its power; `None` if it does not answer.
+    pub fn read_bmc(&mut self, node: usize) -> Option<Power> {
         let host = &self.site.hosts[node];
         if self.now < host.bmc_silent_until || (host.is_blind_while_off && host.off_by_tnr) {
-            return PowerReading::failed(String::new());
+            return None;
         }
         if !host.is_off() {
-            return host.stuck.map_or(PowerReading::On, PowerReading::Passing);
+            return Some(host.stuck.map_or(Power::On, Power::Passing));
         }
         self.histories[node].read_off_after_boot = Some(host.boot);
-        PowerReading::Off
+        Some(Power::Off)
     }
 
     /// A power state that has just been read, as the guards take it. Each node has a system of its own.
-    pub fn bmc_observation(&self, node: usize, power: &PowerReading) -> BmcObservation {
-        let read = |power, transition| BmcReading::Read {
-            power,
-            transition,
-            offers_graceful: true,
-            other_uuid: None,
-            access: Box::default(),
-        };
-        let reading = match power {
-            PowerReading::On => read(Power::On, None),
-            PowerReading::Off => read(Power::Off, None),
-            PowerReading::Passing(state) => read(Power::On, Some(*state)),
-            _ => BmcReading::unavailable("The BMC does not answer."),
-        };
+    pub fn bmc_observation(&self, node: usize, power: Option<Power>) -> BmcObservation {
+        let node = self.own.site().node(NAMES[node]);
         BmcObservation {
             preflight: Some(Preflight::default()),
-            ..BmcObservation::new(
-                self.own.site().node(NAMES[node]),
-                reading,
-                uptime(self.now),
-                0.0,
-            )
+            ..BmcObservation::new(node, reading(power), uptime(self.now), 0.0)
         }
+    }
+}
+
+pub fn reading(power: Option<Power>) -> BmcReading {
+    match power {
+        Some(power) => SystemReading::new(power).into(),
+        None => BmcReading::unavailable("The BMC does not answer."),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tnr::api::ledger::{Cut, Ledger};
 use tnr::plan::readiness::ledger_sync::{self, ClusterSnapshot, Flags, LedgerSync};
-use tnr::plan::{self, Decision, FinalizerChange, NodeFacts, NodeWrites, Plan, TaintChange};
+use tnr::plan::{self, Decision, FinalizerChange, News, NodeFacts, NodeWrites, Plan, TaintChange};
 
 use crate::assumptions::Time;
 use crate::driver::Driver;
@@ -115,7 +115,7 @@ impl World {
                 Decision::Apply(plan) => break *plan,
                 Decision::ReadBmc(_) => {
                     let power = self.read_bmc(worker.node);
-                    snapshot.bmc = Some(self.bmc_observation(worker.node, &power));
+                    snapshot.bmc = Some(self.bmc_observation(worker.node, power));
                 }
                 Decision::Preflight { .. } => unreachable!("a reading comes with it here"),
                 Decision::Observe => unreachable!("a read takes no time here"),
@@ -137,7 +137,7 @@ impl World {
         }
         self.own.ledger_exists = true;
         plan.nodes.sign(&self.own.ledger_uid().unwrap_or_default());
-        for entry in start.attempt.journal() {
+        if let Some(entry) = plan.ledger.history.last() {
             self.log(format_args!(
                 "tnr-{} decides: {}",
                 worker.replica, entry.message
@@ -203,7 +203,11 @@ impl World {
         self.own.write_ledger(plan.ledger.clone());
         self.show_ledger_to(worker.replica);
         let mut attempt = plan.start.take().expect("only a start is pending").attempt;
-        attempt.was_written(self.own.ledger_uid(), uptime(began));
+        let recorded = News::Recorded {
+            ledger_uid: self.own.ledger_uid(),
+            began: uptime(began),
+        };
+        attempt.tell(recorded, self.moment(worker.replica));
         let record = attempt.record();
         self.reach(match (record.cut, record.member_at.is_some()) {
             (None, false) => Milestone::PowerOnOnly,

@@ -1,6 +1,6 @@
 //! A `tnr` process: when it runs, how it stops, and how it takes an attempt over.
 
-use tnr::plan::{AttemptMachine, LeaseTimer, LedgerHistory, SampleHistory};
+use tnr::plan::{AttemptMachine, LeaseTimer, LedgerHistory, News, SampleHistory};
 
 use crate::assumptions::{TICK, Time};
 use crate::driver::Driver;
@@ -97,11 +97,11 @@ impl World {
     }
 
     pub fn send_sigterm(&mut self, replica: usize) {
-        let now = uptime(self.now);
+        let now = self.moment(replica);
         let replica = &mut self.replicas[replica];
         replica.process = Process::Terminating;
         for driver in replica.work.iter_mut().flat_map(|work| &mut work.driver) {
-            driver.attempt.on_sigterm(now);
+            driver.attempt.tell(News::Sigterm, now);
         }
     }
 
@@ -151,10 +151,11 @@ impl World {
             let driver = std::mem::take(self.work_mut(worker)).driver;
             if let Some(saved) = driver.map(|it| it.attempt).filter(|it| !it.is_settled()) {
                 let uid = saved.ledger_uid().map(String::from);
-                let attempt = AttemptMachine::from_record(
+                let attempt = AttemptMachine::resume(
                     name,
                     saved.record().clone(),
                     uid,
+                    saved.logins().saved().clone(),
                     self.moment(replica),
                 );
                 self.start_driver(worker, Driver::new(attempt));
@@ -204,7 +205,8 @@ impl World {
             self.reach(Milestone::DriverGivenGrace);
             return false;
         };
-        attempt.was_written(self.own.ledger_uid(), now.uptime);
+        let (ledger_uid, began) = (self.own.ledger_uid(), now.uptime);
+        attempt.tell(News::Recorded { ledger_uid, began }, now);
         self.start_driver(worker, Driver::new(attempt));
         self.log(format_args!(
             "tnr-{} takes over the attempt on {name}",

@@ -64,7 +64,7 @@ pub struct KnownSystem {
 }
 
 /// What tells one of a BMC's systems from another.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SystemId {
     /// The BMC's origin, and the system's canonical path.
     pub url: Message,

@@ -21,7 +21,7 @@ pub struct SavedAttempt {
 }
 
 /// What is left of an attempt's allowance of failed logins.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SavedLogins {
     /// Of the saved credentials.

@@ -1,23 +1,24 @@
 //! Finding a node's BMC credentials. A remediation has no say in this.
 
+use std::collections::BTreeSet;
 use std::{fmt, iter};
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{Node, Secret};
 use kube::ResourceExt;
+use kube::api::ListParams;
 
-use super::leftovers::Leftovers;
 use super::secret_names;
 use crate::api::SiteId;
 use crate::api::ledger::{BmcAccess, NamespacedName};
 use crate::api::saved::BmcSecret;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::pacemaker;
-use crate::plan::sentence;
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::{node, openshift};
-use crate::redfish::Credentials;
 use crate::text::{Name, OutsideText};
+
+const MAX_LEFTOVERS: usize = 8;
 
 /// Why no credentials were found.
 #[derive(Clone)]
@@ -33,12 +34,6 @@ impl fmt::Display for Missing {
         let (Self::NoneExist(why) | Self::Unreadable(why) | Self::Unmatched(why, _)) = self;
         formatter.write_str(why)
     }
-}
-
-/// The Secret's keys as settings, or what is wrong with them.
-pub fn parse(secret: &BmcSecret) -> Result<Credentials, String> {
-    Credentials::from_secret(&secret.data)
-        .map_err(|error| sentence(&format!("{}: {error}", secret.source())))
 }
 
 /// Looks for a Secret named after the Node or one of its MAC addresses, then for that of its
@@ -147,6 +142,48 @@ impl Search<'_> {
     }
 }
 
+/// Fencing Secrets that are named after no Node. One of them may be this Node's.
+#[derive(Clone)]
+pub struct Leftovers {
+    pub(super) secrets: Vec<BmcSecret>,
+    /// The system UUIDs of the other Nodes.
+    pub(super) other_uuids: Vec<String>,
+}
+
+impl Leftovers {
+    /// Reads those of the `readable` Secrets that are named after no Node. `None` if there are none.
+    async fn read(
+        client: &KubeClient,
+        node: &Node,
+        mut readable: BTreeSet<String>,
+    ) -> Result<Option<Self>, Error> {
+        readable.remove(&secret_names::after_name(node));
+        if readable.is_empty() {
+            return Ok(None);
+        }
+        let claims = |other: Node| {
+            let mut names = secret_names::after_macs(&other);
+            names.push(secret_names::after_name(&other));
+            names.retain(|name| readable.contains(name));
+            let claim = (names, system_uuid(&other));
+            (other.name_any() != node.name_any()).then_some(claim)
+        };
+        let others = client.all().list_map(ListParams::default(), claims).await?;
+        let (claimed, other_uuids): (Vec<_>, Vec<_>) = others.into_iter().unzip();
+        let claimed = BTreeSet::from_iter(claimed.concat());
+
+        let mut secrets = Vec::new();
+        for name in readable.difference(&claimed).take(MAX_LEFTOVERS) {
+            let name = NamespacedName::new(pacemaker::NAMESPACE, name);
+            secrets.extend(read(client, access(node, name)).await?);
+        }
+        Ok((!secrets.is_empty()).then_some(Self {
+            secrets,
+            other_uuids,
+        }))
+    }
+}
+
 /// The credentials of the Node's BareMetalHost, if it has one that names any.
 async fn of_host(
     client: &KubeClient,
@@ -168,7 +205,7 @@ async fn of_host(
     reread(client, site, access).await.map(Some)
 }
 
-pub(super) fn access(node: &Node, secret: NamespacedName) -> BmcAccess {
+fn access(node: &Node, secret: NamespacedName) -> BmcAccess {
     BmcAccess {
         secret,
         system_uuid: system_uuid(node),
@@ -177,7 +214,7 @@ pub(super) fn access(node: &Node, secret: NamespacedName) -> BmcAccess {
 }
 
 /// What the Node's kubelet gives as its system's UUID, cut to a length that any UUID fits in.
-pub(super) fn system_uuid(node: &Node) -> String {
+fn system_uuid(node: &Node) -> String {
     OutsideText::<64>::new(node::facts(node).system_uuid).into()
 }
 
@@ -249,10 +286,7 @@ fn usual_names(site: &SiteId, node: &Node) -> Vec<NamespacedName> {
     names
 }
 
-pub(super) async fn read(
-    client: &KubeClient,
-    access: BmcAccess,
-) -> Result<Option<BmcSecret>, Error> {
+async fn read(client: &KubeClient, access: BmcAccess) -> Result<Option<BmcSecret>, Error> {
     let secrets = client.namespaced::<Secret>(&access.secret.namespace);
     let Some(secret) = secrets.get(&access.secret.name).await? else {
         return Ok(None);

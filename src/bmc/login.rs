@@ -1,17 +1,22 @@
-//! Opening a session within the allowance of failed logins that the ledger keeps.
+//! Opening a session. This carries out the sequence of [`Login`], with the records in the ledger.
 
-use super::credentials::Missing;
-use super::{BmcContext, BmcSession, sharing};
+use futures::future::OptionFuture;
+use tokio::time::{sleep, timeout};
+
+use super::address;
+use super::context::BmcContext;
+use super::session::BmcSession;
+use super::steps::LoginSteps;
 use crate::api::NodeId;
 use crate::api::ledger::{Ledger, LoginRecord};
 use crate::api::saved::BmcSecret;
+use crate::clock;
 use crate::kubernetes::Error;
-use crate::plan::ledger::login::{self, Caller, LoginPermission};
+use crate::plan::ledger::login::{Login, LoginStep, RENEW_CLAIM_AFTER};
 use crate::plan::{BmcReading, sentence};
 use crate::store::LedgerStore;
-use crate::{clock, redfish};
 
-/// What the guards are told, and the session if the login succeeded.
+/// What the BMC said, and the session if the system was read.
 pub struct Opened {
     pub reading: BmcReading,
     pub session: Option<BmcSession>,
@@ -44,96 +49,116 @@ impl Allowance<'_> {
         match self {
             Self::OfNode => &mut ledger.node_mut(node).login,
             Self::OfLeftover(secret) => {
-                &mut ledger
-                    .leftover_secrets
-                    .entry(secret.into())
-                    .or_default()
-                    .login
+                let leftover = ledger.leftover_secrets.entry(secret.into()).or_default();
+                &mut leftover.login
             }
         }
     }
 }
 
-/// Logs in with what the search for the node's credentials found, and reads its system. It fails only
-/// if the ledger cannot be written.
-pub async fn open_found(
-    store: &mut LedgerStore,
-    node: NodeId,
-    found: Result<BmcSecret, Missing>,
-    context: &BmcContext,
-) -> Result<Opened, Error> {
-    match found {
-        Ok(secret) => Box::pin(open_within(store, node, secret, Allowance::OfNode, context)).await,
-        Err(Missing::Unmatched(why, leftovers)) => {
-            Box::pin(leftovers.open(store, node, why, context)).await
-        }
-        Err(missing) => Ok(BmcReading::NoCredentials(missing.to_string()).into()),
-    }
+/// Opens sessions for one node.
+pub(super) struct Opener<'a> {
+    pub store: &'a mut LedgerStore,
+    pub node: NodeId,
+    pub context: &'a BmcContext,
+    pub steps: Option<&'a mut LoginSteps>,
 }
 
-pub(super) async fn open_within(
-    store: &mut LedgerStore,
-    node: NodeId,
-    secret: BmcSecret,
-    allowance: Allowance<'_>,
-    context: &BmcContext,
-) -> Result<Opened, Error> {
-    let name = &node.name.clone();
-    let mut session = match BmcSession::new(context, node, secret) {
-        Ok(session) => session,
-        Err(why) => return Ok(BmcReading::unavailable(why).into()),
-    };
-    let key = &session.login_key();
-    let record = allowance.stored(store, name);
-    let mut permission = login::permission(record.as_ref(), key, clock::wall());
-    if permission == LoginPermission::Claim {
-        // A BMC that cannot be reached counts no failures, so it costs no back-off.
-        let answer = session.client.await_any_answer();
-        if let Err(error) = store
-            .wait_for(context.metrics.time_bmc("ping", answer))
-            .await?
+impl Opener<'_> {
+    /// Logs in with this Secret if the allowance permits it, and reads the system.
+    pub async fn open(
+        &mut self,
+        secret: BmcSecret,
+        allowance: Allowance<'_>,
+    ) -> Result<Opened, Error> {
+        let (store, name) = (&mut *self.store, &self.node.name);
+        let mut session = match BmcSession::new(self.context, self.node.clone(), secret) {
+            Ok(session) => session,
+            Err(why) => return Ok(BmcReading::unavailable(why).into()),
+        };
+        if let Some(steps) = &mut self.steps
+            && let Err(failure) = steps.test_connection(&session).await
         {
-            return Ok(unavailable(&error).into());
+            return Ok(failure.into());
         }
-        permission = store
-            .update(|ledger, _| login::claim(allowance.record(ledger, name), key, clock::wall()))
-            .await?;
-    }
-    let (method, caller) = match permission {
-        LoginPermission::Use(method) => (Some(method), Caller::Reader),
-        LoginPermission::Claim => (None, Caller::Claimant),
-        LoginPermission::Taken => return Ok(BmcReading::Busy.into()),
-        LoginPermission::BackOff(why) => return Ok(BmcReading::unavailable(why).into()),
-    };
 
-    let error = store.wait_for(session.read(method)).await?.err();
-    let result = session.login_result(error.as_ref());
-    let found_at = sharing::system_address(&session)
-        .await
-        .map(|it| sharing::key(&it));
-    let next_permission = store.update(|ledger, _| {
-        if found_at.is_some() && allowance == Allowance::OfNode {
-            ledger.node_mut(name).bmc_system.clone_from(&found_at);
+        let mut login = Login::new(&session.login_key());
+        let mut step = login.first_step(allowance.stored(store, name).as_ref(), clock::wall());
+        let method = loop {
+            match step {
+                LoginStep::LogIn(method) => break method,
+                LoginStep::Busy => return Ok(BmcReading::Busy.into()),
+                LoginStep::BackOff(why) => return Ok(BmcReading::unavailable(why).into()),
+                LoginStep::Ping => {
+                    if let Err(failure) = store.wait_for(session.await_any_answer()).await? {
+                        return Ok(failure.into());
+                    }
+                    step = store
+                        .update(|ledger, _| {
+                            login.claim(allowance.record(ledger, name), clock::wall())
+                        })
+                        .await?;
+                }
+            }
+        };
+        let renewals = login
+            .is_claimed()
+            .then(|| Box::pin(renew_claim(store.clone(), &login, allowance, name)));
+        let (mut reading, result) = tokio::select! {
+            read = store.wait_for(session.read(method)) => read?,
+            Some(error) = OptionFuture::from(renewals) => return Err(error),
+        };
+
+        let found_at = address::of_system(&session).await;
+        let next_step = store.update(|ledger, _| {
+            if let (Some(found_at), Allowance::OfNode) = (&found_at, allowance) {
+                ledger.node_mut(name).bmc_system = Some(address::key(found_at));
+            }
+            let record = allowance.record(ledger, name);
+            login.count(record, &result, clock::wall());
+            login.first_step(record.as_ref(), clock::wall())
+        });
+        match (next_step.await?, &mut reading) {
+            // The other replica will read these very words from the ledger.
+            (LoginStep::BackOff(why), BmcReading::Unavailable { .. }) => {
+                reading = BmcReading::unavailable(why);
+            }
+            (_, BmcReading::Unavailable { why, .. }) => *why = sentence(why),
+            _ => {}
         }
-        let record = allowance.record(ledger, name);
-        login::count(record, key, &result, caller, clock::wall());
-        login::permission(record.as_ref(), key, clock::wall())
-    });
-    Ok(match (error, next_permission.await?) {
-        (None, _) => Opened {
-            reading: session.reading(),
-            session: Some(session),
-        },
-        // The other replica will read these very words from the ledger.
-        (Some(_), LoginPermission::BackOff(why)) => BmcReading::unavailable(why).into(),
-        (Some(error), _) => unavailable(&error).into(),
-    })
+        let session = reading.system().is_ok().then_some(session);
+        Ok(Opened { reading, session })
+    }
+
+    /// Drops the steps that were taken with a Secret which is not known to be the node's.
+    pub fn forget_steps(&mut self) {
+        if let Some(steps) = &mut self.steps {
+            **steps = LoginSteps::default();
+        }
+    }
 }
 
-/// What the guards are told of a failed request.
-pub fn unavailable(error: &redfish::Error) -> BmcReading {
-    BmcReading::Unavailable {
-        why: sentence(&error.to_string()),
-        retry_after: error.retry_after(),
+/// Keeps the claim on a login from lapsing. It returns only if it cannot, and the login must then be
+/// abandoned before another party tries the same credentials.
+async fn renew_claim(
+    mut store: LedgerStore,
+    login: &Login,
+    allowance: Allowance<'_>,
+    node: &str,
+) -> Error {
+    loop {
+        // A task that waits for a slow BMC keeps no copy of the ledger.
+        store.object = None;
+        sleep(RENEW_CLAIM_AFTER).await;
+        let renewal = store.update(|ledger, _| {
+            if let Some(record) = allowance.record(ledger, node) {
+                login.renew_claim(record, clock::wall());
+            }
+        });
+        match timeout(RENEW_CLAIM_AFTER, renewal).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => return error,
+            Err(_) => return Error::Timeout,
+        }
     }
 }

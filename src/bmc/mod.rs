@@ -1,6 +1,11 @@
-//! From a Node to a logged-in session with its BMC. The controller, the probe and `tnr check` all
-//! come through here, so they share one allowance of failed logins.
+//! From a Node to a logged-in session with its BMC. Only this module speaks to `redfish`.
+//!
+//! [`credentials::find`] looks for the Node's Secret, and [`open_found`] logs in with it and reads the
+//! host. Reconciles, probes and `tnr check` all come this way, so they share one allowance of failed
+//! logins.
 
+mod address;
+mod context;
 pub mod credentials;
 mod leftovers;
 mod login;
@@ -8,25 +13,52 @@ mod power_on;
 mod secret_names;
 mod session;
 pub mod sharing;
+mod steps;
 
-pub use login::{Opened, open_found, unavailable};
-pub use power_on::PowerOnSession;
-pub use session::BmcSession;
+pub use self::context::{BmcContext, Meter};
+use self::credentials::Missing;
+pub use self::login::Opened;
+use self::login::{Allowance, Opener};
+pub use self::power_on::{PowerOnSession, login_key};
+pub use self::session::BmcSession;
+pub use self::steps::LoginSteps;
+use crate::api::NodeId;
+use crate::api::saved::BmcSecret;
+use crate::kubernetes::Error;
+use crate::plan::BmcReading;
+pub use crate::redfish::{Network, Source};
+use crate::store::LedgerStore;
 
-pub use crate::redfish::Network;
-use crate::telemetry::Metrics;
-
-/// What every session is made from: the way to the BMCs, and where its requests are counted.
-#[derive(Clone)]
-pub struct BmcContext {
-    pub network: Network,
-    pub metrics: Metrics,
+/// Logs in with what the search for the node's credentials found, and reads its system. It fails only
+/// if the ledger cannot be written.
+pub async fn open_found(
+    store: &mut LedgerStore,
+    node: NodeId,
+    found: Result<BmcSecret, Missing>,
+    context: &BmcContext,
+) -> Result<Opened, Error> {
+    open_in_steps(store, node, found, context, None).await
 }
 
-impl BmcContext {
-    /// Makes a context with metrics of its own.
-    pub fn new(network: Network) -> prometheus::Result<Self> {
-        let metrics = Metrics::new()?;
-        Ok(Self { network, metrics })
+/// The same. With `steps`, it also tests the connection, and notes there each step that passes.
+pub async fn open_in_steps(
+    store: &mut LedgerStore,
+    node: NodeId,
+    found: Result<BmcSecret, Missing>,
+    context: &BmcContext,
+    steps: Option<&mut LoginSteps>,
+) -> Result<Opened, Error> {
+    let mut opener = Opener {
+        store,
+        node,
+        context,
+        steps,
+    };
+    match found {
+        Ok(secret) => Box::pin(opener.open(secret, Allowance::OfNode)).await,
+        Err(Missing::Unmatched(why, leftovers)) => {
+            Box::pin(leftovers::open(&mut opener, leftovers, why)).await
+        }
+        Err(missing) => Ok(BmcReading::NoCredentials(missing.to_string()).into()),
     }
 }

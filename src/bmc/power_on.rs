@@ -1,71 +1,85 @@
-//! A session that cannot take power away, for `tnr rescue`.
+//! A session that cannot power a host off, for both rescues.
 
 use std::collections::BTreeMap;
 
-use super::{BmcContext, BmcSession, Network};
+use super::context::BmcContext;
+use super::session::BmcSession;
 use crate::api::SiteId;
-use crate::api::ledger::LoginMethod;
-use crate::api::rescue::SystemId;
+use crate::api::ledger::{BmcAccess, LoginMethod};
+use crate::api::saved::BmcSecret;
 use crate::clock::Instant;
-use crate::plan::rescue::Answer;
-use crate::plan::{PowerReading, Reply};
-use crate::redfish::{Source, canonical_path};
+use crate::plan::ledger::login::LoginResult;
+use crate::plan::power_on::PowerOn;
+use crate::plan::{BmcReading, Reply};
+use crate::redfish::{Credentials, Source};
 
-/// Reads a host's power state, and sends `On` or `ForceOn`. It has no other request.
-pub struct PowerOnSession {
-    session: BmcSession,
+/// Reads a host, and sends `On` or `ForceOn`. It has no other request.
+pub struct PowerOnSession(BmcSession);
+
+impl From<BmcSession> for PowerOnSession {
+    fn from(session: BmcSession) -> Self {
+        Self(session)
+    }
 }
 
 impl PowerOnSession {
-    /// Sends nothing. `keys` are those of a BMC's Secret.
+    /// Sends nothing. `keys` are those of a BMC's Secret, wherever they come from.
     pub fn new(
-        node: &str,
+        context: &BmcContext,
         keys: BTreeMap<String, Vec<u8>>,
         source: Source,
     ) -> Result<Self, String> {
-        // Nothing serves the metrics of this context.
-        let context = BmcContext::new(Network::default()).map_err(|error| error.to_string())?;
-        Ok(Self {
-            session: BmcSession::from_keys(&context, SiteId::default().node(node), keys, source)?,
-        })
+        let credentials = parse(&keys, source)?;
+        let secret = BmcSecret {
+            access: BmcAccess::default(),
+            version: String::new(),
+            data: keys,
+        };
+        let node = SiteId::default().node("");
+        BmcSession::with(context, node, secret, credentials, source).map(Self)
+    }
+
+    pub fn login_key(&self) -> String {
+        self.0.login_key()
+    }
+
+    /// What the latest successful read showed.
+    pub fn reading(&self) -> BmcReading {
+        self.0.reading()
     }
 
     /// Checks that the BMC gives any response. Sends no credentials.
-    pub async fn ping(&self) -> Answer {
-        let result = self.session.client.ping().await;
-        Answer::Pinged(result.map_err(|error| error.describe(self.session.source)))
+    pub async fn ping(&self) -> Result<(), String> {
+        let result = self.0.client.ping().await;
+        result.map_err(|error| error.describe(self.0.source))
     }
 
-    /// Reads the power state. With no `method` both ways of logging in are tried.
-    pub async fn read(&mut self, method: Option<LoginMethod>) -> Answer {
-        let (reading, login) = self.session.read_power(method, None).await;
-        let system = match reading {
-            PowerReading::Failed { .. } => None,
-            _ => self.session.system.as_ref(),
-        };
-        let origin = self.session.credentials.origin();
-        Answer::Read {
-            reading,
-            login,
-            system: system.map(|it| SystemId {
-                url: format!("{origin}{}", canonical_path(&it.path)).into(),
-                uuid: it.uuid.as_deref().map(Into::into),
-            }),
-            offers_force_on: system.is_some_and(|it| it.offers_force_on),
-        }
+    /// Reads the host. With no `method`, both ways of logging in are tried.
+    pub async fn read(&mut self, method: Option<LoginMethod>) -> (BmcReading, LoginResult) {
+        self.0.read(method).await
     }
 
     /// Powers on the system that was read last, unless `send_by` passes first.
-    pub async fn power_on(&mut self, force: bool, send_by: Instant) -> Answer {
-        let (reply, login) = match self.session.power_on(force, send_by).await {
-            Some((reply, login)) => (reply, Some(login)),
-            None => (Reply::NotSent("the BMC has not been read".into()), None),
-        };
-        Answer::Sent { reply, login }
+    pub async fn power_on(
+        &mut self,
+        request: PowerOn,
+        send_by: Instant,
+    ) -> (Reply, Option<LoginResult>) {
+        let system = self.0.system.clone();
+        self.0.power_on_system(system, request, send_by).await
     }
 
     /// Logs out.
     pub async fn close(self) {
-        self.session.close().await;
+        self.0.close().await;
     }
+}
+
+/// The name under which logins with these keys are counted, or what is wrong with the keys.
+pub fn login_key(keys: &BTreeMap<String, Vec<u8>>, source: Source) -> Result<String, String> {
+    Ok(parse(keys, source)?.login_key())
+}
+
+fn parse(keys: &BTreeMap<String, Vec<u8>>, source: Source) -> Result<Credentials, String> {
+    Credentials::from_secret(keys).map_err(|error| error.describe(source))
 }

@@ -6,16 +6,16 @@ use std::net::SocketAddr;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Node;
 
-use super::BmcSession;
+use super::address;
 use super::credentials::{self, Missing};
+use super::session::BmcSession;
 use crate::api::SiteId;
 use crate::identity::{IdentityMatch, identity};
 use crate::kubernetes::KubeClient;
 use crate::plan::{OtherNode, Preflight, Snapshot, SystemAddress};
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::{cluster_api, node, openshift};
-use crate::redfish::{Location, Network, canonical_path, without_chassis};
-use crate::text::OutsideText;
+use crate::redfish::{Location, Network, without_chassis};
 
 /// The part of the preflight that concerns the session's system. `workload` has the site's Nodes.
 pub async fn preflight(
@@ -24,7 +24,7 @@ pub async fn preflight(
     snapshot: &Snapshot,
     session: &BmcSession,
 ) -> Preflight {
-    let system = system_address(session).await.unwrap_or_default();
+    let system = address::of_system(session).await.unwrap_or_default();
     let has_uuid = |uuid: &str| {
         let found = session.system.as_ref().and_then(|it| it.uuid.as_deref());
         identity(found, Some(uuid)) == IdentityMatch::Match
@@ -46,7 +46,7 @@ pub async fn preflight(
         let record = snapshot.ledger.nodes.get(&name);
         let was_elsewhere = record
             .and_then(|it| it.bmc_system.as_ref())
-            .is_some_and(|it| *it != key(&system));
+            .is_some_and(|it| *it != address::key(&system));
         let address = address.and_then(|address| match &address {
             Some(it) if !is_resolved(it) && !was_elsewhere => {
                 Err("The host name in its address does not resolve.".into())
@@ -68,7 +68,7 @@ pub async fn preflight(
             is_identified: uuid.is_some_and(|uuid| has_uuid(&uuid)),
         }
     };
-    let names = snapshot.nodes_that_may_share(&key(&system));
+    let names = snapshot.nodes_that_may_share(&address::key(&system));
     Preflight {
         others: join_all(names.into_iter().map(other_node)).await,
         system,
@@ -77,47 +77,12 @@ pub async fn preflight(
     }
 }
 
-/// Where the session's system is; `None` until it has been found.
-pub(super) async fn system_address(session: &BmcSession) -> Option<SystemAddress> {
-    let path = &session.system.as_ref()?.path;
-    Some(
-        address(
-            &session.context.network,
-            &session.credentials.location(),
-            Some(path),
-        )
-        .await,
-    )
-}
-
-/// The address in one string, as the ledger keeps it. The last endpoint is an IP address if any is.
-pub(super) fn key(address: &SystemAddress) -> String {
-    let parts = address.endpoints.last().into_iter().chain(&address.path);
-    OutsideText::<600>::new(String::from_iter(parts.map(String::as_str))).into()
-}
-
 fn is_resolved(address: &SystemAddress) -> bool {
     let mut hosts = address
         .endpoints
         .iter()
         .filter_map(|it| it.split('/').next());
     hosts.any(|host| host.parse::<SocketAddr>().is_ok())
-}
-
-async fn address(network: &Network, location: &Location, path: Option<&str>) -> SystemAddress {
-    let prefix = canonical_path(location.prefix());
-    // One BMC serves both default ports.
-    let as_https = |it: String| {
-        it.strip_suffix(":80")
-            .map_or(it.clone(), |host| format!("{host}:443"))
-    };
-    let endpoints = location.endpoints(network).await.into_iter().map(as_https);
-    SystemAddress {
-        endpoints: endpoints
-            .map(|it| it + prefix.trim_end_matches('/'))
-            .collect(),
-        path: path.map(canonical_path),
-    }
 }
 
 /// The address that a Node's own remediation would use. `None` if it has no usable one.
@@ -137,7 +102,7 @@ async fn address_of(
         }
     };
     Ok(match Location::from_secret(&data) {
-        Some(location) => Some(address(network, &location, location.system_path()).await),
+        Some(location) => Some(address::resolve(network, &location, location.system_path()).await),
         None => None,
     })
 }

@@ -4,17 +4,17 @@ use anyhow::Context;
 use kube::ResourceExt;
 use serde::{Serialize, Serializer};
 
-use super::bmc::BmcReport;
+use super::bmc;
 use super::inventory::Inventory;
 use crate::api::TwoNodeRemediation;
 use crate::api::names::DRILL;
 use crate::api::readiness::NodeCoverage;
 use crate::api::status::{PROCESSING, Phase};
-use crate::clock;
+use crate::bmc::LoginSteps;
 use crate::kubernetes::MetadataExt;
 use crate::observe::survey::{SiteVisit, Subject};
 use crate::observe::{self, Observed};
-use crate::plan::{self, BmcObservation, Reason, Verdict};
+use crate::plan::{self, Reason, Verdict};
 
 /// All that `tnr check` says about one node.
 #[derive(Serialize)]
@@ -32,7 +32,7 @@ pub struct NodeReport {
     pub policy: String,
     pub remediation: Option<OpenRemediation>,
     #[serde(flatten)]
-    pub bmc: BmcReport,
+    pub bmc: LoginSteps,
     pub guards: Vec<GuardReport>,
     /// What would be done once no guard holds, if that is known.
     pub action: Option<&'static str>,
@@ -78,16 +78,10 @@ pub async fn check_node(
         ),
         None => hypothetical(inventory, supposed),
     };
-    let (observer, site) = (visit.observer, &visit.site);
     let mut observed = observe(visit, subject, remediation).await?;
-    let mut bmc = BmcReport::default();
+    let mut bmc = LoginSteps::default();
     if let Some(node) = observed.node_or_stand_in() {
-        let (reading, preflight) = bmc.read(observer, &mut observed, &node).await?;
-        let node = site.id.node(&node.name_any());
-        observed.snapshot.bmc = Some(BmcObservation {
-            preflight,
-            ..BmcObservation::new(node, reading, clock::uptime(), 0.0)
-        });
+        bmc = bmc::read(visit.observer, &mut observed, &node).await?;
     }
     observed.snapshot.replica.dry_run = inventory.flags.dry_run;
 

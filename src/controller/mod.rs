@@ -31,7 +31,7 @@ use crate::bmc::BmcContext;
 use crate::observe::Observer;
 use crate::plan::readiness::ledger_sync::Flags;
 use crate::store::StateDir;
-use crate::telemetry::ScrapeGauges;
+use crate::telemetry::{Metrics, ScrapeGauges};
 
 /// The flags of `tnr run` that only the controller needs.
 pub struct Options {
@@ -54,11 +54,15 @@ impl Controller {
     pub fn new(mut observer: Observer, options: Options) -> anyhow::Result<Arc<Self>> {
         let open = |path| StateDir::open(path, &mut observer.replica_id);
         let state_dir = options.state_dir.clone().map(open).transpose()?;
-        let bmc = BmcContext::new(observer.network.clone())?;
+        let metrics = Metrics::new()?;
+        let bmc = BmcContext {
+            network: observer.network.clone(),
+            meter: Some(Arc::new(metrics.clone())),
+        };
         let context = Arc::new(Context {
             cache: Arc::new(Cache::new(&options.watch_namespaces, observer.namespaces())),
             observer: Arc::new(observer),
-            metrics: bmc.metrics.clone(),
+            metrics,
             bmc,
             stopping: watch::Sender::new(false),
         });

@@ -26,7 +26,9 @@ pub mod scrapers;
 #[cfg(test)]
 mod tests;
 
-pub use attempt::{AttemptMachine, Command, Input, LeaseTimer, Renewal, Standing, Start};
+pub use attempt::{
+    AttemptMachine, Command, Input, LeaseTimer, LoginNews, News, Renewal, SiteWork, Start,
+};
 pub use facts::health::looks_recovered;
 pub use facts::*;
 pub use guards::{Hold, Permit, Purpose, Reason, Recheck, Verdict, evaluate_all, recheck};

@@ -9,8 +9,8 @@
 //! - A refusal does not count while an earlier `On` may be at work, since a BMC may refuse to start
 //!   a host that is starting.
 //! - A request whose reply was lost counts as accepted.
-//! - The pause doubles after each request that may have landed, until it is long enough for a slow
-//!   host to start undisturbed.
+//! - The pause doubles after each accepted request, until it is long enough for a slow host to start
+//!   undisturbed.
 
 use std::time::Duration;
 
@@ -21,52 +21,73 @@ const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const MAX_PAUSE_FOR_A_START: Duration = Duration::from_mins(1);
 const MAX_PAUSE_AFTER_A_FAILURE: Duration = Duration::from_secs(10);
 
+/// The two Redfish requests that power a host on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum PowerOn {
+    #[default]
+    On,
+    ForceOn,
+}
+
 /// The power-on requests that one host has been sent since it went off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PowerOnRequests {
-    /// How many may have landed.
-    landed: u32,
+    /// The next request waits until this time.
+    pub due_at: Uptime,
+    accepted: u32,
     /// How many in a row were refused or did not leave.
     failed: u32,
-    latest_is_force: bool,
+    latest: PowerOn,
     latest_was_refused: bool,
-    /// When the first `On` may have landed, of those since the latest `ForceOn` that may have.
-    on_landed_at: Option<Uptime>,
+    /// When the first `On` was accepted, of those since the latest accepted `ForceOn`.
+    on_accepted_at: Option<Uptime>,
 }
 
 impl PowerOnRequests {
-    /// Chooses the request that is about to be sent, and returns whether it is `ForceOn`.
-    /// `power_on` is the timeout of that name, and `may_force` says that the BMC lists `ForceOn`.
-    pub fn choose_force(&mut self, now: Uptime, power_on: Duration, may_force: bool) -> bool {
-        let on_has_failed = match self.on_landed_at {
-            Some(landed_at) => now >= landed_at + power_on,
-            None => self.latest_was_refused,
-        };
-        self.latest_is_force = may_force && on_has_failed && !self.latest_is_force;
-        self.latest_is_force
+    pub fn is_due(&self, now: Uptime) -> bool {
+        now >= self.due_at
     }
 
-    /// Takes the reply to the request that was chosen last, and returns the pause before the next.
-    pub fn replied(&mut self, reply: &Reply, now: Uptime, power_on: Duration) -> Duration {
+    /// Chooses the request that is about to be sent. `timeout` is `powerOn`, and `may_force` says
+    /// that the BMC lists `ForceOn`.
+    pub fn choose(&mut self, now: Uptime, timeout: Duration, may_force: bool) -> PowerOn {
+        let on_has_failed = match self.on_accepted_at {
+            Some(accepted_at) => now >= accepted_at + timeout,
+            None => self.latest_was_refused,
+        };
+        self.latest = match self.latest {
+            PowerOn::On if may_force && on_has_failed => PowerOn::ForceOn,
+            _ => PowerOn::On,
+        };
+        self.latest
+    }
+
+    /// Takes the reply to the request that was chosen last, and sets when the next is due.
+    pub fn replied(&mut self, reply: &Reply, now: Uptime, timeout: Duration) {
         self.latest_was_refused = matches!(reply, Reply::Refused { .. });
         let pause = if reply.may_have_landed() {
-            self.on_landed_at = if self.latest_is_force {
-                None
-            } else {
-                self.on_landed_at.or(Some(now))
+            self.on_accepted_at = match self.latest {
+                PowerOn::On => self.on_accepted_at.or(Some(now)),
+                PowerOn::ForceOn => None,
             };
             self.failed = 0;
-            self.landed = self.landed.saturating_add(1);
-            doubled(FIRST_PAUSE, self.landed - 1, MAX_PAUSE_FOR_A_START)
+            self.accepted = self.accepted.saturating_add(1);
+            doubled(FIRST_PAUSE, self.accepted - 1, MAX_PAUSE_FOR_A_START)
         } else {
             self.failed = self.failed.saturating_add(1);
             doubled(FIRST_PAUSE, self.failed - 1, MAX_PAUSE_AFTER_A_FAILURE)
         };
-        let retry_after = match reply {
-            Reply::Refused { retry_after, .. } => retry_after.unwrap_or_default(),
-            _ => Duration::ZERO,
-        };
-        pause.min(power_on).max(FIRST_PAUSE).max(retry_after)
+        self.due_at = now + pause.min(timeout).max(FIRST_PAUSE).max(reply.retry_after());
+    }
+
+    /// How many requests the BMC has accepted, or may have.
+    pub fn accepted(&self) -> u32 {
+        self.accepted
+    }
+
+    /// Whether any request has had its reply.
+    pub fn has_begun(&self) -> bool {
+        self.accepted > 0 || self.failed > 0
     }
 
     /// Whether the BMC refused the latest request.

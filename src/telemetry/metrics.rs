@@ -1,5 +1,7 @@
 //! The counters and histograms of `/metrics`.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use prometheus::core::Collector;
 use prometheus::{
@@ -128,18 +130,10 @@ impl Metrics {
         self.recovery_duration.observe(seconds.max(0.0));
     }
 
-    /// Awaits a call to a BMC, records its duration, and counts it as an error if it fails.
-    pub async fn time_bmc<T, E>(
-        &self,
-        operation: &str,
-        call: impl Future<Output = Result<T, E>>,
-    ) -> Result<T, E> {
-        let started = clock::instant();
-        let result = Box::pin(call).await;
-        self.bmc_duration
-            .with_label_values(&[operation])
-            .observe(clock::since(started).as_secs_f64());
-        result.inspect_err(|_| self.error(ErrorSource::Bmc))
+    /// Records how long a call to a BMC took.
+    pub fn bmc_call_ended(&self, operation: &str, took: Duration) {
+        let histogram = self.bmc_duration.with_label_values(&[operation]);
+        histogram.observe(took.as_secs_f64());
     }
 
     /// Encodes these metrics and `gauges` in Prometheus's text format.

@@ -24,32 +24,32 @@ without_guard NeverAgainstPacemaker 1 StillBooting host::still_booting
 mutate NeverAgainstPacemaker 1 "an offline node is cut on a sample of any age" \
     guards/mod.rs 'filter(|_| context.cuts())' 'filter(|_| context.cuts() && context.is_member())'
 mutate NeverAgainstPacemaker 2 "a node that joined after the record is not handed off" \
-    attempt/cluster_sync.rs 'target.is_member() || !target.clean' 'false'
+    attempt/powering_on.rs 'target.is_member() || !target.clean' 'false'
 mutate NeverAgainstPacemaker 1 "no hand-off" \
-    attempt/powering_on.rs '!self.is_hand_off_over(now)' 'false'
+    attempt/powering_on.rs '!self.is_hand_off_over(off_since, now)' 'false'
 mutate NeverAgainstPacemaker 2 "an On without a power state does not wait for the fence" \
-    attempt/blind.rs 'now.uptime >= blind_since + wait.0' 'true'
+    attempt/no_power_state.rs 'now.uptime >= blind_since + wait.0' 'true'
 
 mutate NeverLeftOff 1 "an early On reading settles the attempt" \
-    attempt/going_down.rs 'if self.evidence.rebooted {' 'if true { return self.settle(); } else {'
+    attempt/going_down.rs 'if self.site.has_rebooted {' 'if true { self.end(None, now); return self.settle(); } else {'
 mutate NeverLeftOff 2 "an On reading of any age settles the attempt" \
     attempt/going_down.rs 'taken_after < lapses' 'false'
 mutate NeverLeftOff 1 "a lease never lapses" \
     attempt/takeover.rs 'now >= self.since + LEASE_DURATION' 'false'
 mutate NeverLeftOff 1 "an attempt is not written back to a new ledger" \
-    attempt/write_back.rs 'None if has_trace && uid == self.ledger_uid()' 'None if has_trace || uid != self.ledger_uid()'
+    attempt/lost_ledger.rs 'None if has_trace && uid == self.ledger_uid()' 'None if has_trace || uid != self.ledger_uid()'
 mutate NeverLeftOff 1 "an attempt is not written back to a restored ledger" \
-    attempt/write_back.rs 'None if has_trace && uid' 'None if uid'
+    attempt/lost_ledger.rs 'None if has_trace && uid' 'None if uid'
 mutate NeverLeftOff 1 "no On without a power state" \
-    attempt/blind.rs '(is_due &&' '(false &&'
+    attempt/no_power_state.rs 'is_due = has_waited &&' 'is_due = false &&'
 
 without_guard NeverALoop 1 BudgetSpent host::budget_spent
 mutate NeverALoop 1 "a cut is not recorded" \
-    attempt/start.rs 'node.spend_cut(self.record.since);' ''
+    attempt/ledger.rs 'node.spend_cut(self.record.since);' ''
 mutate NeverALoop 1 "an Off has no deadline" \
-    attempt/off.rs 'send_by.min(off.expires_at)' 'Uptime::MAX'
+    attempt/going_down.rs 'send_by.min(off.expires_at)' 'Uptime::MAX'
 mutate NeverALoop 1 "a cut that may have landed is given back" \
-    attempt/start.rs 'spent != Spent::AttemptAndCut' 'true'
+    attempt/ledger.rs 'spent != Spent::AttemptAndBudget' 'true'
 mutate NeverALoop 1 "the cuts on a Node are not counted" \
     ledger/power_record.rs 'if takes_cuts {' 'if false {'
 mutate NeverALoop 1 "the start on a Node is overlooked" \
@@ -59,7 +59,7 @@ mutate NeverALoop 1 "no retry limit" \
 
 without_guard NeverOnAGuess 1 PacemakerStale pacemaker::stale
 mutate NeverOnAGuess 1 "workloads are released before Off is read" \
-    attempt/cluster_sync.rs '(self.read_off && self.record.release_workloads)' 'self.record.release_workloads'
+    attempt/powering_on.rs '(self.outcome.has_read_off && self.record.release_workloads)' 'self.record.release_workloads'
 mutate NeverOnAGuess 1 "workloads are released without a fence since the last sign of life" \
     remediation/fenced.rs 'fences.filter(is_dated).max() > last_sign' 'true'
 mutate NeverOnAGuess 1 "no second look at the ledger after a freeze" \
@@ -80,6 +80,6 @@ mutate HoldsEnd 1 "a passing state holds for ever" \
 mutate HoldsEnd 1 "the budget never frees up" \
     ledger/mod.rs '.filter(|until| now < *until)' ''
 mutate SiteRecovers 1 "an attempt waits for ever for a passing state" \
-    attempt/reading.rs 'now.uptime >= since + timeout.0' 'false'
+    attempt/no_power_state.rs 'now.uptime >= since + timeout.0' 'false'
 mutate SiteRecovers 1 "a recovered remediation is not deleted" \
     remediation/step.rs 'Step::Recovered { kept }' 'Step::Recovered { kept: Some("") }'

@@ -6,7 +6,7 @@ mutate_unit published_long_after "a sample of any date is new once it appears" \
 mutate_unit only_if_its_date_agrees "a watch that lags is believed" \
     plan/facts/sample.rs 'since(delivered_at).max(by_date)' 'since(delivered_at)'
 mutate_unit leaves_within_fifteen_seconds "an Off outlasts its sample" \
-    plan/attempt/off.rs 'send_by.min(off.expires_at)' 'send_by'
+    plan/attempt/going_down.rs 'send_by.min(off.expires_at)' 'send_by'
 mutate_unit since_the_sample_voids_it "nothing voids a sample" \
     plan/guards/sample.rs '&& !is_contradicted(context, pair)' ''
 mutate_unit the_only_voter_is_not_cut "the voters of an offline target are not read" \
@@ -53,11 +53,11 @@ mutate_unit a_sign_of_a_site_counts "a sign of a site is overlooked" \
 mutate_unit may_have_landed_spends_a_wake "a site's refused power-on spends a wake" \
     plan/rescue/dark_site.rs 'wakes.retain(|at| Some(*at) != self.unspent);' ''
 mutate_unit read_off_while_the_node_ran "a site's rescue switches another system" \
-    plan/rescue/dark_site.rs '= system.hold(record) {' '= None::<String> {'
+    plan/rescue/dark_site.rs '= system::hold(&found.id, record) {' '= None::<String> {'
 mutate_unit shut_down_on_purpose_stays_off "a site's rescue undoes a shutdown" \
     plan/rescue/dark_site.rs '= record.seen.shut_down_at {' '= None::<Timestamp> {'
 mutate_unit force_on_waits_until "ForceOn follows On at once" \
-    plan/power_on.rs 'now >= landed_at + power_on' 'now >= landed_at'
+    plan/power_on.rs 'now >= accepted_at + timeout' 'now >= accepted_at'
 
 mutate_unit only_a_refused_login_starts_a_pause "a 404 starts the login pause" \
     plan/ledger/login.rs 'Caller::Claimant => next = without_claim(next)' 'Caller::Claimant => {}'
@@ -66,9 +66,9 @@ mutate_unit a_record_has_a_trace_of_the_password_only_while_it_is_refused "a wor
 mutate_unit wrong_passwords_that_take_turns_end_the_pause_only_once "every change of password ends the pause" \
     plan/ledger/login.rs 'other.all_paused_until.filter(|until| now < *until)' 'other.all_paused_until.filter(|_| false)'
 mutate_unit restarts_renew_neither_the_free_retry_nor_the_pause_of_either_secret "a restart forgets the login pause" \
-    plan/attempt/login.rs 'state.record = saved.in_use;' ''
+    plan/attempt/logins.rs '        logins.share(now);' '        logins.saved.in_use = None;'
 mutate_unit another_version_of_the_secret_with_the_same_login_shares_the_drivers_pause "a changed ca.crt ends the driver's pause" \
-    plan/attempt/login.rs ' || self.login_method(key, now).is_err()' ''
+    plan/attempt/logins.rs 'self.method(key, now)?;' ''
 mutate_unit the_hosts_own_mac_is_among_few_guesses_however_many_pods_there_are "only the first MAC addresses are tried" \
     plan/ledger/secret_search.rs 'places.sort_by_key(|&place| (is_local(macs[place]), place.min(macs.len() - 1 - place)));' 'let _ = is_local;'
 mutate_unit a_leftover_secret_is_identified_unless_it_is_known_to_be_a_nodes "the peer's left-over Secret is tried" \
@@ -86,4 +86,6 @@ mutate_unit read_off_while_the_node_ran "another machine becomes the node's once
 mutate_unit while_a_cut_waits_for_its_sample "a probe comes between a slow BMC's reading and its cut" \
     plan/readiness/probe.rs '.any(awaits_sample)' '.any(|it| awaits_sample(it) && false)'
 mutate_unit written_back_after_a_lapse "an attempt that is written back after a lapse gets a further Off" \
-    plan/attempt/write_back.rs 'self.lease.is_in_doubt = true;' ''
+    plan/attempt/lost_ledger.rs 'self.lease.is_in_doubt = true;' ''
+mutate_unit outlasts_a_slow_login "a claim lapses during a slow login" \
+    plan/ledger/login.rs 'self.is_claimed() && is_claim' 'false && is_claim'

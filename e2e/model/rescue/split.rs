@@ -12,9 +12,9 @@ use tnr::plan::rescue::{
     Action, Answer, ApiAnswer, Cluster, FenceTimes, PeerState, RescuePolicy, RescueSnapshot,
     Rescuer, Stored,
 };
-use tnr::plan::{Moment, PowerReading, Reply};
+use tnr::plan::{Moment, Power, Reply};
 
-use super::world::{peer_device, system_at};
+use super::world::{peer_device, reading_of};
 
 /// Times are in seconds from the split.
 const INTERVAL: u64 = 10;
@@ -108,12 +108,10 @@ impl Split {
                 Action::ReadBmc(..) if now < self.recovers_at[index] => {
                     Answer::Pinged(Err("busy".into()))
                 }
-                Action::ReadBmc(..) => Answer::Read {
-                    reading: PowerReading::On,
-                    login: LoginResult::Accepted(LoginMethod::Basic),
-                    system: Some(system_at("the peer")),
-                    offers_force_on: true,
-                },
+                Action::ReadBmc(..) => Answer::Read(
+                    reading_of("the peer", Power::On),
+                    LoginResult::Accepted(LoginMethod::Basic),
+                ),
                 Action::RetryFence { .. } => {
                     let (shortest, longest) = self.delays[1 - index];
                     let delay = if self.draws_longest[index] {

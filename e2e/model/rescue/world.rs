@@ -11,7 +11,7 @@ use tnr::plan::rescue::{
     Action, Answer, ApiAnswer, Cluster, Device, FenceTimes, PeerState, RescuePolicy,
     RescueSnapshot, Rescuer, Stored,
 };
-use tnr::plan::{Moment, PowerReading, Reply};
+use tnr::plan::{BmcReading, Moment, Power, Reply, SystemReading};
 
 /// Times are in minutes, and a round takes one.
 const AFTER: i64 = 2;
@@ -252,8 +252,8 @@ impl World {
         let plan = self.rescuer.step(&snapshot, &policy);
         let has_record = matches!(snapshot.record, Stored::Record(_));
         self.is_pause_unread &= !has_record;
-        if let Some(Answer::Read { reading, .. }) = &snapshot.answer {
-            self.was_read_on = *reading == PowerReading::On;
+        if let Some(Answer::Read(reading, _)) = &snapshot.answer {
+            self.was_read_on = reading.power() == Some(&Power::On);
         }
         if let Some(record) = plan.record {
             self.require("NoActionUnderHold", has_record);
@@ -397,24 +397,18 @@ impl World {
 
     fn answer(&self, asked: Asked, was_off: bool) -> Answer {
         let mut login = LoginResult::Accepted(LoginMethod::Basic);
-        let mut reading = match was_off {
-            true => PowerReading::Off,
-            false => PowerReading::On,
+        let url = match self.leads_elsewhere() {
+            true => "a third machine",
+            false => "the peer",
         };
+        let mut reading = reading_of(url, if was_off { Power::Off } else { Power::On });
         if self.now < self.busy_until {
-            reading = PowerReading::failed("busy".into());
-            login = LoginResult::Failed {
-                why: "busy".into(),
-                accepted: None,
-            };
+            reading = BmcReading::unavailable("busy");
+            login = LoginResult::Failed(None);
         }
         let reply = |is_accepted| match is_accepted {
             true => Reply::Accepted,
             false => Reply::NotSent("it failed".into()),
-        };
-        let url = match self.leads_elsewhere() {
-            true => "a third machine",
-            false => "the peer",
         };
         match asked {
             Asked::Ping => Answer::Pinged(Ok(())),
@@ -423,12 +417,7 @@ impl World {
                 login: Some(login),
             },
             Asked::Retry { is_accepted } => Answer::Retried(reply(is_accepted)),
-            Asked::Read => Answer::Read {
-                reading,
-                login,
-                system: (self.now >= self.busy_until).then(|| system_at(url)),
-                offers_force_on: true,
-            },
+            Asked::Read => Answer::Read(reading, login),
         }
     }
 
@@ -477,11 +466,13 @@ pub fn peer_device() -> Device {
     }
 }
 
-pub fn system_at(url: &str) -> SystemId {
-    SystemId {
-        url: url.into(),
-        uuid: None,
-    }
+pub fn reading_of(url: &str, power: Power) -> BmcReading {
+    let (url, uuid) = (url.into(), None);
+    BmcReading::from(SystemReading {
+        id: SystemId { url, uuid },
+        offers_force_on: true,
+        ..SystemReading::new(power)
+    })
 }
 
 fn minutes(count: i64) -> Duration {

@@ -2,7 +2,7 @@
 //! would keep the driver from sending its power-off. Nothing that it writes lasts.
 
 use super::driver::Drivers;
-use crate::bmc::{self, BmcSession, sharing};
+use crate::bmc::{BmcSession, sharing};
 use crate::kubernetes::MetadataExt;
 use crate::observe::Observed;
 use crate::plan::{BmcReading, Preflight};
@@ -23,8 +23,7 @@ pub async fn run(
         return Ok(others.await);
     }
     let (preflight, obstacle) = tokio::join!(others, obstacle(drivers, observed, session));
-    let connected = session.connect().await;
-    connected.map_err(|error| bmc::unavailable(&error))?;
+    session.connect().await?;
     Ok(Preflight {
         obstacle,
         ..preflight

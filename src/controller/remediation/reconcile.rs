@@ -161,11 +161,6 @@ async fn read_bmc(
     observed.refresh_ledger();
     observed.snapshot.now = now;
     observed.snapshot.bmc = Some(BmcObservation {
-        report: opened
-            .session
-            .as_ref()
-            .map(BmcSession::report)
-            .unwrap_or_default(),
         took: now.uptime.saturating_sub(began),
         ..BmcObservation::new(node, opened.reading, now.uptime, fastrand::f64())
     });

@@ -136,8 +136,9 @@ pub async fn probe_bmc(prober: &Prober, name: &str) -> Result<Duration, Error> {
     if !facts.control_plane && !ledger.has_room_for(name) {
         return Ok(interval);
     }
-    let parsed = secret.as_ref().ok().map(credentials::parse);
-    let key = parsed.and_then(Result::ok).map(|it| it.login_key());
+    let key = secret
+        .iter()
+        .find_map(|it| bmc::login_key(&it.data, bmc::Source::Secret).ok());
     let now = clock::wall();
     if let Some(delay) = probe::postponement(&ledger, name, key.as_deref(), interval, now) {
         return Ok(delay);

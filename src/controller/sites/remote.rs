@@ -4,9 +4,9 @@ use futures::future::join_all;
 use tracing::Instrument;
 
 use super::prober::{Prober, node_survey};
-use super::rescue::{Rescuers, found_system, rescue};
+use super::rescue::{Rescuers, rescue};
 use crate::api::SiteId;
-use crate::bmc::{self, BmcSession, Opened, credentials};
+use crate::bmc::{self, Opened, PowerOnSession, credentials};
 use crate::clock;
 use crate::controller::{events, node_records};
 use crate::kubernetes::Error;
@@ -26,7 +26,7 @@ use crate::store::LedgerStore;
 struct ProbedNode<'a> {
     subject: &'a Subject,
     survey: NodeSurvey,
-    session: Option<BmcSession>,
+    session: Option<PowerOnSession>,
     store: LedgerStore,
 }
 
@@ -88,9 +88,7 @@ async fn try_probe(
         let before = ledger.incidents.clone();
         readiness::record_probe(ledger, &survey, clock::wall());
         for node in &nodes {
-            if let Some(system) = node.session.as_ref().and_then(found_system) {
-                system.remember(ledger, &node.survey);
-            }
+            dark_site::remember_system(ledger, &node.survey);
         }
         incident::events(&before, ledger)
     });
@@ -148,7 +146,7 @@ async fn read_node<'a>(
     Ok(Some(ProbedNode {
         subject,
         survey: node_survey(visit, subject, &observed, Some(opened.reading)),
-        session: opened.session,
+        session: opened.session.map(PowerOnSession::from),
         store: observed.store,
     }))
 }

@@ -5,15 +5,14 @@ use std::collections::BTreeMap;
 use super::prober::{Prober, node_survey};
 use crate::api::TwoNodeRemediation;
 use crate::api::names::{PAUSED, RESCUE};
-use crate::bmc::BmcSession;
+use crate::bmc::PowerOnSession;
 use crate::clock;
 use crate::controller::context::Context;
 use crate::kubernetes::{Error, MetadataExt};
 use crate::observe::survey::{SiteVisit, Subject};
-use crate::plan::facts::{BmcReading, NodeSurvey, Reply};
-use crate::plan::rescue::dark_site::{DarkSite, FoundSystem, HostRescuer};
-use crate::redfish::canonical_path;
-use crate::text::Name;
+use crate::plan::facts::NodeSurvey;
+use crate::plan::ledger::login::Login;
+use crate::plan::rescue::dark_site::{DarkSite, HostRescuer};
 
 /// The hosts of one site that are off while its API is down, by node.
 pub type Rescuers = BTreeMap<String, HostRescuer>;
@@ -24,7 +23,7 @@ pub async fn rescue(
     prober: &Prober,
     visit: &SiteVisit<'_>,
     subject: &Subject,
-    mut session: BmcSession,
+    mut session: PowerOnSession,
     rescuer: &mut HostRescuer,
 ) -> Result<(), Error> {
     let context = &prober.context;
@@ -33,11 +32,7 @@ pub async fn rescue(
     };
     let node = node_survey(visit, subject, &observed, Some(session.reading()));
     let mut store = observed.store;
-    let Some(system) = found_system(&session) else {
-        return Ok(());
-    };
     let site = DarkSite {
-        system,
         is_wanted: visit.cluster.iter().any(|it| it.has_annotation(RESCUE)),
         dry_run: context.observer.dry_run,
         after: prober.rescue_after,
@@ -57,24 +52,16 @@ pub async fn rescue(
         "the site is dark and the host is off, so it is powered on"
     );
     let send_by = clock::deadline(request.send_by);
-    let sent = session.power_on(request.is_force, send_by);
-    let unread = Reply::NotSent("the BMC has not been read".into());
-    let reply = sent.await.map_or(unread, |(reply, _)| reply);
+    let (reply, login) = session.power_on(request.kind, send_by).await;
     let result = rescuer.replied(&node, request, &reply, clock::now());
-    store.update(|ledger, _| result.record(ledger)).await
-}
-
-/// The system that a session has read, if it has.
-pub fn found_system(session: &BmcSession) -> Option<FoundSystem> {
-    let BmcReading::Read { access, .. } = session.reading() else {
-        return None;
-    };
-    let (system, links) = (session.system.as_ref()?, access.system?);
-    Some(FoundSystem {
-        address: format!("{}{}", links.origin, canonical_path(&links.path)).into(),
-        uuid: system.uuid.as_deref().map(Name::new),
-        offers_force_on: system.offers_force_on,
-    })
+    let recorded = store.update(|ledger, _| {
+        result.record(ledger);
+        if let Some(login) = &login {
+            let record = &mut ledger.node_mut(&node.name).login;
+            Login::new(&session.login_key()).count(record, login, clock::wall());
+        }
+    });
+    recorded.await
 }
 
 /// Where a pause is set on one of the node's remediations, if anywhere.

@@ -7,10 +7,10 @@ use std::{fs, io};
 
 use jiff::Timestamp;
 
+use crate::bmc::{self, Source};
 use crate::host::file::read_bounded;
 use crate::pacemaker::cib::{Cib, FenceDevice};
 use crate::plan::rescue::{Cluster, Device};
-use crate::redfish::{Credentials, Source};
 
 const KEYS: [&str; 6] = [
     "address",
@@ -144,8 +144,7 @@ impl Access {
         source: Source,
         keys: BTreeMap<String, Vec<u8>>,
     ) -> Result<Self, String> {
-        let parsed = Credentials::from_secret(&keys);
-        let parsed = parsed.map_err(|error| format!("{name}: {}", error.describe(source)))?;
+        let login_key = bmc::login_key(&keys, source).map_err(|why| format!("{name}: {why}"))?;
         // An address that has been parsed holds no login.
         let address = keys
             .iter()
@@ -154,7 +153,7 @@ impl Access {
         let device = Device {
             name: name.into(),
             address: address.unwrap_or_default().as_ref().into(),
-            login_key: parsed.login_key(),
+            login_key,
             is_own: false,
         };
         Ok(Self {

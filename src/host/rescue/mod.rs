@@ -11,6 +11,7 @@ use std::mem;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use tokio::time::timeout;
 
 pub use self::api::SiteApi;
 use self::credentials::Access;
@@ -18,10 +19,13 @@ use self::report::Log;
 pub use self::report::Report;
 use self::state::State;
 use super::tools;
-use crate::bmc::PowerOnSession;
+use crate::api::ledger::LoginMethod;
+use crate::bmc::{BmcContext, PowerOnSession};
 use crate::clock;
 use crate::pacemaker::cib::Cib;
 use crate::pacemaker::crm_mon::parse_membership;
+use crate::plan::ledger::login::RENEW_CLAIM_AFTER;
+use crate::plan::power_on::PowerOn;
 use crate::plan::rescue::{
     Action, Answer, ApiAnswer, Cluster, Device, RescuePolicy, RescueSnapshot, Rescuer, Stored,
     Verdict, fence_warnings,
@@ -53,9 +57,30 @@ pub struct Rescue {
     own: Option<Name>,
     /// The peer's name, likewise.
     peer: Option<Name>,
+    bmcs: Bmcs,
+}
+
+/// The ways to both hosts' BMCs.
+#[derive(Default)]
+struct Bmcs {
+    context: BmcContext,
     devices: Vec<Access>,
     /// By the device's place in `devices`.
     sessions: BTreeMap<usize, PowerOnSession>,
+}
+
+impl Bmcs {
+    /// The session for a device. Making one sends nothing.
+    fn session(&mut self, device: usize) -> Result<&mut PowerOnSession, String> {
+        let Access { keys, source, .. } =
+            self.devices.get(device).ok_or("there are no credentials")?;
+        Ok(match self.sessions.entry(device) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                entry.insert(PowerOnSession::new(&self.context, keys.clone(), *source)?)
+            }
+        })
+    }
 }
 
 impl Rescue {
@@ -74,8 +99,7 @@ impl Rescue {
             api: None,
             own: None,
             peer: None,
-            devices: Vec::new(),
-            sessions: BTreeMap::new(),
+            bmcs: Bmcs::default(),
         })
     }
 
@@ -137,7 +161,7 @@ impl Rescue {
 
     /// Logs out of the BMCs.
     pub async fn close(&mut self) {
-        let sessions = mem::take(&mut self.sessions).into_values();
+        let sessions = mem::take(&mut self.bmcs.sessions).into_values();
         futures::future::join_all(sessions.map(PowerOnSession::close)).await;
     }
 
@@ -246,49 +270,55 @@ impl Rescue {
         let directory = self.settings.credentials.as_deref();
         let found = credentials::find(cib, cluster, directory, clock::now().wall)?;
         report.warn(found.warnings);
-        if self.devices != found.devices {
-            self.devices = found.devices;
-            self.sessions.clear();
+        let bmcs = &mut self.bmcs;
+        if bmcs.devices != found.devices {
+            bmcs.devices = found.devices;
+            bmcs.sessions.clear();
         }
-        Ok(self.devices.iter().map(|it| it.device.clone()).collect())
+        Ok(bmcs.devices.iter().map(|it| it.device.clone()).collect())
     }
 
-    /// The session for a device. Making one sends nothing.
-    fn session(&mut self, device: usize) -> Result<&mut PowerOnSession, String> {
-        let (peer, access) =
-            (self.peer.as_ref().zip(self.devices.get(device))).ok_or("there are no credentials")?;
-        Ok(match self.sessions.entry(device) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(PowerOnSession::new(
-                peer,
-                access.keys.clone(),
-                access.source,
-            )?),
-        })
-    }
-
-    /// Returns the answer, unless the action is to wait.
+    /// Returns the answer, unless the round is over.
     async fn carry_out(&mut self, action: Action, report: &mut Report) -> Option<Answer> {
-        let unusable = |why| Answer::Pinged(Err(why));
         Some(match action {
             Action::Wait => return None,
-            Action::PingBmc(device) => match self.session(device) {
-                Ok(session) => session.ping().await,
-                Err(why) => unusable(why),
-            },
-            Action::ReadBmc(device, method) => match self.session(device) {
-                Ok(session) => session.read(method).await,
-                Err(why) => unusable(why),
-            },
+            Action::PingBmc(device) => {
+                Answer::Pinged(async { self.bmcs.session(device)?.ping().await }.await)
+            }
+            Action::ReadBmc(device, method) => self.read_bmc(device, method, report).await?,
             Action::RetryFence { start_by } => {
                 Answer::Retried(self.retry_fence(start_by, report).await)
             }
             Action::PowerOn {
                 device,
-                force,
+                request,
                 send_by,
-            } => self.power_on(device, force, send_by, report).await,
+            } => self.power_on(device, request, send_by, report).await,
         })
+    }
+
+    /// Reads a BMC, and keeps any claim on the login from lapsing meanwhile. If the claim cannot be
+    /// saved, the login is abandoned and there is no answer.
+    async fn read_bmc(
+        &mut self,
+        device: usize,
+        method: Option<LoginMethod>,
+        report: &mut Report,
+    ) -> Option<Answer> {
+        let mut read = match self.bmcs.session(device) {
+            Ok(session) => Box::pin(session.read(method)),
+            Err(why) => return Some(Answer::Pinged(Err(why))),
+        };
+        loop {
+            if let Ok((reading, login)) = timeout(RENEW_CLAIM_AFTER, &mut read).await {
+                return Some(Answer::Read(reading, login));
+            }
+            let record = self.rescuer.renew_claim(clock::wall());
+            if let Some(Err(why)) = record.map(|record| self.state.save(record)) {
+                report.fault = Some(why);
+                return None;
+            }
+        }
     }
 
     async fn retry_fence(&self, start_by: Uptime, report: &mut Report) -> Reply {
@@ -301,7 +331,7 @@ impl Rescue {
         } else {
             Reply::NotSent("this host was too slow".into())
         };
-        match failure(&reply) {
+        match reply.problem() {
             None => report.action = Some("asked Pacemaker to try the fence again".into()),
             Some(why) => report.fault = Some(format!("cannot ask Pacemaker to retry: {why}")),
         }
@@ -311,33 +341,23 @@ impl Rescue {
     async fn power_on(
         &mut self,
         device: usize,
-        force: bool,
+        request: PowerOn,
         send_by: Uptime,
         report: &mut Report,
     ) -> Answer {
-        let request = if force { "ForceOn" } else { "On" };
-        let without_login = |reply| Answer::Sent { reply, login: None };
         if self.settings.dry_run {
-            report.action = Some(format!("dry run: would send {request} to the peer's BMC"));
-            return without_login(Reply::Accepted);
+            report.action = Some(format!("dry run: would send {request:?} to the peer's BMC"));
+            let (reply, login) = (Reply::Accepted, None);
+            return Answer::Sent { reply, login };
         }
-        let answer = match self.session(device) {
-            Ok(session) => session.power_on(force, clock::deadline(send_by)).await,
-            Err(why) => without_login(Reply::NotSent(why)),
+        let (reply, login) = match self.bmcs.session(device) {
+            Ok(session) => session.power_on(request, clock::deadline(send_by)).await,
+            Err(why) => (Reply::NotSent(why), None),
         };
-        if let Answer::Sent { reply, .. } = &answer {
-            report.action = Some(match failure(reply) {
-                None => format!("sent {request} to the peer's BMC"),
-                Some(why) => format!("{request} to the peer's BMC failed: {why}"),
-            });
-        }
-        answer
-    }
-}
-
-fn failure(reply: &Reply) -> Option<&str> {
-    match reply {
-        Reply::Accepted => None,
-        Reply::NotSent(why) | Reply::Unknown(why) | Reply::Refused { why, .. } => Some(why),
+        report.action = Some(match reply.problem() {
+            None => format!("sent {request:?} to the peer's BMC"),
+            Some(why) => format!("{request:?} to the peer's BMC failed: {why}"),
+        });
+        Answer::Sent { reply, login }
     }
 }

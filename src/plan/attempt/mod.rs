@@ -1,56 +1,64 @@
-//! One attempt, from its record in the ledger until the power-on that it owes is settled.
+//! One attempt to power-cycle a host, from its record in the ledger until no power-on is owed.
 //!
 //! ```text
-//! start.rs   off.rs, going_down.rs     powering_on.rs
-//! record ──> GoingDown ──reads Off──> [HandedOff] ──> PoweringOn ──reads On──> Watching
-//!                └────────────────────── never goes off ─────────────────────────┘
+//! ledger.rs  going_down.rs             powering_on.rs                          going_down.rs
+//! start ───> GoingDown ──reads Off──> [HandedOff] ──> PoweringOn ──reads On──> Watching ──> Settled
+//!                └────────────────────── never goes off ──────────────────────────┘
 //! ```
 //!
-//! - `blind.rs` sends `On` at any stage once the BMC has long given no power state.
-//! - An attempt **ends** when it reaches `Watching`, which frees the lock. An Off that lands late
-//!   takes it back to `HandedOff` or `PoweringOn`.
-//! - It is **settled** once no Off can land any more, so that nothing is owed.
-//! - It is **finished** once its BareMetalHost is unpaused too, and then leaves the ledger.
+//! - An attempt **ends** when it reaches `Watching`, which frees the lock. A power-off request that
+//!   takes effect late brings it back to `HandedOff` or `PoweringOn`.
+//! - It is **settled** once no power-off request can take effect any more, so that nothing is owed.
+//! - It is **finished** once its BareMetalHost is unpaused too, and then it leaves the ledger.
 //!
-//! A driver passes an [`Input`] to [`AttemptMachine::step`], carries out the [`Command`] that it
-//! gets, and passes the result in again. Beside that it renews the lease (`renewal.rs`) and reads the
-//! site (`cluster_sync.rs`), and tells the machine what came of those. All deadlines run on the
-//! driver's monotonic clock. A successor starts them afresh, which can only make it wait longer.
+//! The task that runs an attempt is its driver. It passes an [`Input`] to [`AttemptMachine::step`],
+//! carries out the [`Command`] that it gets, and passes the result in again. Meanwhile it renews the
+//! lease and reads the site, and passes what it learns to [`AttemptMachine::tell`] as [`News`]. All
+//! deadlines run on the driver's monotonic clock. A replica that takes the attempt over starts them
+//! afresh, which can only make it wait longer.
+//!
+//! An attempt that goes well needs only the files in the diagram. The others are for these cases:
+//!
+//! | File | Case |
+//! |---|---|
+//! | `further_off.rs` | The BMC refuses or ignores a power-off request. |
+//! | `no_power_state.rs` | The BMC gives neither `On` nor `Off`, or the host does not come back. |
+//! | `logins.rs` | The BMC refuses a login, or the Secret changes. |
+//! | `lost_ledger.rs` | The ledger is deleted, restored or damaged. |
+//! | `sigterm.rs` | This replica is told to stop. |
+//! | `takeover.rs` | Another replica has stopped renewing its lease. |
 
-mod blind;
-mod cluster_sync;
-mod command;
-mod exit;
+mod further_off;
 mod going_down;
-mod login;
-mod off;
+mod ledger;
+mod logins;
+mod lost_ledger;
+mod no_power_state;
 mod powering_on;
-mod reading;
-mod renewal;
-mod start;
+mod sigterm;
 mod takeover;
-mod write_back;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use self::cluster_sync::{Evidence, TaintProgress};
-pub use self::command::{Command, Input};
-use self::exit::Stopping;
-use self::login::LoginState;
-use self::off::{LastOff, OrderedOff};
-use self::powering_on::Ons;
-use self::renewal::LeaseState;
-pub use self::renewal::Renewal;
-pub use self::start::Start;
-pub(crate) use self::start::start_attempt;
+use self::going_down::{GoingDown, OffTimes};
+pub(crate) use self::ledger::start_attempt;
+use self::ledger::{Ending, LeaseState, Spent};
+pub use self::ledger::{Renewal, Start};
+pub use self::logins::LoginNews;
+use self::logins::Logins;
+use self::no_power_state::Readings;
+pub use self::powering_on::SiteWork;
+use self::powering_on::{PowerOns, SiteFacts, TaintProgress};
+use self::sigterm::Stopping;
 pub use self::takeover::LeaseTimer;
-pub use self::write_back::Standing;
-use super::facts::{Moment, Transition, Uptime};
-use super::guards::Purpose;
-use super::ledger::future_times;
-use crate::api::ledger::{AttemptRecord, HistoryEntry, Stage};
+use super::facts::{BmcReading, Moment, NodeFacts, Power, Reply, Uptime};
+use super::guards::{Purpose, Recheck};
+use super::power_on::PowerOn;
+use crate::api::ledger::{AttemptRecord, Cut, HistoryEntry, Stage};
+use crate::api::saved::SavedLogins;
+use crate::pacemaker::View;
 
 /// The time between reads just after a request, while the power is changing.
 const FAST_POLL: Duration = Duration::from_millis(200);
@@ -58,158 +66,228 @@ const FAST_POLL_DURATION: Duration = Duration::from_secs(10);
 const NORMAL_POLL: Duration = Duration::from_secs(1);
 const SLOW_POLL: Duration = Duration::from_secs(5);
 
-/// The state of one attempt, as the replica that drives it knows it.
+/// The state of one attempt, as the replica that runs it knows it.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct AttemptMachine {
     node: String,
-    /// The part that is stored, and that a successor resumes from.
+    /// The part that is stored, and from which another replica can resume.
     record: AttemptRecord,
-    ending: Option<Ending>,
-    /// Nothing is owed: the host is on and no Off can land, or it has been written off.
-    settled: bool,
-    /// The question that the guards are being asked, and when its answer is too late.
-    asking: Option<(Purpose, Uptime)>,
-    /// An Off that is permitted and has not been sent. A successor never has one.
-    ordered: Option<OrderedOff>,
-    last_off: LastOff,
-    /// The host has read `Off`, so the workloads of the recorded boot may be released.
-    read_off: bool,
-    /// It is known that a later boot has gone off too.
-    is_new_boot_off: bool,
-    last_request: Option<Timestamp>,
-    /// The node's last power request before this attempt, which stays so if nothing is sent.
-    earlier_request: Option<Timestamp>,
-    /// History that has not reached the ledger yet.
-    journal: Vec<HistoryEntry>,
-    timers: Timers,
-    /// An Off may have reached the BMC, if only to be refused.
-    was_bmc_asked: bool,
-    ons: Ons,
-    /// The passing state that the host has been reading, and since when.
-    transition: Option<(Transition, Uptime)>,
-    /// Since when no read has given a power state.
-    blind_since: Option<Uptime>,
-    /// How long the latest read of the BMC took.
-    latency: Duration,
-    failed_reads: u32,
-    evidence: Evidence,
-    taint: TaintProgress,
+    state: State,
+    state_since: Uptime,
+    /// A power-off request can take effect late, so every stage must know when they were sent.
+    offs: OffTimes,
+    /// A BMC that gives no power state is sent `On` at any stage.
+    power_ons: PowerOns,
+    readings: Readings,
+    site: SiteFacts,
+    outcome: Outcome,
     lease: LeaseState,
-    login: LoginState,
+    logins: Logins,
     stopping: Option<Stopping>,
 }
 
-/// When and how an attempt freed the lock.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Ending {
-    pub at: Timestamp,
-    pub failure: Option<String>,
-    spent: Spent,
+/// The record's [`Stage`], with what the driver needs only during that stage.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+enum State {
+    GoingDown(GoingDown),
+    HandedOff {
+        /// Since when no reading has shown the host on or coming on.
+        off_since: Uptime,
+        /// The boot that went off is known to be a later one than the record names.
+        is_later_boot: bool,
+    },
+    PoweringOn {
+        is_later_boot: bool,
+    },
+    Watching,
+    /// The host is on and no power-off request can take effect, or the host has been given up.
+    Settled,
 }
 
-/// What an attempt counts against. Its record spends everything, and its end may give some back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Spent {
-    AttemptAndCut,
-    /// The BMC refused every Off, so none can have landed.
-    Attempt,
-    /// No Off left.
-    Nothing,
+/// What the attempt has done so far. Each renewal enters it in the ledger, beside the record.
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
+struct Outcome {
+    /// The history that has not reached the ledger yet, oldest first.
+    history: Vec<HistoryEntry>,
+    last_request: Option<Timestamp>,
+    /// The host has read `Off`, so the workloads of the recorded boot may be released.
+    has_read_off: bool,
+    ending: Option<Ending>,
 }
 
-/// The moments from which the attempt's timeouts count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Timers {
-    /// The latest graceful shutdown.
-    shutdown: Uptime,
-    /// The latest Off of either kind.
-    cut: Uptime,
-    stage: Uptime,
-    /// Since when no read has shown the host on or coming on.
-    off: Uptime,
-    /// The latest reading that counted as `On` or `Off`.
-    last_read: Uptime,
-    fast_poll_until: Uptime,
-    /// No request before this.
-    next_request: Uptime,
+/// The driver's next action. Each names the [`Input`] with which the driver answers.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub enum Command {
+    /// Wait, then read the BMC. Answer: `Read`.
+    ReadPower { after: Duration },
+    /// Wait until the ledger records the power-off, pause the BareMetalHost, and save the attempt
+    /// under `--state-dir`. Answer: `OffPrepared`.
+    PrepareOff { by: Uptime },
+    /// Send the power-off request, which must not leave after `send_by`. Answer: `OffReply`.
+    SendOff { cut: Cut, send_by: Uptime },
+    /// Count the power-off request as not sent. Answer: `OffReply` with [`Reply::NotSent`].
+    WithholdOff { cut: Cut, why: String },
+    /// Wait, then open the connection for a further power-off request. Answer: `Connected`.
+    Connect { purpose: Purpose, after: Duration },
+    /// Evaluate the guards on fresh reads, before a further power-off request. Answer: `Guards`.
+    AskGuards { purpose: Purpose, by: Uptime },
+    /// Wait for one more try at renewing the lease. Answer: `Continue`.
+    RenewLease,
+    /// Wait for the taint until `taint_by`, then send the request, which must not leave after
+    /// `send_by`. Answer: `OnReply`.
+    SendOn {
+        request: PowerOn,
+        taint_by: Uptime,
+        send_by: Uptime,
+    },
+    /// Nothing is owed any more: log out of the BMC, and wait to be interrupted.
+    LogOut,
+    /// Renew the lease once more, which now hands the attempt over. Answer: `HandOverTried`.
+    HandOver,
+    /// Stop, and remove the saved attempt.
+    Done,
+    /// Stop although the power-on is still owed, and keep the saved attempt.
+    Abandon,
+}
+
+/// The result of a [`Command`].
+#[derive(Debug)]
+pub enum Input {
+    /// There is no result: the driver has just started, has waited, or was interrupted.
+    Continue,
+    Read {
+        reading: BmcReading,
+        took: Duration,
+    },
+    OffPrepared(Result<(), String>),
+    OffReply(Cut, Reply),
+    Connected(Purpose),
+    Guards(Recheck),
+    OnReply(Reply),
+    HandOverTried,
+}
+
+/// What the driver learns while it carries out a command. `began` is when a write began.
+pub enum News<'a> {
+    /// The write that starts or takes over the attempt has put it into the ledger with this UID.
+    Recorded {
+        ledger_uid: Option<String>,
+        began: Uptime,
+    },
+    /// A try at renewing the lease with `written`, an earlier copy of the machine, has ended.
+    RenewalEnded {
+        written: &'a AttemptMachine,
+        renewal: Renewal,
+        ledger_uid: Option<String>,
+        began: Uptime,
+    },
+    /// A renewal has found the attempt missing, and is about to write it back.
+    MissingFromLedger {
+        began: Uptime,
+    },
+    /// What the site's API shows. `node` is `None` only when it is certain that there is none.
+    SiteRead {
+        node: Option<&'a NodeFacts>,
+        view: Option<&'a View>,
+    },
+    TaintAdded,
+    TaintFailed,
+    /// How the unpausing of the BareMetalHost ended.
+    Unpaused(Result<(), String>),
+    Login(LoginNews<'a>),
+    Sigterm,
 }
 
 impl AttemptMachine {
-    /// A machine that knows only the record, which is in the ledger with this UID if that is known.
-    pub fn from_record(
+    /// A machine that knows only what is stored. `ledger_uid` names the ledger that is known to
+    /// have had the record.
+    pub fn resume(
         node: &str,
         record: AttemptRecord,
         ledger_uid: Option<String>,
+        logins: SavedLogins,
         now: Moment,
     ) -> Self {
-        let at = now.uptime;
+        let is_later_boot = false;
+        let state = match record.stage {
+            Stage::GoingDown => State::GoingDown(GoingDown::new(Spent::Attempt)),
+            Stage::HandedOff => State::HandedOff {
+                off_since: now.uptime,
+                is_later_boot,
+            },
+            Stage::PoweringOn => State::PoweringOn { is_later_boot },
+            Stage::Watching => State::Watching,
+        };
         Self {
             node: node.into(),
             record,
-            ending: None,
-            settled: false,
-            asking: None,
-            ordered: None,
-            last_off: LastOff::NotToBeRepeated,
-            read_off: false,
-            is_new_boot_off: false,
-            last_request: None,
-            earlier_request: None,
-            journal: Vec::new(),
-            timers: Timers {
-                shutdown: at,
-                cut: at,
-                stage: at,
-                off: at,
-                last_read: at,
-                fast_poll_until: at,
-                next_request: at,
-            },
-            was_bmc_asked: true,
-            ons: Ons::default(),
-            transition: None,
-            blind_since: None,
-            latency: Duration::ZERO,
-            failed_reads: 0,
-            evidence: Evidence::default(),
-            taint: TaintProgress::NotTried,
+            state,
+            state_since: now.uptime,
+            offs: OffTimes::new(now.uptime),
+            power_ons: PowerOns::default(),
+            readings: Readings::new(now.uptime),
+            site: SiteFacts::default(),
+            outcome: Outcome::default(),
             lease: LeaseState {
                 ledger_uid,
                 ..LeaseState::default()
             },
-            login: LoginState::default(),
+            logins: Logins::resume(logins, now.wall),
             stopping: None,
         }
     }
 
     /// Takes the result of the last command, and returns the next.
     pub fn step(&mut self, input: Input, now: Moment) -> Command {
-        self.correct_login_backoff(now.wall);
-        let present = self.evidence.present(now.wall);
-        if present.is_confirmed {
-            self.correct_future_times(present.time);
-        }
-        let now = Moment {
-            wall: present.time,
-            ..now
-        };
+        let now = self.check_clock(now);
         let command = match input {
             Input::Continue => self.next_command(now),
-            Input::Power(reading) => self.power_was_read(&reading, now),
+            Input::Read { reading, took } => self.bmc_was_read(&reading, took, now),
+            Input::OffPrepared(result) => self.off_prepared(result, now),
+            Input::OffReply(cut, reply) => self.off_replied(cut, &reply, now),
             Input::Connected(purpose) => self.ask_guards(purpose, now),
             Input::Guards(answer) => self.guards_answered(answer, now),
-            Input::OffPrepared(result) => self.off_prepared(result, now),
-            Input::OffReply(cut, reply) => self.off_replied(cut, reply, now),
-            Input::OnReply(reply) => self.on_replied(reply, now),
+            Input::OnReply(reply) => self.on_replied(&reply, now),
             Input::HandOverTried => self.hand_over_tried(now),
         };
         self.exit_command(now).unwrap_or(command)
     }
 
-    /// Records how long a read of the BMC took, and whether it has ever listed `ForceOn`.
-    pub fn bmc_was_read(&mut self, latency: Duration, offers_force_on: bool) {
-        self.latency = latency;
-        self.ons.may_force |= offers_force_on;
+    /// Takes news. The command that is being carried out stays, unless [`Self::interrupt_at`] moves.
+    pub fn tell(&mut self, news: News, now: Moment) {
+        match news {
+            News::Recorded { ledger_uid, began } => {
+                self.lease.tried_at = Some(began);
+                self.was_written(self.record.offs_recorded, ledger_uid, began);
+            }
+            News::RenewalEnded {
+                written,
+                renewal,
+                ledger_uid,
+                began,
+            } => self.renewal_ended(written, renewal, ledger_uid, began),
+            News::MissingFromLedger { began } => self.was_missing(began),
+            News::SiteRead { node, view } => self.site_was_read(node, view),
+            News::TaintAdded => self.site.advance_taint(TaintProgress::Done),
+            News::TaintFailed => self.site.advance_taint(TaintProgress::NotAwaited),
+            News::Unpaused(Ok(())) => self.record.paused_host = None,
+            // The record stays in the ledger until the unpausing works, and must say why.
+            News::Unpaused(Err(why)) => self.record.problem = Some(why),
+            News::Login(news) => self.logins.tell(news, &self.record, now.wall),
+            News::Sigterm => {
+                self.stopping.get_or_insert(Stopping::new(now.uptime));
+            }
+        }
+    }
+
+    /// Whether the news has come for which this command begins by waiting.
+    pub fn is_ready_for(&self, command: &Command, now: Uptime) -> bool {
+        match command {
+            Command::PrepareOff { .. } => !self.awaits_record(),
+            Command::RenewLease => !self.lease.may_have_lapsed(now),
+            Command::SendOn { .. } => !self.awaits_taint(),
+            _ => true,
+        }
     }
 
     pub fn node(&self) -> &str {
@@ -220,51 +298,72 @@ impl AttemptMachine {
         &self.record
     }
 
-    pub fn ending(&self) -> Option<&Ending> {
-        self.ending.as_ref()
+    pub fn logins(&self) -> &Logins {
+        &self.logins
     }
 
+    /// Whether no power-on is owed any more.
     pub fn is_settled(&self) -> bool {
-        self.settled
-    }
-
-    /// The history that has not reached the ledger yet, oldest first.
-    pub fn journal(&self) -> &[HistoryEntry] {
-        &self.journal
-    }
-
-    /// Corrects the times that every renewal would otherwise write into the ledger again.
-    fn correct_future_times(&mut self, now: Timestamp) {
-        let times = [
-            Some(&mut self.record.since),
-            self.record.member_at.as_mut(),
-            self.last_request.as_mut(),
-            self.ending.as_mut().map(|ending| &mut ending.at),
-        ];
-        future_times::correct(times.into_iter().flatten(), now);
+        self.state == State::Settled
     }
 
     /// The command when nothing new is known about the host.
     fn next_command(&self, now: Moment) -> Command {
-        if self.settled {
-            Command::LogOut
-        } else if self.ordered.is_some() {
-            Command::PrepareOff {
-                by: now.uptime + off::OFF_WINDOW,
-            }
-        } else {
-            read_after(Duration::ZERO)
+        match self.state {
+            State::Settled => Command::LogOut,
+            State::GoingDown(down) => down.next_command(now.uptime),
+            _ => read_after(Duration::ZERO),
         }
     }
 
-    /// Reads again, at the pace that suits the stage.
+    fn bmc_was_read(&mut self, reading: &BmcReading, took: Duration, now: Moment) -> Command {
+        if self.is_settled() {
+            return Command::LogOut;
+        }
+        self.readings.add(reading, took, now.uptime);
+        match reading.power() {
+            Some(Power::On) => self.reads_on(now),
+            Some(Power::Off) => {
+                self.readings.last_known_at = now.uptime;
+                let command = self.reads_off(now);
+                self.check_absence(reading, now).unwrap_or(command)
+            }
+            _ => self.reads_neither(reading, now),
+        }
+    }
+
+    fn reads_on(&mut self, now: Moment) -> Command {
+        // A slow BMC or a frozen process can make a reading any age, and the host may have gone off
+        // since. We know only that the reading was taken after the one before it.
+        let taken_after = std::mem::replace(&mut self.readings.last_known_at, now.uptime);
+        let command = match self.state {
+            State::HandedOff { .. } | State::PoweringOn { .. } => self.on_again(taken_after, now),
+            _ => self.still_on(taken_after, now),
+        };
+        self.check_overdue(now);
+        command
+    }
+
+    /// The command to read again, at the pace that suits the stage.
     fn poll(&self, now: Moment) -> Command {
-        read_after(match self.record.stage {
-            _ if now.uptime < self.timers.fast_poll_until => FAST_POLL,
+        read_after(match self.state {
+            _ if now.uptime < self.readings.fast_poll_until => FAST_POLL,
             _ if self.record.overdue => SLOW_POLL,
-            Stage::Watching => SLOW_POLL.min(self.record.timeouts.power_off.0 / 2),
+            State::Watching | State::Settled => SLOW_POLL.min(self.record.timeouts.power_off.0 / 2),
             _ => NORMAL_POLL,
         })
+    }
+
+    fn enter(&mut self, state: State, now: Moment) {
+        self.record.stage = match state {
+            State::GoingDown(_) => Stage::GoingDown,
+            State::HandedOff { .. } => Stage::HandedOff,
+            State::PoweringOn { .. } => Stage::PoweringOn,
+            State::Watching | State::Settled => Stage::Watching,
+        };
+        self.record.problem = None;
+        self.state = state;
+        self.state_since = now.uptime;
     }
 
     /// Ends the attempt and frees the lock. The power-on may still be owed after that.
@@ -276,43 +375,27 @@ impl AttemptMachine {
             }
             None => self.log(now, "HostOn", "The host is on again.".into()),
         }
-        let is_cut =
-            failure.is_none() || self.record.stage != Stage::GoingDown || self.record.may_go_off();
-        self.ending = Some(Ending {
-            at: now.wall,
-            failure,
-            spent: match (is_cut, self.was_bmc_asked) {
-                (true, _) => Spent::AttemptAndCut,
-                (false, true) => Spent::Attempt,
-                (false, false) => Spent::Nothing,
-            },
-        });
-        // The remediation may be gone by the time that a late Off lands, and nobody would untaint.
-        self.record.release_workloads &= self.read_off;
+        let spent = match self.state {
+            State::GoingDown(down) if failure.is_some() && !self.record.may_go_off() => down.spent,
+            _ => Spent::AttemptAndBudget,
+        };
+        let at = now.wall;
+        self.outcome.ending = Some(Ending { at, failure, spent });
+        // If the host goes off late, the remediation may be gone, and nobody would remove a taint.
+        self.record.release_workloads &= self.outcome.has_read_off;
         self.record.overdue = false;
-        self.enter_stage(Stage::Watching, now);
+        self.enter(State::Watching, now);
     }
 
-    /// Records that nothing is owed any more.
+    /// Records that an attempt which has ended owes nothing any more.
     fn settle(&mut self) -> Command {
-        self.settled = true;
+        self.state = State::Settled;
         Command::LogOut
-    }
-
-    /// The time after which the latest Off can no longer land, if it was a `ForceOff`.
-    fn force_off_lapses_at(&self) -> Uptime {
-        self.timers.cut + self.record.timeouts.power_off.0
-    }
-
-    fn enter_stage(&mut self, stage: Stage, now: Moment) {
-        self.record.stage = stage;
-        self.record.problem = None;
-        self.timers.stage = now.uptime;
     }
 
     fn log(&mut self, now: Moment, reason: &str, message: String) {
         let entry = HistoryEntry::new(now.wall, &self.node, reason, message);
-        self.journal.push(entry);
+        self.outcome.history.push(entry);
     }
 }
 

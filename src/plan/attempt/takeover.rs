@@ -1,4 +1,4 @@
-//! When a replica takes over an attempt that another was driving.
+//! When a replica takes over an attempt that another was running.
 
 use std::time::Duration;
 
@@ -51,7 +51,7 @@ impl LeaseTimer {
     }
 
     /// Takes the attempt over in `ledger`, unless that shows a reason to go on waiting. The machine
-    /// may be driven only once the ledger has been written.
+    /// may be stepped only once the ledger has been written.
     pub fn take_over(
         &mut self,
         ledger: &mut Ledger,
@@ -77,11 +77,11 @@ impl LeaseTimer {
         owed.lease.driver = replica.id.clone();
         owed.lease.on_target = replica.on_target;
         owed.lease.renewals = owed.lease.renewals.wrapping_add(1);
-        let attempt = AttemptMachine::from_record(node, owed.clone(), None, now);
+        let record = owed.clone();
         let message = format!("{} took over the power-on that is owed.", replica.id);
         ledger.log(HistoryEntry::new(now.wall, node, "TakenOver", message));
         ledger.refresh_summary();
-        Some(attempt.with_login_from(ledger))
+        Some(AttemptMachine::from_ledger(node, record, ledger, now))
     }
 
     /// Records that the ledger could not be read or written.
@@ -92,9 +92,9 @@ impl LeaseTimer {
 
     /// Whether this replica need not wait for the lease to lapse.
     fn is_free_for(&self, replica: &Replica) -> bool {
-        // Our own name means a predecessor in this pod, or a write whose reply was lost.
+        // Our own name means an earlier process in this pod, or a write whose reply was lost.
         let is_abandoned = self.lease.driver.is_empty() || self.lease.driver == replica.id;
-        // A driver on the target would go down with an Off that lands late.
+        // A replica on the host itself would go down if a power-off request took effect late.
         is_abandoned || (self.lease.on_target && !replica.on_target)
     }
 }

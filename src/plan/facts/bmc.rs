@@ -1,53 +1,24 @@
-//! What is known of a BMC before an attempt.
+//! What a BMC has said: one [`BmcReading`] for each read, and one [`Reply`] for each power request.
 
+use std::fmt;
 use std::time::Duration;
 
-use super::{Preflight, Uptime};
+use super::preflight::Preflight;
+use super::time::Uptime;
 use crate::api::ledger::BmcAccess;
+use crate::api::rescue::SystemId;
 use crate::api::spec::Timeouts;
 use crate::api::{GoDuration, NodeId};
+use crate::identity::{IdentityMatch, compare};
 
 /// How long a BMC reading can sustain a hold, so that a busy cluster does not keep its BMC busy.
 const READING_LIFETIME: Duration = Duration::from_secs(5);
 /// Added at random, because replicas wake together and some BMCs fail under two requests.
 const READING_JITTER: Duration = Duration::from_secs(4);
 
-/// A BMC's reading, with the node and the time that it belongs to.
-#[derive(Clone, Debug)]
-pub struct BmcObservation {
-    pub node: NodeId,
-    pub reading: BmcReading,
-    pub report: HostReport,
-    /// `None` until the guards ask for it.
-    pub preflight: Option<Preflight>,
-    /// When the BMC last answered.
-    pub read_at: Uptime,
-    pub expires_at: Uptime,
-    /// How long the reading and its preflight took.
-    pub took: Duration,
-    /// Its session is still open, so it can start an attempt in a later reconcile.
-    pub has_session: bool,
-}
-
-/// The order to keep a slow BMC's session and reading while a cut waits for its sample. Reading it
-/// after the sample would take longer than the sample lasts.
-#[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub struct KeptSession {
-    pub until: Uptime,
-    /// Keep the connection for the Off open too. It is not replaced when a sample is about to come,
-    /// which a slow handshake would miss.
-    pub renews_connection: bool,
-}
-
-/// What the BMC says of the host apart from its power. It is only recorded, since a cut destroys it.
-#[derive(Clone, Debug, Default)]
-pub struct HostReport {
-    pub health: Option<String>,
-    pub boot_progress: Option<String>,
-}
-
-/// The result of logging in to a BMC and reading its system.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The result of logging in to a BMC and reading the host's system. The guards, the probes, an
+/// attempt and both rescues all go by this.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum BmcReading {
     /// Another replica or a probe is trying the credentials just now.
     Busy,
@@ -55,24 +26,37 @@ pub enum BmcReading {
     NoCredentials(String),
     Unavailable {
         why: String,
-        retry_after: Option<Duration>,
+        /// How long the BMC asked us to wait; zero if it did not.
+        retry_after: Duration,
     },
-    Read {
-        power: Power,
-        /// Set while `power` is not to be believed, because the host is on its way on or off.
-        transition: Option<Transition>,
-        offers_graceful: bool,
-        /// The BMC's UUID, if it is known to differ from the Node's.
-        other_uuid: Option<String>,
-        access: Box<BmcAccess>,
-    },
+    Read(Box<SystemReading>),
 }
 
-/// The two power states that `tnr` acts on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// All that a BMC has said of the host's system.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SystemReading {
+    pub power: Power,
+    /// `Status.Health`, if the BMC gives it.
+    pub health: Option<String>,
+    /// `BootProgress.LastState`, if the BMC gives it.
+    pub boot_progress: Option<String>,
+    pub offers_graceful: bool,
+    pub offers_force_on: bool,
+    pub id: SystemId,
+    /// Its UUID is known to differ from the Node's.
+    pub is_another_host: bool,
+    /// How to reach this system again.
+    pub access: BmcAccess,
+}
+
+/// The power state of a system. `tnr` acts only on `On` and `Off`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Power {
     On,
     Off,
+    Passing(Transition),
+    /// Any other state, or none. It proves nothing.
+    Other(String),
 }
 
 /// A power state that should pass. One that outlasts its timeout counts as on.
@@ -84,6 +68,104 @@ pub enum Transition {
     Paused,
 }
 
+impl BmcReading {
+    /// A failure after which the BMC may be asked again at any time.
+    pub fn unavailable(why: impl Into<String>) -> Self {
+        Self::Unavailable {
+            why: why.into(),
+            retry_after: Duration::ZERO,
+        }
+    }
+
+    /// The system, or why it was not read.
+    pub fn system(&self) -> Result<&SystemReading, &str> {
+        match self {
+            Self::Read(system) => Ok(system),
+            Self::Unavailable { why, .. } | Self::NoCredentials(why) => Err(why),
+            Self::Busy => Err("The BMC has not been read yet."),
+        }
+    }
+
+    /// The same, except that a power state which proves nothing is a failure too.
+    pub fn usable_system(&self) -> Result<&SystemReading, String> {
+        let system = self.system()?;
+        match &system.power {
+            Power::Other(state) => Err(format!(
+                "The BMC gives the power state as {state}, and tnr acts only on On or Off."
+            )),
+            _ => Ok(system),
+        }
+    }
+
+    pub fn power(&self) -> Option<&Power> {
+        self.system().ok().map(|system| &system.power)
+    }
+
+    /// How long the BMC asked us to wait; zero if it did not.
+    pub fn retry_after(&self) -> Duration {
+        match self {
+            Self::Unavailable { retry_after, .. } => *retry_after,
+            _ => Duration::ZERO,
+        }
+    }
+}
+
+impl SystemReading {
+    /// A system of which only the power state is known.
+    pub fn new(power: Power) -> Self {
+        Self {
+            power,
+            health: None,
+            boot_progress: None,
+            offers_graceful: true,
+            offers_force_on: false,
+            id: SystemId::default(),
+            is_another_host: false,
+            access: BmcAccess::default(),
+        }
+    }
+
+    /// The system's UUID, if it is known to differ from the Node's.
+    pub fn other_uuid(&self) -> Option<&str> {
+        if self.is_another_host {
+            self.id.uuid.as_deref()
+        } else {
+            None
+        }
+    }
+}
+
+impl From<SystemReading> for BmcReading {
+    fn from(system: SystemReading) -> Self {
+        Self::Read(Box::new(system))
+    }
+}
+
+impl SystemId {
+    /// Compares by UUID, and by URL where that says nothing. One system may have several URLs.
+    pub(crate) fn compare(&self, other: &Self) -> IdentityMatch {
+        let [own_uuid, other_uuid] = [self, other].map(|it| it.uuid.as_deref().unwrap_or_default());
+        match compare(own_uuid, other_uuid) {
+            IdentityMatch::CannotTell if self.url == other.url => IdentityMatch::Match,
+            result => result,
+        }
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.compare(other) == IdentityMatch::Match
+    }
+}
+
+impl fmt::Display for Power {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::On | Self::Off => write!(f, "{self:?}"),
+            Self::Passing(transition) => write!(f, "{transition:?}"),
+            Self::Other(state) => f.write_str(state),
+        }
+    }
+}
+
 impl Transition {
     pub(crate) fn timeout(self, timeouts: &Timeouts) -> GoDuration {
         match self {
@@ -93,21 +175,42 @@ impl Transition {
     }
 }
 
+/// A BMC's reading, with the node and the time that it belongs to.
+#[derive(Clone, Debug)]
+pub struct BmcObservation {
+    pub node: NodeId,
+    pub reading: BmcReading,
+    /// `None` until the guards ask for it.
+    pub preflight: Option<Preflight>,
+    /// When the BMC last answered.
+    pub read_at: Uptime,
+    pub expires_at: Uptime,
+    /// How long the reading and its preflight took.
+    pub took: Duration,
+    /// Its session is still open, so it can start an attempt in a later reconcile.
+    pub has_session: bool,
+}
+
+/// The decision to keep a slow BMC's session and reading while a power-off waits for Pacemaker's next
+/// sample. A read after the sample would take longer than the sample is good for.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub struct KeptSession {
+    pub until: Uptime,
+    /// Keep the connection for the power-off request open too. It is not replaced when a sample is
+    /// about to come, because a slow handshake would miss that sample.
+    pub renews_connection: bool,
+}
+
 impl BmcObservation {
     /// Dates a reading that has just been taken. `jitter` is a random number from 0 to 1.
     pub fn new(node: NodeId, reading: BmcReading, now: Uptime, jitter: f64) -> Self {
-        let jitter = READING_JITTER.mul_f64(jitter);
         let lifetime = match &reading {
             BmcReading::Busy | BmcReading::NoCredentials(_) => Duration::ZERO,
-            BmcReading::Unavailable { retry_after, .. } => {
-                READING_LIFETIME.max(retry_after.unwrap_or_default()) + jitter
-            }
-            BmcReading::Read { .. } => READING_LIFETIME + jitter,
+            _ => READING_LIFETIME.max(reading.retry_after()) + READING_JITTER.mul_f64(jitter),
         };
         Self {
             node,
             reading,
-            report: HostReport::default(),
             preflight: None,
             read_at: now,
             expires_at: now + lifetime,
@@ -134,53 +237,23 @@ impl BmcObservation {
     }
 
     pub(crate) fn transition(&self) -> Option<Transition> {
-        match self.reading {
-            BmcReading::Read { transition, .. } => transition,
+        match self.reading.power()? {
+            Power::Passing(transition) => Some(*transition),
             _ => None,
         }
     }
 
     /// Lets a passing state count as on.
     pub(crate) fn count_as_on(&mut self) {
-        if let BmcReading::Read { transition, .. } = &mut self.reading {
-            *transition = None;
+        if let BmcReading::Read(system) = &mut self.reading
+            && matches!(system.power, Power::Passing(_))
+        {
+            system.power = Power::On;
         }
     }
 }
 
-impl BmcReading {
-    /// A failure after which the BMC may be asked again at any time.
-    pub fn unavailable(why: impl Into<String>) -> Self {
-        Self::Unavailable {
-            why: why.into(),
-            retry_after: None,
-        }
-    }
-}
-
-/// One read of the host's power state.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum PowerReading {
-    On,
-    Off,
-    Passing(Transition),
-    /// Any other state, or none. It proves nothing.
-    Other(String),
-    Failed {
-        why: String,
-        retry_after: Option<Duration>,
-    },
-}
-
-impl PowerReading {
-    /// A failure after which the BMC may be asked again at any time.
-    pub fn failed(why: String) -> Self {
-        let retry_after = None;
-        Self::Failed { why, retry_after }
-    }
-}
-
-/// What came of a power request. Only a later reading proves that it acted.
+/// What came of a power request. Only a later reading proves that the BMC acted on it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {
     Accepted,
@@ -199,5 +272,21 @@ impl Reply {
     /// Whether the BMC may act on the request. Only such a request spends a budget.
     pub fn may_have_landed(&self) -> bool {
         matches!(self, Self::Accepted | Self::Unknown(_))
+    }
+
+    /// What went wrong, unless the request was accepted.
+    pub fn problem(&self) -> Option<&str> {
+        match self {
+            Self::Accepted => None,
+            Self::NotSent(why) | Self::Unknown(why) | Self::Refused { why, .. } => Some(why),
+        }
+    }
+
+    /// How long the BMC asked us to wait; zero if it did not.
+    pub fn retry_after(&self) -> Duration {
+        match self {
+            Self::Refused { retry_after, .. } => retry_after.unwrap_or_default(),
+            _ => Duration::ZERO,
+        }
     }
 }

@@ -17,9 +17,7 @@ mod survey;
 mod text;
 mod time;
 
-pub use bmc::{
-    BmcObservation, BmcReading, HostReport, KeptSession, Power, PowerReading, Reply, Transition,
-};
+pub use bmc::{BmcObservation, BmcReading, KeptSession, Power, Reply, SystemReading, Transition};
 pub use checker::{Checker, UnhealthyLimit};
 pub use ledger_loss::LedgerHistory;
 pub use machine::{MachineCondition, MachineConditions, MachineFacts};

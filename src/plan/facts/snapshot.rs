@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::duplicate::RemediationSummary;
 use super::{
     BmcObservation, BmcReading, HostFacts, LedgerFacts, LedgerHistory, MachineFacts, Moment,
-    NodeFacts, Policy, Power, Preflight, Present, SampleHistory, Uptime,
+    NodeFacts, Policy, Power, Preflight, Present, SampleHistory, SystemReading, Uptime,
 };
 use crate::api::SiteId;
 use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord, RemediationProgress, RemediationRef};
@@ -178,15 +178,15 @@ impl Snapshot {
         self.bmc.as_ref()?.preflight.as_ref()
     }
 
+    /// The target's system, if the BMC has given a power state that means something.
+    pub(crate) fn system(&self) -> Option<&SystemReading> {
+        self.reading()?.usable_system().ok()
+    }
+
+    /// The power state, if it is `On` or `Off`.
     pub(crate) fn power(&self) -> Option<Power> {
-        match self.reading()? {
-            BmcReading::Read {
-                power,
-                transition: None,
-                ..
-            } => Some(*power),
-            _ => None,
-        }
+        let power = self.reading()?.power()?;
+        matches!(power, Power::On | Power::Off).then(|| power.clone())
     }
 
     pub(crate) fn cluster_api_machine(&self) -> Option<&MachineFacts> {

@@ -1,6 +1,6 @@
 //! What a look at a whole site has found of its API server and of each node.
 
-use super::{BmcReading, Checker, Snapshot};
+use super::{BmcReading, Checker, Snapshot, SystemReading};
 
 /// How a site's API server answered.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,4 +21,11 @@ pub struct NodeSurvey {
     pub checkers: Vec<Checker>,
     /// What its BMC has just said. Without that, the latest probe counts.
     pub reading: Option<BmcReading>,
+}
+
+impl NodeSurvey {
+    /// The node's system, if its BMC has just been read.
+    pub(crate) fn system(&self) -> Option<&SystemReading> {
+        self.reading.as_ref()?.system().ok()
+    }
 }

@@ -2,29 +2,24 @@
 
 use super::{GuardContext, Objection};
 use crate::api::ledger::Cut;
-use crate::plan::facts::{BmcReading, Transition, after};
+use crate::plan::facts::{BmcReading, Power, Transition, after};
 
 /// Holds while the BMC gives no power state, or cannot do what a drill needs.
 pub(super) fn unavailable(context: &GuardContext) -> Option<Objection> {
-    let message = match context.snapshot.reading() {
-        Some(BmcReading::Unavailable { why, .. } | BmcReading::NoCredentials(why)) => why.clone(),
-        None | Some(BmcReading::Busy) => "The BMC has not been read yet.".into(),
-        Some(BmcReading::Read {
-            transition: Some(state),
-            ..
-        }) => return Some(passing_state(context, *state)),
-        // For a member `LiveMember` has said this already.
-        Some(BmcReading::Read { .. })
-            if context.cuts()
-                && context.cut() == Cut::GracefulShutdown
-                && !context.offers_graceful()
-                && !context.is_member() =>
-        {
-            "The BMC does not offer GracefulShutdown, and a drill never cuts the power.".into()
-        }
-        Some(BmcReading::Read { .. }) => return None,
+    let reading = context.snapshot.reading().unwrap_or(&BmcReading::Busy);
+    let system = match reading.usable_system() {
+        Ok(system) => system,
+        Err(why) => return Some(why.into()),
     };
-    Some(message.into())
+    if let Power::Passing(state) = system.power {
+        return Some(passing_state(context, state));
+    }
+    let needs_graceful = context.cuts() && context.cut() == Cut::GracefulShutdown;
+    // For a member `LiveMember` has said this already.
+    (needs_graceful && !system.offers_graceful && !context.is_member()).then(|| {
+        let message = "The BMC does not offer GracefulShutdown, and a drill never cuts the power.";
+        String::from(message).into()
+    })
 }
 
 fn passing_state(context: &GuardContext, state: Transition) -> Objection {
@@ -40,11 +35,7 @@ fn passing_state(context: &GuardContext, state: Transition) -> Objection {
 /// Holds while the BMC is known to control another system than the Node's, or one that another node
 /// leads to as well.
 pub(super) fn wrong_machine(context: &GuardContext) -> Option<Objection> {
-    if let BmcReading::Read {
-        other_uuid: Some(uuid),
-        ..
-    } = context.snapshot.reading()?
-    {
+    if let Some(uuid) = context.snapshot.system().and_then(|it| it.other_uuid()) {
         return Some(context.target.wrong_machine_message(uuid).into());
     }
     let preflight = context.snapshot.preflight()?;

@@ -6,7 +6,7 @@ use super::{Hold, Purpose, Reason, Scope, pause_hold};
 use crate::api::ledger::{Cut, NodeRecord};
 use crate::api::spec::LiveMember;
 use crate::pacemaker::{NodeView, View};
-use crate::plan::facts::{BmcReading, NodeFacts, Policy, Power, Snapshot, health};
+use crate::plan::facts::{NodeFacts, Policy, Power, Snapshot, health};
 
 /// A snapshot whose target is known, with what several guards derive from it.
 pub(super) struct GuardContext<'a> {
@@ -105,12 +105,7 @@ impl<'a> GuardContext<'a> {
     }
 
     pub fn offers_graceful(&self) -> bool {
-        match self.snapshot.reading() {
-            Some(BmcReading::Read {
-                offers_graceful, ..
-            }) => *offers_graceful,
-            _ => false,
-        }
+        self.snapshot.system().is_some_and(|it| it.offers_graceful)
     }
 
     /// The target's record in the ledger.

@@ -11,7 +11,7 @@ use crate::identity::{self, IdentityMatch};
 use crate::pacemaker::View;
 use crate::plan::facts::duplicate::is_active;
 use crate::plan::facts::{
-    BmcReading, NodeFacts, Policy, Power, RemediationFacts, Snapshot, TOLERATED_SKEW, after, health,
+    NodeFacts, Policy, Power, RemediationFacts, Snapshot, TOLERATED_SKEW, after, health,
 };
 
 /// The snapshot as the guards see it: with its facts entered in its ledger, and without a BMC
@@ -214,9 +214,11 @@ impl Snapshot {
         };
         let was_changing = progress.changing_since.is_some();
         if let Some(bmc) = &self.bmc
-            && let BmcReading::Read { transition, .. } = bmc.reading
+            && bmc.reading.usable_system().is_ok()
         {
-            progress.changing_since = transition.map(|_| progress.changing_since.unwrap_or(now));
+            progress.changing_since = bmc
+                .transition()
+                .map(|_| progress.changing_since.unwrap_or(now));
         }
         for bmc in self.bmc.iter_mut().chain(&mut self.earlier_bmc) {
             if let (Some(state), Some(since)) = (bmc.transition(), progress.changing_since)

@@ -290,12 +290,10 @@ fn suppose(failure: Failure, real: &Snapshot, target: &NodeFacts, policy: &Polic
             }
         }
     }
-    if let Some(BmcReading::Read {
-        power, transition, ..
-    }) = snapshot.bmc.as_mut().map(|it| &mut it.reading)
+    if let Some(BmcReading::Read(system)) = snapshot.bmc.as_mut().map(|it| &mut it.reading)
+        && !matches!(system.power, Power::Other(_))
     {
-        *transition = None;
-        *power = match failure {
+        system.power = match failure {
             Failure::HostOff => Power::Off,
             Failure::HostHung | Failure::KubeletDead => Power::On,
         };

@@ -9,7 +9,7 @@ use crate::api::incident::IncidentEntry;
 use crate::api::ledger::{HistoryEntry, Ledger, NodeRecord, ProbeRecord};
 use crate::plan::facts::{
     BmcObservation, BmcReading, NodeFacts, OtherNode, Power, Preflight, Snapshot, SystemAddress,
-    Uptime, whole_seconds,
+    SystemReading, Uptime, whole_seconds,
 };
 use crate::plan::guards::Reason;
 use crate::plan::ledger::login;
@@ -123,55 +123,37 @@ pub fn expects_credentials(record: Option<&NodeRecord>) -> bool {
 
 /// Enters the result of a probe. False if it has none.
 pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &BmcReading, now: Timestamp) -> bool {
-    let (ready, message) = match reading {
-        // A reading from before an attempt must not be taken for one after it.
-        _ if ledger.node_mut(&node.name).owed.is_some() => return false,
-        BmcReading::Busy => return false,
-        BmcReading::Unavailable { why, .. } | BmcReading::NoCredentials(why) => {
-            (false, why.clone())
-        }
-        BmcReading::Read {
-            other_uuid: Some(uuid),
-            ..
-        } => (false, node.wrong_machine_message(uuid)),
-        BmcReading::Read {
-            transition: Some(state),
-            ..
-        } => (
-            true,
-            format!("The BMC answers, and the host reads {state:?}."),
-        ),
-        BmcReading::Read { power, .. } => {
-            ledger.record_power(&node.name, *power, now);
-            let message = format!("The BMC answers, and the host reads {power:?}.");
-            (true, message)
-        }
+    // A reading from before an attempt must not be taken for one after it.
+    if ledger.node_mut(&node.name).owed.is_some() || *reading == BmcReading::Busy {
+        return false;
+    }
+    let system = reading
+        .usable_system()
+        .and_then(|system| match system.other_uuid() {
+            Some(uuid) => Err(node.wrong_machine_message(uuid)),
+            None => Ok(system),
+        });
+    let ready = system.is_ok();
+    let message = match &system {
+        Ok(system) => format!("The BMC answers, and the host reads {}.", system.power),
+        Err(why) => why.clone(),
     };
+    let system = system.ok();
+    if let Some(power @ (Power::On | Power::Off)) = system.map(|it| it.power.clone()) {
+        ledger.record_power(&node.name, power, now);
+    }
     let before = ledger.node_mut(&node.name).probe.take();
     if before.as_ref().is_none_or(|probe| probe.ready) != ready {
         let reason = if ready { "BmcReady" } else { "BmcNotReady" };
         ledger.log(HistoryEntry::new(now, &node.name, reason, message.clone()));
     }
     let unknown = before.map(|probe| probe.unknown).unwrap_or_default();
-    let (power, offers_graceful) = match reading {
-        BmcReading::Read {
-            power,
-            transition,
-            offers_graceful,
-            other_uuid: None,
-            ..
-        } => {
-            let state = transition.map_or(format!("{power:?}"), |it| format!("{it:?}"));
-            (Some(state), Some(*offers_graceful))
-        }
-        _ => (None, None),
-    };
     ledger.node_mut(&node.name).probe = Some(ProbeRecord {
         at: now,
         ready,
         message,
-        power,
-        offers_graceful,
+        power: system.map(|it| it.power.to_string()),
+        offers_graceful: system.map(|it| it.offers_graceful),
         unknown,
     });
     ledger.probed_at = Some(whole_seconds(now));
@@ -193,13 +175,10 @@ impl Snapshot {
     /// supposes a power state of its own, and never for an attempt.
     pub(crate) fn probed_bmc(&self, node: &str) -> BmcObservation {
         let reading = match self.node_record(node).and_then(|it| it.probe.as_ref()) {
-            Some(probe) if probe.ready => BmcReading::Read {
-                power: Power::On,
-                transition: None,
+            Some(probe) if probe.ready => BmcReading::from(SystemReading {
                 offers_graceful: probe.offers_graceful.unwrap_or(true),
-                other_uuid: None,
-                access: Box::default(),
-            },
+                ..SystemReading::new(Power::On)
+            }),
             Some(probe) => BmcReading::unavailable(&probe.message),
             None => BmcReading::unavailable(format!(
                 "No BMC of {node} has been probed. `tnr check` says why."

@@ -59,12 +59,9 @@ fn is_final_at_first_look(snapshot: &Snapshot) -> bool {
 }
 
 fn host_report(snapshot: &Snapshot) -> String {
-    let report = snapshot
-        .bmc
-        .as_ref()
-        .map(|it| it.report.clone())
-        .unwrap_or_default();
-    let [health, progress] =
-        [report.health, report.boot_progress].map(|it| it.unwrap_or("not given".into()));
+    let system = snapshot.system();
+    let health = system.and_then(|it| it.health.as_deref());
+    let progress = system.and_then(|it| it.boot_progress.as_deref());
+    let [health, progress] = [health, progress].map(|it| it.unwrap_or("not given"));
     format!("Before the cut, Status.Health is {health}, and BootProgress is {progress}.")
 }

@@ -2,6 +2,7 @@
 
 use jiff::SignedDuration;
 
+use super::fence_times::interval;
 use crate::pacemaker::cib::{Cib, Effect, boolean};
 use crate::text::Name;
 
@@ -56,14 +57,6 @@ pub fn fence_warnings(cib: &Cib) -> Vec<String> {
         }
     }
     warnings
-}
-
-/// Reads an interval such as `90`, `60s`, `15min` or `PT15M`.
-pub(super) fn interval(text: &str) -> Option<SignedDuration> {
-    match text.trim().parse() {
-        Ok(seconds) => Some(SignedDuration::from_secs(seconds)),
-        Err(_) => text.trim().parse().ok(),
-    }
 }
 
 #[cfg(test)]

@@ -4,10 +4,11 @@
 
 use std::time::Duration;
 
+use super::cluster::{Cluster, Situation};
 use super::contact::{Contact, Finding};
-use super::{Action, Cluster, RescueSnapshot, Situation, systems};
+use super::{Action, RescueSnapshot, systems};
 use crate::api::rescue::{RescueRecord, SeenAs};
-use crate::plan::facts::{PowerReading, Uptime};
+use crate::plan::facts::{Power, Uptime};
 
 /// Far longer than Pacemaker takes to notice that a member has lost power.
 const CHECK_AGAIN_AFTER: Duration = Duration::from_mins(1);
@@ -60,13 +61,13 @@ impl Checks {
             &mut self.devices[reading.device],
         );
         self.has_read_peer |= !device.is_own;
-        let seen_as = match reading.power {
+        let seen_as = match reading.system.power {
             _ if device.is_own => SeenAs::Own,
-            PowerReading::On => SeenAs::Peer,
-            PowerReading::Off if now < *check.off_since.get_or_insert(now) + CHECK_AGAIN_AFTER => {
+            Power::On => SeenAs::Peer,
+            Power::Off if now < *check.off_since.get_or_insert(now) + CHECK_AGAIN_AFTER => {
                 SeenAs::OffOnce
             }
-            PowerReading::Off => SeenAs::Off,
+            Power::Off => SeenAs::Off,
             _ => return,
         };
         check.is_done = seen_as != SeenAs::OffOnce;

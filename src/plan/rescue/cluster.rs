@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::FenceTimes;
+use super::fence_times::FenceTimes;
 use crate::pacemaker::cib::Cib;
 use crate::pacemaker::crm_mon::Membership;
 use crate::plan::facts::is_future;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Action, RescueSnapshot};
 use crate::api::ledger::LoginRecord;
-use crate::api::rescue::{RescueRecord, SystemId};
-use crate::plan::facts::{PowerReading, Reply, Uptime};
-use crate::plan::ledger::login::{self, Caller, LoginPermission, LoginResult};
+use crate::api::rescue::RescueRecord;
+use crate::plan::facts::{BmcReading, Reply, SystemReading, Uptime};
+use crate::plan::ledger::login::{self, Login, LoginResult, LoginStep};
 use crate::text::Message;
 
 /// Accounts that no device uses any more are remembered too, in case one comes back.
@@ -29,13 +29,7 @@ pub struct Device {
 pub enum Answer {
     /// The BMC answered the ping, or why it did not.
     Pinged(Result<(), String>),
-    Read {
-        reading: PowerReading,
-        login: LoginResult,
-        /// `None` if the reading failed.
-        system: Option<SystemId>,
-        offers_force_on: bool,
-    },
+    Read(BmcReading, LoginResult),
     /// The power-on has ended. Only a reading shows whether it worked.
     Sent {
         reply: Reply,
@@ -60,9 +54,7 @@ pub enum Finding {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Reading {
     pub device: usize,
-    pub power: PowerReading,
-    pub system: SystemId,
-    pub offers_force_on: bool,
+    pub system: SystemReading,
 }
 
 /// Whether the devices are those of the previous step.
@@ -81,8 +73,8 @@ pub(super) struct Contact {
     pub findings: BTreeMap<usize, Finding>,
     /// The device that the latest action went to.
     asked: usize,
-    /// The login in progress is of unproven credentials.
-    is_claimed: bool,
+    /// The login that the latest action began, until its answer is counted.
+    pub login: Option<Login>,
     /// The devices that this round has finished with.
     tried: BTreeSet<usize>,
     /// When each `Retry-After` ends.
@@ -102,20 +94,9 @@ impl Contact {
             Some(Answer::Sent {
                 login: Some(login), ..
             }) => self.count(record, login, snapshot),
-            Some(Answer::Read {
-                reading,
-                login,
-                system,
-                offers_force_on,
-            }) => {
+            Some(Answer::Read(reading, login)) => {
                 self.count(record, login, snapshot);
                 self.take_reading(reading, snapshot.now.uptime);
-                self.reading = system.clone().map(|system| Reading {
-                    device: self.asked,
-                    power: reading.clone(),
-                    system,
-                    offers_force_on: *offers_force_on,
-                });
             }
         }
         match &snapshot.devices {
@@ -163,30 +144,29 @@ impl Contact {
             }
             let is_reachable =
                 self.asked == device && matches!(snapshot.answer, Some(Answer::Pinged(Ok(()))));
-            let permission = self.with_login(record, device, |login, key| {
+            let mut login = Login::new(&self.devices[device].login_key);
+            let step = self.with_login(record, device, |stored| {
                 if is_reachable {
-                    login::claim(login, key, now.wall)
+                    login.claim(stored, now.wall)
                 } else {
-                    login::permission(login.as_ref(), key, now.wall)
+                    login.first_step(stored.as_ref(), now.wall)
                 }
             });
-            let action = match permission {
-                LoginPermission::Use(method) => Action::ReadBmc(device, Some(method)),
-                LoginPermission::Claim if is_reachable => Action::ReadBmc(device, None),
-                // A BMC that cannot be reached counts no failures, so it costs no back-off.
-                LoginPermission::Claim => Action::PingBmc(device),
-                LoginPermission::Taken => {
+            let action = match step {
+                LoginStep::Ping => Action::PingBmc(device),
+                LoginStep::LogIn(method) => Action::ReadBmc(device, method),
+                LoginStep::Busy => {
                     let why = "A login was cut short. To avoid a lockout, the next one waits.";
                     self.finish(device, Finding::Failed(why.into()));
                     continue;
                 }
-                LoginPermission::BackOff(why) => {
+                LoginStep::BackOff(why) => {
                     self.finish(device, Finding::Failed(why));
                     continue;
                 }
             };
             self.asked = device;
-            self.is_claimed = action == Action::ReadBmc(device, None);
+            self.login = Some(login);
             return action;
         }
         Action::Wait
@@ -197,7 +177,7 @@ impl Contact {
         &self,
         record: &mut RescueRecord,
         device: usize,
-        work: impl FnOnce(&mut Option<LoginRecord>, &str) -> T,
+        work: impl FnOnce(&mut Option<LoginRecord>) -> T,
     ) -> T {
         let is_of = |login: &LoginRecord, device: &Device| {
             login::account(&login.secret_version) == login::account(&device.login_key)
@@ -215,7 +195,7 @@ impl Contact {
                 .position(|it| is_of(it, device) && is_free(it))
         });
         let mut login = place.map(|place| logins.remove(place));
-        let result = work(&mut login, &device.login_key);
+        let result = work(&mut login);
         if let Some(login) = login {
             logins.insert(place.unwrap_or(logins.len()), login);
         }
@@ -236,30 +216,26 @@ impl Contact {
         result: &LoginResult,
         snapshot: &RescueSnapshot,
     ) {
-        let caller = if self.is_claimed {
-            Caller::Claimant
-        } else {
-            Caller::Reader
-        };
-        self.is_claimed = false;
-        self.with_login(record, self.asked, |login, key| {
-            login::count(login, key, result, caller, snapshot.now.wall);
+        // A power-on follows a read of the same device, and begins no login of its own.
+        let login = self.login.take();
+        let login = login.unwrap_or_else(|| Login::new(&self.devices[self.asked].login_key));
+        self.with_login(record, self.asked, |stored| {
+            login.count(stored, result, snapshot.now.wall);
         });
     }
 
-    fn take_reading(&mut self, reading: &PowerReading, now: Uptime) {
-        let finding = match reading {
-            PowerReading::Failed { why, retry_after } => {
-                let until = now + retry_after.unwrap_or_default();
-                self.not_before.insert(self.asked, until);
-                Finding::Failed(why.clone())
+    fn take_reading(&mut self, reading: &BmcReading, now: Uptime) {
+        let device = self.asked;
+        match reading.system().cloned() {
+            Ok(system) => {
+                self.finish(device, Finding::Reads(system.power.to_string()));
+                self.reading = Some(Reading { device, system });
             }
-            PowerReading::On => Finding::Reads("On".into()),
-            PowerReading::Off => Finding::Reads("Off".into()),
-            PowerReading::Passing(transition) => Finding::Reads(format!("{transition:?}")),
-            PowerReading::Other(state) => Finding::Reads(state.clone()),
-        };
-        self.finish(self.asked, finding);
+            Err(why) => {
+                self.not_before.insert(device, now + reading.retry_after());
+                self.finish(device, Finding::Failed(why.into()));
+            }
+        }
     }
 
     fn finish(&mut self, device: usize, finding: Finding) {

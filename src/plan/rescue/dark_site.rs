@@ -6,19 +6,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-pub use self::system::FoundSystem;
-use super::{ACT_WITHIN, OffSpan, budget};
+pub use self::system::remember_system;
+use super::{ACT_WITHIN, ReadingSpan, budget};
 use crate::api::GoDuration;
 use crate::api::ledger::{HistoryEntry, Ledger};
 use crate::api::names::RESCUE;
 use crate::api::spec::Timeouts;
 use crate::plan::facts::{
-    BmcReading, Checker, Moment, NodeSurvey, Power, Reply, SiteApi, Snapshot, Uptime, after,
+    Checker, Moment, NodeSurvey, Power, Reply, SiteApi, Snapshot, SystemReading, Uptime, after,
     format_time,
 };
 use crate::plan::guards;
 use crate::plan::ledger::incident;
-use crate::plan::power_on::PowerOnRequests;
+use crate::plan::power_on::{PowerOn, PowerOnRequests};
 
 /// The longest time between probes of a site while one of its hosts may be woken.
 pub const FOLLOW_UP: Duration = Duration::from_secs(30);
@@ -37,17 +37,13 @@ pub struct DarkSite {
     pub after: Duration,
     /// Where a pause is set on one of the node's remediations.
     pub remediation_pause: Option<String>,
-    pub system: FoundSystem,
 }
 
 /// What one replica remembers of a host for as long as it [is off at a dark site](is_off).
 #[derive(Clone, Copy, Debug, Default)]
 pub struct HostRescuer {
-    off: Option<OffSpan>,
-    /// How many requests of the present wake may have landed. With none, no wake is under way.
-    landed: u32,
+    off: Option<ReadingSpan>,
     requests: PowerOnRequests,
-    next_request_at: Uptime,
     /// The latest request failed, and the history says so.
     is_failing: bool,
 }
@@ -57,14 +53,14 @@ pub struct HostRescuer {
 pub struct WakePlan {
     /// Written with a precondition. If that fails, nothing is sent, and `next` is dropped.
     pub ledger: Ledger,
-    pub power_on: Option<PowerOn>,
+    pub power_on: Option<WakeRequest>,
     pub next: HostRescuer,
 }
 
 /// A request to send. Its reply goes to [`HostRescuer::replied`].
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct PowerOn {
-    pub is_force: bool,
+pub struct WakeRequest {
+    pub kind: PowerOn,
     pub send_by: Uptime,
     /// The wake that was counted for it, if it is the first request of one.
     wake: Option<Timestamp>,
@@ -91,15 +87,9 @@ impl WakeResult {
 
 /// Whether the site is dark, and the node's own host has just read `Off`.
 pub fn is_off(node: &NodeSurvey, api: &SiteApi) -> bool {
-    let reads_off = matches!(
-        node.reading,
-        Some(BmcReading::Read {
-            power: Power::Off,
-            transition: None,
-            other_uuid: None,
-            ..
-        })
-    );
+    let reads_off = node
+        .system()
+        .is_some_and(|it| it.power == Power::Off && !it.is_another_host);
     reads_off && matches!(api, SiteApi::Down(_))
 }
 
@@ -157,7 +147,7 @@ impl HostRescuer {
         let note = if let Some(hold) = self.hold(node, site) {
             format!("It stays off. {hold}")
         } else {
-            let off = OffSpan::extend(self.off, now, SLOWEST_PROBE);
+            let off = ReadingSpan::extend(self.off, now, SLOWEST_PROBE);
             let due_at = after(off.first.wall, GoDuration(site.after));
             next = Self {
                 off: Some(off),
@@ -168,11 +158,11 @@ impl HostRescuer {
                     "It is powered on at {} if it stays off.",
                     format_time(due_at)
                 )
-            } else if self.landed == 0 && was_just_woken(snapshot, &node.name, site.after) {
+            } else if !self.is_counted() && was_just_woken(snapshot, &node.name, site.after) {
                 "Another replica is powering it on.".into()
             } else {
-                if now.uptime >= self.next_request_at {
-                    power_on = Some(next.request(&mut ledger, node, site));
+                if self.requests.is_due(now.uptime) {
+                    power_on = Some(next.request(&mut ledger, node));
                 }
                 if self.is_failing {
                     "It is being powered on, but the latest request failed. `tnr history` says why."
@@ -191,18 +181,17 @@ impl HostRescuer {
     }
 
     /// Counts the next request before it leaves, so that a crash cannot lose it from the budget.
-    fn request(&mut self, ledger: &mut Ledger, node: &NodeSurvey, site: &DarkSite) -> PowerOn {
+    fn request(&mut self, ledger: &mut Ledger, node: &NodeSurvey) -> WakeRequest {
         let now = node.snapshot.now;
-        let wake = (self.landed == 0).then_some(now.wall);
+        let wake = (!self.is_counted()).then_some(now.wall);
         if wake.is_some() {
             record_wake(ledger, node);
         }
         ledger.node_mut(&node.name).last_power_request = Some(now.wall);
-        let may_force = site.system.offers_force_on;
-        PowerOn {
-            is_force: self
-                .requests
-                .choose_force(now.uptime, power_on_timeout(node), may_force),
+        let may_force = node.system().is_some_and(|it| it.offers_force_on);
+        let timeout = power_on_timeout(node);
+        WakeRequest {
+            kind: self.requests.choose(now.uptime, timeout, may_force),
             send_by: node.snapshot.observed_at + ACT_WITHIN,
             wake,
         }
@@ -212,35 +201,34 @@ impl HostRescuer {
     pub fn replied(
         &mut self,
         node: &NodeSurvey,
-        request: PowerOn,
+        request: WakeRequest,
         reply: &Reply,
         now: Moment,
     ) -> WakeResult {
-        let pause = self
-            .requests
+        self.requests
             .replied(reply, now.uptime, power_on_timeout(node));
-        self.next_request_at = now.uptime + pause;
-        let name = if request.is_force { "ForceOn" } else { "On" };
+        let kind = request.kind;
         let entry = |reason, message| HistoryEntry::new(now.wall, &node.name, reason, message);
         let mut history = Vec::new();
         let mut unspent = request.wake;
         if reply.may_have_landed() {
             if unspent.take().is_some() {
                 let message =
-                    format!("The site's API is down, and the host has stayed off. Sent {name}.");
+                    format!("The site's API is down, and the host has stayed off. Sent {kind:?}.");
                 history.push(entry("RescuePoweredOn", message));
             }
-            self.landed += 1;
-            if self.landed == MAX_REQUESTS {
-                self.off = Some(OffSpan::extend(None, now, SLOWEST_PROBE));
-                self.landed = 0;
+            if !self.is_counted() {
+                self.off = Some(ReadingSpan::extend(None, now, SLOWEST_PROBE));
             }
         }
         // A BMC may fail for hours, which must not push everything else out of the history.
-        if let Reply::NotSent(why) | Reply::Unknown(why) | Reply::Refused { why, .. } = reply
+        if let Some(why) = reply.problem()
             && !self.is_failing
         {
-            history.push(entry("PowerRequestFailed", format!("{name} failed: {why}")));
+            history.push(entry(
+                "PowerRequestFailed",
+                format!("{kind:?} failed: {why}"),
+            ));
         }
         self.is_failing = *reply != Reply::Accepted;
         WakeResult {
@@ -250,13 +238,18 @@ impl HostRescuer {
         }
     }
 
+    /// Whether a rescue is under way that the budget counts already.
+    fn is_counted(&self) -> bool {
+        !self.requests.accepted().is_multiple_of(MAX_REQUESTS)
+    }
+
     /// The first reason to leave the host off.
     fn hold(&self, node: &NodeSurvey, site: &DarkSite) -> Option<String> {
         if !site.is_wanted {
             return Some(format!("The Cluster has no annotation {RESCUE}."));
         }
-        wish_of_management(node, site)
-            .or_else(|| self.hold_in_ledger(&node.snapshot, &node.name, &site.system))
+        management_cluster_hold(node, site)
+            .or_else(|| self.hold_in_ledger(&node.snapshot, &node.name, node.system()))
             .or_else(|| {
                 site.dry_run
                     .then(|| "The controller runs with --dry-run.".into())
@@ -267,7 +260,7 @@ impl HostRescuer {
         &self,
         snapshot: &Snapshot,
         node: &str,
-        system: &FoundSystem,
+        found: Option<&SystemReading>,
     ) -> Option<String> {
         if let Some(part) = snapshot.ledger.unreadable_wakes(node) {
             return Some(format!("The ledger is unreadable at {}.", part.path));
@@ -292,11 +285,14 @@ impl HostRescuer {
         if let Some(shared) = snapshot.probed_preflight(node).shared_system(node) {
             return Some(shared);
         }
-        if let Some(another) = system.hold(record) {
+        let Some(found) = found else {
+            return Some("Its BMC has not been read.".into());
+        };
+        if let Some(another) = system::hold(&found.id, record) {
             return Some(another);
         }
         // A wake that is under way has been counted.
-        if self.landed > 0 {
+        if self.is_counted() {
             return None;
         }
         budget::spent_until(&record.wakes, snapshot.now.wall).map(|until| {
@@ -317,7 +313,7 @@ fn power_on_timeout(node: &NodeSurvey) -> Duration {
 }
 
 /// What somebody has set in the management cluster to have the host left alone.
-fn wish_of_management(node: &NodeSurvey, site: &DarkSite) -> Option<String> {
+fn management_cluster_hold(node: &NodeSurvey, site: &DarkSite) -> Option<String> {
     let snapshot = &node.snapshot;
     if let Some(pause) = guards::pause_hold(snapshot) {
         return Some(pause.message);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{ACT_WITHIN, Action, Decision, ReadingSpan, Step, Verdict, budget, systems};
 use crate::api::spec::Timeouts;
-use crate::plan::facts::{PowerReading, Reply, Transition, Uptime};
+use crate::plan::facts::{Power, Reply, Transition, Uptime};
 use crate::plan::power_on::PowerOnRequests;
 
 /// The wait for `--after`, and the wake that follows it.
@@ -14,9 +14,7 @@ pub(super) struct Wake {
     off: Option<ReadingSpan>,
     /// The device that read `Off` last.
     off_device: Option<usize>,
-    /// A request may have landed, so the wake is in the record. It lasts until the peer reads on.
-    pub is_counted: bool,
-    next_at: Uptime,
+    /// For each device.
     requests: BTreeMap<usize, PowerOnRequests>,
     /// The device that is asked first, or else the next after it.
     first_device: usize,
@@ -29,21 +27,27 @@ fn power_on_timeout() -> Duration {
 }
 
 impl Wake {
+    /// Whether a request may have taken effect, so that the record counts this power-on against the
+    /// budget. That lasts until the peer reads on.
+    pub fn is_counted(&self) -> bool {
+        self.requests.values().any(|it| it.accepted() > 0)
+    }
+
     pub fn decide(&mut self, step: &mut Step) -> Decision {
         let now = step.snapshot.now;
         // A system that both hosts' devices lead to may be this host, unless it has been off.
         let reading = step.contact.reading.clone().filter(|it| {
-            let has_been_off = it.power == PowerReading::Off || self.off_device == Some(it.device);
-            has_been_off || !systems::is_shared(step.record, &it.system)
+            let has_been_off = it.system.power == Power::Off || self.off_device == Some(it.device);
+            has_been_off || !systems::is_shared(step.record, &it.system.id)
         });
         let Some(reading) = reading else {
             let mut devices = step.contact.of_peer();
             devices.sort_by_key(|device| *device < self.first_device);
             return step.ask_peer(devices);
         };
-        match reading.power {
-            PowerReading::Off => {}
-            PowerReading::On | PowerReading::Passing(Transition::PoweringOn) => {
+        match reading.system.power {
+            Power::Off => {}
+            Power::On | Power::Passing(Transition::PoweringOn) => {
                 *self = Self::default();
                 return Decision::wait(Verdict::PeerIsNotOff);
             }
@@ -60,10 +64,10 @@ impl Wake {
             let since = first.wall;
             return Decision::wait(Verdict::TimingOff { since, after });
         }
-        if now.uptime < self.next_at {
+        if !self.requests.values().all(|it| it.is_due(now.uptime)) {
             return Decision::wait(Verdict::Waking);
         }
-        if !self.is_counted {
+        if !self.is_counted() {
             budget::spend(&mut step.record.wakes, now.wall);
         }
         let device = reading.device;
@@ -71,9 +75,10 @@ impl Wake {
             self.latest = Some((device, now.uptime));
         }
         let requests = self.requests.entry(device).or_default();
+        let may_force = reading.system.offers_force_on;
         let action = Action::PowerOn {
             device,
-            force: requests.choose_force(now.uptime, power_on_timeout(), reading.offers_force_on),
+            request: requests.choose(now.uptime, power_on_timeout(), may_force),
             send_by: now.uptime + ACT_WITHIN,
         };
         Decision::act(action, Verdict::Waking)
@@ -86,8 +91,7 @@ impl Wake {
             return;
         };
         let requests = self.requests.entry(device).or_default();
-        self.next_at = now + requests.replied(reply, now, power_on_timeout());
-        self.is_counted |= reply.may_have_landed();
+        requests.replied(reply, now, power_on_timeout());
         if !reply.may_have_landed() || now >= since + power_on_timeout() {
             self.first_device = device + 1;
         }

@@ -11,6 +11,7 @@ mod checks;
 mod cluster;
 mod contact;
 pub mod dark_site;
+mod fence_times;
 mod hold;
 mod lone_boot;
 mod memory;
@@ -33,13 +34,14 @@ use self::checks::Checks;
 pub use self::cluster::{Cluster, PeerState, Situation};
 pub use self::contact::{Answer, Device, Finding};
 use self::contact::{Contact, Devices};
+pub use self::fence_times::FenceTimes;
 pub use self::hold::RescueHold;
 use self::lone_boot::Wake;
 pub use self::memory::{ApiAnswer, Stored};
-pub use self::order::FenceTimes;
 use self::stalled_fence::Stall;
 pub use self::verdict::Verdict;
 use super::facts::{Moment, Reply, Uptime, format_time};
+use super::power_on::PowerOn;
 use crate::api::ledger::{LoginMethod, UnknownFields};
 use crate::api::rescue::{RescueEvent, RescueRecord};
 
@@ -92,7 +94,7 @@ pub enum Action {
     /// Send `On`, or `ForceOn`.
     PowerOn {
         device: usize,
-        force: bool,
+        request: PowerOn,
         send_by: Uptime,
     },
 }
@@ -146,9 +148,6 @@ struct ReadingSpan {
     first: Moment,
     latest: Uptime,
 }
-
-/// An unbroken run of `Off` readings.
-type OffSpan = ReadingSpan;
 
 impl ReadingSpan {
     /// The run after one more reading, of those that are due every `interval`.
@@ -248,6 +247,16 @@ impl Rescuer {
         }
     }
 
+    /// Extends the claim on the login that the latest action began, which a slow BMC may outlast.
+    /// Returns the record to save.
+    pub fn renew_claim(&mut self, now: Timestamp) -> Option<RescueRecord> {
+        let (record, login) = (self.record.as_mut()?, self.contact.login.as_ref()?);
+        for stored in record.login.iter_mut().chain(&mut record.other_logins) {
+            login.renew_claim(stored, now);
+        }
+        login.is_claimed().then(|| record.clone())
+    }
+
     /// Keeps or gives back what the previous step spent. With no answer, its action was dropped.
     fn settle_spending(&mut self, record: &mut RescueRecord, snapshot: &RescueSnapshot) {
         let now = snapshot.now.uptime;
@@ -300,7 +309,7 @@ impl Rescuer {
         self.checks.learn(record, &mut self.contact, cluster, now);
         let has_met_wrong_system = self.reject_wrong_system(record, snapshot);
         let situation = cluster.situation();
-        let holds = hold::holds(record, cluster, snapshot, self.wake.is_counted);
+        let holds = hold::holds(record, cluster, snapshot, self.wake.is_counted());
         if situation != Situation::LoneBoot || !holds.is_empty() {
             self.wake = Wake::default();
         }
@@ -351,7 +360,7 @@ impl Rescuer {
             return false;
         }
         let own_uuid = snapshot.own_uuid.as_deref();
-        let Some(why) = systems::why_another(record, device, &reading.system, own_uuid) else {
+        let Some(why) = systems::why_another(record, device, &reading.system.id, own_uuid) else {
             return false;
         };
         self.contact.reject(Finding::WrongSystem(why));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::order::{Order, Turn};
 use super::{ACT_WITHIN, Action, Decision, ReadingSpan, Step, Verdict};
-use crate::plan::facts::{PowerReading, Uptime, doubled};
+use crate::plan::facts::{Power, Uptime, doubled};
 
 /// Pacemaker begins a fence within moments of calling a node unclean, if it is going to.
 const STALLED_AFTER: Duration = Duration::from_secs(15);
@@ -61,7 +61,7 @@ impl Stall {
                 return decision;
             };
             // A peer that is off cannot retry a fence of this host.
-            if reading.power == PowerReading::Off {
+            if reading.system.power == Power::Off {
                 return self.retry(step, ACT_WITHIN);
             }
             let answering = ReadingSpan::extend(self.answering, now, step.policy.interval);

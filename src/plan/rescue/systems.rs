@@ -5,22 +5,9 @@ use super::contact::Reading;
 use super::{Cluster, Device, Situation};
 use crate::api::ledger::UnknownFields;
 use crate::api::rescue::{KnownSystem, RescueRecord, SeenAs, SystemId};
-use crate::identity::{IdentityMatch, compare, identity};
+use crate::identity::{IdentityMatch, identity};
 
 const CURE: &str = "point it at the peer's system";
-
-/// Compares by UUID, and by URL where that says nothing. One system may have several URLs.
-fn compare_systems(one: &SystemId, other: &SystemId) -> IdentityMatch {
-    let [one_uuid, other_uuid] = [one, other].map(|it| it.uuid.as_deref().unwrap_or_default());
-    match compare(one_uuid, other_uuid) {
-        IdentityMatch::CannotTell if one.url == other.url => IdentityMatch::Match,
-        result => result,
-    }
-}
-
-fn is_same(one: &SystemId, other: &SystemId) -> bool {
-    compare_systems(one, other) == IdentityMatch::Match
-}
 
 fn is_entry_of(known: &KnownSystem, device: &Device) -> bool {
     known.address == device.address && (known.seen_as == SeenAs::Own) == device.is_own
@@ -33,7 +20,7 @@ fn entry<'a>(record: &'a RescueRecord, device: &Device) -> Option<&'a KnownSyste
 /// Whether the record has this system as one of these.
 fn is_known_as(record: &RescueRecord, system: &SystemId, kinds: &[SeenAs]) -> bool {
     let mut known = record.systems.iter();
-    known.any(|it| kinds.contains(&it.seen_as) && is_same(&it.system, system))
+    known.any(|it| kinds.contains(&it.seen_as) && it.system.is_same(system))
 }
 
 /// Enters what a device led to while the peer was a member, and forgets devices that are gone.
@@ -44,7 +31,7 @@ pub(super) fn learn(
     seen_as: SeenAs,
 ) {
     let device = &devices[reading.device];
-    let earlier = entry(record, device).filter(|it| is_same(&it.system, &reading.system));
+    let earlier = entry(record, device).filter(|it| it.system.is_same(&reading.system.id));
     let seen_as = match (earlier.map(|it| it.seen_as), seen_as) {
         // Another machine does not become the peer when somebody powers it on.
         (Some(SeenAs::Off), _) => SeenAs::Off,
@@ -54,7 +41,7 @@ pub(super) fn learn(
     };
     let learnt = KnownSystem {
         address: device.address.clone(),
-        system: reading.system.clone(),
+        system: reading.system.id.clone(),
         seen_as,
         unknown: earlier.map_or_else(UnknownFields::new, |it| it.unknown.clone()),
     };
@@ -87,8 +74,7 @@ pub(super) fn why_another(
         .iter()
         .filter(|it| it.seen_as == SeenAs::Peer);
     let differs = |known: &KnownSystem| {
-        is_entry_of(known, device)
-            || compare_systems(&known.system, system) == IdentityMatch::Mismatch
+        is_entry_of(known, device) || known.system.compare(system) == IdentityMatch::Mismatch
     };
     let is_another = peers.any(differs) || is_known_as(record, system, &[SeenAs::Own]);
     is_another.then(|| {
@@ -142,7 +128,7 @@ pub(super) fn objection(
         let leads_there_too = |own: &&Device| {
             let entries = entry(record, own).zip(entry(record, device));
             own.address == device.address
-                || entries.is_some_and(|(one, other)| is_same(&one.system, &other.system))
+                || entries.is_some_and(|(one, other)| one.system.is_same(&other.system))
         };
         let own = devices.iter().filter(|it| it.is_own).find(leads_there_too)?;
         Some(format!(

@@ -3,7 +3,7 @@
 
 use super::*;
 use crate::api::ledger::{Cut, Stage};
-use crate::plan::PowerReading::{Off, On};
+use crate::plan::Power::{Off, On};
 
 fn powers_on_at(mut attempt: AttemptMachine, from: u64) -> Option<u64> {
     first(&mut attempt, &Off, from, powers_on)
@@ -28,8 +28,8 @@ fn an_on_reading_settles_nothing_while_an_off_may_land() {
     for (snapshot, lapses) in [(hung(), 120), (member(), 600 + 1200)] {
         let mut attempt = sent(snapshot, Reply::Accepted);
         assert_eq!(first(&mut attempt, &On, 1, settles), Some(lapses + 1));
-        assert!(attempt.ending().unwrap().failure.is_some());
-        assert!(!attempt.awaits_taint());
+        assert!(attempt.ending().unwrap().is_some());
+        assert!(!attempt.on_waits_for_taint());
     }
 }
 
@@ -54,17 +54,10 @@ fn an_off_is_repeated_only_after_a_refusal_or_for_an_offline_host_that_stayed_on
     );
 
     let mut interrupted = sent(hung(), Reply::Accepted);
-    interrupted.read(PowerReading::Passing(Transition::PoweringOff), 1);
+    interrupted.read(Power::Passing(Transition::PoweringOff), 1);
     assert_eq!(asks_at(interrupted, Purpose::Ignored), None);
 
-    let forced_member = member().with(|s| {
-        if let BmcReading::Read {
-            offers_graceful, ..
-        } = &mut s.bmc.as_mut().unwrap().reading
-        {
-            *offers_graceful = false;
-        }
-    });
+    let forced_member = member().with(|s| s.system_mut().offers_graceful = false);
     assert_eq!(
         asks_at(sent(forced_member, Reply::Accepted), Purpose::Ignored),
         None
@@ -73,9 +66,7 @@ fn an_off_is_repeated_only_after_a_refusal_or_for_an_offline_host_that_stayed_on
 
 #[test]
 fn a_successor_repeats_nothing_and_escalates_only_a_request_that_went_out() {
-    let resumed = |it: AttemptMachine| {
-        AttemptMachine::from_record(TARGET, it.record().clone(), None, moment(0))
-    };
+    let resumed = |it: AttemptMachine| AttemptMachine::from_record(it.record(), moment(0));
     let mut unsent = resumed(hung().begin());
     assert!(waits(&unsent.step(Input::Continue, moment(0))));
     assert_eq!(asks_at(unsent, Purpose::Ignored), None);
@@ -97,7 +88,7 @@ fn a_bmc_that_always_refuses_gets_six_requests() {
         }
     }
     assert_eq!(requests, 6);
-    let failure = attempt.ending().unwrap().failure.as_ref();
+    let failure = attempt.ending().unwrap();
     assert!(failure.unwrap().ends_with("busy"));
 }
 
@@ -131,7 +122,7 @@ fn a_hand_off_ends_with_its_timeout_or_a_newer_sample_that_is_offline_and_clean(
         let mut offline = hung();
         offline.view().sampled_at = at(sampled_at);
         offline.view().nodes[1].clean = clean;
-        attempt.site_was_read(None, Some(offline.view()));
+        attempt.sees(None, Some(offline.view()));
         attempt.read(Off, 10)
     };
     assert!(waits(&command_on(0, true)));
@@ -144,7 +135,7 @@ fn a_host_that_pacemaker_has_taken_up_since_the_record_is_handed_off_too() {
     let unclean = hung().with(|s| s.view().nodes[1].clean = false);
     for mut sample in [member(), unclean] {
         for mut attempt in [sent(hung(), Reply::Accepted), found_off()] {
-            attempt.site_was_read(None, Some(sample.view()));
+            attempt.sees(None, Some(sample.view()));
             assert!(waits(&attempt.read(Off, 10)));
             assert_eq!(powers_on_at(attempt, 11), Some(190));
         }
@@ -154,8 +145,8 @@ fn a_host_that_pacemaker_has_taken_up_since_the_record_is_handed_off_too() {
 #[test]
 fn a_host_that_was_seen_to_join_is_handed_off_although_the_sample_has_gone_missing() {
     let mut attempt = sent(hung(), Reply::Accepted);
-    attempt.site_was_read(None, Some(member().view()));
-    attempt.site_was_read(None, None);
+    attempt.sees(None, Some(member().view()));
+    attempt.sees(None, None);
     assert_eq!(powers_on_at(attempt, 10), Some(190));
 }
 
@@ -168,7 +159,7 @@ fn a_member_that_rejoined_while_its_bmc_was_silent_is_handed_off_once_more() {
     rebooted.boot_id = "second".into();
     let mut command_at = |second: u64| {
         let mut rejoined = member().with(|s| s.advance_to(second));
-        attempt.site_was_read(Some(&rebooted), Some(rejoined.view()));
+        attempt.sees(Some(&rebooted), Some(rejoined.view()));
         attempt.read(Off, second)
     };
     assert_eq!((200..999).find(|it| powers_on(&command_at(*it))), Some(380));
@@ -190,34 +181,34 @@ fn on_is_repeated_ever_more_slowly_and_never_given_up() {
 #[test]
 fn without_a_power_state_only_a_ready_new_boot_settles_the_attempt() {
     use ConditionStatus::{True, Unknown};
-    let command = |reading: &PowerReading, boot_id: &str, ready, second| {
+    let command = |reading: &BmcReading, boot_id: &str, ready, second| {
         let mut attempt = sent(hung(), Reply::Accepted);
         let facts = NodeFacts {
             boot_id: boot_id.into(),
             ..node(TARGET, ready)
         };
-        attempt.site_was_read(Some(&facts), None);
+        attempt.sees(Some(&facts), None);
         attempt.read(reading.clone(), second)
     };
-    for reading in &[silence(), PowerReading::Passing(Transition::PoweringOn)] {
+    for reading in &[silence(), Power::Passing(Transition::PoweringOn).into()] {
         assert!(settles(&command(reading, "second", True, 120)));
         assert!(waits(&command(reading, "second", True, 119)));
         assert!(!settles(&command(reading, "second", Unknown, 9999)));
         assert!(!settles(&command(reading, "first", True, 9999)));
     }
-    assert!(powers_on(&command(&Off, "second", True, 9999)));
+    assert!(powers_on(&command(&Off.into(), "second", True, 9999)));
 }
 
 #[test]
 fn a_host_whose_node_is_deleted_is_written_off_after_an_hour() {
-    for (reading, last_second) in [(silence(), 3599), (Off, 3600 + 3000 - 1)] {
+    for (reading, last_second) in [(silence(), 3599), (Off.into(), 3600 + 3000 - 1)] {
         let mut attempt = sent(hung(), Reply::Accepted);
-        attempt.site_was_read(None, None);
+        attempt.sees(None, None);
         for second in [3000, last_second] {
             assert!(!settles(&attempt.read(reading.clone(), second)));
         }
         assert!(settles(&attempt.read(reading, last_second + 1)));
-        let failure = attempt.ending().unwrap().failure.as_ref();
+        let failure = attempt.ending().unwrap();
         assert!(failure.unwrap().contains("deleted"));
     }
 }
@@ -228,21 +219,21 @@ fn the_taint_is_added_once_and_only_after_off_was_read() {
     let mut attempt = sent(hung(), Reply::Accepted);
     assert!(!attempt.should_taint(&target, uptime(1)));
     attempt.read(Off, 1);
-    assert!(attempt.should_taint(&target, uptime(1)) && attempt.awaits_taint());
+    assert!(attempt.should_taint(&target, uptime(1)) && attempt.on_waits_for_taint());
 
     let mut failed = attempt.clone();
-    failed.stop_waiting_for_taint();
-    assert!(failed.should_taint(&target, uptime(1)) && !failed.awaits_taint());
+    failed.tell(News::TaintFailed, moment(1));
+    assert!(failed.should_taint(&target, uptime(1)) && !failed.on_waits_for_taint());
 
     let mut successor = attempt.clone();
     let tainted = NodeFacts {
         taint: TaintState::Ours,
         ..target.clone()
     };
-    successor.site_was_read(Some(&tainted), None);
-    attempt.taint_added();
+    successor.sees(Some(&tainted), None);
+    attempt.tell(News::TaintAdded, moment(1));
     for attempt in [attempt, successor] {
-        assert!(!attempt.should_taint(&target, uptime(1)) && !attempt.awaits_taint());
+        assert!(!attempt.should_taint(&target, uptime(1)) && !attempt.on_waits_for_taint());
     }
 }
 
@@ -256,17 +247,19 @@ fn a_driver_that_may_have_been_replaced_adds_no_taint_until_it_has_renewed() {
     );
     let before = attempt.clone();
     attempt.renewed(11);
-    assert!(attempt.needs_sync_since(&before) && attempt.should_taint(&target, uptime(11)));
+    assert!(
+        attempt.changes_since(&before).needs_site_read && attempt.should_taint(&target, uptime(11))
+    );
 }
 
 #[test]
 fn the_site_is_read_more_often_during_a_hand_off_or_trouble() {
-    let seconds = |attempt: &AttemptMachine| attempt.sync_interval().as_secs();
+    let seconds = |attempt: &AttemptMachine| attempt.site_work().interval.as_secs();
     let mut attempt = sent(member(), Reply::Accepted);
     assert_eq!(seconds(&attempt), 9);
     assert_eq!(seconds(&sent(hung(), refused(false))), 2);
     let before = attempt.clone();
     attempt.read(Off, 1);
-    assert!(attempt.needs_sync_since(&before));
+    assert!(attempt.changes_since(&before).needs_site_read);
     assert_eq!(seconds(&attempt), 2);
 }

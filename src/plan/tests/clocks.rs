@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::api::status::Phase;
-use crate::plan::PowerReading::{Off, On};
+use crate::plan::Power::{Off, On};
 
 const AHEAD: i64 = 8 * 3600;
 
@@ -40,15 +40,12 @@ fn every_stored_time_in_the_future_is_corrected() {
     let mut timer = LeaseTimer::new(snapshot.owed().unwrap(), uptime(0));
     let taken = timer.take_over(&mut snapshot.ledger, TARGET, &replica("other"), moment(0));
     let mut attempt = taken.unwrap();
-    attempt.site_was_read(
+    attempt.sees(
         Some(&node(TARGET, ConditionStatus::Unknown)),
         Some(snapshot.view()),
     );
     attempt.read(On, 0);
-    assert_eq!(
-        attempt.renew(&mut snapshot.ledger, None),
-        Standing::Recorded
-    );
+    assert_eq!(attempt.renew(&mut snapshot.ledger, None), Renewal::Written);
     snapshot.step();
     snapshot
         .entry()
@@ -78,7 +75,7 @@ fn a_driver_does_not_write_a_wrong_time_again_once_its_clock_is_right() {
     let mut snapshot = hung();
     let mut attempt = snapshot.begin();
     attempt.send_off(Reply::Accepted, 0);
-    attempt.site_was_read(
+    attempt.sees(
         Some(&node(TARGET, ConditionStatus::Unknown)),
         Some(snapshot.view()),
     );

@@ -128,19 +128,19 @@ fn is_paid(stored: &Value) -> bool {
     let mut attempt = timer
         .take_over(&mut ledger, TARGET, &replica("other"), moment(0))
         .unwrap();
-    attempt.was_written(Some(LEDGER_UID.into()), uptime(0));
+    attempt.was_recorded(uptime(0));
     let mut is_ours = |attempt: &AttemptMachine| {
         ledger = read(&json!(ledger));
-        attempt.renew(&mut ledger, Some(LEDGER_UID)) == Standing::Recorded
+        attempt.renew(&mut ledger, Some(LEDGER_UID)) == Renewal::Written
     };
     // Two years outlast any timeout.
     let years = |count: u64| count * 366 * DAY.cast_unsigned();
-    attempt.read(PowerReading::Off, 0);
+    attempt.read(Power::Off, 0);
     assert!(is_ours(&attempt));
-    assert!(powers_on(&attempt.read(PowerReading::Off, years(2))));
+    assert!(powers_on(&attempt.read(Power::Off, years(2))));
     attempt.step(Input::OnReply(Reply::Accepted), moment(years(2)));
-    attempt.read(PowerReading::On, years(4));
-    settles(&attempt.read(PowerReading::On, years(4))) && is_ours(&attempt)
+    attempt.read(Power::On, years(4));
+    settles(&attempt.read(Power::On, years(4))) && is_ours(&attempt)
 }
 
 fn check(pointer: &str, value: &Value) {
@@ -229,14 +229,14 @@ fn a_driver_mends_its_own_debt_and_leaves_an_unreadable_one_that_may_be_anothers
     let mut ledger = read(&stored);
     assert_eq!(
         attempt.renew(&mut ledger, Some(LEDGER_UID)),
-        Standing::Missing
+        Renewal::WrittenBack
     );
     assert_eq!(read(&json!(ledger)).owed().count(), 1);
 
     stored["nodes"][TARGET]["owed"]["lease"]["driver"] = json!("a later version");
     let mut ledger = read(&stored);
-    let standing = attempt.renew(&mut ledger, Some(LEDGER_UID));
-    assert_eq!(Renewal::of(standing, None), Renewal::Failed);
+    let renewal = attempt.renew(&mut ledger, Some(LEDGER_UID));
+    assert_eq!(renewal, Renewal::Failed);
     assert_eq!(json!(ledger), stored);
 }
 

@@ -2,9 +2,11 @@
 
 use super::*;
 use crate::api::power_record::LedgerRef;
+use crate::api::rescue::SystemId;
 use crate::plan::facts::{NodeSurvey, SiteApi};
+use crate::plan::power_on::PowerOn;
 use crate::plan::readiness::{self, Survey};
-use crate::plan::rescue::dark_site::{DarkSite, FoundSystem, HostRescuer, is_off};
+use crate::plan::rescue::dark_site::{DarkSite, HostRescuer, is_off, remember_system};
 
 /// A site whose API a probe has reached, and whose target has read `Off` since that went down.
 struct Case {
@@ -26,14 +28,20 @@ impl Case {
                 name: TARGET.into(),
                 snapshot,
                 checkers: vec![super::coverage::checker()],
-                reading: Some(reading(Power::On)),
+                reading: Some(
+                    SystemReading {
+                        id: system("https://bmc-b/1", None),
+                        offers_force_on: true,
+                        ..SystemReading::new(Power::On)
+                    }
+                    .into(),
+                ),
             },
             site: DarkSite {
                 is_wanted: true,
                 dry_run: false,
                 after: Duration::from_mins(5),
                 remediation_pause: None,
-                system: system("https://bmc-b/1", None),
             },
             replies: Vec::new(),
             forced_at: Vec::new(),
@@ -41,7 +49,7 @@ impl Case {
         case.probe(SiteApi::Answers);
         case.node.snapshot.target = Err("down".into());
         case.node.snapshot.pacemaker = Err("down".into());
-        case.node.reading = Some(reading(Power::Off));
+        case.system().power = Power::Off;
         case.probe(down());
         case
     }
@@ -55,9 +63,7 @@ impl Case {
         };
         readiness::record_probe(&mut self.node.snapshot.ledger, &survey, at(0));
         let node = self.node.clone();
-        self.site
-            .system
-            .remember(&mut self.node.snapshot.ledger, &node);
+        remember_system(&mut self.node.snapshot.ledger, &node);
     }
 
     /// One more probe at this second, which finds the Node Ready and its BMC's system in this state.
@@ -66,9 +72,17 @@ impl Case {
         snapshot.now = moment(second);
         snapshot.target = Ok(node(TARGET, ConditionStatus::True));
         snapshot.pacemaker = member().pacemaker;
-        self.node.reading = Some(reading(power));
+        self.system().power = power;
         self.probe(SiteApi::Answers);
-        self.node.reading = Some(reading(Power::Off));
+        self.system().power = Power::Off;
+    }
+
+    /// The system that the BMC shows.
+    fn system(&mut self) -> &mut SystemReading {
+        match &mut self.node.reading {
+            Some(BmcReading::Read(system)) => system,
+            other => panic!("the BMC has not been read: {other:?}"),
+        }
     }
 
     fn note(&mut self) -> String {
@@ -86,7 +100,8 @@ impl Case {
         };
         let wakes = &self.node.snapshot.entry().wakes;
         assert!(!wakes.is_empty(), "a request is counted before it leaves");
-        self.forced_at.extend(request.is_force.then_some(second));
+        self.forced_at
+            .extend((request.kind == PowerOn::ForceOn).then_some(second));
         let reply = self.replies.pop().unwrap_or(Reply::Accepted);
         let result = rescuer.replied(&self.node, request, &reply, moment(second));
         result.record(&mut self.node.snapshot.ledger);
@@ -103,11 +118,10 @@ impl Case {
     }
 }
 
-fn system(address: &str, uuid: Option<&str>) -> FoundSystem {
-    FoundSystem {
-        address: address.into(),
+fn system(address: &str, uuid: Option<&str>) -> SystemId {
+    SystemId {
+        url: address.into(),
         uuid: uuid.map(Into::into),
-        offers_force_on: true,
     }
 }
 
@@ -220,8 +234,8 @@ fn only_the_nodes_own_host_at_a_site_that_is_down_counts_as_off() {
     assert!(is_off(&node, &down()));
     assert!(!is_off(&node, &SiteApi::Answers));
     assert!(!is_off(&node, &SiteApi::Unusable("401".into())));
-    if let Some(BmcReading::Read { other_uuid, .. }) = &mut node.reading {
-        *other_uuid = Some("another".into());
+    if let Some(BmcReading::Read(system)) = &mut node.reading {
+        system.is_another_host = true;
     }
     assert!(!is_off(&node, &down()));
 }
@@ -274,7 +288,7 @@ fn force_on_follows_only_an_on_that_was_ignored_for_all_of_power_on() {
     assert_eq!(case.forced_at, [720, 1260]);
 
     let mut case = Case::new(|_| ());
-    case.site.system.offers_force_on = false;
+    case.system().offers_force_on = false;
     case.requests();
     assert_eq!(case.forced_at, [0; 0]);
 }
@@ -293,7 +307,7 @@ fn a_system_that_read_off_while_the_node_ran_is_never_powered_on() {
     ] {
         let mut case = Case::new(|_| ());
         for (power, second) in probes {
-            case.probe_running_node(*power, *second);
+            case.probe_running_node(power.clone(), *second);
         }
         assert_eq!(!case.requests().is_empty(), is_woken, "{probes:?}");
         assert_eq!(case.note().contains("another machine"), !is_woken);
@@ -316,10 +330,10 @@ fn only_the_system_that_was_seen_running_or_has_the_nodes_uuid_is_powered_on() {
         (own, system("here", other), false),
     ] {
         let mut case = Case::new(|_| ());
-        case.site.system = system("here", seen);
+        case.system().id = system("here", seen);
         case.probe_running_node(Power::On, 0);
         case.node.snapshot.entry().system_uuid = of_node.map(String::from);
-        case.site.system = found.clone();
+        case.system().id = found.clone();
         assert_eq!(!case.requests().is_empty(), is_woken, "{seen:?} {found:?}");
     }
 }

@@ -2,7 +2,8 @@
 
 use super::*;
 use crate::api::ledger::Cut;
-use crate::plan::PowerReading::{Off, On};
+use crate::plan::Power::{Off, On};
+use crate::plan::power_on::PowerOn;
 
 /// An escalation whose guards were asked at 600 s and answered at this second.
 fn escalation(answered_at: u64) -> (AttemptMachine, Command) {
@@ -76,10 +77,10 @@ fn a_verdict_that_took_over_nine_seconds_is_dropped() {
 fn an_off_is_withheld_unless_it_is_recorded_and_prepared() {
     let before = sent(member(), Reply::Accepted);
     let (mut attempt, _) = escalation(600);
-    let written = Renewal::Written { ledger_uid: None };
-    attempt.renewal_ended(&before, uptime(600), written);
-    attempt.renewal_ended(&attempt.clone(), uptime(600), Renewal::Failed);
-    assert!(attempt.awaits_record());
+    let written = Renewal::Written;
+    attempt.end_renewal(&before, 600, written);
+    attempt.end_renewal(&attempt.clone(), 600, Renewal::Failed);
+    assert!(attempt.off_waits_for_record());
     assert!(is_withheld(&prepared(&mut attempt, 600)));
 
     let unsaved = Input::OffPrepared(Err("the disk is full".into()));
@@ -89,22 +90,22 @@ fn an_off_is_withheld_unless_it_is_recorded_and_prepared() {
 #[test]
 fn after_a_freeze_or_a_restart_the_ledger_is_asked_before_an_on() {
     let off_at =
-        |attempt: &AttemptMachine, second| attempt.clone().step(Input::Power(Off), moment(second));
+        |attempt: &AttemptMachine, second| attempt.clone().step(Off.into(), moment(second));
     let mut attempt = found_off();
     let on = Command::SendOn {
-        force: false,
+        request: PowerOn::On,
         taint_by: uptime(10) + Duration::from_millis(500),
         send_by: uptime(20),
     };
     assert_eq!(off_at(&attempt, 10), on);
     assert_eq!(off_at(&attempt, 11), Command::RenewLease);
-    let restarted = AttemptMachine::from_record(TARGET, attempt.record().clone(), None, moment(0));
+    let restarted = AttemptMachine::from_record(attempt.record(), moment(0));
     assert_eq!(off_at(&restarted, 0), Command::RenewLease);
 
     let mut replaced = attempt.clone();
-    replaced.renewal_ended(&attempt, uptime(11), Renewal::Lost);
+    replaced.end_renewal(&attempt, 11, Renewal::Ended);
     assert_eq!(off_at(&replaced, 11), Command::Done);
-    attempt.renewal_ended(&attempt.clone(), uptime(11), Renewal::Failed);
+    attempt.end_renewal(&attempt.clone(), 11, Renewal::Failed);
     assert!(
         powers_on(&off_at(&attempt, 11)),
         "an outage does not stop it"
@@ -114,13 +115,9 @@ fn after_a_freeze_or_a_restart_the_ledger_is_asked_before_an_on() {
 #[test]
 fn an_attempt_that_is_written_back_after_a_lapse_gets_no_further_off() {
     let written_back = |mut attempt: AttemptMachine, second| {
-        attempt.was_missing(uptime(second));
-        let ledger_uid = Some("second-ledger".into());
-        attempt.renewal_ended(
-            &attempt.clone(),
-            uptime(second),
-            Renewal::Written { ledger_uid },
-        );
+        let began = uptime(second);
+        attempt.tell(News::MissingFromLedger { began }, moment(second));
+        attempt.end_renewal(&attempt.clone(), second, Renewal::WrittenBack);
         attempt
     };
     for snapshot in [hung(), member()] {
@@ -138,12 +135,12 @@ fn an_attempt_that_is_written_back_after_a_lapse_gets_no_further_off() {
 #[test]
 fn no_off_follows_sigterm() {
     let mut attempt = hung().begin();
-    attempt.on_sigterm(uptime(0));
+    attempt.tell(News::Sigterm, moment(0));
     assert!(is_withheld(&prepared(&mut attempt, 0)));
 
     let mut attempt = sent(hung(), Reply::Accepted);
     attempt.read(On, 60);
-    attempt.on_sigterm(uptime(60));
+    attempt.tell(News::Sigterm, moment(60));
     let answer = hung().recheck(Purpose::Ignored);
     assert!(waits(&attempt.step(Input::Guards(answer), moment(60))));
 }
@@ -153,7 +150,7 @@ fn on_sigterm_only_an_urgent_attempt_is_finished_first() {
     for (snapshot, hand_over_at) in [(hung(), 13), (member(), 1)] {
         let mut attempt = sent(snapshot, Reply::Accepted);
         assert_eq!(attempt.interrupt_at(), None);
-        attempt.on_sigterm(uptime(1));
+        attempt.tell(News::Sigterm, moment(1));
         let is_handed_over = |second: &u64| attempt.read(On, *second) == Command::HandOver;
         assert_eq!((1..30).find(is_handed_over), Some(hand_over_at));
     }
@@ -163,7 +160,7 @@ fn on_sigterm_only_an_urgent_attempt_is_finished_first() {
 fn a_hand_over_frees_the_lease_and_ends_the_driver() {
     let mut snapshot = member();
     let mut attempt = snapshot.begin();
-    attempt.on_sigterm(uptime(0));
+    attempt.tell(News::Sigterm, moment(0));
     assert_eq!(attempt.step(Input::Continue, moment(0)), Command::HandOver);
     assert!(
         attempt
@@ -179,7 +176,7 @@ fn a_hand_over_frees_the_lease_and_ends_the_driver() {
 fn a_replica_that_cannot_hand_over_does_not_wait_for_pacemaker() {
     let mut attempt = sent(member(), Reply::Accepted);
     attempt.read(Off, 1);
-    attempt.on_sigterm(uptime(1));
+    attempt.tell(News::Sigterm, moment(1));
     assert!(waits(&attempt.read(Off, 12)));
     assert_eq!(attempt.read(Off, 13), Command::HandOver);
     assert!(waits(&attempt.step(Input::HandOverTried, moment(16))));
@@ -196,7 +193,7 @@ fn a_replica_that_cannot_hand_over_does_not_wait_for_pacemaker() {
 #[test]
 fn a_shutdown_that_cannot_be_handed_over_is_left_in_the_ledger() {
     let mut attempt = sent(member(), Reply::Accepted);
-    attempt.on_sigterm(uptime(1));
+    attempt.tell(News::Sigterm, moment(1));
     assert_eq!(attempt.step(Input::Continue, moment(1)), Command::HandOver);
     assert_eq!(
         attempt.step(Input::HandOverTried, moment(4)),

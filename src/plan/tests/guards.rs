@@ -68,9 +68,8 @@ pub(super) const HAZARDS: &[(Reason, Change)] = &[
         s.bmc = says(BmcReading::unavailable("silent"))
     }),
     (Reason::WrongMachine, |s| {
-        if let BmcReading::Read { other_uuid, .. } = &mut s.bmc.as_mut().unwrap().reading {
-            *other_uuid = Some("another".into());
-        }
+        s.system_mut().id.uuid = Some("another".into());
+        s.system_mut().is_another_host = true;
     }),
     (Reason::ShutDownOnPurpose, |s| {
         s.entry().seen.shut_down_at = Some(at(-30));
@@ -226,9 +225,7 @@ fn a_member_that_stays_not_ready_gets_its_time_after_a_reboot() {
 #[test]
 fn a_host_that_was_seen_on_its_way_up_gets_its_time() {
     let mut snapshot = hung();
-    if let BmcReading::Read { transition, .. } = &mut snapshot.bmc.as_mut().unwrap().reading {
-        *transition = Some(Transition::PoweringOn);
-    }
+    snapshot.system_mut().power = Power::Passing(Transition::PoweringOn);
     snapshot.step();
     snapshot.bmc = reads(Power::On);
     assert_eq!(snapshot.held_by(), Some(Reason::StillBooting));

@@ -47,7 +47,7 @@ fn a_renewal_defeats_a_takeover_and_a_takeover_ends_the_renewals() {
     assert_eq!(due_at(&timer, &replica("other")), Some(20));
 
     let mut successor = take_over(&mut timer, ledger, 20).unwrap();
-    successor.was_written(Some(LEDGER_UID.into()), uptime(20));
+    successor.was_recorded(uptime(20));
     let taken = ledger.clone();
     assert!(!attempt.renew(ledger, Some(LEDGER_UID)).is_ours());
     assert_eq!(*ledger, taken);
@@ -87,13 +87,10 @@ fn an_attempt_returns_to_a_ledger_that_lost_it_but_not_to_one_that_settled_it() 
     let attempt = settled.begin();
     settled.entry().owed = None;
     let without_an_end = attempt.renew(&mut settled.ledger.clone(), Some(LEDGER_UID));
-    assert_eq!(without_an_end, Standing::Missing);
+    assert_eq!(without_an_end, Renewal::WrittenBack);
     settled.entry().remediation.as_mut().unwrap().ended_at = Some(at(1));
     let mut ledger = settled.ledger.clone();
-    assert_eq!(
-        attempt.renew(&mut ledger, Some(LEDGER_UID)),
-        Standing::Ended
-    );
+    assert_eq!(attempt.renew(&mut ledger, Some(LEDGER_UID)), Renewal::Ended);
     assert_eq!(ledger, settled.ledger);
 
     for uid in [None, Some("second-ledger"), Some(LEDGER_UID)] {
@@ -113,8 +110,8 @@ fn an_attempt_returns_to_a_ledger_that_lost_it_but_not_to_one_that_settled_it() 
 #[test]
 fn a_write_back_keeps_later_progress_and_counts_its_cut_once() {
     let mut attempt = sent(hung(), Reply::Accepted);
-    attempt.read(PowerReading::Off, 1);
-    assert!(settles(&attempt.read(PowerReading::On, 2)));
+    attempt.read(Power::Off, 1);
+    assert!(settles(&attempt.read(Power::On, 2)));
     let mut later = cycled();
     later.entry().cuts.clear();
     later.entry().remediation.as_mut().unwrap().uid = "uid-2".into();
@@ -173,9 +170,9 @@ fn a_host_keeps_its_time_to_boot_when_the_ledger_is_deleted() {
 #[test]
 fn a_ledger_is_not_made_again_for_an_attempt_that_is_finished() {
     let mut attempt = found_off();
-    assert!(settles(&attempt.read(PowerReading::On, 1)));
+    assert!(settles(&attempt.read(Power::On, 1)));
     assert!(!attempt.renew(&mut Ledger::default(), None).is_ours());
-    let history = attempt.renewal_ended(&attempt.clone(), uptime(1), Renewal::Lost);
+    let history = attempt.end_renewal(&attempt.clone(), 1, Renewal::Ended);
     assert_eq!(history.last().unwrap().reason, "HostOn");
     assert_eq!(attempt.step(Input::Continue, moment(1)), Command::Done);
 }
@@ -185,15 +182,14 @@ fn history_is_handed_out_once_and_only_when_it_is_in_the_ledger() {
     let mut attempt = found_off();
     let written = attempt.clone();
     attempt.step(Input::OnReply(Reply::Accepted), moment(1));
-    assert!(attempt.has_progressed_since(&written));
+    assert!(attempt.changes_since(&written).needs_renewal);
     let mut reasons = |renewal| {
-        let history = attempt.renewal_ended(&written, uptime(1), renewal);
+        let history = attempt.end_renewal(&written, 1, renewal);
         Vec::from_iter(history.into_iter().map(|entry| entry.reason))
     };
-    let success = || Renewal::Written { ledger_uid: None };
     assert_eq!(reasons(Renewal::Failed), [""; 0]);
-    assert_eq!(reasons(success()), ["AttemptStarted"]);
-    assert_eq!(reasons(success()), [""; 0]);
+    assert_eq!(reasons(Renewal::Written), ["AttemptStarted"]);
+    assert_eq!(reasons(Renewal::Written), [""; 0]);
 }
 
 #[test]
@@ -207,13 +203,13 @@ fn a_settled_attempt_stays_in_the_ledger_until_its_host_is_unpaused() {
     });
     let mut attempt = snapshot.begin();
     attempt.send_off(Reply::Accepted, 0);
-    attempt.read(PowerReading::Off, 1);
-    assert_eq!(attempt.host_to_unpause(), None);
-    assert!(settles(&attempt.read(PowerReading::On, 2)));
-    assert_eq!(attempt.host_to_unpause(), Some(&host));
+    attempt.read(Power::Off, 1);
+    assert_eq!(attempt.site_work().host_to_unpause.as_ref(), None);
+    assert!(settles(&attempt.read(Power::On, 2)));
+    assert_eq!(attempt.site_work().host_to_unpause.as_ref(), Some(&host));
     attempt.renew(&mut snapshot.ledger, Some(LEDGER_UID));
     assert!(snapshot.owed().is_some());
-    attempt.unpause_ended(Ok(()));
+    attempt.tell(News::Unpaused(Ok(())), moment(2));
     attempt.renew(&mut snapshot.ledger, Some(LEDGER_UID));
     assert!(snapshot.owed().is_none());
 }

@@ -10,6 +10,7 @@ mod dark_site;
 mod deadlines;
 mod deliberate_work;
 mod drills;
+mod driver;
 mod fenced;
 mod guards;
 mod incidents;
@@ -124,13 +125,7 @@ fn site() -> SiteId {
 }
 
 fn reading(power: Power) -> BmcReading {
-    BmcReading::Read {
-        power,
-        transition: None,
-        offers_graceful: true,
-        other_uuid: None,
-        access: Box::default(),
-    }
+    SystemReading::new(power).into()
 }
 
 /// The target's BMC has just said this.
@@ -254,6 +249,13 @@ impl Snapshot {
         self.peer.as_mut().unwrap()
     }
 
+    fn system_mut(&mut self) -> &mut SystemReading {
+        match &mut self.bmc.as_mut().unwrap().reading {
+            BmcReading::Read(system) => system,
+            other => panic!("the BMC has not been read: {other:?}"),
+        }
+    }
+
     fn preflight_mut(&mut self) -> &mut Preflight {
         self.bmc.as_mut().unwrap().preflight.as_mut().unwrap()
     }
@@ -319,7 +321,7 @@ impl Snapshot {
         let plan = self.plan();
         let mut attempt = plan.start.expect("an attempt starts").attempt;
         self.ledger = plan.ledger;
-        attempt.was_written(Some(LEDGER_UID.into()), self.now.uptime);
+        attempt.was_recorded(self.now.uptime);
         attempt
     }
 
@@ -355,34 +357,6 @@ impl Snapshot {
     }
 }
 
-impl AttemptMachine {
-    /// Carries out the Off that is due, with the ledger's help, and gives it this reply.
-    fn send_off(&mut self, reply: Reply, second: u64) {
-        self.renewed(second);
-        let command = self.step(Input::OffPrepared(Ok(())), moment(second));
-        let Command::SendOff { cut, .. } = command else {
-            panic!("no Off: {command:?}");
-        };
-        self.step(Input::OffReply(cut, reply), moment(second));
-    }
-
-    /// A renewal has just succeeded.
-    fn renewed(&mut self, second: u64) {
-        let ledger_uid = Some(LEDGER_UID.into());
-        self.renewal_ended(
-            &self.clone(),
-            uptime(second),
-            Renewal::Written { ledger_uid },
-        );
-    }
-
-    /// A reading, with the lease loop running as it should.
-    fn read(&mut self, reading: PowerReading, second: u64) -> Command {
-        self.renewal_ended(&self.clone(), uptime(second), Renewal::Failed);
-        self.step(Input::Power(reading), moment(second))
-    }
-}
-
 /// An attempt whose first Off has had this reply.
 fn sent(mut snapshot: Snapshot, reply: Reply) -> AttemptMachine {
     let mut attempt = snapshot.begin();
@@ -415,14 +389,14 @@ fn refused(for_good: bool) -> Reply {
     }
 }
 
-fn silence() -> PowerReading {
-    PowerReading::failed("silent".into())
+fn silence() -> BmcReading {
+    BmcReading::unavailable("silent")
 }
 
 /// Reads every second, denies any further Off, and says when the wanted command first comes.
 fn first(
     attempt: &mut AttemptMachine,
-    reading: &PowerReading,
+    reading: &(impl Clone + Into<BmcReading>),
     from: u64,
     is_wanted: impl Fn(&Command) -> bool,
 ) -> Option<u64> {

@@ -177,8 +177,7 @@ fn with_a_slow_bmc_a_hung_host_is_cut_within_two_samples() {
 fn a_driver_does_not_read_a_slow_bmc_while_it_waits_for_the_sample() {
     let purpose = Purpose::Refused(Cut::ForceOff);
     let mut attempt = sent(hung(), refused(false));
-    attempt.bmc_was_read(Duration::from_secs(20), false);
-    attempt.read(PowerReading::On, 20);
+    attempt.read_slowly(Power::On, 20, 20);
     attempt.step(Input::Connected(purpose), moment(20));
     let answer = hung().with(|s| s.sample_appeared(20)).recheck(purpose);
     let after = Duration::from_secs(2);

@@ -2,15 +2,29 @@
 
 use super::*;
 use crate::api::ledger::LoginMethod;
-use crate::plan::PowerReading::{Off, On, Other, Passing};
+use crate::plan::Power::{Off, On, Other, Passing};
 use crate::plan::ledger::login::LoginResult;
+use crate::plan::power_on::PowerOn;
 
 fn is_forced(command: &Command) -> bool {
-    matches!(command, Command::SendOn { force: true, .. })
+    matches!(
+        command,
+        Command::SendOn {
+            request: PowerOn::ForceOn,
+            ..
+        }
+    )
+}
+
+fn off_with_force_on() -> BmcReading {
+    BmcReading::from(SystemReading {
+        offers_force_on: true,
+        ..SystemReading::new(Off)
+    })
 }
 
 /// Whether each of the first four power-ons is a `ForceOn`, if all get this reply.
-fn forced(mut attempt: AttemptMachine, reading: &PowerReading, reply: &Reply) -> Vec<bool> {
+fn forced(mut attempt: AttemptMachine, reading: &BmcReading, reply: &Reply) -> Vec<bool> {
     let mut all = Vec::new();
     for second in 1..400 {
         let command = attempt.read(reading.clone(), second);
@@ -24,7 +38,7 @@ fn forced(mut attempt: AttemptMachine, reading: &PowerReading, reply: &Reply) ->
 
 #[test]
 fn a_host_that_cannot_be_read_is_powered_on_once_the_off_or_the_fence_has_had_its_time() {
-    for reading in [silence(), Other("null".into())] {
+    for reading in [silence(), Other("null".into()).into()] {
         for (snapshot, second) in [(hung(), 1 + 120), (member(), 1 + 180)] {
             let mut attempt = sent(snapshot, Reply::Accepted);
             assert_eq!(first(&mut attempt, &reading, 1, powers_on), Some(second));
@@ -39,7 +53,7 @@ fn a_host_that_reads_on_after_a_blind_on_gets_its_time_to_boot() {
     first(&mut attempt, &silence(), 1, powers_on);
     attempt.step(Input::OnReply(Reply::Accepted), moment(121));
     assert!(first(&mut attempt, &On, 122, settles).is_some());
-    assert_eq!(attempt.ending().unwrap().failure, None);
+    assert_eq!(attempt.ending().unwrap(), None);
 }
 
 #[test]
@@ -51,10 +65,14 @@ fn no_blind_on_follows_an_off_that_was_refused() {
 #[test]
 fn force_on_takes_turns_with_an_on_that_is_refused_where_it_is_listed_or_cannot_be() {
     let in_turns = [false, true, false, true];
-    let mut listed = found_off();
-    listed.bmc_was_read(Duration::ZERO, true);
-    assert_eq!(forced(listed, &Off, &refused(false)), in_turns);
-    assert_eq!(forced(found_off(), &Off, &refused(false)), [false; 4]);
+    assert_eq!(
+        forced(found_off(), &off_with_force_on(), &refused(false)),
+        in_turns
+    );
+    assert_eq!(
+        forced(found_off(), &Off.into(), &refused(false)),
+        [false; 4]
+    );
     assert_eq!(forced(found_off(), &silence(), &refused(false)), in_turns);
     assert_eq!(
         forced(found_off(), &silence(), &Reply::Accepted),
@@ -66,10 +84,9 @@ fn force_on_takes_turns_with_an_on_that_is_refused_where_it_is_listed_or_cannot_
 /// BMC lists `ForceOn`. `reply` gets the second, and whether the request is `ForceOn`.
 fn requests(seconds: u64, mut reply: impl FnMut(u64, bool) -> Reply) -> Vec<(u64, bool)> {
     let mut attempt = found_off();
-    attempt.bmc_was_read(Duration::ZERO, true);
     let mut all = Vec::new();
     for second in 0..seconds {
-        let command = attempt.read(Off, second);
+        let command = attempt.read(off_with_force_on(), second);
         if powers_on(&command) {
             let is_force = is_forced(&command);
             all.push((second, is_force));
@@ -128,17 +145,17 @@ fn the_pauses_grow_until_a_slow_host_can_start_undisturbed() {
 
 #[test]
 fn the_time_for_an_on_grows_with_a_slow_bmc() {
-    let window = |attempt: &mut AttemptMachine, second| match attempt.read(Off, second) {
-        Command::SendOn { send_by, .. } => (send_by - uptime(second)).as_secs(),
-        command => panic!("no On: {command:?}"),
-    };
+    let window =
+        |attempt: &mut AttemptMachine, took, second| match attempt.read_slowly(Off, took, second) {
+            Command::SendOn { send_by, .. } => (send_by - uptime(second)).as_secs(),
+            command => panic!("no On: {command:?}"),
+        };
     let mut slow = found_off();
-    slow.bmc_was_read(Duration::from_secs(11), false);
-    assert_eq!(window(&mut slow, 11), 43);
+    assert_eq!(window(&mut slow, 11, 11), 43);
 
     let mut attempt = found_off();
     let windows = [0, 50, 100, 150, 200].map(|second| {
-        let window = window(&mut attempt, second);
+        let window = window(&mut attempt, 0, second);
         attempt.step(
             Input::OnReply(Reply::NotSent("late".into())),
             moment(second),
@@ -183,7 +200,7 @@ fn that_on_is_repeated_if_it_is_refused() {
 }
 
 /// A driver whose first Secret has worked, and whose latest read gave this.
-fn logged_in(reading: PowerReading) -> AttemptMachine {
+fn logged_in(reading: impl Into<BmcReading>) -> AttemptMachine {
     let mut attempt = found_off();
     attempt.count_read_login("first", &LoginResult::Accepted(LoginMethod::Basic), at(0));
     attempt.read(reading, 0);
@@ -192,15 +209,27 @@ fn logged_in(reading: PowerReading) -> AttemptMachine {
 
 #[test]
 fn another_version_of_the_secret_is_tried_only_after_a_failure() {
-    assert_eq!(logged_in(Off).other_secret_to_try("second", at(1)), None);
     assert_eq!(
-        logged_in(silence()).other_secret_to_try("second", at(1)),
+        logged_in(Off)
+            .logins()
+            .method_for_other("second", at(1))
+            .ok(),
+        None
+    );
+    assert_eq!(
+        logged_in(silence())
+            .logins()
+            .method_for_other("second", at(1))
+            .ok(),
         Some(None)
     );
     let mut on_was_refused = logged_in(Off);
     on_was_refused.step(Input::OnReply(refused(true)), moment(0));
     assert_eq!(
-        on_was_refused.other_secret_to_try("second", at(1)),
+        on_was_refused
+            .logins()
+            .method_for_other("second", at(1))
+            .ok(),
         Some(None)
     );
 }
@@ -209,10 +238,10 @@ fn another_version_of_the_secret_is_tried_only_after_a_failure() {
 fn credentials_that_work_are_kept_unless_the_others_do_better() {
     let accepted = LoginResult::Accepted(LoginMethod::Basic);
     let wrong = LoginResult::Refused("wrong password".into());
-    let changes_over = |mut attempt: AttemptMachine, reading: PowerReading, login: &LoginResult| {
+    let changes_over = |mut attempt: AttemptMachine, reading: BmcReading, login: &LoginResult| {
         attempt.other_secret_was_tried("second", &reading, login, at(1))
     };
-    assert!(changes_over(logged_in(silence()), Off, &accepted));
+    assert!(changes_over(logged_in(silence()), Off.into(), &accepted));
     assert!(!changes_over(logged_in(silence()), silence(), &accepted));
     assert!(changes_over(found_off(), silence(), &accepted));
     assert!(!changes_over(found_off(), silence(), &wrong));
@@ -221,9 +250,14 @@ fn credentials_that_work_are_kept_unless_the_others_do_better() {
     assert!(!attempt.other_secret_was_tried("second", &silence(), &wrong, at(1)));
     attempt.read(silence(), 2);
     assert_eq!(
-        attempt.login_method("first", at(2)),
+        attempt.logins().method("first", at(2)),
         Ok(Some(LoginMethod::Basic))
     );
-    let is_tried = |second| attempt.other_secret_to_try("second", at(second)).is_some();
+    let is_tried = |second| {
+        attempt
+            .logins()
+            .method_for_other("second", at(second))
+            .is_ok()
+    };
     assert_eq!([35, 36].map(is_tried), [false, true]);
 }

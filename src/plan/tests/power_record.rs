@@ -22,7 +22,7 @@ fn seen_by_hub(site: &Snapshot) -> Snapshot {
 fn under_attempt() -> (Snapshot, AttemptMachine) {
     let mut snapshot = hung().with(|s| s.target_mut().system_uuid = UUID.into());
     let mut attempt = snapshot.carry_out().start.unwrap().attempt;
-    attempt.was_written(Some(LEDGER_UID.into()), uptime(0));
+    attempt.was_recorded(uptime(0));
     (snapshot, attempt)
 }
 
@@ -72,9 +72,9 @@ fn another_installation_waits_and_names_the_first() {
 fn after_the_attempt_the_other_installation_counts_its_cut_and_its_boot() {
     let (mut site, mut attempt) = under_attempt();
     attempt.send_off(Reply::Accepted, 0);
-    attempt.read(PowerReading::Off, 1);
+    attempt.read(Power::Off, 1);
     attempt.step(Input::OnReply(Reply::Accepted), moment(1));
-    assert!(settles(&attempt.read(PowerReading::On, 2)));
+    assert!(settles(&attempt.read(Power::On, 2)));
     attempt.renew(&mut site.ledger, Some(LEDGER_UID));
     site.advance_to(60);
     site.carry_out();
@@ -102,7 +102,7 @@ fn a_clock_that_may_be_ahead_releases_no_lock() {
 fn a_cut_that_is_given_back_leaves_the_node_too() {
     let (mut site, mut attempt) = under_attempt();
     attempt.send_off(refused(true), 0);
-    assert!(first(&mut attempt, &PowerReading::On, 1, settles).is_some());
+    assert!(first(&mut attempt, &Power::On, 1, settles).is_some());
     attempt.renew(&mut site.ledger, Some(LEDGER_UID));
     site.target_mut().cordoned = true;
     site.carry_out();
@@ -166,7 +166,7 @@ fn a_cut_from_the_node_does_not_make_a_restored_ledger_seem_to_have_settled_the_
     restored.node_mut(TARGET).cuts = vec![at(0)];
     assert_eq!(
         attempt.renew(&mut restored, Some(LEDGER_UID)),
-        Standing::Missing
+        Renewal::WrittenBack
     );
 }
 

@@ -92,7 +92,7 @@ fn a_reading_lasts_five_to_nine_seconds_or_as_long_as_the_bmc_asks() {
     );
     let busy = BmcReading::Unavailable {
         why: "503".into(),
-        retry_after: Some(Duration::from_secs(30)),
+        retry_after: Duration::from_secs(30),
     };
     assert_eq!(lifetime(busy, 0.0), 30);
     assert_eq!(lifetime(BmcReading::Busy, 1.0), 0);

@@ -18,7 +18,7 @@ fn an_attempt_replaces_an_earlier_one_that_has_come_back() {
     let (attempt, mut ledger) = second_attempt();
     assert_eq!(
         attempt.renew(&mut ledger, Some(LEDGER_UID)),
-        Standing::Missing
+        Renewal::WrittenBack
     );
     let record = ledger.node_mut(TARGET);
     assert_eq!(record.owed.as_ref().unwrap().attempt, 2);
@@ -26,7 +26,7 @@ fn an_attempt_replaces_an_earlier_one_that_has_come_back() {
     assert_eq!(record.remediation.as_ref().unwrap().attempts, 2);
     assert_eq!(
         hung().begin().renew(&mut ledger, Some(LEDGER_UID)),
-        Standing::Ended
+        Renewal::Ended
     );
 }
 
@@ -39,9 +39,9 @@ fn a_successor_keeps_an_attempt_whose_first_driver_has_come_back() {
     let successor = timer.take_over(&mut snapshot.ledger, TARGET, &replica("other"), moment(10));
     assert_eq!(
         successor.unwrap().renew(&mut restored, None),
-        Standing::Missing
+        Renewal::WrittenBack
     );
-    assert_eq!(first_driver.renew(&mut restored, None), Standing::Ended);
+    assert_eq!(first_driver.renew(&mut restored, None), Renewal::Ended);
 }
 
 #[test]

@@ -116,7 +116,7 @@ fn a_reboot_that_hangs_is_cut_and_the_host_is_not_left_off_afterwards() {
     let mut attempt = snapshot.begin();
     assert!(snapshot.entry().seen.shut_down_at.is_some());
     attempt.send_off(Reply::Accepted, 0);
-    attempt.read(PowerReading::Off, 1);
+    attempt.read(Power::Off, 1);
     attempt.renew(&mut snapshot.ledger, Some(LEDGER_UID));
     snapshot.entry().owed = None;
     snapshot.advance_to(60);

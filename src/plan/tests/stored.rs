@@ -78,7 +78,7 @@ fn the_planner_keeps_unknown_fields_through_its_own_changes() {
     let mut timer = LeaseTimer::new(snapshot.owed().unwrap(), uptime(0));
     let taken = timer.take_over(&mut snapshot.ledger, TARGET, &replica("tnr-1"), moment(0));
     let mut attempt = taken.unwrap();
-    attempt.read(PowerReading::Off, 1);
+    attempt.read(Power::Off, 1);
     assert!(attempt.renew(&mut snapshot.ledger, None).is_ours());
     assert_eq!(count(&snapshot.ledger), count(&stored()));
 }

@@ -2,16 +2,10 @@
 
 use super::*;
 use crate::api::ledger::Cut;
-use crate::plan::PowerReading::{On, Passing};
+use crate::plan::Power::{On, Passing};
 
 fn passing(state: Transition) -> Option<BmcObservation> {
-    says(BmcReading::Read {
-        power: Power::On,
-        transition: Some(state),
-        offers_graceful: true,
-        other_uuid: None,
-        access: Box::default(),
-    })
+    reads(Passing(state))
 }
 
 /// The snapshot once an attempt whose only Off had this reply has been settled.
@@ -96,7 +90,7 @@ fn a_start_that_sticks_in_powering_on_ends_the_attempt() {
     );
     assert!(
         attempt
-            .journal()
+            .history()
             .iter()
             .all(|it| it.reason != "PowerOnFailing")
     );
@@ -128,7 +122,7 @@ fn only_an_off_that_may_have_landed_spends_a_cut_and_only_one_that_left_an_attem
 
 #[test]
 fn with_no_off_out_nothing_is_owed() {
-    for reading in [On, silence()] {
+    for reading in [On.into(), silence()] {
         let mut attempt = sent(hung(), refused(true));
         assert_eq!(first(&mut attempt, &reading, 1, settles), Some(1));
     }
@@ -159,9 +153,11 @@ fn a_shutdown_that_is_refused_for_good_is_not_repeated_but_is_escalated() {
 fn a_slow_bmc_is_connected_to_before_the_guards_are_asked_again() {
     let purpose = Purpose::Refused(Cut::ForceOff);
     let mut attempt = sent(hung(), Reply::NotSent("too late".into()));
-    attempt.bmc_was_read(Duration::from_secs(6), false);
     let after = Duration::ZERO;
-    assert_eq!(attempt.read(On, 6), Command::Connect { purpose, after });
+    assert_eq!(
+        attempt.read_slowly(On, 6, 6),
+        Command::Connect { purpose, after }
+    );
     let by = uptime(12 + 9);
     assert_eq!(
         attempt.step(Input::Connected(purpose), moment(12)),

@@ -1,33 +1,40 @@
-//! Drives one attempt until its power-on is settled. Three loops share its [`AttemptMachine`], so
-//! that the one which talks to the BMC never waits for the API:
+//! The driver: the task that runs one attempt until no power-on is owed. Three loops share its
+//! [`AttemptMachine`], so that the one which talks to the BMC never waits for the API.
 //!
-//! - `power` carries out the machine's commands, those for the BMC in `bmc`, and ends the driver.
-//! - `lease` renews the lease, which writes the machine's progress to the ledger.
-//! - `cluster_sync` reads the site, adds the taint, and refreshes the credentials.
+//! The loop in this file carries out the machine's commands, and ends the driver. `cluster.rs` has
+//! the other two, which renew the lease and read the site. An attempt that goes well does not need
+//! `secrets.rs`, which replaces credentials, or `saved.rs`, which outlasts a restart.
 
-mod bmc;
-mod cluster_sync;
-mod lease;
-mod power;
+mod cluster;
+mod saved;
+mod secrets;
 
 use std::collections::BTreeSet;
+use std::future::pending;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout_at};
 use tracing::Instrument;
 
+pub use self::saved::resume;
+use self::secrets::Secrets;
 use crate::api::NodeId;
-use crate::api::saved::{BmcSecret, LedgerIdentity, SavedAttempt};
-use crate::bmc::BmcSession;
+use crate::api::ledger::{Cut, SystemLinks};
+use crate::api::saved::BmcSecret;
+use crate::bmc::{BmcSession, sharing};
 use crate::clock;
 use crate::controller::context::Context;
-use crate::observe::Site;
-use crate::plan::{AttemptMachine, Moment, Uptime};
-use crate::redfish::ResetType;
+use crate::kubernetes::Error;
+use crate::plan::power_on::PowerOn;
+use crate::plan::{
+    self, AttemptMachine, BmcObservation, BmcReading, Command, Input, LoginNews, Moment, News,
+    Purpose, Recheck, Renewal, Reply, Uptime,
+};
+use crate::platform::metal3;
 use crate::store::{LedgerStore, StateDir};
-use crate::telemetry::ErrorSource;
 
 /// The drivers of this replica, and what they are started with.
 pub struct Drivers {
@@ -67,36 +74,15 @@ impl Drop for DriverClaim {
 
 /// `None` if this process has a driver for the node already.
 pub fn claim(drivers: &Arc<Drivers>, node: NodeId) -> Option<DriverClaim> {
-    if !drivers
-        .running
-        .send_if_modified(|all| all.insert(node.clone()))
-    {
+    let running = &drivers.running;
+    if !running.send_if_modified(|all| all.insert(node.clone())) {
         return None;
     }
     let drivers = drivers.clone();
     Some(DriverClaim { drivers, node })
 }
 
-/// What the three loops share.
-struct Driver {
-    drivers: Arc<Drivers>,
-    context: Arc<Context>,
-    node: NodeId,
-    site: Arc<Site>,
-    /// Changed only through [`Driver::update`].
-    attempt: watch::Sender<AttemptMachine>,
-    store: Mutex<LedgerStore>,
-    /// `None` after a takeover, until the Secret has been read.
-    secret: Mutex<Option<BmcSecret>>,
-    /// Another version of it, which is tried when the one in use fails.
-    other_secret: Mutex<Option<BmcSecret>>,
-    /// The other version as it was when it was last considered.
-    known_other_secret: Mutex<Option<BmcSecret>>,
-    renew_now: Notify,
-    sync_now: Notify,
-}
-
-/// Drives an attempt that this replica has just put into the ledger, in a write that began at `began`.
+/// Runs an attempt that this replica has just put into the ledger, in a write that began at `began`.
 pub fn start(
     claim: DriverClaim,
     mut attempt: AttemptMachine,
@@ -104,108 +90,137 @@ pub fn start(
     began: Uptime,
     session: Option<BmcSession>,
 ) {
-    attempt.was_written(store.uid(), began);
+    let ledger_uid = store.uid();
+    attempt.tell(News::Recorded { ledger_uid, began }, clock::now());
+    session
+        .iter()
+        .for_each(BmcSession::trust_removed_authorities);
     let secret = session.as_ref().map(|session| session.secret.clone());
-    spawn(claim, attempt, store, secret, session);
+    Driver::new(claim, attempt, store, secret).spawn(session);
 }
 
-/// Drives an attempt that a predecessor in this pod saved.
-pub fn resume(drivers: &Arc<Drivers>, saved: SavedAttempt) {
-    let Some(claim) = claim(drivers, saved.ledger.site.node(&saved.node)) else {
-        return;
-    };
-    let node = &saved.node;
-    tracing::warn!(node, "resuming a power-on that was owed before the restart");
-    let now = clock::now();
-    let attempt = AttemptMachine::from_record(node, saved.record, saved.ledger.uid, now)
-        .with_saved_logins(saved.logins, now.wall);
-    let mut store = LedgerStore::new(drivers.context.management(), &saved.ledger.site);
-    store.owners = saved.ledger.owners;
-    spawn(claim, attempt, store, Some(saved.secret), None);
-}
-
-fn spawn(
+/// What the three loops share.
+struct Driver {
     claim: DriverClaim,
-    attempt: AttemptMachine,
-    store: LedgerStore,
-    secret: Option<BmcSecret>,
-    session: Option<BmcSession>,
-) {
-    if let Some(session) = &session {
-        session.trust_removed_authorities();
-    }
-    let node = claim.node.clone();
-    let span =
-        tracing::info_span!(parent: None, "attempt", ledger = %node.site.ledger, node = node.name);
-    let first_sync_delay = attempt.first_sync_delay();
-    let driver = Driver {
-        drivers: claim.drivers.clone(),
-        context: claim.drivers.context.clone(),
-        site: claim.drivers.context.observer.sites.get(&node.site),
-        node,
-        attempt: watch::Sender::new(attempt),
-        store: Mutex::new(store),
-        secret: Mutex::new(secret),
-        other_secret: Mutex::default(),
-        known_other_secret: Mutex::default(),
-        renew_now: Notify::new(),
-        sync_now: Notify::new(),
-    };
-    let task = async move {
-        driver.save();
-        let mut session = session;
-        tokio::select! {
-            biased;
-            () = driver.forward_sigterm() => {}
-            () = lease::run(&driver) => {}
-            () = Box::pin(power::run(&driver, &mut session)) => {}
-            () = cluster_sync::run(&driver, first_sync_delay) => {}
-        }
-        if let Some(session) = session {
-            session.close().await;
-        }
-        drop(claim);
-    };
-    spawn_local(task.instrument(span));
+    context: Arc<Context>,
+    /// Changed only through [`Driver::update`].
+    attempt: watch::Sender<AttemptMachine>,
+    store: Mutex<LedgerStore>,
+    secrets: Mutex<Secrets>,
+    renew_now: Notify,
+    read_site_now: Notify,
+}
+
+enum PowerRequest {
+    Off(Cut),
+    On(PowerOn),
 }
 
 impl Driver {
-    /// Tells the machine when the process is stopping. It never returns.
-    async fn forward_sigterm(&self) {
-        let mut stopping = self.context.stopping.subscribe();
-        let _ = stopping.wait_for(|stopping| *stopping).await;
-        self.update(|attempt, now| attempt.on_sigterm(now.uptime));
-        std::future::pending().await
+    fn new(
+        claim: DriverClaim,
+        attempt: AttemptMachine,
+        store: LedgerStore,
+        secret: Option<BmcSecret>,
+    ) -> Self {
+        Self {
+            context: claim.drivers.context.clone(),
+            claim,
+            attempt: watch::Sender::new(attempt),
+            store: Mutex::new(store),
+            secrets: Mutex::new(Secrets::new(secret)),
+            renew_now: Notify::new(),
+            read_site_now: Notify::new(),
+        }
+    }
+
+    fn spawn(self, mut session: Option<BmcSession>) {
+        let NodeId { site, name } = &self.claim.node;
+        let span = tracing::info_span!(parent: None, "attempt", ledger = %site.ledger, node = name);
+        let first_delay = self.attempt.borrow().site_work().first_delay;
+        let task = async move {
+            self.save();
+            tokio::select! {
+                biased;
+                () = self.forward_sigterm() => {}
+                () = self.keep_renewing() => {}
+                () = Box::pin(self.carry_out_commands(&mut session)) => {}
+                () = self.keep_reading_site(first_delay) => {}
+            }
+            if let Some(session) = session {
+                session.close().await;
+            }
+        };
+        spawn_local(task.instrument(span));
     }
 
     /// Changes the machine, and sees that the change is logged, counted, saved and written soon.
     fn update<T>(&self, change: impl FnOnce(&mut AttemptMachine, Moment) -> T) -> T {
-        let mut changed = self.attempt.borrow().clone();
-        let result = change(&mut changed, clock::now());
-        let before = self.attempt.send_replace(changed.clone());
-        for entry in changed.journal().iter().skip(before.journal().len()) {
+        let mut attempt = self.attempt.borrow().clone();
+        let result = change(&mut attempt, clock::now());
+        let before = self.attempt.send_replace(attempt);
+        let changes = self.attempt.borrow().changes_since(&before);
+        for entry in changes.logged {
             tracing::info!(reason = entry.reason, "{}", entry.message);
         }
-        if let (None, Some(ending)) = (before.ending(), changed.ending()) {
-            let kind = changed
-                .record()
-                .cut
-                .map_or(ResetType::On, bmc::reset_type)
-                .as_str();
+        if let Some(ending) = changes.ending {
+            let cut = before.record().cut;
+            let kind = cut.map_or("On".into(), |cut| format!("{cut:?}"));
             let metrics = &self.context.metrics;
-            metrics.attempt_ended(kind, ending.failure.is_some());
+            metrics.attempt_ended(&kind, ending.failure.is_some());
         }
-        if changed.has_progressed_since(&before) || changed.saved_logins() != before.saved_logins()
-        {
+        if changes.needs_save {
             self.save();
+        }
+        if changes.needs_renewal {
             self.renew_now.notify_one();
-        } else if changed.ledger_uid() != before.ledger_uid() {
-            self.save();
         }
-        if changed.needs_sync_since(&before) {
-            self.sync_now.notify_one();
+        if changes.needs_site_read {
+            self.read_site_now.notify_one();
+        }
+        if !changes.recorded.is_empty() {
+            self.publish(changes.recorded);
         }
         result
+    }
+
+    fn tell(&self, news: News) {
+        self.update(|attempt, now| attempt.tell(news, now));
+    }
+
+    /// Tells the machine when the process is stopping. It never returns.
+    async fn forward_sigterm(&self) {
+        let mut stopping = self.context.stopping.subscribe();
+        let _ = stopping.wait_for(|stopping| *stopping).await;
+        self.tell(News::Sigterm);
+        pending().await
+    }
+
+    /// Returns when the machine says that the driver is to stop.
+    async fn carry_out_commands(&self, session: &mut Option<BmcSession>) {
+        let mut next = Some(Input::Continue);
+        while let Some(input) = next {
+            let command = self.update(|attempt, now| attempt.step(input, now));
+            let is_last = matches!(command, Command::Done | Command::Abandon);
+            next = tokio::select! {
+                biased;
+                () = self.interrupt(), if !is_last => Some(Input::Continue),
+                input = self.carry_out(session, command) => input,
+            };
+        }
+    }
+
+    /// Returns once the machine wants the running command dropped.
+    async fn interrupt(&self) {
+        loop {
+            let due = self.attempt.borrow().interrupt_at();
+            let moved = self.wait_until(|attempt| attempt.interrupt_at() != due);
+            match due {
+                None => moved.await,
+                Some(at) if at <= clock::uptime() || before(at, moved).await.is_none() => return,
+                Some(_) => {}
+            }
+        }
     }
 
     /// Returns once the machine meets the condition, which one of the other loops brings about.
@@ -213,41 +228,177 @@ impl Driver {
         let _ = self.attempt.subscribe().wait_for(condition).await;
     }
 
-    /// Keeps the attempt under `--state-dir` for as long as it is owed, once there are credentials
-    /// to keep with it. False only if a write failed.
-    fn save(&self) -> bool {
-        let attempt = self.attempt.borrow();
-        if attempt.is_settled() {
-            return self.remove_saved();
-        }
-        let secret = self.secret.lock().clone();
-        let (Some(state_dir), Some(secret)) = (&self.drivers.state_dir, secret) else {
-            return true;
+    /// Carries out one command, and returns its result; `None` if the driver is to stop.
+    async fn carry_out(&self, session: &mut Option<BmcSession>, command: Command) -> Option<Input> {
+        let ready = self.wait_until(|attempt| attempt.is_ready_for(&command, clock::uptime()));
+        Some(match command.clone() {
+            Command::ReadPower { after } => {
+                sleep(after).await;
+                match Box::pin(self.read_with_other_secret(session)).await {
+                    Some(input) => input,
+                    None => self.read(session).await,
+                }
+            }
+            Command::PrepareOff { by } => {
+                let result = before(by, Box::pin(self.prepare_off(ready))).await;
+                let too_late = || Err("the API server did not record it in time".into());
+                Input::OffPrepared(result.unwrap_or_else(too_late))
+            }
+            Command::SendOff { cut, send_by } => Input::OffReply(
+                cut,
+                self.send(session, PowerRequest::Off(cut), send_by).await,
+            ),
+            Command::WithholdOff { cut, why } => {
+                let metrics = &self.context.metrics;
+                metrics.power_request(&format!("{cut:?}"), "not_sent");
+                Input::OffReply(cut, Reply::NotSent(why))
+            }
+            Command::Connect { purpose, after } => {
+                sleep(after).await;
+                // Without the connection the power-off request fails by itself, and says why.
+                if let Some(session) = session {
+                    let _ = session.connect().await;
+                }
+                Input::Connected(purpose)
+            }
+            Command::AskGuards { purpose, by } => {
+                let answer = before(by, Box::pin(self.ask_guards(session, purpose))).await;
+                let answer = answer.unwrap_or(Err(Error::Timeout));
+                Input::Guards(answer.unwrap_or_else(|error| {
+                    let metrics = &self.context.metrics;
+                    metrics.api_failed("evaluate the guards", &error);
+                    Recheck::Unknown
+                }))
+            }
+            Command::RenewLease => {
+                self.renew_now.notify_one();
+                ready.await;
+                Input::Continue
+            }
+            Command::SendOn {
+                request,
+                taint_by,
+                send_by,
+            } => {
+                before(taint_by, ready).await;
+                Input::OnReply(self.send(session, PowerRequest::On(request), send_by).await)
+            }
+            Command::LogOut => {
+                if let Some(session) = session.take() {
+                    session.close().await;
+                }
+                pending().await
+            }
+            Command::HandOver => {
+                tracing::info!("handing the attempt over");
+                Box::pin(self.renew("hand the owed power-on over", Renewal::TIMEOUT)).await;
+                Input::HandOverTried
+            }
+            Command::Done => {
+                self.remove_saved();
+                return None;
+            }
+            Command::Abandon => {
+                tracing::error!(
+                    "exiting with a power-on still owed; the ledger has it, and the next replica to reach the API pays it"
+                );
+                return None;
+            }
+        })
+    }
+
+    /// Reads the host with the Secret that is in use.
+    async fn read(&self, session: &mut Option<BmcSession>) -> Input {
+        let began = clock::uptime();
+        let read = async {
+            let session = match session {
+                Some(session) => session,
+                None => session.insert(self.session_in_use()?),
+            };
+            let key = &session.login_key();
+            let method = self.attempt.borrow().logins().method(key, clock::wall())?;
+            let (reading, login) = session.read_judged(self.judged().as_ref(), method).await;
+            self.tell(News::Login(LoginNews::Read(key, &login)));
+            Ok::<_, String>(reading)
         };
-        self.succeeded(state_dir.save(&SavedAttempt {
-            ledger: LedgerIdentity {
-                site: self.node.site.clone(),
-                uid: attempt.ledger_uid().map(String::from),
-                owners: self.store.lock().owners.clone(),
-            },
-            node: self.node.name.clone(),
-            record: attempt.record().clone(),
-            secret,
-            logins: attempt.saved_logins(),
-        }))
+        let reading = read.await.unwrap_or_else(BmcReading::unavailable);
+        let took = clock::uptime() - began;
+        Input::Read { reading, took }
     }
 
-    fn remove_saved(&self) -> bool {
-        let state_dir = self.drivers.state_dir.as_ref();
-        state_dir.is_none_or(|it| self.succeeded(it.remove(self.attempt.borrow().record())))
+    /// The system that the guards judged when the attempt began.
+    fn judged(&self) -> Option<SystemLinks> {
+        self.attempt.borrow().record().access.system.clone()
     }
 
-    /// Logs and counts a failed write to the state directory.
-    fn succeeded(&self, result: std::io::Result<()>) -> bool {
-        if let Err(error) = &result {
-            self.context.metrics.error(ErrorSource::StateDir);
-            tracing::warn!(%error, "cannot write to --state-dir");
+    /// Waits for the ledger to record the power-off, pauses the BareMetalHost and saves the attempt.
+    async fn prepare_off(&self, recorded: impl Future) -> Result<(), String> {
+        recorded.await;
+        let host = self.attempt.borrow().record().paused_host.clone();
+        if let Some(host) = host {
+            let paused = metal3::pause(self.context.management(), &host).await;
+            paused.map_err(|error| format!("cannot pause BareMetalHost {host}: {error}"))?;
         }
-        result.is_ok()
+        if !self.save() {
+            return Err("the owed power-on cannot be saved under --state-dir".into());
+        }
+        Ok(())
     }
+
+    async fn send(
+        &self,
+        session: &mut Option<BmcSession>,
+        request: PowerRequest,
+        send_by: Uptime,
+    ) -> Reply {
+        // A session that is missing, or knows of no system, has failed to read for this reason.
+        let unread = || {
+            let why = self.attempt.borrow().record().problem.clone();
+            Reply::NotSent(why.unwrap_or("the BMC has not been read".into()))
+        };
+        let Some(session) = session else {
+            return unread();
+        };
+        let key = &session.login_key();
+        if let Err(why) = self.attempt.borrow().logins().method(key, clock::wall()) {
+            return Reply::NotSent(why);
+        }
+        let (judged, send_by) = (self.judged(), clock::deadline(send_by));
+        let (reply, login) = match request {
+            PowerRequest::Off(cut) => session.power_off(judged.as_ref(), cut, send_by).await,
+            PowerRequest::On(kind) => session.power_on(judged.as_ref(), kind, send_by).await,
+        };
+        let Some(login) = login else {
+            return unread();
+        };
+        self.tell(News::Login(LoginNews::PowerRequest(key, &login)));
+        reply
+    }
+
+    /// Observes the remediation afresh, and asks the guards with the driver's own latest reading.
+    async fn ask_guards(
+        &self,
+        session: &Option<BmcSession>,
+        purpose: Purpose,
+    ) -> Result<Recheck, Error> {
+        let id = self.attempt.borrow().record().remediation.clone();
+        let Some(mut observed) = self.context.observe(&id.object).await? else {
+            return Ok(Recheck::Withdrawn);
+        };
+        if let Some(session) = session {
+            let (management, snapshot) = (self.context.management(), &observed.snapshot);
+            let now = snapshot.now.uptime;
+            let mut bmc = BmcObservation::new(session.node.clone(), session.reading(), now, 0.0);
+            let preflight = sharing::preflight(management, &observed.workload, snapshot, session);
+            bmc.preflight = Some(preflight.await);
+            observed.snapshot.bmc = Some(bmc);
+        }
+        let policy = &observed.remediation.spec;
+        Ok(plan::recheck(&observed.snapshot, policy, &id.uid, purpose))
+    }
+}
+
+/// `None` if the deadline passes first.
+async fn before<T>(deadline: Uptime, work: impl Future<Output = T>) -> Option<T> {
+    timeout_at(clock::deadline(deadline), work).await.ok()
 }

@@ -6,95 +6,79 @@
 use crate::api::GoDuration;
 use crate::api::ledger::{Ledger, NodeRecord, UnknownFields};
 use crate::api::readiness::SeenSystem;
-use crate::identity::{IdentityMatch, compare, identity};
-use crate::plan::facts::{BmcReading, NodeSurvey, Power, after};
+use crate::api::rescue::SystemId;
+use crate::identity::{IdentityMatch, identity};
+use crate::plan::facts::{NodeSurvey, Power, SystemReading, after};
 use crate::text::Name;
 
 /// For how long a Node may still look Ready after its host has lost power.
 const READY_LINGERS: GoDuration = GoDuration::minutes(4);
 
-/// The system that a probe has just read.
-#[derive(Clone, Debug, Default)]
-pub struct FoundSystem {
-    /// The BMC's origin, and the system's path.
-    pub address: Name,
-    pub uuid: Option<Name>,
-    pub offers_force_on: bool,
+/// Whether this is the system that an earlier probe found. The ledger keeps less of a long URL.
+fn is_seen(found: &SystemId, seen: &SeenSystem) -> bool {
+    let id = |url: &str, uuid: &Option<Name>| SystemId {
+        url: Name::new(url).as_str().into(),
+        uuid: uuid.clone(),
+    };
+    id(&found.url, &found.uuid).is_same(&id(&seen.address, &seen.uuid))
 }
 
-impl FoundSystem {
-    fn is(&self, seen: &SeenSystem) -> bool {
-        let uuids = [self.uuid.as_deref(), seen.uuid.as_deref()];
-        let [found_uuid, seen_uuid] = uuids.map(Option::unwrap_or_default);
-        match compare(found_uuid, seen_uuid) {
-            IdentityMatch::Match => true,
-            IdentityMatch::Mismatch => false,
-            IdentityMatch::CannotTell => self.address == seen.address,
-        }
-    }
-
-    /// Enters the system and its power state, if the node is running.
-    pub fn remember(&self, ledger: &mut Ledger, node: &NodeSurvey) {
-        let Some(BmcReading::Read {
-            power,
-            transition: None,
-            other_uuid: None,
-            ..
-        }) = node.reading
-        else {
-            return;
-        };
-        let snapshot = &node.snapshot;
-        let mut in_pacemaker = snapshot.pacemaker.iter().flat_map(|it| it.node(&node.name));
-        let is_ready = snapshot.target.as_ref().is_ok_and(|it| it.is_ready());
-        let is_running = is_ready && in_pacemaker.all(|it| it.online);
-        let (Some(last_seen), true) = (&mut ledger.node_mut(&node.name).last_seen, is_running)
-        else {
-            return;
-        };
-        let now = snapshot.now.wall;
-        let earlier = last_seen.system.take().filter(|seen| self.is(seen));
-        let has_nodes_uuid = snapshot.target.as_ref().is_ok_and(|node| {
-            identity(self.uuid.as_deref(), Some(&node.system_uuid)) == IdentityMatch::Match
-        });
-        let (off_since, is_another) = match (power, &earlier) {
-            // Another machine does not become the node's when somebody powers it on.
-            (_, Some(earlier)) if is_certainly_another(earlier) && !has_nodes_uuid => (None, true),
-            (Power::On, _) => (None, false),
-            (Power::Off, None) => (Some(now), true),
-            // The node's own host reads Off too, between a loss of power and the Node's showing it.
-            (Power::Off, Some(earlier)) => {
-                let since = earlier.off_since.unwrap_or(now);
-                if now >= after(since, READY_LINGERS) {
-                    (None, true)
-                } else {
-                    (Some(since), earlier.is_another)
-                }
+/// Enters the system that a probe has just read and its power state, if the node is running.
+pub fn remember_system(ledger: &mut Ledger, node: &NodeSurvey) {
+    let is_telling =
+        |it: &&SystemReading| matches!(it.power, Power::On | Power::Off) && !it.is_another_host;
+    let Some(SystemReading { id, power, .. }) = node.system().filter(is_telling) else {
+        return;
+    };
+    let snapshot = &node.snapshot;
+    let mut in_pacemaker = snapshot.pacemaker.iter().flat_map(|it| it.node(&node.name));
+    let is_ready = snapshot.target.as_ref().is_ok_and(|it| it.is_ready());
+    let is_running = is_ready && in_pacemaker.all(|it| it.online);
+    let (Some(last_seen), true) = (&mut ledger.node_mut(&node.name).last_seen, is_running) else {
+        return;
+    };
+    let now = snapshot.now.wall;
+    let earlier = last_seen.system.take().filter(|seen| is_seen(id, seen));
+    let has_nodes_uuid = snapshot.target.as_ref().is_ok_and(|node| {
+        identity(id.uuid.as_deref(), Some(&node.system_uuid)) == IdentityMatch::Match
+    });
+    let (off_since, is_another) = match (power, &earlier) {
+        // Another machine does not become the node's when somebody powers it on.
+        (_, Some(earlier)) if is_certainly_another(earlier) && !has_nodes_uuid => (None, true),
+        (Power::On, _) => (None, false),
+        (_, None) => (Some(now), true),
+        // The node's own host reads Off too, between a loss of power and the Node's showing it.
+        (_, Some(earlier)) => {
+            let since = earlier.off_since.unwrap_or(now);
+            if now >= after(since, READY_LINGERS) {
+                (None, true)
+            } else {
+                (Some(since), earlier.is_another)
             }
-        };
-        last_seen.system = Some(SeenSystem {
-            address: self.address.clone(),
-            uuid: self.uuid.clone(),
-            off_since,
-            is_another,
-            unknown: earlier.map_or_else(UnknownFields::new, |it| it.unknown),
-        });
-    }
+        }
+    };
+    last_seen.system = Some(SeenSystem {
+        address: Name::new(id.url.as_str()),
+        uuid: id.uuid.clone(),
+        off_since,
+        is_another,
+        unknown: earlier.map_or_else(UnknownFields::new, |it| it.unknown),
+    });
+}
 
-    /// Why this system must not be powered on in the node's name, if it must not.
-    pub(super) fn hold(&self, record: &NodeRecord) -> Option<String> {
-        let seen = record.last_seen.as_ref()?.system.as_ref()?;
-        let address = &self.address;
-        if self.is(seen) {
-            return seen.is_another.then(|| {
+/// Why this system must not be powered on in the node's name, if it must not.
+pub(super) fn hold(found: &SystemId, record: &NodeRecord) -> Option<String> {
+    let seen = record.last_seen.as_ref()?.system.as_ref()?;
+    let address = &found.url;
+    if is_seen(found, seen) {
+        return seen.is_another.then(|| {
                 format!("The system at {address} read Off while the Node was running, so it is another machine. Correct the BMC's address.")
             });
-        }
-        let with_node = identity(self.uuid.as_deref(), record.system_uuid.as_deref());
-        (with_node != IdentityMatch::Match).then(|| {
+    }
+    let with_node = identity(found.uuid.as_deref(), record.system_uuid.as_deref());
+    (with_node != IdentityMatch::Match).then(|| {
             format!("The system at {address} is not the one that probes found while the Node was running, and no UUID shows it to be the Node's. Correct the BMC's address, or power the host on by hand.")
         })
-    }
 }
 
 /// Whether the system has read `Off` for longer than a Node can look Ready without power.

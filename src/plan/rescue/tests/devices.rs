@@ -26,7 +26,7 @@ fn the_first_device_that_works_is_used() {
     assert_eq!(powered_on_through(&host), [0]);
 
     let mut host = with_two_levels();
-    host.bmcs[0].power = PowerReading::failed("503".into());
+    host.bmcs[0].power = Err("503");
     host.run(400);
     assert_eq!(powered_on_through(&host), [1]);
 }
@@ -48,7 +48,7 @@ fn a_device_that_refuses_or_long_ignores_on_gives_way_to_the_next() {
 #[test]
 fn a_refused_login_at_one_level_leaves_the_other_alone() {
     let mut host = with_two_levels();
-    host.bmcs[0].power = PowerReading::failed("wrong password".into());
+    host.bmcs[0].power = Err("wrong password");
     host.bmcs[0].login = LoginResult::Refused("wrong password".into());
     host.run(400);
     let refused = host.times(|it| matches!(it, Action::ReadBmc(0, _)));
@@ -59,7 +59,7 @@ fn a_refused_login_at_one_level_leaves_the_other_alone() {
 #[test]
 fn a_system_that_read_off_beside_a_running_peer_is_never_switched() {
     let mut host = Host::before_start();
-    host.bmcs[0].power = PowerReading::Off;
+    host.bmcs[0].power = Ok(Power::Off);
     host.run(10);
     assert!(host.verdict.wrong_system().unwrap().contains("read Off"));
     host.stall();
@@ -76,10 +76,10 @@ fn a_system_that_read_off_beside_a_running_peer_is_never_switched() {
 #[test]
 fn another_machine_stays_another_when_somebody_powers_it_on() {
     let mut host = Host::before_start();
-    host.bmcs[0].power = PowerReading::Off;
+    host.bmcs[0].power = Ok(Power::Off);
     host.run(1500);
     assert_eq!(host.times(is_login), [0, 60, 660, 1260]);
-    host.bmcs[0].power = PowerReading::On;
+    host.bmcs[0].power = Ok(Power::On);
     host.rescuer = Rescuer::default();
     host.run(HOUR);
     assert!(!host.wakes());
@@ -88,10 +88,10 @@ fn another_machine_stays_another_when_somebody_powers_it_on() {
 #[test]
 fn a_device_that_is_corrected_outside_the_cib_is_used_again() {
     let mut host = Host::before_start();
-    host.bmcs[0].power = PowerReading::Off;
+    host.bmcs[0].power = Ok(Power::Off);
     host.run(600);
     host.bmcs[0].system = system(1);
-    host.bmcs[0].power = PowerReading::On;
+    host.bmcs[0].power = Ok(Power::On);
     host.run(600);
     assert!(host.wakes());
 }
@@ -118,15 +118,15 @@ fn no_fence_is_retried_that_may_switch_this_host_but_the_peer_is_woken() {
 fn a_power_loss_that_pacemaker_has_yet_to_notice_does_not_make_the_peer_another() {
     let mut host = Host::new();
     host.rescuer = Rescuer::default();
-    host.bmcs[0].power = PowerReading::Off;
+    host.bmcs[0].power = Ok(Power::Off);
     host.run(10);
     assert!(host.wakes());
 
     // At the very first reading nothing tells the two apart, until the next one.
     let mut host = Host::before_start();
-    host.bmcs[0].power = PowerReading::Off;
+    host.bmcs[0].power = Ok(Power::Off);
     host.run(10);
-    host.bmcs[0].power = PowerReading::On;
+    host.bmcs[0].power = Ok(Power::On);
     host.run(60);
     assert!(host.wakes());
 }
@@ -150,7 +150,7 @@ fn a_system_other_than_the_members_is_switched_only_once_the_peer_has_joined_as_
         host.run(HOUR);
         assert_eq!(host.times(is_retry), [0; 0]);
         assert!(!host.wakes());
-        host.bmcs[0].power = PowerReading::On;
+        host.bmcs[0].power = Ok(Power::On);
         host.rejoin();
         host.run(10);
         assert!(host.wakes());
@@ -171,9 +171,9 @@ fn the_peers_system_is_known_at_a_new_address_and_in_the_other_byte_order() {
 #[test]
 fn a_bmc_that_was_busy_at_start_is_read_again() {
     let mut host = Host::before_start();
-    host.bmcs[0].power = PowerReading::failed("503".into());
+    host.bmcs[0].power = Err("503");
     host.run(100);
-    host.bmcs[0].power = PowerReading::On;
+    host.bmcs[0].power = Ok(Power::On);
     host.run(HOUR);
     assert_eq!(host.times(is_login), [0, 60, 120]);
     assert_eq!(host.record().systems.len(), 1);
@@ -199,7 +199,7 @@ fn a_device_that_leads_to_this_host_does_not_hide_the_peers() {
     host.add_device(system(0)).is_own = true;
     host.run(10);
     host.boot_alone();
-    host.bmcs[0].power = PowerReading::On;
+    host.bmcs[0].power = Ok(Power::On);
     host.run(400);
     assert_eq!(powered_on_through(&host), [1]);
 }

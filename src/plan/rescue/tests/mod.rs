@@ -6,7 +6,7 @@ mod record;
 
 use super::*;
 use crate::api::rescue::SystemId;
-use crate::plan::facts::{NodeFacts, PowerReading};
+use crate::plan::facts::{BmcReading, NodeFacts, Power, SystemReading};
 use crate::plan::ledger::login::LoginResult;
 
 const HOUR: i64 = 3600;
@@ -15,7 +15,8 @@ const HOUR: i64 = 3600;
 #[derive(Clone)]
 struct Bmc {
     system: SystemId,
-    power: PowerReading,
+    /// Its power state, or why it gives none.
+    power: Result<Power, &'static str>,
     login: LoginResult,
     /// Its reply to a power-on.
     reply: Reply,
@@ -105,7 +106,7 @@ impl Host {
         let number = self.bmcs.len();
         self.bmcs.push(Bmc {
             system,
-            power: PowerReading::On,
+            power: Ok(Power::On),
             login: LoginResult::Accepted(LoginMethod::Basic),
             reply: Reply::Accepted,
             ignores_on: false,
@@ -156,7 +157,7 @@ impl Host {
         self.actions.clear();
         for index in 0..self.bmcs.len() {
             if !self.devices()[index].is_own {
-                self.bmcs[index].power = PowerReading::Off;
+                self.bmcs[index].power = Ok(Power::Off);
             }
         }
         self.cluster().has_quorum = false;
@@ -201,19 +202,20 @@ impl Host {
             Action::PingBmc(_) => Answer::Pinged(Ok(())),
             Action::ReadBmc(device, _) => {
                 let bmc = self.bmcs[device].clone();
-                let has_failed = matches!(bmc.power, PowerReading::Failed { .. });
-                Answer::Read {
-                    reading: bmc.power,
-                    login: bmc.login,
-                    system: (!has_failed).then_some(bmc.system),
-                    offers_force_on: true,
-                }
+                let reading = bmc.power.map_or_else(BmcReading::unavailable, |power| {
+                    BmcReading::from(SystemReading {
+                        id: bmc.system,
+                        offers_force_on: true,
+                        ..SystemReading::new(power)
+                    })
+                });
+                Answer::Read(reading, bmc.login)
             }
             Action::PowerOn { device, .. } => {
                 let bmc = self.bmcs[device].clone();
                 if !bmc.ignores_on && bmc.reply == Reply::Accepted {
                     for same in self.bmcs.iter_mut().filter(|it| it.system == bmc.system) {
-                        same.power = PowerReading::On;
+                        same.power = Ok(Power::On);
                     }
                 }
                 let (reply, login) = (bmc.reply, Some(bmc.login));
@@ -253,7 +255,7 @@ fn a_healthy_site_costs_one_login_and_no_further_write() {
 fn a_stalled_fence_is_retried_at_once_and_then_after_1_2_4_and_8_minutes() {
     let mut host = Host::new();
     host.stall();
-    host.bmcs[0].power = PowerReading::Off;
+    host.bmcs[0].power = Ok(Power::Off);
     host.run(2 * HOUR);
     let retries = host.times(is_retry);
     assert_eq!(retries, [10, 70, 190, 430, 910]);
@@ -275,16 +277,24 @@ fn an_ignored_on_is_repeated_as_one_wake_until_a_hold() {
         host.times(is_on),
         [300, 310, 320, 330, 350, 390, 450, 510, 570, 630, 690]
     );
-    let forced = host.times(|it| matches!(it, Action::PowerOn { force: true, .. }));
+    let forced = host.times(|it| {
+        matches!(
+            it,
+            Action::PowerOn {
+                request: PowerOn::ForceOn,
+                ..
+            }
+        )
+    });
     assert_eq!(forced, [630]);
     assert_eq!(host.record().wakes.len(), 1);
 }
 
 #[test]
 fn another_state_or_a_long_silence_starts_the_wait_afresh() {
-    let silence = PowerReading::failed("busy".into());
+    let silence = Err("busy");
     for (reading, seconds, on_at) in [
-        (PowerReading::On, 10, 510),
+        (Ok(Power::On), 10, 510),
         (silence.clone(), 100, 600),
         (silence, 20, 300),
     ] {
@@ -293,7 +303,7 @@ fn another_state_or_a_long_silence_starts_the_wait_afresh() {
         host.run(200);
         host.bmcs[0].power = reading;
         host.run(seconds);
-        host.bmcs[0].power = PowerReading::Off;
+        host.bmcs[0].power = Ok(Power::Off);
         host.run(400);
         assert_eq!(host.times(is_on), [on_at]);
     }
@@ -304,7 +314,7 @@ fn refused_logins_are_spaced_until_the_credentials_change() {
     let mut host = Host::new();
     host.boot_alone();
     host.bmcs[0].login = LoginResult::Refused("wrong password".into());
-    host.bmcs[0].power = PowerReading::failed("wrong password".into());
+    host.bmcs[0].power = Err("wrong password");
     host.run(600);
     host.devices()[0].login_key = "another account".into();
     host.run(10);
@@ -334,7 +344,7 @@ fn the_budget_outlives_reboots_and_a_clock_that_is_behind_until_it_is_set() {
     assert!(!host.wakes());
     host.set_clock(100_000 * HOUR);
     host.run(HOUR);
-    assert_eq!(host.bmcs[0].power, PowerReading::Off);
+    assert_eq!(host.bmcs[0].power, Ok(Power::Off));
     host.set_clock(23 * HOUR);
     assert!(host.wakes());
 }
@@ -375,7 +385,7 @@ fn an_unclean_peer_with_no_pending_fence_is_a_stall_whatever_the_history_says() 
     host.run(10);
     assert_eq!(host.times(is_retry), [0; 0]);
     host.cluster().is_fence_pending = false;
-    host.bmcs[0].power = PowerReading::Off;
+    host.bmcs[0].power = Ok(Power::Off);
     host.run(30);
     assert_eq!(host.times(is_retry), [60]);
 }
@@ -384,7 +394,7 @@ fn an_unclean_peer_with_no_pending_fence_is_a_stall_whatever_the_history_says() 
 fn a_write_that_pacemaker_did_not_take_spends_nothing_and_is_no_event() {
     let mut host = Host::new();
     host.stall();
-    host.bmcs[0].power = PowerReading::Off;
+    host.bmcs[0].power = Ok(Power::Off);
     host.retry_reply = Reply::NotSent("crm_attribute failed".into());
     host.run(100);
     let spent = |host: &Host| (host.record().fence_retries, host.record().unreported.len());
@@ -416,7 +426,7 @@ fn the_pause_after_a_refused_login_outlives_a_restart() {
     let mut host = Host::new();
     host.boot_alone();
     host.bmcs[0].login = LoginResult::Refused("wrong password".into());
-    host.bmcs[0].power = PowerReading::failed("wrong password".into());
+    host.bmcs[0].power = Err("wrong password");
     for _ in 0..60 {
         host.rescuer = Rescuer::default();
         host.run(10);

@@ -43,9 +43,9 @@ fn the_host_that_pacemaker_would_let_lose_waits_for_the_others_look_delay_and_fe
 fn that_wait_begins_again_when_the_bmc_fails_again() {
     let mut host = stalled("a", 1, 10);
     host.run(60);
-    host.bmcs[0].power = PowerReading::failed("503".into());
+    host.bmcs[0].power = Err("503");
     host.run(10);
-    host.bmcs[0].power = PowerReading::On;
+    host.bmcs[0].power = Ok(Power::On);
     host.run(120);
     assert_eq!(host.times(is_retry), [180]);
 }
@@ -53,7 +53,7 @@ fn that_wait_begins_again_when_the_bmc_fails_again() {
 #[test]
 fn a_peer_that_is_off_is_no_rival() {
     let mut host = stalled("a", 1, 10);
-    host.bmcs[0].power = PowerReading::Off;
+    host.bmcs[0].power = Ok(Power::Off);
     host.run(10);
     assert_eq!(host.times(is_retry), [10]);
 }

@@ -1,12 +1,13 @@
 //! When the driver stops: because its lease has ended, or on SIGTERM.
 //!
-//! On SIGTERM it finishes what is urgent, then hands the attempt over. If the API is down no replica
-//! can take over, so it sends the owed power-on before it exits.
+//! After SIGTERM it sends no power-off request. It finishes what is urgent, and then hands the attempt
+//! over. If the API is down no replica can take over, so it powers the host on before it exits.
 
 use std::time::Duration;
 
-use super::{AttemptMachine, Command};
-use crate::api::ledger::{Cut, Stage};
+use super::going_down::NextOff;
+use super::{AttemptMachine, Command, State};
+use crate::api::ledger::Cut;
 use crate::plan::facts::{Moment, Uptime};
 
 // With a try at handing over between them and a logout after, these take under 25 s.
@@ -21,13 +22,14 @@ pub(super) enum Stopping {
     LastChance { until: Uptime },
 }
 
-impl AttemptMachine {
-    /// Records that the process has been told to stop. No Off is sent after this.
-    pub fn on_sigterm(&mut self, now: Uptime) {
+impl Stopping {
+    pub fn new(now: Uptime) -> Self {
         let until = now + FINISH_TIMEOUT;
-        self.stopping.get_or_insert(Stopping::Finishing { until });
+        Self::Finishing { until }
     }
+}
 
+impl AttemptMachine {
     /// When the driver must drop the command that it is carrying out, and step with
     /// [`Input::Continue`](super::Input::Continue). Any change to the machine may move this.
     pub fn interrupt_at(&self) -> Option<Uptime> {
@@ -36,7 +38,7 @@ impl AttemptMachine {
         }
         match self.stopping? {
             Stopping::Finishing { until } if self.is_urgent() => Some(until),
-            Stopping::LastChance { until } if !self.settled => Some(until),
+            Stopping::LastChance { until } if !self.is_settled() => Some(until),
             Stopping::Finishing { .. } | Stopping::LastChance { .. } => Some(Uptime::ZERO),
             Stopping::HandingOver => None,
         }
@@ -53,7 +55,7 @@ impl AttemptMachine {
                 self.stopping = Some(Stopping::HandingOver);
                 Command::HandOver
             }
-            _ if self.settled => Command::Done,
+            _ if self.is_settled() => Command::Done,
             _ => Command::Abandon,
         })
     }
@@ -66,23 +68,30 @@ impl AttemptMachine {
             until += LAST_CHANCE_TIMEOUT;
         }
         self.stopping = Some(Stopping::LastChance { until });
-        self.ordered = None;
-        self.timers.next_request = now.uptime;
+        if let State::GoingDown(down) = &mut self.state {
+            down.next_off = NextOff::None;
+            down.not_before = now.uptime;
+        }
+        self.power_ons.requests.due_at = now.uptime;
         self.next_command(now)
     }
 
-    /// Whether this is the last chance to power on, so that no wait for Pacemaker counts any more: a
-    /// clash with Pacemaker passes, whereas a host left off does not.
-    pub(super) fn must_exit(&self) -> bool {
+    pub(super) fn is_handing_over(&self) -> bool {
+        self.stopping == Some(Stopping::HandingOver)
+    }
+
+    /// Whether this is the last chance to power on. The driver then no longer waits for Pacemaker,
+    /// because a clash with a fence passes by itself, and a host that is left off stays off.
+    pub(super) fn is_last_chance(&self) -> bool {
         matches!(self.stopping, Some(Stopping::LastChance { .. }))
     }
 
     /// Whether the host is off or about to be, so that a replica which is stopping should stay.
     fn is_urgent(&self) -> bool {
-        match self.record.stage {
-            Stage::GoingDown => self.record.cut == Some(Cut::ForceOff),
-            Stage::HandedOff | Stage::PoweringOn => true,
-            Stage::Watching => false,
+        match self.state {
+            State::GoingDown(_) => self.record.cut == Some(Cut::ForceOff),
+            State::HandedOff { .. } | State::PoweringOn { .. } => true,
+            State::Watching | State::Settled => false,
         }
     }
 }

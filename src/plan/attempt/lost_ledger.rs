@@ -1,74 +1,58 @@
-//! Whether the ledger still has an attempt, and writing it back to one that has lost it.
+//! Whether the ledger still has an attempt, and writing it back to one that has been deleted, put
+//! back to an earlier state or damaged.
 
 use super::AttemptMachine;
+use super::ledger::Renewal;
 use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord};
 use crate::plan::facts::Uptime;
 
-/// What a ledger says of a driver's attempt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    Recorded,
-    /// The ledger has been deleted, put back to an earlier state or damaged.
-    Missing,
-    /// The node's debt is unreadable, and may be another replica's. It is left as it is.
-    Unreadable,
-    /// The attempt has been settled, or is another replica's.
-    Ended,
-}
-
-impl Standing {
-    /// Whether a renewal writes the attempt.
-    pub fn is_ours(self) -> bool {
-        matches!(self, Self::Recorded | Self::Missing)
-    }
-}
-
 impl AttemptMachine {
-    /// Records that a renewal which began at `began` found the attempt [`Standing::Missing`], whether
-    /// or not it then wrote it back.
-    pub fn was_missing(&mut self, began: Uptime) {
-        if !self.lease.is_held(began) {
-            self.lease.is_in_doubt = true;
-            // A successor would escalate on this.
-            self.record.shutdown_sent = false;
-        }
-    }
-
-    pub(super) fn standing(&self, ledger: &Ledger, uid: Option<&str>) -> Standing {
+    /// What a renewal does with the ledger that has this UID.
+    pub(super) fn look_up_in(&self, ledger: &Ledger, uid: Option<&str>) -> Renewal {
         let node = ledger.nodes.get(&self.node);
         if ledger.unreadable_debt(&self.node).is_some() {
             let driver = node
                 .and_then(NodeRecord::unreadable_owed)
                 .map(|it| &it["lease"]["driver"]);
             return match driver {
-                Some(driver) if *driver == self.record.lease.driver => Standing::Missing,
-                _ if self.is_finished() => Standing::Ended,
-                _ => Standing::Unreadable,
+                Some(driver) if *driver == self.record.lease.driver => Renewal::WrittenBack,
+                _ if self.is_finished() => Renewal::Ended,
+                _ => Renewal::Failed,
             };
         }
         let has_trace = node.is_some_and(|node| self.has_trace_in(node));
         match node.and_then(|node| node.owed.as_ref()) {
             Some(stored) if self.is_same_attempt(stored) => {
                 if stored.lease.driver == self.record.lease.driver {
-                    Standing::Recorded
+                    Renewal::Written
                 } else if stored.lease.renewals < self.record.lease.renewals {
-                    // From before this driver took over.
-                    Standing::Missing
+                    // The ledger has gone back to a time before this replica took over.
+                    Renewal::WrittenBack
                 } else {
-                    Standing::Ended
+                    Renewal::Ended
                 }
             }
-            Some(stored) if has_trace || stored.since >= self.record.since => Standing::Ended,
+            Some(stored) if has_trace || stored.since >= self.record.since => Renewal::Ended,
             // A ledger that went with its Cluster is not made again just to say that nothing is owed.
-            None if uid.is_none() && self.is_finished() => Standing::Ended,
-            // Only the debt itself has gone.
-            None if node.is_some_and(|node| self.is_unended_in(node)) => Standing::Missing,
-            None if has_trace && uid == self.ledger_uid() => Standing::Ended,
-            _ => Standing::Missing,
+            None if uid.is_none() && self.is_finished() => Renewal::Ended,
+            // The ledger counts the attempt, and has lost only the power-on that is owed.
+            None if node.is_some_and(|node| self.is_unended_in(node)) => Renewal::WrittenBack,
+            None if has_trace && uid == self.ledger_uid() => Renewal::Ended,
+            _ => Renewal::WrittenBack,
         }
     }
 
-    /// Restores the cut and the count of an attempt that is missing.
+    /// Records that a renewal which began at `began` found the attempt missing, whether or not it
+    /// then managed to write it back.
+    pub(super) fn was_missing(&mut self, began: Uptime) {
+        if !self.lease.is_held(began) {
+            self.lease.is_in_doubt = true;
+            // Otherwise a replica that takes over would escalate to `ForceOff`.
+            self.record.shutdown_sent = false;
+        }
+    }
+
+    /// Spends again what the start of a missing attempt had spent.
     pub(super) fn write_back(&self, node: &mut NodeRecord) {
         let is_superseded = node.remediation.as_ref().is_some_and(|progress| {
             if progress.uid == self.record.remediation.uid {
@@ -78,13 +62,13 @@ impl AttemptMachine {
             }
         });
         node.drop_unreadable_owed();
-        self.count_cut(node);
+        self.spend_budget(node);
         if !is_superseded {
             self.count_attempt(node);
         }
     }
 
-    /// A record that has been damaged may have lost any one of the three.
+    /// Compares both the number and the start, because a damaged record may have lost either.
     fn is_same_attempt(&self, stored: &AttemptRecord) -> bool {
         let own = &self.record;
         let is_same_try =
@@ -101,8 +85,8 @@ impl AttemptMachine {
         })
     }
 
-    /// Whether the node's record has seen this attempt or a later one. Its cuts do not tell, since they
-    /// may have come from the Node.
+    /// Whether the node's record has seen this attempt or a later one. Its `cuts` do not tell, since
+    /// they may have been copied from the Node.
     fn has_trace_in(&self, node: &NodeRecord) -> bool {
         node.last_attempt.max(node.last_power_request) >= Some(self.record.since)
     }

@@ -1,0 +1,67 @@
+//! Keeping an attempt under `--state-dir`, so that a restarted container can finish it without the API.
+
+use std::sync::Arc;
+
+use super::{Driver, Drivers, claim};
+use crate::api::saved::{LedgerIdentity, SavedAttempt};
+use crate::clock;
+use crate::plan::AttemptMachine;
+use crate::store::LedgerStore;
+use crate::telemetry::ErrorSource;
+
+/// Runs an attempt that an earlier process in this pod saved.
+pub fn resume(drivers: &Arc<Drivers>, saved: SavedAttempt) {
+    let SavedAttempt { ledger, node, .. } = saved;
+    let Some(claim) = claim(drivers, ledger.site.node(&node)) else {
+        return;
+    };
+    tracing::warn!(node, "resuming a power-on that was owed before the restart");
+    let now = clock::now();
+    let attempt = AttemptMachine::resume(&node, saved.record, ledger.uid, saved.logins, now);
+    let mut store = LedgerStore::new(drivers.context.management(), &ledger.site);
+    store.owners = ledger.owners;
+    let driver = Driver::new(claim, attempt, store, Some(saved.secret));
+    // The ledger has not been asked yet whether the attempt is still ours.
+    driver.renew_now.notify_one();
+    driver.spawn(None);
+}
+
+impl Driver {
+    /// Saves the attempt for as long as it owes a power-on, once there are credentials to save with
+    /// it. It returns false only if a write failed.
+    pub(super) fn save(&self) -> bool {
+        let attempt = self.attempt.borrow();
+        if attempt.is_settled() {
+            return self.remove_saved();
+        }
+        let secret = self.secrets.lock().in_use.clone();
+        let (Some(state_dir), Some(secret)) = (&self.claim.drivers.state_dir, secret) else {
+            return true;
+        };
+        self.succeeded(state_dir.save(&SavedAttempt {
+            ledger: LedgerIdentity {
+                site: self.claim.node.site.clone(),
+                uid: attempt.ledger_uid().map(String::from),
+                owners: self.store.lock().owners.clone(),
+            },
+            node: self.claim.node.name.clone(),
+            record: attempt.record().clone(),
+            secret,
+            logins: attempt.logins().saved().clone(),
+        }))
+    }
+
+    pub(super) fn remove_saved(&self) -> bool {
+        let state_dir = self.claim.drivers.state_dir.as_ref();
+        state_dir.is_none_or(|it| self.succeeded(it.remove(self.attempt.borrow().record())))
+    }
+
+    /// Logs and counts a failed write to the state directory.
+    fn succeeded(&self, result: std::io::Result<()>) -> bool {
+        if let Err(error) = &result {
+            self.context.metrics.error(ErrorSource::StateDir);
+            tracing::warn!(%error, "cannot write to --state-dir");
+        }
+        result.is_ok()
+    }
+}
