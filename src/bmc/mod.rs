@@ -20,7 +20,7 @@ use self::credentials::Missing;
 pub use self::login::Opened;
 use self::login::{Allowance, Opener};
 pub use self::power_on::{PowerOnSession, login_key};
-pub use self::session::BmcSession;
+pub use self::session::{BmcSession, PowerRequest};
 pub use self::steps::LoginSteps;
 use crate::api::NodeId;
 use crate::api::saved::BmcSecret;

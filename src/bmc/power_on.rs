@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::context::BmcContext;
-use super::session::BmcSession;
+use super::session::{BmcSession, PowerRequest};
 use crate::api::SiteId;
 use crate::api::ledger::{BmcAccess, LoginMethod};
 use crate::api::saved::BmcSecret;
@@ -65,8 +65,8 @@ impl PowerOnSession {
         request: PowerOn,
         send_by: Instant,
     ) -> (Reply, Option<LoginResult>) {
-        let system = self.0.system.clone();
-        self.0.power_on_system(system, request, send_by).await
+        let (system, request) = (self.0.system.clone(), PowerRequest::On(request));
+        self.0.send_to(system, request, send_by).await
     }
 
     /// Logs out.

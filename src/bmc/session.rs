@@ -19,6 +19,13 @@ use crate::redfish::{
 
 const LOGOUT_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The requests that change a host's power.
+#[derive(Clone, Copy)]
+pub enum PowerRequest {
+    Off(Cut),
+    On(PowerOn),
+}
+
 /// One version of a Secret, used for one node. Dropping it logs out in the background.
 pub struct BmcSession {
     /// The node that it was opened for. `plan` ignores its readings for any other.
@@ -174,31 +181,16 @@ impl BmcSession {
             || (is_same_place && self.identity() != Some(IdentityMatch::Mismatch))
     }
 
-    /// Sends an attempt's power-off request, unless `send_by` passes first. There is no login result
-    /// if the session knows of no system to send it to.
-    pub async fn power_off(
+    /// Sends an attempt's power request, unless `send_by` passes first. There is no login result if
+    /// the session knows of no system to send it to.
+    pub async fn send(
         &mut self,
         judged: Option<&SystemLinks>,
-        cut: Cut,
-        send_by: Instant,
-    ) -> (Reply, Option<LoginResult>) {
-        let reset = match cut {
-            Cut::GracefulShutdown => ResetType::GracefulShutdown,
-            Cut::ForceOff => ResetType::ForceOff,
-        };
-        self.reset(self.system_to_reset(judged), reset, send_by)
-            .await
-    }
-
-    /// The same for an attempt's power-on request.
-    pub async fn power_on(
-        &mut self,
-        judged: Option<&SystemLinks>,
-        request: PowerOn,
+        request: PowerRequest,
         send_by: Instant,
     ) -> (Reply, Option<LoginResult>) {
         let system = self.system_to_reset(judged);
-        self.power_on_system(system, request, send_by).await
+        self.send_to(system, request, send_by).await
     }
 
     /// The system that was read last. If none was, it is the one that the guards judged, as long as
@@ -212,45 +204,23 @@ impl BmcSession {
         self.client.unread_system(links)
     }
 
-    pub(super) async fn power_on_system(
+    pub(super) async fn send_to(
         &mut self,
         system: Option<System>,
-        request: PowerOn,
-        send_by: Instant,
-    ) -> (Reply, Option<LoginResult>) {
-        let reset = match request {
-            PowerOn::On => ResetType::On,
-            PowerOn::ForceOn => ResetType::ForceOn,
-        };
-        let (reply, login) = self.reset(system, reset, send_by).await;
-        // Some BMCs list `ForceOn` only while the host is off, so the list is read again once `On` has
-        // been refused or had to be repeated. After a refused login, that would be one more of those.
-        let is_in_vain = match reply {
-            Reply::Refused { .. } => !matches!(login, Some(LoginResult::Refused(_))),
-            Reply::Accepted => self.has_sent_power_on,
-            Reply::Unknown(_) | Reply::NotSent(_) => false,
-        };
-        self.has_sent_power_on |= reply.may_have_landed();
-        if is_in_vain
-            && let Some(system) = &mut self.system
-            && !system.offers_force_on
-        {
-            self.client.refresh_reset_types(system).await;
-        }
-        (reply, login)
-    }
-
-    async fn reset(
-        &mut self,
-        system: Option<System>,
-        reset: ResetType,
+        request: PowerRequest,
         send_by: Instant,
     ) -> (Reply, Option<LoginResult>) {
         let Some(system) = system else {
             return (Reply::NotSent("the BMC has not been read".into()), None);
         };
-        let request = self.client.reset(&system, reset, Some(send_by));
-        let result = self.context.measure("reset", request).await;
+        let reset = match request {
+            PowerRequest::Off(Cut::GracefulShutdown) => ResetType::GracefulShutdown,
+            PowerRequest::Off(Cut::ForceOff) => ResetType::ForceOff,
+            PowerRequest::On(PowerOn::On) => ResetType::On,
+            PowerRequest::On(PowerOn::ForceOn) => ResetType::ForceOn,
+        };
+        let call = self.client.reset(&system, reset, Some(send_by));
+        let result = self.context.measure("reset", call).await;
         let why = |error: &redfish::Error| error.describe(self.source);
         let (label, reply, error) = match &result {
             Ok(()) => ("accepted", Reply::Accepted, None),
@@ -270,7 +240,28 @@ impl BmcSession {
         if let Some(meter) = &self.context.meter {
             meter.request_ended(reset.as_str(), label);
         }
-        (reply, Some(self.login_result(error)))
+        let login = self.login_result(error);
+        if let PowerRequest::On(_) = request {
+            self.look_for_force_on(&reply, &login).await;
+        }
+        (reply, Some(login))
+    }
+
+    /// Some BMCs list `ForceOn` only while the host is off. So the list is read again once a power-on
+    /// has been refused or had to be repeated, unless that would be one more failed login.
+    async fn look_for_force_on(&mut self, reply: &Reply, login: &LoginResult) {
+        let is_needed = match reply {
+            Reply::Refused { .. } => !matches!(login, LoginResult::Refused(_)),
+            Reply::Accepted => self.has_sent_power_on,
+            Reply::Unknown(_) | Reply::NotSent(_) => false,
+        };
+        self.has_sent_power_on |= reply.may_take_effect();
+        if is_needed
+            && let Some(system) = &mut self.system
+            && !system.offers_force_on
+        {
+            self.client.refresh_reset_types(system).await;
+        }
     }
 
     /// Logs out, and waits a short while for that.

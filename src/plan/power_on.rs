@@ -65,7 +65,7 @@ impl PowerOnRequests {
     /// Takes the reply to the request that was chosen last, and sets when the next is due.
     pub fn replied(&mut self, reply: &Reply, now: Uptime, timeout: Duration) {
         self.latest_was_refused = matches!(reply, Reply::Refused { .. });
-        let pause = if reply.may_have_landed() {
+        let pause = if reply.may_take_effect() {
             self.on_accepted_at = match self.latest {
                 PowerOn::On => self.on_accepted_at.or(Some(now)),
                 PowerOn::ForceOn => None,

@@ -51,11 +51,11 @@ mutate_unit a_fleets_namespace_reaches_no "a fleet's namespace reaches local Nod
 mutate_unit a_sign_of_a_site_counts "a sign of a site is overlooked" \
     plan/facts/belonging.rs '= &origin.sign_of_site {' '= &None::<String> {'
 mutate_unit may_have_landed_spends_a_wake "a site's refused power-on spends a wake" \
-    plan/rescue/dark_site.rs 'wakes.retain(|at| Some(*at) != self.unspent);' ''
+    plan/rescue/remote_site.rs 'wakes.retain(|at| Some(*at) != self.counted_at);' ''
 mutate_unit read_off_while_the_node_ran "a site's rescue switches another system" \
-    plan/rescue/dark_site.rs '= system::hold(&found.id, record) {' '= None::<String> {'
+    plan/rescue/remote_site.rs '= system::hold(&found.id, record) {' '= None::<String> {'
 mutate_unit shut_down_on_purpose_stays_off "a site's rescue undoes a shutdown" \
-    plan/rescue/dark_site.rs '= record.seen.shut_down_at {' '= None::<Timestamp> {'
+    plan/rescue/remote_site.rs '= record.seen.shut_down_at {' '= None::<Timestamp> {'
 mutate_unit force_on_waits_until "ForceOn follows On at once" \
     plan/power_on.rs 'now >= accepted_at + timeout' 'now >= accepted_at'
 
@@ -82,7 +82,7 @@ mutate_unit history_is_cleared "a fence is forgotten with Pacemaker's history" \
 mutate_unit that_may_switch_this_host "a fence is retried that may switch this host" \
     plan/rescue/systems.rs '&& cluster.situation() != Situation::LoneBoot' '&& false'
 mutate_unit read_off_while_the_node_ran "another machine becomes the node's once it is on" \
-    plan/rescue/dark_site/system.rs 'is_certainly_another(earlier) &&' 'false &&'
+    plan/rescue/remote_site/system.rs 'is_certainly_another(earlier) &&' 'false &&'
 mutate_unit while_a_cut_waits_for_its_sample "a probe comes between a slow BMC's reading and its cut" \
     plan/readiness/probe.rs '.any(awaits_sample)' '.any(|it| awaits_sample(it) && false)'
 mutate_unit written_back_after_a_lapse "an attempt that is written back after a lapse gets a further Off" \

@@ -18,7 +18,7 @@ use crate::observe::fleet::{self, SiteObjects};
 use crate::plan::Uptime;
 use crate::plan::readiness;
 use crate::plan::readiness::site_schedule::{Duty, SiteSchedule};
-use crate::plan::rescue::dark_site::FOLLOW_UP;
+use crate::plan::rescue::remote_site::FOLLOW_UP;
 use crate::store::LedgerStore;
 
 const RETRY_DISCOVERY: Duration = Duration::from_secs(30);

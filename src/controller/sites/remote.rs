@@ -18,7 +18,7 @@ use crate::plan::ledger::incident;
 use crate::plan::readiness::coverage::Installation;
 use crate::plan::readiness::probe::is_bmc_reserved;
 use crate::plan::readiness::{self, Survey};
-use crate::plan::rescue::dark_site;
+use crate::plan::rescue::remote_site;
 use crate::platform::taint;
 use crate::store::LedgerStore;
 
@@ -67,7 +67,7 @@ async fn try_probe(
         .into_iter()
         .flat_map(Result::transpose)
         .collect::<Result<Vec<_>, _>>()?;
-    let is_off = |node: &ProbedNode| dark_site::is_off(&node.survey, &visit.api);
+    let is_off = |node: &ProbedNode| remote_site::is_off(&node.survey, &visit.api);
     rescuers.retain(|name, _| nodes.iter().any(|it| it.survey.name == *name && is_off(it)));
 
     let survey = Survey {
@@ -88,7 +88,7 @@ async fn try_probe(
         let before = ledger.incidents.clone();
         readiness::record_probe(ledger, &survey, clock::wall());
         for node in &nodes {
-            dark_site::remember_system(ledger, &node.survey);
+            remote_site::remember_system(ledger, &node.survey);
         }
         incident::events(&before, ledger)
     });
@@ -96,7 +96,7 @@ async fn try_probe(
 
     nodes.retain(is_off);
     for mut node in nodes {
-        if dark_site::is_outdated(asked_at, clock::uptime()) {
+        if remote_site::is_outdated(asked_at, clock::uptime()) {
             let Some(again) = read_node(prober, &visit, node.subject).await? else {
                 continue;
             };
@@ -104,7 +104,7 @@ async fn try_probe(
             visit.ask_api(&objects.machines).await;
         }
         let name = node.survey.name.clone();
-        if dark_site::is_off(&node.survey, &visit.api)
+        if remote_site::is_off(&node.survey, &visit.api)
             && let Some(session) = node.session
             && let Some((cluster, checkers)) = fleet::read_settings(client, site, objects).await?
         {

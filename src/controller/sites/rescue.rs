@@ -12,7 +12,7 @@ use crate::kubernetes::{Error, MetadataExt};
 use crate::observe::survey::{SiteVisit, Subject};
 use crate::plan::facts::NodeSurvey;
 use crate::plan::ledger::login::Login;
-use crate::plan::rescue::dark_site::{DarkSite, HostRescuer};
+use crate::plan::rescue::remote_site::{HostRescuer, RescueSettings};
 
 /// The hosts of one site that are off while its API is down, by node.
 pub type Rescuers = BTreeMap<String, HostRescuer>;
@@ -32,7 +32,7 @@ pub async fn rescue(
     };
     let node = node_survey(visit, subject, &observed, Some(session.reading()));
     let mut store = observed.store;
-    let site = DarkSite {
+    let site = RescueSettings {
         is_wanted: visit.cluster.iter().any(|it| it.has_annotation(RESCUE)),
         dry_run: context.observer.dry_run,
         after: prober.rescue_after,
@@ -49,16 +49,17 @@ pub async fn rescue(
     };
     tracing::warn!(
         node = node.name,
-        "the site is dark and the host is off, so it is powered on"
+        "the site's API is down and the host is off, so it is powered on"
     );
     let send_by = clock::deadline(request.send_by);
     let (reply, login) = session.power_on(request.kind, send_by).await;
-    let result = rescuer.replied(&node, request, &reply, clock::now());
+    let now = clock::now();
+    rescuer.replied(&node, &reply, now);
     let recorded = store.update(|ledger, _| {
-        result.record(ledger);
+        request.record_reply(ledger, &node.name, &reply, now.wall);
         if let Some(login) = &login {
             let record = &mut ledger.node_mut(&node.name).login;
-            Login::new(&session.login_key()).count(record, login, clock::wall());
+            Login::new(&session.login_key()).count(record, login, now.wall);
         }
     });
     recorded.await

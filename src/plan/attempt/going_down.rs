@@ -185,7 +185,7 @@ impl AttemptMachine {
             record.shutdown_sent |= cut == Cut::GracefulShutdown;
         }
         record.problem = reply.problem().map(String::from);
-        if reply.may_have_landed() {
+        if reply.may_take_effect() {
             down.last_off = LastOff::WithoutEffect;
             if cut == Cut::ForceOff {
                 self.readings.fast_poll_until = now.uptime + FAST_POLL_DURATION;

@@ -13,7 +13,7 @@ use crate::identity::{IdentityMatch, compare};
 
 /// How long a BMC reading can sustain a hold, so that a busy cluster does not keep its BMC busy.
 const READING_LIFETIME: Duration = Duration::from_secs(5);
-/// Added at random, because replicas wake together and some BMCs fail under two requests.
+/// Added at random, because replicas reconcile at the same moment and some BMCs fail under two requests.
 const READING_JITTER: Duration = Duration::from_secs(4);
 
 /// The result of logging in to a BMC and reading the host's system. The guards, the probes, an
@@ -270,7 +270,7 @@ pub enum Reply {
 
 impl Reply {
     /// Whether the BMC may act on the request. Only such a request spends a budget.
-    pub fn may_have_landed(&self) -> bool {
+    pub fn may_take_effect(&self) -> bool {
         matches!(self, Self::Accepted | Self::Unknown(_))
     }
 

@@ -53,7 +53,7 @@ pub fn record_probe(ledger: &mut Ledger, survey: &Survey, now: Timestamp) {
         record_sighting(ledger, &node.snapshot, now);
     }
     for node in &survey.nodes {
-        rescue::dark_site::remember(ledger, node, &survey.api);
+        rescue::remote_site::remember(ledger, node, &survey.api);
         if let Some(reading) = &node.reading {
             probe::record(ledger, &facts(node, ledger), reading, now);
         }

@@ -1,5 +1,5 @@
-//! The budget of wakes. It must outlive a reboot, so it runs on the wall clock, which is often wrong
-//! on a host that has just booted.
+//! How often a rescue may power a host on. The records list those times as `wakes`. They must outlive
+//! a reboot, so they are on the wall clock, which is often wrong on a host that has just booted.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::plan::ledger::login::{self, Caller};
 pub(super) const MAX_WAKES: usize = 3;
 const WINDOW: Duration = Duration::from_hours(24);
 
-/// When the next wake is allowed, if that is not now. A wake dated in the future counts.
+/// When the next power-on is allowed, if that is not now. One that is dated in the future counts.
 pub(super) fn spent_until(wakes: &[Timestamp], now: Timestamp) -> Option<Timestamp> {
     let expiries = wakes.iter().map(|at| after(*at, GoDuration(WINDOW)));
     let counting = Vec::from_iter(expiries.filter(|expiry| now < *expiry));
@@ -25,7 +25,7 @@ pub(super) fn spent_until(wakes: &[Timestamp], now: Timestamp) -> Option<Timesta
     counting.into_iter().min()
 }
 
-/// Records a wake. Old ones go only to make room, since the clock that calls them old may be wrong.
+/// Records a power-on. Old ones are dropped only to make room, because the clock may be wrong.
 pub(super) fn spend(wakes: &mut Vec<Timestamp>, now: Timestamp) {
     wakes.push(now);
     wakes.drain(..wakes.len().saturating_sub(MAX_WAKES));
@@ -56,7 +56,7 @@ impl Clock {
                 }
             }
         }
-        // A lone host's clock may be the one that is behind, so its wakes stay as they are dated.
+        // A host that is alone cannot tell whether its clock is behind, so it corrects no power-on.
         let cluster = snapshot.cluster.as_ref();
         if cluster.is_ok_and(|it| it.situation() == Situation::BothOnline) {
             correct(&mut record.wakes, now.wall);
@@ -70,8 +70,8 @@ impl Clock {
     }
 }
 
-/// Moves times along with a clock that was set forward from `before`. One that was in the future
-/// then came from a better clock, and stays.
+/// Moves the record's times forward by as much as the clock was set forward from `before`. A time that
+/// lay in the future came from a better clock, and stays as it is.
 fn keep_ages(record: &mut RescueRecord, before: Timestamp, jump: SignedDuration) {
     let past = record.wakes.iter_mut().chain(&mut record.left_at);
     let past = past.filter(|time| !is_future(**time, before));

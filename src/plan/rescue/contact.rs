@@ -18,7 +18,7 @@ pub struct Device {
     /// What messages call it.
     pub name: Message,
     pub address: Message,
-    /// Tells its credentials from others, for [`login`].
+    /// The key under which its logins are counted.
     pub login_key: String,
     /// It fences this host. It is only ever read, to see that it leads elsewhere than the peer's.
     pub is_own: bool,
@@ -64,7 +64,7 @@ pub(super) enum Devices {
     Changed,
 }
 
-/// The state of the dealings with the BMCs. Devices are known by their place in `devices`.
+/// Which BMCs this round has asked, and what they said. Devices are known by their place in `devices`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Contact {
     pub devices: Vec<Device>,
@@ -156,6 +156,7 @@ impl Contact {
                 LoginStep::Ping => Action::PingBmc(device),
                 LoginStep::LogIn(method) => Action::ReadBmc(device, method),
                 LoginStep::Busy => {
+                    // Only this process logs in here, so an earlier one died during a login.
                     let why = "A login was cut short. To avoid a lockout, the next one waits.";
                     self.finish(device, Finding::Failed(why.into()));
                     continue;
@@ -185,7 +186,7 @@ impl Contact {
         let device = &self.devices[device];
         let mut logins = Vec::from_iter(record.login.take());
         logins.append(&mut record.other_logins);
-        // Where two devices have different passwords for one account, the refused one keeps its pause.
+        // Where two devices have different passwords for one account, the refused one keeps its back-off.
         let is_refusal_of =
             |login: &LoginRecord, device: &Device| login.secret_version == device.login_key;
         let is_free = |login: &LoginRecord| !self.devices.iter().any(|it| is_refusal_of(login, it));
@@ -199,7 +200,7 @@ impl Contact {
         if let Some(login) = login {
             logins.insert(place.unwrap_or(logins.len()), login);
         }
-        // In the order of the devices, and then the accounts that no device uses.
+        // The records are stored in the order of the devices. Accounts that no device uses come last.
         logins.sort_by_key(|login| {
             let place = self.devices.iter().position(|it| is_of(login, it));
             place.unwrap_or(usize::MAX)

@@ -11,7 +11,7 @@ use crate::api::rescue::RescueRecord;
 use crate::plan::facts::format_time;
 use crate::text::{Message, Name};
 
-/// One reason to do nothing. The last three forbid only a wake.
+/// One reason to do nothing. The last three forbid only a power-on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RescueHold {
     /// What the CIB has in maintenance.
@@ -28,16 +28,16 @@ pub enum RescueHold {
     WrongSystem(String),
     NeverSeen,
     StayedAway,
-    /// When the next wake is allowed.
+    /// When the next power-on is allowed.
     BudgetSpent(Timestamp),
 }
 
-/// Every hold that applies. A wake that `is_waking` has been counted already.
+/// Every hold that applies. A spent budget does not hold a power-on that it counts already.
 pub(super) fn holds(
     record: &RescueRecord,
     cluster: &Cluster,
     snapshot: &RescueSnapshot,
-    is_waking: bool,
+    is_power_on_counted: bool,
 ) -> Vec<RescueHold> {
     let mut holds = Vec::new();
     holds.extend(cluster.maintenance.clone().map(RescueHold::Maintenance));
@@ -62,7 +62,7 @@ pub(super) fn holds(
     if record.stayed_away {
         holds.push(RescueHold::StayedAway);
     }
-    if !is_waking {
+    if !is_power_on_counted {
         let spent_until = budget::spent_until(&record.wakes, snapshot.now.wall);
         holds.extend(spent_until.map(RescueHold::BudgetSpent));
     }

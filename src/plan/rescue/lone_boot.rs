@@ -8,9 +8,9 @@ use crate::api::spec::Timeouts;
 use crate::plan::facts::{Power, Reply, Transition, Uptime};
 use crate::plan::power_on::PowerOnRequests;
 
-/// The wait for `--after`, and the wake that follows it.
+/// The wait for `--after`, and the power-on requests that follow it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Wake {
+pub(super) struct PeerPowerOn {
     off: Option<ReadingSpan>,
     /// The device that read `Off` last.
     off_device: Option<usize>,
@@ -26,7 +26,7 @@ fn power_on_timeout() -> Duration {
     Timeouts::default().power_on.0
 }
 
-impl Wake {
+impl PeerPowerOn {
     /// Whether a request may have taken effect, so that the record counts this power-on against the
     /// budget. That lasts until the peer reads on.
     pub fn is_counted(&self) -> bool {
@@ -35,7 +35,7 @@ impl Wake {
 
     pub fn decide(&mut self, step: &mut Step) -> Decision {
         let now = step.snapshot.now;
-        // A system that both hosts' devices lead to may be this host, unless it has been off.
+        // If both hosts' devices lead to one system, that may be this host, unless it has read `Off`.
         let reading = step.contact.reading.clone().filter(|it| {
             let has_been_off = it.system.power == Power::Off || self.off_device == Some(it.device);
             has_been_off || !systems::is_shared(step.record, &it.system.id)
@@ -65,7 +65,7 @@ impl Wake {
             return Decision::wait(Verdict::TimingOff { since, after });
         }
         if !self.requests.values().all(|it| it.is_due(now.uptime)) {
-            return Decision::wait(Verdict::Waking);
+            return Decision::wait(Verdict::PoweringOn);
         }
         if !self.is_counted() {
             budget::spend(&mut step.record.wakes, now.wall);
@@ -81,7 +81,7 @@ impl Wake {
             request: requests.choose(now.uptime, power_on_timeout(), may_force),
             send_by: now.uptime + ACT_WITHIN,
         };
-        Decision::act(action, Verdict::Waking)
+        Decision::act(action, Verdict::PoweringOn)
     }
 
     /// Takes the reply to the latest request. As with Pacemaker's levels, the next device has its
@@ -92,7 +92,7 @@ impl Wake {
         };
         let requests = self.requests.entry(device).or_default();
         requests.replied(reply, now, power_on_timeout());
-        if !reply.may_have_landed() || now >= since + power_on_timeout() {
+        if !reply.may_take_effect() || now >= since + power_on_timeout() {
             self.first_device = device + 1;
         }
     }

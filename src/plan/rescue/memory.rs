@@ -1,5 +1,5 @@
-//! What is entered in the record while it can still be seen: pauses, and how the peer left. Also
-//! what takes the place of a record that was lost.
+//! What a host remembers for the time when it can no longer find it out: pauses, and how the peer
+//! left. This file also decides what takes the place of a record that was lost.
 
 use std::time::Duration;
 
@@ -130,7 +130,7 @@ pub(super) fn remember_peer(
         *away_since = None;
         record.left_at = None;
     } else if !is_stopping {
-        // The stored time carries the wait across a restart, and the other across a clock set back.
+        // The stored time survives a restart, and the uptime survives a clock that is set back.
         let now = snapshot.now;
         let since = *away_since.get_or_insert(now.uptime);
         let left_at = *record.left_at.get_or_insert(now.wall);

@@ -1,4 +1,4 @@
-//! The decisions of `tnr rescue`, which runs on a host and needs no API server. [`dark_site`] has
+//! The decisions of `tnr rescue`, which runs on a host and needs no API server. [`remote_site`] has
 //! those of the rescue from a management cluster.
 //!
 //! A round calls [`Rescuer::step`], saves the plan's record, and only then carries out its
@@ -10,12 +10,12 @@ mod budget;
 mod checks;
 mod cluster;
 mod contact;
-pub mod dark_site;
 mod fence_times;
 mod hold;
 mod lone_boot;
 mod memory;
 mod order;
+pub mod remote_site;
 mod stalled_fence;
 mod systems;
 mod verdict;
@@ -36,7 +36,7 @@ pub use self::contact::{Answer, Device, Finding};
 use self::contact::{Contact, Devices};
 pub use self::fence_times::FenceTimes;
 pub use self::hold::RescueHold;
-use self::lone_boot::Wake;
+use self::lone_boot::PeerPowerOn;
 pub use self::memory::{ApiAnswer, Stored};
 use self::stalled_fence::Stall;
 pub use self::verdict::Verdict;
@@ -45,7 +45,7 @@ use super::power_on::PowerOn;
 use crate::api::ledger::{LoginMethod, UnknownFields};
 use crate::api::rescue::{RescueEvent, RescueRecord};
 
-/// How long after the look at the holds an action may still begin.
+/// An action must begin within this long of the reads that showed no hold.
 const ACT_WITHIN: Duration = Duration::from_secs(15);
 /// How long the BMC may give no reading, beyond the interval, before a wait starts afresh.
 const MAX_READING_GAP: Duration = Duration::from_mins(1);
@@ -58,7 +58,7 @@ pub struct RescuePolicy {
     pub interval: Duration,
 }
 
-/// All that one step goes by.
+/// The facts from which one step decides.
 #[derive(Clone, Debug)]
 pub struct RescueSnapshot {
     /// Taken before anything else was read, except for `api` and `answer`.
@@ -79,7 +79,7 @@ pub struct RescueSnapshot {
     pub answer: Option<Answer>,
 }
 
-/// All that `tnr rescue` can do. Nothing here cuts power, requests or confirms a fence, or grants
+/// All that `tnr rescue` can do. Nothing here powers a host off, requests or confirms a fence, or grants
 /// quorum. A device is named by its place in [`RescueSnapshot::devices`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -123,22 +123,23 @@ pub struct Rescuer {
     record: Option<RescueRecord>,
     /// Since when the peer has been away after leaving cleanly.
     away_since: Option<Uptime>,
-    /// As in the record, which is left alone while no device can be used.
+    /// The record's field of this name. It is kept here too, because no step changes that field while
+    /// no device can be used.
     unclean_since: Option<Timestamp>,
     /// When the latest retry was made. Zero stands for one by an earlier process.
     retried_at: Uptime,
     stall: Stall,
-    wake: Wake,
+    power_on: PeerPowerOn,
     spending: Option<Spending>,
 }
 
 /// Budget that was spent before its request left, so that a crash cannot lose it. It is given back
-/// unless the request may have landed.
+/// unless the request may take effect.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Spending {
     earlier_retries: u32,
     earlier_wakes: Vec<Timestamp>,
-    /// The Event that tells of the request.
+    /// The Event to publish if the request is sent.
     event: RescueEvent,
 }
 
@@ -160,7 +161,7 @@ impl ReadingSpan {
     }
 }
 
-/// What the rules for an outage work with.
+/// What the rules for a stalled fence and for a lone boot are given.
 struct Step<'a> {
     record: &'a mut RescueRecord,
     contact: &'a mut Contact,
@@ -238,7 +239,7 @@ impl Rescuer {
     }
 
     fn take_answer(&mut self, record: &mut RescueRecord, snapshot: &RescueSnapshot) {
-        self.settle_spending(record, snapshot);
+        self.keep_or_refund(record, snapshot);
         self.clock.correct(record, snapshot);
         memory::remember_pause(record, &snapshot.api);
         if self.contact.take_answer(record, snapshot) == Devices::Changed {
@@ -258,14 +259,14 @@ impl Rescuer {
     }
 
     /// Keeps or gives back what the previous step spent. With no answer, its action was dropped.
-    fn settle_spending(&mut self, record: &mut RescueRecord, snapshot: &RescueSnapshot) {
+    fn keep_or_refund(&mut self, record: &mut RescueRecord, snapshot: &RescueSnapshot) {
         let now = snapshot.now.uptime;
         let (is_spent, is_done) = match &snapshot.answer {
             Some(Answer::Sent { reply, .. }) => {
-                self.wake.replied(reply, now);
-                (reply.may_have_landed(), reply.may_have_landed())
+                self.power_on.replied(reply, now);
+                (reply.may_take_effect(), reply.may_take_effect())
             }
-            Some(Answer::Retried(reply)) if reply.may_have_landed() => {
+            Some(Answer::Retried(reply)) if reply.may_take_effect() => {
                 self.retried_at = now;
                 self.stall = Stall::default();
                 (true, matches!(reply, Reply::Accepted))
@@ -309,9 +310,9 @@ impl Rescuer {
         self.checks.learn(record, &mut self.contact, cluster, now);
         let has_met_wrong_system = self.reject_wrong_system(record, snapshot);
         let situation = cluster.situation();
-        let holds = hold::holds(record, cluster, snapshot, self.wake.is_counted());
+        let holds = hold::holds(record, cluster, snapshot, self.power_on.is_counted());
         if situation != Situation::LoneBoot || !holds.is_empty() {
-            self.wake = Wake::default();
+            self.power_on = PeerPowerOn::default();
         }
         if situation != Situation::StalledFence || !holds.is_empty() {
             self.stall = Stall::default();
@@ -329,10 +330,10 @@ impl Rescuer {
         let mut decision = match &snapshot.answer {
             _ if !is_outage => Decision::wait(Verdict::NothingToDo(holds)),
             _ if !holds.is_empty() => Decision::wait(Verdict::Held(holds)),
-            // A round makes one request at most.
+            // A round sends one request at most.
             Some(Answer::Retried(_)) => return Decision::wait(Verdict::Retrying),
-            Some(Answer::Sent { .. }) => return Decision::wait(Verdict::Waking),
-            _ if situation == Situation::LoneBoot => self.wake.decide(&mut step),
+            Some(Answer::Sent { .. }) => return Decision::wait(Verdict::PoweringOn),
+            _ if situation == Situation::LoneBoot => self.power_on.decide(&mut step),
             _ => self.stall.decide(&mut step, self.retried_at),
         };
         if record.fence_retries != earlier_retries || record.wakes != earlier_wakes {
@@ -367,10 +368,10 @@ impl Rescuer {
         true
     }
 
-    /// Makes every wait start afresh, and the next wake count against the budget.
+    /// Makes every wait start afresh, and the next power-on count against the budget.
     fn forget_outage(&mut self) {
         self.stall = Stall::default();
-        self.wake = Wake::default();
+        self.power_on = PeerPowerOn::default();
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) struct Stall {
     since: Option<Uptime>,
     /// The rounds in which the peer's BMC has answered.
     answering: Option<ReadingSpan>,
-    /// Only this host's turn is still missing. The BMC is not asked again before this time, because
+    /// The retry waits only for this host's turn. The BMC is not asked again before this time, because
     /// a slow answer would make the host miss that turn.
     ready_until: Option<Uptime>,
 }
@@ -48,7 +48,7 @@ impl Stall {
         }
         let order = Order::new(step.cluster, step.policy.interval);
         if self.ready_until.is_none_or(|until| now.uptime > until) {
-            // Pacemaker would switch that system too, and take the peer for fenced.
+            // Pacemaker would power that wrong system off, and believe that it had fenced the peer.
             if step.has_met_wrong_system {
                 self.answering = None;
                 return Decision::wait(Verdict::NeedsBmc);

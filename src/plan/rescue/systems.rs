@@ -35,7 +35,7 @@ pub(super) fn learn(
     let seen_as = match (earlier.map(|it| it.seen_as), seen_as) {
         // Another machine does not become the peer when somebody powers it on.
         (Some(SeenAs::Off), _) => SeenAs::Off,
-        // A power loss in the seconds before this reading must not stop the rescue from it.
+        // The peer may have lost power seconds ago, which is just when a rescue must still work.
         (Some(SeenAs::Peer), SeenAs::OffOnce) => SeenAs::Peer,
         _ => seen_as,
     };
@@ -98,8 +98,8 @@ pub(super) fn read_off(device: &Device) -> String {
     )
 }
 
-/// Why rescue must hold, by what is known without a new reading. A retry holds for any doubtful
-/// device, because Pacemaker may use any. A wake holds only if every device leads to another machine.
+/// Why the rescue must hold, going by the record alone. One doubtful device holds the retry of a fence,
+/// because Pacemaker may use any. A power-on is held only if every device leads to another machine.
 pub(super) fn objection(
     record: &RescueRecord,
     cluster: &Cluster,

@@ -37,7 +37,7 @@ pub enum Verdict {
         since: Timestamp,
         after: Duration,
     },
-    Waking,
+    PoweringOn,
 }
 
 impl Verdict {
@@ -100,7 +100,7 @@ impl fmt::Display for Verdict {
                 format_time(*since),
                 GoDuration(*after)
             ),
-            Self::Waking => write!(f, "the peer has stayed off, and is due a power-on"),
+            Self::PoweringOn => write!(f, "the peer has stayed off, and is due a power-on"),
         }
     }
 }

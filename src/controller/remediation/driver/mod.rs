@@ -22,13 +22,12 @@ use tracing::Instrument;
 pub use self::saved::resume;
 use self::secrets::Secrets;
 use crate::api::NodeId;
-use crate::api::ledger::{Cut, SystemLinks};
+use crate::api::ledger::SystemLinks;
 use crate::api::saved::BmcSecret;
-use crate::bmc::{BmcSession, sharing};
+use crate::bmc::{BmcSession, PowerRequest, sharing};
 use crate::clock;
 use crate::controller::context::Context;
 use crate::kubernetes::Error;
-use crate::plan::power_on::PowerOn;
 use crate::plan::{
     self, AttemptMachine, BmcObservation, BmcReading, Command, Input, LoginNews, Moment, News,
     Purpose, Recheck, Renewal, Reply, Uptime,
@@ -109,11 +108,6 @@ struct Driver {
     secrets: Mutex<Secrets>,
     renew_now: Notify,
     read_site_now: Notify,
-}
-
-enum PowerRequest {
-    Off(Cut),
-    On(PowerOn),
 }
 
 impl Driver {
@@ -244,10 +238,10 @@ impl Driver {
                 let too_late = || Err("the API server did not record it in time".into());
                 Input::OffPrepared(result.unwrap_or_else(too_late))
             }
-            Command::SendOff { cut, send_by } => Input::OffReply(
-                cut,
-                self.send(session, PowerRequest::Off(cut), send_by).await,
-            ),
+            Command::SendOff { cut, send_by } => {
+                let reply = self.send(session, PowerRequest::Off(cut), send_by).await;
+                Input::OffReply(cut, reply)
+            }
             Command::WithholdOff { cut, why } => {
                 let metrics = &self.context.metrics;
                 metrics.power_request(&format!("{cut:?}"), "not_sent");
@@ -364,10 +358,7 @@ impl Driver {
             return Reply::NotSent(why);
         }
         let (judged, send_by) = (self.judged(), clock::deadline(send_by));
-        let (reply, login) = match request {
-            PowerRequest::Off(cut) => session.power_off(judged.as_ref(), cut, send_by).await,
-            PowerRequest::On(kind) => session.power_on(judged.as_ref(), kind, send_by).await,
-        };
+        let (reply, login) = session.send(judged.as_ref(), request, send_by).await;
         let Some(login) = login else {
             return unread();
         };

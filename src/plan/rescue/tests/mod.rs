@@ -322,6 +322,48 @@ fn refused_logins_are_spaced_until_the_credentials_change() {
 }
 
 #[test]
+fn a_slow_login_keeps_its_claim_so_that_a_second_process_waits() {
+    let mut host = Host::before_start();
+    host.boot_alone();
+    host.snapshot.record = Stored::Record(Box::new(RescueRecord {
+        peer: Some("b".into()),
+        ..RescueRecord::default()
+    }));
+    let next_action = |rescuer: &mut Rescuer, snapshot: &RescueSnapshot| {
+        let (after, interval) = (Duration::from_mins(5), Duration::from_secs(10));
+        rescuer
+            .step(snapshot, &RescuePolicy { after, interval })
+            .action
+    };
+    let mut snapshot = host.snapshot.clone();
+    assert_eq!(
+        next_action(&mut host.rescuer, &snapshot),
+        Action::PingBmc(0)
+    );
+    assert_eq!(host.rescuer.renew_claim(snapshot.now.wall), None);
+    snapshot.answer = Some(Answer::Pinged(Ok(())));
+    assert_eq!(
+        next_action(&mut host.rescuer, &snapshot),
+        Action::ReadBmc(0, None)
+    );
+
+    for _ in 0..10 {
+        host.set_clock(10);
+        let record = host.rescuer.renew_claim(host.snapshot.now.wall).unwrap();
+        host.snapshot.record = Stored::Record(record.into());
+        assert_eq!(
+            next_action(&mut Rescuer::default(), &host.snapshot),
+            Action::Wait
+        );
+    }
+    host.set_clock(35);
+    assert_eq!(
+        next_action(&mut Rescuer::default(), &host.snapshot),
+        Action::PingBmc(0)
+    );
+}
+
+#[test]
 fn only_a_long_absence_after_a_clean_leave_keeps_the_peer_off() {
     let fence = Some(Timestamp::UNIX_EPOCH);
     for (away, fenced_at, is_woken) in [(590, None, true), (620, None, false), (HOUR, fence, true)]

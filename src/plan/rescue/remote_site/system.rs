@@ -47,7 +47,7 @@ pub fn remember_system(ledger: &mut Ledger, node: &NodeSurvey) {
         (_, Some(earlier)) if is_certainly_another(earlier) && !has_nodes_uuid => (None, true),
         (Power::On, _) => (None, false),
         (_, None) => (Some(now), true),
-        // The node's own host reads Off too, between a loss of power and the Node's showing it.
+        // The node's own host reads Off too, after a loss of power that the Node does not show yet.
         (_, Some(earlier)) => {
             let since = earlier.off_since.unwrap_or(now);
             if now >= after(since, READY_LINGERS) {

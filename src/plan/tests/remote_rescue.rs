@@ -1,4 +1,4 @@
-//! The rescue of a dark site from its management cluster.
+//! The rescue of an unreachable site from its management cluster.
 
 use super::*;
 use crate::api::power_record::LedgerRef;
@@ -6,12 +6,12 @@ use crate::api::rescue::SystemId;
 use crate::plan::facts::{NodeSurvey, SiteApi};
 use crate::plan::power_on::PowerOn;
 use crate::plan::readiness::{self, Survey};
-use crate::plan::rescue::dark_site::{DarkSite, HostRescuer, is_off, remember_system};
+use crate::plan::rescue::remote_site::{HostRescuer, RescueSettings, is_off, remember_system};
 
 /// A site whose API a probe has reached, and whose target has read `Off` since that went down.
 struct Case {
     node: NodeSurvey,
-    site: DarkSite,
+    site: RescueSettings,
     /// The BMC's replies to the next requests, last first. It accepts all further ones.
     replies: Vec<Reply>,
     /// The second of each `ForceOn`.
@@ -37,7 +37,7 @@ impl Case {
                     .into(),
                 ),
             },
-            site: DarkSite {
+            site: RescueSettings {
                 is_wanted: true,
                 dry_run: false,
                 after: Duration::from_mins(5),
@@ -103,8 +103,9 @@ impl Case {
         self.forced_at
             .extend((request.kind == PowerOn::ForceOn).then_some(second));
         let reply = self.replies.pop().unwrap_or(Reply::Accepted);
-        let result = rescuer.replied(&self.node, request, &reply, moment(second));
-        result.record(&mut self.node.snapshot.ledger);
+        let now = moment(second);
+        rescuer.replied(&self.node, &reply, now);
+        request.record_reply(&mut self.node.snapshot.ledger, TARGET, &reply, now.wall);
         true
     }
 

@@ -1,4 +1,4 @@
-//! Powering on the hosts of a dark site from its management cluster. It can send only `On`.
+//! The rescue from a management cluster: powering on the hosts of a site whose API is down.
 
 mod system;
 
@@ -13,23 +13,23 @@ use crate::api::ledger::{HistoryEntry, Ledger};
 use crate::api::names::RESCUE;
 use crate::api::spec::Timeouts;
 use crate::plan::facts::{
-    Checker, Moment, NodeSurvey, Power, Reply, SiteApi, Snapshot, SystemReading, Uptime, after,
-    format_time,
+    Checker, Moment, NodeSurvey, Power, Reply, SiteApi, Snapshot, Uptime, after, format_time,
 };
 use crate::plan::guards;
 use crate::plan::ledger::incident;
 use crate::plan::power_on::{PowerOn, PowerOnRequests};
 
-/// The longest time between probes of a site while one of its hosts may be woken.
+/// The longest time between probes of a site while one of its hosts waits to be powered on.
 pub const FOLLOW_UP: Duration = Duration::from_secs(30);
 /// A probe also waits for the other hosts' BMCs, which may be silent.
 const SLOWEST_PROBE: Duration = Duration::from_mins(2);
-/// After so many requests that may have landed and had no effect, a further one is a new wake.
+/// After so many accepted requests without effect, the wait starts afresh and the next request
+/// counts against the budget again.
 const MAX_REQUESTS: u32 = 5;
 
 /// What one step goes by, apart from the survey of the node.
 #[derive(Clone, Debug)]
-pub struct DarkSite {
+pub struct RescueSettings {
     /// The Cluster has the annotation.
     pub is_wanted: bool,
     pub dry_run: bool,
@@ -39,53 +39,56 @@ pub struct DarkSite {
     pub remediation_pause: Option<String>,
 }
 
-/// What one replica remembers of a host for as long as it [is off at a dark site](is_off).
+/// What one replica remembers of a host for as long as it [is off and its site is unreachable](is_off).
 #[derive(Clone, Copy, Debug, Default)]
 pub struct HostRescuer {
     off: Option<ReadingSpan>,
     requests: PowerOnRequests,
-    /// The latest request failed, and the history says so.
+    /// The latest request failed.
     is_failing: bool,
 }
 
 /// The result of one step.
 #[derive(Debug)]
-pub struct WakePlan {
+pub struct RemoteRescuePlan {
     /// Written with a precondition. If that fails, nothing is sent, and `next` is dropped.
     pub ledger: Ledger,
-    pub power_on: Option<WakeRequest>,
+    pub power_on: Option<RescueRequest>,
     pub next: HostRescuer,
 }
 
-/// A request to send. Its reply goes to [`HostRescuer::replied`].
+/// A request to send. Its reply goes to [`HostRescuer::replied`] and to [`Self::record_reply`].
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct WakeRequest {
+pub struct RescueRequest {
     pub kind: PowerOn,
     pub send_by: Uptime,
-    /// The wake that was counted for it, if it is the first request of one.
-    wake: Option<Timestamp>,
+    /// The entry that was made in `wakes`, if this request counts against the budget.
+    counted_at: Option<Timestamp>,
+    /// The request before this one failed, and the history says so already.
+    follows_failure: bool,
 }
 
-/// What the reply to a request changes in the ledger.
-#[derive(Debug)]
-pub struct WakeResult {
-    node: String,
-    /// The wake to take back, since its request cannot have landed.
-    unspent: Option<Timestamp>,
-    history: Vec<HistoryEntry>,
-}
-
-impl WakeResult {
-    pub fn record(&self, ledger: &mut Ledger) {
-        let wakes = &mut ledger.node_mut(&self.node).wakes;
-        wakes.retain(|at| Some(*at) != self.unspent);
-        for entry in &self.history {
-            ledger.log(entry.clone());
+impl RescueRequest {
+    /// Enters the reply in the ledger, and gives the budget back if the request cannot take effect.
+    pub fn record_reply(&self, ledger: &mut Ledger, node: &str, reply: &Reply, now: Timestamp) {
+        let kind = self.kind;
+        if !reply.may_take_effect() {
+            let wakes = &mut ledger.node_mut(node).wakes;
+            wakes.retain(|at| Some(*at) != self.counted_at);
+        } else if self.counted_at.is_some() {
+            let message =
+                format!("The site's API is down, and the host has stayed off. Sent {kind:?}.");
+            ledger.log(HistoryEntry::new(now, node, "RescuePoweredOn", message));
+        }
+        // A BMC may fail for hours, which must not push everything else out of the history.
+        if let (Some(why), false) = (reply.problem(), self.follows_failure) {
+            let message = format!("{kind:?} failed: {why}");
+            ledger.log(HistoryEntry::new(now, node, "PowerRequestFailed", message));
         }
     }
 }
 
-/// Whether the site is dark, and the node's own host has just read `Off`.
+/// Whether the site's API is down, and the node's own host has just read `Off`.
 pub fn is_off(node: &NodeSurvey, api: &SiteApi) -> bool {
     let reads_off = node
         .system()
@@ -132,13 +135,13 @@ pub(crate) fn remember(ledger: &mut Ledger, node: &NodeSurvey, api: &SiteApi) {
 }
 
 impl HostRescuer {
-    /// Whether nothing holds the wake, so that the site needs a probe every [`FOLLOW_UP`].
+    /// Whether nothing holds the power-on, so that the site needs a probe every [`FOLLOW_UP`].
     pub fn is_timing(&self) -> bool {
         self.off.is_some()
     }
 
     /// Decides about a host that is off. The node's snapshot must be newer than its reading.
-    pub fn step(self, node: &NodeSurvey, site: &DarkSite) -> WakePlan {
+    pub fn step(self, node: &NodeSurvey, site: &RescueSettings) -> RemoteRescuePlan {
         let snapshot = &node.snapshot;
         let now = snapshot.now;
         let mut ledger = snapshot.ledger.clone();
@@ -158,7 +161,7 @@ impl HostRescuer {
                     "It is powered on at {} if it stays off.",
                     format_time(due_at)
                 )
-            } else if !self.is_counted() && was_just_woken(snapshot, &node.name, site.after) {
+            } else if !self.is_counted() && was_just_powered_on(snapshot, &node.name, site.after) {
                 "Another replica is powering it on.".into()
             } else {
                 if self.requests.is_due(now.uptime) {
@@ -173,7 +176,7 @@ impl HostRescuer {
             }
         };
         ledger.node_mut(&node.name).rescue = Some(note);
-        WakePlan {
+        RemoteRescuePlan {
             ledger,
             power_on,
             next,
@@ -181,87 +184,58 @@ impl HostRescuer {
     }
 
     /// Counts the next request before it leaves, so that a crash cannot lose it from the budget.
-    fn request(&mut self, ledger: &mut Ledger, node: &NodeSurvey) -> WakeRequest {
+    fn request(&mut self, ledger: &mut Ledger, node: &NodeSurvey) -> RescueRequest {
         let now = node.snapshot.now;
-        let wake = (!self.is_counted()).then_some(now.wall);
-        if wake.is_some() {
-            record_wake(ledger, node);
+        let counted_at = (!self.is_counted()).then_some(now.wall);
+        if counted_at.is_some() {
+            budget::spend(&mut ledger.node_mut(&node.name).wakes, now.wall);
+            let down_since = ledger
+                .readiness
+                .as_ref()
+                .and_then(|it| it.unreachable_since);
+            incident::open_rescue(ledger, &node.name, down_since.unwrap_or(now.wall), now.wall);
         }
         ledger.node_mut(&node.name).last_power_request = Some(now.wall);
         let may_force = node.system().is_some_and(|it| it.offers_force_on);
         let timeout = power_on_timeout(node);
-        WakeRequest {
+        RescueRequest {
             kind: self.requests.choose(now.uptime, timeout, may_force),
             send_by: node.snapshot.observed_at + ACT_WITHIN,
-            wake,
+            counted_at,
+            follows_failure: self.is_failing,
         }
     }
 
     /// Takes the reply to the request of the latest step, at the time `now`.
-    pub fn replied(
-        &mut self,
-        node: &NodeSurvey,
-        request: WakeRequest,
-        reply: &Reply,
-        now: Moment,
-    ) -> WakeResult {
-        self.requests
-            .replied(reply, now.uptime, power_on_timeout(node));
-        let kind = request.kind;
-        let entry = |reason, message| HistoryEntry::new(now.wall, &node.name, reason, message);
-        let mut history = Vec::new();
-        let mut unspent = request.wake;
-        if reply.may_have_landed() {
-            if unspent.take().is_some() {
-                let message =
-                    format!("The site's API is down, and the host has stayed off. Sent {kind:?}.");
-                history.push(entry("RescuePoweredOn", message));
-            }
-            if !self.is_counted() {
-                self.off = Some(ReadingSpan::extend(None, now, SLOWEST_PROBE));
-            }
-        }
-        // A BMC may fail for hours, which must not push everything else out of the history.
-        if let Some(why) = reply.problem()
-            && !self.is_failing
-        {
-            history.push(entry(
-                "PowerRequestFailed",
-                format!("{kind:?} failed: {why}"),
-            ));
+    pub fn replied(&mut self, node: &NodeSurvey, reply: &Reply, now: Moment) {
+        let timeout = power_on_timeout(node);
+        self.requests.replied(reply, now.uptime, timeout);
+        if reply.may_take_effect() && !self.is_counted() {
+            self.off = Some(ReadingSpan::extend(None, now, SLOWEST_PROBE));
         }
         self.is_failing = *reply != Reply::Accepted;
-        WakeResult {
-            node: node.name.clone(),
-            unspent,
-            history,
-        }
     }
 
-    /// Whether a rescue is under way that the budget counts already.
+    /// Whether the budget counts the present run of requests already.
     fn is_counted(&self) -> bool {
         !self.requests.accepted().is_multiple_of(MAX_REQUESTS)
     }
 
     /// The first reason to leave the host off.
-    fn hold(&self, node: &NodeSurvey, site: &DarkSite) -> Option<String> {
+    fn hold(&self, node: &NodeSurvey, site: &RescueSettings) -> Option<String> {
         if !site.is_wanted {
             return Some(format!("The Cluster has no annotation {RESCUE}."));
         }
         management_cluster_hold(node, site)
-            .or_else(|| self.hold_in_ledger(&node.snapshot, &node.name, node.system()))
+            .or_else(|| self.hold_in_ledger(node))
             .or_else(|| {
                 site.dry_run
                     .then(|| "The controller runs with --dry-run.".into())
             })
     }
 
-    fn hold_in_ledger(
-        &self,
-        snapshot: &Snapshot,
-        node: &str,
-        found: Option<&SystemReading>,
-    ) -> Option<String> {
+    fn hold_in_ledger(&self, survey: &NodeSurvey) -> Option<String> {
+        let (snapshot, node) = (&survey.snapshot, &survey.name);
         if let Some(part) = snapshot.ledger.unreadable_wakes(node) {
             return Some(format!("The ledger is unreadable at {}.", part.path));
         }
@@ -285,13 +259,12 @@ impl HostRescuer {
         if let Some(shared) = snapshot.probed_preflight(node).shared_system(node) {
             return Some(shared);
         }
-        let Some(found) = found else {
+        let Some(found) = survey.system() else {
             return Some("Its BMC has not been read.".into());
         };
         if let Some(another) = system::hold(&found.id, record) {
             return Some(another);
         }
-        // A wake that is under way has been counted.
         if self.is_counted() {
             return None;
         }
@@ -313,7 +286,7 @@ fn power_on_timeout(node: &NodeSurvey) -> Duration {
 }
 
 /// What somebody has set in the management cluster to have the host left alone.
-fn management_cluster_hold(node: &NodeSurvey, site: &DarkSite) -> Option<String> {
+fn management_cluster_hold(node: &NodeSurvey, site: &RescueSettings) -> Option<String> {
     let snapshot = &node.snapshot;
     if let Some(pause) = guards::pause_hold(snapshot) {
         return Some(pause.message);
@@ -329,17 +302,7 @@ fn management_cluster_hold(node: &NodeSurvey, site: &DarkSite) -> Option<String>
     guards::bare_metal_host(snapshot)
 }
 
-fn was_just_woken(snapshot: &Snapshot, node: &str, within: Duration) -> bool {
+fn was_just_powered_on(snapshot: &Snapshot, node: &str, within: Duration) -> bool {
     let latest = snapshot.node_record(node).and_then(|it| it.wakes.last());
     latest.is_some_and(|at| snapshot.now.wall < after(*at, GoDuration(within)))
-}
-
-fn record_wake(ledger: &mut Ledger, node: &NodeSurvey) {
-    let now = node.snapshot.now.wall;
-    budget::spend(&mut ledger.node_mut(&node.name).wakes, now);
-    let dark_since = ledger
-        .readiness
-        .as_ref()
-        .and_then(|it| it.unreachable_since);
-    incident::open_rescue(ledger, &node.name, dark_since.unwrap_or(now), now);
 }
