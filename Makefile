@@ -3,6 +3,8 @@ CARGO_TEST := cargo test --locked
 CARGO_DENY := "$$(.ci/install-tool.sh cargo-deny)" --locked
 # How many whole sites run at once.
 SITES ?= 4
+# How many tests of `tnr collect` and `tnr rescue` run at once. They mostly wait for their next round.
+HOST_TESTS ?= 48
 TEST_IMAGE := target/test-image.tar
 
 .PHONY: demo test-fast test test-pacemaker test-host test-image test-kubelet verify bench bench-rescue lint deny advisories generate
@@ -19,7 +21,7 @@ test-fast:
 ## Everything that needs no root. With TNR_SHARED, the conformance tests too.
 test:
 	$(CARGO_TEST) --no-fail-fast -- $(if $(TNR_SHARED),--include-ignored --skip for_a_minute)
-	$(CARGO_TEST) --test pacemaker -- collect:: rescue:: --skip site:: $(if $(TNR_SHARED),--include-ignored)
+	$(CARGO_TEST) --test pacemaker -- collect:: rescue:: --skip site:: --test-threads $(HOST_TESTS) $(if $(TNR_SHARED),--include-ignored)
 
 ## Whole sites, with real Pacemaker and etcd, in network namespaces. Needs root. With TNR_VERIFY=1, every case.
 test-pacemaker:

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::control_plane::ControlPlane;
 use super::etcd::Snapshot;
 use super::tnr::Launcher;
-use super::{NAMESPACE, Setup, lock};
+use super::{NAMESPACE, Setup, crds, lock};
 
 /// A test waits for most of its time, so each core can serve more than one.
 const SERVERS_PER_CORE: usize = 2;
@@ -25,7 +25,7 @@ static POOL: Mutex<Pool> = Mutex::new(Pool {
 });
 static SEAT_FREED: Condvar = Condvar::new();
 
-/// The pooled servers. Together, the idle ones and those in use never exceed [`pool_size`].
+/// The pooled servers. One is started only when none is idle, so there are at most [`pool_size`].
 struct Pool {
     idle: Vec<Server>,
     in_use: usize,
@@ -39,8 +39,9 @@ fn pool_size() -> usize {
 struct Seat;
 
 impl Seat {
-    /// Waits for a free seat. It comes with an idle server that has the setup's CRDs, if there is one.
-    fn take(setup: &Setup) -> (Self, Option<Server>) {
+    /// Waits for a free seat. It comes with the idle server that is the least work to prepare for the
+    /// setup, if any is idle.
+    fn take(setup: Option<&Setup>) -> (Self, Option<Server>) {
         let mut pool = lock(&POOL);
         while pool.in_use == pool_size() {
             let (next, wait) = SEAT_FREED.wait_timeout(pool, DEADLOCK_TIMEOUT).unwrap();
@@ -48,13 +49,13 @@ impl Seat {
             pool = next;
         }
         pool.in_use += 1;
-        let fits = |it: &Server| it.setup.external_crds == setup.external_crds;
-        let index = pool.idle.iter().position(fits);
+        let work = |index: &usize| {
+            let installed = pool.idle[*index].installed.as_ref().map(|it| &it.setup);
+            let crds = [installed, setup].map(|it| it.map(|it| &it.external_crds));
+            (crds[0] != crds[1], installed != setup)
+        };
+        let index = (0..pool.idle.len()).min_by_key(work);
         let server = index.map(|index| pool.idle.remove(index));
-        if pool.idle.len() + pool.in_use > pool_size() {
-            // The caller will start a server, so stop the one that has been idle for longest.
-            pool.idle.remove(0);
-        }
         (Self, server)
     }
 
@@ -80,9 +81,15 @@ impl Pool {
     }
 }
 
-/// A control plane with a [`Setup`] installed.
+/// A control plane, with what the pool has installed on it.
 struct Server {
     plane: ControlPlane,
+    /// etcd's contents before anything was installed.
+    empty: Snapshot,
+    installed: Option<Installed>,
+}
+
+struct Installed {
     setup: Setup,
     token: String,
     /// etcd's contents with the CRDs and the namespaces, and before the chart's RBAC.
@@ -92,30 +99,47 @@ struct Server {
 }
 
 impl Server {
-    fn new(plane: ControlPlane, setup: &Setup) -> Self {
-        setup.install_definitions(&plane.api);
-        let without_rights = plane.etcd.snapshot();
-        Self::with_rights(plane, without_rights, setup)
-    }
-
-    fn with_rights(plane: ControlPlane, without_rights: Snapshot, setup: &Setup) -> Self {
-        setup.install_rights(&plane.api);
+    fn new(plane: ControlPlane) -> Self {
         Self {
-            token: plane.api.token_of(NAMESPACE, NAMESPACE),
-            clean: plane.etcd.snapshot(),
-            setup: setup.clone(),
-            without_rights,
+            empty: plane.etcd.snapshot(),
+            installed: None,
             plane,
         }
     }
 
-    /// Readies a used server for a setup with the same CRDs. Gives `None` if a test changed a CRD.
-    fn reuse_for(self, setup: &Setup) -> Option<Self> {
-        if self.setup == *setup {
-            return self.plane.etcd.restore(&self.clean).then_some(self);
+    /// Undoes what the last test did, and as much of its setup as differs from this one.
+    fn prepare(&mut self, setup: Option<&Setup>) {
+        let (api, etcd) = (&self.plane.api, &self.plane.etcd);
+        let mut without_rights = None;
+        if let (Some(old), Some(setup)) = (self.installed.take(), setup)
+            && old.setup.external_crds == setup.external_crds
+            && etcd.has_same_definitions(&old.clean)
+        {
+            if old.setup == *setup {
+                etcd.restore(&old.clean);
+                self.installed = Some(old);
+                return;
+            }
+            without_rights = Some(old.without_rights);
         }
-        let is_restored = self.plane.etcd.restore(&self.without_rights);
-        is_restored.then(|| Self::with_rights(self.plane, self.without_rights, setup))
+        etcd.restore(without_rights.as_ref().unwrap_or(&self.empty));
+        if without_rights.is_none() {
+            crds::uninstall_all(api);
+        }
+        let Some(setup) = setup else {
+            return;
+        };
+        let without_rights = without_rights.unwrap_or_else(|| {
+            setup.install_definitions(api);
+            etcd.snapshot()
+        });
+        setup.install_rights(api);
+        self.installed = Some(Installed {
+            setup: setup.clone(),
+            token: api.token_of(NAMESPACE, NAMESPACE),
+            without_rights,
+            clean: etcd.snapshot(),
+        });
     }
 }
 
@@ -133,10 +157,18 @@ impl Cluster {
     /// Takes a cluster from the pool, as it was just after its setup. It waits while all are in use,
     /// so a test must not hold two at once.
     pub fn pooled(setup: &Setup) -> Self {
+        Self::from_pool(Some(setup))
+    }
+
+    /// Takes a cluster from the pool that has no setup, and so no CRDs, namespaces or roles of ours.
+    pub fn empty() -> Self {
+        Self::from_pool(None)
+    }
+
+    fn from_pool(setup: Option<&Setup>) -> Self {
         let (seat, idle) = Seat::take(setup);
-        let reused = idle.and_then(|server| server.reuse_for(setup));
-        let server = reused.unwrap_or_else(|| Server::new(ControlPlane::start(), setup));
-        Self::check_out(server, Some(seat))
+        let server = idle.unwrap_or_else(|| Server::new(ControlPlane::start()));
+        Self::check_out(server, setup, Some(seat))
     }
 
     /// Starts a cluster outside the pool, for tests that disturb the server itself.
@@ -146,10 +178,11 @@ impl Cluster {
 
     /// Installs the setup on a running control plane, which is stopped afterwards.
     pub fn install_on(plane: ControlPlane, setup: &Setup) -> Self {
-        Self::check_out(Server::new(plane, setup), None)
+        Self::check_out(Server::new(plane), Some(setup), None)
     }
 
-    fn check_out(server: Server, seat: Option<Seat>) -> Self {
+    fn check_out(mut server: Server, setup: Option<&Setup>, seat: Option<Seat>) -> Self {
+        server.prepare(setup);
         let server = Some(server);
         Self(Arc::new(Checkout { server, seat }))
     }
@@ -158,18 +191,25 @@ impl Cluster {
         self.0.server.as_ref().expect("present until dropped")
     }
 
+    fn installed(&self) -> &Installed {
+        self.server()
+            .installed
+            .as_ref()
+            .expect("a cluster with a setup")
+    }
+
     pub fn setup(&self) -> &Setup {
-        &self.server().setup
+        &self.installed().setup
     }
 
     /// Undoes every write since the setup, as the pool does between two tests.
     pub fn wipe(&self) {
-        assert!(self.etcd.restore(&self.server().clean), "a CRD was changed");
+        self.etcd.restore(&self.installed().clean);
     }
 
     /// The token of the chart's ServiceAccount.
     pub fn service_account_token(&self) -> &str {
-        &self.server().token
+        &self.installed().token
     }
 
     /// Deletes the chart's roles and bindings, and keeps its ServiceAccount.

@@ -167,3 +167,18 @@ pub fn uninstall(api: &Api, definition: &Value) {
     api.delete(&path);
     wait_until("the CRD to go", || api.get(&path).is_null());
 }
+
+/// Deletes every CRD, and waits until discovery no longer lists their groups.
+pub fn uninstall_all(api: &Api) {
+    let all = collection_path("apiextensions.k8s.io/v1", "CustomResourceDefinition", None);
+    let definitions = api.list(&all);
+    api.delete(&all);
+    wait_until("the CRDs to go", || {
+        let served = api.get("/apis");
+        let is_listed = |definition: &Value| {
+            let mut groups = items(&served["groups"]).iter();
+            groups.any(|group| group["name"] == definition["spec"]["group"])
+        };
+        api.list(&all).is_empty() && !definitions.iter().any(is_listed)
+    });
+}

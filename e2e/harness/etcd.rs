@@ -13,7 +13,8 @@ use super::process::{Port, Process, scratch_dir};
 use super::{http, tools, wait_until};
 
 /// The prefixes of the keys that the API server writes for itself, which snapshots leave out.
-const SERVER_OWNED: [&str; 5] = [
+const SERVER_OWNED: [&str; 6] = [
+    "/registry/apiregistration.k8s.io/",
     "/registry/leases/kube-system/",
     "/registry/ranges/",
     "/registry/ipaddresses/",
@@ -102,27 +103,26 @@ impl Etcd {
         self.read(Contents::KeysAndValues)
     }
 
-    /// Undoes every write since the snapshot, whatever its kind and finalizers. Returns false, with
-    /// nothing undone, if a CRD changed: the API server takes an unknown time to follow that.
-    pub fn restore(&self, snapshot: &Snapshot) -> bool {
+    /// Whether no CRD has been created, changed or deleted since the snapshot.
+    pub fn has_same_definitions(&self, snapshot: &Snapshot) -> bool {
+        let changed = changed_keys(snapshot, &self.read(Contents::KeysOnly));
+        !changed.iter().any(|key| key.starts_with(DEFINITIONS))
+    }
+
+    /// Undoes every write since the snapshot, whatever its kind and finalizers. CRDs are left alone,
+    /// because the API server takes an unknown time to follow such a change in etcd.
+    pub fn restore(&self, snapshot: &Snapshot) {
         let current = self.read(Contents::KeysOnly);
-        let revision = |of: &Snapshot, key: &str| of.get(key).map(|it| it["mod_revision"].clone());
-        let added = current.keys().filter(|key| !snapshot.contains_key(*key));
-        let keys = snapshot.keys().chain(added);
-        let changed = keys.filter(|key| revision(snapshot, key) != revision(&current, key));
-        let changed: Vec<_> = changed.collect();
-        if changed.iter().any(|key| key.starts_with(DEFINITIONS)) {
-            return false;
-        }
-        let undo = |key: &&String| match snapshot.get(*key) {
+        let mut changed = changed_keys(snapshot, &current);
+        changed.retain(|key| !key.starts_with(DEFINITIONS));
+        let undo = |key: &String| match snapshot.get(key) {
             Some(old) => json!({"request_put": {"key": old["key"], "value": old["value"]}}),
-            None => json!({"request_delete_range": {"key": current[*key]["key"]}}),
+            None => json!({"request_delete_range": {"key": current[key]["key"]}}),
         };
         for batch in changed.chunks(100) {
             let operations: Value = batch.iter().map(undo).collect();
             self.call("txn", &json!({"success": operations}));
         }
-        true
     }
 
     fn read(&self, contents: Contents) -> Snapshot {
@@ -146,6 +146,15 @@ impl Etcd {
         let reply = http::send(request.body(body.to_string())).expect("etcd answers");
         serde_json::from_str(&reply).expect("JSON from etcd")
     }
+}
+
+/// The keys that were created, written or deleted between two snapshots.
+fn changed_keys(old: &Snapshot, new: &Snapshot) -> Vec<String> {
+    let revision = |of: &Snapshot, key: &str| of.get(key).map(|it| it["mod_revision"].clone());
+    let added = new.keys().filter(|key| !old.contains_key(*key));
+    let keys = old.keys().chain(added);
+    let changed = keys.filter(|key| revision(old, key) != revision(new, key));
+    changed.cloned().collect()
 }
 
 fn spawn(command: &Command, url: &str) -> Process {

@@ -10,7 +10,7 @@ use tnr::pacemaker::{Fence, View};
 
 use crate::harness::json::text;
 use crate::harness::process::Process;
-use crate::harness::{ControlPlane, ETCD_NAMESPACE, NODE_A, NODE_B, crds, tools, wait_until};
+use crate::harness::{Cluster, ETCD_NAMESPACE, NODE_A, NODE_B, crds, tools, wait_until};
 use crate::install::{self, CLUSTER, EVENTS};
 
 /// The path of the CronJob that runs OpenShift's own collector.
@@ -22,7 +22,7 @@ pub const VOTERS: &str = "/api/v1/namespaces/openshift-etcd/configmaps/etcd-endp
 
 /// A control plane with two Nodes, and a kubeconfig for running `tnr collect` against it.
 pub struct CollectorFixture {
-    pub plane: ControlPlane,
+    pub plane: Cluster,
 }
 
 /// The path of a recorded output of `crm_mon`.
@@ -31,9 +31,9 @@ pub fn sample(name: &str) -> PathBuf {
 }
 
 impl CollectorFixture {
-    /// Starts a server with two Nodes and nothing else. The collector has every right.
+    /// Takes a server with two Nodes and nothing else. The collector has every right.
     pub fn bare() -> Self {
-        let plane = ControlPlane::start();
+        let plane = Cluster::empty();
         for (name, address) in [(NODE_A, "192.0.2.1"), (NODE_B, "2001:DB8:0::2")] {
             let mut node = install::node(name);
             node["status"] = json!({"addresses": [
@@ -47,7 +47,7 @@ impl CollectorFixture {
         fixture
     }
 
-    /// Starts a server with this PacemakerCluster CRD. The collector has the shipped rights and no
+    /// Takes a server with this PacemakerCluster CRD. The collector has the shipped rights and no
     /// others.
     pub fn with(definition: Value) -> Self {
         let fixture = Self::bare();

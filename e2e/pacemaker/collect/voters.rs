@@ -37,7 +37,9 @@ fn only_voters_are_listed_and_only_with_quorum() {
     let files = client_files(folder.path());
     let a = Member::start(NODE_A, folder.path(), None);
     let b = Member::start(NODE_B, folder.path(), Some(&a));
-    let fixture = CollectorFixture::shared();
+    // This test waits for etcd's timeouts, and so would keep the others from the shared server.
+    let fixture = CollectorFixture::with(install::definition());
+    fixture.allow_voters();
     let api = &fixture.plane.api;
     assert_output(once(&fixture, &b.url, &files), Err("is a learner"));
     assert_output(once(&fixture, &a.url, &files), Ok("voters: [node-a]"));

@@ -10,7 +10,7 @@ use serde_json::json;
 use self::fixture::{RescueFixture, sample, wait_for_log};
 use crate::harness::bmc::{Effect, Fault, PASSWORD, Power, When};
 use crate::harness::json::documents;
-use crate::harness::{ControlPlane, NODE_B, crds, tools, wait_until};
+use crate::harness::{Cluster, NODE_B, crds, tools, wait_until};
 use crate::install;
 
 const RECORD: &str = "state/rescue.json";
@@ -298,7 +298,7 @@ fn credentials_may_be_files_as_an_editor_saves_them() {
 #[test]
 fn the_shipped_rights_suffice_to_remember_pauses_and_to_report() {
     const NAMESPACE: &str = "two-node-remediation";
-    let plane = ControlPlane::start();
+    let plane = Cluster::empty();
     let api = &plane.api;
     crds::install(api, &crds::ours());
     api.create_namespace(NAMESPACE);

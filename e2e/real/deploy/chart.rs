@@ -1,7 +1,9 @@
 //! Renders the chart and reads the result.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
+use std::sync::Mutex;
 
 use serde_json::Value;
 
@@ -17,10 +19,17 @@ pub fn template(arguments: &[&str]) -> Command {
     helm
 }
 
-/// The chart's objects with these `--set` values.
+/// The chart's objects with these `--set` values. Helm runs once for each set of values.
 pub fn render(values: &[&str]) -> Vec<Value> {
+    static RENDERED: Mutex<BTreeMap<String, Vec<Value>>> = Mutex::new(BTreeMap::new());
+    let key = values.join(",");
+    if let Some(objects) = RENDERED.lock().unwrap().get(&key) {
+        return objects.clone();
+    }
     let arguments: Vec<_> = values.iter().flat_map(|it| ["--set", it]).collect();
-    documents(&tools::stdout_of(&mut template(&arguments)))
+    let objects = documents(&tools::stdout_of(&mut template(&arguments)));
+    RENDERED.lock().unwrap().insert(key, objects.clone());
+    objects
 }
 
 /// Values that turn on every optional object.

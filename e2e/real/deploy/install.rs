@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::harness::api::{cluster_scoped_path, collection_path, path, path_of};
 use crate::harness::json::{items, merged};
-use crate::harness::{API_VERSION, ControlPlane, NAMESPACE, tools, wait_for, wait_until};
+use crate::harness::{API_VERSION, Cluster, ControlPlane, NAMESPACE, tools, wait_for, wait_until};
 
 fn run(plane: &ControlPlane, tool: &str, arguments: &str) {
     let mut command = plane.command(tool);
@@ -39,7 +39,7 @@ fn assert_only_the_ledger_is_left(plane: &ControlPlane, ledger: &str) {
 
 #[test]
 fn helm_installs_upgrades_and_uninstalls() {
-    let plane = ControlPlane::start();
+    let plane = Cluster::empty();
     let api = &plane.api;
     let release = format!("{NAMESPACE} -n {NAMESPACE}");
     let template = |namespace| {
@@ -87,7 +87,7 @@ fn helm_installs_upgrades_and_uninstalls() {
 
 #[test]
 fn install_yaml_applies_in_one_go_and_its_pod_is_restricted() {
-    let plane = ControlPlane::start();
+    let plane = Cluster::empty();
     let api = &plane.api;
     run(&plane, "kubectl", "apply -f deploy/install.yaml");
     let ledger = create_ledger(&plane);

@@ -10,8 +10,8 @@ use crate::harness::json::{documents, items, merged, text};
 use crate::harness::process::scratch_dir;
 use crate::harness::remediation::{by_machine_health_check, quick_spec};
 use crate::harness::{
-    Api, ControlPlane, Launcher, MACHINE_NAMESPACE, NAMESPACE, NODE_A, NODE_B, Remediation, Site,
-    crds, tools, wait_until,
+    Api, Cluster, Launcher, MACHINE_NAMESPACE, NAMESPACE, NODE_A, NODE_B, Remediation, Site, crds,
+    tools, wait_until,
 };
 
 /// The bundle's objects. OLM reads only the first of each file.
@@ -67,7 +67,7 @@ fn conformance_the_bundle_passes_a_strict_dry_run() {
         .into_iter()
         .partition(|it| it["kind"] == "CustomResourceDefinition");
     definitions.extend(documents(&upstream.unwrap()));
-    let plane = ControlPlane::start();
+    let plane = Cluster::empty();
     plane.api.create_namespace(NAMESPACE);
     crds::install(&plane.api, &definitions);
 

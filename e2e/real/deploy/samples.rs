@@ -18,7 +18,7 @@ fn every_sample_passes_a_strict_dry_run() {
     setup
         .external_crds
         .push(ExternalCrd::CapiMachineHealthCheck);
-    let cluster = Cluster::fresh(&setup);
+    let cluster = Cluster::pooled(&setup);
     cluster.api.create_namespace("sites");
 
     let folder = fs::read_dir(tools::repository("config/samples")).unwrap();
