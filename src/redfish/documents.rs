@@ -2,8 +2,8 @@
 //!
 //! To add one, derive `Deserialize` as below and call `Response::document`. A field may be a
 //! `String`, a `u64`, another such struct, or a `Vec` or an `Option` of those. [`json`] then bounds
-//! its lists and strings, ignores letter case in its keys, and leaves a field of the wrong type
-//! empty.
+//! its lists and strings, ignores letter case in its keys, and leaves a field empty if its property
+//! is missing or has the wrong type.
 
 use serde::Deserialize;
 
@@ -11,28 +11,27 @@ use super::json;
 
 /// A reference to a document. A session's own document is read as one too.
 #[derive(Default, Deserialize)]
-#[serde(default)]
 pub(super) struct Link {
     #[serde(rename = "@odata.id")]
     id: String,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
+#[serde(rename_all = "PascalCase")]
 pub(super) struct ServiceRoot {
     pub systems: Link,
     pub links: RootLinks,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
+#[serde(rename_all = "PascalCase")]
 pub(super) struct RootLinks {
     pub sessions: Link,
 }
 
 /// One page of a collection.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub(super) struct Collection {
     pub members: Vec<Link>,
     /// The number of members on all pages.
@@ -44,8 +43,8 @@ pub(super) struct Collection {
     bare_next_link: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub(super) struct ComputerSystem {
     #[serde(rename = "UUID")]
     pub uuid: String,
@@ -55,27 +54,25 @@ pub(super) struct ComputerSystem {
     pub actions: SystemActions,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub(super) struct Status {
     pub health: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub(super) struct BootProgress {
     pub last_state: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 pub(super) struct SystemActions {
     #[serde(rename = "#ComputerSystem.Reset")]
     pub reset: ResetAction,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 pub(super) struct ResetAction {
     pub target: String,
     #[serde(rename = "ResetType@Redfish.AllowableValues")]
@@ -85,14 +82,14 @@ pub(super) struct ResetAction {
 }
 
 /// Lists the values that the parameters of an action may have.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub(super) struct ActionInfo {
     pub parameters: Vec<Parameter>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub(super) struct Parameter {
     pub name: String,
     pub allowable_values: Vec<String>,
@@ -101,11 +98,10 @@ pub(super) struct Parameter {
 /// The body of a response with a failure status. Some BMCs leave out the `error` around it.
 #[derive(Deserialize)]
 pub(super) struct ErrorBody {
-    pub error: RedfishError,
+    pub error: Option<RedfishError>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 pub(super) struct RedfishError {
     #[serde(rename = "@Message.ExtendedInfo")]
     pub details: Vec<Message>,
@@ -114,8 +110,8 @@ pub(super) struct RedfishError {
     pub code: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub(super) struct Message {
     pub message_id: String,
 }

@@ -34,7 +34,7 @@ pub(super) fn parse<D: DeserializeOwned>(text: &str) -> Option<D> {
 }
 
 /// Deserializes valid JSON as whichever type is asked for. A value of another type is read as an
-/// empty one.
+/// empty one, and a missing property as `null`.
 struct Forgiving<'de>(&'de RawValue);
 
 impl<'de> Deserializer<'de> for Forgiving<'de> {
@@ -73,7 +73,9 @@ impl<'de> Deserializer<'de> for Forgiving<'de> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         let found = self.0.deserialize_map(Fields(fields)).unwrap_or_default();
-        visitor.visit_map(MapDeserializer::new(found.into_iter()))
+        let value_of = |name| Forgiving(found.get(name).unwrap_or(&RawValue::NULL));
+        let values = fields.iter().map(|name| (*name, value_of(name)));
+        visitor.visit_map(MapDeserializer::new(values))
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -102,7 +104,7 @@ fn or_default<T: DeserializeOwned + Default>(value: &RawValue) -> T {
 struct Fields(&'static [&'static str]);
 
 impl<'de> Visitor<'de> for Fields {
-    type Value = BTreeMap<&'static str, Forgiving<'de>>;
+    type Value = BTreeMap<&'static str, &'de RawValue>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
@@ -116,7 +118,7 @@ impl<'de> Visitor<'de> for Fields {
             if let Some(&name) = self.0.iter().find(|name| name.eq_ignore_ascii_case(&key))
                 && (key == name || !found.contains_key(name))
             {
-                found.insert(name, Forgiving(value));
+                found.insert(name, value);
             }
         }
         Ok(found)
@@ -153,7 +155,7 @@ mod tests {
     use super::*;
 
     #[derive(Debug, Default, Deserialize, PartialEq)]
-    #[serde(default, rename_all = "PascalCase")]
+    #[serde(rename_all = "PascalCase")]
     struct Document {
         name: String,
         count: u64,
@@ -163,7 +165,6 @@ mod tests {
     }
 
     #[derive(Debug, Default, Deserialize, PartialEq)]
-    #[serde(default)]
     struct Part {
         name: String,
     }

@@ -30,7 +30,7 @@ impl Quoter {
 
     /// The most specific message ID in an error's body, such as `Base.1.8.ResourceInUse`.
     pub fn message_id(&self, body: &str) -> Option<String> {
-        let wrapped = json::parse(body).map(|it: ErrorBody| it.error);
+        let wrapped = json::parse::<ErrorBody>(body)?.error;
         let error = wrapped.or_else(|| json::parse(body))?;
         let details = error.details.into_iter().map(|it| it.message_id);
         let mut ids = details.chain([error.message_id, error.code]);
