@@ -3,41 +3,37 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::ledger::{LoginRecord, UnknownFields};
 use crate::text::{Message, Name};
 
 /// What one host must remember across a reboot, because Pacemaker does not.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RescueRecord {
     /// The other node, once it has been seen as a member.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub peer: Option<Name>,
-    /// Pacemaker's latest fence of the peer when that was last a member. Another one means that it
-    /// did not leave cleanly.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The latest fence of the peer that Pacemaker showed while the peer was still a member. A
+    /// different one means that the peer did not leave cleanly.
     pub known_fence: Option<Timestamp>,
-    /// Such a fence has been seen since. Anybody may clear Pacemaker's history of it.
+    /// A different fence has been seen. This is remembered because anybody may clear Pacemaker's history.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub was_fenced: bool,
     /// When the peer was first seen to have left cleanly.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub left_at: Option<Timestamp>,
     /// The peer then stayed away for so long that somebody must have wanted it off.
     pub stayed_away: bool,
     /// The pause or cordon that the API showed when it last answered.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Message>,
-    /// The latest wakes, oldest first.
+    /// When this host last powered the peer on, oldest first.
     pub wakes: Vec<Timestamp>,
     /// How often Pacemaker was asked to try again since the peer was last clean.
     pub fence_retries: u32,
     /// When this host, with quorum, first saw the peer unclean.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub unclean_since: Option<Timestamp>,
     /// The logins to the account of the peer's first fence device.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub login: Option<LoginRecord>,
     /// The logins to other accounts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -45,7 +41,7 @@ pub struct RescueRecord {
     /// Where each fence device led while the peer was a member.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub systems: Vec<KnownSystem>,
-    /// What has yet to become an Event, oldest first.
+    /// The actions that have not been reported as Events yet, oldest first.
     pub unreported: Vec<RescueEvent>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
@@ -63,7 +59,7 @@ pub struct KnownSystem {
     pub unknown: UnknownFields,
 }
 
-/// What tells one of a BMC's systems from another.
+/// Identifies one of a BMC's systems.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SystemId {
     /// The BMC's origin, and the system's canonical path.
@@ -72,7 +68,7 @@ pub struct SystemId {
     pub uuid: Option<Name>,
 }
 
-/// What a system's reading showed, given that both hosts were running.
+/// What we learned about a system by reading it while both hosts were running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum SeenAs {
     /// A fence device of the peer led to it, and it read `On`.
@@ -85,7 +81,7 @@ pub enum SeenAs {
     Own,
 }
 
-/// Something that `tnr rescue` did, as the Event on the peer's Node will tell it.
+/// Something that `tnr rescue` did, in the words of the Event for the peer's Node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RescueEvent {
     pub at: Timestamp,

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
 
-use super::SiteId;
 use super::ledger::{AttemptRecord, BmcAccess, LoginRecord};
+use super::power_ledger::SiteId;
 
-/// An attempt with all that a restarted container needs to finish it while the API is down.
+/// An attempt with everything that a restarted container needs to finish it while the API is down.
 #[derive(Serialize, Deserialize)]
 pub struct SavedAttempt {
     pub ledger: LedgerIdentity,
@@ -20,13 +20,13 @@ pub struct SavedAttempt {
     pub logins: SavedLogins,
 }
 
-/// What is left of an attempt's allowance of failed logins.
+/// An attempt's failed logins, so that a restart does not try them all again.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SavedLogins {
-    /// Of the saved credentials.
+    /// The logins with the saved credentials.
     pub in_use: Option<LoginRecord>,
-    /// Of the version of the Secret that is tried when those fail.
+    /// The logins with another version of the Secret, which is tried when the saved credentials fail.
     pub other: Option<LoginRecord>,
     pub free_retry_used: bool,
 }
@@ -44,7 +44,8 @@ pub struct LedgerIdentity {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct BmcSecret {
     pub access: BmcAccess,
-    /// Changes whenever the objects that the data came from do. Logins are not counted by it.
+    /// This changes whenever an object that the data came from changes. Failed logins are counted by
+    /// the credentials themselves, not by this version.
     pub version: String,
     pub data: BTreeMap<String, Vec<u8>>,
 }

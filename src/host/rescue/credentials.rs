@@ -1,4 +1,4 @@
-//! Finds the ways to both hosts' BMCs, in their fence devices or under `--credentials`.
+//! Finds the addresses and credentials of both hosts' BMCs, in their fence devices or under `--credentials`.
 
 use std::collections::BTreeMap;
 use std::net::Ipv6Addr;
@@ -20,10 +20,10 @@ const KEYS: [&str; 6] = [
     "fingerprint",
     "ca.crt",
 ];
-const CURE: &str =
+const ADVICE: &str =
     "pass --credentials with a directory of the files address, username and password";
 
-/// For each host. Pacemaker has nine levels at most.
+/// The limit for each host. Pacemaker has nine levels at most.
 const MAX_DEVICES: usize = 9;
 
 /// A device with its valid credentials. It has no `Debug`, so that it cannot reach a log.
@@ -31,19 +31,20 @@ const MAX_DEVICES: usize = 9;
 pub struct Access {
     pub device: Device,
     pub source: Source,
-    /// As in a BMC's Secret.
+    /// The address and the credentials, under the keys of a BMC's Secret.
     pub keys: BTreeMap<String, Vec<u8>>,
 }
 
 /// The devices that can be used.
 pub struct Found {
-    /// The peer's in Pacemaker's order, and then this host's.
+    /// The peer's devices in Pacemaker's order, followed by this host's.
     pub devices: Vec<Access>,
     /// Why other Redfish devices of the peer cannot be used.
     pub warnings: Vec<String>,
 }
 
-/// Fails unless the peer has a device that can be used. `directory` takes the place of its devices.
+/// Finds the devices of both hosts, and fails unless the peer has one that can be used. If there is a
+/// `directory`, it takes the place of the peer's devices.
 pub fn find(
     cib: &Cib,
     cluster: &Cluster,
@@ -81,12 +82,14 @@ fn why_none(cib: &Cib, peer: &str, now: Timestamp) -> String {
     let fencing = cib.fencing_of(peer, now);
     if fencing.levels.is_empty() {
         return format!(
-            "the CIB has no fence device for {peer}; name it in a device's pcmk_host_list, or {CURE}"
+            "the CIB has no fence device for {peer}; name it in a device's pcmk_host_list, or {ADVICE}"
         );
     }
     match fencing.check(|_| None) {
-        Err(why) => format!("Pacemaker cannot fence {peer}: {why}; mend that, or {CURE}"),
-        Ok(()) => format!("Pacemaker fences {peer} with another agent than fence_redfish; {CURE}"),
+        Err(why) => format!("Pacemaker cannot fence {peer}: {why}; mend that, or {ADVICE}"),
+        Ok(()) => {
+            format!("Pacemaker fences {peer} with another agent than fence_redfish; {ADVICE}")
+        }
     }
 }
 
@@ -95,17 +98,18 @@ impl Access {
     fn from_directory(directory: &Path) -> Result<Self, String> {
         let name = format!("--credentials {}", directory.display());
         let keys = read_keys(directory);
-        let keys = keys.map_err(|error| format!("cannot read {name}: {error}; {CURE}"))?;
+        let keys = keys.map_err(|error| format!("cannot read {name}: {error}; {ADVICE}"))?;
         Self::validate(&name, Source::Directory, keys)
     }
 
     /// Reads the parameters of a `fence_redfish` device.
     fn from_device(device: &FenceDevice) -> Result<Self, String> {
         let name = format!("fence device {}", device.id);
-        // The agent then ignores `password`, which may be stale. The script is root's to run.
+        // With a script, the agent ignores `password`, so that may be out of date. We cannot run the
+        // script, because it is meant to run as root.
         if device.has_parameter("password_script") {
             return Err(format!(
-                "the CIB does not hold the password of {name}, which has a password_script; {CURE}"
+                "the CIB does not hold the password of {name}, which has a password_script; {ADVICE}"
             ));
         }
         let optional = |parameter| match device.parameter(parameter) {
@@ -145,7 +149,7 @@ impl Access {
         keys: BTreeMap<String, Vec<u8>>,
     ) -> Result<Self, String> {
         let login_key = bmc::login_key(&keys, source).map_err(|why| format!("{name}: {why}"))?;
-        // An address that has been parsed holds no login.
+        // The address was accepted above, so it contains no user or password and may be shown.
         let address = keys
             .iter()
             .find(|(key, _)| key.eq_ignore_ascii_case("address"));
@@ -165,7 +169,7 @@ impl Access {
 }
 
 fn missing(parameter: &str, device: &str) -> String {
-    format!("the CIB does not hold the {parameter} of {device}; {CURE}")
+    format!("the CIB does not hold the {parameter} of {device}; {ADVICE}")
 }
 
 fn is_service_root(path: &str) -> bool {

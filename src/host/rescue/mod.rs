@@ -55,17 +55,17 @@ pub struct Rescue {
     api: Option<SiteApi>,
     /// This node's name, once Pacemaker has given it.
     own: Option<Name>,
-    /// The peer's name, likewise.
+    /// The peer's name, once Pacemaker has given it.
     peer: Option<Name>,
     bmcs: Bmcs,
 }
 
-/// The ways to both hosts' BMCs.
+/// The credentials and the open sessions for both hosts' BMCs.
 #[derive(Default)]
 struct Bmcs {
     context: BmcContext,
     devices: Vec<Access>,
-    /// By the device's place in `devices`.
+    /// The sessions, by the device's index in `devices`.
     sessions: BTreeMap<usize, PowerOnSession>,
 }
 
@@ -147,7 +147,7 @@ impl Rescue {
                 break;
             }
         }
-        // A BMC has few sessions, and Pacemaker's agent may need one.
+        // A BMC allows only a few sessions, and Pacemaker's agent may need one.
         if !report.is_outage {
             self.close().await;
         }
@@ -182,7 +182,7 @@ impl Rescue {
             },
         };
         if self.peer.is_none() {
-            // This finds the peer's name. A failure is reported by the look that follows.
+            // This finds the peer's name. If it fails, `observe` will fail too and report why.
             let _ = self.read_cluster().await;
         }
         let Some(peer) = &self.peer else {
@@ -260,7 +260,7 @@ impl Rescue {
         Ok((cluster, cib))
     }
 
-    /// Reads the credentials anew, and drops the sessions if any have changed.
+    /// Reads the credentials again, and drops the sessions if any have changed.
     fn find_devices(
         &mut self,
         cib: &Cib,
