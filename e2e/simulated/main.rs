@@ -5,5 +5,6 @@ pub mod harness;
 
 #[path = "../harness/contract.rs"]
 mod contract;
+mod faults;
 mod redfish_client;
 mod simulation;

@@ -4,6 +4,7 @@ use http::Method;
 use serde_json::Value;
 
 use crate::harness::json::{items, text};
+use crate::harness::link::Sent;
 use crate::harness::{NODE_B, POWER_RECORD};
 
 pub const FINALIZER_ADDED: &str = "finalizer added";
@@ -14,6 +15,7 @@ pub const CLAIM: &str = "Node claimed";
 pub const NODE_RECORD: &str = "Node's record updated";
 pub const DELETE: &str = "remediation deleted";
 pub const EVENT: &str = "Event";
+pub const SIGN_OF_LIFE: &str = "replica's Lease renewed";
 pub const HOLDING: &str = "status: Holding";
 pub const BOOTING: &str = "status: Booting";
 
@@ -34,23 +36,22 @@ pub const SHUTDOWN: &str = "BMC: GracefulShutdown";
 pub const FORCE_OFF: &str = "BMC: ForceOff";
 pub const ON: &str = "BMC: On";
 
-/// When a breakpoint stops a request.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Moment {
-    /// The request has left `tnr`, and the server has not seen it.
-    Before,
-    /// The server has accepted it, and `tnr` has not seen the reply.
-    After,
-}
-
 /// The name of the step that writes this phase to the remediation's status.
-pub fn status(phase: &Value) -> String {
+fn status(phase: &Value) -> String {
     format!("status: {}", text(phase))
 }
 
-/// The steps that a request takes; none for a read. One write to the ledger can be several steps,
-/// and `ledger` is the status that it replaces.
-pub fn names(method: &Method, path: &str, body: &Value, ledger: &Value) -> Vec<String> {
+/// The status that a write to the ledger replaces, as its writer had read it.
+pub fn replaced_status(request: &Sent) -> &Value {
+    let replaced = request.based_on.as_ref();
+    replaced.map_or(&Value::Null, |ledger| &ledger.value["status"])
+}
+
+/// The steps that a request takes; none for a read. One write to the ledger can be several steps.
+pub fn names(request: &Sent) -> Vec<String> {
+    let Sent {
+        method, path, body, ..
+    } = request;
     let about = |plural: &str| path.split('/').any(|part| part == plural);
     let finalizers = &body["metadata"]["finalizers"];
     let taints = &body["spec"]["taints"];
@@ -63,7 +64,10 @@ pub fn names(method: &Method, path: &str, body: &Value, ledger: &Value) -> Vec<S
     };
     vec![match *method {
         Method::GET => return Vec::new(),
-        Method::PUT if about("powerledgers") => return ledger_steps(ledger, &body["status"]),
+        Method::PUT if about("powerledgers") => {
+            return ledger_steps(replaced_status(request), &body["status"]);
+        }
+        _ if about("leases") => SIGN_OF_LIFE.into(),
         Method::POST if about("Actions") => format!("BMC: {}", text(&body["ResetType"])),
         Method::POST if about("events") => EVENT.into(),
         Method::PATCH if about("nodes") && taints.is_array() => either(taints, TAINT, UNTAINT),

@@ -1,7 +1,5 @@
 //! The kinds of attempt: how to bring each about, and the steps that it takes.
 
-use serde_json::{Value, json};
-
 use crate::faults::step::*;
 use crate::harness::{NODE_B, SamplePart, Site};
 
@@ -23,6 +21,7 @@ const COMMON_STEPS: &[&str] = &[
     CLAIM,
     NODE_RECORD,
     EVENT,
+    SIGN_OF_LIFE,
     RENEWAL,
     TAINT,
     BOOTING,
@@ -59,19 +58,6 @@ impl AttemptKind {
         }
     }
 
-    /// The spec's `timeouts`: `seconds` each, except for those that a run is meant to get past.
-    pub fn timeouts(self, seconds: u32) -> Value {
-        let usual = format!("{seconds}s");
-        json!({
-            "boot": usual,
-            // A debt is kept for this long whenever an Off may still land.
-            "powerOff": format!("{}s", seconds.min(10)),
-            "gracefulShutdown": if self == Self::Escalation { "1s" } else { &usual },
-            "handoff": if self == Self::HandOff { "1s" } else { "300s" },
-            "stable": "1s",
-        })
-    }
-
     /// What the BMC receives when nothing goes wrong.
     pub fn resets(self) -> &'static [&'static str] {
         match self {
@@ -87,16 +73,7 @@ impl AttemptKind {
         [self.own_steps(), self.reports(), COMMON_STEPS].concat()
     }
 
-    /// Whether this kind of attempt may take that step.
-    ///
-    /// A hard cycle waits for the next sample if it cannot tell that the last is seconds old, which
-    /// depends on how busy the machine is. The sweep covers that wait where it always occurs: before
-    /// a shutdown.
-    pub fn may_take(self, step: &str) -> bool {
-        self.steps().contains(&step) || (self, step) == (Self::HardCycle, HOLDING)
-    }
-
-    /// The steps that the default sweep covers: those of a hard cycle, except the ones that only
+    /// The steps that the short sweep covers: those of a hard cycle, except the ones that only
     /// report or renew, and of the other kinds those that set them apart from it.
     pub fn routine_steps(self) -> Vec<&'static str> {
         match self {

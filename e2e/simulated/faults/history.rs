@@ -1,13 +1,22 @@
 //! What happened in a run: each BMC's own log, and what the API held at each power request.
 
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
 
+use crate::harness::time::Instant;
+
+use http::Method;
 use serde_json::Value;
 
+use crate::faults::step;
 use crate::harness::api::{cluster_scoped_path, path};
 use crate::harness::bmc::{Power, USERNAME};
 use crate::harness::json::{condition, items, text};
+pub use crate::harness::link::ProcessInfo;
+use crate::harness::link::Sent;
 use crate::harness::{API_VERSION, Api, ETCD_NAMESPACE, Host, NAMESPACE, NODE_A, NODE_B, Shape};
+use crate::harness::{Moment, Site};
 
 /// The record of a whole run, which the promises are checked against.
 #[derive(Clone, Debug)]
@@ -53,15 +62,6 @@ pub struct Reset {
     pub kind: String,
     pub sender: ProcessInfo,
     pub api_state: ApiState,
-}
-
-/// Identifies the `tnr` process that sent a request.
-#[derive(Clone, Debug, Default)]
-pub struct ProcessInfo {
-    pub id: u64,
-    pub node: String,
-    /// It has been sent SIGTERM.
-    pub stopping: bool,
 }
 
 /// The API's state as a power request went to the BMC.
@@ -146,33 +146,55 @@ fn boot_id(node: &Value) -> String {
     text(&node["status"]["nodeInfo"]["bootID"]).into()
 }
 
-/// What the proxies of a run have seen.
-#[derive(Default)]
+/// What the links of a run's pods have seen.
 pub struct Journal {
+    api: Api,
+    nodes_by_bmc: BTreeMap<SocketAddr, String>,
     pub records: Vec<(OffRecord, ProcessInfo)>,
     resets: Vec<(String, Reset)>,
     taints: Vec<(String, Instant, String)>,
 }
 
 impl Journal {
-    pub fn record_reset(
-        &mut self,
-        node: &str,
-        kind: &str,
-        sender: &ProcessInfo,
-        api_state: ApiState,
-    ) {
+    pub fn new(site: &Site) -> Self {
+        let hosts = [&site.a, &site.b];
+        Self {
+            api: site.api.clone(),
+            nodes_by_bmc: hosts.map(|it| (it.bmc.socket(), it.name.clone())).into(),
+            records: Vec::new(),
+            resets: Vec::new(),
+            taints: Vec::new(),
+        }
+    }
+
+    /// Notes a request that is about to reach its server, or that has been accepted.
+    pub fn record(&mut self, moment: Moment, request: &Sent) {
+        match (moment, request.bmc, request.body["ResetType"].as_str()) {
+            (Moment::Before, Some(bmc), Some(kind)) => self.record_reset(bmc, kind, &request.by),
+            (Moment::After, None, _) if request.method == Method::PUT => {
+                let old = step::replaced_status(request);
+                self.record_ledger_write(old, &request.body["status"], &request.by);
+            }
+            (Moment::After, None, _) if step::names(request) == [step::TAINT] => {
+                self.record_taint(&self.api.get(&request.path));
+            }
+            _ => {}
+        }
+    }
+
+    fn record_reset(&mut self, bmc: SocketAddr, kind: &str, sender: &ProcessInfo) {
+        let node = &self.nodes_by_bmc[&bmc];
         let reset = Reset {
             at: Instant::now(),
             kind: kind.into(),
             sender: sender.clone(),
-            api_state,
+            api_state: ApiState::read(&self.api, node),
         };
-        self.resets.push((node.into(), reset));
+        self.resets.push((node.clone(), reset));
     }
 
     /// Records each Off that is in the `new` status of the ledger and not in the `old`.
-    pub fn record_ledger_write(&mut self, old: &Value, new: &Value, writer: &ProcessInfo) {
+    fn record_ledger_write(&mut self, old: &Value, new: &Value, writer: &ProcessInfo) {
         for node in [NODE_A, NODE_B] {
             let old = OffRecord::of(old, node).unwrap_or_default();
             if let Some(new) = OffRecord::of(new, node)
@@ -183,9 +205,10 @@ impl Journal {
         }
     }
 
-    pub fn record_taint(&mut self, node: &Value, at: Instant) {
+    fn record_taint(&mut self, node: &Value) {
         let name = text(&node["metadata"]["name"]);
-        self.taints.push((name.into(), at, boot_id(node)));
+        self.taints
+            .push((name.into(), Instant::now(), boot_id(node)));
     }
 
     /// Builds a host's history. The BMC's log says what was asked; the journal only adds by whom,
@@ -198,7 +221,7 @@ impl Journal {
             let kind = request.reset_type.as_ref()?;
             let is_it = |(node, reset): &(String, Reset)| *node == host.name && reset.kind == *kind;
             let index = recorded.iter().position(is_it);
-            let (_, reset) = recorded.remove(index.expect("every reset passed a proxy"));
+            let (_, reset) = recorded.remove(index.expect("every reset passed a link"));
             Some(Reset {
                 at: request.at,
                 ..reset

@@ -1,4 +1,4 @@
-//! Faults at every step of an attempt, with a proxy between `tnr` and both the API and the BMCs.
+//! Faults at every step of an attempt, made at the link between `tnr` and the network.
 //! Every run ends in [`run::Run::verify`], which checks its history against the promises.
 
 mod history;
@@ -6,7 +6,6 @@ mod kind;
 mod ledger;
 mod pod;
 mod promises;
-mod proxy;
 mod run;
 mod step;
 

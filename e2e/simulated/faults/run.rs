@@ -1,71 +1,66 @@
 //! One run: a site where node-b has failed, from its remediation to the verdict.
 
 use std::cell::{Cell, RefCell};
-use std::num::NonZero;
-use std::sync::mpsc::Receiver;
-use std::sync::{Arc, Condvar, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use crate::faults::history::{History, Journal, Limits};
 use crate::faults::kind::AttemptKind;
 use crate::faults::pod::Pod;
-use crate::faults::promises;
-use crate::faults::proxy::InterceptedRequest;
-use crate::faults::step::{self, Moment};
+use crate::faults::{promises, step};
+use crate::harness::api::collection_path;
 use crate::harness::bmc::{Effect, Fault, Power, When};
 use crate::harness::json::{condition, items, merged, text};
+use crate::harness::link::InterceptedRequest;
 use crate::harness::remediation::by_hand;
-use crate::harness::{NODE_A, NODE_B, Remediation, Site, WAIT_TIMEOUT, wait_for, wait_until};
+use crate::harness::time::Instant;
+use crate::harness::{
+    API_VERSION, Moment, NAMESPACE, NODE_A, NODE_B, Remediation, Site, WAIT_TIMEOUT,
+};
+use crate::harness::{pass, wait_for, wait_until};
 
-/// A third node, for a second replica that may cut node-b.
+/// A third node, for a second replica that may power node-b off.
 pub const NODE_C: &str = "node-c";
-/// The spec's timeouts in a run that has to get past some of them.
-pub const SHORT_TIMEOUT_SECS: u32 = 4;
-/// The spec's timeouts in a run in which none may pass.
-pub const LONG_TIMEOUT_SECS: u32 = 300;
 
-/// The spec's `maxAttempts`. It is generous because on a slow machine an attempt with short
-/// timeouts can fail by itself.
-const MAX_ATTEMPTS: usize = 6;
-const POLL: Duration = Duration::from_millis(300);
+/// Long enough for the writes that follow a replica's first probes.
+const START_UP: Duration = Duration::from_secs(3);
 
-/// How many runs may go at once: `TNR_RUNS`, or 12. Runs mostly wait, but each needs an API server
-/// of 300 MB.
-pub fn max_parallel_runs() -> usize {
-    let chosen = std::env::var("TNR_RUNS").map(|it| it.parse::<NonZero<usize>>());
-    chosen.map_or(12, |it| it.expect("TNR_RUNS is a number").get())
-}
-
-/// One site under test, with the journal that the proxies of all its pods write to.
+/// One site under test, with the journal of what all its pods have sent. Its remediations have the
+/// default spec.
 pub struct Run {
     pub site: Site,
-    pub timeouts: Value,
     pub ledger_was_lost: Cell<bool>,
     remediations: RefCell<Vec<Remediation>>,
+    pub limits: Limits,
     journal: Arc<Mutex<Journal>>,
     began: Cell<Instant>,
-    _slot: RunSlot,
 }
 
 impl Run {
-    /// Starts a run with both nodes healthy. Blocks while [`max_parallel_runs`] others are going.
-    pub fn healthy(timeouts: Value) -> Self {
+    /// Starts a run with both nodes healthy.
+    pub fn healthy() -> Self {
+        let site = Site::start();
+        let defaults = format!(
+            "{}?dryRun=All",
+            collection_path(API_VERSION, "TwoNodeRemediation", Some(NAMESPACE))
+        );
+        let defaults = site.api.try_post(&defaults, &by_hand(NODE_B, &json!({})));
         Self {
-            _slot: RunSlot::take(),
-            site: Site::start(),
-            timeouts,
+            limits: limits(&defaults.expect("a remediation")["spec"]),
+            journal: Arc::new(Mutex::new(Journal::new(&site))),
+            site,
             ledger_was_lost: Cell::new(false),
             remediations: RefCell::default(),
-            journal: Arc::default(),
             began: Cell::new(Instant::now()),
         }
     }
 
     /// Starts a run in which node-b has failed in the way that leads to this kind of attempt.
-    pub fn new(kind: AttemptKind, timeout_secs: u32) -> Self {
-        let run = Self::healthy(kind.timeouts(timeout_secs));
+    pub fn new(kind: AttemptKind) -> Self {
+        let run = Self::healthy();
         kind.fail(&run.site);
         run
     }
@@ -73,7 +68,7 @@ impl Run {
     /// Starts a hard cycle by a replica on node-a, whose `On` is refused until the BMC's faults are
     /// cleared.
     pub fn stuck_off() -> (Self, Pod) {
-        let run = Self::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+        let run = Self::new(AttemptKind::HardCycle);
         run.refuse_power_on();
         let (pod, intercepted) = run.start_until(Moment::Before, step::ON);
         intercepted.release();
@@ -88,12 +83,17 @@ impl Run {
     /// Starts a process in the pod, and waits until its start-up writes are over.
     pub fn start(&self, mut pod: Pod) -> Pod {
         pod.spawn();
+        self.wait_for_start(&pod);
+        pod
+    }
+
+    pub fn wait_for_start(&self, pod: &Pod) {
         wait_until("tnr to have probed both BMCs", || {
             pod.assert_running();
-            pod.proxy.latest_ledger()["bmcsReady"] == "2/2" && pod.probe("/readyz") == 200
+            self.site.ledger()["bmcsReady"] == "2/2" && pod.is_ready()
         });
-        pod.proxy.take_steps();
-        pod
+        pass(START_UP);
+        pod.take_steps();
     }
 
     pub fn start_on(&self, node: &str) -> Pod {
@@ -108,8 +108,8 @@ impl Run {
     /// Creates a remediation for that node, with `changes` merged into the object.
     pub fn create(&self, node: &str, changes: &Value) {
         self.began.set(Instant::now());
-        let spec = json!({"maxAttempts": MAX_ATTEMPTS, "timeouts": self.timeouts});
-        let created = Remediation::create(&self.site.api, &merged(by_hand(node, &spec), changes));
+        let created =
+            Remediation::create(&self.site.api, &merged(by_hand(node, &json!({})), changes));
         self.remediations.borrow_mut().push(created);
     }
 
@@ -125,38 +125,17 @@ impl Run {
     }
 
     pub fn remediation_of(&self, node: &str) -> Remediation {
-        Remediation::named(&self.site.api, crate::harness::NAMESPACE, node)
+        Remediation::named(&self.site.api, NAMESPACE, node)
     }
 
-    /// Starts a replica on node-a, creates the remediation, and waits until the proxy has stopped
+    /// Starts a replica on node-a, creates the remediation, and waits until its link has stopped
     /// that step.
     #[track_caller]
-    pub fn start_until(&self, moment: Moment, step: &str) -> (Pod, InterceptedRequest) {
+    pub fn start_until(&self, moment: Moment, step: &'static str) -> (Pod, InterceptedRequest) {
         let pod = self.start_on(NODE_A);
-        let breakpoint = pod.proxy.set_breakpoint(moment, step);
+        let breakpoint = pod.set_breakpoint(moment, step);
         self.remediate();
-        (
-            pod,
-            self.wait_for_breakpoint(&breakpoint)
-                .expect("the step is taken"),
-        )
-    }
-
-    /// Waits for a request to reach the breakpoint. Returns `None` if the run ends without one, or
-    /// after [`WAIT_TIMEOUT`].
-    pub fn wait_for_breakpoint(
-        &self,
-        breakpoint: &Receiver<InterceptedRequest>,
-    ) -> Option<InterceptedRequest> {
-        let began = Instant::now();
-        while began.elapsed() < WAIT_TIMEOUT {
-            let over = self.unfinished().is_none();
-            match breakpoint.recv_timeout(5 * POLL) {
-                Err(_) if !over => {}
-                intercepted => return intercepted.ok(),
-            }
-        }
-        None
+        (pod, breakpoint.wait())
     }
 
     /// Keeps node-b off until its BMC's faults are cleared.
@@ -214,15 +193,13 @@ impl Run {
     #[track_caller]
     pub fn verify(&self) -> History {
         let began = Instant::now();
-        let mut unfinished = self.unfinished();
-        while unfinished.is_some() && began.elapsed() < WAIT_TIMEOUT {
-            std::thread::sleep(POLL);
-            unfinished = self.unfinished();
-        }
+        wait_until("the run to end", || {
+            self.unfinished().is_none() || began.elapsed() >= WAIT_TIMEOUT
+        });
         let history = self.history();
         let violations = promises::check(&history);
         assert!(violations.is_empty(), "broken promises: {violations:?}");
-        assert_eq!(unfinished, None, "the run did not end");
+        assert_eq!(self.unfinished(), None, "the run did not end");
         history
     }
 
@@ -254,20 +231,12 @@ impl Run {
     }
 
     fn history(&self) -> History {
-        let span = |name: &str| {
-            let seconds = text(&self.timeouts[name]).trim_end_matches('s').parse();
-            Duration::from_secs(seconds.expect("a timeout in seconds"))
-        };
         let ledger = self.site.ledger();
         let journal = self.journal.lock().unwrap();
         let hosts = [&self.site.a, &self.site.b].map(|host| journal.history_of(host, &ledger));
         History {
             began: self.began.get(),
-            limits: Limits {
-                attempts: MAX_ATTEMPTS,
-                boot: span("boot"),
-                handoff: span("handoff"),
-            },
+            limits: self.limits,
             hosts: hosts.into(),
             records: journal.records.clone(),
             ledger_was_lost: self.ledger_was_lost.get(),
@@ -275,36 +244,14 @@ impl Run {
     }
 }
 
-/// A permit for one of the [`max_parallel_runs`], which is returned when dropped.
-struct RunSlot;
-
-static TAKEN: Mutex<usize> = Mutex::new(0);
-static FREED: Condvar = Condvar::new();
-
-impl RunSlot {
-    fn take() -> Self {
-        let taken = FREED.wait_while(TAKEN.lock().unwrap(), |taken| *taken == max_parallel_runs());
-        *taken.unwrap() += 1;
-        Self
+fn limits(spec: &Value) -> Limits {
+    let timeout = |name: &str| {
+        let span = text(&spec["timeouts"][name]).parse::<SignedDuration>();
+        span.expect("a duration").unsigned_abs()
+    };
+    Limits {
+        attempts: spec["maxAttempts"].as_u64().expect("a number") as usize,
+        boot: timeout("boot"),
+        handoff: timeout("handoff"),
     }
-}
-
-impl Drop for RunSlot {
-    fn drop(&mut self) {
-        *TAKEN.lock().unwrap() -= 1;
-        FREED.notify_one();
-    }
-}
-
-/// Runs the cases side by side. Each thread is named after its case, so that a failure says which.
-pub fn in_parallel<T: std::fmt::Debug + Send>(
-    cases: impl IntoIterator<Item = T>,
-    test: impl Fn(T) + Sync,
-) {
-    std::thread::scope(|scope| {
-        for case in cases {
-            let thread = std::thread::Builder::new().name(format!("{case:?}"));
-            thread.spawn_scoped(scope, || test(case)).expect("a thread");
-        }
-    });
 }

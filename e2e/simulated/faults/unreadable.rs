@@ -1,11 +1,11 @@
 //! A ledger with parts that this version cannot read, as a later version or a person might leave.
 
-use reqwest::Method;
+use http::Method;
 use serde_json::{Value, json};
 
 use crate::faults::kind::AttemptKind;
 use crate::faults::ledger;
-use crate::faults::run::{LONG_TIMEOUT_SECS, NODE_C, Run};
+use crate::faults::run::{NODE_C, Run};
 use crate::harness::bmc::Power;
 use crate::harness::json::{condition, items, merged, text};
 use crate::harness::{NODE_A, NODE_B, wait_until};
@@ -36,7 +36,7 @@ fn assert_needless_parts_were_kept(run: &Run) {
 
 #[test]
 fn what_is_not_needed_stops_no_attempt_and_is_kept() {
-    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::HardCycle);
     let _pod = run.start_on(NODE_A);
     let status = with_needless_parts_unreadable(run.site.ledger());
     ledger::replace(&run.site, &status);
@@ -127,7 +127,7 @@ fn assert_held_by(run: &Run, pointer: &str, value: &Value) {
 
 #[test]
 fn what_a_cut_needs_holds_it_until_it_is_mended() {
-    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::HardCycle);
     let _pod = run.start_on(NODE_A);
     let sound = run.site.ledger();
     let cases = [
@@ -169,7 +169,7 @@ fn assert_powered_on_despite(run: &Run, pointer: &str, value: &Value) {
 
 #[test]
 fn the_other_nodes_unreadable_debt_holds_no_power_on() {
-    let run = Run::new(AttemptKind::PowerOn, LONG_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::PowerOn);
     let _pod = run.start_on(NODE_A);
     let debt = debt_with(&json!({"stage": "Draining", "cut": "PullThePlug"}));
     let mut status = run.site.ledger();
@@ -182,7 +182,7 @@ fn the_other_nodes_unreadable_debt_holds_no_power_on() {
 /// Our CRD refuses such a record, but a later version's need not.
 #[test]
 fn a_record_of_the_other_node_that_is_no_object_holds_a_cut_and_no_power_on() {
-    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::HardCycle);
     let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/powerledgers.remediation.twonode.io";
     let patch = json!([{
         "op": "remove",
@@ -192,9 +192,7 @@ fn a_record_of_the_other_node_that_is_no_object_holds_a_cut_and_no_power_on() {
     run.site.api.try_request(Method::PATCH, crd, body).unwrap();
     let _pod = run.start_on(NODE_A);
     let status = merged(run.site.ledger(), &json!({"nodes": {NODE_A: 7}}));
-    wait_until("the new schema to apply", || {
-        ledger::try_replace(&run.site, &status).is_ok()
-    });
+    ledger::replace(&run.site, &status);
     run.remediate();
     assert_held_by(&run, "/nodes/node-a", &json!(7));
     run.site.b.bmc.host().set_power(Power::Off);

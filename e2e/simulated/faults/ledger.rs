@@ -1,6 +1,6 @@
 //! Changing the ledger's status as a restore, a person or another version would.
 
-use reqwest::Method;
+use http::Method;
 use serde_json::{Value, json};
 
 use crate::harness::Site;

@@ -4,24 +4,24 @@ use std::time::Duration;
 
 use crate::faults::kind::AttemptKind;
 use crate::faults::pod::Pod;
-use crate::faults::proxy::Outage;
-use crate::faults::run::{LONG_TIMEOUT_SECS, NODE_C, Run, in_parallel};
-use crate::faults::step::Moment::After;
+use crate::faults::run::{NODE_C, Run};
 use crate::faults::step::*;
+use crate::harness::Moment::After;
+use crate::harness::Outage;
 use crate::harness::bmc::Power;
-use crate::harness::{NODE_A, NODE_B, SamplePart, stays, wait_until};
+use crate::harness::{NODE_A, NODE_B, SamplePart, each_case, stays, wait_until};
 
 #[test]
 fn sigterm_waits_for_the_power_on() {
-    in_parallel([None, Some(Outage::Silent)], |outage| {
-        let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    each_case([None, Some(Outage::Silent)], |outage| {
+        let run = Run::new(AttemptKind::HardCycle);
         let (mut pod, intercepted) = run.start_until(After, FORCE_OFF);
-        pod.proxy.set_outage(outage);
-        pod.terminate();
+        pod.link.set_outage(outage);
+        pod.signal("TERM");
         intercepted.release();
         assert!(pod.wait_for_exit().success());
         assert_eq!(run.site.b.power(), Power::On);
-        pod.proxy.set_outage(None);
+        pod.link.set_outage(None);
         pod.spawn();
         run.verify_recovered();
     });
@@ -30,7 +30,7 @@ fn sigterm_waits_for_the_power_on() {
 #[test]
 fn sigterm_hands_over_a_power_on_that_it_cannot_pay() {
     let (run, pod) = Run::stuck_off();
-    pod.terminate();
+    pod.signal("TERM");
     assert!(pod.wait_for_exit().success());
     assert_eq!(run.site.ledger()["attempt"]["node"], NODE_B);
     assert_eq!(run.driver(), "");
@@ -43,15 +43,15 @@ fn sigterm_hands_over_a_power_on_that_it_cannot_pay() {
 /// The last sample shows a member, so only the end of the hand-off would allow an `On`.
 #[test]
 fn sigterm_with_no_api_cuts_a_hand_off_short() {
-    let run = Run::new(AttemptKind::Escalation, LONG_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::Escalation);
     run.site.let_pacemaker_fence(false);
     let (mut pod, intercepted) = run.start_until(After, FORCE_OFF);
-    pod.proxy.set_outage(Some(Outage::HangsUp));
+    pod.link.set_outage(Some(Outage::HangsUp));
     intercepted.release();
-    pod.terminate();
+    pod.signal("TERM");
     pod.wait_for_exit();
     assert_eq!(run.site.b.power(), Power::On);
-    pod.proxy.set_outage(None);
+    pod.link.set_outage(None);
     pod.spawn();
     run.verify_recovered();
 }
@@ -59,32 +59,32 @@ fn sigterm_with_no_api_cuts_a_hand_off_short() {
 #[test]
 fn a_driver_that_is_cut_off_from_the_api_pays_alone() {
     let (run, pod) = Run::stuck_off();
-    pod.proxy.set_outage(Some(Outage::Silent));
+    pod.link.set_outage(Some(Outage::Silent));
     let other = run.start_on(NODE_C);
     other.wait_for_log("took over");
     other.kill();
     run.site.b.bmc.clear_faults();
     run.wait_for_power(Power::On);
-    pod.proxy.set_outage(None);
+    pod.link.set_outage(None);
     run.verify_recovered();
 }
 
 /// Silences the pod's watches once all six are open: two of remediations, two of ledgers, one of
 /// Nodes and one of PacemakerCluster.
 fn silence_watches(pod: &Pod) {
-    wait_until("every watch to be open", || pod.proxy.watches_opened() >= 6);
-    pod.proxy.silence_watches();
+    wait_until("every watch to be open", || pod.link.watches_opened() >= 6);
+    pod.link.silence_watches();
 }
 
 #[test]
 fn a_replica_whose_watches_went_silent_still_takes_over() {
-    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::HardCycle);
     let [driver, silenced] = [NODE_A, NODE_C].map(|node| run.start_on(node));
     silence_watches(&silenced);
     silenced.signal("STOP");
-    let breakpoint = driver.proxy.set_breakpoint(After, FORCE_OFF);
+    let breakpoint = driver.set_breakpoint(After, FORCE_OFF);
     run.remediate();
-    let intercepted = run.wait_for_breakpoint(&breakpoint).expect("a cut");
+    let intercepted = breakpoint.wait();
     driver.kill();
     drop(intercepted);
     silenced.signal("CONT");
@@ -107,7 +107,7 @@ fn unpause(run: &Run) {
 
 #[test]
 fn a_hazard_that_a_silent_watch_missed_still_holds() {
-    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::HardCycle);
     let pod = run.start_on(NODE_A);
     remediate_while_paused(&run);
     silence_watches(&pod);
@@ -140,7 +140,7 @@ fn a_deleted_ledger_gets_its_debt_back_for_a_successor() {
 /// Another replica's driver may be about to write an attempt back, and with it the lock.
 #[test]
 fn nothing_starts_just_after_the_ledger_is_deleted() {
-    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::HardCycle);
     let _pod = run.start_on(NODE_A);
     remediate_while_paused(&run);
     delete_ledger(&run);

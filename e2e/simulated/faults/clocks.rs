@@ -1,9 +1,5 @@
-//! Clocks that differ by 20 s, and one that was hours ahead. libfaketime shifts the wall clock,
-//! and only that.
+//! Wall clocks that differ by 20 s, and one that was hours ahead.
 
-use std::fs;
-use std::process::{Command, Stdio};
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
@@ -12,58 +8,39 @@ use serde_json::{Value, json};
 use crate::faults::kind::AttemptKind;
 use crate::faults::ledger;
 use crate::faults::pod::Pod;
-use crate::faults::run::{LONG_TIMEOUT_SECS, NODE_C, Run, in_parallel};
-use crate::faults::step::Moment::After;
+use crate::faults::run::{NODE_C, Run};
 use crate::faults::step::{FORCE_OFF, RECORD};
+use crate::harness::Moment::After;
 use crate::harness::bmc::Power;
 use crate::harness::json::{merged, text};
-use crate::harness::process::scratch_dir;
-use crate::harness::{NODE_A, NODE_B, POWER_RECORD, stays, tools, wait_until};
+use crate::harness::{NODE_A, NODE_B, POWER_RECORD, each_case, stays, time, wait_until};
 
 const CLOCK_ERROR: SignedDuration = SignedDuration::from_hours(8);
 
-/// The path of libfaketime.
-static LIBRARY: LazyLock<String> = LazyLock::new(|| {
-    let mut script = Command::new(tools::repository("e2e/real/faults/install-faketime.sh"));
-    tools::stdout_of(script.stderr(Stdio::inherit()))
-        .trim()
-        .into()
-});
-
-/// Starts a replica under libfaketime, with these settings.
-fn start_with_faketime(run: &Run, node: &str, settings: &[(&str, &str)]) -> Pod {
-    let mut pod = run.pod(node);
-    pod.launcher = (pod.launcher.clone())
-        .env("LD_PRELOAD", &LIBRARY)
-        .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-    for (name, value) in settings {
-        pod.launcher = pod.launcher.clone().env(name, value);
-    }
-    run.start(pod)
-}
-
 fn start_with_skew(run: &Run, node: &str, seconds: i64) -> Pod {
-    start_with_faketime(run, node, &[("FAKETIME", &format!("{seconds:+}"))])
+    let mut pod = run.pod(node);
+    pod.spawn();
+    pod.set_clock_error(SignedDuration::from_secs(seconds));
+    run.wait_for_start(&pod);
+    pod
 }
 
 #[test]
 fn a_live_driver_is_kept_and_a_dead_one_replaced_whichever_clock_is_ahead() {
-    in_parallel([(20, 0), (-20, 0), (0, 20)], |(own, others)| {
-        let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    each_case([(20, 0), (-20, 0), (0, 20)], |(own, others)| {
+        let run = Run::new(AttemptKind::HardCycle);
         run.refuse_power_on();
         let driver = start_with_skew(&run, NODE_A, own);
-        let breakpoint = driver.proxy.set_breakpoint(After, RECORD);
-        let created = Timestamp::now();
+        let breakpoint = driver.set_breakpoint(After, RECORD);
+        let created = time::now();
         run.remediate();
-        run.wait_for_breakpoint(&breakpoint)
-            .expect("an attempt")
-            .release();
+        breakpoint.wait().release();
         let since: Timestamp = text(&run.debt()["since"]).parse().unwrap();
         let unskewed = since - SignedDuration::from_secs(own);
-        assert!((created..Timestamp::now()).contains(&unskewed), "no skew");
+        assert!((created..=time::now()).contains(&unskewed), "no skew");
 
         let other = start_with_skew(&run, NODE_C, others);
-        stays(Duration::from_secs(12), "the driver is kept", || {
+        stays(Duration::from_mins(1), "the driver is kept", || {
             run.driver().starts_with(NODE_A)
         });
         driver.kill();
@@ -86,7 +63,7 @@ fn times(value: &Value) -> Vec<(String, Timestamp)> {
 
 /// Whether a record of a node has a time that only the wrong clock explains.
 fn has_future_time(run: &Run) -> bool {
-    let limit = Timestamp::now() + CLOCK_ERROR / 2;
+    let limit = time::now() + CLOCK_ERROR / 2;
     let times = times(&run.site.ledger()["nodes"]);
     times.iter().any(|(_, time)| *time > limit)
 }
@@ -105,30 +82,18 @@ fn assert_clock_error_has_no_effect(run: &Run) {
 
 #[test]
 fn a_clock_that_was_hours_ahead_for_part_of_an_attempt_delays_nothing() {
-    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
-    let folder = scratch_dir();
-    let file = folder.path().join("offset");
-    let set_offset = |offset: SignedDuration| {
-        let draft = file.with_extension("new");
-        fs::write(&draft, format!("{:+}", offset.as_secs())).unwrap();
-        fs::rename(draft, &file).unwrap();
-    };
-    set_offset(SignedDuration::ZERO);
-    let settings = [
-        ("FAKETIME_TIMESTAMP_FILE", file.to_str().unwrap()),
-        ("FAKETIME_NO_CACHE", "1"),
-    ];
-    let pod = start_with_faketime(&run, NODE_C, &settings);
+    let run = Run::new(AttemptKind::HardCycle);
+    let pod = run.start_on(NODE_C);
     run.site.b.hang_on_boot(1);
-    let breakpoint = pod.proxy.set_breakpoint(After, FORCE_OFF);
+    let breakpoint = pod.set_breakpoint(After, FORCE_OFF);
     run.remediate();
-    let intercepted = run.wait_for_breakpoint(&breakpoint).expect("a cut");
-    set_offset(CLOCK_ERROR);
+    let intercepted = breakpoint.wait();
+    pod.set_clock_error(CLOCK_ERROR);
     intercepted.release();
     run.remediation().wait_for_phase("Booting");
     assert!(has_future_time(&run), "the clock was never ahead");
     assert!(run.site.b.is_out_of_service());
-    set_offset(SignedDuration::ZERO);
+    pod.set_clock_error(SignedDuration::ZERO);
     run.site.b.recover();
     assert_clock_error_has_no_effect(&run);
 }
@@ -136,7 +101,7 @@ fn a_clock_that_was_hours_ahead_for_part_of_an_attempt_delays_nothing() {
 /// Moves each time in the ledger and in node-b's record ahead,
 /// after setting those that the run has left empty.
 fn move_stored_times_ahead(run: &Run) {
-    let now = Timestamp::now();
+    let now = time::now();
     let seen = json!({"seen": {"changedAt": now, "rebootedAt": now, "onlineSample": now}});
     let both = json!({"nodes": {NODE_A: seen, NODE_B: seen}});
     let moved = |mut value: Value| {
@@ -153,7 +118,7 @@ fn move_stored_times_ahead(run: &Run) {
 
 #[test]
 fn stored_times_that_are_hours_ahead_delay_no_recovery() {
-    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::HardCycle);
     run.site.b.hang_on_boot(1);
     let mut pod = run.start_on(NODE_C);
     run.remediate();
@@ -182,10 +147,10 @@ fn stored_times_that_are_hours_ahead_delay_no_owed_power_on() {
 /// One refusal pauses logins for 35 s, whatever the clock said then.
 #[test]
 fn a_login_pause_that_ends_hours_ahead_lasts_no_longer_than_usual() {
-    let run = Run::new(AttemptKind::PowerOn, LONG_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::PowerOn);
     let mut pod = run.start_on(NODE_A);
     pod.kill();
-    let until = Timestamp::now() + CLOCK_ERROR;
+    let until = time::now() + CLOCK_ERROR;
     let login = json!({"method": null, "pauses": 1, "pausedUntil": until, "refusal": "401"});
     let changes = json!({"nodes": {NODE_B: {"login": login}}});
     run.site.api.patch_status(&run.site.ledger_path(), &changes);

@@ -1,27 +1,23 @@
 //! Two replicas: racing, frozen, and on the target.
 
-use std::thread::sleep;
 use std::time::Duration;
 
 use crate::faults::history::History;
 use crate::faults::kind::AttemptKind;
 use crate::faults::pod::{Pod, STOPS_DRIVING};
-use crate::faults::run::{LONG_TIMEOUT_SECS, NODE_C, Run, SHORT_TIMEOUT_SECS, in_parallel};
-use crate::faults::step::Moment::{After, Before};
+use crate::faults::run::{NODE_C, Run};
 use crate::faults::step::*;
+use crate::harness::Moment::{After, Before};
 use crate::harness::bmc::Power;
-use crate::harness::{NODE_A, NODE_B, stays, wait_until};
+use crate::harness::{NODE_A, NODE_B, each_case, pass, stays, wait_until};
 
 /// Lets both replicas get as far as writing their record, and only then lets either through.
-fn race(run: &Run, pods: &[Pod; 2], create: impl Fn()) {
+fn race(pods: &[Pod; 2], create: impl Fn()) {
     let breakpoints = pods
         .each_ref()
-        .map(|pod| pod.proxy.set_breakpoint(Before, RECORD));
+        .map(|pod| pod.set_breakpoint(Before, RECORD));
     create();
-    let intercepted = breakpoints.map(|breakpoint| {
-        run.wait_for_breakpoint(&breakpoint)
-            .expect("both want to start")
-    });
+    let intercepted = breakpoints.map(|breakpoint| breakpoint.wait());
     intercepted
         .into_iter()
         .for_each(|intercepted| intercepted.release());
@@ -29,10 +25,10 @@ fn race(run: &Run, pods: &[Pod; 2], create: impl Fn()) {
 
 #[test]
 fn of_two_that_race_for_one_node_only_one_acts() {
-    in_parallel(AttemptKind::ALL, |kind| {
-        let run = Run::new(kind, LONG_TIMEOUT_SECS);
+    each_case(AttemptKind::ALL, |kind| {
+        let run = Run::new(kind);
         let pods = [NODE_A, NODE_C].map(|node| run.start_on(node));
-        race(&run, &pods, || run.remediate());
+        race(&pods, || run.remediate());
         run.verify_recovered();
         assert_eq!(run.site.b.resets(), kind.resets());
     });
@@ -40,11 +36,9 @@ fn of_two_that_race_for_one_node_only_one_acts() {
 
 #[test]
 fn two_that_race_to_drill_each_others_node_take_turns() {
-    let mut timeouts = AttemptKind::Graceful.timeouts(LONG_TIMEOUT_SECS);
-    timeouts["boot"] = "10s".into();
-    let run = Run::healthy(timeouts);
+    let run = Run::healthy();
     let pods = [NODE_A, NODE_B].map(|node| run.start_on(node));
-    race(&run, &pods, || {
+    race(&pods, || {
         run.drill(NODE_A);
         run.drill(NODE_B);
     });
@@ -64,11 +58,11 @@ fn assert_unused(history: &History, record: usize) {
 
 #[test]
 fn an_off_is_not_sent_on_a_record_that_is_over_five_seconds_old() {
-    let run = Run::new(AttemptKind::HardCycle, SHORT_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::HardCycle);
     let (pod, intercepted) = run.start_until(After, RECORD);
     pod.signal("STOP");
     intercepted.release();
-    sleep(Duration::from_millis(5100));
+    pass(Duration::from_millis(5100));
     pod.signal("CONT");
     assert_unused(&run.verify_recovered(), 0);
 }
@@ -79,8 +73,8 @@ fn a_driver_frozen_before_its_off_never_sends_it() {
         (AttemptKind::HardCycle, RECORD, 0),
         (AttemptKind::Escalation, RECORD_ESCALATION, 1),
     ];
-    in_parallel(cases, |(kind, step, record)| {
-        let run = Run::new(kind, SHORT_TIMEOUT_SECS);
+    each_case(cases, |(kind, step, record)| {
+        let run = Run::new(kind);
         let (frozen, intercepted) = run.start_until(After, step);
         frozen.signal("STOP");
         intercepted.release();
@@ -97,9 +91,8 @@ fn a_driver_frozen_with_the_host_off_does_not_undo_a_later_shutdown() {
         (AttemptKind::HardCycle, ON),
         (AttemptKind::HandOff, "status: HandedOff"),
     ];
-    in_parallel(cases, |(kind, step)| {
-        let mut run = Run::new(kind, LONG_TIMEOUT_SECS);
-        run.timeouts["handoff"] = "5s".into();
+    each_case(cases, |(kind, step)| {
+        let run = Run::new(kind);
         run.refuse_power_on();
         let (frozen, intercepted) = run.start_until(Before, step);
         frozen.signal("STOP");
@@ -118,7 +111,7 @@ pub fn assert_wakes_to_leave_a_shutdown_alone(run: &Run, frozen: &Pod) {
     run.site.b.shut_down();
     frozen.signal("CONT");
     frozen.wait_for_log(STOPS_DRIVING);
-    stays(Duration::from_secs(2), "node-b is off", || {
+    stays(Duration::from_mins(2), "node-b is off", || {
         run.site.b.power() == Power::Off
     });
     run.site.b.bmc.host().set_power(Power::On);
@@ -127,16 +120,16 @@ pub fn assert_wakes_to_leave_a_shutdown_alone(run: &Run, frozen: &Pod) {
 
 #[test]
 fn a_replica_on_the_target_neither_starts_nor_escalates() {
-    let run = Run::new(AttemptKind::Escalation, SHORT_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::Escalation);
     let on_target = run.start_on(NODE_B);
     run.remediate();
     run.remediation().wait_for_hold("OwnNode");
     assert_eq!(run.site.b.resets(), [""; 0]);
 
     let mut other = run.pod(NODE_A);
-    let breakpoint = other.proxy.set_breakpoint(Before, RECORD_ESCALATION);
+    let breakpoint = other.set_breakpoint(Before, RECORD_ESCALATION);
     other.spawn();
-    let intercepted = run.wait_for_breakpoint(&breakpoint).expect("an escalation");
+    let intercepted = breakpoint.wait();
     other.kill();
     drop(intercepted);
     on_target.wait_for_log("a ForceOff is held by OwnNode");
@@ -147,7 +140,7 @@ fn a_replica_on_the_target_neither_starts_nor_escalates() {
 
 #[test]
 fn a_replica_on_the_target_finishes_and_cleans_up() {
-    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::HardCycle);
     let (driver, intercepted) = run.start_until(After, ON);
     driver.kill();
     drop(intercepted);
@@ -158,8 +151,7 @@ fn a_replica_on_the_target_finishes_and_cleans_up() {
 
 #[test]
 fn a_replica_on_the_target_gives_way_while_an_off_may_land() {
-    let mut run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
-    run.timeouts["powerOff"] = "300s".into();
+    let run = Run::new(AttemptKind::HardCycle);
     let (mut driver, intercepted) = run.start_until(Before, FORCE_OFF);
     driver.kill();
     drop(intercepted);

@@ -8,12 +8,12 @@ use crate::faults::kind::AttemptKind;
 use crate::faults::ledger;
 use crate::faults::pod::{Pod, STOPS_DRIVING};
 use crate::faults::replicas::assert_wakes_to_leave_a_shutdown_alone;
-use crate::faults::run::{LONG_TIMEOUT_SECS, NODE_C, Run, SHORT_TIMEOUT_SECS, in_parallel};
-use crate::faults::step::Moment::{After, Before};
+use crate::faults::run::{NODE_C, Run};
 use crate::faults::step::*;
+use crate::harness::Moment::{After, Before};
 use crate::harness::bmc::{Effect, Fault, Power, When};
 use crate::harness::json::{seconds_ago, timestamp};
-use crate::harness::{NODE_A, NODE_B, stays, wait_until};
+use crate::harness::{NODE_A, NODE_B, each_case, stays, wait_until};
 
 fn restore(run: &Run, backup: &Value) {
     run.ledger_was_lost.set(true);
@@ -57,7 +57,7 @@ fn assert_paid(run: &Run, cuts: usize) {
 
 /// Starts an attempt whose `On` is refused. Also returns the ledger from before the remediation.
 fn stuck_off_after_backup(kind: AttemptKind) -> (Run, Pod, Value) {
-    let run = Run::new(kind, LONG_TIMEOUT_SECS);
+    let run = Run::new(kind);
     run.refuse_power_on();
     let pod = run.start_on(NODE_A);
     let backup = run.site.ledger();
@@ -70,7 +70,7 @@ fn stuck_off_after_backup(kind: AttemptKind) -> (Run, Pod, Value) {
 #[test]
 fn from_before_the_attempt_while_the_host_is_off() {
     let cases = [(AttemptKind::HardCycle, 1), (AttemptKind::PowerOn, 0)];
-    in_parallel(cases, |(kind, cuts)| {
+    each_case(cases, |(kind, cuts)| {
         let (run, pod, backup) = stuck_off_after_backup(kind);
         assert_survives_restore(&run, &pod, &backup);
         assert_paid(&run, cuts);
@@ -91,8 +91,7 @@ fn from_before_the_attempt_between_two_processes() {
 /// The other replica sees a failed host that is on, and a ledger that allows a cut.
 #[test]
 fn from_before_the_attempt_while_the_host_is_going_off() {
-    let mut run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
-    run.timeouts["powerOff"] = "300s".into();
+    let run = Run::new(AttemptKind::HardCycle);
     let pending = Fault::new(When::Reset("ForceOff"), Effect::Ignore);
     run.site.b.bmc.inject(pending);
     let driver = run.start_on(NODE_A);
@@ -109,7 +108,7 @@ fn from_before_the_attempt_while_the_host_is_going_off() {
 /// Until its shutdown takes effect node-b looks healthy, so only the lock protects node-a.
 #[test]
 fn the_other_node_is_not_cut_meanwhile() {
-    let run = Run::healthy(AttemptKind::Graceful.timeouts(LONG_TIMEOUT_SECS));
+    let run = Run::healthy();
     run.site.b.ignore_shutdown();
     let driver = run.start_on(NODE_A);
     let backup = run.site.ledger();
@@ -122,8 +121,8 @@ fn the_other_node_is_not_cut_meanwhile() {
 
     // The other replica gets to see the restored ledger well before the driver does.
     let debt = run.debt();
-    let breakpoint = driver.proxy.set_breakpoint(Before, RENEWAL);
-    let renewal = run.wait_for_breakpoint(&breakpoint).expect("a renewal");
+    let breakpoint = driver.set_breakpoint(Before, RENEWAL);
+    let renewal = breakpoint.wait();
     restore(&run, &backup);
     let is_untouched = || run.site.a.resets().is_empty();
     stays(Duration::from_secs(3), "node-a is not cut", is_untouched);
@@ -139,7 +138,7 @@ fn the_other_node_is_not_cut_meanwhile() {
 
 #[test]
 fn from_earlier_in_the_attempt_under_this_driver_or_another() {
-    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::HardCycle);
     run.refuse_power_on();
     let (first, intercepted) = run.start_until(After, RECORD);
     let at_the_record = run.site.ledger();
@@ -159,21 +158,17 @@ fn from_earlier_in_the_attempt_under_this_driver_or_another() {
 
 #[test]
 fn from_during_or_after_an_earlier_attempt() {
-    let run = Run::new(AttemptKind::HardCycle, SHORT_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::HardCycle);
     run.site.b.hang_on_boot(1);
     let (pod, intercepted) = run.start_until(Before, ON);
     let during = run.site.ledger();
-    let breakpoint = pod.proxy.set_breakpoint(Before, RECORD);
+    let breakpoint = pod.set_breakpoint(Before, RECORD);
     intercepted.release();
-    let record = run
-        .wait_for_breakpoint(&breakpoint)
-        .expect("a second attempt");
+    let record = breakpoint.wait();
     let after = run.site.ledger();
     run.refuse_power_on();
     record.release();
     run.wait_for_stage("PoweringOn");
-    run.remediation()
-        .patch_spec(&json!({"timeouts": {"boot": "300s"}}));
     for backup in [during, after] {
         assert_survives_restore(&run, &pod, &backup);
     }
@@ -184,8 +179,8 @@ fn from_during_or_after_an_earlier_attempt() {
 /// host off has no cut either. The ledger has moved on all the same, and not back.
 #[test]
 fn a_ledger_that_has_moved_on_is_not_taken_for_a_restored_one() {
-    in_parallel([AttemptKind::HardCycle, AttemptKind::PowerOn], |kind| {
-        let run = Run::new(kind, LONG_TIMEOUT_SECS);
+    each_case([AttemptKind::HardCycle, AttemptKind::PowerOn], |kind| {
+        let run = Run::new(kind);
         let (frozen, intercepted) = run.start_until(Before, ON);
         frozen.signal("STOP");
         drop(intercepted);

@@ -1,6 +1,8 @@
 //! The checker accepts a good history, and rejects each change that breaks a promise.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::harness::time::Instant;
 
 use super::check;
 use crate::faults::history::{

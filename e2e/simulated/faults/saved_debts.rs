@@ -7,13 +7,13 @@ use serde_json::json;
 
 use crate::faults::kind::AttemptKind;
 use crate::faults::pod::Pod;
-use crate::faults::proxy::Outage;
-use crate::faults::run::{LONG_TIMEOUT_SECS, NODE_C, Run, in_parallel};
-use crate::faults::step::Moment::{After, Before};
+use crate::faults::run::{NODE_C, Run};
 use crate::faults::step::*;
+use crate::harness::Moment::{After, Before};
+use crate::harness::Outage;
 use crate::harness::api::path_of;
 use crate::harness::bmc::{self, Power};
-use crate::harness::{NODE_A, NODE_B, stays, wait_for, wait_until};
+use crate::harness::{NODE_A, NODE_B, each_case, stays, wait_for, wait_until};
 
 #[test]
 fn a_restart_during_an_api_outage_pays() {
@@ -22,18 +22,17 @@ fn a_restart_during_an_api_outage_pays() {
         (AttemptKind::Graceful, SHUTDOWN, Outage::Silent),
         (AttemptKind::HandOff, "status: HandedOff", Outage::HangsUp),
     ];
-    in_parallel(cases, |(kind, step, outage)| {
-        let mut run = Run::new(kind, LONG_TIMEOUT_SECS);
-        run.timeouts["handoff"] = "5s".into();
+    each_case(cases, |(kind, step, outage)| {
+        let run = Run::new(kind);
         let (mut pod, intercepted) = run.start_until(After, step);
         pod.kill();
         drop(intercepted);
         run.wait_for_power(Power::Off);
-        pod.proxy.set_outage(Some(outage));
+        pod.link.set_outage(Some(outage));
         pod.spawn();
         run.wait_for_power(Power::On);
         wait_until("the file to go", || pod.saved_debts().is_empty());
-        pod.proxy.set_outage(None);
+        pod.link.set_outage(None);
         run.verify_recovered();
         assert_eq!(run.site.b.resets(), kind.resets());
     });
@@ -41,7 +40,7 @@ fn a_restart_during_an_api_outage_pays() {
 
 #[test]
 fn restarts_bring_no_new_allowance_of_failed_logins() {
-    let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::HardCycle);
     run.refuse_power_on();
     let (mut pod, intercepted) = run.start_until(Before, ON);
     let bmc = &run.site.b.bmc;
@@ -56,7 +55,7 @@ fn restarts_bring_no_new_allowance_of_failed_logins() {
     for _ in 0..2 {
         pod.kill();
         pod.spawn();
-        stays(Duration::from_secs(2), "no login is tried", || {
+        stays(Duration::from_secs(10), "no login is tried", || {
             bmc.failed_logins().len() == allowance
         });
     }
@@ -81,10 +80,10 @@ fn assert_stale_debt_is_dropped(run: &Run, mut pod: Pod) {
     run.site.b.shut_down();
     // Slower than a BMC, but well within every deadline.
     let delay = Duration::from_millis(1200);
-    pod.proxy.set_outage(Some(Outage::Slow(delay)));
+    pod.link.set_outage(Some(Outage::Slow(delay)));
     pod.spawn();
     wait_until("the file to go", || pod.saved_debts().is_empty());
-    stays(Duration::from_secs(1), "node-b is off", || {
+    stays(Duration::from_mins(1), "node-b is off", || {
         run.site.b.power() == Power::Off
     });
     run.site.b.bmc.host().set_power(Power::On);
@@ -93,8 +92,8 @@ fn assert_stale_debt_is_dropped(run: &Run, mut pod: Pod) {
 
 #[test]
 fn a_saved_debt_that_was_paid_meanwhile_is_dropped() {
-    in_parallel([false, true], |ledger_is_made_anew| {
-        let run = Run::new(AttemptKind::HardCycle, LONG_TIMEOUT_SECS);
+    each_case([false, true], |ledger_is_made_anew| {
+        let run = Run::new(AttemptKind::HardCycle);
         run.refuse_power_on();
         let (pod, intercepted) = run.start_until(Before, ON);
         intercepted.release();
@@ -113,12 +112,19 @@ fn a_saved_debt_that_was_paid_meanwhile_is_dropped() {
 /// A container may be restarted on another version, so this file must be read for ever.
 #[test]
 fn a_debt_saved_by_version_0_1_is_paid_beside_a_damaged_one() {
-    let run = Run::new(AttemptKind::PowerOn, LONG_TIMEOUT_SECS);
+    let run = Run::new(AttemptKind::PowerOn);
     run.ledger_was_lost.set(true);
     let mut pod = run.pod(NODE_A);
     let bytes = |text: &str| json!(text.as_bytes()).to_string();
+    // The file was made for a BMC without TLS, so ours needs one more key.
+    let bmc = &run.site.b.bmc;
+    let address = format!(
+        r#"{}, "ca.crt": {}"#,
+        bytes(&bmc.address()),
+        bytes(bmc.ca_pem())
+    );
     let saved = include_str!("saved-by-0.1.debt")
-        .replace("\"ADDRESS\"", &bytes(pod.proxy.bmc_address(NODE_B)))
+        .replace("\"ADDRESS\"", &address)
         .replace("\"PASSWORD\"", &bytes(bmc::PASSWORD))
         .replace("SYSTEM_UUID", &run.site.b.bmc.host().uuid());
     let folder = pod.state_dir.path();
@@ -130,7 +136,7 @@ fn a_debt_saved_by_version_0_1_is_paid_beside_a_damaged_one() {
     .unwrap();
     fs::write(folder.join("damaged-1.debt"), &saved[..saved.len() - 9]).unwrap();
     fs::write(folder.join("interrupted-1.new"), &saved).unwrap();
-    pod.proxy.set_outage(Some(Outage::HangsUp));
+    pod.link.set_outage(Some(Outage::HangsUp));
     pod.spawn();
     run.wait_for_power(Power::On);
     pod.wait_for_log("cannot read a saved power-on");

@@ -3,7 +3,8 @@
 mod tests;
 
 use std::collections::BTreeSet;
-use std::time::Instant;
+
+use crate::harness::time::Instant;
 
 use crate::faults::history::{History, HostHistory, Reset};
 use crate::harness::bmc::Power;
