@@ -7,7 +7,7 @@ SITES ?= 4
 HOST_TESTS ?= 48
 TEST_IMAGE := target/test-image.tar
 
-.PHONY: demo test-fast test test-pacemaker test-host test-image test-kubelet verify bench bench-rescue lint deny advisories generate
+.PHONY: demo test-fast test sweep test-pacemaker test-host test-image test-kubelet verify bench bench-rescue lint deny advisories generate
 .PHONY: dist dist-build dist-assemble dist-push dist-announce
 
 ## Three stories against a real API server. `make demo KEEP=1` leaves it running for kubectl.
@@ -20,8 +20,12 @@ test-fast:
 
 ## Everything that needs no root. With TNR_SHARED, the conformance tests too.
 test:
-	$(CARGO_TEST) --no-fail-fast -- $(if $(TNR_SHARED),--include-ignored --skip for_a_minute)
+	$(CARGO_TEST) --no-fail-fast -- $(if $(TNR_SHARED),--include-ignored --skip for_a_minute --skip every_fault_at_every_step)
 	$(CARGO_TEST) --test pacemaker -- collect:: rescue:: --skip site:: --test-threads $(HOST_TESTS) $(if $(TNR_SHARED),--include-ignored)
+
+## Every fault at every step of an attempt, on simulated time. `make test` has only the main ones.
+sweep:
+	$(CARGO_TEST) --test simulated -- --ignored every_fault_at_every_step --nocapture
 
 ## Whole sites, with real Pacemaker and etcd, in network namespaces. Needs root. With TNR_VERIFY=1, every case.
 test-pacemaker:
@@ -44,7 +48,8 @@ test-kubelet: $(TEST_IMAGE)
 verify:
 	TNR_VERIFY=1 $(CARGO_TEST) --release --test model -- --nocapture
 	TNR_VERIFY=1 $(CARGO_TEST) --lib
-	TNR_VERIFY=1 $(CARGO_TEST) --test real faults::
+	TNR_VERIFY=1 $(CARGO_TEST) --test simulated faults::
+	$(MAKE) sweep
 	$(CARGO_TEST) --test real -- --ignored for_a_minute
 	e2e/model/mutate.sh
 	$(MAKE) test-pacemaker TNR_VERIFY=1

@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 apt-get update
 DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-    corosync curl fence-agents iproute2 libfaketime make openssl pacemaker pacemaker-cli-utils procps \
+    corosync curl fence-agents iproute2 make openssl pacemaker pacemaker-cli-utils procps \
     prometheus python3-venv shellcheck
 e2e/harness/install-tools.sh
 e2e/real/redfish/install-sushy-tools.sh

@@ -139,7 +139,7 @@ impl AttemptKind {
         match self {
             Self::PowerOn => &["status: PoweringOn"],
             Self::HandOff => &["status: HandedOff", "status: PoweringOn"],
-            Self::HardCycle => &["status: PoweringOff", "status: PoweringOn"],
+            Self::HardCycle => &[HOLDING, "status: PoweringOff", "status: PoweringOn"],
             Self::Graceful => &[
                 HOLDING,
                 "status: ShuttingDown",

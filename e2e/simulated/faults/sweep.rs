@@ -16,6 +16,8 @@ use crate::harness::{Moment, NODE_A, each_case};
 const OFF_DELAY: Duration = Duration::from_secs(3);
 const ON_DELAY: Duration = Duration::from_millis(700);
 const SHUTDOWN_DELAY: Duration = Duration::from_secs(20);
+/// How long its BMC takes to answer an `On`, which is long enough for a renewal of the lease.
+const ON_ANSWER_DELAY: Duration = Duration::from_millis(2500);
 
 fn start_run(kind: AttemptKind) -> Run {
     let run = Run::new(kind);
@@ -25,6 +27,7 @@ fn start_run(kind: AttemptKind) -> Run {
         When::Reset("GracefulShutdown"),
         Effect::ActLate(SHUTDOWN_DELAY),
     ));
+    bmc.inject(Fault::new(When::Reset("On"), Effect::Slow(ON_ANSWER_DELAY)));
     run
 }
 
