@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use aws_lc_rs::digest::{SHA256, digest};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+    PKCS_ECDSA_P256_SHA256,
 };
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -17,7 +18,7 @@ static CA: LazyLock<CertifiedIssuer<'static, KeyPair>> = LazyLock::new(|| {
     name.push(DnType::CommonName, "simulated BMC CA");
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+    CertifiedIssuer::self_signed(params, new_key()).unwrap()
 });
 
 static LOOPBACK: LazyLock<Tls> = LazyLock::new(|| Tls::issue(Ipv4Addr::LOCALHOST.into()));
@@ -68,7 +69,7 @@ impl Tls {
     fn issue(ip: IpAddr) -> Self {
         let mut params = CertificateParams::new([ip.to_string(), "localhost".into()]).unwrap();
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         let certificate = params.signed_by(&key, &CA).unwrap();
         Self::presenting(
             certificate.into(),
@@ -77,4 +78,9 @@ impl Tls {
             rustls::ALL_VERSIONS,
         )
     }
+}
+
+/// A handshake with P-256 costs a fraction of one with the default, P-384.
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap()
 }
