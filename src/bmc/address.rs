@@ -2,28 +2,28 @@
 
 use super::session::BmcSession;
 use crate::plan::SystemAddress;
-use crate::redfish::{Location, Network, canonical_path};
+use crate::redfish::{Address, Network, canonical_path};
 use crate::text::OutsideText;
 
 /// Where the session's system is; `None` until it has been found.
 pub(super) async fn of_system(session: &BmcSession) -> Option<SystemAddress> {
     let path = &session.system.as_ref()?.path;
-    let location = session.credentials.location();
-    Some(resolve(&session.context.network, &location, Some(path)).await)
+    let address = &session.credentials.address;
+    Some(resolve(&session.context.network, address, Some(path)).await)
 }
 
 pub(super) async fn resolve(
     network: &Network,
-    location: &Location,
+    address: &Address,
     path: Option<&str>,
 ) -> SystemAddress {
-    let prefix = canonical_path(location.prefix());
+    let prefix = canonical_path(&address.prefix);
     // One BMC serves both default ports.
     let as_https = |it: String| {
         it.strip_suffix(":80")
             .map_or(it.clone(), |host| format!("{host}:443"))
     };
-    let endpoints = location.endpoints(network).await.into_iter().map(as_https);
+    let endpoints = network.endpoints(address).await.into_iter().map(as_https);
     SystemAddress {
         endpoints: endpoints
             .map(|it| it + prefix.trim_end_matches('/'))

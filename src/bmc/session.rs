@@ -127,9 +127,9 @@ impl BmcSession {
         };
         let origin = self.credentials.origin();
         BmcReading::from(SystemReading {
-            power: power(&system.power),
-            health: system.health.clone(),
-            boot_progress: system.boot_progress.clone(),
+            power: power(system.power),
+            health: system.health.map(String::from),
+            boot_progress: system.boot_progress.map(String::from),
             offers_graceful: system.offers_graceful,
             offers_force_on: system.offers_force_on,
             id: SystemId {
@@ -308,16 +308,14 @@ pub(super) fn unavailable(error: &redfish::Error) -> BmcReading {
     }
 }
 
-fn power(state: &PowerState) -> Power {
+fn power(state: PowerState) -> Power {
     match state {
         PowerState::On => Power::On,
         PowerState::Off => Power::Off,
-        PowerState::Other(name) => match name.as_str() {
-            "PoweringOn" => Power::Passing(Transition::PoweringOn),
-            "PoweringOff" => Power::Passing(Transition::PoweringOff),
-            "Paused" | "Suspended" => Power::Passing(Transition::Paused),
-            _ => Power::Other(name.clone()),
-        },
+        PowerState::PoweringOn => Power::Passing(Transition::PoweringOn),
+        PowerState::PoweringOff => Power::Passing(Transition::PoweringOff),
+        PowerState::Paused => Power::Passing(Transition::Paused),
+        PowerState::Other(word) => Power::Other(word.into()),
     }
 }
 

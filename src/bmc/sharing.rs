@@ -15,7 +15,7 @@ use crate::kubernetes::KubeClient;
 use crate::plan::{OtherNode, Preflight, Snapshot, SystemAddress};
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::{cluster_api, node, openshift};
-use crate::redfish::{Location, Network, without_chassis};
+use crate::redfish::{Address, Network, without_chassis};
 
 /// The part of the preflight that concerns the session's system. `workload` has the site's Nodes.
 pub async fn preflight(
@@ -101,8 +101,8 @@ async fn address_of(
             address.into_iter().collect()
         }
     };
-    Ok(match Location::from_secret(&data) {
-        Some(location) => Some(address::resolve(network, &location, location.system_path()).await),
+    Ok(match Address::from_secret(&data) {
+        Some(found) => Some(address::resolve(network, &found, found.system.as_deref()).await),
         None => None,
     })
 }

@@ -22,10 +22,11 @@ const MAX_LENGTH: usize = 400;
 
 /// A parsed BMC address: where to connect, and which system to control.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Address {
+pub struct Address {
     /// Scheme, host and port: the only place that credentials go.
-    pub origin: Url,
-    /// What stands before `/redfish`, by which a proxy tells its BMCs apart. Usually empty.
+    pub(super) origin: Url,
+    /// What stands before `/redfish`, by which a proxy tells its BMCs apart. It is usually
+    /// empty, and has no final slash.
     pub prefix: String,
     /// The path of the ComputerSystem with the prefix, or `None` if it has to be discovered.
     pub system: Option<String>,
@@ -50,7 +51,7 @@ pub(super) enum AddressError {
 }
 
 impl Address {
-    pub fn parse(text: &str) -> Result<Self, AddressError> {
+    pub(super) fn parse(text: &str) -> Result<Self, AddressError> {
         if text.len() > MAX_LENGTH {
             return Err(AddressError::Malformed("is too long"));
         }

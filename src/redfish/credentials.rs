@@ -7,7 +7,6 @@ use aws_lc_rs::digest::{SHA256, digest};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::address::{Address, origin_of};
-use super::location::Location;
 use super::source::{SERVICE_SETTING, SYSTEM_SETTING, Source};
 use super::system_roots::SystemRoots;
 use super::tls::Trust;
@@ -16,7 +15,7 @@ use crate::text::OutsideText;
 /// Where a BMC is, how to recognise it and how to log in.
 #[derive(Clone, Debug)]
 pub struct Credentials {
-    pub(super) address: Address,
+    pub address: Address,
     pub(super) username: String,
     pub(super) password: SecretString,
     pub(super) trust: Trust,
@@ -97,10 +96,6 @@ impl Credentials {
         origin_of(&self.address.origin)
     }
 
-    pub fn location(&self) -> Location {
-        Location(self.address.clone())
-    }
-
     /// The name under which failed logins are counted, as `account#password`. It changes with the
     /// BMC, the user name and the password, and with nothing else.
     ///
@@ -130,11 +125,11 @@ impl Credentials {
     }
 }
 
-impl Location {
+impl Address {
     /// The address in the `data` of a Secret, whatever its other keys hold.
     pub fn from_secret(data: &BTreeMap<String, Vec<u8>>) -> Option<Self> {
         let address = SecretKeys(data).required("address").ok()?;
-        Address::parse(address).ok().map(Self)
+        Self::parse(address).ok()
     }
 }
 

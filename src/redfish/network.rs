@@ -1,20 +1,25 @@
 //! How BMCs are reached. A replica has one [`Network`], and makes all of its clients from it.
 
-use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use http_body_util::combinators::{BoxBody, UnsyncBoxBody};
 use hyper::body::Bytes;
 use parking_lot::Mutex;
 use rustls::ClientConfig;
+use tokio::time::timeout;
 use tower::BoxError;
 use url::Url;
 
-use super::address::origin_of;
+use super::address::{Address, origin_of};
 use super::queue::RequestQueue;
 use super::sockets::Sockets;
+
+const LOOKUP_DEADLINE: Duration = Duration::from_secs(2);
+const MAX_ADDRESSES: usize = 8;
 
 /// The body of a request. It fails if the time for the request has passed.
 pub type RequestBody = BoxBody<Bytes, BoxError>;
@@ -70,6 +75,23 @@ impl Network {
             connector: Arc::new(connector),
             queues: Arc::default(),
         }
+    }
+
+    /// Every name by which another Secret could reach the same BMC: `host:port`, and then `ip:port`
+    /// for each address of the host, in a stable order. A failed lookup adds none. Sends nothing
+    /// to the BMC.
+    pub async fn endpoints(&self, address: &Address) -> Vec<String> {
+        let host = address.origin.host_str().unwrap_or_default();
+        let port = address.origin.port_or_known_default().unwrap_or_default();
+        let found = timeout(LOOKUP_DEADLINE, self.connector.resolve(host)).await;
+        let ips = BTreeSet::from_iter(found.iter().flatten().map(IpAddr::to_canonical));
+
+        let named = format!("{}:{port}", host.trim_end_matches('.'));
+        let sockets = ips.into_iter().take(MAX_ADDRESSES);
+        let sockets = sockets.map(|ip| SocketAddr::new(ip, port).to_string());
+        let mut endpoints = vec![named.clone()];
+        endpoints.extend(sockets.filter(|socket| *socket != named));
+        endpoints
     }
 
     /// Returns the queue of the BMC at `origin`, and creates it if no client holds one.

@@ -32,15 +32,7 @@ const POWERING_OFF: [&str; 6] = [
     "Stopping",
 ];
 /// The states that say neither that the host is on or off, nor that it is about to be.
-const UNCLEAR_STATES: [&str; 7] = [
-    "Paused",
-    "Unknown",
-    "Reset",
-    "Offline",
-    "Standby",
-    "Suspended",
-    "Hibernating",
-];
+const UNCLEAR_STATES: [&str; 5] = ["Unknown", "Reset", "Offline", "Standby", "Hibernating"];
 const MAX_UUID_LENGTH: usize = 64;
 
 /// A Redfish ComputerSystem, as it was when it was last read.
@@ -52,9 +44,9 @@ pub struct System {
     pub uuid: Option<String>,
     pub power: PowerState,
     /// `Status.Health`, if the BMC gives it.
-    pub health: Option<String>,
+    pub health: Option<&'static str>,
     /// `BootProgress.LastState`, if the BMC gives it.
-    pub boot_progress: Option<String>,
+    pub boot_progress: Option<&'static str>,
     /// Whether `GracefulShutdown` is allowed. Also true when the BMC lists no reset types.
     pub offers_graceful: bool,
     /// Whether a list of reset types has ever named `ForceOn`. Some BMCs list by power state.
@@ -66,13 +58,16 @@ pub struct System {
 }
 
 /// The `PowerState` that a BMC reports for a system.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PowerState {
     On,
     Off,
-    /// Neither for certain: `PoweringOn`, `PoweringOff` or another known word, in its usual
-    /// spelling; or `null`, which stands for a missing value too, or `unrecognised`.
-    Other(String),
+    PoweringOn,
+    PoweringOff,
+    /// Paused or suspended, so the host still has power.
+    Paused,
+    /// One of `UNCLEAR_STATES`, `unrecognised`, or `null`, which stands for a missing value too.
+    Other(&'static str),
 }
 
 impl System {
@@ -82,7 +77,7 @@ impl System {
         Ok(Self {
             path: links.path_of(path)?,
             uuid: None,
-            power: PowerState::Other("unread".into()),
+            power: PowerState::Other("unread"),
             health: None,
             boot_progress: None,
             offers_graceful: true,
@@ -150,9 +145,9 @@ fn lists(listed: &[String], reset: ResetType) -> bool {
 }
 
 /// The word in `known` that `text` spells. Anything else is free text, which is never quoted.
-fn known_word(known: &[&str], text: &str) -> String {
+fn known_word(known: &[&'static str], text: &str) -> &'static str {
     let word = known.iter().find(|word| spells(text, word));
-    word.unwrap_or(&"unrecognised").to_string()
+    word.unwrap_or(&"unrecognised")
 }
 
 /// Whether `text` is the schema's `word`, apart from letter case and separators.
@@ -179,20 +174,20 @@ impl PowerState {
         match text {
             Some(text) if spells(text, "On") => Self::On,
             Some(text) if spells(text, "Off") => Self::Off,
-            Some(text) if spells_any(text, &POWERING_ON) => Self::Other("PoweringOn".into()),
-            Some(text) if spells_any(text, &POWERING_OFF) => Self::Other("PoweringOff".into()),
+            Some(text) if spells_any(text, &POWERING_ON) => Self::PoweringOn,
+            Some(text) if spells_any(text, &POWERING_OFF) => Self::PoweringOff,
+            Some(text) if spells_any(text, &["Paused", "Suspended"]) => Self::Paused,
             Some(text) => Self::Other(known_word(&UNCLEAR_STATES, text)),
-            None => Self::Other("null".into()),
+            None => Self::Other("null"),
         }
     }
 }
 
 impl fmt::Display for PowerState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::On => "On",
-            Self::Off => "Off",
-            Self::Other(state) => state,
-        })
+        match self {
+            Self::Other(word) => f.write_str(word),
+            known => write!(f, "{known:?}"),
+        }
     }
 }

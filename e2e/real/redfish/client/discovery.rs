@@ -140,14 +140,14 @@ async fn graceful_shutdown_is_offered_unless_a_list_lacks_it() {
 async fn only_off_is_off() {
     let bmc = Bmc::start().await;
     let (mut client, mut system) = connected(&bmc).await;
-    let other = |state: &str| PowerState::Other(state.into());
+    let other = PowerState::Other;
     let documents: [(&[u8], _); 7] = [
         (br#"{"PowerState": "Off"}"#, PowerState::Off),
         (
             b"\xef\xbb\xbf{\"PowerState\": \"On\", \"Name\": \"\xe9\"}\0",
             PowerState::On,
         ),
-        (br#"{"PowerState": "PoweringOff"}"#, other("PoweringOff")),
+        (br#"{"PowerState": "PoweringOff"}"#, PowerState::PoweringOff),
         (br#"{"PowerState": "Pau\u001bsed"}"#, other("unrecognised")),
         (br#"{"PowerState": null}"#, other("null")),
         (br#"{"PowerState": 0}"#, other("unrecognised")),

@@ -75,6 +75,7 @@ async fn a_value_may_differ_from_the_schema_in_form() {
         ("Powering up", "PoweringOn"),
         ("Not off", "unrecognised"),
         ("PAUSED", "Paused"),
+        ("Suspended", "Paused"),
         ("Offline", "Offline"),
     ] {
         bmc.inject(patch(SYSTEM, json!({ "PowerState": spelling })).times(1));

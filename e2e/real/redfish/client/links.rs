@@ -1,7 +1,7 @@
 //! A request reaches only the system that the address leads to.
 
 use serde_json::json;
-use tnr::redfish::{ResetError, ResetType};
+use tnr::redfish::{Address, ResetError, ResetType};
 
 use super::*;
 use crate::harness::bmc::{BmcHost, Options, Power, SessionLink};
@@ -173,23 +173,15 @@ async fn an_unread_system_comes_from_a_discovery_or_the_address() {
 #[tokio::test]
 async fn an_address_gives_its_endpoints_and_paths() {
     let bmc = Bmc::start().await;
-    let at = |address| Credentials::from_secret(&secret(&bmc, &[("address", address)])).unwrap();
+    let at = |address| Address::from_secret(&secret(&bmc, &[("address", address)])).unwrap();
+    let network = Network::default();
     let named = at("redfish://LocalHost/b/redfish/v1/Systems/1");
-    let endpoints = named.location().endpoints(&Network::default()).await;
+    let endpoints = network.endpoints(&named).await;
     assert_eq!(endpoints[..2], ["localhost:443", "127.0.0.1:443"]);
-    assert_eq!(named.location().prefix(), "/b");
-    assert_eq!(
-        named.location().system_path(),
-        Some("/b/redfish/v1/Systems/1")
-    );
+    assert_eq!(named.prefix, "/b");
+    assert_eq!(named.system.as_deref(), Some("/b/redfish/v1/Systems/1"));
 
     let mapped = at("http://[::ffff:127.0.0.1]/redfish/v1");
-    assert_eq!(
-        mapped.location().endpoints(&Network::default()).await[1..],
-        ["127.0.0.1:80"]
-    );
-    assert_eq!(
-        (mapped.location().prefix(), mapped.location().system_path()),
-        ("", None)
-    );
+    assert_eq!(network.endpoints(&mapped).await[1..], ["127.0.0.1:80"]);
+    assert_eq!((&*mapped.prefix, mapped.system), ("", None));
 }
