@@ -315,7 +315,7 @@ fn power(state: PowerState) -> Power {
         PowerState::PoweringOn => Power::Passing(Transition::PoweringOn),
         PowerState::PoweringOff => Power::Passing(Transition::PoweringOff),
         PowerState::Paused => Power::Passing(Transition::Paused),
-        PowerState::Other(word) => Power::Other(word.into()),
+        PowerState::Other(word) => Power::Other(word),
     }
 }
 

@@ -253,7 +253,7 @@ impl World {
         let has_record = matches!(snapshot.record, Stored::Record(_));
         self.is_pause_unread &= !has_record;
         if let Some(Answer::Read(reading, _)) = &snapshot.answer {
-            self.was_read_on = reading.power() == Some(&Power::On);
+            self.was_read_on = reading.power() == Some(Power::On);
         }
         if let Some(record) = plan.record {
             self.require("NoActionUnderHold", has_record);

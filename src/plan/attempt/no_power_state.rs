@@ -53,7 +53,7 @@ impl Readings {
         // Only `On` or `Off` ends the timing, or passing states that take turns would never time out.
         self.transition = match reading.power() {
             Some(Power::On | Power::Off) => None,
-            Some(Power::Passing(state)) => Some((*state, self.transition.map_or(now, |it| it.1))),
+            Some(Power::Passing(state)) => Some((state, self.transition.map_or(now, |it| it.1))),
             _ => self.transition,
         };
         self.blind_since = match reading.power() {
@@ -66,7 +66,7 @@ impl Readings {
 impl AttemptMachine {
     /// Handles a read that failed, or that gave another state than `On` or `Off`.
     pub(super) fn reads_neither(&mut self, reading: &BmcReading, now: Moment) -> Command {
-        let power = reading.system().map(|it| &it.power);
+        let power = reading.system().map(|it| it.power);
         self.logins.has_failed |= power.is_err();
         match (&mut self.state, power) {
             (State::GoingDown(down), _) if down.last_off == LastOff::WithoutEffect => {
@@ -86,7 +86,7 @@ impl AttemptMachine {
         }
         let read_again = match power {
             Ok(Power::Passing(state)) if self.is_stuck(now) => {
-                return self.reads_stuck(*state, now);
+                return self.reads_stuck(state, now);
             }
             Ok(state) => {
                 if now.uptime >= self.readings.fast_poll_until {

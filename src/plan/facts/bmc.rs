@@ -50,13 +50,13 @@ pub struct SystemReading {
 }
 
 /// The power state of a system. `tnr` acts only on `On` and `Off`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Power {
     On,
     Off,
     Passing(Transition),
     /// Any other state, or none. It proves nothing.
-    Other(String),
+    Other(&'static str),
 }
 
 /// A power state that should pass. One that outlasts its timeout counts as on.
@@ -89,7 +89,7 @@ impl BmcReading {
     /// The same, except that a power state which proves nothing is a failure too.
     pub fn usable_system(&self) -> Result<&SystemReading, String> {
         let system = self.system()?;
-        match &system.power {
+        match system.power {
             Power::Other(state) => Err(format!(
                 "The BMC gives the power state as {state}, and tnr acts only on On or Off."
             )),
@@ -97,8 +97,8 @@ impl BmcReading {
         }
     }
 
-    pub fn power(&self) -> Option<&Power> {
-        self.system().ok().map(|system| &system.power)
+    pub fn power(&self) -> Option<Power> {
+        self.system().ok().map(|system| system.power)
     }
 
     /// How long the BMC asked us to wait; zero if it did not.
@@ -238,7 +238,7 @@ impl BmcObservation {
 
     pub(crate) fn transition(&self) -> Option<Transition> {
         match self.reading.power()? {
-            Power::Passing(transition) => Some(*transition),
+            Power::Passing(transition) => Some(transition),
             _ => None,
         }
     }

@@ -186,7 +186,7 @@ impl Snapshot {
     /// The power state, if it is `On` or `Off`.
     pub(crate) fn power(&self) -> Option<Power> {
         let power = self.reading()?.power()?;
-        matches!(power, Power::On | Power::Off).then(|| power.clone())
+        matches!(power, Power::On | Power::Off).then_some(power)
     }
 
     pub(crate) fn cluster_api_machine(&self) -> Option<&MachineFacts> {

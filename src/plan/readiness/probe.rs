@@ -139,7 +139,7 @@ pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &BmcReading, now: 
         Err(why) => why.clone(),
     };
     let system = system.ok();
-    if let Some(power @ (Power::On | Power::Off)) = system.map(|it| it.power.clone()) {
+    if let Some(power @ (Power::On | Power::Off)) = system.map(|it| it.power) {
         ledger.record_power(&node.name, power, now);
     }
     let before = ledger.node_mut(&node.name).probe.take();

@@ -38,7 +38,7 @@ fn forced(mut attempt: AttemptMachine, reading: &BmcReading, reply: &Reply) -> V
 
 #[test]
 fn a_host_that_cannot_be_read_is_powered_on_once_the_off_or_the_fence_has_had_its_time() {
-    for reading in [silence(), Other("null".into()).into()] {
+    for reading in [silence(), Other("null").into()] {
         for (snapshot, second) in [(hung(), 1 + 120), (member(), 1 + 180)] {
             let mut attempt = sent(snapshot, Reply::Accepted);
             assert_eq!(first(&mut attempt, &reading, 1, powers_on), Some(second));

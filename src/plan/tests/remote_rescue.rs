@@ -308,7 +308,7 @@ fn a_system_that_read_off_while_the_node_ran_is_never_powered_on() {
     ] {
         let mut case = Case::new(|_| ());
         for (power, second) in probes {
-            case.probe_running_node(power.clone(), *second);
+            case.probe_running_node(*power, *second);
         }
         assert_eq!(!case.requests().is_empty(), is_woken, "{probes:?}");
         assert_eq!(case.note().contains("another machine"), !is_woken);

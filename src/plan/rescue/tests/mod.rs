@@ -295,7 +295,7 @@ fn another_state_or_a_long_silence_starts_the_wait_afresh() {
     let silence = Err("busy");
     for (reading, seconds, on_at) in [
         (Ok(Power::On), 10, 510),
-        (silence.clone(), 100, 600),
+        (silence, 100, 600),
         (silence, 20, 300),
     ] {
         let mut host = Host::new();
