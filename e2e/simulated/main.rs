@@ -7,4 +7,5 @@ pub mod harness;
 mod contract;
 mod faults;
 mod redfish_client;
+mod redfish_controller;
 mod simulation;

@@ -1,21 +1,32 @@
-//! The real `tnr`, from a remediation to the BMC's log.
+//! What needs the controller to be a process: its log, its environment, its memory and its sockets.
+//! The table of BMC faults is in `simulated/redfish_controller`.
 
-/// Makes each row a test of its own.
-macro_rules! table {
-    ($($(#[$attribute:meta])* $name:ident: $row:expr;)*) => {
-        $(#[test] $(#[$attribute])* fn $name() { $row; })*
-    };
-}
-
-mod allowance;
-mod case;
-mod faults;
-mod member;
-mod power_on;
-mod replicas;
 mod resources;
 mod secrets;
 mod sushy;
-mod waits;
-mod worker;
-mod wrong_host;
+
+use serde_json::{Value, json};
+
+use crate::harness::bmc::{Bmc, Power};
+use crate::harness::json::merged;
+use crate::harness::{Remediation, Site, wait_until};
+
+/// Remediates node-b, with time to spare on a slow machine.
+fn remediate(site: &Site) -> Remediation {
+    let timeouts = json!({"boot": "5m", "powerOff": "5m", "powerOn": "5m"});
+    site.remediate(&site.b, json!({ "timeouts": timeouts }))
+}
+
+/// Makes node-b's fencing Secret what it was at first, with these keys changed.
+fn set_keys(site: &Site, keys: &Value) {
+    let secret = merged(site.b.secret(), &json!({ "stringData": keys }));
+    site.api.apply(&secret);
+}
+
+/// Waits for the remediation to go. Asserts one cycle, one request at a time, and a logout.
+fn assert_cycled(bmc: &Bmc, remediation: &Remediation) {
+    remediation.wait_until_gone();
+    assert_eq!(bmc.host().history(), [Power::Off, Power::On]);
+    assert_eq!(bmc.max_concurrent(), 1);
+    wait_until("the logout", || bmc.open_sessions().is_empty());
+}

@@ -4,11 +4,9 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::process::Command;
 
-use serde_json::json;
-
-use super::case::bmc;
+use super::{assert_cycled, remediate};
 use crate::harness::bmc::{Effect, Fault, Reply, When};
-use crate::harness::{Tnr, WAIT_TIMEOUT, tools, wait_until};
+use crate::harness::{Site, Tnr, WAIT_TIMEOUT, tools, wait_until};
 
 /// The most memory that the process has had at once, in MiB.
 fn peak_memory(tnr: &Tnr) -> u64 {
@@ -28,31 +26,32 @@ fn bloated(reply: Reply, key: &str) -> Reply {
 /// Only the growth is bounded, since the rest depends on how the binary was built.
 #[test]
 fn huge_documents_and_errors_take_little_memory() {
-    let case = bmc();
-    let worker = case.worker();
-    let tnr = worker.tnr().start();
-    wait_until("the probe", || worker.ledger()["bmcsReady"] == "1/1");
+    let site = Site::start();
+    site.b.hang();
+    let tnr = site.tnr().start();
+    wait_until("the probes", || site.ledger()["bmcsReady"] == "2/2");
     let before = peak_memory(&tnr);
 
     let error = bloated(Reply::error(409, "Not yet"), "@Message.ExtendedInfo");
-    let case = case
-        .once(When::Reset("On"), Effect::Reply(error))
-        .once(When::Read, Effect::Rewrite(|it| bloated(it, "Members")))
-        .once(When::Read, Effect::Rewrite(|it| bloated(it, "Parameters")))
-        .always(When::Read, Effect::Rewrite(|it| bloated(it, "Oem")));
-    case.finish(&worker, &worker.remediate(&json!({})));
+    let reads = |rewrite| Fault::new(When::Read, Effect::Rewrite(rewrite));
+    let bmc = &site.b.bmc;
+    bmc.inject(Fault::new(When::Reset("On"), Effect::Reply(error)).times(1));
+    bmc.inject(reads(|it| bloated(it, "Members")).times(1));
+    bmc.inject(reads(|it| bloated(it, "Parameters")).times(1));
+    bmc.inject(reads(|it| bloated(it, "Oem")));
+    assert_cycled(bmc, &remediate(&site));
     let growth = peak_memory(&tnr) - before;
     assert!(growth < 40, "grew by {growth} MiB from {before} MiB");
 }
 
 #[test]
 fn stalled_clients_of_the_listeners_keep_nothing_from_working() {
-    let case = bmc();
-    case.bmc
-        .inject(Fault::new(When::Reset("On"), Effect::refuse(409)));
-    let worker = case.worker();
-    let tnr = worker.tnr().start();
-    let remediation = worker.remediate(&json!({}));
+    let site = Site::start();
+    site.b.hang();
+    let bmc = &site.b.bmc;
+    bmc.inject(Fault::new(When::Reset("On"), Effect::refuse(409)));
+    let tnr = site.tnr().start();
+    let remediation = remediate(&site);
     remediation.wait_for_phase("PoweringOn");
 
     let pid = format!("--pid={}", tnr.id());
@@ -71,8 +70,8 @@ fn stalled_clients_of_the_listeners_keep_nothing_from_working() {
 
     assert_eq!(tnr.probe("/healthz"), 200);
     assert!(tnr.metrics_text().contains("tnr_"));
-    case.bmc.clear_faults();
-    case.finish(&worker, &remediation);
+    bmc.clear_faults();
+    assert_cycled(bmc, &remediation);
     assert!(!tnr.log().contains("Too many open files"));
 
     for mut client in clients {

@@ -1,6 +1,5 @@
 //! A whole remediation against sushy-tools, a Redfish service that others wrote.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::net::TcpStream;
 use std::path::Path;
@@ -8,16 +7,15 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use super::worker::Worker;
+use super::{remediate, set_keys};
 use crate::harness::process::{Port, Process, scratch_dir};
-use crate::harness::{http, tools, wait_until};
+use crate::harness::{Site, http, tools, wait_until};
 
-const UUID: &str = "27946b59-9e44-4fa7-8e91-f3527a1ef094";
 const PASSWORD: &str = "sushy-password";
 
 /// The configuration file for sushy-tools. It is Python, which also lets it shorten a random delay
 /// of up to 11 s.
-fn configuration(folder: &Path, port: u16) -> String {
+fn configuration(folder: &Path, port: u16, uuid: &str) -> String {
     let folder = folder.display();
     format!(
         "import bcrypt, pathlib, types
@@ -33,7 +31,7 @@ SUSHY_EMULATOR_AUTH_FILE = '{folder}/htpasswd'
 SUSHY_EMULATOR_STATE_DIR = '{folder}/state'
 SUSHY_EMULATOR_FAKE_SYSTEMS = [
     dict(uuid='4c4c4544-0035-3410-8050-c6c04f314733', name='other', power_state='On', nics=[]),
-    dict(uuid='{UUID}', name='target', power_state='On', nics=[]),
+    dict(uuid='{uuid}', name='target', power_state='On', nics=[]),
 ]
 "
     )
@@ -43,6 +41,9 @@ SUSHY_EMULATOR_FAKE_SYSTEMS = [
 fn a_whole_remediation_passes_against_sushy_tools() {
     let mut install = Command::new(tools::repository("e2e/real/redfish/install-sushy-tools.sh"));
     let emulator = tools::stdout_of(install.stderr(Stdio::inherit()));
+    let site = Site::start();
+    site.b.hang();
+    let uuid = site.b.bmc.host().uuid();
     let folder = scratch_dir();
     let port = Port::reserve();
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
@@ -50,7 +51,7 @@ fn a_whole_remediation_passes_against_sushy_tools() {
     for (name, contents) in [
         ("crt", certificate.clone()),
         ("key", identity.signing_key.serialize_pem()),
-        ("config", configuration(folder.path(), port.number)),
+        ("config", configuration(folder.path(), port.number, &uuid)),
     ] {
         fs::write(folder.path().join(name), contents).unwrap();
     }
@@ -64,23 +65,19 @@ fn a_whole_remediation_passes_against_sushy_tools() {
         TcpStream::connect(("127.0.0.1", port.number)).is_ok()
     });
     let origin = format!("https://127.0.0.1:{}", port.number);
-    let system = format!("/redfish/v1/Systems/{UUID}");
+    let system = format!("/redfish/v1/Systems/{uuid}");
     let read = http::client(Some(&certificate)).get(origin.clone() + &system);
     assert_eq!(http::send(read.try_clone().unwrap()).unwrap_err().code, 401);
 
-    let secret = [
-        ("address", format!("redfish+{origin}")),
-        ("username", "admin".into()),
-        ("password", PASSWORD.into()),
-        ("ca.crt", certificate),
-    ];
-    let worker = Worker::failed(UUID, &BTreeMap::from(secret.map(|(k, v)| (k.into(), v))));
-    let _tnr = worker.tnr().start();
-    let remediation = worker.remediate(&json!({}));
+    let address = format!("redfish+{origin}");
+    let keys = json!({"address": address, "username": "admin", "password": PASSWORD, "ca.crt": certificate});
+    set_keys(&site, &keys);
+    let _tnr = site.tnr().start();
+    let remediation = remediate(&site);
     remediation.wait_for_phase("Booting");
-    let history = worker.ledger()["history"].to_string();
+    let history = site.ledger()["history"].to_string();
     assert!(history.contains("HostOff"), "{history}");
-    worker.recover();
+    site.b.recover();
     remediation.wait_until_gone();
 
     let document = http::send(read.basic_auth("admin", Some(PASSWORD))).unwrap();

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::case::bmc;
 use crate::harness::bmc::{Effect, Fault, PASSWORD, USERNAME, When};
-use crate::harness::{NODE_B, stays, wait_until};
+use crate::harness::{NODE_B, pass, time, wait_until};
 
 #[test]
 fn a_passing_401_does_not_strand_a_host_that_is_off() {
@@ -25,14 +25,15 @@ fn replicas_share_two_failed_logins_until_the_secret_changes() {
     let message = remediation.wait_for_hold("BmcUnavailable");
     assert!(message.contains("login was refused"), "{message}");
 
-    // Neither a restart, nor a tool that keeps rewriting the Secret, nor a requeue of the hold, which
-    // comes every 10 s, brings a new allowance.
+    // Neither a restart, nor a tool that keeps rewriting the Secret, nor a recheck of the hold
+    // brings a new allowance.
     first.kill();
     let _third = launchers[0].start();
-    stays(Duration::from_secs(11), "the allowance is kept", || {
-        worker.set_key("synced-at", &jiff::Timestamp::now().as_second().to_string());
-        case.bmc.max_failed_logins() <= 2
-    });
+    for _ in 0..60 {
+        worker.set_key("synced-at", &time::now().to_string());
+        pass(Duration::from_secs(2));
+    }
+    assert_eq!(case.bmc.max_failed_logins(), 2);
 
     worker.set_key("password", PASSWORD);
     case.finish(&worker, &remediation);
@@ -48,9 +49,13 @@ fn a_wrong_path_starts_no_pause_and_is_not_tried_in_a_loop() {
         message.contains("HTTP 404") && !message.contains("lockout"),
         "{message}"
     );
-    stays(Duration::from_secs(3), "the BMC is left in peace", || {
-        case.bmc.requests().len() <= 18
-    });
+    pass(Duration::from_secs(3));
+    let at_first = case.bmc.requests().len();
+    assert!(at_first <= 18, "{at_first} requests");
+    pass(Duration::from_mins(2));
+    let later = case.bmc.requests().len() - at_first;
+    // A hold reads the BMC every 5 s at most, and each read of a wrong path takes three requests.
+    assert!(later <= 3 * 120 / 5, "{later} requests");
 }
 
 #[test]

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::case::site;
 use crate::harness::bmc::{Bmc, Effect, Fault, Options, Power, When};
 use crate::harness::json::merged;
-use crate::harness::{Host, NODE_B, Site, block_on, wait_for, wait_until};
+use crate::harness::{Host, NODE_B, Site, block_on, pass, wait_until};
 
 const SYSTEM: &str = "/redfish/v1/Systems/1";
 
@@ -39,7 +40,7 @@ fn point(site: &Site, host: &Host, bmc: &Bmc, address: &str, keys: &Value) {
 
 /// Points node-b's Secret at the healthy peer's BMC, under this name and path.
 fn holds_with_the_peers_bmc(name: &str, path: &str, keys: Value) {
-    let site = Site::start();
+    let site = site();
     hide_uuids(&site.a.bmc);
     let address = format!("redfish://{name}:{}{path}", site.a.bmc.socket().port());
     point(&site, &site.b, &site.a.bmc, &address, &keys);
@@ -64,7 +65,7 @@ fn holds_with_the_peers_bmc(name: &str, path: &str, keys: Value) {
 
 /// Serves both hosts from one BMC, with these paths in the Secrets of node-a and node-b.
 fn cycles_beside_the_peer(paths: [&str; 2], prepare: fn(&Bmc)) {
-    let site = Site::start();
+    let site = site();
     let hosts = vec![
         site.a.bmc.host().renamed("1"),
         site.b.bmc.host().renamed("10"),
@@ -82,7 +83,7 @@ fn cycles_beside_the_peer(paths: [&str; 2], prepare: fn(&Bmc)) {
 
 #[test]
 fn two_bmcs_behind_one_proxy() {
-    let site = Site::start();
+    let site = site();
     let proxy = block_on(Bmc::start());
     for host in [&site.a, &site.b] {
         hide_uuids(&host.bmc);
@@ -96,8 +97,7 @@ fn two_bmcs_behind_one_proxy() {
 fn assert_only_node_b_is_cycled(site: &Site) {
     site.b.hang();
     let _tnr = site.tnr().start();
-    let spec = json!({"timeouts": {"boot": "5m"}});
-    site.remediate(&site.b, spec).wait_until_gone();
+    site.remediate(&site.b, json!({})).wait_until_gone();
     assert_eq!(site.b.bmc.host().history(), [Power::Off, Power::On]);
     assert_eq!(site.a.bmc.host().history(), []);
 }
@@ -105,7 +105,7 @@ fn assert_only_node_b_is_cycled(site: &Site) {
 #[test]
 fn a_slow_read_for_one_node_does_not_serve_the_next() {
     const NODE_NAME: &str = "remediation.medik8s.io/node-name";
-    let site = Site::start();
+    let site = site();
     let worker = site.add_worker("worker");
     worker.hang();
     site.b.hang();
@@ -117,15 +117,14 @@ fn a_slow_read_for_one_node_does_not_serve_the_next() {
     worker
         .bmc
         .inject(Fault::new(When::Path(SYSTEM.into()), slow));
-    let spec = json!({"pacemaker": "OptionalForWorkers", "timeouts": {"boot": "5m"}});
+    let spec = json!({"pacemaker": "OptionalForWorkers"});
     let remediation = site.remediate(&worker, spec);
-    let read = wait_for("the read", || {
+    wait_until("the read", || {
         let mut requests = worker.bmc.requests().into_iter().skip(probed);
-        requests.find(|it| it.path == SYSTEM)
+        requests.any(|it| it.path == SYSTEM)
     });
-    wait_until("the read to outlast its reconcile", || {
-        read.at.elapsed() > Duration::from_millis(3500)
-    });
+    // The read outlasts its reconcile.
+    pass(Duration::from_millis(3500));
     remediation.annotate(NODE_NAME, Some(NODE_B));
 
     wait_until("a cut", || {

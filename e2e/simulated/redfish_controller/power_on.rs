@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::case::{Case, bmc};
+use super::case::{Case, bmc, site};
 use crate::harness::api::path_of;
 use crate::harness::bmc::{Effect, Fault, Power, Reply, When};
 use crate::harness::process::scratch_dir;
 use crate::harness::{NODE_B, Remediation, Site, wait_until};
 
 const ON: When = When::Reset("On");
-const FREQUENT_PROBES: &str = "--probe-interval=1s";
 const TARGET: &str = "/redfish/v1/Systems/1/Actions/ComputerSystem.Reset";
 
 table! {
@@ -36,7 +35,10 @@ table! {
 
     secret_gets_an_invalid_value:
         survives(|site| set_key(site, "certificateVerification", "false"));
-    secret_gets_a_wrong_password: survives(|site| set_key(site, "password", "wrong"));
+    secret_gets_a_wrong_password_for_longer_than_power_on: survives(|site| {
+        set_key(site, "password", "wrong");
+        site.wait_for_samples(4);
+    });
     secret_is_deleted: survives(|site| site.api.delete(&path_of(&site.b.secret())));
 }
 
@@ -75,7 +77,7 @@ fn blind_while_off() -> Fault {
 /// Asserts that `On` comes after `powerOff` although `Off` is never read, and that the Node is
 /// never tainted.
 fn powered_on_blind(case: Case, driver: Driver) {
-    let case = case.fault(blind_while_off()).timeout("powerOff", "5s");
+    let case = case.fault(blind_while_off());
     let (worker, tnr, remediation) = case.start();
     let host = case.bmc.host();
     wait_until("the cut", || !host.history().is_empty());
@@ -88,7 +90,7 @@ fn powered_on_blind(case: Case, driver: Driver) {
         host.power() == Power::On
     });
     let transitions = host.transitions();
-    assert!(transitions[1].0 - transitions[0].0 > Duration::from_secs(4));
+    assert!(transitions[1].0 - transitions[0].0 >= Duration::from_mins(2));
     remediation.wait_for_phase("Booting");
     assert!(!worker.is_tainted());
     case.finish(&worker, &remediation);
@@ -96,19 +98,18 @@ fn powered_on_blind(case: Case, driver: Driver) {
 
 #[test]
 fn an_unreadable_member_is_left_to_pacemaker_first() {
-    let site = Site::start();
+    let site = site();
     site.b.lose_kubelet();
     site.b.bmc.inject(blind_while_off());
     let _tnr = site.tnr().start();
-    let timeouts =
-        json!({"boot": "5m", "gracefulShutdown": "2s", "powerOff": "2s", "handoff": "8s"});
-    let remediation = site.remediate(&site.b, json!({ "timeouts": timeouts }));
+    let remediation = site.remediate(&site.b, json!({}));
     wait_until("a cycle", || {
         assert!(!site.b.is_out_of_service());
         site.b.bmc.host().history() == [Power::Off, Power::On]
     });
     let transitions = site.b.bmc.host().transitions();
-    assert!(transitions[1].0 - transitions[0].0 > Duration::from_secs(7));
+    // A member waits for `handoff`, which is longer than the `powerOff` of a worker.
+    assert!(transitions[1].0 - transitions[0].0 >= Duration::from_mins(3));
     remediation.wait_until_gone();
     assert_eq!(site.b.resets(), ["GracefulShutdown", "On"]);
 }
@@ -122,13 +123,10 @@ fn set_key(site: &Site, key: &str, value: &str) {
 /// makes it look.
 fn spoil_while_off(site: &Site, spoil: fn(&Site)) -> Remediation {
     site.b.bmc.inject(Fault::new(ON, Effect::refuse(409)));
-    let remediation = site.remediate(
-        &site.b,
-        json!({"timeouts": {"boot": "5m", "powerOn": "1s"}}),
-    );
+    let remediation = site.remediate(&site.b, json!({}));
     site.b.wait_for_resets(&["ForceOff", "On"]);
     spoil(site);
-    site.wait_for_samples(6);
+    site.wait_for_samples(2);
     remediation
 }
 
@@ -147,19 +145,19 @@ fn assert_powered_on(site: &Site, remediation: &Remediation, processes: usize) {
 }
 
 fn survives(spoil: fn(&Site)) {
-    let site = Site::start();
+    let site = site();
     site.b.hang();
-    let _tnr = site.tnr().args(&[FREQUENT_PROBES]).start();
+    let _tnr = site.tnr().start();
     let remediation = spoil_while_off(&site, spoil);
     assert_powered_on(&site, &remediation, 1);
 }
 
 #[test]
 fn a_restarted_container_keeps_the_credentials_that_worked() {
-    let site = Site::start();
+    let site = site();
     site.b.hang();
     let folder = scratch_dir();
-    let launcher = site.tnr().args(&[FREQUENT_PROBES]).state_dir(folder.path());
+    let launcher = site.tnr().state_dir(folder.path());
     let tnr = launcher.start();
     let remediation = spoil_while_off(&site, |site| set_key(site, "password", "wrong"));
     tnr.kill();

@@ -1,13 +1,14 @@
 //! A slow BMC or a state that sticks delays a cycle, but does not prevent it or spend the budget.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
 
-use super::case::{Case, bmc};
+use super::case::{Case, bmc, site};
 use crate::harness::bmc::{Effect, Fault, Power, Reply, When};
 use crate::harness::json::items;
-use crate::harness::{Site, wait_until};
+use crate::harness::time::Instant;
+use crate::harness::wait_until;
 
 const SYSTEM: &str = "/redfish/v1/Systems/1";
 const TARGET: &str = "/redfish/v1/Systems/1/Actions/ComputerSystem.Reset";
@@ -16,7 +17,6 @@ table! {
     reads_take_17s: cycles_for_one_cut(bmc()
         .always(When::Path(SYSTEM.into()), Effect::Slow(Duration::from_secs(17))));
     handshakes_take_6s: cycles_for_one_cut(slow_handshakes());
-    #[ignore = "takes over a minute"]
     handshakes_take_6s_and_resets_are_redirected: cycles_for_one_cut(slow_handshakes().always(
         When::Path(TARGET.into()),
         Effect::Reply(Reply::empty(308).header("location", format!("{TARGET}/"))),
@@ -32,22 +32,19 @@ fn cycles_for_one_cut(case: Case) {
     let (worker, _tnr, remediation) = case.start();
     wait_until("the cut", || !case.bmc.host().history().is_empty());
     case.finish(&worker, &remediation);
-    assert_eq!(
-        items(&worker.ledger()["nodes"][&worker.name]["cuts"]).len(),
-        1
-    );
+    assert_eq!(items(&worker.record()["cuts"]).len(), 1);
 }
 
 #[test]
 fn a_start_that_sticks_is_cycled_once_it_has_outlasted_power_on() {
-    let case = bmc().timeout("powerOn", "5s").always(
+    let case = bmc().always(
         When::Read,
         Effect::Rewrite(|it| it.replace(r#":"On""#, br#":"PoweringOn""#)),
     );
     let started = Instant::now();
     let (worker, _tnr, remediation) = case.start();
     wait_until("a cycle", || case.bmc.host().history().len() == 2);
-    assert!(case.bmc.host().transitions()[0].0 - started > Duration::from_secs(5));
+    assert!(case.bmc.host().transitions()[0].0 - started > Duration::from_mins(5));
     // The second start sticks too, and must not keep the lock.
     case.finish(&worker, &remediation);
     assert_eq!(case.bmc.resets()[..2], ["ForceOff", "On"]);
@@ -55,12 +52,12 @@ fn a_start_that_sticks_is_cycled_once_it_has_outlasted_power_on() {
 
 #[test]
 fn a_shutdown_that_sticks_is_escalated() {
-    let site = Site::start();
+    let site = site();
     site.b.lose_kubelet();
     site.b.ignore_shutdown();
     let _tnr = site.tnr().start();
-    let timeouts = json!({"boot": "5m", "gracefulShutdown": "6s"});
-    let remediation = site.remediate(&site.b, json!({ "timeouts": timeouts }));
+    let spec = json!({"timeouts": {"gracefulShutdown": "1m"}});
+    let remediation = site.remediate(&site.b, spec);
     site.b.wait_for_resets(&["GracefulShutdown"]);
     let stuck = Effect::Rewrite(|it| it.replace(r#":"On""#, br#":"PoweringOff""#));
     site.b.bmc.inject(Fault::new(When::Read, stuck));
@@ -85,8 +82,7 @@ fn an_off_that_is_refused_for_good_spends_and_keeps_nothing() {
     remediation.delete();
     remediation.wait_until_gone();
     wait_until("the lock, the debt and the cut to go", || {
-        let ledger = worker.ledger();
-        let record = &ledger["nodes"][&worker.name];
+        let (ledger, record) = (worker.ledger(), worker.record());
         ledger["attempt"].is_null() && record["owed"].is_null() && items(&record["cuts"]).is_empty()
     });
     assert_eq!(case.bmc.host().history(), []);

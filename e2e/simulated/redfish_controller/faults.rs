@@ -40,8 +40,7 @@ table! {
     off_not_yet: bmc().once(OFF, Effect::refuse(400)).cycles_with(OFF_TWICE);
     off_meets_503: bmc().once(OFF, Effect::refuse(503)).cycles_with(OFF_TWICE);
     on_not_yet: bmc().once(ON, Effect::refuse(409)).cycles_with(ON_TWICE);
-    #[ignore = "takes over a minute"]
-    on_refused_for_a_minute: bmc()
+    on_refused_for_60s: bmc()
         .fault(Fault::new(ON, Effect::refuse(409)).lasting(60 * SECOND))
         .cycles();
     on_refused_for_long: bmc().always(ON, error_reply(409, "Value conflict")).stays_off("HTTP 409");
@@ -53,7 +52,7 @@ table! {
     // Accepted, but slow or without effect
     on_ignored_once: bmc().once(ON, Ignore).cycles_with(ON_TWICE);
     on_ignored_for_long: bmc().always(ON, Ignore).stays_off("still reads Off");
-    off_ignored_once: bmc().once(OFF, Ignore).timeout("powerOff", "20s").cycles_with(OFF_TWICE);
+    off_ignored_once: bmc().once(OFF, Ignore).cycles_with(OFF_TWICE);
     off_ignored_for_good: bmc().always(OFF, Ignore).fails("not seen to go off");
     off_lands_late: bmc().always(OFF, ActLate(2 * SECOND)).cycles_with(ONE_EACH);
     slow_host: bmc()
@@ -67,7 +66,6 @@ table! {
         .check_requests(sent_on_last);
     never_reads_off: bmc()
         .fault(Fault::new(Read, Patch(json!({"PowerState": "PoweringOff"}))).while_off())
-        .timeout("powerOff", "2s")
         .cycles_with(ONE_EACH);
     state_is_null: bmc()
         .always(Read, Patch(json!({"PowerState": null})))
@@ -88,7 +86,7 @@ table! {
         .cycles_with(ONE_EACH);
     reads_are_dropped: bmc().fault(reads_while_off(HangUp, 3)).cycles_with(ONE_EACH);
     a_read_hangs: bmc().fault(reads_while_off(Silent, 1)).cycles_with(ONE_EACH);
-    all_is_silent: holds_for_silence(&bmc().always(Always, Silent));
+    all_is_silent: bmc().always(Always, Silent).holds("BmcUnavailable", "did not answer");
     reset_redirected_with_301: bmc().always(at(TARGET), moved(301, &format!("{TARGET}/"))).cycles();
     reset_redirected_with_308: bmc().always(at(TARGET), moved(308, &format!("{TARGET}/"))).cycles();
     redirected_elsewhere: bmc()
@@ -217,13 +215,6 @@ fn cycles_behind_a_proxy(path: &str) {
     let address = format!("{}/node-b{path}", peer.bmc.origin());
     case.key("address", &address).cycles_with(ONE_EACH);
     assert!(peer.bmc.requests().is_empty());
-}
-
-fn holds_for_silence(case: &Case) {
-    let (_worker, _tnr, remediation) = case.start();
-    let message = remediation.wait_for_silent_bmc();
-    assert!(message.contains("did not answer"), "{message}");
-    assert!(case.bmc.resets().is_empty());
 }
 
 fn reporting(uuid: &str) -> Case {

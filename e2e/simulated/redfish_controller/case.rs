@@ -1,19 +1,22 @@
 //! One row of the table of faults: a BMC, what is wrong with it, and how the remediation must end.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::worker::Worker;
 use crate::harness::bmc::{Bmc, Effect, Fault, LoggedRequest, Options, Power, When};
 use crate::harness::json::{condition, text};
-use crate::harness::{Remediation, Tnr, block_on, wait_until};
+use crate::harness::{Remediation, Site, Tnr, block_on, pass, wait_until};
+
+/// Long enough for a hold to be checked again several times.
+const SEVERAL_RECHECKS: Duration = Duration::from_secs(30);
 
 /// A builder for one test: a BMC with its faults, the Secret and the spec. A failing test prints
 /// the BMC's log.
 pub struct Case {
-    pub bmc: Arc<Bmc>,
+    pub bmc: Bmc,
     secret: BTreeMap<String, String>,
     node_uuid: String,
     spec: Value,
@@ -27,10 +30,10 @@ pub fn bmc() -> Case {
 
 /// Like [`bmc`], with these options.
 pub fn bmc_with(options: Options) -> Case {
-    let bmc = Arc::new(block_on(Bmc::with(Options {
+    let bmc = block_on(Bmc::with(Options {
         strict: true,
         ..options
-    })));
+    }));
     Case {
         secret: bmc.secret(),
         node_uuid: bmc.host().uuid(),
@@ -126,13 +129,13 @@ impl Case {
         let (_worker, _tnr, remediation) = self.start();
         let message = remediation.wait_for_hold(reason);
         assert!(message.contains(cause), "no {cause:?} in: {message}");
+        pass(SEVERAL_RECHECKS);
         assert!(self.bmc.resets().is_empty());
     }
 
     /// Runs a remediation, and asserts that the attempt fails with the cause and that the Node is
     /// not tainted.
-    pub fn fails(mut self, cause: &str) {
-        self = self.timeout("powerOff", "3s");
+    pub fn fails(self, cause: &str) {
         let (worker, _tnr, remediation) = self.start();
         wait_for_message(&remediation, "Succeeded", cause);
         assert!(self.bmc.host().history().is_empty());
@@ -141,9 +144,11 @@ impl Case {
 
     /// Runs a remediation, and asserts that the host left off is reported with the cause and is
     /// powered on once the fault ends.
-    pub fn stays_off(mut self, cause: &str) {
-        self = self.timeout("powerOn", "2s");
+    pub fn stays_off(self, cause: &str) {
         let (worker, tnr, remediation) = self.start();
+        remediation.wait_until("the power-on to count as failing", &|it| {
+            condition(it, "Processing")["reason"] == "PowerOnFailing"
+        });
         wait_until("the power-on to be overdue", || {
             tnr.metric("tnr_power_on_overdue", &[]) == Some(1.0)
         });
@@ -187,8 +192,16 @@ impl Drop for Case {
     }
 }
 
+/// A site whose node-b boots in half a minute, for the tests that need Pacemaker or a peer. The boot
+/// is not their subject, and simulated time costs CPU time.
+pub fn site() -> Site {
+    let site = Site::start();
+    site.b.set_boot_time(Duration::from_secs(30));
+    site
+}
+
 /// Waits until the message of the condition of type `kind` contains the cause.
-pub fn wait_for_message(remediation: &Remediation, kind: &str, cause: &str) {
+fn wait_for_message(remediation: &Remediation, kind: &str, cause: &str) {
     remediation.wait_until(&format!("{cause:?} in {kind}"), &|it| {
         text(&condition(it, kind)["message"]).contains(cause)
     });
