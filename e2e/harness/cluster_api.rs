@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::bmc::{self, Bmc};
-use super::json::{merged, owner_reference, text};
+use super::json::{items, merged, owner_reference, text};
 use super::remediation::by_hand;
 use super::{API_VERSION, ControlPlane, ExternalCrd, Setup};
 
@@ -16,6 +16,18 @@ pub fn management(namespaces: &[String]) -> Setup {
             namespaces.join(",")
         )],
     }
+}
+
+/// The CRDs of a management cluster that serves only v1beta1.
+pub fn definitions_before_v1beta2() -> [Value; 5] {
+    ExternalCrd::CLUSTER_API.map(|kind| {
+        let mut definition = kind.definition();
+        let mut versions = items(&definition["spec"]["versions"]).to_vec();
+        versions.retain(|version| version["name"] != "v1beta2");
+        versions[0]["storage"] = true.into();
+        definition["spec"]["versions"] = Value::Array(versions);
+        definition
+    })
 }
 
 /// Builds the objects of one Cluster API Cluster. A host's objects are named after the Cluster and

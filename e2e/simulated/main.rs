@@ -6,6 +6,7 @@ pub mod harness;
 #[path = "../harness/contract.rs"]
 mod contract;
 mod faults;
+mod fleet;
 mod redfish_client;
 mod redfish_controller;
 mod simulation;

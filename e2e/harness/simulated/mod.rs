@@ -28,6 +28,8 @@ pub mod crds;
 pub mod crowd;
 #[path = "../json.rs"]
 pub mod json;
+#[path = "../managed_host.rs"]
+mod managed_host;
 #[path = "../process.rs"]
 pub mod process;
 #[path = "../remediation.rs"]
@@ -61,6 +63,7 @@ pub use cluster::{Cluster, ControlPlane};
 pub use common::*;
 pub use crds::{ExternalCrd, Shape};
 pub use link::{Link, Moment, Outage};
+pub use managed_host::ManagedHost;
 pub use network::bmc_network;
 pub use program::Program;
 pub use remediation::Remediation;

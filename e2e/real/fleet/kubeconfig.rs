@@ -1,20 +1,38 @@
-//! How, and when, a site is reached.
+//! How a site is reached.
 
 use std::fs;
 
 use serde_json::json;
 
-use crate::fleet::case::{Case, HARD_CYCLE, QUIET_PERIOD};
-use crate::fleet::management::{Namespace, WORKERS};
-use crate::fleet::relay::Relay;
+use super::management::{HARD_CYCLE, Namespace, patient_spec};
+use super::relay::Relay;
+use crate::harness::json::{condition, text};
 use crate::harness::process::scratch_dir;
-use crate::harness::{stays, wait_until};
+use crate::harness::{ManagedHost, Site};
+
+/// Asserts a hold for an unknown Node whose message has these words, and an untouched host.
+#[track_caller]
+fn assert_holds(namespace: &Namespace, case: &ManagedHost, words: &str) {
+    namespace.reconcile_until(case, &format!("a hold that says {words:?}"), || {
+        let remediation = case.remediation.get();
+        let permitted = condition(&remediation, "Permitted");
+        permitted["reason"] == "NodeUnknown" && text(&permitted["message"]).contains(words)
+    });
+    assert_eq!(case.host.resets(), [""; 0]);
+}
+
+#[track_caller]
+fn assert_cycled(namespace: &Namespace, case: &ManagedHost) {
+    namespace.reconcile_until(case, "a power request", || !case.host.resets().is_empty());
+    case.host.wait_for_resets(HARD_CYCLE);
+}
 
 #[test]
 fn a_kubeconfig_that_is_not_self_contained_is_refused() {
     let namespace = Namespace::unused();
-    let case = Case::hung_worker(&namespace);
-    let site = &WORKERS.cluster;
+    let hosts = Site::start();
+    let case = namespace.hung_worker(&hosts, "worker");
+    let site = &hosts.cluster;
     let folder = scratch_dir();
     let relay = Relay::to(site.address);
     let marker = folder.path().join("ran");
@@ -50,55 +68,31 @@ fn a_kubeconfig_that_is_not_self_contained_is_refused() {
         *kubeconfig.pointer_mut(place).unwrap() = replacement;
         case.set_kubeconfig(&kubeconfig);
         if !case.remediation.exists() {
-            case.remediate(json!({}));
+            case.remediate(patient_spec());
         }
-        case.holds("NodeUnknown", words);
+        assert_holds(&namespace, &case, words);
     }
     assert!(!marker.exists());
     assert_eq!(relay.accepted(), 0);
 
     case.set_kubeconfig(&good);
-    case.assert_cycled();
+    assert_cycled(&namespace, &case);
 }
 
 #[test]
 fn a_rotated_kubeconfig_is_picked_up() {
     let namespace = Namespace::unused();
-    let case = Case::hung_worker(&namespace);
-    let site = &WORKERS.cluster;
+    let hosts = Site::start();
+    let case = namespace.hung_worker(&hosts, "worker");
+    let site = &hosts.cluster;
     case.set_kubeconfig(&site.kubeconfig_for(&site.api.url, "an-expired-token", "default"));
     let tnr = namespace.tnr().env("RUST_LOG", "trace").start();
-    case.remediate(json!({}));
-    case.holds("NodeUnknown", "Unauthorized");
+    case.remediate(patient_spec());
+    assert_holds(&namespace, &case, "Unauthorized");
 
     namespace.api.apply(&case.manifests.kubeconfig_of(site));
-    case.host.wait_for_resets(HARD_CYCLE);
+    assert_cycled(&namespace, &case);
     for token in ["an-expired-token", &site.api.token] {
         assert!(!tnr.log().contains(token));
     }
-}
-
-#[test]
-fn a_site_is_contacted_only_while_it_has_a_remediation_or_a_debt() {
-    let namespace = Namespace::unused();
-    let case = Case::hung_worker(&namespace);
-    let site = &WORKERS.cluster;
-    let relay = Relay::to(site.address);
-    case.set_kubeconfig(&site.kubeconfig_for(&relay.url, &site.api.token, "default"));
-    let _tnr = namespace.tnr().start();
-    stays(QUIET_PERIOD, "nothing is contacted", || {
-        relay.accepted() == 0 && case.host.bmc.requests().is_empty()
-    });
-
-    case.remediate(json!({}));
-    case.assert_ends_after(HARD_CYCLE);
-    case.wait_until_nothing_is_owed();
-    wait_until("every connection to close", || relay.open() == 0);
-    let contacts = || (relay.accepted(), case.host.bmc.requests().len());
-    let so_far = contacts();
-    assert!(so_far.0 > 0);
-    // Longer than the requeue interval of a hold.
-    stays(5 * QUIET_PERIOD, "nothing more is contacted", || {
-        contacts() == so_far
-    });
 }

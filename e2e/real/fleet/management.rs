@@ -1,44 +1,27 @@
-//! The servers that the tests share. Each test has a namespace, a `tnr` and its Nodes to itself.
+//! The management cluster that the tests share. Each has a namespace, a `tnr` and a site to itself.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{LazyLock, Mutex};
+use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::harness::api::collection_path;
 use crate::harness::cluster_api::{self, Manifests};
 use crate::harness::json::items;
 use crate::harness::{
-    API_VERSION, Api, Cluster, ExternalCrd, Host, Launcher, Setup, Shape, Site, crds,
+    API_VERSION, Api, Cluster, Host, Launcher, ManagedHost, Setup, Site, crds, wait_until,
 };
 
+pub const HARD_CYCLE: &[&str] = &["ForceOff", "On"];
 /// How many namespaces the shared management cluster has for tests.
-const MAX_TESTS: usize = 40;
+const MAX_TESTS: usize = 5;
 
+/// It is outside the pool, since each test takes its site from there.
 static MANAGEMENT: LazyLock<Cluster> = LazyLock::new(|| {
     let namespaces = Vec::from_iter((0..MAX_TESTS).map(|index| format!("sites-{index}")));
     Cluster::fresh(&cluster_api::management(&namespaces))
 });
-
-/// The site of every test that needs no more than a worker.
-pub static WORKERS: LazyLock<Site> = LazyLock::new(two_node_site);
-
-/// Starts a site that has only PacemakerCluster of the other projects' CRDs.
-pub fn two_node_site() -> Site {
-    Site::on(Cluster::fresh(&Setup {
-        external_crds: vec![ExternalCrd::PacemakerCluster(Shape::V1)],
-        chart_values: Vec::new(),
-    }))
-}
-
-/// Adds a healthy worker with a new name to [`WORKERS`].
-pub fn new_worker() -> Host {
-    // A site takes one new host at a time.
-    static COUNT: Mutex<usize> = Mutex::new(0);
-    let mut count = COUNT.lock().unwrap();
-    *count += 1;
-    WORKERS.add_worker(&format!("worker-{count}"))
-}
 
 /// One test's namespace on a management cluster, from the chart's `clusterAPI.namespaces`. A
 /// failing test prints its remediations and ledgers.
@@ -46,7 +29,7 @@ pub struct Namespace {
     pub name: String,
     pub api: Api,
     pub management: Cluster,
-    version: &'static str,
+    pub version: &'static str,
 }
 
 impl Namespace {
@@ -64,15 +47,7 @@ impl Namespace {
             external_crds: Vec::new(),
             ..cluster_api::management(&["sites".into()])
         });
-        let definitions = ExternalCrd::CLUSTER_API.map(|kind| {
-            let mut definition = kind.definition();
-            let mut versions = items(&definition["spec"]["versions"]).to_vec();
-            versions.retain(|version| version["name"] != "v1beta2");
-            versions[0]["storage"] = true.into();
-            definition["spec"]["versions"] = Value::Array(versions);
-            definition
-        });
-        crds::install(&management.api, &definitions);
+        crds::install(&management.api, &cluster_api::definitions_before_v1beta2());
         Self::of(management, "sites".into(), "v1beta1")
     }
 
@@ -86,49 +61,69 @@ impl Namespace {
         }
     }
 
-    /// A builder for the objects of that Cluster in this namespace.
-    pub fn manifests(&self, cluster: &str) -> Manifests {
-        Manifests {
-            version: self.version,
-            namespace: self.name.clone(),
-            cluster: cluster.into(),
-        }
+    /// Makes a host of that site a Machine of Cluster `edge`.
+    pub fn manage(&self, site: &Site, host: &Host) -> ManagedHost {
+        ManagedHost::create(&self.api, self.manifests(), site, host)
     }
 
-    /// Prepares a `tnr` process that has this namespace as its own too, and so has its flags and its
-    /// replicas to itself. It probes every second.
-    pub fn probing_tnr(&self) -> Launcher {
-        self.tnr()
-            .args(&["-n", &self.name, "--probe-interval=1s", "--rescue-after=2s"])
+    /// Adds a worker that has hung to that site, and makes it a Machine of Cluster `edge`.
+    pub fn hung_worker(&self, site: &Site, name: &str) -> ManagedHost {
+        let host = site.add_worker(name);
+        host.hang();
+        self.manage(site, &host)
     }
 
-    /// Runs a command against the controller of [`Self::probing_tnr`]. Returns whether it succeeded,
-    /// and all that it printed.
-    pub fn run(&self, arguments: &[&str]) -> (bool, String) {
-        // With every right, a check would report the other tests' remediations.
-        let launcher = match arguments[0] {
-            "remediate" => self.management.tnr().admin(),
-            _ => self.management.tnr(),
-        };
-        let output = launcher.output(&[arguments, &["-n", &self.name]].concat());
-        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        (output.status.success(), printed)
-    }
-
-    /// Creates the template, and a MachineHealthCheck for that Cluster.
-    pub fn add_checker(&self, cluster: &str, spec: &Value) -> Value {
-        let manifests = self.manifests(cluster);
-        self.api.apply(&manifests.template(spec));
-        self.api.create(&manifests.health_check())
+    /// Creates the template, and a MachineHealthCheck for Cluster `edge`.
+    pub fn add_checker(&self) {
+        self.api.create(&self.manifests().template(&json!({})));
+        self.api.create(&self.manifests().health_check());
     }
 
     /// Prepares a `tnr` process that has the chart's rights and watches this namespace.
     pub fn tnr(&self) -> Launcher {
         self.management
             .tnr()
+            .on_node("manager")
             .args(&["--watch-namespace", &self.name])
             .args(&["--fleet-namespace", &self.name])
     }
+
+    /// Waits for `predicate`, and meanwhile annotates the host's remediation to cause reconciles.
+    /// Sites and Machines are polled, not watched, so the test would otherwise wait for the next poll.
+    #[track_caller]
+    pub fn reconcile_until(
+        &self,
+        host: &ManagedHost,
+        what: &str,
+        mut predicate: impl FnMut() -> bool,
+    ) {
+        let mut due = Instant::now();
+        let mut interval = Duration::from_millis(500);
+        wait_until(what, || {
+            if Instant::now() >= due {
+                let touch = json!({"metadata": {"annotations": {"touched": fastrand::u64(..).to_string()}}});
+                // The remediation may be gone.
+                let _ = self.api.try_patch(&host.remediation.path, &touch);
+                // Each touch makes a running reconcile conflict, so back off for a slow machine.
+                due = Instant::now() + interval;
+                interval = interval.mul_f64(1.3);
+            }
+            predicate()
+        });
+    }
+
+    fn manifests(&self) -> Manifests {
+        Manifests {
+            version: self.version,
+            namespace: self.name.clone(),
+            cluster: "edge".into(),
+        }
+    }
+}
+
+/// A spec with time to spare on a slow machine.
+pub fn patient_spec() -> Value {
+    json!({"timeouts": {"boot": "5m", "powerOff": "5m", "powerOn": "5m"}})
 }
 
 impl Drop for Namespace {

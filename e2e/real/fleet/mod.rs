@@ -1,15 +1,8 @@
-//! Cluster API: remediations and Machines on one real API server, and the Nodes on another.
+//! What a fleet needs real servers for: other projects' schemas, the chart's rights, kubeconfigs, TLS
+//! and connections. The rest is in `simulated/fleet`.
 
-mod case;
-mod check;
-mod checker_race;
-mod commands;
-mod dark_site;
-mod flow;
-mod isolation;
 mod kubeconfig;
-mod machine;
 mod management;
-mod metal3;
 mod probes;
 mod relay;
+mod versions;

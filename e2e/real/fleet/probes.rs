@@ -1,94 +1,90 @@
-//! The readiness of remote sites, with no remediation and nobody asking.
+//! Probes of a remote site, over real connections.
 
-use serde_json::json;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
 
-use crate::fleet::case::{Case, QUIET_PERIOD};
-use crate::fleet::management::{Namespace, WORKERS, new_worker, two_node_site};
-use crate::fleet::relay::Relay;
-use crate::harness::api::path_of;
-use crate::harness::json::text;
-use crate::harness::{bmc, stays, wait_until};
+use super::management::Namespace;
+use super::relay::Relay;
+use crate::harness::bmc::{Power, USERNAME};
+use crate::harness::json::{base64, text};
+use crate::harness::{Site, wait_for, wait_until};
 
 #[test]
-fn a_rotated_password_or_a_pause_shows_without_a_remediation() {
+fn a_probe_shows_in_kubectl_and_keeps_no_connection() {
     let namespace = Namespace::unused();
-    let site = two_node_site();
-    let [a, _] = [&site.a, &site.b].map(|host| Case::new(&namespace, "edge", &site, host));
-    let worker = site.add_worker("worker");
-    Case::new(&namespace, "edge", &site, &worker);
-    let unchecked = Case::new(&namespace, "other", &WORKERS, &new_worker());
-    let checker = namespace.add_checker("edge", &json!({}));
-    let tnr = namespace.probing_tnr().start();
-    let ledger = format!("{}/edge", namespace.name);
-    let metric = |name, node| tnr.metric(name, &[("ledger", &ledger), ("node", node)]);
-
-    let readiness = a.wait_for_readiness("Covered");
-    assert_eq!(readiness["ready"], true);
-    assert_eq!(readiness["nodes"]["node-b"]["hostHung"]["minutes"], 20);
-    assert_eq!(
-        a.ledger()["metadata"]["ownerReferences"][0]["kind"],
-        "Cluster"
+    let site = Site::start();
+    let [a, _] = [&site.a, &site.b].map(|host| namespace.manage(&site, host));
+    let relay = Relay::to(site.cluster.address);
+    a.set_kubeconfig(
+        &site
+            .cluster
+            .kubeconfig_for(&relay.url, &site.api.token, "default"),
     );
-    let (passed, printed) = namespace.run(&["check", "--cluster=edge", "node-b", "--strict"]);
-    assert!(passed, "{printed}");
-
-    let paused = "remediation.twonode.io/paused";
-    site.api.annotate(&site.b.node_path(), paused, Some(""));
-    assert!(text(&a.wait_for_readiness("Paused")["message"]).contains("Node node-b"));
-    wait_until("the pause's metric", || {
-        metric("tnr_paused", "node-b") == Some(1.0)
-    });
-    site.api.annotate(&site.b.node_path(), paused, None);
-
-    site.b.bmc.set_account(bmc::USERNAME, "rotated");
+    namespace.add_checker();
+    site.b.bmc.set_account(USERNAME, "rotated");
+    let first = namespace.tnr().args(&["--probe-interval=1s"]).start();
     a.wait_for_readiness("BmcUnavailable");
     let shown = namespace
         .management
         .kubectl(&["get", "powerledgers", "-n", &namespace.name]);
     let shown = Vec::from_iter(shown.split_whitespace()).join(" ");
     assert!(shown.contains("edge 1/2 false BmcUnavailable"), "{shown}");
-    wait_until("the BMC's metric", || {
-        metric("tnr_bmc_ready", "node-b") == Some(0.0)
-    });
-    assert_eq!(metric("tnr_bmc_ready", "node-a"), Some(1.0));
-    stays(QUIET_PERIOD, "probes do not lock the account", || {
-        site.b.bmc.failed_logins().len() <= 2
-    });
 
-    // Neither a worker that the template leaves alone nor a Cluster without a checker is probed.
-    assert!(worker.bmc.requests().is_empty() && unchecked.host.bmc.requests().is_empty());
-    assert!(unchecked.ledger().is_null());
-    assert!(site.a.resets().is_empty() && site.b.resets().is_empty());
-    namespace.api.delete(&path_of(&checker));
-    wait_until("the site's series to go", || {
-        a.ledger()["status"]["readiness"].is_null() && metric("tnr_bmc_ready", "node-b").is_none()
+    let cluster = format!("--cluster={}/edge", namespace.name);
+    let check = namespace
+        .management
+        .tnr()
+        .output(&["check", &cluster, "-o", "json"]);
+    let report: Value = serde_json::from_slice(&check.stdout).expect("a report");
+    assert_eq!(report["nodes"][0]["ok"], true, "{report:#}");
+    assert_eq!(report["nodes"][1]["login"]["ok"], false, "{report:#}");
+    drop(first);
+
+    // A pause of the ledger causes this replica's only probe.
+    let _tnr = namespace.tnr().args(&["--probe-interval=1000h"]).start();
+    let paused = "remediation.twonode.io/paused";
+    namespace.api.annotate(&a.ledger_path(), paused, Some(""));
+    a.wait_for_readiness("Paused");
+    wait_until("every connection to be closed", || {
+        relay.open() + site.a.bmc.open_connections() + site.b.bmc.open_connections() == 0
     });
 }
 
 #[test]
-fn a_probe_keeps_no_connection_and_a_pause_of_the_ledger_shows_at_once() {
+fn a_site_whose_certificate_is_not_trusted_is_not_rescued() {
     let namespace = Namespace::unused();
-    let case = Case::new(&namespace, "edge", &WORKERS, &new_worker());
-    let relay = Relay::to(WORKERS.cluster.address);
-    case.set_kubeconfig(
-        &WORKERS
-            .cluster
-            .kubeconfig_for(&relay.url, &WORKERS.api.token, "default"),
-    );
-    namespace.add_checker("edge", &json!({"pacemaker": "OptionalForWorkers"}));
-    let first = namespace.probing_tnr().start();
-    case.wait_for_readiness("Covered");
-    drop(first);
-
-    let rarely = ["-n", &namespace.name, "--probe-interval=1000h"];
-    let _tnr = namespace.tnr().args(&rarely).start();
-    namespace.api.annotate(
-        &case.ledger_path(),
-        "remediation.twonode.io/paused",
-        Some(""),
-    );
-    case.wait_for_readiness("Paused");
-    wait_until("every connection to be closed", || {
-        relay.open() == 0 && case.host.bmc.open_connections() == 0
+    let site = Site::start();
+    let [a, b] = [&site.a, &site.b].map(|host| namespace.manage(&site, host));
+    namespace.add_checker();
+    let rescue = "remediation.twonode.io/rescue";
+    namespace.api.annotate(&a.cluster_path, rescue, Some(""));
+    let arguments = ["--probe-interval=1s", "--rescue-after=1s"];
+    let _tnr = namespace.tnr().args(&arguments).start();
+    wait_until("both BMCs to be probed", || {
+        a.ledger()["status"]["bmcsReady"] == "2/2"
     });
+
+    let mut kubeconfig = site
+        .cluster
+        .kubeconfig_for(&site.api.url, &site.api.token, "default");
+    let another_authority = base64(site.a.bmc.ca_pem().as_bytes());
+    kubeconfig["clusters"][0]["cluster"]["certificate-authority-data"] = another_authority;
+    a.set_kubeconfig(&kubeconfig);
+    a.wait_for_readiness("ApiUnusable");
+    site.b.bmc.host().set_power(Power::Off);
+    wait_until("the host to read Off", || {
+        b.record()["probe"]["power"] == "Off"
+    });
+
+    let probed_at = || {
+        text(&a.ledger()["status"]["probedAt"])
+            .parse::<Timestamp>()
+            .ok()
+    };
+    let overdue_at = wait_for("the time of the probe", probed_at) + SignedDuration::from_secs(3);
+    wait_until("probes well after --rescue-after", || {
+        probed_at() >= Some(overdue_at)
+    });
+    assert_eq!(site.b.resets(), [""; 0]);
+    assert_eq!(a.ledger()["status"]["readiness"]["reason"], "ApiUnusable");
 }

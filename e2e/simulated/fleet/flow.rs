@@ -1,40 +1,42 @@
 //! Whole remediations.
 
+use std::time::Duration;
+
 use serde_json::json;
 
-use crate::fleet::case::{Case, HARD_CYCLE, QUIET_PERIOD};
-use crate::fleet::management::{Namespace, two_node_site};
+use super::case::{HARD_CYCLE, QUIET_PERIOD};
+use super::management::{Management, PROBE_INTERVAL};
 use crate::harness::bmc::{Bmc, Power};
 use crate::harness::json::{condition, owner_reference};
-use crate::harness::{block_on, stays, wait_until};
+use crate::harness::{Outage, block_on, pass, stays, wait_until};
 
 #[test]
 fn a_member_is_powered_on_while_its_sites_api_is_down() {
-    let namespace = Namespace::unused();
-    let site = two_node_site();
+    let management = Management::start();
+    let site = &management.site;
     site.b.lose_kubelet();
     site.b.ignore_shutdown();
-    let case = Case::new(&namespace, "edge", &site, &site.b);
-    let _replicas = ["manager-a", "manager-b"].map(|node| namespace.tnr().on_node(node).start());
-    case.remediate(json!({"pacemaker": "Required", "timeouts": {"handoff": "4s"}}));
+    let case = management.manage("edge", &site.b);
+    let _replicas = ["manager-a", "manager-b"].map(|node| management.tnr().on_node(node).start());
+    case.remediate(json!({"pacemaker": "Required"}));
     site.b.wait_for_resets(&["GracefulShutdown"]);
     case.wait_for_external_condition("False", "Remediating");
     assert_eq!(case.metal3_pause(), "two-node-remediation");
 
     // The member dies before it has left etcd, and takes the API with it.
-    site.cluster.api_server.signal("STOP");
+    site.cluster.set_outage(Some(Outage::Silent));
     site.b.bmc.host().set_power(Power::Off);
     site.b.wait_for_resets(&["GracefulShutdown", "On"]);
     let [(off, _), (on, _)] = site.b.bmc.host().transitions()[..] else {
         panic!("not one cycle: {:?}", site.b.bmc.host().history());
     };
     assert!(
-        (on - off).as_secs() >= 4,
+        on - off >= Duration::from_mins(3),
         "Pacemaker had only {:?}",
         on - off
     );
 
-    site.cluster.api_server.signal("CONT");
+    site.cluster.set_outage(None);
     case.assert_ends_after(&["GracefulShutdown", "On"]);
     assert!(case.metal3_pause().is_null());
     assert!(site.a.bmc.requests().is_empty());
@@ -43,13 +45,13 @@ fn a_member_is_powered_on_while_its_sites_api_is_down() {
 
 #[test]
 fn a_management_cluster_that_serves_only_v1beta1_works_too() {
-    let namespace = Namespace::serving_only_v1beta1();
-    let case = Case::hung_worker(&namespace);
+    let management = Management::serving_only_v1beta1();
+    let case = management.hung_worker();
     // This version's references have a namespace, which must not be followed.
     let elsewhere = json!({"spec": {"infrastructureRef": {"namespace": "default"}}});
-    namespace.api.patch(&case.machine_path, &elsewhere);
+    management.api.patch(&case.machine_path, &elsewhere);
     case.host.hang_on_boot(1);
-    let _tnr = namespace.tnr().start();
+    let _tnr = management.tnr().start();
     case.remediate(json!({}));
 
     let remediating = case.wait_for_external_condition("False", "Remediating");
@@ -65,19 +67,19 @@ fn a_management_cluster_that_serves_only_v1beta1_works_too() {
 
 #[test]
 fn the_clusters_fencing_credentials_come_before_the_bare_metal_host() {
-    let namespace = Namespace::unused();
-    let case = Case::hung_worker(&namespace);
+    let management = Management::start();
+    let case = management.hung_worker();
     let other = block_on(Bmc::start());
-    namespace.api.patch(
+    management.api.patch(
         &case.bare_metal_host_path,
         &json!({"spec": {"bmc": {"address": other.address()}}}),
     );
-    namespace.api.create(
+    management.api.create(
         &case
             .manifests
             .fencing_credentials(&case.host.name, &case.host.bmc),
     );
-    let _tnr = namespace.tnr().start();
+    let _tnr = management.tnr().start();
     case.remediate(json!({}));
 
     case.assert_ends_after(HARD_CYCLE);
@@ -85,11 +87,34 @@ fn the_clusters_fencing_credentials_come_before_the_bare_metal_host() {
 }
 
 #[test]
+fn a_site_is_contacted_only_while_it_has_a_remediation_or_a_debt() {
+    let management = Management::start();
+    let case = management.hung_worker();
+    let _tnr = management.tnr().start();
+    let contacts = || {
+        let to_api = management.site.cluster.served().len();
+        (to_api, case.host.bmc.requests().len())
+    };
+    pass(PROBE_INTERVAL + QUIET_PERIOD);
+    assert_eq!(contacts(), (0, 0));
+
+    case.remediate(json!({}));
+    case.assert_ends_after(HARD_CYCLE);
+    case.wait_until_nothing_is_owed();
+    // The Event about the end of the incident may still be on its way.
+    pass(Duration::from_secs(1));
+    let so_far = contacts();
+    assert!(so_far.0 > 0);
+    pass(PROBE_INTERVAL + QUIET_PERIOD);
+    assert_eq!(contacts(), so_far);
+}
+
+#[test]
 fn each_cluster_owns_a_ledger_with_a_lock_of_its_own() {
-    let namespace = Namespace::unused();
+    let management = Management::start();
     let [first, other_site, same_site] =
-        ["north", "south", "north"].map(|cluster| Case::hung_worker_of(&namespace, cluster));
-    let _tnr = namespace.tnr().start();
+        ["north", "south", "north"].map(|cluster| management.hung_worker_of(cluster));
+    let _tnr = management.tnr().start();
     for case in [&first, &other_site] {
         case.refuse_power_on();
         case.remediate(json!({}));
@@ -97,7 +122,7 @@ fn each_cluster_owns_a_ledger_with_a_lock_of_its_own() {
     }
     for case in [&first, &other_site] {
         let ledger = case.ledger();
-        let cluster = namespace.api.get(&case.cluster_path);
+        let cluster = management.api.get(&case.cluster_path);
         assert_eq!(
             ledger["metadata"]["ownerReferences"],
             json!([owner_reference(&cluster)])
@@ -113,22 +138,23 @@ fn each_cluster_owns_a_ledger_with_a_lock_of_its_own() {
 
 #[test]
 fn a_machine_is_replaced_only_while_its_peer_is_healthy() {
-    let namespace = Namespace::unused();
-    let site = two_node_site();
+    let management = Management::start();
+    let site = &management.site;
     site.b.hang();
     site.b.hang_on_boot(u32::MAX);
-    let case = Case::new(&namespace, "edge", &site, &site.b);
-    let _tnr = namespace.tnr().start();
-    case.remediate(
-        json!({"pacemaker": "Required", "maxAttempts": 1, "whenExhausted": "ReplaceMachine"}),
-    );
+    let case = management.manage("edge", &site.b);
+    let _tnr = management.tnr().start();
+    // This test waits for `boot` three times: for the host, for its peer, and for the host again.
+    let spec = json!({
+        "pacemaker": "Required", "maxAttempts": 1, "whenExhausted": "ReplaceMachine",
+        "timeouts": {"boot": "2m"},
+    });
+    case.remediate(spec.clone());
     site.b.wait_for_resets(HARD_CYCLE);
     case.wait_until_nothing_is_owed();
 
     site.a.lose_kubelet();
-    case.remediation
-        .patch_spec(&json!({"timeouts": {"boot": "1s"}}));
-    case.reconcile_until("the replacement to be held", || {
+    wait_until("the replacement to be held", || {
         case.remediation.get()["status"]
             .to_string()
             .contains("PeerUnhealthy")
@@ -139,7 +165,7 @@ fn a_machine_is_replaced_only_while_its_peer_is_healthy() {
     });
 
     site.a.recover();
-    case.reconcile_until("the Machine to be handed over", || !handed_over().is_null());
+    wait_until("the Machine to be handed over", || !handed_over().is_null());
     assert_eq!(handed_over()["status"], "False");
     assert_eq!(handed_over()["reason"], "WaitingForRemediation");
     assert_eq!(case.remediation.phase(), "Exhausted");
@@ -147,8 +173,6 @@ fn a_machine_is_replaced_only_while_its_peer_is_healthy() {
 
     // The site's own tnr has no Machine to hand over.
     let _local = site.tnr().admin().start();
-    let spec =
-        json!({"maxAttempts": 1, "whenExhausted": "ReplaceMachine", "timeouts": {"boot": "1s"}});
     let stopped = site.remediate(&site.b, spec).wait_for_phase("Exhausted");
     let message = condition(&stopped, "Succeeded")["message"].to_string();
     assert!(message.contains("ReplaceMachine"), "{message}");

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::fleet::case::{Case, HARD_CYCLE};
-use crate::fleet::management::{Namespace, WORKERS, new_worker};
+use super::case::HARD_CYCLE;
+use super::management::Management;
 use crate::harness::bmc::Power;
 use crate::harness::json::{condition, text};
 use crate::harness::wait_until;
@@ -14,9 +14,9 @@ const REMEDIATE: &str = "cluster.x-k8s.io/remediate-machine";
 
 #[test]
 fn every_pause_holds_the_attempt_until_it_is_lifted() {
-    let namespace = Namespace::unused();
-    let api = &namespace.api;
-    let case = Case::hung_worker(&namespace);
+    let management = Management::start();
+    let api = &management.api;
+    let case = management.hung_worker();
     let annotations = [
         (&case.cluster_path, PAUSED, "Cluster"),
         (&case.machine_path, PAUSED, "Machine"),
@@ -26,7 +26,7 @@ fn every_pause_holds_the_attempt_until_it_is_lifted() {
         api.annotate(object, key, Some(""));
     }
     api.patch(&case.cluster_path, &json!({"spec": {"paused": true}}));
-    let _tnr = namespace.tnr().start();
+    let _tnr = management.tnr().start();
     case.remediate(json!({}));
 
     case.holds("Paused", "spec.paused of Cluster");
@@ -37,19 +37,18 @@ fn every_pause_holds_the_attempt_until_it_is_lifted() {
         case.holds("Paused", &format!("{key} on {kind}"));
         api.annotate(object, key, None);
     }
-    // Nothing triggers a reconcile here, so `tnr` must notice the change by polling.
-    case.host.wait_for_resets(HARD_CYCLE);
+    case.assert_cycled();
 }
 
 #[test]
 fn remediate_machine_cycles_a_healthy_node_once_and_is_then_removed() {
-    let namespace = Namespace::unused();
-    let case = Case::new(&namespace, "edge", &WORKERS, &new_worker());
-    let _tnr = namespace.tnr().start();
+    let management = Management::start();
+    let case = management.worker_of("edge");
+    let _tnr = management.tnr().start();
     case.remediate(json!({}));
     case.holds("NodeLooksHealthy", &case.host.name);
 
-    namespace
+    management
         .api
         .annotate(&case.machine_path, REMEDIATE, Some(""));
     case.assert_cycled();
@@ -59,10 +58,10 @@ fn remediate_machine_cycles_a_healthy_node_once_and_is_then_removed() {
 
 #[test]
 fn the_condition_says_recovered_when_the_health_checker_deletes_first() {
-    let namespace = Namespace::unused();
-    let case = Case::hung_worker(&namespace);
-    let _tnr = namespace.tnr().start();
-    case.remediate(json!({"timeouts": {"stable": "5m"}}));
+    let management = Management::start();
+    let case = management.hung_worker();
+    let _tnr = management.tnr().start();
+    case.remediate(json!({}));
     case.host.wait_for_resets(HARD_CYCLE);
     wait_until("the Node", || {
         condition(&case.host.node(), "Ready")["status"] == "True"
@@ -79,11 +78,11 @@ fn the_condition_says_recovered_when_the_health_checker_deletes_first() {
 
 #[test]
 fn the_condition_tells_of_exhaustion_and_goes_with_the_remediation() {
-    let namespace = Namespace::unused();
-    let case = Case::hung_worker(&namespace);
+    let management = Management::start();
+    let case = management.hung_worker();
     case.host.hang_on_boot(u32::MAX);
-    let _tnr = namespace.tnr().start();
-    case.remediate(json!({"maxAttempts": 1, "timeouts": {"boot": "1s"}}));
+    let _tnr = management.tnr().start();
+    case.remediate(json!({"maxAttempts": 1}));
     let exhausted = case.remediation.wait_for_phase("Exhausted");
     case.wait_for_external_condition(
         "False",
@@ -103,15 +102,15 @@ fn the_condition_tells_of_exhaustion_and_goes_with_the_remediation() {
 
 #[test]
 fn a_host_is_powered_on_although_its_machine_is_deleted_in_mid_attempt() {
-    let namespace = Namespace::unused();
-    let case = Case::hung_worker(&namespace);
+    let management = Management::start();
+    let case = management.hung_worker();
     case.refuse_power_on();
-    let _tnr = namespace.tnr().start();
+    let _tnr = management.tnr().start();
     case.remediate(json!({}));
     wait_until("the taint", || case.host.is_out_of_service());
 
     // The garbage collector would delete the remediation with its Machine.
-    namespace.api.delete(&case.machine_path);
+    management.api.delete(&case.machine_path);
     case.remediation.delete();
     case.remediation.wait_until_gone();
     assert_eq!(case.host.power(), Power::Off);
@@ -125,12 +124,12 @@ fn a_host_is_powered_on_although_its_machine_is_deleted_in_mid_attempt() {
 
 #[test]
 fn a_machine_that_is_being_deleted_is_left_alone() {
-    let namespace = Namespace::unused();
-    let case = Case::hung_worker(&namespace);
+    let management = Management::start();
+    let case = management.hung_worker();
     let finalizer = json!({"metadata": {"finalizers": ["cluster.x-k8s.io/machine"]}});
-    namespace.api.patch(&case.machine_path, &finalizer);
-    namespace.api.delete(&case.machine_path);
-    let _tnr = namespace.tnr().start();
+    management.api.patch(&case.machine_path, &finalizer);
+    management.api.delete(&case.machine_path);
+    let _tnr = management.tnr().start();
     case.remediate(json!({}));
     case.holds("NodeUnknown", "delet");
 }

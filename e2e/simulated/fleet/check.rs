@@ -2,28 +2,19 @@
 
 use serde_json::{Value, json};
 
-use crate::fleet::case::Case;
-use crate::fleet::management::{Namespace, WORKERS};
+use super::management::{Management, SITES};
 use crate::harness::bmc;
 use crate::harness::json::{items, owner_reference, text};
 
 #[test]
 fn check_reads_a_sites_bmcs_and_names_the_one_that_is_broken() {
-    let namespace = Namespace::unused();
-    let site = &*WORKERS;
-    let [a, _] = [&site.a, &site.b].map(|host| Case::new(&namespace, "edge", site, host));
-    let bystander = Case::hung_worker_of(&namespace, "other");
+    let management = Management::start();
+    let site = &management.site;
+    let [a, _] = management.members();
+    let bystander = management.hung_worker_of("other");
     let check = |cluster: &str| {
-        let arguments = [
-            "check",
-            "-n",
-            &namespace.name,
-            "-o",
-            "json",
-            "--cluster",
-            cluster,
-        ];
-        let output = namespace.management.tnr().output(&arguments);
+        let arguments = ["check", "-n", SITES, "-o", "json", "--cluster", cluster];
+        let output = management.cluster.tnr().output(&arguments);
         let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
         (
             output.status.success(),
@@ -38,14 +29,14 @@ fn check_reads_a_sites_bmcs_and_names_the_one_that_is_broken() {
         .iter()
         .map(|node| text(&node["name"]));
     assert_eq!(Vec::from_iter(names), ["node-a", "node-b"]);
-    let cluster = namespace.api.get(&a.cluster_path);
+    let cluster = management.api.get(&a.cluster_path);
     assert_eq!(
         a.ledger()["metadata"]["ownerReferences"],
         json!([owner_reference(&cluster)])
     );
 
     site.b.bmc.set_account(bmc::USERNAME, "rotated");
-    let (passed, report, _) = check(&format!("{}/edge", namespace.name));
+    let (passed, report, _) = check(&format!("{SITES}/edge"));
     assert!(!passed);
     assert_eq!(report["nodes"][0]["ok"], true, "{report:#}");
     assert_eq!(report["nodes"][1]["login"]["ok"], false, "{report:#}");

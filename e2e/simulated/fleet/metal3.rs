@@ -3,59 +3,60 @@
 
 use serde_json::{Value, json};
 
-use crate::fleet::case::{Case, HARD_CYCLE, METAL3_PAUSED};
-use crate::fleet::management::Namespace;
+use super::case::HARD_CYCLE;
+use super::management::Management;
 use crate::harness::bmc::Power;
 use crate::harness::json::merged;
-use crate::harness::wait_until;
+use crate::harness::{ManagedHost, wait_until};
 
+const METAL3_PAUSED: &str = "baremetalhost.metal3.io/paused";
 const DETACHED: &str = "baremetalhost.metal3.io/detached";
 
 /// Gives the host the status of a provisioned one, with these changes.
-fn set_status(namespace: &Namespace, case: &Case, changes: Value) {
+fn set_status(management: &Management, case: &ManagedHost, changes: Value) {
     let provisioned = json!({
         "operationalStatus": "OK", "errorType": null, "errorCount": 0, "errorMessage": "",
         "poweredOn": true, "provisioning": {"ID": "", "state": "provisioned"}, "provisioningFailCount": 0,
     });
     let status = merged(provisioned, &changes);
-    namespace
+    management
         .api
         .patch_status(&case.bare_metal_host_path, &status);
 }
 
 #[test]
 fn our_pause_comes_before_the_cut_and_is_removed_after_a_crash() {
-    let namespace = Namespace::unused();
-    let case = Case::hung_worker(&namespace);
+    let management = Management::start();
+    let case = management.hung_worker();
     case.refuse_power_on();
     let mut power = case.host.bmc.host().subscribe();
-    let tnr = namespace.tnr().start();
+    let tnr = management.tnr().start();
     case.remediate(json!({}));
     wait_until("the cut", || power.try_recv().is_ok());
     tnr.kill();
     assert_eq!(case.metal3_pause(), "two-node-remediation");
 
     case.host.bmc.clear_faults();
-    let _successor = namespace.tnr().start();
+    let _successor = management.tnr().start();
     wait_until("the pause to go", || case.metal3_pause().is_null());
     assert_eq!(case.host.bmc.host().history(), [Power::Off, Power::On]);
 }
 
 #[test]
 fn somebody_elses_pause_stays_and_a_detached_host_gets_none() {
-    let namespace = Namespace::unused();
-    let _tnr = namespace.tnr().start();
+    let management = Management::start();
+    let _tnr = management.tnr().start();
     for (cluster, key) in [("paused", METAL3_PAUSED), ("detached", DETACHED)] {
-        let case = Case::hung_worker_of(&namespace, cluster);
-        namespace
+        let case = management.hung_worker_of(cluster);
+        management
             .api
             .annotate(&case.bare_metal_host_path, key, Some("theirs"));
-        let before = namespace.api.get(&case.bare_metal_host_path);
+        let before = management.api.get(&case.bare_metal_host_path);
         case.remediate(json!({}));
         case.host.wait_for_resets(HARD_CYCLE);
         case.wait_until_nothing_is_owed();
         assert_eq!(
-            namespace.api.get(&case.bare_metal_host_path),
+            management.api.get(&case.bare_metal_host_path),
             before,
             "it was never written"
         );
@@ -64,16 +65,16 @@ fn somebody_elses_pause_stays_and_a_detached_host_gets_none() {
 
 #[test]
 fn a_host_that_metal3_is_told_to_keep_off_is_left_alone() {
-    let namespace = Namespace::unused();
-    let case = Case::hung_worker(&namespace);
+    let management = Management::start();
+    let case = management.hung_worker();
     let set_online = |online| {
-        namespace.api.patch(
+        management.api.patch(
             &case.bare_metal_host_path,
             &json!({"spec": {"online": online}}),
         )
     };
     set_online(false);
-    let _tnr = namespace.tnr().start();
+    let _tnr = management.tnr().start();
     case.remediate(json!({}));
     case.holds("InMaintenance", "online: false");
     set_online(true);
@@ -82,32 +83,40 @@ fn a_host_that_metal3_is_told_to_keep_off_is_left_alone() {
 
 #[test]
 fn a_host_is_left_alone_while_metal3_updates_its_firmware() {
-    let namespace = Namespace::unused();
-    let case = Case::hung_worker(&namespace);
+    let management = Management::start();
+    let case = management.hung_worker();
     let host = &case.bare_metal_host_path;
-    set_status(&namespace, &case, json!({"operationalStatus": "servicing"}));
-    let _tnr = namespace.tnr().start();
+    set_status(
+        &management,
+        &case,
+        json!({"operationalStatus": "servicing"}),
+    );
+    let _tnr = management.tnr().start();
     case.remediate(json!({}));
     case.holds("InMaintenance", "operationalStatus: servicing");
 
     let failed = json!({"operationalStatus": "error", "errorType": "servicing error"});
-    set_status(&namespace, &case, failed);
+    set_status(&management, &case, failed);
     case.holds("InMaintenance", "servicing error");
 
     // Metal3 detaches a host only once the update is over.
-    set_status(&namespace, &case, json!({"operationalStatus": "servicing"}));
-    namespace.api.annotate(host, DETACHED, Some(""));
+    set_status(
+        &management,
+        &case,
+        json!({"operationalStatus": "servicing"}),
+    );
+    management.api.annotate(host, DETACHED, Some(""));
     case.holds("InMaintenance", "operationalStatus: servicing");
-    set_status(&namespace, &case, json!({"operationalStatus": "detached"}));
+    set_status(&management, &case, json!({"operationalStatus": "detached"}));
     case.assert_cycled();
 }
 
 #[test]
 fn a_host_is_left_alone_while_it_has_a_reboot_annotation() {
-    let namespace = Namespace::unused();
-    let case = Case::hung_worker(&namespace);
+    let management = Management::start();
+    let case = management.hung_worker();
     let annotate = |key, value| {
-        namespace
+        management
             .api
             .annotate(&case.bare_metal_host_path, key, value)
     };
@@ -116,7 +125,7 @@ fn a_host_is_left_alone_while_it_has_a_reboot_annotation() {
         annotate(key, Some(""));
     }
     annotate("reboot.metal3.io.example.com/unrelated", Some(""));
-    let _tnr = namespace.tnr().start();
+    let _tnr = management.tnr().start();
     case.remediate(json!({}));
     for key in keys {
         case.holds("InMaintenance", &format!("annotation {key},"));
@@ -127,10 +136,15 @@ fn a_host_is_left_alone_while_it_has_a_reboot_annotation() {
 
 #[test]
 fn a_host_is_left_alone_in_each_state_in_which_metal3_switches_its_power() {
-    let namespace = Namespace::unused();
-    let case = Case::hung_worker(&namespace);
-    let set_state =
-        |state| set_status(&namespace, &case, json!({"provisioning": {"state": state}}));
+    let management = Management::start();
+    let case = management.hung_worker();
+    let set_state = |state| {
+        set_status(
+            &management,
+            &case,
+            json!({"provisioning": {"state": state}}),
+        )
+    };
     let states = [
         "inspecting",
         "preparing",
@@ -140,7 +154,7 @@ fn a_host_is_left_alone_in_each_state_in_which_metal3_switches_its_power() {
         "deleting",
     ];
     set_state(states[0]);
-    let _tnr = namespace.tnr().start();
+    let _tnr = management.tnr().start();
     case.remediate(json!({}));
     for state in states {
         set_state(state);
@@ -153,12 +167,12 @@ fn a_host_is_left_alone_in_each_state_in_which_metal3_switches_its_power() {
 
 #[test]
 fn a_host_that_is_being_deleted_is_left_alone() {
-    let namespace = Namespace::unused();
-    let case = Case::hung_worker(&namespace);
+    let management = Management::start();
+    let case = management.hung_worker();
     let finalizer = json!({"metadata": {"finalizers": ["baremetalhost.metal3.io"]}});
-    namespace.api.patch(&case.bare_metal_host_path, &finalizer);
-    namespace.api.delete(&case.bare_metal_host_path);
-    let _tnr = namespace.tnr().start();
+    management.api.patch(&case.bare_metal_host_path, &finalizer);
+    management.api.delete(&case.bare_metal_host_path);
+    let _tnr = management.tnr().start();
     case.remediate(json!({}));
     case.holds("InMaintenance", "being deleted");
 }
