@@ -72,8 +72,7 @@ impl Fleet {
                     let probed_at = cache.with_ledger(site, |it| it.status.probed_at).flatten();
                     schedule.is_needed(duty, probed_at, now.uptime - state.known_since, now.wall)
                 });
-            if is_turn || (pause_changes.contains(site) && schedule.duty(site) == Some(Duty::Owner))
-            {
+            if is_turn || (pause_changes.contains(site) && schedule.has_duty(site, Duty::Owner)) {
                 state.due_at = Some(state.due_at.map_or(now.uptime, |at| at.min(now.uptime)));
             }
             if state.rescuers.is_some() && state.due_at.is_some_and(|at| at <= now.uptime) {

@@ -2,7 +2,8 @@
 //!
 //! A site's name gives it a place in the interval, by the wall clock, and one replica as its owner.
 //! So the probes are spread and shared with no word between replicas. The next replica looks half an
-//! interval later, and probes only if the owner has not.
+//! interval later, and probes only if the owner has not. A replica that is alone takes that second look
+//! itself, since the site's turn may have come while a replica that has died still counted as its owner.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -39,24 +40,27 @@ impl SiteSchedule {
         }
     }
 
-    pub fn duty(&self, site: &SiteId) -> Option<Duty> {
-        let owner = (hash(site) >> 48) % self.replicas;
-        if owner == self.rank {
-            Some(Duty::Owner)
-        } else {
-            ((owner + 1) % self.replicas == self.rank).then_some(Duty::Backup)
-        }
+    /// Whether this replica has that duty for the site.
+    pub fn has_duty(&self, site: &SiteId, duty: Duty) -> bool {
+        let owner = hash(site) >> 48;
+        let rank = match duty {
+            Duty::Owner => owner,
+            Duty::Backup => owner + 1,
+        };
+        rank % self.replicas == self.rank
     }
 
     /// The duty whose moment has come after `since`, and by `now`.
     pub fn turn(&self, site: &SiteId, since: Timestamp, now: Timestamp) -> Option<Duty> {
-        let duty = self.duty(site)?;
         let period = self.interval.as_millis().cast_signed().max(1);
-        let delay = if duty == Duty::Backup { period / 2 } else { 0 };
-        let place = i128::from(hash(site)) + delay;
-        let round =
-            |time: Timestamp| (i128::from(time.as_millisecond()) - place).div_euclid(period);
-        (round(since) < round(now)).then_some(duty)
+        let has_come = |duty: &Duty| {
+            let delay = if *duty == Duty::Backup { period / 2 } else { 0 };
+            let place = i128::from(hash(site)) + delay;
+            let round =
+                |time: Timestamp| (i128::from(time.as_millisecond()) - place).div_euclid(period);
+            self.has_duty(site, *duty) && round(since) < round(now)
+        };
+        [Duty::Owner, Duty::Backup].into_iter().find(has_come)
     }
 
     /// Whether a site whose turn has come is probed, given when it last was. The owner of one that
