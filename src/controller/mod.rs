@@ -122,6 +122,6 @@ impl Controller {
     pub fn render_metrics(&self) -> prometheus::Result<String> {
         let gauges = ScrapeGauges::new(&self.context.local_site().ledger)?;
         self.context.cache.measure(&gauges)?;
-        self.context.metrics.render(&gauges)
+        gauges.render(&self.context.metrics)
     }
 }

@@ -82,6 +82,16 @@ impl KubeClient {
         })
     }
 
+    /// Where to write an object back: at the version at which it was read.
+    pub fn api_of<Spec, Status>(
+        &self,
+        object: &ForeignObject<Spec, Status>,
+    ) -> BoundedApi<ForeignObject<Spec, Status>> {
+        let (group, version) = object.api_version.split_once('/').unwrap_or_default();
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &object.kind));
+        self.foreign(&resource, object.metadata.namespace.as_deref())
+    }
+
     /// Reads another project's object, at whichever version is served just now.
     pub async fn get_foreign<Spec: Fields, Status: Fields>(
         &self,

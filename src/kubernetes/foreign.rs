@@ -4,13 +4,11 @@ use std::borrow::Cow;
 use std::fmt::Debug;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{ApiResource, GroupVersionKind, ObjectMeta};
+use kube::api::{ApiResource, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use kube::{Resource, ResourceExt};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-
-use super::{BoundedApi, KubeClient};
 
 /// A kind without a version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,13 +51,6 @@ impl<Spec, Status> ForeignObject<Spec, Status> {
             uid: self.uid().unwrap_or_default(),
             ..OwnerReference::default()
         }
-    }
-
-    /// Where to write this object back: at the version at which it was read.
-    pub fn api(&self, client: &KubeClient) -> BoundedApi<Self> {
-        let (group, version) = self.api_version.split_once('/').unwrap_or_default();
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &self.kind));
-        client.foreign(&resource, self.metadata.namespace.as_deref())
     }
 }
 

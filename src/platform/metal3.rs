@@ -113,7 +113,8 @@ impl BareMetalHost {
             return Ok(());
         }
         let patch = json!({"metadata": {"annotations": {PAUSED: CONTROLLER}}});
-        self.api(client)
+        client
+            .api_of(self)
             .dry_run_patch(&self.name_any(), patch)
             .await
     }
@@ -162,7 +163,7 @@ async fn replace_pause(
     };
     if host.annotation(PAUSED) == from {
         let patch = json!({"metadata": {"annotations": {PAUSED: to}}});
-        host.api(client).patch(&host, patch).await?;
+        client.api_of(&host).patch(&host, patch).await?;
     }
     Ok(())
 }

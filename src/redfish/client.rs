@@ -12,7 +12,7 @@ use super::login::{Account, Login};
 use super::network::Network;
 use super::request::{DEADLINE, Request, Scope};
 use super::source::SYSTEM_SETTING;
-use super::system::{PowerState, System};
+use super::system::{PowerState, ResetType, System};
 use crate::clock::{self, Instant};
 
 /// Enough for the root, the collection, one system and its ActionInfo to be as slow as a read may
@@ -22,29 +22,6 @@ const DISCOVERY_DEADLINE: Duration = Duration::from_secs(300);
 /// more than the answer would.
 const RESET_DEADLINE: Duration = Duration::from_secs(15);
 const STANDARD_ACTION: &str = "/Actions/ComputerSystem.Reset";
-
-/// The power actions that tnr sends. There is no restart, because an ignored one looks the same as
-/// one that worked. There is no toggle, because repeating one undoes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ResetType {
-    On,
-    /// For a BMC that refuses `On`.
-    ForceOn,
-    ForceOff,
-    GracefulShutdown,
-}
-
-impl ResetType {
-    /// The value of `ResetType` in a Redfish request.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::On => "On",
-            Self::ForceOn => "ForceOn",
-            Self::ForceOff => "ForceOff",
-            Self::GracefulShutdown => "GracefulShutdown",
-        }
-    }
-}
 
 /// A failed reset, classified by whether the BMC may have acted on it.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -4,12 +4,12 @@ use std::error::Error as StdError;
 use std::time::Duration;
 use std::{fmt, io, iter};
 
+use rustls::{AlertDescription, CertificateError};
 use url::Url;
 
 use super::address::origin_of;
 use super::fingerprint::Fingerprint;
-use super::source::{HOST_SETTING, Source};
-use super::tls;
+use super::source::{HOST_SETTING, HOW_TO_PIN, Source};
 use crate::text::OutsideText;
 
 /// Leaves room for context in an Event, whose note ends at 1 kB.
@@ -65,7 +65,7 @@ impl Error {
     pub(super) fn no_connection(url: &Url, error: &(dyn StdError + 'static)) -> Self {
         use io::ErrorKind::{BrokenPipe, ConnectionReset, TimedOut, UnexpectedEof};
         if let Some(error) = causes(error).find_map(<dyn StdError>::downcast_ref) {
-            return tls::explain(url, error);
+            return explain_tls(url, error);
         }
         let io_errors = causes(error).filter_map(<dyn StdError>::downcast_ref);
         let why = match io_errors.last().map(io::Error::kind) {
@@ -84,7 +84,7 @@ impl Error {
     /// Describes a request that got no HTTP response on an open connection.
     pub(super) fn no_response(url: &Url, error: &(dyn StdError + 'static)) -> Self {
         if let Some(error) = causes(error).find_map(<dyn StdError>::downcast_ref) {
-            return tls::explain(url, error);
+            return explain_tls(url, error);
         }
         let what = format!(
             "ended the connection without an HTTP answer; if this lasts, \
@@ -153,4 +153,43 @@ fn causes<'a>(
             None => error.source(),
         }
     })
+}
+
+/// A failed verification, with the fingerprint that would let the user pin the certificate.
+#[derive(Debug, thiserror::Error)]
+#[error("the certificate with the fingerprint {shown} was rejected")]
+pub(super) struct RejectedCertificate {
+    /// Completes "shows a certificate that ...".
+    pub flaw: String,
+    pub shown: Fingerprint,
+}
+
+/// Says why TLS with the BMC at `url` failed, and what to do about it.
+fn explain_tls(url: &Url, error: &rustls::Error) -> Error {
+    use AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
+    if let rustls::Error::InvalidCertificate(CertificateError::Other(other)) = error
+        && let Some(RejectedCertificate { flaw, shown }) = other.0.downcast_ref()
+    {
+        let what = format!(
+            "shows a certificate that {flaw}; if its SHA-256 fingerprint {shown} is the right one, \
+             {HOW_TO_PIN}"
+        );
+        return Error::new(ErrorKind::CertificateRejected(shown.clone()), url, what);
+    }
+    let what = match error {
+        rustls::Error::InvalidCertificate(_) => {
+            "did not prove that it holds its certificate's key; \
+             either it is not the BMC, or the key is weaker than RSA 2048 and needs replacing"
+        }
+        rustls::Error::PeerIncompatible(_)
+        | rustls::Error::AlertReceived(HandshakeFailure | InsufficientSecurity | ProtocolVersion) => {
+            "offers no TLS version or cipher that tnr supports; on the BMC, enable TLS 1.2 or 1.3 \
+             with ECDHE and AES-GCM or ChaCha20, or update its firmware"
+        }
+        rustls::Error::InvalidMessage(_) => {
+            &format!("does not speak TLS on this port; check the scheme and port in {HOST_SETTING}")
+        }
+        other => &format!("broke off TLS ({other}); check its TLS settings"),
+    };
+    Error::new(ErrorKind::Other, url, what)
 }

@@ -29,14 +29,14 @@ mod tls;
 mod transport;
 
 pub use address::Address;
-pub use client::{RedfishClient, ResetError, ResetType};
+pub use client::{RedfishClient, ResetError};
 pub use credentials::{Credentials, CredentialsError};
 pub use error::Error;
 pub use login::Login;
 pub use network::{Connection, Connector, Network, RequestBody, ResponseBody};
 pub use path::{canonical_path, without_chassis};
 pub use source::Source;
-pub use system::{PowerState, System};
+pub use system::{PowerState, ResetType, System};
 
 /// The same cases on every run, so that a failure can be repeated.
 #[cfg(test)]

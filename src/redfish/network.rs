@@ -16,7 +16,6 @@ use url::Url;
 
 use super::address::{Address, origin_of};
 use super::queue::RequestQueue;
-use super::sockets::Sockets;
 
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(2);
 const MAX_ADDRESSES: usize = 8;
@@ -62,7 +61,6 @@ pub trait Connection: Send {
 }
 
 /// The way to all BMCs. Clients that are made from clones of one `Network` take turns at each BMC.
-/// The default one uses the operating system's resolver and sockets.
 #[derive(Clone)]
 pub struct Network {
     pub(super) connector: Arc<dyn Connector>,
@@ -105,12 +103,6 @@ impl Network {
         let queue = Arc::default();
         queues.insert(origin, Arc::downgrade(&queue));
         queue
-    }
-}
-
-impl Default for Network {
-    fn default() -> Self {
-        Self::new(Sockets)
     }
 }
 

@@ -26,13 +26,20 @@ use tower::layer::layer_fn;
 use tower::{BoxError, Service, ServiceExt, service_fn};
 use url::Url;
 
-use super::network::{Connection, Connector, RequestBody, ResponseBody};
+use super::network::{Connection, Connector, Network, RequestBody, ResponseBody};
 
 /// The kernel answers for a BMC however busy it is, so TCP needs less time than TLS.
 const TCP_DEADLINE: Duration = Duration::from_secs(15);
 
 /// The operating system's resolver and sockets.
 pub(super) struct Sockets;
+
+/// The default network uses the operating system's resolver and sockets.
+impl Default for Network {
+    fn default() -> Self {
+        Self::new(Sockets)
+    }
+}
 
 impl Connector for Sockets {
     fn resolve<'a>(&'a self, host: &'a str) -> BoxFuture<'a, Vec<IpAddr>> {

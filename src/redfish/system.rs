@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use super::client::ResetType;
 use super::documents::{ActionInfo, ComputerSystem};
 use super::error::Error;
 use super::links::Links;
@@ -188,6 +187,29 @@ impl fmt::Display for PowerState {
         match self {
             Self::Other(word) => f.write_str(word),
             known => write!(f, "{known:?}"),
+        }
+    }
+}
+
+/// The power actions that tnr sends. There is no restart, because an ignored one looks the same as
+/// one that worked. There is no toggle, because repeating one undoes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResetType {
+    On,
+    /// For a BMC that refuses `On`.
+    ForceOn,
+    ForceOff,
+    GracefulShutdown,
+}
+
+impl ResetType {
+    /// The value of `ResetType` in a Redfish request.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::On => "On",
+            Self::ForceOn => "ForceOn",
+            Self::ForceOff => "ForceOff",
+            Self::GracefulShutdown => "GracefulShutdown",
         }
     }
 }

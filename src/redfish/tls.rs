@@ -10,14 +10,13 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{
-    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, Error, OtherError,
-    RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, OtherError, RootCertStore,
+    SignatureScheme,
 };
-use url::Url;
 
-use super::error::{self, ErrorKind};
+use super::error::RejectedCertificate;
 use super::fingerprint::Fingerprint;
-use super::source::{HOST_SETTING, HOW_TO_ADD_AUTHORITY, HOW_TO_PIN};
+use super::source::{HOST_SETTING, HOW_TO_ADD_AUTHORITY};
 use super::system_roots::SystemRoots;
 
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
@@ -38,15 +37,6 @@ pub(super) enum Trust {
     AcceptAll,
     /// Ends every handshake, to learn the fingerprint that the rejection carries.
     RejectAll,
-}
-
-/// A failed verification, with the fingerprint that would let the user pin the certificate.
-#[derive(Debug, thiserror::Error)]
-#[error("the certificate with the fingerprint {shown} was rejected")]
-struct RejectedCertificate {
-    /// Completes "shows a certificate that ...".
-    flaw: String,
-    shown: Fingerprint,
 }
 
 impl Trust {
@@ -196,34 +186,4 @@ fn flaw_of(error: Error) -> String {
             "cannot be verified through an authority, as is usual for a factory certificate".into()
         }
     }
-}
-
-/// Says why TLS with the BMC at `url` failed, and what to do about it.
-pub(super) fn explain(url: &Url, error: &Error) -> error::Error {
-    use AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
-    if let Error::InvalidCertificate(CertificateError::Other(other)) = error
-        && let Some(RejectedCertificate { flaw, shown }) = other.0.downcast_ref()
-    {
-        let what = format!(
-            "shows a certificate that {flaw}; if its SHA-256 fingerprint {shown} is the right one, \
-             {HOW_TO_PIN}"
-        );
-        return error::Error::new(ErrorKind::CertificateRejected(shown.clone()), url, what);
-    }
-    let what = match error {
-        Error::InvalidCertificate(_) => {
-            "did not prove that it holds its certificate's key; \
-             either it is not the BMC, or the key is weaker than RSA 2048 and needs replacing"
-        }
-        Error::PeerIncompatible(_)
-        | Error::AlertReceived(HandshakeFailure | InsufficientSecurity | ProtocolVersion) => {
-            "offers no TLS version or cipher that tnr supports; on the BMC, enable TLS 1.2 or 1.3 \
-             with ECDHE and AES-GCM or ChaCha20, or update its firmware"
-        }
-        Error::InvalidMessage(_) => {
-            &format!("does not speak TLS on this port; check the scheme and port in {HOST_SETTING}")
-        }
-        other => &format!("broke off TLS ({other}); check its TLS settings"),
-    };
-    error::Error::new(ErrorKind::Other, url, what)
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use prometheus::{Gauge, IntGaugeVec, Opts, Registry};
 
-use super::metrics::register;
+use super::metrics::{Metrics, register};
 use crate::api::ledger::{Ledger, NamespacedName};
 use crate::api::readiness::{CoverageState, Failure, Readiness};
 use crate::api::status::{Phase, Status};
@@ -13,7 +13,7 @@ use crate::text::Name;
 
 /// Gauges that are made anew for each scrape, so that a series disappears with its object.
 pub struct ScrapeGauges {
-    pub(super) registry: Registry,
+    registry: Registry,
     remediations: IntGaugeVec,
     holds: IntGaugeVec,
     bmc_ready: IntGaugeVec,
@@ -97,6 +97,12 @@ impl ScrapeGauges {
             )?,
             registry,
         })
+    }
+
+    /// Encodes these gauges and `metrics` in Prometheus's text format.
+    pub fn render(&self, metrics: &Metrics) -> prometheus::Result<String> {
+        let families = [metrics.registry.gather(), self.registry.gather()];
+        prometheus::TextEncoder::new().encode_to_string(&families.concat())
     }
 
     /// Counts a remediation under its phase, and under the reason of its hold if it has one.

@@ -4,12 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use prometheus::core::Collector;
-use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
-};
+use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry};
 
-use super::ScrapeGauges;
-use crate::clock::{self};
+use crate::clock;
 
 const ACTIONS: [&str; 3] = ["On", "ForceOff", "GracefulShutdown"];
 const RESULTS: [&str; 4] = ["accepted", "refused", "unknown", "not_sent"];
@@ -39,7 +36,7 @@ impl ErrorSource {
 /// The counters and histograms that last as long as the process.
 #[derive(Clone)]
 pub struct Metrics {
-    registry: Registry,
+    pub(super) registry: Registry,
     attempts: IntCounterVec,
     power_requests: IntCounterVec,
     errors: IntCounterVec,
@@ -134,12 +131,6 @@ impl Metrics {
     pub fn bmc_call_ended(&self, operation: &str, took: Duration) {
         let histogram = self.bmc_duration.with_label_values(&[operation]);
         histogram.observe(took.as_secs_f64());
-    }
-
-    /// Encodes these metrics and `gauges` in Prometheus's text format.
-    pub fn render(&self, gauges: &ScrapeGauges) -> prometheus::Result<String> {
-        TextEncoder::new()
-            .encode_to_string(&[self.registry.gather(), gauges.registry.gather()].concat())
     }
 }
 

@@ -74,7 +74,7 @@ mutate StatusIsTrue 1 "a clock that is ahead ends the time to boot" \
 mutate NeverALoop 1 "a clock that is behind corrects the ledger" \
     facts/time.rs 'sampled_at.filter(|it| is_future(*it, wall))' 'None::<Timestamp>'
 mutate SiteRecovers 1 "a stored time in the future is believed" \
-    ledger/future_times.rs '*time = now;' ''
+    facts/time.rs '*time = now;' ''
 mutate HoldsEnd 1 "a passing state holds for ever" \
     ledger/observations.rs 'bmc.count_as_on();' ''
 mutate HoldsEnd 1 "the budget never frees up" \

@@ -2,17 +2,17 @@
 //! doing. They then read all but the list of remediations again. Only the time at which a sample
 //! arrived has a part in a promise, and it counts only where the sample's date bears it out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
+use kube::Resource;
 use kube::core::DeserializeGuard;
+use kube::runtime::reflector::Store;
 use kube::runtime::reflector::store::Writer;
-use kube::runtime::reflector::{ObjectRef, Store};
-use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
@@ -28,7 +28,7 @@ use crate::pacemaker::View;
 use crate::plan::facts::belonging::Namespaces;
 use crate::plan::facts::duplicate::RemediationSummary;
 use crate::plan::{NodeFacts, Uptime};
-use crate::platform::{cluster_api, node};
+use crate::platform::cluster_api;
 use crate::telemetry::ScrapeGauges;
 
 const STARTUP: Duration = Duration::from_secs(3);
@@ -56,6 +56,8 @@ pub struct Cache {
     pub remediations: Vec<Arc<WatchStore<CachedRemediation>>>,
     pub ledgers: Vec<Arc<WatchStore<CachedLedger>>>,
     pub nodes: Arc<WatchStore<Node>>,
+    /// The facts of those Nodes by name, which are worked out once for each change.
+    pub node_facts: Mutex<BTreeMap<String, NodeFacts>>,
     pub sample: Mutex<Option<View>>,
     /// The date of the latest sample that replaced an older one, and when it did.
     pub sample_delivery: Mutex<Option<(Timestamp, Uptime)>>,
@@ -99,6 +101,7 @@ impl Cache {
             remediations,
             ledgers: namespaces.into_iter().map(WatchStore::new).collect(),
             nodes: WatchStore::new(None),
+            node_facts: Mutex::default(),
             sample: Mutex::default(),
             sample_delivery: Mutex::default(),
             is_sample_listed: AtomicBool::new(false),
@@ -135,17 +138,25 @@ impl Cache {
 
     /// Whether Pacemaker is known to have the node, or it is a control-plane Node of our own cluster.
     pub fn is_control_plane(&self, site: &SiteId, name: &str) -> bool {
-        let has_label = !site.remote && self.node(name).is_some_and(|it| it.control_plane);
+        let has_label = !site.remote
+            && self
+                .node_facts
+                .lock()
+                .get(name)
+                .is_some_and(|it| it.control_plane);
         has_label || self.is_pacemakers(site, name)
     }
 
     pub fn is_pacemakers(&self, site: &SiteId, name: &str) -> bool {
         let sample = self.sample.lock();
         let is_sampled = !site.remote && sample.as_ref().is_some_and(|it| it.node(name).is_some());
-        is_sampled
-            || self
-                .node_record(site, name)
-                .is_some_and(|it| it.is_pacemakers())
+        let is_recorded = |it: &PowerLedger| {
+            it.status
+                .nodes
+                .get(name)
+                .is_some_and(NodeRecord::is_pacemakers)
+        };
+        is_sampled || self.with_ledger(site, is_recorded) == Some(true)
     }
 
     pub fn node_record(&self, site: &SiteId, name: &str) -> Option<NodeRecord> {
@@ -200,26 +211,16 @@ impl Cache {
     }
 
     pub fn node(&self, name: &str) -> Option<NodeFacts> {
-        let node = self.nodes.store.get(&ObjectRef::new(name));
-        node.map(|it| node::facts(&it))
+        self.node_facts.lock().get(name).cloned()
     }
 
     pub fn node_names(&self) -> Vec<String> {
-        let nodes = self.nodes.store.state();
-        nodes.iter().map(|node| node.name_any()).collect()
+        self.node_facts.lock().keys().cloned().collect()
     }
 
     /// Our own cluster's Nodes, by name.
-    pub fn node_facts(&self) -> Vec<NodeFacts> {
-        let mut nodes: Vec<_> = self
-            .nodes
-            .store
-            .state()
-            .iter()
-            .map(|it| node::facts(it))
-            .collect();
-        nodes.sort_by(|a, b| a.name.cmp(&b.name));
-        nodes
+    pub fn all_nodes(&self) -> Vec<NodeFacts> {
+        self.node_facts.lock().values().cloned().collect()
     }
 
     /// Sets the gauges for one scrape.

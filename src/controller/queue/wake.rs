@@ -97,7 +97,11 @@ pub fn ledger_changed(cache: &Cache, before: Option<&CachedLedger>, after: Optio
 /// Heartbeats wake nobody.
 pub fn node_changed(cache: &Cache, before: Option<&Node>, after: Option<&Node>) {
     let name = after.or(before).map(Node::name_any).unwrap_or_default();
-    let [before, after] = [before, after].map(|it| it.map(node::facts));
+    let after = after.map(node::facts);
+    let before = match &after {
+        Some(facts) => cache.node_facts.lock().insert(name.clone(), facts.clone()),
+        None => cache.node_facts.lock().remove(&name),
+    };
     if before == after {
         return;
     }

@@ -67,7 +67,7 @@ async fn remediate_due_nodes(
 ) -> Result<(), Error> {
     let client = context.management();
     let now = clock::wall();
-    let nodes = context.cache.node_facts();
+    let nodes = context.cache.all_nodes();
     timer.observe(&nodes, &template.spec, now);
     for node in timer.newly_skipped(&nodes, &template.spec) {
         tracing::info!(

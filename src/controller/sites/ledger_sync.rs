@@ -100,7 +100,7 @@ fn is_needed(context: &Context, flags: &Flags) -> bool {
         ledger_facts: cache
             .with_ledger(&context.local_site(), |it| ledger_facts(Some(it)))
             .unwrap_or_default(),
-        nodes: cache.node_facts(),
+        nodes: cache.all_nodes(),
         sample: cache.sample.lock().clone(),
         remediations: context.cache.all_remediations(),
         has_published_flags: true,

@@ -12,9 +12,8 @@ use crate::api::ledger::{
 };
 use crate::api::saved::SavedLogins;
 use crate::api::spec::ReleaseWorkloads;
-use crate::plan::facts::{LEASE_DURATION, Moment, Policy, Snapshot, Uptime};
+use crate::plan::facts::{LEASE_DURATION, Moment, Policy, Snapshot, Uptime, correct_future};
 use crate::plan::guards::{MAX_EVIDENCE_AGE, Permit};
-use crate::plan::ledger::future_times;
 
 /// An attempt that the guards have permitted, and that the plan's ledger records.
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -303,7 +302,7 @@ impl AttemptMachine {
                 self.outcome.last_request.as_mut(),
                 self.outcome.ending.as_mut().map(|ending| &mut ending.at),
             ];
-            future_times::correct(times.into_iter().flatten(), present.time);
+            correct_future(times.into_iter().flatten(), present.time);
         }
         let wall = present.time;
         Moment { wall, ..now }

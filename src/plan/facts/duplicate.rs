@@ -3,9 +3,8 @@
 
 use jiff::Timestamp;
 
-use super::Snapshot;
 use crate::api::SiteId;
-use crate::api::ledger::{NamespacedName, NodeRecord};
+use crate::api::ledger::NamespacedName;
 use crate::api::status::Phase;
 
 /// What a remediation's metadata and status say, without any further read.
@@ -38,22 +37,4 @@ pub fn active<'a>(
         .filter(|it| it.site == *site && it.node.as_deref() == Some(node))
         .filter(|it| !is_finished_drill(it.drill, it.phase))
         .min_by_key(|it| (it.deleting, it.created_at, &it.name))
-}
-
-/// The older remediation that this snapshot's must wait for, if there is one.
-pub(crate) fn older(snapshot: &Snapshot) -> Option<&NamespacedName> {
-    let own = &snapshot.remediation;
-    let target = snapshot.target.as_ref().ok()?;
-    let first = active(&snapshot.related, &snapshot.site, &target.name)?;
-    let is_older = (first.created_at, &first.name) < (own.created_at, &own.id.object);
-    (is_older && !first.deleting && first.name != own.id.object).then_some(&first.name)
-}
-
-/// Whether this is the remediation whose progress the node's record keeps.
-pub(crate) fn is_active(snapshot: &Snapshot, record: &NodeRecord) -> bool {
-    let own = &snapshot.remediation;
-    let owed = record.owed.as_ref();
-    older(snapshot).is_none()
-        && !is_finished_drill(own.drill, own.status.phase)
-        && owed.is_none_or(|owed| !owed.holds_lock() || owed.remediation.uid == own.id.uid)
 }

@@ -30,7 +30,9 @@ pub use snapshot::{RemediationFacts, Replica, Snapshot};
 pub use survey::{NodeSurvey, SiteApi};
 pub use text::{EventNote, format_duration, format_time, sentence, truncate};
 pub use time::{Moment, Uptime};
-pub(crate) use time::{Present, TOLERATED_SKEW, after, doubled, is_future, whole_seconds};
+pub(crate) use time::{
+    Present, TOLERATED_SKEW, after, correct_future, doubled, is_future, whole_seconds,
+};
 
 /// The limits and timeouts of one remediation, which are its spec.
 pub type Policy = crate::api::spec::Spec;

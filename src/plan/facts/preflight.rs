@@ -1,11 +1,6 @@
 //! What is found out only once every earlier guard has passed, because it costs several requests:
 //! whether another node leads to the same system, and whether an Off could leave.
 
-use super::Snapshot;
-
-/// One node that shares the system is enough to hold, so only a few need be read.
-const MAX_OTHER_NODES: usize = 6;
-
 /// The last evidence before an attempt, or before a further Off.
 #[derive(Clone, Debug, Default)]
 pub struct Preflight {
@@ -36,24 +31,6 @@ pub struct OtherNode {
     pub address: Result<Option<SystemAddress>, String>,
     /// The system that was read has the UUID of this node.
     pub is_identified: bool,
-}
-
-impl Snapshot {
-    /// The nodes whose addresses a preflight reads, given the ledger's spelling of the target's
-    /// system. The ledger may be out of date, so it only says where to look.
-    pub fn nodes_that_may_share(&self, system: &str) -> Vec<String> {
-        let members = self.pacemaker.iter().flat_map(|view| &view.nodes);
-        let records = self.ledger.nodes.iter();
-        let found_there = records.filter(|(_, it)| it.bmc_system.as_deref() == Some(system));
-        let target = self.target.as_ref().ok().map(|it| &it.name);
-        let mut names = Vec::new();
-        for name in members.map(|it| &it.name).chain(found_there.map(|it| it.0)) {
-            if Some(name) != target && !names.contains(name) && names.len() < MAX_OTHER_NODES {
-                names.push(name.clone());
-            }
-        }
-        names
-    }
 }
 
 impl Preflight {

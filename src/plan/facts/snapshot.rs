@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::duplicate::RemediationSummary;
+use super::duplicate::{self, RemediationSummary};
 use super::{
     BmcObservation, BmcReading, HostFacts, LedgerFacts, LedgerHistory, MachineFacts, Moment,
     NodeFacts, Policy, Power, Preflight, Present, SampleHistory, SystemReading, Uptime,
 };
 use crate::api::SiteId;
-use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord, RemediationProgress, RemediationRef};
+use crate::api::ledger::{
+    AttemptRecord, Ledger, NamespacedName, NodeRecord, RemediationProgress, RemediationRef,
+};
 use crate::api::spec::WhenExhausted;
 use crate::api::status::Status;
 use crate::pacemaker::{Fence, View, Voters};
@@ -232,5 +234,23 @@ impl Snapshot {
     /// Whether the Machine is gone or being deleted, so that its node is not coming back.
     pub(crate) fn is_machine_going(&self) -> bool {
         self.machine_is_gone || self.machine.as_ref().is_some_and(|it| it.deleting)
+    }
+
+    /// The older remediation that this snapshot's must wait for, if there is one.
+    pub(crate) fn older_duplicate(&self) -> Option<&NamespacedName> {
+        let own = &self.remediation;
+        let target = self.target.as_ref().ok()?;
+        let first = duplicate::active(&self.related, &self.site, &target.name)?;
+        let is_older = (first.created_at, &first.name) < (own.created_at, &own.id.object);
+        (is_older && !first.deleting && first.name != own.id.object).then_some(&first.name)
+    }
+
+    /// Whether this is the remediation whose progress the node's record keeps.
+    pub(crate) fn is_active(&self, record: &NodeRecord) -> bool {
+        let own = &self.remediation;
+        let owed = record.owed.as_ref();
+        self.older_duplicate().is_none()
+            && !duplicate::is_finished_drill(own.drill, own.status.phase)
+            && owed.is_none_or(|owed| !owed.holds_lock() || owed.remediation.uid == own.id.uid)
     }
 }

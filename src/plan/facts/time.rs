@@ -59,3 +59,13 @@ pub(crate) fn is_future(time: Timestamp, now: Timestamp) -> bool {
 pub(crate) fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
+
+/// Sets each of the times that is in the future to `now`.
+pub(crate) fn correct_future<'a>(
+    times: impl IntoIterator<Item = &'a mut Timestamp>,
+    now: Timestamp,
+) {
+    for time in times.into_iter().filter(|time| is_future(**time, now)) {
+        *time = now;
+    }
+}

@@ -2,7 +2,7 @@
 
 use super::{GuardContext, Objection};
 use crate::api::ledger::Cut;
-use crate::plan::facts::{BmcReading, Power, Transition, after};
+use crate::plan::facts::{BmcReading, Power, Snapshot, Transition, after};
 
 /// Holds while the BMC gives no power state, or cannot do what a drill needs.
 pub(super) fn unavailable(context: &GuardContext) -> Option<Objection> {
@@ -42,4 +42,25 @@ pub(super) fn wrong_machine(context: &GuardContext) -> Option<Objection> {
     preflight
         .shared_system(&context.target.name)
         .map(Objection::from)
+}
+
+/// One node that shares the system is enough to hold, so only a few need be read.
+const MAX_OTHER_NODES: usize = 6;
+
+impl Snapshot {
+    /// The nodes whose addresses a preflight reads, given the ledger's spelling of the target's
+    /// system. The ledger may be out of date, so it only says where to look.
+    pub fn nodes_that_may_share(&self, system: &str) -> Vec<String> {
+        let members = self.pacemaker.iter().flat_map(|view| &view.nodes);
+        let records = self.ledger.nodes.iter();
+        let found_there = records.filter(|(_, it)| it.bmc_system.as_deref() == Some(system));
+        let target = self.target.as_ref().ok().map(|it| &it.name);
+        let mut names = Vec::new();
+        for name in members.map(|it| &it.name).chain(found_there.map(|it| it.0)) {
+            if Some(name) != target && !names.contains(name) && names.len() < MAX_OTHER_NODES {
+                names.push(name.clone());
+            }
+        }
+        names
+    }
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Hold, Purpose, Reason, Scope, pause_hold};
+use super::Purpose;
 use crate::api::ledger::{Cut, NodeRecord};
 use crate::api::spec::LiveMember;
 use crate::pacemaker::{NodeView, View};
@@ -32,27 +32,29 @@ pub(super) struct Pair<'a> {
     pub peer: &'a NodeView,
 }
 
-/// The target's Node, or the `NodeUnknown` hold.
-pub(super) fn target(snapshot: &Snapshot) -> Result<&NodeFacts, Hold> {
-    let message = match &snapshot.target {
-        Err(why) => why.clone(),
-        Ok(target) if snapshot.machine.as_ref().is_some_and(|it| it.deleting) => format!(
-            "The Machine of {} is being deleted, so the node is not coming back.",
-            target.name
-        ),
-        Ok(target) => return Ok(target),
-    };
-    Err(Hold::new(Reason::NodeUnknown, message))
+/// The attempts that a guard applies to.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    /// Also the power-on of a host that is found off.
+    All,
+    /// Only those that take power away.
+    Cut,
+    /// Only those that take power from a member of the Pacemaker cluster.
+    CutOfMember,
+}
+
+/// What a guard's function returns to hold: the message, and when the hold ends by itself. The
+/// reason comes from the guard's row in the table.
+pub(super) struct Objection(pub String, pub Option<Timestamp>);
+
+impl From<String> for Objection {
+    fn from(message: String) -> Self {
+        Self(message, None)
+    }
 }
 
 impl<'a> GuardContext<'a> {
-    /// Fails without a target, with the first of the two guards that need none.
-    pub fn new(snapshot: &'a Snapshot, policy: &'a Policy, purpose: Purpose) -> Result<Self, Hold> {
-        let target = target(snapshot).map_err(|hold| pause_hold(snapshot).unwrap_or(hold))?;
-        Ok(Self::with_target(target, snapshot, policy, purpose))
-    }
-
-    pub fn with_target(
+    pub fn new(
         target: &'a NodeFacts,
         snapshot: &'a Snapshot,
         policy: &'a Policy,

@@ -2,10 +2,10 @@
 
 mod bmc;
 mod context;
-mod hold;
 mod host;
 mod pacemaker;
 mod peer;
+mod questions;
 mod record;
 mod remediation;
 mod sample;
@@ -15,15 +15,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use self::context::GuardContext;
-use self::hold::Objection;
-pub use self::hold::{Hold, Verdict};
+use self::context::{GuardContext, Objection, Scope};
 pub(crate) use self::host::bare_metal_host;
-pub(crate) use self::remediation::pause_hold;
+pub use self::questions::{Verdict, evaluate_all};
+pub(crate) use self::questions::{
+    against_replacement, against_survival, allow_release, is_clock_confirmed, supposed_holds,
+};
+pub(crate) use self::remediation::pause_message;
 pub(crate) use self::table::GUARDS;
-pub use self::table::Reason;
-use self::table::Scope;
-use super::facts::{BmcObservation, BmcReading, Policy, Snapshot, Uptime};
+pub use self::table::{Hold, Reason};
+use super::facts::{BmcObservation, BmcReading, NodeFacts, Policy, Snapshot, Uptime};
 use super::ledger::observations::record_observations;
 use crate::api::ledger::Cut;
 
@@ -113,16 +114,9 @@ pub enum Recheck {
     Unknown,
 }
 
-/// Whether a current sample shows that our clock is right, where Pacemaker has a say.
-pub(crate) fn is_clock_confirmed(snapshot: &Snapshot, policy: &Policy) -> bool {
-    let context = GuardContext::new(snapshot, policy, Purpose::Start);
-    context
-        .is_ok_and(|it| it.exempt || (it.pair.is_some() && pacemaker::out_of_date(&it).is_none()))
-}
-
 /// Whether an attempt may start: the first hold, the need for a power state or a preflight, or the permit.
 pub(crate) fn evaluate(snapshot: &Snapshot, policy: &Policy) -> Outcome {
-    match GuardContext::new(snapshot, policy, Purpose::Start) {
+    match context_for(snapshot, policy, Purpose::Start) {
         Ok(context) => first_hold(&context),
         Err(hold) => Outcome::Held(hold),
     }
@@ -151,30 +145,11 @@ pub fn recheck(snapshot: &Snapshot, policy: &Policy, uid: &str, purpose: Purpose
     if remediation.drill && purpose == Purpose::Escalate {
         return Recheck::Held(Hold::new(Reason::LiveMember, "A drill is never forced."));
     }
-    match GuardContext::new(snapshot, policy, purpose).map(|context| first_hold(&context)) {
+    match context_for(snapshot, policy, purpose).map(|context| first_hold(&context)) {
         Ok(Outcome::Permitted(permit)) if permit.cut.is_some() => Recheck::Permitted(permit),
         Ok(Outcome::Held(hold)) | Err(hold) => Recheck::Held(hold),
         Ok(_) => Recheck::Unknown,
     }
-}
-
-/// The first hold on handing the Machine to its owner for replacement.
-pub(crate) fn against_replacement(snapshot: &Snapshot, policy: &Policy) -> Option<Hold> {
-    let mut context = match GuardContext::new(snapshot, policy, Purpose::Start) {
-        Ok(context) => context,
-        Err(hold) => return Some(hold),
-    };
-    context.replaces = true;
-    let mut verdicts = GUARDS.iter().map(|guard| guard.evaluate(&context));
-    verdicts.find_map(|verdict| verdict.hold().cloned())
-}
-
-/// Whether no guard holds the release of workloads after a fence by Pacemaker.
-pub(crate) fn allow_release(snapshot: &Snapshot, policy: &Policy) -> bool {
-    GuardContext::new(snapshot, policy, Purpose::Start).is_ok_and(|context| {
-        let mut guards = GUARDS.iter().filter(|guard| guard.blocks_release());
-        guards.all(|guard| guard.evaluate(&context).hold().is_none())
-    })
 }
 
 /// Goes through the table until a guard holds or something about the BMC is missing. If none does, this is
@@ -190,7 +165,7 @@ fn first_hold(context: &GuardContext) -> Outcome {
         if guard.needs_preflight() && context.snapshot.preflight().is_none() {
             return Outcome::NeedsPreflight;
         }
-        if let Verdict::Holds(hold) = guard.evaluate(context) {
+        if let Some(hold) = guard.hold(context) {
             return Outcome::Held(hold);
         }
     }
@@ -205,69 +180,29 @@ fn first_hold(context: &GuardContext) -> Outcome {
     Outcome::Permitted(permit)
 }
 
-/// Every hold on a failure that is only supposed, in a snapshot whose observations are recorded.
-pub(crate) fn supposed_holds(snapshot: &Snapshot, policy: &Policy) -> Vec<Hold> {
-    let mut context = match GuardContext::new(snapshot, policy, Purpose::Start) {
-        Ok(context) => context,
-        Err(hold) => return vec![hold],
+/// What the guards share. Without a target it fails, with the first of the two holds that need none.
+fn context_for<'a>(
+    snapshot: &'a Snapshot,
+    policy: &'a Policy,
+    purpose: Purpose,
+) -> Result<GuardContext<'a>, Hold> {
+    let target = target(snapshot).map_err(|hold| pause_hold(snapshot).unwrap_or(hold))?;
+    Ok(GuardContext::new(target, snapshot, policy, purpose))
+}
+
+/// The target's Node, or the `NodeUnknown` hold.
+fn target(snapshot: &Snapshot) -> Result<&NodeFacts, Hold> {
+    let message = match &snapshot.target {
+        Err(why) => why.clone(),
+        Ok(target) if snapshot.machine.as_ref().is_some_and(|it| it.deleting) => format!(
+            "The Machine of {} is being deleted, so the node is not coming back.",
+            target.name
+        ),
+        Ok(target) => return Ok(target),
     };
-    context.hypothetical = true;
-    let verdicts = GUARDS.iter().map(|guard| guard.evaluate(&context));
-    verdicts.filter_map(|it| it.hold().cloned()).collect()
+    Err(Hold::new(Reason::NodeUnknown, message))
 }
 
-/// Why the site may not survive the loss of the target's host, in a snapshot that has that host
-/// offline. No guard need ask: if this is so, there is no API for a remediation.
-pub(crate) fn against_survival(snapshot: &Snapshot, policy: &Policy) -> Option<Hold> {
-    let context = GuardContext::new(snapshot, policy, Purpose::Start).ok()?;
-    let pair = context.pair.as_ref()?;
-    let node = &pair.target.name;
-    if pair.target.fencing_available == Some(false) {
-        let message = format!(
-            "Pacemaker has no working fence device for {node}, so the API would stay down after its failure. Check pcs stonith status, pcs stonith level and pcs constraint."
-        );
-        return Some(Hold::new(Reason::FencingUnavailable, message));
-    }
-    (!pair.peer.online || !pair.peer.etcd.is_running()).then(|| {
-        let message = format!(
-            "The peer {} runs no etcd, so a failure of {node} would take the API down. Bring the peer back first.",
-            pair.peer.name
-        );
-        Hold::new(Reason::PeerUnhealthy, message)
-    })
-}
-
-/// What `tnr check` shows for one node.
-pub struct Evaluation {
-    pub verdicts: Vec<(Reason, Verdict)>,
-    /// What would be done once no guard holds, if that is known.
-    pub action: Option<&'static str>,
-}
-
-/// Every guard's verdict, where a reconcile stops at the first hold. A healthy target is taken to
-/// have failed while staying as it is in Pacemaker.
-pub fn evaluate_all(observed: &Snapshot, policy: &Policy) -> Evaluation {
-    let snapshot = &record_observations(observed, policy);
-    let observes_only =
-        (policy.max_attempts == 0).then_some("only observe, since maxAttempts is 0");
-    let target = match context::target(snapshot) {
-        Ok(target) => target,
-        Err(hold) => {
-            let paused = pause_hold(snapshot).map_or(Verdict::Passes, Verdict::Holds);
-            let unknown = (Reason::NodeUnknown, Verdict::Holds(hold));
-            return Evaluation {
-                verdicts: vec![(Reason::Paused, paused), unknown],
-                action: observes_only,
-            };
-        }
-    };
-    let mut context = GuardContext::with_target(target, snapshot, policy, Purpose::Start);
-    // Without a remediation nobody has been counting samples.
-    context.hypothetical = context.failed_at.is_none() || observed.progress().is_none();
-    let verdicts = GUARDS.iter().map(|it| (it.reason, it.evaluate(&context)));
-    let is_known = snapshot.power().is_some() && (context.exempt || context.pair.is_some());
-    Evaluation {
-        verdicts: verdicts.collect(),
-        action: observes_only.or(is_known.then(|| Permit::new(&context).describe())),
-    }
+fn pause_hold(snapshot: &Snapshot) -> Option<Hold> {
+    pause_message(snapshot).map(|message| Hold::new(Reason::Paused, message))
 }

@@ -1,12 +1,12 @@
 //! Guards on the remediation itself: should this replica act on it at all?
 
-use super::{GuardContext, Hold, Objection, Permit, Reason};
+use super::{GuardContext, Objection, Permit};
 use crate::api::names::{PAUSED, POWER_RECORD};
 use crate::plan::facts::health::{self, Recovery};
-use crate::plan::facts::{Snapshot, duplicate, format_time};
+use crate::plan::facts::{Snapshot, format_time};
 
-/// The `Paused` hold, which needs no Node.
-pub(crate) fn pause_hold(snapshot: &Snapshot) -> Option<Hold> {
+/// The message of the `Paused` hold, which needs no Node.
+pub(crate) fn pause_message(snapshot: &Snapshot) -> Option<String> {
     let on_machine = || snapshot.machine.as_ref()?.paused.clone();
     let on_node = || {
         let node = snapshot.target.as_ref().ok().filter(|node| node.paused)?;
@@ -14,10 +14,9 @@ pub(crate) fn pause_hold(snapshot: &Snapshot) -> Option<Hold> {
     };
     let own = snapshot.paused.clone();
     let place = own.or_else(on_machine).or_else(on_node);
-    let message = place
+    place
         .map(|place| format!("Paused by {place}. Remove it to go on."))
-        .or_else(|| pause_of_another_ledger(snapshot))?;
-    Some(Hold::new(Reason::Paused, message))
+        .or_else(|| pause_of_another_ledger(snapshot))
 }
 
 /// The message for a pause that the Nodes record: another installation's, or that of our own ledger
@@ -41,13 +40,13 @@ fn pause_of_another_ledger(snapshot: &Snapshot) -> Option<String> {
 
 /// Holds while a pause is set anywhere.
 pub(super) fn paused(context: &GuardContext) -> Option<Objection> {
-    pause_hold(context.snapshot).map(|hold| hold.message.into())
+    pause_message(context.snapshot).map(Objection::from)
 }
 
 /// Holds while another remediation has the Node.
 pub(super) fn duplicate(context: &GuardContext) -> Option<Objection> {
     let node = &context.target.name;
-    if let Some(older) = duplicate::older(context.snapshot) {
+    if let Some(older) = context.snapshot.older_duplicate() {
         return Some(format!("The older remediation {older} also covers {node}. This one waits until that is deleted.").into());
     }
     let owed = context.record()?.owed.as_ref()?;

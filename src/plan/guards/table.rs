@@ -7,10 +7,11 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
+
 use self::Property::{BlocksRelease, BlocksReplacement, IsFault, NeedsPreflight, NeedsSample};
-use super::{
-    GuardContext, Hold, Objection, Verdict, bmc, host, pacemaker, peer, record, remediation,
-};
+use super::context::{GuardContext, Objection, Scope};
+use super::{bmc, host, pacemaker, peer, record, remediation};
 
 /// Makes [`Reason`] and [`GUARDS`] from one row for each guard.
 macro_rules! guards {
@@ -31,7 +32,7 @@ macro_rules! guards {
 guards! {
     // Reason            Scope        Properties                                                Function
     Paused:              All,         [BlocksRelease, BlocksReplacement],                       remediation::paused;
-    // The other guards need the Node, so `GuardContext::new` holds for this one.
+    // The other guards need the Node, so `context_for` holds for this one.
     NodeUnknown:         All,         [BlocksRelease, BlocksReplacement, IsFault],              |_| None;
     Duplicate:           All,         [BlocksRelease, BlocksReplacement],                       remediation::duplicate;
     NodeLooksHealthy:    All,         [BlocksRelease, BlocksReplacement],                       remediation::looks_healthy;
@@ -61,23 +62,35 @@ guards! {
     DryRun:              All,         [BlocksRelease, BlocksReplacement],                       remediation::dry_run;
 }
 
+/// Why an attempt waits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hold {
+    pub reason: Reason,
+    /// The evidence, and what would end the hold.
+    pub message: String,
+    /// When it ends by itself, if it does.
+    pub until: Option<Timestamp>,
+    /// Nothing is wrong: the cut only waits for Pacemaker's next sample.
+    pub awaits_sample: bool,
+}
+
+impl Hold {
+    pub(super) fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self {
+            reason,
+            message: message.into(),
+            until: None,
+            awaits_sample: false,
+        }
+    }
+}
+
 /// One row of the table.
 pub(crate) struct Guard {
     pub reason: Reason,
     pub(super) scope: Scope,
     properties: &'static [Property],
     check: fn(&GuardContext) -> Option<Objection>,
-}
-
-/// The attempts that a guard applies to.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Scope {
-    /// Also the power-on of a host that is found off.
-    All,
-    /// Only those that take power away.
-    Cut,
-    /// Only those that take power from a member of the Pacemaker cluster.
-    CutOfMember,
 }
 
 #[derive(PartialEq)]
@@ -96,37 +109,42 @@ enum Property {
 }
 
 impl Guard {
-    pub(super) fn blocks_release(&self) -> bool {
-        self.properties.contains(&BlocksRelease)
-    }
-
     pub(super) fn needs_preflight(&self) -> bool {
         self.properties.contains(&NeedsPreflight)
     }
 
-    /// The verdict of this guard. The controller and `tnr check` both come through here.
-    pub(super) fn evaluate(&self, context: &GuardContext) -> Verdict {
-        if !context.is_in(self.scope)
-            || (self.properties.contains(&NeedsSample) && context.pair.is_none())
-            || (context.replaces && !self.properties.contains(&BlocksReplacement))
-        {
-            return Verdict::DoesNotApply;
+    pub(super) fn applies(&self, context: &GuardContext) -> bool {
+        context.is_in(self.scope)
+            && (context.pair.is_some() || !self.properties.contains(&NeedsSample))
+            && (!context.replaces || self.properties.contains(&BlocksReplacement))
+    }
+
+    /// This guard's hold, if it has one. The controller and `tnr check` both come through here.
+    pub(super) fn hold(&self, context: &GuardContext) -> Option<Hold> {
+        if !self.applies(context) {
+            return None;
         }
-        match (self.check)(context) {
-            None => Verdict::Passes,
-            Some(Objection(message, until)) => Verdict::Holds(Hold {
-                until,
-                ..Hold::new(self.reason, message)
-            }),
-        }
+        let Objection(message, until) = (self.check)(context)?;
+        Some(Hold {
+            until,
+            ..Hold::new(self.reason, message)
+        })
     }
 }
 
 impl Reason {
     /// Whether this hold means that the installation is broken, and not that the cluster is busy.
     pub fn is_fault(self) -> bool {
+        self.has(IsFault)
+    }
+
+    pub(super) fn blocks_release(self) -> bool {
+        self.has(BlocksRelease)
+    }
+
+    fn has(self, property: Property) -> bool {
         let mut guards = GUARDS.iter();
-        guards.any(|guard| guard.reason == self && guard.properties.contains(&IsFault))
+        guards.any(|guard| guard.reason == self && guard.properties.contains(&property))
     }
 
     /// The guard that a status names.

@@ -6,24 +6,17 @@ use jiff::Timestamp;
 use super::login;
 use crate::api::incident::Incident;
 use crate::api::ledger::{FutureTime, Ledger, NodeRecord, UnknownFields};
-use crate::plan::facts::{NodeFacts, Snapshot, is_future};
+use crate::plan::facts::{NodeFacts, Snapshot, correct_future, is_future};
 
 /// More than one remediation can meet: its creation, and both nodes' conditions and fences.
 const MAX_FUTURE_TIMES: usize = 16;
 
-/// Sets each of the times that is in the future to `now`.
-pub(crate) fn correct<'a>(times: impl IntoIterator<Item = &'a mut Timestamp>, now: Timestamp) {
-    for time in times.into_iter().filter(|time| is_future(**time, now)) {
-        *time = now;
-    }
-}
-
 impl Ledger {
     /// Corrects every time of our own, except in a debt, which only its driver may change.
     pub(crate) fn correct_future_times(&mut self, now: Timestamp) {
-        correct(self.history.iter_mut().map(|entry| &mut entry.at), now);
-        correct(&mut self.probed_at, now);
-        correct(
+        correct_future(self.history.iter_mut().map(|entry| &mut entry.at), now);
+        correct_future(&mut self.probed_at, now);
+        correct_future(
             self.readiness
                 .iter_mut()
                 .flat_map(|it| &mut it.unreachable_since),
@@ -40,7 +33,7 @@ impl Ledger {
 
 impl Incident {
     fn correct_future_times(&mut self, now: Timestamp) {
-        correct(
+        correct_future(
             [
                 &mut self.failed_at,
                 &mut self.requested_at,
@@ -48,9 +41,9 @@ impl Incident {
             ],
             now,
         );
-        correct(self.outcome.iter_mut().map(|it| &mut it.at), now);
+        correct_future(self.outcome.iter_mut().map(|it| &mut it.at), now);
         for entry in &mut self.entries {
-            correct(entry.ended_at.iter_mut().chain([&mut entry.at]), now);
+            correct_future(entry.ended_at.iter_mut().chain([&mut entry.at]), now);
         }
     }
 }
@@ -69,8 +62,8 @@ impl NodeRecord {
             &mut seen.updating_since,
             &mut seen.live_member_sample,
         ];
-        correct(times.into_iter().flatten(), now);
-        correct(
+        correct_future(times.into_iter().flatten(), now);
+        correct_future(
             progress
                 .flat_map(|it| [&mut it.ended_at, &mut it.changing_since])
                 .flatten(),
@@ -80,14 +73,14 @@ impl NodeRecord {
             .remediation
             .iter_mut()
             .flat_map(|it| &mut it.boot_waiver);
-        correct(waivers.map(|it| &mut it.noticed_at), now);
-        correct(&mut self.wakes, now);
-        correct(self.probe.iter_mut().map(|probe| &mut probe.at), now);
-        correct(
+        correct_future(waivers.map(|it| &mut it.noticed_at), now);
+        correct_future(&mut self.wakes, now);
+        correct_future(self.probe.iter_mut().map(|probe| &mut probe.at), now);
+        correct_future(
             self.future_times.iter_mut().map(|it| &mut it.noticed_at),
             now,
         );
-        correct(&mut self.cuts, now);
+        correct_future(&mut self.cuts, now);
         self.cuts.sort();
         if let Some(record) = &mut self.login {
             login::correct_backoff(record, login::Caller::Reader, now);

@@ -19,10 +19,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::future_times::correct;
 use crate::api::GoDuration;
 use crate::api::ledger::{LoginMethod, LoginRecord};
-use crate::plan::facts::{after, doubled, format_time, sentence};
+use crate::plan::facts::{after, correct_future, doubled, format_time, sentence};
 
 /// Over the 30 s after which BMCs commonly forget failed logins.
 const FIRST_BACKOFF: Duration = Duration::from_secs(35);
@@ -96,9 +95,9 @@ pub fn account(key: &str) -> &str {
 pub(crate) fn correct_backoff(record: &mut LoginRecord, caller: Caller, now: Timestamp) {
     let doublings = record.refusals.saturating_sub(1);
     let span = doubled(FIRST_BACKOFF, doublings, caller.max_backoff());
-    correct(&mut record.backoff_until, after(now, GoDuration(span)));
+    correct_future(&mut record.backoff_until, after(now, GoDuration(span)));
     let latest = after(now, GoDuration(MAX_BACKOFF_WHILE_OWED));
-    correct(&mut record.all_paused_until, latest);
+    correct_future(&mut record.all_paused_until, latest);
 }
 
 impl Login {

@@ -9,7 +9,6 @@ use crate::api::ledger::{Ledger, NodeRecord, RemediationProgress};
 use crate::api::spec::Timeouts;
 use crate::identity::{self, IdentityMatch};
 use crate::pacemaker::View;
-use crate::plan::facts::duplicate::is_active;
 use crate::plan::facts::{
     NodeFacts, Policy, Power, RemediationFacts, Snapshot, TOLERATED_SKEW, after, health,
 };
@@ -55,7 +54,7 @@ pub(crate) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snaps
     }
     let failed_at = health::failed_at(&snapshot, policy, target);
     let record = snapshot.ledger.node_mut(&target.name);
-    if is_active(observed, record) {
+    if observed.is_active(record) {
         restore_lost_progress(record, &observed.remediation, now);
         record_progress(record, &observed.remediation.id.uid, failed_at);
         if let (Some(view), Some(failed_at)) = (view, failed_at) {

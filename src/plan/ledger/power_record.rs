@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{future_times, keep_last};
+use super::keep_last;
 use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord};
 use crate::api::power_record::{LedgerRef, PowerRecord, SiteLock};
 use crate::api::spec::{Budget, Timeouts};
 use crate::api::{GoDuration, SiteId};
 use crate::identity::{self, IdentityMatch};
-use crate::plan::facts::{LedgerFacts, NodeFacts, Snapshot, after, is_future};
+use crate::plan::facts::{LedgerFacts, NodeFacts, Snapshot, after, correct_future, is_future};
 
 /// How long a claim may wait for the write to the ledger that follows it, with any skew of the clocks.
 const CLAIM_LIFETIME: GoDuration = GoDuration::seconds(60);
@@ -162,7 +162,7 @@ impl RecordKeeper<'_> {
         if entry.owed.is_none() && !self.doubts_clock(&entry) {
             let recorded = record.started_at.filter(|at| !is_future(*at, self.now));
             let mut known = entry.started_at();
-            future_times::correct(&mut known, self.now);
+            correct_future(&mut known, self.now);
             record.started_at = recorded.max(known);
         }
         record

@@ -64,8 +64,10 @@ impl Snapshot {
         if !had_progress && record.remediation == Some(only_seen_unhealthy) {
             record.remediation = progress_before;
         }
-        let mut as_the_node_shows = NodeRecord::default();
-        as_the_node_shows.system_uuid = record.system_uuid.clone();
+        let mut as_the_node_shows = NodeRecord {
+            system_uuid: record.system_uuid.clone(),
+            ..NodeRecord::default()
+        };
         as_the_node_shows.seen.boot_id = record.seen.boot_id.clone();
         if before.is_none() && *record == as_the_node_shows {
             ledger.nodes.remove(&name);

@@ -196,7 +196,7 @@ fn pause(snapshot: &Snapshot) -> Option<String> {
             format!("Paused by annotation {PAUSED} on remediation {name}. Remove it to go on.")
         })
     };
-    on_remediation().or_else(|| guards::pause_hold(snapshot).map(|hold| hold.message))
+    on_remediation().or_else(|| guards::pause_message(snapshot))
 }
 
 /// Fails unless a replica runs that may act on the target.

@@ -2,17 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::step::{DRILL_EXPIRED, DRILL_IN_DRY_RUN, Exhaustion, Step};
-use crate::api::GoDuration;
+use super::step::{DRILL_EXPIRED, DRILL_IN_DRY_RUN, Exhaustion, Step, defers};
 use crate::api::ledger::AttemptRecord;
 use crate::api::spec::ConditionStatus::{self, False, True, Unknown};
 use crate::api::status::{Condition, PERMITTED, PROCESSING, Phase, SUCCEEDED, Status};
-use crate::plan::facts::{EventNote, Policy, Snapshot, after, format_time, whole_seconds};
-use crate::plan::guards::{Hold, Reason};
+use crate::plan::facts::{EventNote, Policy, Snapshot, format_time, whole_seconds};
+use crate::plan::guards::Hold;
 use crate::plan::ledger::waiver::REQUEST_LIFETIME;
 
-/// How long the replica on the target leaves a new remediation to the other one.
-const HEAD_START: GoDuration = GoDuration::seconds(3);
 const POWER_ON_FAILING: &str = "PowerOnFailing";
 
 /// A status that differs from the present one, with what follows once it is written.
@@ -122,28 +119,6 @@ fn status(summary: &Summary, snapshot: &Snapshot) -> Status {
         failed_boot_id: snapshot.failed_boot_id(),
         observed_generation: generation,
         conditions: vec![permitted, processing, succeeded],
-    }
-}
-
-/// Whether a hold stays out of the status because it may be true of this replica alone, which must
-/// not talk over the one that can act.
-pub(crate) fn defers(hold: &Hold, snapshot: &Snapshot) -> bool {
-    let now = snapshot.now.wall;
-    let remediation = &snapshot.remediation;
-    let present = &remediation.status;
-    match hold.reason {
-        Reason::OwnNode => {
-            present.phase.is_some() || now < after(snapshot.requested_at(), HEAD_START)
-        }
-        // The other replica has read the BMC, and found a hold that has not ended yet.
-        Reason::BmcUnavailable => {
-            let held_by = present.hold().and_then(|it| Reason::from_name(&it.reason));
-            present.phase == Some(Phase::Holding)
-                && present.observed_generation == remediation.generation
-                && present.next_action_time.is_some_and(|next| now < next)
-                && held_by.is_some_and(Reason::comes_after_bmc)
-        }
-        _ => false,
     }
 }
 

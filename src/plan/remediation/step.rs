@@ -2,14 +2,16 @@
 
 use jiff::Timestamp;
 
-use super::status;
+use crate::api::GoDuration;
 use crate::api::spec::WhenExhausted;
 use crate::api::status::{PROCESSING, Phase};
 use crate::plan::facts::health::{self, Recovery};
 use crate::plan::facts::{MachineFacts, Policy, Snapshot, after, duplicate};
-use crate::plan::guards::{self, Hold, Outcome, Permit};
+use crate::plan::guards::{self, Hold, Outcome, Permit, Reason};
 use crate::plan::ledger::waiver::{self, REQUEST_LIFETIME};
 
+/// How long the replica on the target leaves a new remediation to the other one.
+const HEAD_START: GoDuration = GoDuration::seconds(3);
 /// The reasons in the status of a drill that has ended without starting.
 pub(crate) const DRILL_IN_DRY_RUN: &str = "DryRun";
 pub(crate) const DRILL_EXPIRED: &str = "DrillExpired";
@@ -120,9 +122,7 @@ pub(crate) fn next_step(snapshot: &Snapshot, policy: &Policy) -> Step {
     }
     match guards::evaluate(snapshot, policy) {
         Outcome::Held(hold)
-            if is_unstarted_drill
-                && snapshot.replica.dry_run
-                && !status::defers(&hold, snapshot) =>
+            if is_unstarted_drill && snapshot.replica.dry_run && !defers(&hold, snapshot) =>
         {
             Step::Exhausted(Exhaustion::DrillInDryRun(hold))
         }
@@ -145,7 +145,7 @@ fn recovered(snapshot: &Snapshot) -> Step {
     };
     let kept = if snapshot.remediation.drill {
         Some("a drill is kept, so that nothing repeats it")
-    } else if guards::pause_hold(snapshot).is_some() {
+    } else if guards::pause_message(snapshot).is_some() {
         Some("it is paused")
     } else if snapshot.remediation.healthy_delay {
         Some("NodeHealthCheck deletes it after its healthy delay")
@@ -209,4 +209,26 @@ fn exhaustion(snapshot: &Snapshot, policy: &Policy) -> Option<Exhaustion> {
         guards::against_replacement(snapshot, policy)
             .map_or(Exhaustion::ReplaceMachine, Exhaustion::ReplacementHeld)
     })
+}
+
+/// Whether a hold stays out of the status because it may be true of this replica alone, which must
+/// not talk over the one that can act.
+pub(crate) fn defers(hold: &Hold, snapshot: &Snapshot) -> bool {
+    let now = snapshot.now.wall;
+    let remediation = &snapshot.remediation;
+    let present = &remediation.status;
+    match hold.reason {
+        Reason::OwnNode => {
+            present.phase.is_some() || now < after(snapshot.requested_at(), HEAD_START)
+        }
+        // The other replica has read the BMC, and found a hold that has not ended yet.
+        Reason::BmcUnavailable => {
+            let held_by = present.hold().and_then(|it| Reason::from_name(&it.reason));
+            present.phase == Some(Phase::Holding)
+                && present.observed_generation == remediation.generation
+                && present.next_action_time.is_some_and(|next| now < next)
+                && held_by.is_some_and(Reason::comes_after_bmc)
+        }
+        _ => false,
+    }
 }

@@ -8,8 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{RescueSnapshot, Situation};
 use crate::api::GoDuration;
 use crate::api::rescue::RescueRecord;
-use crate::plan::facts::{Moment, TOLERATED_SKEW, Uptime, after, is_future};
-use crate::plan::ledger::future_times::correct;
+use crate::plan::facts::{Moment, TOLERATED_SKEW, Uptime, after, correct_future, is_future};
 use crate::plan::ledger::login::{self, Caller};
 
 pub(super) const MAX_WAKES: usize = 3;
@@ -59,11 +58,11 @@ impl Clock {
         // A host that is alone cannot tell whether its clock is behind, so it corrects no power-on.
         let cluster = snapshot.cluster.as_ref();
         if cluster.is_ok_and(|it| it.situation() == Situation::BothOnline) {
-            correct(&mut record.wakes, now.wall);
+            correct_future(&mut record.wakes, now.wall);
         } else if now.uptime >= self.set_back_at + WINDOW {
             record.wakes.retain(|at| !is_future(*at, now.wall));
         }
-        correct(&mut record.left_at, now.wall);
+        correct_future(&mut record.left_at, now.wall);
         for login in record.login.iter_mut().chain(&mut record.other_logins) {
             login::correct_backoff(login, Caller::Reader, now.wall);
         }

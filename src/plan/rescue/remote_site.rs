@@ -288,8 +288,8 @@ fn power_on_timeout(node: &NodeSurvey) -> Duration {
 /// What somebody has set in the management cluster to have the host left alone.
 fn management_cluster_hold(node: &NodeSurvey, site: &RescueSettings) -> Option<String> {
     let snapshot = &node.snapshot;
-    if let Some(pause) = guards::pause_hold(snapshot) {
-        return Some(pause.message);
+    if let Some(pause) = guards::pause_message(snapshot) {
+        return Some(pause);
     }
     let of_checker = |it: &Checker| Some(format!("{} on {}", it.paused.as_ref()?, it.name));
     let pause = node.checkers.iter().find_map(of_checker);

@@ -37,7 +37,7 @@ pub async fn change_machine(
     machine: &Machine,
     change: &MachineChange,
 ) -> Result<Machine, Error> {
-    let api = machine.api(client);
+    let api = client.api_of(machine);
     let MachineChange::SetConditions(wanted) = change else {
         let patch = json!({"metadata": {"annotations": {REMEDIATE: null}}});
         return api.patch(machine, patch).await;

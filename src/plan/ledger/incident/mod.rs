@@ -8,7 +8,7 @@ use jiff::Timestamp;
 pub use self::events::events;
 use crate::api::incident::{Incident, IncidentRemediation};
 use crate::api::ledger::{Ledger, NamespacedName, RemediationRef, UnknownFields};
-use crate::plan::facts::duplicate::{RemediationSummary, is_active};
+use crate::plan::facts::duplicate::RemediationSummary;
 use crate::plan::facts::{NodeFacts, Policy, Snapshot, health, whole_seconds};
 
 const RECOVERED: &str = "Recovered";
@@ -81,7 +81,7 @@ pub(crate) fn open(snapshot: &mut Snapshot, policy: &Policy) {
     let Ok(target) = &snapshot.target else { return };
     let record = snapshot.node_record(&target.name);
     let failed_at = health::failed_at(snapshot, policy, target);
-    let (Some(failed_at), true) = (failed_at, record.is_some_and(|it| is_active(snapshot, it)))
+    let (Some(failed_at), true) = (failed_at, record.is_some_and(|it| snapshot.is_active(it)))
     else {
         return;
     };
