@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::management::{BOOT_TIME, Management, PROBE_INTERVAL};
-use crate::harness::bmc::Power;
+use crate::harness::bmc::{Effect, Fault, Power, When};
 use crate::harness::json::text;
 use crate::harness::{ManagedHost, Outage, pass, time, wait_until};
 
@@ -66,6 +66,28 @@ fn a_dark_site_shows_its_hosts_power_and_is_woken_once() {
         assert_eq!(case.host.resets(), ["On"]);
         assert_eq!(case.record()["wakes"].as_array().unwrap().len(), 1);
     }
+}
+
+#[test]
+fn a_power_on_whose_login_is_refused_starts_the_back_off() {
+    let management = Management::start();
+    let case = management.worker_of("edge");
+    management.add_checker("edge", &json!({"pacemaker": "OptionalForWorkers"}));
+    management
+        .api
+        .annotate(&case.cluster_path, RESCUE, Some(""));
+    let _tnr = management.tnr().start();
+    case.wait_for_readiness("Covered");
+
+    let refusal = Fault::new(When::Reset("On"), Effect::refuse(401));
+    case.host.bmc.inject(refusal.times(1));
+    management.site.cluster.set_outage(Some(Outage::Silent));
+    case.host.bmc.host().set_power(Power::Off);
+    case.host.wait_for_resets(&["On"]);
+    wait_until("the refusal", || {
+        case.record()["login"]["refusal"].is_string()
+    });
+    case.host.wait_for_resets(&["On", "On"]);
 }
 
 /// How a site is set up before it goes dark, and what its ledger must then say of its host.

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::case::bmc;
+use super::case::{Case, bmc};
 use crate::harness::bmc::{Effect, Fault, PASSWORD, USERNAME, When};
-use crate::harness::{NODE_B, pass, time, wait_until};
+use crate::harness::{NODE_B, Outage, pass, time, wait_until};
 
 #[test]
 fn a_passing_401_does_not_strand_a_host_that_is_off() {
@@ -38,6 +38,47 @@ fn replicas_share_two_failed_logins_until_the_secret_changes() {
     worker.set_key("password", PASSWORD);
     case.finish(&worker, &remediation);
     assert_eq!(case.bmc.resets(), ["ForceOff", "On"]);
+}
+
+const SYSTEM: &str = "/redfish/v1/Systems/1";
+
+/// A BMC whose first login takes 55 s. A claim that is not renewed lasts for 35 s.
+fn slow_at_first() -> Case {
+    let slow = Effect::Slow(Duration::from_secs(55));
+    bmc().once(When::Path(SYSTEM.into()), slow)
+}
+
+fn logins(case: &Case) -> usize {
+    let requests = case.bmc.requests();
+    requests.iter().filter(|it| it.path == SYSTEM).count()
+}
+
+#[test]
+fn a_second_replica_waits_for_a_login_that_takes_most_of_a_minute() {
+    let case = slow_at_first().two_replicas();
+    let worker = case.worker();
+    let remediation = worker.remediate(&json!({}));
+    let _replicas = [worker.tnr(), worker.tnr().on_node(NODE_B)].map(|it| it.spawn());
+    wait_until("the first login", || logins(&case) > 0);
+    pass(Duration::from_secs(50));
+    assert_eq!(logins(&case), 1);
+    case.finish(&worker, &remediation);
+}
+
+#[test]
+fn a_slow_login_is_abandoned_before_a_claim_that_cannot_be_renewed_lapses() {
+    let case = slow_at_first();
+    let worker = case.worker();
+    let remediation = worker.remediate(&json!({}));
+    let tnr = worker.tnr().spawn();
+    wait_until("the first login", || logins(&case) > 0);
+    tnr.link.set_outage(Some(Outage::Silent));
+    pass(Duration::from_secs(5));
+    assert_eq!(case.bmc.open_connections(), 1);
+    pass(Duration::from_secs(25));
+    assert_eq!(case.bmc.open_connections(), 0);
+    tnr.link.set_outage(None);
+    case.finish(&worker, &remediation);
 }
 
 #[test]

@@ -23,10 +23,7 @@ table! {
     force_on_listed_only_while_off: forced_on(bmc()
         .fault(Fault::new(When::Read, listing(&["On", "ForceOn", "PushPowerButton"])).while_off())
         .always(When::Read, listing(&["ForceOff"])));
-    force_on_in_the_action_info_while_off: forced_on(bmc()
-        .fault(Fault::new(When::Path("/info".into()), action_info(&["ForceOn"])).while_off())
-        .always(When::Path("/info".into()), action_info(&["ForceOff"]))
-        .always(When::Read, reset_action(json!({"target": TARGET, "@Redfish.ActionInfo": "/info"}))));
+    force_on_in_the_action_info_while_off: forced_on(with_action_info());
 
     unreadable_while_off: powered_on_blind(bmc(), Driver::Stays);
     unreadable_for_a_new_pod: powered_on_blind(bmc(), Driver::IsReplaced);
@@ -53,6 +50,22 @@ fn listing(types: &[&str]) -> Effect {
 fn action_info(types: &[&str]) -> Effect {
     let parameter = json!({"Name": "ResetType", "AllowableValues": types});
     Effect::Reply(Reply::json(200, &json!({"Parameters": [parameter]})))
+}
+
+/// A BMC whose ActionInfo lists `ForceOn` only while the host is off.
+fn with_action_info() -> Case {
+    let info = || When::Path("/info".into());
+    let action = json!({"target": TARGET, "@Redfish.ActionInfo": "/info"});
+    bmc()
+        .fault(Fault::new(info(), action_info(&["ForceOn"])).while_off())
+        .always(info(), action_info(&["ForceOff"]))
+        .always(When::Read, reset_action(action))
+}
+
+#[test]
+fn force_on_in_the_action_info_is_found_when_on_is_ignored() {
+    let case = with_action_info().always(ON, Effect::Ignore).cycles();
+    assert_eq!(case.bmc.resets().last().unwrap(), "ForceOn");
 }
 
 /// Refuses every `On`, and asserts that `ForceOn` ends the cycle and that nothing else is tried.
