@@ -324,6 +324,13 @@ fn other_patches(api: &Api) {
         applied(json!({"a": "2"}))["data"],
         json!({"a": "2", "c": "1"})
     );
+
+    // A null is left out of a map that the same patch creates.
+    let patch = json!({"metadata": {"labels": {"kept": "1", "never": null}}});
+    assert_eq!(
+        api.patch(&path, &patch)["metadata"]["labels"],
+        json!({"kept": "1"})
+    );
 }
 
 /// A watch reports the changes since its revision in order, and ends after its timeout.

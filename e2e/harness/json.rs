@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::ByteString;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 /// The value as a string, or an empty one.
 pub fn text(value: &Value) -> &str {
@@ -23,9 +23,13 @@ pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
 }
 
 /// `base` with a JSON merge patch applied.
-pub fn merged(mut base: Value, patch: &Value) -> Value {
-    let (Some(fields), Some(changes)) = (base.as_object_mut(), patch.as_object()) else {
+pub fn merged(base: Value, patch: &Value) -> Value {
+    let Some(changes) = patch.as_object() else {
         return patch.clone();
+    };
+    let mut fields = match base {
+        Value::Object(fields) => fields,
+        _ => Map::new(),
     };
     for (key, change) in changes {
         let old = fields.remove(key).unwrap_or_default();
@@ -33,7 +37,7 @@ pub fn merged(mut base: Value, patch: &Value) -> Value {
             fields.insert(key.clone(), merged(old, change));
         }
     }
-    base
+    fields.into()
 }
 
 /// An entry for `ownerReferences`.
