@@ -20,7 +20,7 @@ test-fast:
 
 ## Everything that needs no root. With TNR_SHARED, the conformance tests too.
 test:
-	$(CARGO_TEST) --no-fail-fast -- $(if $(TNR_SHARED),--include-ignored --skip for_a_minute --skip every_fault_at_every_step)
+	$(CARGO_TEST) --no-fail-fast -- $(if $(TNR_SHARED),--include-ignored --skip every_fault_at_every_step)
 	$(CARGO_TEST) --test pacemaker -- collect:: rescue:: --skip site:: --test-threads $(HOST_TESTS) $(if $(TNR_SHARED),--include-ignored)
 
 ## Every fault at every step of an attempt, on simulated time. `make test` has only the main ones.
@@ -50,7 +50,6 @@ verify:
 	TNR_VERIFY=1 $(CARGO_TEST) --lib
 	TNR_VERIFY=1 $(CARGO_TEST) --test simulated faults::
 	$(MAKE) sweep
-	$(CARGO_TEST) --test real -- --ignored for_a_minute
 	e2e/model/mutate.sh
 	$(MAKE) test-pacemaker TNR_VERIFY=1
 	$(MAKE) test-host

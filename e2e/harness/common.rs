@@ -14,6 +14,13 @@ pub const MACHINE_NAMESPACE: &str = "openshift-machine-api";
 pub const NODE_A: &str = "node-a";
 pub const NODE_B: &str = "node-b";
 
+#[track_caller]
+pub fn assert_mentions(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "{word:?} is not in {text:?}");
+    }
+}
+
 /// Locks a mutex even if it is poisoned, since a failed test still has to report and clean up.
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -32,7 +32,6 @@ pub struct ControlPlane {
     pub authority_pem: String,
     /// The kube-apiserver process. Send it `STOP` and `CONT` for an outage.
     pub api_server: Process,
-    command: Command,
     pub etcd: Etcd,
     files: TempDir,
     _port: Port,
@@ -91,7 +90,6 @@ impl ControlPlane {
             address,
             authority_pem,
             api_server,
-            command,
             etcd,
             files,
             _port: port,
@@ -99,14 +97,6 @@ impl ControlPlane {
         let admin = plane.kubeconfig_for(&plane.api.url, &token, "default");
         fs::write(plane.kubeconfig(), admin.to_string()).expect("a scratch file");
         plane
-    }
-
-    /// Restores etcd from a backup with no revision bump, and restarts the API server. The new
-    /// servers run until the result is dropped.
-    pub fn restore_from(&self, backup: &TempDir) -> [Process; 2] {
-        self.api_server.kill();
-        let etcd = self.etcd.restart_from(backup);
-        [spawn_api_server(&self.command, &self.api), etcd]
     }
 
     /// Starts kube-controller-manager, which runs until the result is dropped. It is slow to notice

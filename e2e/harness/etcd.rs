@@ -1,7 +1,6 @@
 //! A real etcd, whose contents can be put back to how they once were.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::process::Command;
 
 use k8s_openapi::ByteString;
@@ -37,10 +36,9 @@ enum Contents {
 pub struct Etcd {
     pub url: String,
     client: reqwest::Client,
-    process: Process,
-    command: Command,
+    _process: Process,
     _ports: [Port; 2],
-    data: TempDir,
+    _data: TempDir,
 }
 
 impl Etcd {
@@ -66,36 +64,11 @@ impl Etcd {
             ])
             .arg(format!("--initial-cluster=default={peer}"));
         Self {
-            process: spawn(&command, &url),
-            command,
+            _process: spawn(&command, &url),
             url,
             client: http::client(None),
             _ports: ports,
-            data,
-        }
-    }
-
-    /// Copies the data directory.
-    pub fn back_up(&self) -> TempDir {
-        let backup = scratch_dir();
-        self.process.signal("STOP");
-        copy_data(&self.data, &backup);
-        self.process.signal("CONT");
-        backup
-    }
-
-    /// Replaces this server with one that runs on the backup, so that the revision goes back too.
-    pub fn restart_from(&self, backup: &TempDir) -> Process {
-        self.process.kill();
-        fs::remove_dir_all(self.data.path().join("data")).expect("our own directory");
-        copy_data(backup, &self.data);
-        spawn(&self.command, &self.url)
-    }
-
-    /// Raises the revision, as the writes of a busy cluster do.
-    pub fn advance(&self, revisions: u32) {
-        for _ in 0..revisions {
-            self.call("put", &json!({"key": base64(b"/filler")}));
+            _data: data,
         }
     }
 
@@ -164,9 +137,4 @@ fn spawn(command: &Command, url: &str) -> Process {
         http::get(&format!("{url}/health")).is_ok()
     });
     process.quiet()
-}
-
-fn copy_data(from: &TempDir, to: &TempDir) {
-    let data = from.path().join("data");
-    tools::stdout_of(Command::new("cp").arg("-a").arg(data).arg(to.path()));
 }

@@ -13,6 +13,7 @@
 pub mod api;
 pub mod bmc;
 mod bmc_listener;
+pub mod check;
 mod cluster;
 pub mod cluster_api;
 mod common;
@@ -20,6 +21,7 @@ mod control_plane;
 pub mod crds;
 pub mod crowd;
 mod etcd;
+pub mod examples;
 pub mod http;
 pub mod json;
 mod managed_host;

@@ -3,10 +3,12 @@
 #[path = "../harness/simulated/mod.rs"]
 pub mod harness;
 
+mod commands;
 #[path = "../harness/contract.rs"]
 mod contract;
 mod faults;
 mod fleet;
 mod redfish_client;
 mod redfish_controller;
+mod scenarios;
 mod simulation;

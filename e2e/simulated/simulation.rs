@@ -5,11 +5,14 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
+use crate::harness::bmc::Power;
 use crate::harness::cluster_api::{self, Manifests};
-use crate::harness::json::text;
+use crate::harness::json::{condition, text};
 use crate::harness::process::scratch_dir;
 use crate::harness::time::{self, PACE};
-use crate::harness::{Cluster, Moment, NAMESPACE, Outage, Site, pass, runtime, wait_for};
+use crate::harness::{
+    Cluster, Moment, NAMESPACE, Outage, Site, pass, runtime, wait_for, wait_until,
+};
 
 const MINUTE: Duration = Duration::from_mins(1);
 
@@ -34,6 +37,30 @@ fn a_remediation_takes_as_long_as_at_a_real_site() {
     let history = site.tnr().output(&["history"]);
     assert!(history.status.success());
     assert!(String::from_utf8_lossy(&history.stdout).contains("Recovered after"));
+}
+
+#[test]
+fn the_simulated_pacemaker_fences_a_crashed_member() {
+    let site = Site::start();
+    let before = site.b.node();
+    site.let_pacemaker_fence(true);
+    site.b.crash();
+    site.b
+        .wait_for_resets(&["pacemaker ForceOff", "pacemaker On"]);
+    wait_until("node-b to be back", || {
+        condition(&site.b.node(), "Ready")["status"] == "True"
+    });
+    assert_eq!(site.b.bmc.host().history(), [Power::Off, Power::On]);
+    assert_ne!(
+        site.b.node()["status"]["nodeInfo"]["bootID"],
+        before["status"]["nodeInfo"]["bootID"]
+    );
+    assert_eq!(
+        site.api
+            .list("/api/v1/namespaces/openshift-etcd/events")
+            .len(),
+        1
+    );
 }
 
 #[test]

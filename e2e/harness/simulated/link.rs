@@ -27,6 +27,14 @@ pub enum Outage {
     Slow(Duration),
 }
 
+/// What a watch gets in place of the server's events. The watch ends with it.
+#[derive(Clone, Debug)]
+pub struct WatchReply {
+    pub delay: Duration,
+    pub status: u16,
+    pub body: String,
+}
+
 /// A point on a request's way.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Moment {
@@ -144,6 +152,7 @@ struct LinkState {
     outage: Option<Outage>,
     trap: Option<Trap>,
     observer: Option<Observer>,
+    watch_reply: Option<WatchReply>,
     watches_opened: usize,
     /// Watches are numbered as they open. Those below this number deliver no more events.
     silent_below: usize,
@@ -183,12 +192,21 @@ impl Link {
         state.silent_below = state.watches_opened;
     }
 
+    /// Gives this reply to every watch that is opened from now on, as a broken proxy would.
+    pub fn answer_watches_with(&self, reply: WatchReply) {
+        lock(&self.0).watch_reply = Some(reply);
+    }
+
     pub fn watches_opened(&self) -> usize {
         lock(&self.0).watches_opened
     }
 
     pub(super) fn outage(&self) -> Option<Outage> {
         lock(&self.0).outage
+    }
+
+    pub(super) fn watch_reply(&self) -> Option<WatchReply> {
+        lock(&self.0).watch_reply.clone()
     }
 
     /// Returns the number of the new watch.

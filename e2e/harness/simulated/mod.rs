@@ -18,6 +18,8 @@
 pub mod api;
 #[path = "../bmc/mod.rs"]
 pub mod bmc;
+#[path = "../check.rs"]
+pub mod check;
 #[path = "../cluster_api.rs"]
 pub mod cluster_api;
 #[path = "../common.rs"]
@@ -26,6 +28,8 @@ mod common;
 pub mod crds;
 #[path = "../crowd.rs"]
 pub mod crowd;
+#[path = "../examples.rs"]
+pub mod examples;
 #[path = "../json.rs"]
 pub mod json;
 #[path = "../managed_host.rs"]

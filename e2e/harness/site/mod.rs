@@ -161,6 +161,11 @@ impl Site {
         self.simulator.change(&mut |state| state.edits.clear());
     }
 
+    /// Publishes a sample now, without waiting for the collector's next run.
+    pub fn take_sample(&self) {
+        self.simulator.change(&mut |_| {});
+    }
+
     /// Waits until this many samples with new timestamps have been published. Each one makes a
     /// controller decide again, so this is how to give it the chance to do something wrong.
     pub fn wait_for_samples(&self, count: u32) {

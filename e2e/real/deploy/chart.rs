@@ -56,20 +56,6 @@ pub fn pod_spec(objects: &[Value]) -> &Value {
     &only(objects, "Deployment")["spec"]["template"]["spec"]
 }
 
-/// The one object of a file in config/samples.
-pub fn example(name: &str) -> Value {
-    let mut objects = documents(&read(&format!("config/samples/{name}.yaml")));
-    assert_eq!(objects.len(), 1, "objects in {name}");
-    objects.remove(0)
-}
-
-/// The template that the example health checkers name, in that namespace.
-pub fn example_template(namespace: &str) -> Value {
-    let mut template = example("template");
-    template["metadata"]["namespace"] = namespace.into();
-    template
-}
-
 /// Reads a file of this repository.
 pub fn read(path: &str) -> String {
     fs::read_to_string(tools::repository(path)).unwrap_or_else(|error| panic!("{path}: {error}"))

@@ -1,17 +1,12 @@
 //! What an administrator touches: the chart, the samples, monitoring and the commands.
 
 mod chart;
-mod check;
-mod coverage;
-mod history;
 mod install;
 mod manifests;
 mod monitoring;
 mod olm;
 mod prometheus;
 mod rbac;
-mod readiness;
-mod remediate;
 mod samples;
 mod secure_metrics;
 mod usage;

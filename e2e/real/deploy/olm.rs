@@ -4,8 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::deploy::chart::{example_template, only, read};
-use crate::deploy::check::{Verdict, control_plane_machine, report};
+use crate::deploy::chart::{only, read};
+use crate::harness::check::{Verdict, report};
+use crate::harness::examples::{control_plane_machine, example_template};
 use crate::harness::json::{documents, items, merged, text};
 use crate::harness::process::scratch_dir;
 use crate::harness::remediation::{by_machine_health_check, quick_spec};

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::deploy::chart::{EVERYTHING, example, render};
-use crate::deploy::check::{as_run, installed};
+use crate::deploy::chart::{EVERYTHING, render};
 use crate::harness::api::path_of;
+use crate::harness::check::installed;
+use crate::harness::examples::{as_run, example};
 use crate::harness::json::{items, merged, text};
 use crate::harness::{Cluster, ExternalCrd, Setup, Site, crds, tools};
 

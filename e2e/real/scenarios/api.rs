@@ -3,19 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::harness::api::path_of;
+use crate::harness::examples::template;
 use crate::harness::remediation::by_hand;
-use crate::harness::{API_VERSION, Cluster, NAMESPACE, Setup};
-use crate::scenarios::case::assert_mentions;
-
-/// A TwoNodeRemediationTemplate, yet to be created.
-pub fn template(name: &str, spec: Value) -> Value {
-    json!({
-        "apiVersion": API_VERSION,
-        "kind": "TwoNodeRemediationTemplate",
-        "metadata": {"name": name, "namespace": NAMESPACE},
-        "spec": spec,
-    })
-}
+use crate::harness::{API_VERSION, Cluster, NAMESPACE, Setup, assert_mentions};
 
 #[test]
 fn an_invalid_spec_is_refused_by_the_name_of_its_field() {
@@ -87,4 +77,17 @@ fn a_template_keeps_the_metadata_that_checkers_copy() {
         cluster.api.get(&path_of(&object))["spec"]["template"]["metadata"],
         metadata
     );
+}
+
+#[test]
+fn a_ledger_keeps_the_fields_of_a_newer_version() {
+    let cluster = Cluster::pooled(&Setup::default());
+    let status = json!({"fromTheFuture": {"kept": 1}, "nodes": {"node-b": {"alsoNew": [2]}}});
+    let ledger = cluster.api.create(&json!({
+        "apiVersion": API_VERSION,
+        "kind": "PowerLedger",
+        "metadata": {"name": "cluster", "namespace": NAMESPACE},
+        "status": status,
+    }));
+    assert_eq!(ledger["status"], status);
 }

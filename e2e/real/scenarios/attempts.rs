@@ -1,200 +1,133 @@
-//! Each kind of attempt, by the exact requests that the BMC received.
+//! Each kind of attempt once, so that a real API server judges all that an attempt writes.
 
-use std::time::{Duration, Instant};
+use std::io::Write;
+use std::process::Stdio;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::{long_timeouts, refuse_power_on};
+use crate::harness::api::{collection_path, path_of};
 use crate::harness::bmc::{Effect, Fault, Power, When};
-use crate::harness::json::{condition, text};
-use crate::harness::site::PACEMAKER_ACCOUNT;
-use crate::harness::{Host, SamplePart, Site, stays};
-use crate::scenarios::case::*;
-
-/// When the BMC first received that reset.
-fn time_of(host: &Host, reset: &str) -> Instant {
-    let mut requests = host.bmc.requests().into_iter();
-    requests
-        .find(|it| it.reset_type.as_deref() == Some(reset))
-        .unwrap()
-        .at
-}
+use crate::harness::check::installed;
+use crate::harness::examples::create_template;
+use crate::harness::{
+    API_VERSION, Cluster, NAMESPACE, NODE_A, NODE_B, Remediation, Setup, Site, assert_mentions,
+    wait_until,
+};
 
 #[test]
-fn a_host_that_is_off_is_only_powered_on() {
-    let case = Case::start(site_where(Host::stay_off), json!({}));
-    case.recovers_after(&["On"]);
-}
-
-#[test]
-fn a_hung_host_is_powered_on_only_after_it_has_read_off() {
-    let site = site_where(Host::hang);
-    let host = site.b.bmc.host().clone();
-    host.set_delays(Duration::from_secs(1), Duration::ZERO);
-    let case = Case::start(site, json!({}));
-    case.recovers_after(HARD_CYCLE);
-    assert_eq!(host.history(), [Power::Off, Power::On]);
-    let off_at = host.transitions()[0].0;
-    let on_at = time_of(&case.site.b, "On");
-    let requests = case.site.b.bmc.requests();
-    let reads = || {
-        requests
-            .iter()
-            .filter(|it| it.method == "GET" && it.path == host.path())
-    };
-    assert!(reads().any(|read| read.at < on_at && read.at + Duration::from_secs(1) > off_at));
-    assert!(reads().any(|read| read.at > on_at));
-    assert_eq!(case.site.b.bmc.max_concurrent(), 1);
-}
-
-#[test]
-fn an_ignored_force_off_is_repeated_for_an_offline_node() {
-    let site = site_where(Host::hang);
-    site.b
-        .bmc
-        .inject(Fault::new(When::Reset("ForceOff"), Effect::Ignore).times(1));
-    let case = Case::start(site, json!({"timeouts": {"powerOff": "20s"}}));
-    case.recovers_after(&["ForceOff", "ForceOff", "On"]);
-}
-
-#[test]
-fn a_host_that_will_not_go_off_fails_the_attempt_in_the_words_of_its_bmc() {
-    let site = site_where(Host::hang);
-    site.b
-        .bmc
-        .inject(Fault::new(When::Reset("ForceOff"), Effect::refuse(400)));
-    let case = Case::start(
-        site,
-        json!({"maxAttempts": 1, "timeouts": {"powerOff": "3s", "boot": "1s"}}),
-    );
-    let exhausted = case.remediation.wait_for_phase("Exhausted");
-    let message = text(&condition(&exhausted, "Succeeded")["message"]);
-    assert_mentions(message, &["Base.1.8.GeneralError"]);
-    assert!(case.site.b.resets().iter().all(|reset| reset == "ForceOff"));
-    assert!(!case.site.b.is_out_of_service());
-}
-
-#[test]
-fn a_member_is_shut_down_gracefully_and_powered_on() {
-    let site = site_where(Host::lose_kubelet);
-    site.let_pacemaker_fence(true);
-    Case::start(site, json!({})).recovers_after(GRACEFUL_CYCLE);
-}
-
-/// Starts a case, and waits until node-b has received a `GracefulShutdown`, which it ignores.
-fn member_ignoring_shutdown(changes: Value) -> Case {
-    let site = site_where(Host::lose_kubelet);
-    site.b.ignore_shutdown();
-    site.let_pacemaker_fence(true);
-    let case = Case::start(site, changes);
-    case.site.b.wait_for_resets(&["GracefulShutdown"]);
-    case
-}
-
-#[test]
-fn an_ignored_shutdown_escalates_within_the_same_attempt_and_budget() {
-    let timeouts = json!({"gracefulShutdown": "4s"});
-    let case = member_ignoring_shutdown(
-        json!({"maxAttempts": 1, "budget": {"cycles": 1}, "timeouts": timeouts}),
-    );
-    case.recovers_after(&["GracefulShutdown", "ForceOff", "pacemaker On"]);
-    let waited = time_of(&case.site.b, "ForceOff") - time_of(&case.site.b, "GracefulShutdown");
-    // The deadline counts from the record, which comes a little before the request.
-    assert!(waited > Duration::from_secs(2), "{waited:?}");
-}
-
-/// Asserts that the attempt ended for that cause, with no cut.
-fn assert_failed_without_a_cut(case: &Case, cause: &str) {
-    case.remediation
-        .wait_until("the cause of the failure", &|it| {
-            text(&condition(it, "Succeeded")["message"]).contains(cause)
-        });
-    case.wait_for_free_lock();
-    case.sends_only(&["GracefulShutdown"]);
-}
-
-#[test]
-fn a_hazard_that_appears_during_the_shutdown_stops_the_escalation() {
-    let case = member_ignoring_shutdown(json!({"timeouts": {"gracefulShutdown": "6s"}}));
-    case.site
-        .set_condition(SamplePart::Etcd("node-a"), "Started", false);
-    assert_failed_without_a_cut(&case, "node-a");
-}
-
-#[test]
-fn graceful_only_never_escalates_but_powers_on_after_a_late_shutdown() {
-    let timeouts = json!({"gracefulShutdown": "2s"});
-    let spec = json!({"liveMember": "GracefulOnly", "maxAttempts": 1, "timeouts": timeouts});
-    let case = member_ignoring_shutdown(spec);
-    assert_failed_without_a_cut(&case, "GracefulOnly");
-    case.site.b.shut_down();
-    case.recovers_after(GRACEFUL_CYCLE);
-}
-
-#[test]
-fn after_a_cut_of_a_member_pacemaker_powers_it_on() {
-    let case = Case::start(
-        site_where(Host::lose_kubelet),
-        json!({"liveMember": "Force"}),
-    );
-    case.remediation.wait_for_phase("HandedOff");
-    case.sends_only(&["ForceOff"]);
-    case.site.let_pacemaker_fence(true);
-    case.recovers_after(&["ForceOff", "pacemaker On"]);
-}
-
-#[test]
-fn tnr_powers_a_member_on_once_pacemaker_has_finished_without_doing_so() {
-    let site = site_where(Host::lose_kubelet);
-    site.b
-        .bmc
-        .inject(Fault::new(When::Reset("On"), Effect::Ignore).for_user(PACEMAKER_ACCOUNT));
-    site.let_pacemaker_fence(true);
-    let case = Case::start(site, json!({"liveMember": "Force"}));
-    case.recovers_after(&["ForceOff", "pacemaker On", "On"]);
-}
-
-#[test]
-fn tnr_powers_a_member_on_once_the_handoff_has_run_out() {
-    let spec = json!({"liveMember": "Force", "timeouts": {"handoff": "3s"}});
-    let case = Case::start(site_where(Host::lose_kubelet), spec);
-    case.recovers_after(HARD_CYCLE);
-    let waited = time_of(&case.site.b, "On") - time_of(&case.site.b, "ForceOff");
-    assert!(waited >= Duration::from_secs(3), "{waited:?}");
-}
-
-#[test]
-fn a_member_that_is_found_off_is_left_to_pacemaker() {
-    let site = site_where(Host::lose_kubelet);
-    // The last sample still shows it online.
-    site.publish_as(None);
-    site.b.bmc.host().set_power(Power::Off);
-    site.b.hang_on_boot(1);
-    let case = Case::start(site, json!({"timeouts": {"stale": "1h"}}));
-    case.remediation.wait_for_phase("HandedOff");
-    case.sends_only(NOTHING);
-    case.site.let_pacemaker_fence(true);
-    case.remediation.wait_for_phase("Booting");
-    assert_eq!(case.site.b.resets(), ["pacemaker On"]);
-}
-
-#[test]
-fn a_worker_is_cycled_at_once_but_only_where_pacemaker_is_optional() {
+fn two_replicas_force_a_hung_host_off_once_and_a_deletion_waits_for_the_power_on() {
     let site = Site::start();
-    let worker = site.add_worker("worker-0");
-    worker.crash();
-    site.set_condition(SamplePart::Cluster, "InService", false);
-    let _tnr = site.tnr().start();
-    let remediation = site.remediate(&worker, long_timeout_spec(json!({})));
-    remediation.wait_for_hold("PacemakerUnknown");
-    stays(QUIET_PERIOD, "no reset", || worker.resets().is_empty());
-    remediation.patch_spec(&json!({"pacemaker": "OptionalForWorkers"}));
+    site.b.hang();
+    site.b.hang_on_boot(1);
+    refuse_power_on(&site.b);
+    let _replicas = [NODE_A, "elsewhere"].map(|node| site.tnr().on_node(node).start());
+    let remediation = site.remediate(&site.b, long_timeouts());
+    site.b.wait_for_resets(&["ForceOff", "On"]);
+    wait_until("our taint", || site.b.is_out_of_service());
+
+    remediation.delete();
+    let requests = site.b.bmc.requests().len();
+    wait_until("the BMC to be asked again", || {
+        site.b.bmc.requests().len() > requests
+    });
+    assert_eq!(
+        remediation.get()["metadata"]["finalizers"],
+        json!(["remediation.twonode.io/finalizer"])
+    );
+    site.b.bmc.clear_faults();
     remediation.wait_until_gone();
-    assert_eq!(worker.resets(), HARD_CYCLE);
+    assert_eq!(site.b.bmc.host().history(), [Power::Off, Power::On]);
+    assert_eq!(
+        site.b
+            .resets()
+            .iter()
+            .filter(|it| *it == "ForceOff")
+            .count(),
+        1
+    );
+    assert!(!site.b.is_out_of_service());
 }
 
 #[test]
-fn optional_for_workers_exempts_no_control_plane_node() {
-    let site = site_where(Host::hang);
-    site.override_samples(|it| it["nodes"][1]["nodeName"] = "node-c".into());
-    Case::start(site, json!({"pacemaker": "OptionalForWorkers"})).holds("PacemakerUnknown");
+fn the_trigger_has_a_member_shut_down_gracefully_and_powered_on() {
+    let setup = Setup::default().with_value("trigger.enabled=true");
+    let site = Site::on(Cluster::pooled(&setup));
+    create_template(&site, "power-cycle", &long_timeouts());
+    site.b.lose_kubelet();
+    let _tnr = site.tnr().args(&["--trigger-template=power-cycle"]).start();
+    site.b.wait_for_resets(&["GracefulShutdown", "On"]);
+    Remediation::named(&site.api, NAMESPACE, NODE_B).wait_until_gone();
+    assert_eq!(site.b.resets(), ["GracefulShutdown", "On"]);
+    assert!(site.events().iter().any(|it| it["reason"] == "Recovered"));
+}
+
+/// Runs `tnr remediate node-b` with this standard input. Returns whether it succeeded, and all that
+/// it printed.
+fn remediate_with_input(site: &Site, input: &str) -> (bool, String) {
+    let launcher = site.tnr().admin();
+    let mut command = launcher.command(&["remediate", NODE_B]);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+    // It may refuse before it asks.
+    let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    let output = child.wait_with_output().unwrap();
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    (output.status.success(), printed)
+}
+
+#[test]
+fn tnr_remediate_has_a_host_that_is_off_powered_on_but_only_if_told_yes() {
+    let (site, _tnr) = installed();
+    create_template(&site, "power-cycle", &long_timeouts());
+    site.b.stay_off();
+    for input in ["n\n", "\n", ""] {
+        let (succeeded, printed) = remediate_with_input(&site, input);
+        assert!(!succeeded, "{printed}");
+        assert_mentions(&printed, &["will power the host on.\nGo ahead? [y/N]"]);
+        let remediations = collection_path(API_VERSION, "TwoNodeRemediation", None);
+        assert!(site.api.list(&remediations).is_empty());
+    }
+    assert_eq!(site.b.resets(), [""; 0]);
+
+    let (succeeded, printed) = remediate_with_input(&site, "y\n");
+    assert!(succeeded && printed.contains("Recovered"), "{printed}");
+    assert_eq!(site.b.resets(), ["On"]);
+    let requested_by = site.ledger()["incidents"][0]["requestedBy"].to_string();
+    assert_mentions(&requested_by, &[", with tnr remediate"]);
+    assert!(!requested_by.contains("somebody unknown"));
+}
+
+#[test]
+fn kube_controller_manager_removes_a_pod_after_off_and_never_before() {
+    let site = Site::start();
+    let manager = site.cluster.start_controller_manager();
+    let pod = path_of(&site.api.create(&json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "database-0", "namespace": "default"},
+        "spec": {"nodeName": "node-b", "containers": [{"name": "main", "image": "database"}]},
+    })));
+    site.b.hang();
+    site.b.hang_on_boot(u32::MAX);
+    site.b
+        .bmc
+        .inject(Fault::new(When::Reset("ForceOff"), Effect::Ignore));
+    let _tnr = site.tnr().start();
+    let remediation = site.remediate(&site.b, long_timeouts());
+    site.b.wait_for_resets(&["ForceOff"]);
+    let requests = site.b.bmc.requests().len();
+    remediation.wait_for_phase("PoweringOff");
+    wait_until("the host to be read as on", || {
+        site.b.bmc.requests().len() >= requests + 2
+    });
+    let metadata = site.api.get(&pod)["metadata"].take();
+    assert!(metadata.is_object() && metadata["deletionTimestamp"].is_null());
+    assert!(!site.b.is_out_of_service());
+
+    site.b.bmc.host().set_power(Power::Off);
+    wait_until("the pod to be removed", || site.api.get(&pod).is_null());
+    assert!(site.b.is_out_of_service());
+    // Stop kube-controller-manager before its cluster goes back to the pool.
+    drop(manager);
 }

@@ -6,10 +6,8 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::harness::api::path_of;
-use crate::harness::bmc::Power;
-use crate::harness::json::condition;
 use crate::harness::process::Process;
-use crate::harness::{Cluster, Setup, Site, wait_until};
+use crate::harness::{Cluster, Setup, wait_until};
 
 #[test]
 fn a_pooled_cluster_keeps_nothing_from_the_test_before() {
@@ -26,30 +24,6 @@ fn a_pooled_cluster_keeps_nothing_from_the_test_before() {
     cluster.wipe();
     assert!(cluster.api.get(&path_of(&left)).is_null());
     assert_eq!(cluster.api.list(bindings).len(), count);
-}
-
-#[test]
-fn the_simulated_pacemaker_fences_a_crashed_member() {
-    let site = Site::start();
-    let before = site.b.node();
-    site.let_pacemaker_fence(true);
-    site.b.crash();
-    site.b
-        .wait_for_resets(&["pacemaker ForceOff", "pacemaker On"]);
-    wait_until("node-b to be back", || {
-        condition(&site.b.node(), "Ready")["status"] == "True"
-    });
-    assert_eq!(site.b.bmc.host().history(), [Power::Off, Power::On]);
-    assert_ne!(
-        site.b.node()["status"]["nodeInfo"]["bootID"],
-        before["status"]["nodeInfo"]["bootID"]
-    );
-    assert_eq!(
-        site.api
-            .list("/api/v1/namespaces/openshift-etcd/events")
-            .len(),
-        1
-    );
 }
 
 #[test]

@@ -42,6 +42,11 @@ pub async fn send(
         None => {}
     }
     if request.is_watch() {
+        if let Some(reply) = route.link.watch_reply() {
+            route.link.open_watch();
+            sleep(reply.delay).await;
+            return Ok(whole(reply.status, reply.body));
+        }
         return Ok(route.deliver(&request));
     }
     let based_on = match text(&request.body["metadata"]["resourceVersion"]).parse() {
