@@ -1,14 +1,10 @@
 //! Remediations, made as a person or a health checker makes them.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
 use super::api::{Api, path, path_of};
 use super::json::{condition, merged, owner_reference, text};
-use super::{
-    API_VERSION, MACHINE_NAMESPACE, NAMESPACE, WAIT_TIMEOUT, wait_for, wait_until, wait_within,
-};
+use super::{API_VERSION, MACHINE_NAMESPACE, NAMESPACE, wait_for, wait_until};
 
 /// A remediation's spec with timeouts of seconds instead of minutes, and `changes` merged in.
 pub fn quick_spec(changes: &Value) -> Value {
@@ -142,19 +138,7 @@ impl Remediation {
     /// Waits for a hold with that reason, and returns its message.
     #[track_caller]
     pub fn wait_for_hold(&self, reason: &str) -> String {
-        self.wait_for_hold_within(WAIT_TIMEOUT, reason)
-    }
-
-    /// Waits for the hold that a silent BMC causes, and returns its message. The remediation's read
-    /// may queue behind a probe's, and each of the two waits a minute for its answer.
-    #[track_caller]
-    pub fn wait_for_silent_bmc(&self) -> String {
-        self.wait_for_hold_within(Duration::from_mins(2) + WAIT_TIMEOUT, "BmcUnavailable")
-    }
-
-    #[track_caller]
-    fn wait_for_hold_within(&self, limit: Duration, reason: &str) -> String {
-        wait_within(limit, &format!("a hold for {reason}"), || {
+        wait_for(&format!("a hold for {reason}"), || {
             let remediation = self.get();
             let permitted = condition(&remediation, "Permitted");
             let held = permitted["status"] == "False" && permitted["reason"] == reason;

@@ -51,7 +51,7 @@ table! {
 
     // Accepted, but slow or without effect
     on_ignored_once: bmc().once(ON, Ignore).cycles_with(ON_TWICE);
-    on_ignored_for_long: bmc().always(ON, Ignore).stays_off("still reads Off");
+    on_ignored_for_long: bmc().always(ON, Ignore).timeout("powerOn", "30s").stays_off("still reads Off");
     off_ignored_once: bmc().once(OFF, Ignore).cycles_with(OFF_TWICE);
     off_ignored_for_good: bmc().always(OFF, Ignore).fails("not seen to go off");
     off_lands_late: bmc().always(OFF, ActLate(2 * SECOND)).cycles_with(ONE_EACH);
@@ -66,6 +66,7 @@ table! {
         .check_requests(sent_on_last);
     never_reads_off: bmc()
         .fault(Fault::new(Read, Patch(json!({"PowerState": "PoweringOff"}))).while_off())
+        .timeout("powerOff", "30s")
         .cycles_with(ONE_EACH);
     state_is_null: bmc()
         .always(Read, Patch(json!({"PowerState": null})))

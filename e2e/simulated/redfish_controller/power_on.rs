@@ -32,10 +32,6 @@ table! {
 
     secret_gets_an_invalid_value:
         survives(|site| set_key(site, "certificateVerification", "false"));
-    secret_gets_a_wrong_password_for_longer_than_power_on: survives(|site| {
-        set_key(site, "password", "wrong");
-        site.wait_for_samples(4);
-    });
     secret_is_deleted: survives(|site| site.api.delete(&path_of(&site.b.secret())));
 }
 
@@ -134,9 +130,9 @@ fn set_key(site: &Site, key: &str, value: &str) {
 
 /// Spoils the Secret while `On` is being refused, and gives the driver time to notice. Each sample
 /// makes it look.
-fn spoil_while_off(site: &Site, spoil: fn(&Site)) -> Remediation {
+fn spoil_while_off(site: &Site, spec: Value, spoil: fn(&Site)) -> Remediation {
     site.b.bmc.inject(Fault::new(ON, Effect::refuse(409)));
-    let remediation = site.remediate(&site.b, json!({}));
+    let remediation = site.remediate(&site.b, spec);
     site.b.wait_for_resets(&["ForceOff", "On"]);
     spoil(site);
     site.wait_for_samples(2);
@@ -161,7 +157,18 @@ fn survives(spoil: fn(&Site)) {
     let site = site();
     site.b.hang();
     let _tnr = site.tnr().start();
-    let remediation = spoil_while_off(&site, spoil);
+    let remediation = spoil_while_off(&site, json!({}), spoil);
+    assert_powered_on(&site, &remediation, 1);
+}
+
+#[test]
+fn secret_gets_a_wrong_password_for_longer_than_power_on() {
+    let site = site();
+    site.b.hang();
+    let _tnr = site.tnr().start();
+    let spec = json!({"timeouts": {"powerOn": "20s"}});
+    let remediation = spoil_while_off(&site, spec, |site| set_key(site, "password", "wrong"));
+    assert!(!site.b.bmc.failed_logins().is_empty());
     assert_powered_on(&site, &remediation, 1);
 }
 
@@ -172,7 +179,7 @@ fn a_restarted_container_keeps_the_credentials_that_worked() {
     let folder = scratch_dir();
     let launcher = site.tnr().state_dir(folder.path());
     let tnr = launcher.start();
-    let remediation = spoil_while_off(&site, |site| set_key(site, "password", "wrong"));
+    let remediation = spoil_while_off(&site, json!({}), |site| set_key(site, "password", "wrong"));
     tnr.kill();
     let sent = site.b.resets().len();
     let _restarted = launcher.start();

@@ -37,14 +37,14 @@ fn cycles_for_one_cut(case: Case) {
 
 #[test]
 fn a_start_that_sticks_is_cycled_once_it_has_outlasted_power_on() {
-    let case = bmc().always(
+    let case = bmc().timeout("powerOn", "1m").always(
         When::Read,
         Effect::Rewrite(|it| it.replace(r#":"On""#, br#":"PoweringOn""#)),
     );
     let started = Instant::now();
     let (worker, _tnr, remediation) = case.start();
     wait_until("a cycle", || case.bmc.host().history().len() == 2);
-    assert!(case.bmc.host().transitions()[0].0 - started > Duration::from_mins(5));
+    assert!(case.bmc.host().transitions()[0].0 - started > Duration::from_mins(1));
     // The second start sticks too, and must not keep the lock.
     case.finish(&worker, &remediation);
     assert_eq!(case.bmc.resets()[..2], ["ForceOff", "On"]);
