@@ -9,7 +9,7 @@ use super::set_aside::UnknownFields;
 
 /// One failure of a Node, until it recovers or the attempts run out.
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Incident {
     pub node: String,
@@ -35,7 +35,7 @@ pub struct Incident {
 }
 
 /// The remediation behind an incident.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct IncidentRemediation {
     pub namespace: String,
     pub name: String,
@@ -45,7 +45,7 @@ pub struct IncidentRemediation {
 }
 
 /// One thing that happened during an incident.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct IncidentEntry {
     pub at: Timestamp,
@@ -62,7 +62,7 @@ pub struct IncidentEntry {
 }
 
 /// How an incident ended.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Outcome {
     pub at: Timestamp,
     pub reason: String,

@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -359,42 +358,3 @@ pub struct HistoryEntry {
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
-
-/// What tnr remembers about one cluster. Only tnr writes it.
-// The schema stops at this level, so that the API server prunes nothing that a newer tnr writes.
-#[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase", extend("x-kubernetes-preserve-unknown-fields" = true))]
-#[expect(dead_code, reason = "only its schema is used")]
-pub(super) struct LedgerSchema {
-    /// The attempt in flight: its node, remediation and phase, and the replica that drives it.
-    attempt: Option<OpenObject>,
-    /// By node: recent cuts, a power-on still owed, transitions seen, the last BMC probe and the login
-    /// back-off.
-    nodes: Option<BTreeMap<String, OpenObject>>,
-    /// The last 20 things that happened, oldest first.
-    history: Option<Vec<OpenObject>>,
-    /// How many of the probed BMCs are ready, such as 2/2.
-    bmcs_ready: Option<String>,
-    /// The namespaces in which the replica that started last honours remediations.
-    watch_namespaces: Option<Vec<String>>,
-    /// Those of them that reach only Cluster API sites, and no Node of this cluster.
-    fleet_namespaces: Option<Vec<String>>,
-    /// True while every replica runs with --dry-run.
-    dry_run: Option<bool>,
-    /// The --trigger-template of the replica that started last, if it has one.
-    trigger_template: Option<String>,
-    /// The --trigger-after that goes with it.
-    trigger_after: Option<String>,
-    /// The --probe-interval of the replica that started last.
-    probe_interval: Option<String>,
-    /// The last ten incidents, oldest first. `tnr history` prints them.
-    incidents: Option<Vec<OpenObject>>,
-    /// Whether the site is ready, why not, and what would follow each kind of failure of each node.
-    readiness: Option<OpenObject>,
-    /// When the site was last probed.
-    probed_at: Option<String>,
-}
-
-#[derive(JsonSchema)]
-#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
-struct OpenObject {}

@@ -2,7 +2,6 @@
 //! the text of `kubectl explain`.
 
 mod condition;
-mod crd;
 mod duration;
 pub mod incident;
 pub mod ledger;
@@ -19,7 +18,16 @@ pub mod set_aside;
 pub mod spec;
 pub mod status;
 
-pub use crd::{Crd, crds};
 pub use duration::GoDuration;
 pub use power_ledger::{NodeId, PowerLedger, SiteId};
 pub use spec::{TwoNodeRemediation, TwoNodeRemediationTemplate};
+
+#[cfg(test)]
+mod tests;
+
+/// The CRDs of our three kinds, as YAML documents.
+pub const CRDS: &str = concat!(
+    include_str!("../../crds/twonoderemediations.yaml"),
+    include_str!("../../crds/twonoderemediationtemplates.yaml"),
+    include_str!("../../crds/powerledgers.yaml"),
+);

@@ -22,12 +22,9 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let text = if args.pacemaker {
-        pacemaker::CRD.into()
+        pacemaker::CRD
     } else {
-        api::crds()
-            .iter()
-            .map(api::Crd::to_yaml)
-            .collect::<anyhow::Result<String>>()?
+        api::CRDS
     };
     Ok(io::stdout().write_all(text.as_bytes())?)
 }

@@ -1,5 +1,5 @@
 //! Metal3's BareMetalHost: the BMC that it names, its holds, and the pause that keeps its operator
-//! from undoing a cut.
+//! from undoing a power-off.
 
 use kube::ResourceExt;
 use serde::de::IgnoredAny;

@@ -144,17 +144,17 @@ impl Cache {
                 .lock()
                 .get(name)
                 .is_some_and(|it| it.control_plane);
-        has_label || self.is_pacemakers(site, name)
+        has_label || self.is_pacemaker_node(site, name)
     }
 
-    pub fn is_pacemakers(&self, site: &SiteId, name: &str) -> bool {
+    pub fn is_pacemaker_node(&self, site: &SiteId, name: &str) -> bool {
         let sample = self.sample.lock();
         let is_sampled = !site.remote && sample.as_ref().is_some_and(|it| it.node(name).is_some());
         let is_recorded = |it: &PowerLedger| {
             it.status
                 .nodes
                 .get(name)
-                .is_some_and(NodeRecord::is_pacemakers)
+                .is_some_and(NodeRecord::is_pacemaker_node)
         };
         is_sampled || self.with_ledger(site, is_recorded) == Some(true)
     }

@@ -101,10 +101,6 @@ impl Index {
         duplicate::active(&related, site, node).map(|it| it.name.clone())
     }
 
-    pub fn has_site(&self, site: &SiteId) -> bool {
-        self.entries_of(site, None).next().is_some()
-    }
-
     pub fn is_crowded(&self, site: &SiteId) -> bool {
         self.entries_of(site, None).nth(MAX_UNCROWDED).is_some()
     }

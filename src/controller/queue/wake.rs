@@ -82,7 +82,7 @@ pub fn ledger_changed(cache: &Cache, before: Option<&CachedLedger>, after: Optio
     if changes.is_empty() {
         return;
     }
-    let records = after.nodes.iter().filter(|(_, it)| it.is_pacemakers());
+    let records = after.nodes.iter().filter(|(_, it)| it.is_pacemaker_node());
     let pair: Vec<&str> = records.map(|(name, _)| name.as_str()).collect();
     if wake::has_lock_changed(before, after) {
         wake_for(cache, &site, &pair, Change::Site);

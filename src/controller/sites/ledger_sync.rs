@@ -7,19 +7,16 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
-use tokio::task::spawn_local;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::incidents;
-use crate::api::SiteId;
-use crate::api::ledger::Ledger;
 use crate::clock;
 use crate::controller::context::Context;
 use crate::controller::node_records;
 use crate::kubernetes::Error;
 use crate::observe::{ledger_facts, pacemaker};
 use crate::plan::NodeWrites;
-use crate::plan::readiness::ledger_sync::{ClusterSnapshot, Flags, drop_departed, sync};
+use crate::plan::readiness::ledger_sync::{ClusterSnapshot, Flags, sync};
 use crate::platform::{node, taint};
 use crate::store::LedgerStore;
 
@@ -27,10 +24,8 @@ const INTERVAL: Duration = Duration::from_secs(10);
 /// A pass looks at every Node, so the rest after it grows with their number. A change to one of
 /// Pacemaker's nodes ends it, since `boot` counts from when that is recorded.
 const REST_PER_NODE: Duration = Duration::from_millis(4);
-const FULL_LEDGER_INTERVAL: Duration = Duration::from_secs(30);
 
 pub async fn run(context: Arc<Context>, flags: Flags) {
-    spawn_local(make_room_at_remote_sites(context.clone()));
     let mut changes = context.cache.local_changes.subscribe();
     let mut has_published_flags = false;
     while !context.is_stopping() {
@@ -49,46 +44,6 @@ pub async fn run(context: Arc<Context>, flags: Flags) {
         let _ = timeout(rest, context.cache.pair_changed.notified()).await;
         let _ = timeout(INTERVAL, changes.changed()).await;
     }
-}
-
-/// Drops the records of departed Nodes from each full ledger of a site that has a remediation.
-async fn make_room_at_remote_sites(context: Arc<Context>) {
-    context.cache.nodes_are_known().await;
-    while !context.is_stopping() {
-        let mut full = Vec::new();
-        context.cache.for_each_ledger(|site, ledger| {
-            if site.remote && ledger.nodes.len() >= Ledger::MAX_NODES {
-                full.push(site);
-            }
-        });
-        full.retain(|site| context.cache.index.lock().has_site(site));
-        for site in full {
-            if let Err(error) = make_room(&context, &site).await {
-                context
-                    .metrics
-                    .api_failed(&format!("make room in ledger {}", site.ledger), &error);
-            }
-        }
-        sleep(FULL_LEDGER_INTERVAL).await;
-    }
-}
-
-async fn make_room(context: &Context, site: &SiteId) -> Result<(), Error> {
-    let client = context.management();
-    let mut store = LedgerStore::open(client, site).await?;
-    let workload = context.observer.sites.get(site).connect(client).await;
-    let nodes = workload
-        .map_err(Error::Unreachable)?
-        .all::<Node>()
-        .list()
-        .await?;
-    let mut ledger = store.ledger();
-    drop_departed(
-        &mut ledger,
-        &nodes.iter().map(Node::name_any).collect(),
-        clock::wall(),
-    );
-    store.write(ledger).await
 }
 
 fn is_needed(context: &Context, flags: &Flags) -> bool {

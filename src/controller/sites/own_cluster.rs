@@ -99,9 +99,9 @@ pub async fn probe_bmc(prober: &Prober, name: &str) -> Result<Duration, Error> {
     };
     let mut target = Target::new(site.clone(), Ok(name.into()));
     let facts = node::facts(&node);
-    let is_pacemakers = context.cache.is_pacemakers(&site, name);
+    let is_pacemaker_node = context.cache.is_pacemaker_node(&site, name);
     // A worker has a BareMetalHost whether or not anybody wants it remediated.
-    let is_wanted = facts.control_plane || is_pacemakers || prober.allows_workers.get();
+    let is_wanted = facts.control_plane || is_pacemaker_node || prober.allows_workers.get();
     let mut host = Ok(None);
     if is_wanted {
         let machine_found = target.find_machine(client, Some(&node)).await;
@@ -111,7 +111,8 @@ pub async fn probe_bmc(prober: &Prober, name: &str) -> Result<Duration, Error> {
 
     // The ledger may be large, so it is not read for a node that may well have no BMC.
     let cached = context.cache.node_record(&site, name);
-    let is_expected = is_pacemakers || (is_wanted && probe::expects_credentials(cached.as_ref()));
+    let is_expected =
+        is_pacemaker_node || (is_wanted && probe::expects_credentials(cached.as_ref()));
     let unprobed = probe::next_in(None, None, interval);
     match (&secret, &host) {
         (Err(Missing::NoneExist(_)), _) if !is_expected => {

@@ -16,6 +16,7 @@ use crate::observe::survey::{SiteVisit, Subject};
 use crate::plan::facts::{BmcReading, NodeSurvey};
 use crate::plan::ledger::incident;
 use crate::plan::readiness::coverage::Installation;
+use crate::plan::readiness::ledger_sync::drop_departed;
 use crate::plan::readiness::probe::is_bmc_reserved;
 use crate::plan::readiness::{self, Survey};
 use crate::plan::rescue::remote_site;
@@ -56,7 +57,7 @@ async fn try_probe(
     let mut visit = SiteVisit::new(&context.observer, site, checkers);
     visit.cluster = Some(cluster);
     visit.ask_api(&objects.machines).await;
-    let is_pacemaker_node = |node: &str| context.cache.is_pacemakers(site, node);
+    let is_pacemaker_node = |node: &str| context.cache.is_pacemaker_node(site, node);
     let subjects = visit
         .choose_machines(&objects.machines, is_pacemaker_node)
         .await;
@@ -86,6 +87,8 @@ async fn try_probe(
     store.owners = vec![owner];
     let recorded = store.update(|ledger, _| {
         let before = ledger.incidents.clone();
+        let has_machine = |node: &str| objects.machines.iter().any(|it| it.name == node);
+        drop_departed(ledger, has_machine, clock::wall());
         readiness::record_probe(ledger, &survey, clock::wall());
         for node in &nodes {
             remote_site::remember_system(ledger, &node.survey);

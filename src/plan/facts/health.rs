@@ -40,7 +40,8 @@ pub(crate) fn failed_at(
     latest.max(awaits_reboot(snapshot, target).then_some(snapshot.requested_at()))
 }
 
-/// Whether the target is a worker that the policy lets us cycle with no word from Pacemaker.
+/// Whether the target is a worker that the policy lets us power-cycle although Pacemaker does not
+/// report on it.
 pub(crate) fn is_exempt(snapshot: &Snapshot, policy: &Policy, target: &NodeFacts) -> bool {
     policy.pacemaker == PacemakerUse::OptionalForWorkers
         && !target.control_plane

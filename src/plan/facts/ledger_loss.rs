@@ -36,8 +36,9 @@ impl LedgerHistory {
         self.last_attempt = last_attempt;
     }
 
-    /// Whether a driver may still be about to write its attempt back. Until it has, the ledger shows
-    /// a free lock and no Off that may land, and nothing may be concluded from that.
+    /// Whether a driver may still be about to write its attempt back. Until it has, the ledger shows a
+    /// free lock and no power-off request that may still take effect, and nothing may be concluded from
+    /// that.
     pub(crate) fn awaits_write_back(&self, now: Uptime) -> bool {
         self.lost_at.is_some_and(|at| now < at + LEASE_DURATION)
     }

@@ -1,7 +1,7 @@
 //! What is found out only once every earlier guard has passed, because it costs several requests:
-//! whether another node leads to the same system, and whether an Off could leave.
+//! whether another node leads to the same system, and whether a power-off request could leave.
 
-/// The last evidence before an attempt, or before a further Off.
+/// The last evidence before an attempt, or before a further power-off request.
 #[derive(Clone, Debug, Default)]
 pub struct Preflight {
     /// Where the system that was read is.
@@ -10,7 +10,7 @@ pub struct Preflight {
     pub is_identified: bool,
     /// Pacemaker's other nodes, and any that the ledger last found at the same system.
     pub others: Vec<OtherNode>,
-    /// Why an Off would have to be withheld, as a sentence with the cure.
+    /// Why a power-off request would have to be withheld, as a sentence with the cure.
     pub obstacle: Option<String>,
 }
 

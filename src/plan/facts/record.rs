@@ -18,12 +18,12 @@ pub struct LedgerFacts {
 
 impl AttemptRecord {
     /// Whether the attempt is in flight. That is all there is to the lock: the guards start no
-    /// attempt while a record says this. Afterwards the record only watches for a late Off.
+    /// attempt while a record says this. Afterwards the record only watches for a late power-off.
     pub fn holds_lock(&self) -> bool {
         self.stage != Stage::Watching
     }
 
-    /// Whether an Off of this attempt may still take the host down.
+    /// Whether a power-off request of this attempt may still take the host down.
     pub(crate) fn may_go_off(&self) -> bool {
         self.pending_force_offs > 0 || self.pending_shutdown
     }
@@ -48,7 +48,7 @@ impl AttemptRecord {
 
 impl NodeRecord {
     /// Whether a sample has listed this node.
-    pub fn is_pacemakers(&self) -> bool {
+    pub fn is_pacemaker_node(&self) -> bool {
         self.seen.online.is_some()
     }
 }

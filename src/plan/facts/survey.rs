@@ -6,7 +6,7 @@ use super::{BmcReading, Checker, Snapshot, SystemReading};
 #[derive(Clone, Debug, PartialEq)]
 pub enum SiteApi {
     Answers,
-    /// It gave no answer, or a server error. The site is *dark*.
+    /// It gave no answer, or a server error. The site is unreachable.
     Down(String),
     /// It could not be asked, or would not have us. It may well be up.
     Unusable(String),

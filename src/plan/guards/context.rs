@@ -19,7 +19,8 @@ pub(super) struct GuardContext<'a> {
     pub hypothetical: bool,
     /// The question is whether the Machine may be replaced, and the BMC plays no part.
     pub replaces: bool,
-    /// The target is a worker that the policy lets us cycle with no word from Pacemaker.
+    /// The target is a worker that the policy lets us power-cycle although Pacemaker does not report on
+    /// it.
     pub exempt: bool,
     /// `None` only for an exempt worker, or when `PacemakerUnknown` holds.
     pub pair: Option<Pair<'a>>,
@@ -91,7 +92,7 @@ impl<'a> GuardContext<'a> {
         }
     }
 
-    /// The Off that would be sent. `LiveMember` holds it where the policy forbids that.
+    /// The power-off request that would be sent. `LiveMember` holds it where the policy forbids that.
     pub fn cut(&self) -> Cut {
         let prefers_graceful = match self.policy.live_member {
             LiveMember::Force => false,

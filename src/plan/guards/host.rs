@@ -56,7 +56,7 @@ fn power_setting(host: &HostFacts) -> Option<String> {
 }
 
 /// What Metal3 is doing to the host. It has no time limit here: Metal3 times its own steps out, and
-/// a cut in the midst of a firmware update can ruin the board.
+/// a power-off in the midst of a firmware update can ruin the board.
 fn operation_under_way(host: &HostFacts) -> Option<String> {
     if host.detached && host.detach_is_complete {
         return None;
@@ -90,8 +90,8 @@ fn operation_to_come(host: &HostFacts) -> Option<String> {
     ))
 }
 
-/// Holds a cut until `boot` after the host last started, and any attempt while an earlier Off may
-/// still land.
+/// Holds a power-off until `boot` after the host last started, and any attempt while an earlier
+/// power-off request may still take effect.
 pub(super) fn still_booting(context: &GuardContext) -> Option<Objection> {
     let node = &context.target.name;
     let owed = context.record().and_then(|record| record.owed.as_ref());
@@ -164,7 +164,8 @@ fn last_start<'a>(
     Ok(signs.into_iter().flatten().max())
 }
 
-/// Holds a new attempt while the host has no cut left. A further Off belongs to the same cut.
+/// Holds a new attempt while the host's budget is spent. A further power-off request within an attempt
+/// does not count again.
 pub(super) fn budget_spent(context: &GuardContext) -> Option<Objection> {
     if context.purpose != Purpose::Start {
         return None;
@@ -183,7 +184,7 @@ pub(super) fn budget_spent(context: &GuardContext) -> Option<Objection> {
     Some(Objection(message, Some(until)))
 }
 
-/// Leaves a host off that somebody else has shut down, until they power it on or give their word.
+/// Leaves a host off that somebody else has shut down, until they power it on or ask tnr to.
 /// If Pacemaker has rebooted it since, the shutdown went wrong, and Pacemaker has had the last say.
 pub(super) fn shut_down_on_purpose(context: &GuardContext) -> Option<Objection> {
     let snapshot = context.snapshot;

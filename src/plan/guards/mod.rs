@@ -31,7 +31,7 @@ use crate::api::ledger::Cut;
 /// The write that starts an attempt must begin within this long of the first read behind it.
 pub(crate) const MAX_EVIDENCE_AGE: Duration = Duration::from_secs(9);
 
-/// Proof that every guard has passed, which an attempt needs for each Off.
+/// Proof that every guard has passed, which an attempt needs for each power-off request.
 #[derive(Debug, PartialEq)]
 pub struct Permit {
     cut: Option<Cut>,
@@ -49,12 +49,12 @@ impl Permit {
         }
     }
 
-    /// When the sample behind it is too old for an Off to leave.
+    /// When the sample behind it is too old for a power-off request to leave.
     pub(crate) fn expires_at(&self) -> Uptime {
         self.expires_at
     }
 
-    /// The Off to send; `None` when the host is off already.
+    /// The power-off request to send; `None` when the host is off already.
     pub(crate) fn cut(&self) -> Option<Cut> {
         self.cut
     }
@@ -97,18 +97,18 @@ pub enum Purpose {
     Start,
     /// A graceful shutdown was ignored.
     Escalate,
-    /// The BMC refused this Off, so nothing happened.
+    /// The BMC refused this power-off request, so nothing happened.
     Refused(Cut),
     /// The BMC accepted a `ForceOff` for an offline target, and nothing happened.
     Ignored,
 }
 
-/// The guards' answer before a further Off in one attempt.
+/// The guards' answer before a further power-off request in one attempt.
 #[derive(Debug, PartialEq)]
 pub enum Recheck {
     Permitted(Permit),
     Held(Hold),
-    /// The remediation is gone, going, or about another node now, so nobody wants the cut.
+    /// The remediation is gone, going, or about another node now, so nobody wants the power-off.
     Withdrawn,
     /// The API could not be read in time.
     Unknown,
@@ -156,7 +156,7 @@ pub fn recheck(snapshot: &Snapshot, policy: &Policy, uid: &str, purpose: Purpose
 /// where the permit is made.
 fn first_hold(context: &GuardContext) -> Outcome {
     for guard in GUARDS {
-        // Whether this is a cut depends on the power state, so the BMC is read only now.
+        // Whether this is a power-off depends on the power state, so the BMC is read only now.
         match (guard.scope, context.snapshot.reading()) {
             (Scope::Cut | Scope::CutOfMember, None) => return Outcome::NeedsBmc,
             (Scope::Cut | Scope::CutOfMember, Some(BmcReading::Busy)) => return Outcome::BmcBusy,

@@ -124,7 +124,8 @@ pub(super) fn cannot_fence(context: &GuardContext) -> Option<Objection> {
     Some(format!("{evidence} {}, so a cut could leave the API down. It is not cut until fencing is known to work.", target.name).into())
 }
 
-/// Holds unless the policy allows this Off for a member, and two samples agree that it is one.
+/// Holds unless the policy allows this power-off request for a member, and two samples agree that it is
+/// one.
 pub(super) fn live_member(context: &GuardContext) -> Option<Objection> {
     let pair = context.pair.as_ref()?;
     let confirmed = context

@@ -25,7 +25,7 @@ pub(super) fn unhealthy(context: &GuardContext) -> Option<Objection> {
     Some(format!("The peer {peer} {evidence}. Nothing is cut until it is healthy.").into())
 }
 
-/// Holds the cut of a member unless the peer is known to be an etcd voter. For a target that the
+/// Holds the power-off of a member unless the peer is known to be an etcd voter. For a target that the
 /// sample shows as offline, it holds only if the list of voters contradicts that.
 pub(super) fn not_voter(context: &GuardContext) -> Option<Objection> {
     let pair = context.pair.as_ref()?;

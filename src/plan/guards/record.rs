@@ -4,8 +4,9 @@ use super::{GuardContext, MAX_EVIDENCE_AGE, Objection};
 use crate::api::ledger::Ledger;
 use crate::plan::ledger::unreadable::Unreadable;
 
-/// Holds while the ledger cannot tell whether the target is owed a power-on. A cut also needs the
-/// target's budget and restarts and the peer's debt, and a member's cut the peer's restarts.
+/// Holds while the ledger cannot tell whether the target is owed a power-on. A power-off also needs the
+/// target's budget and restarts and whether the peer is owed a power-on, and a member's power-off needs
+/// the peer's restarts.
 pub(super) fn unreadable(context: &GuardContext) -> Option<Objection> {
     let ledger = &context.snapshot.ledger;
     let node = &context.target.name;

@@ -90,8 +90,8 @@ pub(super) fn own_node(context: &GuardContext) -> Option<Objection> {
     })
 }
 
-/// Holds while another node has the lock. An Off that may still land on another node also rules out
-/// a cut or a replacement, but not a power-on.
+/// Holds while another node has the lock. A power-off request that may still take effect on another
+/// node also rules out a power-off or a replacement, but not a power-on.
 pub(super) fn other_node(context: &GuardContext) -> Option<Objection> {
     let (node, owed) = context.snapshot.ledger.owed().find(|(node, owed)| {
         *node != context.target.name && (owed.holds_lock() || context.cuts())
@@ -110,7 +110,7 @@ pub(super) fn other_node(context: &GuardContext) -> Option<Objection> {
 }
 
 /// Holds while the Nodes show an attempt that our ledger does not know. If its ledger had the name of
-/// ours, it was probably lost in a reinstall. Nobody sends its power-on then, so only a cut waits.
+/// ours, it was probably lost in a reinstall. Nobody sends its power-on then, so only a power-off waits.
 pub(super) fn other_installation(context: &GuardContext) -> Option<Objection> {
     let keeper = context.snapshot.record_keeper();
     let mut locks = context

@@ -1,4 +1,4 @@
-//! The last condition of every cut of a Pacemaker node: a sample that is seconds old, and that
+//! The last condition of every power-off of a Pacemaker node: a sample that is seconds old, and that
 //! nothing contradicts.
 //!
 //! Within `stale` a host that was offline can rejoin, and its peer can die and be fenced. That leaves
@@ -14,10 +14,11 @@ use crate::plan::facts::{Uptime, is_future};
 
 /// Less than Pacemaker and etcd need to lose a node and bring the API back without it.
 const SHORTEST_OUTAGE: Duration = Duration::from_secs(15);
-/// How much of that must be left for recording the cut and sending it.
+/// How much of that must be left for recording the power-off and sending it.
 const TIME_TO_ACT: Duration = Duration::from_secs(3);
 
-/// The moment after which no Off may leave on this sample, or the hold until there is a better one.
+/// The moment after which no power-off request may leave on this sample, or the hold until there is a
+/// better one.
 pub(super) fn expiry(context: &GuardContext, pair: &Pair) -> Result<Uptime, Hold> {
     let now = context.snapshot.now;
     let age = context.snapshot.samples.max_age(pair.view.sampled_at, now);

@@ -1,9 +1,9 @@
 //! The guards, in the order in which they are evaluated. This is the only list of their reasons.
 //!
-//! They run before an attempt, and again before each further Off in it, where a hold on an escalation
-//! fails the attempt. Three conditions in `mod.rs` hold under a reason from here without having a
-//! row: a cut waits for a new sample, and neither a drill nor a remediation that was told to
-//! stop gets a further Off.
+//! They run before an attempt, and again before each further power-off request in it, where a hold on
+//! an escalation fails the attempt. Three conditions in `mod.rs` hold under a reason from here without
+//! having a row: a power-off waits for a new sample, and neither a drill nor a remediation that was
+//! told to stop gets a further power-off request.
 
 use std::fmt;
 
@@ -53,7 +53,7 @@ guards! {
     PeerNotVoter:        Cut,         [BlocksReplacement, NeedsSample],                         peer::not_voter;
     FencingUnavailable:  CutOfMember, [],                                                       pacemaker::cannot_fence;
     LiveMember:          CutOfMember, [],                                                       pacemaker::live_member;
-    // Its wait for `boot` concerns only cuts, but its wait for an earlier Off concerns all.
+    // Its wait for `boot` holds only a power-off. Its wait for an earlier request holds a power-on too.
     StillBooting:        All,         [],                                                       host::still_booting;
     BudgetSpent:         Cut,         [],                                                       host::budget_spent;
     BmcUnavailable:      All,         [IsFault],                                                bmc::unavailable;

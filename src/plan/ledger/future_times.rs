@@ -4,7 +4,6 @@
 use jiff::Timestamp;
 
 use super::login;
-use crate::api::incident::Incident;
 use crate::api::ledger::{FutureTime, Ledger, NodeRecord, UnknownFields};
 use crate::plan::facts::{NodeFacts, Snapshot, correct_future, is_future};
 
@@ -12,38 +11,25 @@ use crate::plan::facts::{NodeFacts, Snapshot, correct_future, is_future};
 const MAX_FUTURE_TIMES: usize = 16;
 
 impl Ledger {
-    /// Corrects every time of our own, except in a debt, which only its driver may change.
+    /// Corrects every time of our own, except in an owed power-on, which only its driver may change.
     pub(crate) fn correct_future_times(&mut self, now: Timestamp) {
-        correct_future(self.history.iter_mut().map(|entry| &mut entry.at), now);
-        correct_future(&mut self.probed_at, now);
-        correct_future(
-            self.readiness
-                .iter_mut()
-                .flat_map(|it| &mut it.unreachable_since),
-            now,
-        );
-        for incident in &mut self.incidents {
-            incident.correct_future_times(now);
+        let mut times = Vec::from_iter(&mut self.probed_at);
+        times.extend(self.history.iter_mut().map(|entry| &mut entry.at));
+        if let Some(readiness) = &mut self.readiness {
+            times.extend(&mut readiness.unreachable_since);
         }
+        for incident in &mut self.incidents {
+            times.extend([&mut incident.failed_at, &mut incident.requested_at]);
+            times.push(&mut incident.fences_until);
+            times.extend(incident.outcome.iter_mut().map(|it| &mut it.at));
+            for entry in &mut incident.entries {
+                times.push(&mut entry.at);
+                times.extend(&mut entry.ended_at);
+            }
+        }
+        correct_future(times, now);
         for record in self.nodes.values_mut() {
             record.correct_future_times(now);
-        }
-    }
-}
-
-impl Incident {
-    fn correct_future_times(&mut self, now: Timestamp) {
-        correct_future(
-            [
-                &mut self.failed_at,
-                &mut self.requested_at,
-                &mut self.fences_until,
-            ],
-            now,
-        );
-        correct_future(self.outcome.iter_mut().map(|it| &mut it.at), now);
-        for entry in &mut self.entries {
-            correct_future(entry.ended_at.iter_mut().chain([&mut entry.at]), now);
         }
     }
 }
@@ -51,8 +37,7 @@ impl Incident {
 impl NodeRecord {
     fn correct_future_times(&mut self, now: Timestamp) {
         let seen = &mut self.seen;
-        let progress = self.remediation.iter_mut();
-        let times = [
+        let optional = [
             &mut self.last_power_request,
             &mut self.last_attempt,
             &mut seen.online_sample,
@@ -62,25 +47,16 @@ impl NodeRecord {
             &mut seen.updating_since,
             &mut seen.live_member_sample,
         ];
-        correct_future(times.into_iter().flatten(), now);
-        correct_future(
-            progress
-                .flat_map(|it| [&mut it.ended_at, &mut it.changing_since])
-                .flatten(),
-            now,
-        );
-        let waivers = self
-            .remediation
-            .iter_mut()
-            .flat_map(|it| &mut it.boot_waiver);
-        correct_future(waivers.map(|it| &mut it.noticed_at), now);
-        correct_future(&mut self.wakes, now);
-        correct_future(self.probe.iter_mut().map(|probe| &mut probe.at), now);
-        correct_future(
-            self.future_times.iter_mut().map(|it| &mut it.noticed_at),
-            now,
-        );
-        correct_future(&mut self.cuts, now);
+        let mut times = Vec::from_iter(optional.into_iter().flatten());
+        if let Some(progress) = &mut self.remediation {
+            times.extend(&mut progress.ended_at);
+            times.extend(&mut progress.changing_since);
+            times.extend(progress.boot_waiver.iter_mut().map(|it| &mut it.noticed_at));
+        }
+        times.extend(self.cuts.iter_mut().chain(&mut self.wakes));
+        times.extend(self.probe.iter_mut().map(|probe| &mut probe.at));
+        times.extend(self.future_times.iter_mut().map(|it| &mut it.noticed_at));
+        correct_future(times, now);
         self.cuts.sort();
         if let Some(record) = &mut self.login {
             login::correct_backoff(record, login::Caller::Reader, now);

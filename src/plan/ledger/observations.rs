@@ -10,7 +10,7 @@ use crate::api::spec::Timeouts;
 use crate::identity::{self, IdentityMatch};
 use crate::pacemaker::View;
 use crate::plan::facts::{
-    NodeFacts, Policy, Power, RemediationFacts, Snapshot, TOLERATED_SKEW, after, health,
+    NodeFacts, Policy, Power, Present, RemediationFacts, Snapshot, TOLERATED_SKEW, after, health,
 };
 
 /// The snapshot as the guards see it: with its facts entered in its ledger, and without a BMC
@@ -35,15 +35,7 @@ pub(crate) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snaps
     let now = present.time;
 
     let ledger = &mut snapshot.ledger;
-    if present.is_confirmed {
-        ledger.correct_future_times(now);
-    }
-    if let Ok(peer) = &observed.peer {
-        ledger.record_node(peer, now);
-    }
-    if let Some(view) = view {
-        ledger.record_sample(view, now);
-    }
+    ledger.record_site(view, &observed.peer, present);
     if !target.control_plane && !ledger.has_room_for(&target.name) {
         return snapshot;
     }
@@ -135,6 +127,24 @@ impl Ledger {
     /// get theirs without asking, before any guard runs.
     pub fn has_room_for(&self, node: &str) -> bool {
         self.nodes.len() < Self::MAX_NODES || self.nodes.contains_key(node)
+    }
+
+    /// Corrects any stored times that lie in the future, and records the sample and these Nodes.
+    pub(crate) fn record_site<'a>(
+        &mut self,
+        sample: Option<&View>,
+        nodes: impl IntoIterator<Item = &'a NodeFacts>,
+        present: Present,
+    ) {
+        if present.is_confirmed {
+            self.correct_future_times(present.time);
+        }
+        if let Some(view) = sample {
+            self.record_sample(view, present.time);
+        }
+        for node in nodes {
+            self.record_node(node, present.time);
+        }
     }
 
     /// Records which nodes have joined or left the cluster.

@@ -15,7 +15,9 @@ use crate::api::power_record::{LedgerRef, PowerRecord, SiteLock};
 use crate::api::spec::{Budget, Timeouts};
 use crate::api::{GoDuration, SiteId};
 use crate::identity::{self, IdentityMatch};
-use crate::plan::facts::{LedgerFacts, NodeFacts, Snapshot, after, correct_future, is_future};
+use crate::plan::facts::{
+    LedgerFacts, NodeFacts, Present, Snapshot, after, correct_future, is_future,
+};
 
 /// How long a claim may wait for the write to the ledger that follows it, with any skew of the clocks.
 const CLAIM_LIFETIME: GoDuration = GoDuration::seconds(60);
@@ -45,9 +47,7 @@ pub(crate) struct RecordKeeper<'a> {
     pub site: &'a SiteId,
     pub facts: &'a LedgerFacts,
     pub ledger: &'a Ledger,
-    pub now: Timestamp,
-    /// Pacemaker's sample shows that our clock is not behind.
-    pub is_confirmed: bool,
+    pub present: Present,
     /// The date of Pacemaker's sample, which shows a clock of ours that is ahead.
     pub sampled_at: Option<Timestamp>,
 }
@@ -78,7 +78,7 @@ impl RecordKeeper<'_> {
     /// The lock on this Node, unless it is ours or has lapsed.
     pub fn foreign_lock<'n>(&self, node: &'n NodeFacts) -> Option<&'n SiteLock> {
         let lock = node.record.lock.as_ref();
-        lock.filter(|lock| !self.is_ours(lock) && self.now < lock.until)
+        lock.filter(|lock| !self.is_ours(lock) && self.present.time < lock.until)
     }
 
     /// The lock of a ledger that was deleted is ours too, once its attempt has been written back.
@@ -93,7 +93,9 @@ impl RecordKeeper<'_> {
 
     /// Whether this lock of ours was taken for an attempt that may be about to reach the ledger.
     fn is_pending(&self, lock: &SiteLock) -> bool {
-        let now = self.sampled_at.map_or(self.now, |at| at.min(self.now));
+        let now = self
+            .sampled_at
+            .map_or(self.present.time, |at| at.min(self.present.time));
         self.last_attempt(lock) < Some(lock.since)
             && now < after(lock.since, CLAIM_LIFETIME)
             && self.latest_attempt() < Some(lock.since)
@@ -105,7 +107,8 @@ impl RecordKeeper<'_> {
         let current_until = self
             .sampled_at
             .map(|at| after(at, Timeouts::default().stale));
-        entry.is_pacemakers() && (!self.is_confirmed || current_until < Some(self.now))
+        entry.is_pacemaker_node()
+            && (!self.present.is_confirmed || current_until < Some(self.present.time))
     }
 
     fn latest_attempt(&self) -> Option<Timestamp> {
@@ -133,7 +136,7 @@ impl RecordKeeper<'_> {
         let known = self.ledger.nodes.get(&node.name);
         // A worker gets a place in the ledger only with a remediation, but its shutdown comes first.
         let mut entry = known.cloned().unwrap_or_default();
-        entry.record_shutdown(node, self.now);
+        entry.record_shutdown(node, self.present.time);
         let mut record = node.record.clone();
         record.shutdown = entry.shutdown_for(node);
         self.keep_lock(&mut record, node, &entry, attempts);
@@ -147,7 +150,7 @@ impl RecordKeeper<'_> {
         }
         // A ledger corrects a cut that a wrong clock has dated, and it must not count a second time.
         if self.sampled_at.is_some() {
-            record.cuts.retain(|at| !is_future(*at, self.now));
+            record.cuts.retain(|at| !is_future(*at, self.present.time));
         }
         if !is_other_host(entry.system_uuid.as_deref(), node) {
             add_times(&mut record.cuts, &entry.cuts);
@@ -160,9 +163,11 @@ impl RecordKeeper<'_> {
         }
         // During an attempt the lock stands in for this, and a request may yet prove to be unsent.
         if entry.owed.is_none() && !self.doubts_clock(&entry) {
-            let recorded = record.started_at.filter(|at| !is_future(*at, self.now));
+            let recorded = record
+                .started_at
+                .filter(|at| !is_future(*at, self.present.time));
             let mut known = entry.started_at();
-            correct_future(&mut known, self.now);
+            correct_future(&mut known, self.present.time);
             record.started_at = recorded.max(known);
         }
         record
@@ -176,12 +181,12 @@ impl RecordKeeper<'_> {
         entry: &NodeRecord,
         attempts: &[(&str, &AttemptRecord)],
     ) {
-        let is_pacemakers = |name: &str| {
+        let is_pacemaker_node = |name: &str| {
             let record = self.ledger.nodes.get(name);
-            record.is_some_and(NodeRecord::is_pacemakers)
+            record.is_some_and(NodeRecord::is_pacemaker_node)
         };
         let concerning = attempts.iter().copied().filter(|(target, _)| {
-            *target == node.name || (entry.is_pacemakers() && is_pacemakers(target))
+            *target == node.name || (entry.is_pacemaker_node() && is_pacemaker_node(target))
         });
         let attempt = concerning.max_by_key(|(_, owed)| owed.since);
         let own = node.record.lock.as_ref().filter(|it| self.is_ours(it));
@@ -210,8 +215,8 @@ impl RecordKeeper<'_> {
         }
     }
 
-    /// When our lock lapses. It is good for twice as long as an Off may take to land, and is renewed at
-    /// half time.
+    /// When our lock lapses. It is good for twice as long as a power-off request may need to take
+    /// effect, and is renewed at half time.
     fn lapse_of(
         &self,
         own: Option<&SiteLock>,
@@ -223,8 +228,8 @@ impl RecordKeeper<'_> {
         let until = own.map_or(Timestamp::MIN, |lock| lock.until);
         if self.doubts_clock(entry) {
             until.max(lapse_from(owed.since))
-        } else if until < after(self.now, landing) {
-            lapse_from(self.now)
+        } else if until < after(self.present.time, landing) {
+            lapse_from(self.present.time)
         } else {
             until
         }
@@ -241,7 +246,7 @@ impl RecordKeeper<'_> {
     }
 }
 
-/// How long after an Off of this attempt the host may still go off.
+/// How long after a power-off request of this attempt the host may still go off.
 fn longest_landing(owed: &AttemptRecord) -> GoDuration {
     let timeouts = &owed.timeouts;
     let spans = [
@@ -313,13 +318,11 @@ impl Snapshot {
     }
 
     pub(crate) fn record_keeper(&self) -> RecordKeeper<'_> {
-        let present = self.present();
         RecordKeeper {
             site: &self.site,
             facts: &self.ledger_facts,
             ledger: &self.ledger,
-            now: present.time,
-            is_confirmed: present.is_confirmed,
+            present: self.present(),
             sampled_at: self.pacemaker.as_ref().ok().map(|view| view.sampled_at),
         }
     }

@@ -38,7 +38,7 @@ impl Ledger {
         self.unreadable(node, BUDGET)
     }
 
-    /// The part that hides whether this node may be woken, if one does.
+    /// The part that hides whether this node may be powered on by a rescue, if one does.
     pub(crate) fn unreadable_wakes(&self, node: &str) -> Option<Unreadable> {
         self.unreadable_debt(node)
             .or_else(|| self.unreadable(node, WAKES))
@@ -50,13 +50,13 @@ impl Ledger {
 }
 
 impl NodeRecord {
-    /// The record of a debt that cannot be read, without the values that are at fault.
+    /// The record of an owed power-on that cannot be read, without the values that are at fault.
     pub fn unreadable_owed(&self) -> Option<&serde_json::Value> {
         let part = self.set_aside.iter().find(|it| it.is_at(&["owed"]))?;
         Some(&part.value)
     }
 
-    /// Gives up what was unreadable of the debt, for a driver that knows all of it.
+    /// Gives up what was unreadable of the owed power-on, for a driver that knows all of it.
     pub(crate) fn drop_unreadable_owed(&mut self) {
         self.set_aside
             .retain(|it| it.keys.first().is_none_or(|key| key != "owed"));

@@ -1,7 +1,7 @@
-//! Waiving the wait for `boot`, or the hold on a host that was shut down, on the word of somebody who
-//! can see the host.
+//! Waiving the wait for `boot`, or the hold on a host that was shut down, at the request of an operator
+//! who can see the host.
 //!
-//! The word is good for one attempt within an hour, and only for what the host had done until it was
+//! The request is good for one attempt within an hour, and only for what the host had done until it was
 //! given.
 
 use jiff::Timestamp;

@@ -13,7 +13,7 @@ impl Snapshot {
     fn worker(&self) -> Option<&NodeFacts> {
         let target = self.target.as_ref().ok()?;
         let record = self.node_record(&target.name);
-        let is_pacemaker_node = record.is_some_and(NodeRecord::is_pacemakers);
+        let is_pacemaker_node = record.is_some_and(NodeRecord::is_pacemaker_node);
         (!target.control_plane && !is_pacemaker_node).then_some(target)
     }
 

@@ -15,7 +15,7 @@ use crate::plan::facts::{
     BmcReading, Checker, NodeCondition, NodeFacts, Policy, Power, RemediationFacts, Snapshot,
     after, duplicate, health, is_future,
 };
-use crate::plan::guards::{self, Hold};
+use crate::plan::guards::{self};
 use crate::plan::ledger::observations::record_observations;
 
 /// A member is cut after two samples, and OpenShift publishes one a minute.
@@ -84,25 +84,13 @@ fn judge(
             message: None,
             unknown: UnknownFields::new(),
         },
-        Err(Obstacle(reason, message)) => {
-            Coverage::with_obstacle(CoverageState::NotCovered, &reason, &message)
-        }
+        Err(cell) => *cell,
     }
 }
 
-/// A reason and a message.
-struct Obstacle(String, String);
-
-impl Obstacle {
-    fn new(reason: &str, message: impl Into<String>) -> Self {
-        Self(reason.into(), message.into())
-    }
-}
-
-impl From<Hold> for Obstacle {
-    fn from(hold: Hold) -> Self {
-        Self(hold.reason.to_string(), hold.message)
-    }
+fn not_covered(reason: impl ToString, message: impl AsRef<str>) -> Box<Coverage> {
+    let (state, reason) = (CoverageState::NotCovered, reason.to_string());
+    Box::new(Coverage::with_obstacle(state, &reason, message.as_ref()))
 }
 
 /// The setting with which the template itself rules this failure out.
@@ -137,20 +125,20 @@ fn expected_wait(
     policy: &Policy,
     checker: Option<&Checker>,
     installation: &Installation,
-) -> Result<Duration, Obstacle> {
+) -> Result<Duration, Box<Coverage>> {
     if let Some(message) = pause(snapshot) {
-        return Err(Obstacle::new("Paused", message));
+        return Err(not_covered("Paused", message));
     }
     if installation.dry_run {
         let message = "The controller runs with --dry-run. Set dryRun=false to let it act.";
-        return Err(Obstacle::new("DryRun", message));
+        return Err(not_covered("DryRun", message));
     }
     let target = snapshot.target.as_ref();
-    let target = target.map_err(|why| Obstacle::new("NodeUnknown", why))?;
+    let target = target.map_err(|why| not_covered("NodeUnknown", why))?;
     check_replicas(target, snapshot, installation)?;
     let checker = checker.ok_or_else(|| no_checker(target, installation))?;
     if let Some(problem) = checker.obstacle(target) {
-        return Err(Obstacle::new(problem.reason, problem.message));
+        return Err(not_covered(problem.reason, problem.message));
     }
     let open = duplicate::active(&snapshot.related, &snapshot.site, &target.name);
     if let Some(open) = open.filter(|it| it.phase == Some(Phase::Exhausted)) {
@@ -158,7 +146,7 @@ fn expected_wait(
             "Remediation {} has no attempt left. Repair the node, or raise its maxAttempts.",
             open.name
         );
-        return Err(Obstacle::new("RetriesExhausted", message));
+        return Err(not_covered("RetriesExhausted", message));
     }
 
     let supposed = record_observations(&suppose(failure, snapshot, target, policy), policy);
@@ -169,7 +157,7 @@ fn expected_wait(
     }
     for hold in guards::supposed_holds(&supposed, policy) {
         let Some(until) = hold.until else {
-            return Err(hold.into());
+            return Err(not_covered(hold.reason, hold.message));
         };
         let left = Duration::try_from(until.duration_since(snapshot.now.wall));
         wait = wait.max(left.unwrap_or_default());
@@ -177,7 +165,7 @@ fn expected_wait(
     if !supposed.is_target_member()
         && let Some(hold) = guards::against_survival(&supposed, policy)
     {
-        return Err(hold.into());
+        return Err(not_covered(hold.reason, hold.message));
     }
     match checker.timeout.filter(|timeout| wait >= delay + timeout.0) {
         Some(timeout) => Err(times_out(checker, timeout)),
@@ -204,12 +192,12 @@ fn check_replicas(
     target: &NodeFacts,
     snapshot: &Snapshot,
     installation: &Installation,
-) -> Result<(), Obstacle> {
+) -> Result<(), Box<Coverage>> {
     let node = &target.name;
     let message = match &installation.replicas {
         None => {
             let message = "It is not known whether a replica runs. Pass the controller's namespace with -n, and use an account that may list the Leases there.";
-            return Err(Obstacle::new("ReplicasUnknown", message));
+            return Err(not_covered("ReplicasUnknown", message));
         }
         Some(all) if all.is_empty() => {
             "No replica is running. Look at the controller's pods.".into()
@@ -219,10 +207,10 @@ fn check_replicas(
         ),
         Some(_) => return Ok(()),
     };
-    Err(Obstacle::new("NoReplica", message))
+    Err(not_covered("NoReplica", message))
 }
 
-fn no_checker(target: &NodeFacts, installation: &Installation) -> Obstacle {
+fn no_checker(target: &NodeFacts, installation: &Installation) -> Box<Coverage> {
     let node = &target.name;
     let message = match installation.unlisted_checkers.first() {
         Some(why) => format!("No health checker is known to select {node}. {why}"),
@@ -230,15 +218,15 @@ fn no_checker(target: &NodeFacts, installation: &Installation) -> Obstacle {
             "No health checker or trigger selects {node}, so nothing would ask for a remediation. Create a health checker that names our template."
         ),
     };
-    Obstacle::new("NoChecker", message)
+    not_covered("NoChecker", message)
 }
 
-fn times_out(checker: &Checker, timeout: GoDuration) -> Obstacle {
+fn times_out(checker: &Checker, timeout: GoDuration) -> Box<Coverage> {
     let message = format!(
         "{} stops a remediation after {timeout}, before the first attempt could start. Name the template in spec.escalatingRemediations, with a longer timeout.",
         checker.name
     );
-    Obstacle::new("CheckerTimesOut", message)
+    not_covered("CheckerTimesOut", message)
 }
 
 /// The Node as it is once its kubelet has stopped reporting.

@@ -52,26 +52,12 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
     let mut ledger = snapshot.ledger.clone();
     let sample = snapshot.sample.as_ref();
     let present = Present::new(snapshot.now, sample.map(|view| view.sampled_at));
-    let now = present.time;
-    if present.is_confirmed {
-        ledger.correct_future_times(now);
-    }
-    if let Some(view) = sample {
-        ledger.record_sample(view, now);
-    }
-    for node in &snapshot.nodes {
-        if ledger.nodes.contains_key(&node.name) {
-            ledger.record_node(node, now);
-        }
-    }
-    let mut names: BTreeSet<&str> = snapshot.nodes.iter().map(|node| &*node.name).collect();
-    names.extend(
-        sample
-            .iter()
-            .flat_map(|view| &view.nodes)
-            .map(|node| &*node.name),
-    );
-    ledger.prune(now, |name| names.contains(name));
+    let is_listed = |name: &str| sample.is_some_and(|view| view.node(name).is_some());
+    let mut recorded = Vec::from_iter(&snapshot.nodes);
+    recorded.retain(|node| is_listed(&node.name) || ledger.nodes.contains_key(&node.name));
+    ledger.record_site(sample, recorded, present);
+    let names: BTreeSet<&str> = snapshot.nodes.iter().map(|node| &*node.name).collect();
+    ledger.prune(present.time, |name| names.contains(name) || is_listed(name));
 
     // Flags are written once, or two replicas with different ones would take turns for ever. But a
     // new ledger needs them again, and a replica that can act overrules one that runs dry.
@@ -95,8 +81,7 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
         site: &snapshot.site,
         facts: &snapshot.ledger_facts,
         ledger: &ledger,
-        now,
-        is_confirmed: present.is_confirmed,
+        present,
         sampled_at: sample.map(|view| view.sampled_at),
     };
     let untaint = (snapshot.nodes.iter())
@@ -110,9 +95,12 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
     }
 }
 
-/// Makes room in a remote site's ledger, given all of its Nodes. Nothing else drops records there.
-pub fn drop_departed(ledger: &mut Ledger, nodes: &BTreeSet<String>, now: Timestamp) {
-    let records = ledger.nodes.iter().filter(|(_, it)| it.is_pacemakers());
-    let pair: BTreeSet<String> = records.map(|(name, _)| name.clone()).collect();
-    ledger.prune(now, |name| nodes.contains(name) || pair.contains(name));
+/// Makes room in a remote site's ledger if it is full, given the Nodes that its Machines have. Nothing
+/// else drops records there.
+pub fn drop_departed(ledger: &mut Ledger, has_machine: impl Fn(&str) -> bool, now: Timestamp) {
+    if ledger.nodes.len() >= Ledger::MAX_NODES {
+        let records = ledger.nodes.iter().filter(|(_, it)| it.is_pacemaker_node());
+        let pair: BTreeSet<String> = records.map(|(name, _)| name.clone()).collect();
+        ledger.prune(now, |name| has_machine(name) || pair.contains(name));
+    }
 }

@@ -14,12 +14,11 @@ use jiff::Timestamp;
 
 use self::coverage::Installation;
 use super::facts::{
-    Checker, NodeFacts, NodeSurvey, Present, SiteApi, Snapshot, format_time, truncate,
-    whole_seconds,
+    Checker, NodeFacts, NodeSurvey, Present, SiteApi, Snapshot, format_time, whole_seconds,
 };
 use super::ledger::incident;
 use super::rescue;
-use crate::api::ledger::{Ledger, UnknownFields};
+use crate::api::ledger::Ledger;
 use crate::api::readiness::{Coverage, CoverageState, NodeCoverage, Readiness};
 use crate::api::spec::PacemakerUse;
 
@@ -74,7 +73,7 @@ pub fn forget(ledger: &mut Ledger) {
     ledger.probed_at = None;
     for name in Vec::from_iter(ledger.nodes.keys().cloned()) {
         probe::forget(ledger, &name);
-        // It would be older than anybody expects if the site were probed again while dark.
+        // It would be older than anybody expects if the site were probed again while it is unreachable.
         ledger.node_mut(&name).last_seen = None;
     }
 }
@@ -105,10 +104,9 @@ pub fn record(ledger: &mut Ledger, survey: &Survey) {
                 let message = "The site's API cannot be used.";
                 *it = Coverage::with_obstacle(CoverageState::NotCovered, reason, message);
             }
-            it.message = it
-                .message
-                .as_ref()
-                .map(|it| truncate(it, MAX_MESSAGE).into());
+            if let Some(message) = &mut it.message {
+                message.truncate(message.floor_char_boundary(MAX_MESSAGE));
+            }
         }
         nodes.insert(node.name.clone(), coverage);
     }
@@ -126,11 +124,9 @@ pub fn record(ledger: &mut Ledger, survey: &Survey) {
 pub fn summarise(nodes: BTreeMap<String, NodeCoverage>) -> Readiness {
     let mut cells = Vec::new();
     for (node, coverage) in &nodes {
-        cells.extend(
-            coverage
-                .by_failure()
-                .map(|(failure, it)| (node, failure, it)),
-        );
+        for (failure, cell) in coverage.by_failure() {
+            cells.push((node, failure, cell));
+        }
     }
     let first = |state| cells.iter().find(|(_, _, it)| it.state == state);
     let obstacle = match first(CoverageState::Covered) {
@@ -156,9 +152,8 @@ pub fn summarise(nodes: BTreeMap<String, NodeCoverage>) -> Readiness {
         ready: obstacle.is_none() && !cells.is_empty(),
         reason,
         message,
-        unreachable_since: None,
         nodes,
-        unknown: UnknownFields::new(),
+        ..Readiness::default()
     }
 }
 
@@ -166,14 +161,8 @@ pub fn summarise(nodes: BTreeMap<String, NodeCoverage>) -> Readiness {
 fn record_sighting(ledger: &mut Ledger, snapshot: &Snapshot, now: Timestamp) {
     let view = snapshot.pacemaker.as_ref().ok();
     let present = Present::new(now, view.map(|view| view.sampled_at));
-    if present.is_confirmed {
-        ledger.correct_future_times(present.time);
-    }
-    if let Some(view) = view {
-        ledger.record_sample(view, present.time);
-    }
+    ledger.record_site(view, &snapshot.target, present);
     if let Ok(node) = &snapshot.target {
-        ledger.record_node(node, present.time);
         incident::end_rescue(ledger, &node.name, Some(node), now);
     }
 }

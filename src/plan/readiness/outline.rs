@@ -46,7 +46,7 @@ impl Outline {
                 .any(|it| it.nodes.contains_key(name))
         };
         let records = ledger.nodes.iter();
-        let probes = records.filter(|(name, it)| it.is_pacemakers() || is_reported(name));
+        let probes = records.filter(|(name, it)| it.is_pacemaker_node() || is_reported(name));
         let probes = probes.map(|(name, record)| {
             let failure = record
                 .probe

@@ -17,7 +17,7 @@ use crate::plan::ledger::login;
 /// The longest interval for a BMC that is not ready, so that an alert ends soon after its cause.
 const WHILE_NOT_READY: Duration = Duration::from_mins(1);
 const WHILE_BUSY: Duration = Duration::from_secs(5);
-/// Two of Pacemaker's samples. A cut that waits for longer must not keep the probes away for good.
+/// Two of Pacemaker's samples. A power-off that waits for longer must not keep the probes away for good.
 const RESERVED_FOR_CUT: Duration = Duration::from_mins(2);
 /// How many workers' probes may be waiting for their BMCs at once.
 const MAX_WORKERS_AT_ONCE: usize = 16;
@@ -64,8 +64,9 @@ impl ProbeSchedule {
     }
 }
 
-/// Whether probes must leave a node's BMC alone, because a driver has it or a cut has lately begun to
-/// wait for its sample. Requests to a BMC take turns, so a slow read would make the cut miss that.
+/// Whether probes must leave a node's BMC alone, because a driver has it or a power-off has lately
+/// begun to wait for its sample. Requests to a BMC take turns, so a slow read would make the power-off
+/// miss that.
 pub fn is_bmc_reserved(ledger: &Ledger, node: &str, now: Timestamp) -> bool {
     let awaits_sample = |entry: &IncidentEntry| {
         entry.wait
@@ -121,11 +122,11 @@ pub fn expects_credentials(record: Option<&NodeRecord>) -> bool {
     record.is_some_and(|record| record.seen.online.is_some() || record.probe.is_some())
 }
 
-/// Enters the result of a probe. False if it has none.
-pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &BmcReading, now: Timestamp) -> bool {
+/// Enters the result of a probe, if it has one.
+pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &BmcReading, now: Timestamp) {
     // A reading from before an attempt must not be taken for one after it.
     if ledger.node_mut(&node.name).owed.is_some() || *reading == BmcReading::Busy {
-        return false;
+        return;
     }
     let system = reading
         .usable_system()
@@ -158,7 +159,6 @@ pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &BmcReading, now: 
     });
     ledger.probed_at = Some(whole_seconds(now));
     ledger.refresh_summary();
-    true
 }
 
 /// Drops the result of a node that is no longer probed, which would otherwise stand for ever.
@@ -197,8 +197,9 @@ impl Snapshot {
             path: Some(String::new()),
         };
         let is_listed = |name: &str| self.pacemaker.iter().all(|view| view.node(name).is_some());
-        let others = (self.ledger.nodes.iter())
-            .filter(|(name, record)| *name != node && record.is_pacemakers() && is_listed(name));
+        let others = (self.ledger.nodes.iter()).filter(|(name, record)| {
+            *name != node && record.is_pacemaker_node() && is_listed(name)
+        });
         let other_node = |(name, record): (&String, &NodeRecord)| OtherNode {
             name: name.clone(),
             address: Ok(Some(address(record))),

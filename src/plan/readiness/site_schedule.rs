@@ -1,9 +1,10 @@
 //! When each replica probes which remote site.
 //!
-//! A site's name gives it a place in the interval, by the wall clock, and one replica as its owner.
-//! So the probes are spread and shared with no word between replicas. The next replica looks half an
-//! interval later, and probes only if the owner has not. A replica that is alone takes that second look
-//! itself, since the site's turn may have come while a replica that has died still counted as its owner.
+//! A site's name gives it a place in the interval, by the wall clock, and one replica as its owner. So
+//! the probes are spread and shared without any messages between replicas. The next replica looks half
+//! an interval later, and probes only if the owner has not. A replica that is alone takes that second
+//! look itself, since the site's turn may have come while a replica that has died still counted as its
+//! owner.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};

@@ -7,8 +7,8 @@ use crate::api::spec::ReleaseWorkloads;
 use crate::plan::facts::{NodeFacts, Policy, Snapshot, TaintState, is_future};
 use crate::plan::guards;
 
-/// Whether this reconcile taints the target on Pacemaker's word. If so, it enters that in the ledger,
-/// since the taint must be removed although there may never be an attempt.
+/// Whether this reconcile taints the target because Pacemaker has fenced it. If so, it enters that in
+/// the ledger, since the taint must be removed although there may never be an attempt.
 pub(crate) fn release(step: &Step, snapshot: &mut Snapshot, policy: &Policy) -> bool {
     let Ok(target) = &snapshot.target else {
         return false;

@@ -38,7 +38,8 @@ pub enum Decision {
     ReadBmc(NodeId),
     /// Add the [`Preflight`](super::Preflight) to that reading, and decide again.
     Preflight {
-        /// Whether an Off would follow, which then needs its connection and its records ready.
+        /// Whether a power-off request would follow, which then needs its connection and its records
+        /// ready.
         cuts: bool,
     },
     /// Read everything but the BMC once more, and decide again.

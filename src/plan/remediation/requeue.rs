@@ -12,7 +12,7 @@ use crate::plan::facts::{Policy, Snapshot};
 pub(crate) const REQUEUE: Duration = Duration::from_secs(9);
 /// For a remote site at which no guard is waiting. It spares a fleet many reads.
 const REMOTE_REQUEUE: Duration = Duration::from_secs(30);
-/// While a cut waits for a sample. Only reads this close together show that one has just appeared.
+/// While a power-off waits for a sample. Only reads this close together show that one has just appeared.
 pub const SAMPLE_POLL: Duration = Duration::from_secs(2);
 /// Added to a deadline, so that the next reconcile finds it passed.
 const MARGIN: Duration = Duration::from_millis(10);

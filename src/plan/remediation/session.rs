@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::step::Step;
 use crate::plan::facts::{KeptSession, Policy, Snapshot};
 
-/// A BMC that takes longer than this is not read again between a new sample and the cut.
+/// A BMC that takes longer than this is not read again between a new sample and the power-off.
 const SLOW_READING: Duration = Duration::from_secs(2);
 /// How long an open connection is still good for when it is due to be replaced.
 const CONNECTION_GRACE: Duration = Duration::from_secs(10);

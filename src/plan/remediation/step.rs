@@ -80,8 +80,9 @@ pub(crate) enum Exhaustion {
 /// Works out the step from a snapshot whose observations have been recorded.
 pub(crate) fn next_step(snapshot: &Snapshot, policy: &Policy) -> Step {
     let remediation = &snapshot.remediation;
-    // A finished drill's Off can land late. Once another remediation has the node, the drill must
-    // stay finished, or it would make that one a duplicate. Its driver powers the host on anyway.
+    // A finished drill's power-off request can take effect late. Once another remediation has the node,
+    // the drill must stay finished, or it would make that one a duplicate. Its driver powers the host
+    // on anyway.
     let is_superseded = duplicate::is_finished_drill(remediation.drill, remediation.status.phase)
         && snapshot.progress().is_none();
     if snapshot.is_in_flight() && !is_superseded {

@@ -128,7 +128,7 @@ pub(crate) fn remember(ledger: &mut Ledger, node: &NodeSurvey, api: &SiteApi) {
         }
         Some((_, it)) if it.standby => Some("Pacemaker had it in standby"),
         // A sample that is unreadable or gone does not show that a standby has ended.
-        None if !snapshot.unlisted || record.is_pacemakers() => return,
+        None if !snapshot.unlisted || record.is_pacemaker_node() => return,
         _ => None,
     };
     record.last_seen.get_or_insert_default().hold = hold.map(String::from);

@@ -39,8 +39,10 @@ fn a_full_ledger_drops_nothing_and_takes_only_pacemakers_nodes() {
     assert!(!ledger.has_room_for("new"));
     assert!(ledger.has_room_for(TARGET) && ledger.has_room_for("worker-0"));
 
-    drop_departed(&mut ledger, &names(&["worker-0"]), at(0));
+    drop_departed(&mut ledger, |name| name == "worker-0", at(0));
     assert!(ledger.nodes.keys().eq([PEER, TARGET, "worker-0"]));
+    drop_departed(&mut ledger, |_| false, at(0));
+    assert_eq!(ledger.nodes.len(), 3, "only a full ledger is pruned");
 }
 
 /// The worker after a reconcile whose writes have all been made.

@@ -86,11 +86,11 @@ fn cut_rules(history: &History, host: &HostHistory, cut: &Reset, earlier: &[Rese
 }
 
 fn power_on_rules(history: &History, host: &HostHistory, on: &Reset) -> Vec<Rule> {
-    let is_pacemakers = on.api_state.is_member || on.api_state.is_unclean;
+    let is_pacemaker_node = on.api_state.is_member || on.api_state.is_unclean;
     let off_for = (host.off_since(on.at)).map(|since| on.at - since.max(history.began));
     let early = off_for.is_some_and(|span| span < history.limits.handoff);
     // A replica that must exit prefers a clash with Pacemaker to a host left off.
-    let clash = is_pacemakers && early && !on.sender.stopping;
+    let clash = is_pacemaker_node && early && !on.sender.stopping;
     let unowed = on.api_state.owed.is_none() && !history.ledger_was_lost;
     let unread = !has_read_off(host, on.at);
     vec![

@@ -56,13 +56,8 @@ impl Incident {
             failed_at: whole_seconds(failed_at),
             requested_at: whole_seconds(requested_at),
             requested_by: truncate(by, MAX_MESSAGE).into(),
-            remediation: None,
-            drill: false,
-            entries: Vec::new(),
-            omitted: None,
             fences_until: whole_seconds(failed_at),
-            outcome: None,
-            unknown: UnknownFields::new(),
+            ..Self::default()
         }
     }
 
@@ -84,9 +79,7 @@ impl Incident {
             at: whole_seconds(at),
             reason: reason.into(),
             message: truncate(message, MAX_MESSAGE).into(),
-            wait: false,
-            ended_at: None,
-            unknown: UnknownFields::new(),
+            ..IncidentEntry::default()
         });
     }
 
@@ -95,15 +88,12 @@ impl Incident {
             return;
         }
         self.fences_until = whole_seconds(fence.at);
-        if fence.succeeded {
-            self.add(fence.at, "Fenced", "Pacemaker fenced the node.");
+        let (reason, message) = if fence.succeeded {
+            ("Fenced", "Pacemaker fenced the node.")
         } else {
-            self.add(
-                fence.at,
-                "FenceFailed",
-                "Pacemaker failed to fence the node.",
-            );
-        }
+            ("FenceFailed", "Pacemaker failed to fence the node.")
+        };
+        self.add(fence.at, reason, message);
     }
 
     fn current_wait(&mut self) -> Option<&mut IncidentEntry> {

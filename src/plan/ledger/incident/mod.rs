@@ -13,7 +13,7 @@ use crate::plan::facts::{NodeFacts, Policy, Snapshot, health, whole_seconds};
 
 const RECOVERED: &str = "Recovered";
 
-/// Enters somebody's word that the host is not booting.
+/// Enters an operator's request to skip the wait for the boot.
 pub(crate) fn record_waiver(snapshot: &mut Snapshot, policy: &Policy, request: &str) {
     open(snapshot, policy);
     if let Some(incident) = snapshot.ledger.incident_of(&snapshot.remediation.id.uid) {
@@ -45,7 +45,7 @@ pub fn end_unattended(ledger: &mut Ledger, uid: &str, node: Option<&NodeFacts>, 
     }
 }
 
-/// Opens an incident for a host of a dark site, unless it has one.
+/// Opens an incident for a host of an unreachable site, unless it has one.
 pub(crate) fn open_rescue(ledger: &mut Ledger, node: &str, dark_since: Timestamp, now: Timestamp) {
     if ledger.open_incident(node).is_none() {
         let by = "the rescue of a dark site";
@@ -85,7 +85,7 @@ pub(crate) fn open(snapshot: &mut Snapshot, policy: &Policy) {
     else {
         return;
     };
-    let is_worker = !target.control_plane && !record.is_some_and(|it| it.is_pacemakers());
+    let is_worker = !target.control_plane && !record.is_some_and(|it| it.is_pacemaker_node());
     let now = snapshot.now.wall;
     let requested_at = snapshot.requested_at();
     let remediation = &snapshot.remediation;

@@ -1,4 +1,9 @@
-//! The CustomResourceDefinitions, generated from the types.
+//! Generates the CRDs from the types, and tests that `crds/` has them. `make generate` rewrites that
+//! directory, whose files the binary embeds.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{env, fs};
 
 use kube::core::schema::{OptionalEnum, StructuralSchemaRewriter};
 use schemars::JsonSchema;
@@ -6,26 +11,25 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::{AddNullable, RecursiveTransform};
 use serde_json::{Value, json};
 
-use super::ledger::LedgerSchema;
 use super::names::{GROUP, VERSION};
 use super::spec::{Spec, TemplateSpec};
 use super::status::Status;
 
 /// A CustomResourceDefinition, with the plural that names its file in `crds/`.
-pub struct Crd {
-    pub plural: String,
-    pub manifest: Value,
+struct Crd {
+    plural: String,
+    manifest: Value,
 }
 
 impl Crd {
     /// Renders the manifest as a YAML document that starts with `---`.
-    pub fn to_yaml(&self) -> anyhow::Result<String> {
+    fn to_yaml(&self) -> anyhow::Result<String> {
         Ok(format!("---\n{}", serde_saphyr::to_string(&self.manifest)?))
     }
 }
 
 /// Generates the CRDs of this project's three kinds.
-pub fn crds() -> [Crd; 3] {
+fn crds() -> [Crd; 3] {
     [
         crd(
             "TwoNodeRemediation",
@@ -177,31 +181,66 @@ fn normalize(schema: &mut schemars::Schema) {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::path::Path;
-    use std::{env, fs};
+/// What tnr remembers about one cluster. Only tnr writes it.
+// The schema stops at this level, so that the API server prunes nothing that a newer tnr writes.
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase", extend("x-kubernetes-preserve-unknown-fields" = true))]
+#[expect(dead_code, reason = "only its schema is used")]
+struct LedgerSchema {
+    /// The attempt in flight: its node, remediation and phase, and the replica that drives it.
+    attempt: Option<OpenObject>,
+    /// By node: recent cuts, a power-on still owed, transitions seen, the last BMC probe and the login
+    /// back-off.
+    nodes: Option<BTreeMap<String, OpenObject>>,
+    /// The last 20 things that happened, oldest first.
+    history: Option<Vec<OpenObject>>,
+    /// How many of the probed BMCs are ready, such as 2/2.
+    bmcs_ready: Option<String>,
+    /// The namespaces in which the replica that started last honours remediations.
+    watch_namespaces: Option<Vec<String>>,
+    /// Those of them that reach only Cluster API sites, and no Node of this cluster.
+    fleet_namespaces: Option<Vec<String>>,
+    /// True while every replica runs with --dry-run.
+    dry_run: Option<bool>,
+    /// The --trigger-template of the replica that started last, if it has one.
+    trigger_template: Option<String>,
+    /// The --trigger-after that goes with it.
+    trigger_after: Option<String>,
+    /// The --probe-interval of the replica that started last.
+    probe_interval: Option<String>,
+    /// The last ten incidents, oldest first. `tnr history` prints them.
+    incidents: Option<Vec<OpenObject>>,
+    /// Whether the site is ready, why not, and what would follow each kind of failure of each node.
+    readiness: Option<OpenObject>,
+    /// When the site was last probed.
+    probed_at: Option<String>,
+}
 
-    #[test]
-    fn crds_directory_matches_the_types() {
-        let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("crds");
-        let crds = super::crds();
-        for crd in &crds {
-            let path = directory.join(format!("{}.yaml", crd.plural));
-            let generated = crd.to_yaml().unwrap();
-            if env::var_os("TNR_GENERATE").is_some() {
-                fs::write(&path, &generated).unwrap();
-            }
-            assert!(
-                fs::read_to_string(&path).is_ok_and(|file| file == generated),
-                "{} has drifted: run `make generate`",
-                path.display()
-            );
+#[derive(JsonSchema)]
+#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
+struct OpenObject {}
+
+#[test]
+fn crds_directory_matches_the_types() {
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("crds");
+    let crds = crds();
+    for crd in &crds {
+        let path = directory.join(format!("{}.yaml", crd.plural));
+        let generated = crd.to_yaml().unwrap();
+        if env::var_os("TNR_GENERATE").is_some() {
+            fs::write(&path, &generated).unwrap();
         }
-        assert_eq!(
-            fs::read_dir(directory).unwrap().count(),
-            crds.len(),
-            "crds/ holds only our kinds"
+        assert!(
+            fs::read_to_string(&path).is_ok_and(|file| file == generated),
+            "{} has drifted: run `make generate`",
+            path.display()
         );
     }
+    let all = String::from_iter(crds.iter().map(|it| it.to_yaml().unwrap()));
+    assert!(super::CRDS == all || env::var_os("TNR_GENERATE").is_some());
+    assert_eq!(
+        fs::read_dir(directory).unwrap().count(),
+        crds.len(),
+        "crds/ holds only our kinds"
+    );
 }
