@@ -28,7 +28,7 @@ mutate_unit for_an_hour_is_void "a waiver never expires" \
     plan/ledger/waiver.rs '&& snapshot.now.wall <' '&& Timestamp::MIN <'
 
 mutate_unit a_lock_lapses_only_if "a lock on the Nodes never lapses" \
-    plan/ledger/power_record.rs ' && self.now < lock.until' ''
+    plan/ledger/power_record.rs ' && self.present.time < lock.until' ''
 mutate_unit never_reaches_the_ledger "a claim is released before it reaches the ledger" \
     plan/ledger/power_record.rs 'self.is_pending(lock) || ' ''
 mutate_unit may_be_ahead_releases_no_lock "a clock that is ahead releases the lock" \
