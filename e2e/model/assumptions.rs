@@ -20,7 +20,7 @@ pub const NODE_GRACE: Time = 20;
 /// nodes throughout. Nor does Pacemaker taint a node that it fences.
 pub const PROMOTION_TAKES: Time = 40;
 /// The death of a voter stops the API for over 15 s.
-pub const SHORTEST_OUTAGE: Time = 20;
+pub const MAX_SAMPLE_AGE: Time = 20;
 /// A fence agent that never sees `Off` hangs for this long.
 pub const FENCE_TIMEOUT: Time = 60;
 pub const SAMPLE_PERIOD: Time = 30;

@@ -193,10 +193,10 @@ impl World {
                 }
                 Input::OnReply(self.send_on(worker, driver, send_by, outcome))
             }
-            Command::HandOver => {
+            Command::ReleaseLease => {
                 driver.hand_over_failed = !self.ledger_is_reachable();
                 self.renew(worker, driver);
-                Input::HandOverTried
+                Input::LeaseReleaseTried
             }
             Command::Connect { .. } => unreachable!("a read takes no time here"),
             Command::ReadPower { .. } | Command::LogOut | Command::Done | Command::Abandon => {

@@ -86,7 +86,7 @@ impl Site {
     pub fn tick(&mut self, now: Time) {
         if !self.has_quorum() {
             let lost_at = self.hosts[0].lost_at.max(self.hosts[1].lost_at);
-            self.api_down_until = self.api_down_until.max(lost_at + SHORTEST_OUTAGE);
+            self.api_down_until = self.api_down_until.max(lost_at + MAX_SAMPLE_AGE);
         }
         for node in 0..2 {
             self.run_host(node, now);

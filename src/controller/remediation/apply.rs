@@ -42,9 +42,11 @@ pub async fn record(
     };
     // An earlier driver of this node may still be finishing.
     let node = observed.site.id.node(start.attempt.node());
-    let Some(claim) = driver::claim(drivers, node) else {
+    let Some(slot) = driver::take_slot(drivers, node) else {
         return Ok(Recorded::NotNow);
     };
+    // Another installation has a ledger of its own, so our lock goes on the Nodes too, and first. If
+    // the attempt does not start after all, a later reconcile takes it off them.
     let mut claims = plan.nodes.clone();
     claims.sign(&observed.store.create_if_missing().await?);
     let nodes = observed.node.iter_mut().chain(&mut observed.peer);
@@ -70,15 +72,21 @@ pub async fn record(
         tracing::warn!("not starting: the guards passed too long ago, or this replica is stopping");
         return Ok(Recorded::NotNow);
     }
+    // This one write takes the lock, spends the budget and records the owed power-on. It fails if
+    // anybody has written the ledger since it was read.
     observed.store.write(plan.ledger.clone()).await?;
     observed.site.record_ledger(&observed.store, began);
     let store = observed.store.clone();
-    driver::start(claim, start.attempt.clone(), store, began, session.take());
+    driver::start(slot, start.attempt.clone(), store, began, session.take());
     Ok(Recorded::Done)
 }
 
 /// Makes the writes that follow the ledger's.
-pub async fn apply(context: &Context, observed: &mut Observed, plan: &Plan) -> Result<(), Error> {
+pub async fn write_the_rest(
+    context: &Context,
+    observed: &mut Observed,
+    plan: &Plan,
+) -> Result<(), Error> {
     let nodes = observed.node.iter_mut().chain(&mut observed.peer);
     if plan.start.is_none()
         && let Err(error) =

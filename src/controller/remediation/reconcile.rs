@@ -127,7 +127,7 @@ async fn reconcile(
     }
     let events = incident::events(&observed.snapshot.ledger.incidents, &plan.ledger);
     events::publish_on_nodes(context, &observed.workload, events);
-    apply::apply(context, &mut observed, &plan).await?;
+    apply::write_the_rest(context, &mut observed, &plan).await?;
 
     let applied_at = clock::instant();
     if plan.kept_session.is_some_and(|it| it.renews_connection)

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::task::spawn_local;
 
-use super::driver::{self, DriverClaim, Drivers};
+use super::driver::{self, DriverSlot, Drivers};
 use crate::api::NodeId;
 use crate::clock;
 use crate::plan::{LeaseTimer, Replica};
@@ -38,18 +38,18 @@ pub async fn run(drivers: Arc<Drivers>) {
             let on_target = context.observer.is_own_node_name(&node.name);
             let replica = context.observer.replica(on_target);
             if timer.lock().is_due(&replica, now)
-                && let Some(claim) = driver::claim(&drivers, node.clone())
+                && let Some(slot) = driver::take_slot(&drivers, node.clone())
             {
-                spawn_local(take_over(claim, replica, timer.clone()));
+                spawn_local(take_over(slot, replica, timer.clone()));
             }
         }
         tokio::time::sleep(INTERVAL).await;
     }
 }
 
-async fn take_over(claim: DriverClaim, replica: Replica, timer: SharedTimer) {
-    let node = &claim.node.name;
-    let mut store = LedgerStore::new(claim.drivers.context.management(), &claim.node.site);
+async fn take_over(slot: DriverSlot, replica: Replica, timer: SharedTimer) {
+    let node = &slot.node.name;
+    let mut store = LedgerStore::new(slot.drivers.context.management(), &slot.node.site);
     let began = clock::uptime();
     let taken =
         store.update(|ledger, _| timer.lock().take_over(ledger, node, &replica, clock::now()));
@@ -57,12 +57,12 @@ async fn take_over(claim: DriverClaim, replica: Replica, timer: SharedTimer) {
         Ok(Some(attempt)) => {
             let from = timer.lock().watched.driver.clone();
             tracing::warn!(node, from, "took over a power-on that is owed");
-            driver::start(claim, attempt, store, began, None);
+            driver::start(slot, attempt, store, began, None);
         }
         Ok(None) => {}
         Err(error) => {
             let action = "take over a power-on that is owed";
-            claim.drivers.context.metrics.api_failed(action, &error);
+            slot.drivers.context.metrics.api_failed(action, &error);
             timer.lock().api_failed(clock::uptime());
         }
     }

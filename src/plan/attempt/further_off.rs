@@ -44,7 +44,7 @@ impl AttemptMachine {
         let only_one_pending = record.pending_force_offs == 1 && record.member_at.is_none();
         match (cut, down.last_off) {
             _ if self.may_repeat_refused(down, now) => Some(Purpose::Refused(cut)),
-            (Cut::ForceOff, LastOff::WithoutEffect)
+            (Cut::ForceOff, LastOff::NoEffectYet)
                 if self.may_repeat(now) && only_one_pending && waited >= limit / 2 =>
             {
                 Some(Purpose::Ignored)
@@ -100,7 +100,7 @@ impl AttemptMachine {
                         format!("The host is still on after {limit}, so its power is cut.");
                     self.log(now, "Escalating", message);
                 }
-                self.order_off(permit, by, now);
+                self.record_off(permit, by, now);
             }
             Recheck::Held(hold)
                 if hold.awaits_sample && !(escalates && now.uptime >= sample_due) =>
@@ -134,7 +134,7 @@ impl AttemptMachine {
 
     /// Whether the latest request was refused or did not leave, and is to be tried again.
     fn may_repeat_refused(&self, down: GoingDown, now: Moment) -> bool {
-        down.last_off == LastOff::Refused && !self.lease.is_in_doubt && self.may_repeat(now)
+        down.last_off == LastOff::RefusedOrUnsent && !self.lease.is_in_doubt && self.may_repeat(now)
     }
 
     pub(super) fn time_to_obey(&self, cut: Cut) -> GoDuration {

@@ -53,9 +53,9 @@ pub(super) struct PermittedOff {
 /// What became of the latest power-off request, as far as that allows another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum LastOff {
-    Refused,
+    RefusedOrUnsent,
     /// It was sent, and every reading since has been `On`.
-    WithoutEffect,
+    NoEffectYet,
     NotToBeRepeated,
 }
 
@@ -110,7 +110,7 @@ impl GoingDown {
 impl AttemptMachine {
     /// Enters the permitted request in the record. From here on it counts as one that may take
     /// effect. The permit for a host that was found off has none.
-    pub(super) fn order_off(&mut self, permit: Permit, record_by: Uptime, now: Moment) {
+    pub(super) fn record_off(&mut self, permit: Permit, record_by: Uptime, now: Moment) {
         let record = &mut self.record;
         record.member_at = permit.member_at();
         let (Some(cut), State::GoingDown(down)) = (permit.cut(), &mut self.state) else {
@@ -186,14 +186,14 @@ impl AttemptMachine {
         }
         record.problem = reply.problem().map(String::from);
         if reply.may_take_effect() {
-            down.last_off = LastOff::WithoutEffect;
+            down.last_off = LastOff::NoEffectYet;
             if cut == Cut::ForceOff {
                 self.readings.fast_poll_until = now.uptime + FAST_POLL_DURATION;
             }
         } else {
             down.last_off = match reply {
                 Reply::Refused { for_good: true, .. } => LastOff::NotToBeRepeated,
-                _ => LastOff::Refused,
+                _ => LastOff::RefusedOrUnsent,
             };
             let backoff = doubled(FIRST_RETRY, record.offs_recorded.into(), MAX_RETRY);
             down.not_before = now.uptime + backoff;

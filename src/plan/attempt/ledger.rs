@@ -49,7 +49,7 @@ pub(super) struct LeaseState {
     /// may have settled it long ago, so the driver still powers the host on, but never off.
     pub is_in_doubt: bool,
     /// The ledger shows that the attempt is settled, was handed over, or is another replica's.
-    pub has_ended: bool,
+    pub is_over: bool,
 }
 
 impl LeaseState {
@@ -178,13 +178,16 @@ pub(crate) fn start_attempt(
         down.spent = Spent::Nothing { earlier_request };
     }
     let record_by = snapshot.observed_at + MAX_EVIDENCE_AGE;
-    attempt.order_off(permit, record_by, now);
+    attempt.record_off(permit, record_by, now);
+    // A host that was found off needs only the second half of an attempt.
     if attempt.record.cut.is_none() {
         attempt.went_off(now);
     }
     node.budget = Some(policy.budget);
     attempt.spend_budget(node);
     attempt.count_attempt(node);
+    // The record becomes the node's `owed`. Until its stage is `Watching`, that is also the lock: the
+    // guards start no other attempt while the ledger has such a record.
     attempt.write_to(&mut snapshot.ledger);
     Some(Start { attempt, record_by })
 }
@@ -258,7 +261,7 @@ impl AttemptMachine {
         match renewal {
             Renewal::Failed => return,
             Renewal::Ended => {
-                self.lease.has_ended = true;
+                self.lease.is_over = true;
                 // The write that took a finished attempt out of the ledger may have lost its reply.
                 if !written.is_finished() {
                     return;
@@ -266,7 +269,7 @@ impl AttemptMachine {
             }
             Renewal::Written | Renewal::WrittenBack => {
                 self.was_written(written.record.offs_recorded, ledger_uid, began);
-                self.lease.has_ended |= written.is_finished() || written.is_handing_over();
+                self.lease.is_over |= written.is_finished() || written.is_releasing_lease();
             }
         }
         self.logins.was_written(&written.logins);
@@ -318,7 +321,7 @@ impl AttemptMachine {
             record.lease.renewals = renewals.wrapping_add(1);
             record.unknown = stored.unknown;
         }
-        if self.is_handing_over() {
+        if self.is_releasing_lease() {
             record.lease.driver.clear();
         }
         if !self.is_finished() {
@@ -380,8 +383,8 @@ impl AttemptMachine {
         });
     }
 
-    /// Gives back what the attempt has not spent after all. Call it before entering the attempt's
-    /// end in the ledger, because that is how it tells that it has given the attempt back already.
+    /// Gives back what the attempt has not spent after all. Call it before `ended_at` is set in
+    /// the ledger, since that is what prevents a second refund.
     fn refund(&self, spent: Spent, node: &mut NodeRecord) {
         if spent != Spent::AttemptAndBudget {
             node.cuts.retain(|cut| *cut != self.record.since);

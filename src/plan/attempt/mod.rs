@@ -17,7 +17,7 @@
 //! deadlines run on the driver's monotonic clock. A replica that takes the attempt over starts them
 //! afresh, which can only make it wait longer.
 //!
-//! An attempt that goes well needs only the files in the diagram. The others are for these cases:
+//! The files in the diagram have all that is sent in an attempt that goes well. The others are for these cases:
 //!
 //! | File | Case |
 //! |---|---|
@@ -25,9 +25,10 @@
 //! | `no_power_state.rs` | The BMC gives neither `On` nor `Off`, or the host does not come back. |
 //! | `logins.rs` | The BMC refuses a login, or the Secret changes. |
 //! | `lost_ledger.rs` | The ledger is deleted, restored or damaged. |
-//! | `sigterm.rs` | This replica is told to stop. |
+//! | `exit.rs` | The driver stops: with `Done` once a renewal has taken the finished attempt out of the ledger, or on SIGTERM. |
 //! | `takeover.rs` | Another replica has stopped renewing its lease. |
 
+mod exit;
 mod further_off;
 mod going_down;
 mod ledger;
@@ -35,13 +36,13 @@ mod logins;
 mod lost_ledger;
 mod no_power_state;
 mod powering_on;
-mod sigterm;
 mod takeover;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+use self::exit::Stopping;
 use self::going_down::{GoingDown, OffTimes};
 pub(crate) use self::ledger::start_attempt;
 use self::ledger::{Ending, LeaseState, Spent};
@@ -51,7 +52,6 @@ use self::logins::Logins;
 use self::no_power_state::Readings;
 pub use self::powering_on::SiteWork;
 use self::powering_on::{PowerOns, SiteFacts, TaintProgress};
-use self::sigterm::Stopping;
 pub use self::takeover::LeaseTimer;
 use super::facts::{BmcReading, Moment, NodeFacts, Power, Reply, Uptime};
 use super::guards::{Purpose, Recheck};
@@ -142,8 +142,8 @@ pub enum Command {
     },
     /// Nothing is owed any more: log out of the BMC, and wait to be interrupted.
     LogOut,
-    /// Renew the lease once more, which now hands the attempt over. Answer: `HandOverTried`.
-    HandOver,
+    /// Renew the lease once more, which now hands the attempt over. Answer: `LeaseReleaseTried`.
+    ReleaseLease,
     /// Stop, and remove the saved attempt.
     Done,
     /// Stop although the power-on is still owed, and keep the saved attempt.
@@ -164,7 +164,7 @@ pub enum Input {
     Connected(Purpose),
     Guards(Recheck),
     OnReply(Reply),
-    HandOverTried,
+    LeaseReleaseTried,
 }
 
 /// What the driver learns while it carries out a command. `began` is when a write began.
@@ -248,7 +248,7 @@ impl AttemptMachine {
             Input::Connected(purpose) => self.ask_guards(purpose, now),
             Input::Guards(answer) => self.guards_answered(answer, now),
             Input::OnReply(reply) => self.on_replied(&reply, now),
-            Input::HandOverTried => self.hand_over_tried(now),
+            Input::LeaseReleaseTried => self.lease_release_tried(now),
         };
         self.exit_command(now).unwrap_or(command)
     }

@@ -69,7 +69,7 @@ impl AttemptMachine {
         let power = reading.system().map(|it| it.power);
         self.logins.has_failed |= power.is_err();
         match (&mut self.state, power) {
-            (State::GoingDown(down), _) if down.last_off == LastOff::WithoutEffect => {
+            (State::GoingDown(down), _) if down.last_off == LastOff::NoEffectYet => {
                 down.last_off = LastOff::NotToBeRepeated;
             }
             (State::HandedOff { off_since, .. }, Ok(Power::Passing(Transition::PoweringOn))) => {

@@ -1,4 +1,4 @@
-//! Questions that the ledger answers.
+//! Questions that the ledger answers, such as who holds the lock.
 
 use std::time::Duration;
 

@@ -170,7 +170,8 @@ fn first_hold(context: &GuardContext) -> Outcome {
         }
     }
     let mut permit = Permit::new(context);
-    // Last, so that the status shows any lasting obstacle instead of this passing one.
+    // A power-off also needs a Pacemaker sample that is only seconds old. This comes last, so that the
+    // status shows any lasting obstacle instead of this passing one.
     if let Some(pair) = context.pair.as_ref().filter(|_| context.cuts()) {
         match sample::expiry(context, pair) {
             Ok(expires_at) => permit.expires_at = expires_at,

@@ -12,8 +12,9 @@ use super::context::Pair;
 use super::{GuardContext, Hold, Reason};
 use crate::plan::facts::{Uptime, is_future};
 
-/// Less than Pacemaker and etcd need to lose a node and bring the API back without it.
-const SHORTEST_OUTAGE: Duration = Duration::from_secs(15);
+/// How old the sample may be when a power-off request leaves. It is less than Pacemaker and etcd
+/// need to lose a node and bring the API back without it.
+const MAX_SAMPLE_AGE: Duration = Duration::from_secs(15);
 /// How much of that must be left for recording the power-off and sending it.
 const TIME_TO_ACT: Duration = Duration::from_secs(3);
 
@@ -22,7 +23,7 @@ const TIME_TO_ACT: Duration = Duration::from_secs(3);
 pub(super) fn expiry(context: &GuardContext, pair: &Pair) -> Result<Uptime, Hold> {
     let now = context.snapshot.now;
     let age = context.snapshot.samples.max_age(pair.view.sampled_at, now);
-    let time_left = age.map(|age| SHORTEST_OUTAGE.saturating_sub(age));
+    let time_left = age.map(|age| MAX_SAMPLE_AGE.saturating_sub(age));
     if let Some(time_left) = time_left.filter(|it| *it >= TIME_TO_ACT)
         && !is_contradicted(context, pair)
     {

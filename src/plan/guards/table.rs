@@ -104,7 +104,7 @@ enum Property {
     IsFault,
     /// It has nothing to judge unless Pacemaker's sample lists the target.
     NeedsSample,
-    /// It and the guards after it judge the `Preflight`, which is made only when they are reached.
+    /// The `Preflight` is made only when this guard is reached. All are then asked again with it.
     NeedsPreflight,
 }
 

@@ -1,4 +1,5 @@
-//! Questions that the ledger answers, and its upkeep: the budget, the lock and the history.
+//! Changes to the ledger. This file has the budget and the history. The lock is an attempt's record,
+//! which `plan::attempt` writes.
 
 pub mod future_times;
 pub mod incident;

@@ -48,7 +48,7 @@ pub enum Decision {
 }
 
 /// Every write of one reconcile, in the order in which they are made, except that the finalizer is
-/// added first of all, and that the Nodes are claimed before an attempt is recorded.
+/// added before the ledger is written. So are the Nodes' records, if an attempt starts.
 /// A failure stops the rest, unless [`TaintChange`] says otherwise.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Plan {
@@ -89,8 +89,8 @@ pub fn reconcile(observed: &Snapshot, policy: &Policy) -> Decision {
     let mut snapshot = record_observations(observed, policy);
     let mut step = next_step(&snapshot, policy);
     if step == Step::ReadBmc {
-        // An earlier reading is good enough to go on holding. An attempt needs a new one, and so
-        // does the wait for a sample at a slow BMC, which must be read before the sample comes.
+        // An earlier reading is good enough to go on holding, but an attempt needs a new one. At a slow
+        // BMC we log in now, so that Pacemaker's next sample is still fresh when we can act on it.
         snapshot.bmc = snapshot.earlier_bmc.take();
         step = next_step(&snapshot, policy);
         let needs_new_reading = matches!(step, Step::ReadBmc | Step::Preflight)

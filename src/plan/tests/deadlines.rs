@@ -151,7 +151,7 @@ fn on_sigterm_only_an_urgent_attempt_is_finished_first() {
         let mut attempt = sent(snapshot, Reply::Accepted);
         assert_eq!(attempt.interrupt_at(), None);
         attempt.tell(News::Sigterm, moment(1));
-        let is_handed_over = |second: &u64| attempt.read(On, *second) == Command::HandOver;
+        let is_handed_over = |second: &u64| attempt.read(On, *second) == Command::ReleaseLease;
         assert_eq!((1..30).find(is_handed_over), Some(hand_over_at));
     }
 }
@@ -161,7 +161,10 @@ fn a_hand_over_frees_the_lease_and_ends_the_driver() {
     let mut snapshot = member();
     let mut attempt = snapshot.begin();
     attempt.tell(News::Sigterm, moment(0));
-    assert_eq!(attempt.step(Input::Continue, moment(0)), Command::HandOver);
+    assert_eq!(
+        attempt.step(Input::Continue, moment(0)),
+        Command::ReleaseLease
+    );
     assert!(
         attempt
             .renew(&mut snapshot.ledger, Some(LEDGER_UID))
@@ -169,7 +172,10 @@ fn a_hand_over_frees_the_lease_and_ends_the_driver() {
     );
     assert_eq!(snapshot.owed().unwrap().lease.driver, "");
     attempt.renewed(0);
-    assert_eq!(attempt.step(Input::HandOverTried, moment(0)), Command::Done);
+    assert_eq!(
+        attempt.step(Input::LeaseReleaseTried, moment(0)),
+        Command::Done
+    );
 }
 
 #[test]
@@ -178,8 +184,8 @@ fn a_replica_that_cannot_hand_over_does_not_wait_for_pacemaker() {
     attempt.read(Off, 1);
     attempt.tell(News::Sigterm, moment(1));
     assert!(waits(&attempt.read(Off, 12)));
-    assert_eq!(attempt.read(Off, 13), Command::HandOver);
-    assert!(waits(&attempt.step(Input::HandOverTried, moment(16))));
+    assert_eq!(attempt.read(Off, 13), Command::ReleaseLease);
+    assert!(waits(&attempt.step(Input::LeaseReleaseTried, moment(16))));
     assert!(powers_on(&attempt.read(Off, 16)));
 
     assert_eq!(attempt.interrupt_at(), Some(uptime(23)));
@@ -194,9 +200,12 @@ fn a_replica_that_cannot_hand_over_does_not_wait_for_pacemaker() {
 fn a_shutdown_that_cannot_be_handed_over_is_left_in_the_ledger() {
     let mut attempt = sent(member(), Reply::Accepted);
     attempt.tell(News::Sigterm, moment(1));
-    assert_eq!(attempt.step(Input::Continue, moment(1)), Command::HandOver);
     assert_eq!(
-        attempt.step(Input::HandOverTried, moment(4)),
+        attempt.step(Input::Continue, moment(1)),
+        Command::ReleaseLease
+    );
+    assert_eq!(
+        attempt.step(Input::LeaseReleaseTried, moment(4)),
         Command::Abandon
     );
 }

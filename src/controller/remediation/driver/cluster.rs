@@ -99,7 +99,7 @@ impl Driver {
     /// Reads the site after `delay` and then at each interval, and at once when the stage or our own
     /// cluster changes. It never returns.
     pub(super) async fn keep_reading_site(&self, mut delay: Duration) {
-        let site = self.context.observer.sites.get(&self.claim.node.site);
+        let site = self.context.observer.sites.get(&self.slot.node.site);
         let mut local_changes = self.context.cache.local_changes.subscribe();
         loop {
             tokio::select! {
@@ -139,7 +139,7 @@ impl Driver {
         }
         let client = workload.as_ref()?;
         let (node, sample) = tokio::join!(
-            node::read(client, &self.claim.node.name),
+            node::read(client, &self.slot.node.name),
             pacemaker::sample(&workload, site)
         );
         let node = node?;

@@ -58,13 +58,13 @@ impl Drivers {
 }
 
 /// The right to be this process's only driver of a node. It is taken before the ledger is
-/// written, so that an attempt in our name with no claim is known to be abandoned.
-pub struct DriverClaim {
+/// written, so that an attempt in our name with no slot is known to be abandoned.
+pub struct DriverSlot {
     pub drivers: Arc<Drivers>,
     pub node: NodeId,
 }
 
-impl Drop for DriverClaim {
+impl Drop for DriverSlot {
     fn drop(&mut self) {
         let running = &self.drivers.running;
         running.send_if_modified(|all| all.remove(&self.node));
@@ -72,18 +72,18 @@ impl Drop for DriverClaim {
 }
 
 /// `None` if this process has a driver for the node already.
-pub fn claim(drivers: &Arc<Drivers>, node: NodeId) -> Option<DriverClaim> {
+pub fn take_slot(drivers: &Arc<Drivers>, node: NodeId) -> Option<DriverSlot> {
     let running = &drivers.running;
     if !running.send_if_modified(|all| all.insert(node.clone())) {
         return None;
     }
     let drivers = drivers.clone();
-    Some(DriverClaim { drivers, node })
+    Some(DriverSlot { drivers, node })
 }
 
 /// Runs an attempt that this replica has just put into the ledger, in a write that began at `began`.
 pub fn start(
-    claim: DriverClaim,
+    slot: DriverSlot,
     mut attempt: AttemptMachine,
     store: LedgerStore,
     began: Uptime,
@@ -95,12 +95,12 @@ pub fn start(
         .iter()
         .for_each(BmcSession::trust_removed_authorities);
     let secret = session.as_ref().map(|session| session.secret.clone());
-    Driver::new(claim, attempt, store, secret).spawn(session);
+    Driver::new(slot, attempt, store, secret).spawn(session);
 }
 
 /// What the three loops share.
 struct Driver {
-    claim: DriverClaim,
+    slot: DriverSlot,
     context: Arc<Context>,
     /// Changed only through [`Driver::update`].
     attempt: watch::Sender<AttemptMachine>,
@@ -112,14 +112,14 @@ struct Driver {
 
 impl Driver {
     fn new(
-        claim: DriverClaim,
+        slot: DriverSlot,
         attempt: AttemptMachine,
         store: LedgerStore,
         secret: Option<BmcSecret>,
     ) -> Self {
         Self {
-            context: claim.drivers.context.clone(),
-            claim,
+            context: slot.drivers.context.clone(),
+            slot,
             attempt: watch::Sender::new(attempt),
             store: Mutex::new(store),
             secrets: Mutex::new(Secrets::new(secret)),
@@ -129,7 +129,7 @@ impl Driver {
     }
 
     fn spawn(self, mut session: Option<BmcSession>) {
-        let NodeId { site, name } = &self.claim.node;
+        let NodeId { site, name } = &self.slot.node;
         let span = tracing::info_span!(parent: None, "attempt", ledger = %site.ledger, node = name);
         let first_delay = self.attempt.borrow().site_work().first_delay;
         let task = async move {
@@ -283,10 +283,10 @@ impl Driver {
                 }
                 pending().await
             }
-            Command::HandOver => {
+            Command::ReleaseLease => {
                 tracing::info!("handing the attempt over");
                 Box::pin(self.renew("hand the owed power-on over", Renewal::TIMEOUT)).await;
-                Input::HandOverTried
+                Input::LeaseReleaseTried
             }
             Command::Done => {
                 self.remove_saved();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Driver, Drivers, claim};
+use super::{Driver, Drivers, take_slot};
 use crate::api::saved::{LedgerIdentity, SavedAttempt};
 use crate::clock;
 use crate::plan::AttemptMachine;
@@ -12,7 +12,7 @@ use crate::telemetry::ErrorSource;
 /// Runs an attempt that an earlier process in this pod saved.
 pub fn resume(drivers: &Arc<Drivers>, saved: SavedAttempt) {
     let SavedAttempt { ledger, node, .. } = saved;
-    let Some(claim) = claim(drivers, ledger.site.node(&node)) else {
+    let Some(slot) = take_slot(drivers, ledger.site.node(&node)) else {
         return;
     };
     tracing::warn!(node, "resuming a power-on that was owed before the restart");
@@ -20,7 +20,7 @@ pub fn resume(drivers: &Arc<Drivers>, saved: SavedAttempt) {
     let attempt = AttemptMachine::resume(&node, saved.record, ledger.uid, saved.logins, now);
     let mut store = LedgerStore::new(drivers.context.management(), &ledger.site);
     store.owners = ledger.owners;
-    let driver = Driver::new(claim, attempt, store, Some(saved.secret));
+    let driver = Driver::new(slot, attempt, store, Some(saved.secret));
     // The ledger has not been asked yet whether the attempt is still ours.
     driver.renew_now.notify_one();
     driver.spawn(None);
@@ -35,16 +35,16 @@ impl Driver {
             return self.remove_saved();
         }
         let secret = self.secrets.lock().in_use.clone();
-        let (Some(state_dir), Some(secret)) = (&self.claim.drivers.state_dir, secret) else {
+        let (Some(state_dir), Some(secret)) = (&self.slot.drivers.state_dir, secret) else {
             return true;
         };
         self.succeeded(state_dir.save(&SavedAttempt {
             ledger: LedgerIdentity {
-                site: self.claim.node.site.clone(),
+                site: self.slot.node.site.clone(),
                 uid: attempt.ledger_uid().map(String::from),
                 owners: self.store.lock().owners.clone(),
             },
-            node: self.claim.node.name.clone(),
+            node: self.slot.node.name.clone(),
             record: attempt.record().clone(),
             secret,
             logins: attempt.logins().saved().clone(),
@@ -52,7 +52,7 @@ impl Driver {
     }
 
     pub(super) fn remove_saved(&self) -> bool {
-        let state_dir = self.claim.drivers.state_dir.as_ref();
+        let state_dir = self.slot.drivers.state_dir.as_ref();
         state_dir.is_none_or(|it| self.succeeded(it.remove(self.attempt.borrow().record())))
     }
 

@@ -37,7 +37,7 @@ impl Driver {
     }
 
     fn new_session(&self, secret: BmcSecret) -> Result<BmcSession, String> {
-        let session = BmcSession::new(&self.context.bmc, self.claim.node.clone(), secret)?;
+        let session = BmcSession::new(&self.context.bmc, self.slot.node.clone(), secret)?;
         session.trust_removed_authorities();
         Ok(session)
     }
@@ -84,7 +84,7 @@ impl Driver {
         if !work.rereads_secret && self.secrets.lock().in_use.is_some() {
             return Ok(());
         }
-        let (management, site) = (self.context.management(), &self.claim.node.site);
+        let (management, site) = (self.context.management(), &self.slot.node.site);
         let access = self.attempt.borrow().record().access.clone();
         let secret = credentials::reread(management, site, access).await?;
         let mut secrets = self.secrets.lock();

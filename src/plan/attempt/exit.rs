@@ -18,7 +18,7 @@ const LAST_CHANCE_TIMEOUT: Duration = Duration::from_secs(7);
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub(super) enum Stopping {
     Finishing { until: Uptime },
-    HandingOver,
+    ReleasingLease,
     LastChance { until: Uptime },
 }
 
@@ -33,14 +33,14 @@ impl AttemptMachine {
     /// When the driver must drop the command that it is carrying out, and step with
     /// [`Input::Continue`](super::Input::Continue). Any change to the machine may move this.
     pub fn interrupt_at(&self) -> Option<Uptime> {
-        if self.lease.has_ended {
+        if self.lease.is_over {
             return Some(Uptime::ZERO);
         }
         match self.stopping? {
             Stopping::Finishing { until } if self.is_urgent() => Some(until),
             Stopping::LastChance { until } if !self.is_settled() => Some(until),
             Stopping::Finishing { .. } | Stopping::LastChance { .. } => Some(Uptime::ZERO),
-            Stopping::HandingOver => None,
+            Stopping::ReleasingLease => None,
         }
     }
 
@@ -50,10 +50,10 @@ impl AttemptMachine {
             return None;
         }
         Some(match self.stopping {
-            _ if self.lease.has_ended => Command::Done,
+            _ if self.lease.is_over => Command::Done,
             Some(Stopping::Finishing { .. }) => {
-                self.stopping = Some(Stopping::HandingOver);
-                Command::HandOver
+                self.stopping = Some(Stopping::ReleasingLease);
+                Command::ReleaseLease
             }
             _ if self.is_settled() => Command::Done,
             _ => Command::Abandon,
@@ -62,7 +62,7 @@ impl AttemptMachine {
 
     /// Prepares for a last try at powering on. If the hand-over succeeded, the lease has ended, and
     /// it does not come to that.
-    pub(super) fn hand_over_tried(&mut self, now: Moment) -> Command {
+    pub(super) fn lease_release_tried(&mut self, now: Moment) -> Command {
         let mut until = now.uptime;
         if self.is_urgent() {
             until += LAST_CHANCE_TIMEOUT;
@@ -76,8 +76,8 @@ impl AttemptMachine {
         self.next_command(now)
     }
 
-    pub(super) fn is_handing_over(&self) -> bool {
-        self.stopping == Some(Stopping::HandingOver)
+    pub(super) fn is_releasing_lease(&self) -> bool {
+        self.stopping == Some(Stopping::ReleasingLease)
     }
 
     /// Whether this is the last chance to power on. The driver then no longer waits for Pacemaker,
