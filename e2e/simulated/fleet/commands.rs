@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::management::Management;
+use crate::harness::api::path;
 use crate::harness::json::condition;
-use crate::harness::wait_until;
+use crate::harness::{API_VERSION, NAMESPACE, wait_until};
 
 #[test]
 fn a_site_is_drilled_and_remediated_by_hand_and_its_history_says_so() {
@@ -15,6 +16,10 @@ fn a_site_is_drilled_and_remediated_by_hand_and_its_history_says_so() {
     management.api.create(&b.manifests.template(&json!({})));
     let _tnr = management.tnr().start();
 
+    let own_ledger = path(API_VERSION, "PowerLedger", NAMESPACE, "cluster");
+    wait_until("the controller to record that it has run", || {
+        !management.api.get(&own_ledger)["status"].is_null()
+    });
     let (passed, printed) = management.run(&["check"]);
     assert!(passed && printed.contains("--cluster"), "{printed}");
     assert!(printed.ends_with("No node was checked.\n"), "{printed}");

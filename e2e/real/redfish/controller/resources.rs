@@ -38,8 +38,10 @@ fn huge_documents_and_errors_take_little_memory() {
     bmc.inject(Fault::new(When::Reset("On"), Effect::Reply(error)).times(1));
     bmc.inject(reads(|it| bloated(it, "Members")).times(1));
     bmc.inject(reads(|it| bloated(it, "Parameters")).times(1));
-    bmc.inject(reads(|it| bloated(it, "Oem")));
+    // Each costs an unoptimised build a second, so the polls get only one, while the host is off.
+    bmc.inject(reads(|it| bloated(it, "Oem")).while_off().times(1));
     assert_cycled(bmc, &remediate(&site));
+    assert_eq!(bmc.resets(), ["ForceOff", "On", "On"]);
     let growth = peak_memory(&tnr) - before;
     assert!(growth < 40, "grew by {growth} MiB from {before} MiB");
 }
