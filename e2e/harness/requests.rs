@@ -48,7 +48,6 @@ pub struct Traffic {
     pub gets: f64,
     pub lists: f64,
     pub writes: f64,
-    pub ledger_writes: f64,
 }
 
 impl Traffic {
@@ -76,7 +75,6 @@ impl Traffic {
             gets: sum(|verb, _| verb == "GET"),
             lists: sum(|verb, _| verb == "LIST"),
             writes: sum(|verb, _| verb != "GET" && verb != "LIST"),
-            ledger_writes: sum(|verb, resource| verb == "PUT" && resource == "powerledgers"),
         }
     }
 
@@ -86,7 +84,6 @@ impl Traffic {
             gets: now.gets - self.gets,
             lists: now.lists - self.lists,
             writes: now.writes - self.writes,
-            ledger_writes: now.ledger_writes - self.ledger_writes,
         }
     }
 

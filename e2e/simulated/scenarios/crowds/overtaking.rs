@@ -110,7 +110,7 @@ fn silent_bmcs_of_a_crowd_do_not_delay_a_worker_whose_bmc_answers() {
 }
 
 /// How long after its remediation node-b is powered off, just behind a crowd with silent BMCs.
-/// Asserts that all of the crowd are held in the end.
+/// Asserts that all of the crowd are held, and that node-b recovers.
 fn time_to_power_off(crowd: usize) -> Duration {
     let site = site_where(Host::hang);
     let tnr = site.tnr().start();
@@ -119,7 +119,7 @@ fn time_to_power_off(crowd: usize) -> Duration {
     let silent = remediate_silent_crowd(&site, crowd);
     pass(Duration::from_secs(1));
     let began = Instant::now();
-    site.remediate(&site.b, json!({}));
+    let remediation = site.remediate(&site.b, json!({}));
     site.b.wait_for_resets(&["ForceOff"]);
     let took = began.elapsed();
 
@@ -129,6 +129,7 @@ fn time_to_power_off(crowd: usize) -> Duration {
         assert!(began.elapsed() < Duration::from_mins(3));
     }
     assert!(silent.iter().all(|bmc| !bmc.requests().is_empty()));
+    remediation.wait_until_gone();
     took
 }
 

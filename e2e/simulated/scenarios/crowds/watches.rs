@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::harness::link::WatchReply;
-use crate::harness::{Host, Link, Site, Tnr, pass, wait_until, wait_within};
+use crate::harness::time::Instant;
+use crate::harness::{Host, Link, Site, Tnr, pass, wait_until};
 use crate::scenarios::case::{HARD_CYCLE, assert_mentions, site_where};
 
 /// Two of remediations, two of ledgers, one of Nodes and one of the PacemakerCluster.
@@ -22,17 +23,17 @@ fn start_with_broken_watches(site: &Site, delay: Duration, status: u16, body: St
     site.tnr().through(&link).start()
 }
 
-/// Remediates node-b, and asserts that `tnr` takes notice within a minute and cycles the host.
+/// Remediates node-b, and asserts that its power cycle begins within a minute. A sample comes every
+/// other second, so that none of that time goes on the wait for one.
 #[track_caller]
 fn assert_remediation_is_noticed(site: &Site) {
-    let remediation = site.remediate(&site.b, json!({}));
-    wait_within(Duration::from_mins(1), "a status", || {
-        remediation.get().get("status").cloned()
-    });
-    // The power-off has to wait for the next sample.
-    wait_within(Duration::from_secs(75), "the power-off", || {
-        site.b.resets().pop()
-    });
+    site.remediate(&site.b, json!({}));
+    let began = Instant::now();
+    while site.b.resets().is_empty() {
+        assert!(began.elapsed() < Duration::from_mins(1), "no power-off");
+        site.take_sample();
+        pass(Duration::from_secs(2));
+    }
     site.b.wait_for_resets(HARD_CYCLE);
 }
 
