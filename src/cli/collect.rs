@@ -7,8 +7,9 @@ use anyhow::Context;
 use jiff::SignedDuration;
 
 use crate::host::collect::{
-    Collector, EtcdEndpoint, ResourceNames, SampleSource, VoterCollector, repeat,
+    Collector, EtcdEndpoint, ResourceNames, SampleSource, collect_voters, repeat,
 };
+use crate::kubernetes::KubeClient;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -66,7 +67,7 @@ pub struct Args {
 }
 
 /// Publishes one sample with `--once`, and otherwise samples until the process ends.
-pub async fn run(args: Args, client: kube::Client) -> anyhow::Result<()> {
+pub async fn run(args: Args, client: KubeClient) -> anyhow::Result<()> {
     let source = match args.input {
         None => SampleSource::CrmMon,
         Some(path) if args.once => SampleSource::File(path),
@@ -76,19 +77,20 @@ pub async fn run(args: Args, client: kube::Client) -> anyhow::Result<()> {
         kubelet: args.kubelet_resource,
         etcd: args.etcd_resource,
     };
-    let voters = args.etcd_endpoint.map(|url| {
-        let etcd = EtcdEndpoint {
-            url,
-            ca: args.etcd_ca,
-            cert_and_key: args.etcd_cert.zip(args.etcd_key),
-        };
-        VoterCollector::new(client.clone(), etcd)
+    let etcd = args.etcd_endpoint.map(|url| EtcdEndpoint {
+        url,
+        ca: args.etcd_ca,
+        cert_and_key: args.etcd_cert.zip(args.etcd_key),
     });
-    let collector = Collector::new(client, source, names);
+    let collector = Collector {
+        client: client.clone(),
+        source,
+        names,
+    };
     if args.once {
-        println!("{}", collector.collect_once().await?);
-        if let Some(voters) = voters {
-            println!("{}", voters.collect_once().await?);
+        println!("{}", collector.collect_once().await?.line);
+        if let Some(etcd) = etcd {
+            println!("{}", collect_voters(&client, &etcd).await?.line);
         }
         return Ok(());
     }
@@ -97,8 +99,8 @@ pub async fn run(args: Args, client: kube::Client) -> anyhow::Result<()> {
         collector.collect_once().await.context("published nothing")
     });
     let lists = async {
-        if let Some(voters) = voters {
-            repeat(args.interval, async || voters.collect_once().await).await;
+        if let Some(etcd) = etcd {
+            repeat(args.interval, async || collect_voters(&client, &etcd).await).await;
         }
     };
     tokio::join!(samples, lists);

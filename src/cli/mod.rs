@@ -144,7 +144,7 @@ async fn dispatch(
         CliCommand::Remediate(args) => remediate::run(args, &connection, console).await?,
         CliCommand::Collect(args) => {
             logging::start(logging::Format::Text);
-            collect::run(args, connection.open().await?.inner).await?;
+            collect::run(args, connection.open().await?).await?;
         }
         CliCommand::Rescue(args) => rescue::run(args, &connection).await?,
         CliCommand::Crds(args) => crds::run(&args)?,

@@ -68,6 +68,15 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
     }
 
     /// Conflicts unless the object still has the `resourceVersion` of `object`.
+    pub async fn replace(&self, object: &K) -> Result<K, Error>
+    where
+        K: Serialize,
+    {
+        let params = PostParams::default();
+        with_deadline(self.0.replace(&object.name_any(), &params, object)).await
+    }
+
+    /// The same for the status.
     pub async fn replace_status(&self, object: &K) -> Result<K, Error>
     where
         K: Serialize,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
-use kube::api::{ApiResource, GroupVersionKind};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Resource};
 use parking_lot::Mutex;
 
@@ -67,6 +67,11 @@ impl KubeClient {
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
     {
         namespace.map_or_else(|| self.all(), |namespace| self.namespaced(namespace))
+    }
+
+    /// A cluster-scoped kind whose objects are read and written whole, as JSON.
+    pub fn dynamic(&self, resource: &ApiResource) -> BoundedApi<DynamicObject> {
+        BoundedApi(Api::all_with(self.inner.clone(), resource))
     }
 
     /// A discovered kind, in one namespace or in the whole cluster.

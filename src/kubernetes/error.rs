@@ -93,7 +93,8 @@ impl From<kube::Error> for Error {
     }
 }
 
-fn root_cause<'a>(
+/// The innermost cause of an error.
+pub fn root_cause<'a>(
     mut error: &'a (dyn std::error::Error + 'static),
 ) -> &'a (dyn std::error::Error + 'static) {
     loop {

@@ -12,7 +12,7 @@ mod watch;
 
 pub use bounded::{BoundedApi, is_object_name};
 pub use client::{KubeClient, ServedKinds};
-pub use error::Error;
+pub use error::{Error, root_cause};
 pub use foreign::{Fields, ForeignObject, GroupKind};
 pub use listing::Listing;
 pub use metadata::MetadataExt;

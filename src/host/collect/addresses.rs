@@ -29,8 +29,8 @@ pub fn from_corosync(configuration: &str) -> Addresses {
 
 /// Parses an address if it is global unicast, which includes the private ranges. The CRD takes no
 /// others.
-pub fn parse_global_unicast(address: &(impl AsRef<str> + ?Sized)) -> Option<IpAddr> {
-    let address = address.as_ref().parse::<IpAddr>().ok()?.to_canonical();
+pub fn parse_global_unicast(address: &str) -> Option<IpAddr> {
+    let address = address.parse::<IpAddr>().ok()?.to_canonical();
     let local = match address {
         IpAddr::V4(v4) => v4.is_link_local() || v4.is_broadcast(),
         IpAddr::V6(v6) => v6.is_unicast_link_local(),

@@ -1,6 +1,5 @@
 //! Asks etcd for its voting members, through the JSON gateway on its client port.
 
-use std::io;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,6 +21,7 @@ use tower::{BoxError, ServiceExt};
 use url::{Host, Position, Url};
 
 use crate::host::file::read_bounded;
+use crate::kubernetes::root_cause;
 use crate::text::{Message, Name};
 
 /// This is shorter than etcd's own limit of 7 s on a read without quorum.
@@ -222,14 +222,7 @@ async fn call(
 fn explain(error: impl Into<BoxError>) -> anyhow::Error {
     use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage};
     let error = error.into();
-    let mut cause: &(dyn std::error::Error + 'static) = &*error;
-    // `source` skips the error that an `io::Error` wraps.
-    while let Some(inner) = match cause.downcast_ref::<io::Error>() {
-        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
-        None => cause.source(),
-    } {
-        cause = inner;
-    }
+    let cause = root_cause(&*error);
     match cause.downcast_ref() {
         Some(InvalidCertificate(why)) => anyhow!("shows a certificate that {}", rejection(why)),
         Some(AlertReceived(alert)) => anyhow!(

@@ -8,7 +8,6 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 
-use super::publish::COMPONENT;
 use crate::pacemaker::crm_mon::{CompletedFence, CrmStatus};
 use crate::pacemaker::{FENCE_REASON, NAMESPACE};
 
@@ -69,7 +68,7 @@ fn event(fence: &CompletedFence, now: Timestamp) -> Event {
             ..ObjectReference::default()
         },
         source: Some(EventSource {
-            component: Some(COMPONENT.into()),
+            component: Some("tnr-collect".into()),
             host: None,
         }),
         reason: Some(FENCE_REASON.into()),

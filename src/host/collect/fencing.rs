@@ -1,26 +1,16 @@
 //! Judges a node's fencing by how it is configured and by the state of its devices.
 
-use jiff::Timestamp;
-
-use crate::pacemaker::cib::{Cib, Effect, FenceDevice, Fencing, Step};
+use crate::pacemaker::cib::{Effect, FenceDevice, Fencing, Step};
 use crate::pacemaker::crm_mon::{CrmResource, CrmStatus};
 
 /// The fencing of one node in one sample.
 pub struct NodeFencing<'a> {
-    node: &'a str,
-    configured: Fencing,
-    report: &'a CrmStatus,
+    pub node: &'a str,
+    pub configured: Fencing,
+    pub report: &'a CrmStatus,
 }
 
-impl<'a> NodeFencing<'a> {
-    pub fn new(node: &'a str, cib: &Cib, report: &'a CrmStatus, now: Timestamp) -> Self {
-        Self {
-            node,
-            configured: cib.fencing_of(node, now),
-            report,
-        }
-    }
-
+impl NodeFencing<'_> {
     /// Why the other node could not fence this one, if it could not.
     pub fn problem(&self) -> Option<String> {
         let node = self.node;

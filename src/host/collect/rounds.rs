@@ -1,26 +1,39 @@
-//! Repeats a round of collection, and gives each step a deadline.
+//! Repeats a round of collection, and logs how it ended.
 
-use std::fmt::Display;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tracing::{info, warn};
-
-/// The deadline for each step of a round, such as reading the object, taking a sample or writing it.
-const STEP_DEADLINE: Duration = Duration::from_secs(10);
 
 /// The delay after a failed round. It is short because the failure is often an API outage, after
 /// which the controller is waiting for a sample.
 const RETRY_DELAY: Duration = Duration::from_secs(5);
 
 /// How a round ended, if it did not fail.
-pub trait Outcome: Display {
-    fn log_level(&self) -> LogLevel;
+pub struct Outcome {
+    level: LogLevel,
+    pub line: String,
+}
+
+impl Outcome {
+    pub(super) fn new(level: LogLevel, line: impl Into<String>) -> Self {
+        let line = line.into();
+        Self { level, line }
+    }
+
+    /// `what` was written. The warnings say what the user should correct nonetheless.
+    pub(super) fn published(what: &str, warnings: &[String]) -> Self {
+        if warnings.is_empty() {
+            return Self::new(LogLevel::Info, format!("published {what}"));
+        }
+        let warnings = warnings.join("; ");
+        Self::new(LogLevel::Warning, format!("published {what}; {warnings}"))
+    }
 }
 
 /// How an outcome is logged.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum LogLevel {
+pub(super) enum LogLevel {
     /// It is not logged. Both nodes collect, so it is normal that the other node's write wins.
     Routine,
     Info,
@@ -30,12 +43,12 @@ pub enum LogLevel {
 }
 
 /// Runs a round every `interval`, and never returns. Logs only when the result changes.
-pub async fn repeat<T: Outcome>(interval: Duration, round: impl AsyncFn() -> Result<T>) {
+pub async fn repeat(interval: Duration, round: impl AsyncFn() -> Result<Outcome>) {
     let mut last_logged = String::new();
     loop {
         let result = round().await;
         let (level, line) = match &result {
-            Ok(outcome) => (outcome.log_level(), outcome.to_string()),
+            Ok(outcome) => (outcome.level, outcome.line.clone()),
             Err(error) => (LogLevel::Warning, format!("{error:#}")),
         };
         if level != LogLevel::Routine && line != last_logged {
@@ -52,10 +65,4 @@ pub async fn repeat<T: Outcome>(interval: Duration, round: impl AsyncFn() -> Res
         };
         tokio::time::sleep(delay).await;
     }
-}
-
-/// Runs a step under `STEP_DEADLINE`. The error for a timeout names `callee`.
-pub async fn within_deadline<T>(callee: &str, step: impl Future<Output = Result<T>>) -> Result<T> {
-    let result = tokio::time::timeout(STEP_DEADLINE, step).await.ok();
-    result.with_context(|| format!("{callee} did not answer within {STEP_DEADLINE:?}"))?
 }

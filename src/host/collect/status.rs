@@ -21,13 +21,6 @@ pub struct ResourceNames {
     pub etcd: String,
 }
 
-/// A condition from which `Healthy` is derived.
-struct LeafCondition {
-    type_: &'static str,
-    holds: bool,
-    reason: &'static str,
-}
-
 /// Builds the status of a PacemakerCluster from a report that was taken at `at`.
 pub struct StatusBuilder<'a> {
     pub report: &'a CrmStatus,
@@ -42,16 +35,15 @@ pub struct StatusBuilder<'a> {
 impl StatusBuilder<'_> {
     pub fn build(&self) -> Value {
         let nodes: Vec<_> = self.report.nodes.iter().map(|n| self.node(n)).collect();
-        let node_count = LeafCondition {
-            type_: "NodeCountAsExpected",
-            holds: nodes.len() == 2,
-            reason: match nodes.len() {
-                0 | 1 => "InsufficientNodes",
-                2 => "AsExpected",
-                _ => "ExcessiveNodes",
-            },
+        let count_reason = match nodes.len() {
+            0 | 1 => "InsufficientNodes",
+            2 => "AsExpected",
+            _ => "ExcessiveNodes",
         };
-        let leaves = [in_service(self.report.maintenance), node_count];
+        let leaves = [
+            self.in_service(self.report.maintenance),
+            self.condition("NodeCountAsExpected", nodes.len() == 2, count_reason),
+        ];
         let mut conditions = self.conditions("Cluster", &leaves, &nodes);
         conditions[0]["message"] = WRITER_MARK.into();
         json!({"lastUpdated": self.at, "conditions": conditions, "nodes": nodes})
@@ -89,14 +81,14 @@ impl StatusBuilder<'_> {
         let is_complete = fencing.as_ref().is_some_and(NodeFencing::is_complete);
         let fencing_healthy = available && is_complete && agents.iter().all(is_healthy);
         let leaves = [
-            leaf("Online", node.online, "Offline"),
-            in_service(node.maintenance),
-            leaf("Active", !node.standby, "Standby"),
-            leaf("Ready", !node.pending, "Pending"),
-            leaf("Clean", !node.unclean, "Unclean"),
-            leaf("Member", node.member, "NotMember"),
-            leaf("FencingAvailable", available, "FencingUnavailable"),
-            leaf("FencingHealthy", fencing_healthy, "FencingUnhealthy"),
+            self.leaf("Online", node.online, "Offline"),
+            self.in_service(node.maintenance),
+            self.leaf("Active", !node.standby, "Standby"),
+            self.leaf("Ready", !node.pending, "Pending"),
+            self.leaf("Clean", !node.unclean, "Unclean"),
+            self.leaf("Member", node.member, "NotMember"),
+            self.leaf("FencingAvailable", available, "FencingUnavailable"),
+            self.leaf("FencingHealthy", fencing_healthy, "FencingUnhealthy"),
         ];
         let name = kubernetes_name(&node.name);
         let addresses = self.addresses.get(&name).into_iter().flatten().take(8);
@@ -118,12 +110,11 @@ impl StatusBuilder<'_> {
     }
 
     fn fencing<'a>(&'a self, node: &'a CrmNode) -> Option<NodeFencing<'a>> {
-        Some(NodeFencing::new(
-            &node.name,
-            self.cib?,
-            self.report,
-            self.at,
-        ))
+        Some(NodeFencing {
+            node: &node.name,
+            configured: self.cib?.fencing_of(&node.name, self.at),
+            report: self.report,
+        })
     }
 
     fn agent(&self, device: &FenceDevice, state: &CrmResource) -> Value {
@@ -139,34 +130,43 @@ impl StatusBuilder<'_> {
         let absent = CrmResource::default();
         let r = resource.unwrap_or(&absent);
         let leaves = [
-            in_service(r.maintenance),
-            leaf("Managed", r.managed, "Unmanaged"),
-            leaf("Enabled", !r.disabled, "Disabled"),
-            leaf("Operational", !r.failed, "Failed"),
-            leaf("Active", r.active, "Inactive"),
-            leaf("Started", r.started, "Stopped"),
-            leaf("Schedulable", !r.blocked, "Unschedulable"),
+            self.in_service(r.maintenance),
+            self.leaf("Managed", r.managed, "Unmanaged"),
+            self.leaf("Enabled", !r.disabled, "Disabled"),
+            self.leaf("Operational", !r.failed, "Failed"),
+            self.leaf("Active", r.active, "Inactive"),
+            self.leaf("Started", r.started, "Stopped"),
+            self.leaf("Schedulable", !r.blocked, "Unschedulable"),
         ];
         self.conditions("Resource", &leaves, &[])
     }
 
     /// Lists `Healthy` and then the leaves. `Healthy` holds if every leaf does and every child is
     /// healthy, and its reason starts with `subject`.
-    fn conditions(&self, subject: &str, leaves: &[LeafCondition], children: &[Value]) -> Value {
-        let condition = |type_: &str, holds: bool, reason: &str| {
-            json!({
-                "type": type_,
-                "status": if holds { "True" } else { "False" },
-                "reason": reason,
-                "message": "",
-                "lastTransitionTime": self.at,
-            })
-        };
-        let healthy = leaves.iter().all(|leaf| leaf.holds) && children.iter().all(is_healthy);
+    fn conditions(&self, subject: &str, leaves: &[Value], children: &[Value]) -> Value {
+        let healthy = leaves.iter().all(holds) && children.iter().all(is_healthy);
         let health = if healthy { "Healthy" } else { "Unhealthy" };
-        let summary = condition("Healthy", healthy, &format!("{subject}{health}"));
-        let leaves = leaves.iter().map(|l| condition(l.type_, l.holds, l.reason));
-        [summary].into_iter().chain(leaves).collect()
+        let summary = self.condition("Healthy", healthy, &format!("{subject}{health}"));
+        [&[summary], leaves].concat().into()
+    }
+
+    fn in_service(&self, maintenance: bool) -> Value {
+        self.leaf("InService", !maintenance, "InMaintenance")
+    }
+
+    /// A condition whose reason is its own type while it holds.
+    fn leaf(&self, type_: &str, holds: bool, reason_if_false: &str) -> Value {
+        self.condition(type_, holds, if holds { type_ } else { reason_if_false })
+    }
+
+    fn condition(&self, type_: &str, holds: bool, reason: &str) -> Value {
+        json!({
+            "type": type_,
+            "status": if holds { "True" } else { "False" },
+            "reason": reason,
+            "message": "",
+            "lastTransitionTime": self.at,
+        })
     }
 }
 
@@ -175,20 +175,11 @@ pub fn has_writer_mark(status: &Value) -> bool {
     status["conditions"][0]["message"] == WRITER_MARK
 }
 
-/// Creates a condition whose reason is its own type while it holds.
-fn leaf(type_: &'static str, holds: bool, reason_if_false: &'static str) -> LeafCondition {
-    LeafCondition {
-        type_,
-        holds,
-        reason: if holds { type_ } else { reason_if_false },
-    }
-}
-
-fn in_service(maintenance: bool) -> LeafCondition {
-    leaf("InService", !maintenance, "InMaintenance")
+fn holds(condition: &Value) -> bool {
+    condition["status"] == "True"
 }
 
 /// Reads the `Healthy` condition of a part that was built here, where it is always first.
 fn is_healthy(part: &Value) -> bool {
-    part["conditions"][0]["status"] == "True"
+    holds(&part["conditions"][0])
 }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Event, EventSource, Node, ObjectReference};
+use k8s_openapi::api::core::v1::{Event, EventSource, Node};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
-use kube::ResourceExt;
+use kube::Resource;
 use tokio::time::timeout;
 
 use crate::api::PowerLedger;
@@ -67,13 +67,7 @@ impl SiteApi {
                 name: Some(name),
                 ..ObjectMeta::default()
             },
-            involved_object: ObjectReference {
-                api_version: Some("v1".into()),
-                kind: Some("Node".into()),
-                name: Some(node.name_any()),
-                uid: node.uid(),
-                ..ObjectReference::default()
-            },
+            involved_object: node.object_ref(&()),
             source: Some(EventSource {
                 component: Some("tnr-rescue".into()),
                 host: None,

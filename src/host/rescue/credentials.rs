@@ -5,11 +5,11 @@ use std::net::Ipv6Addr;
 use std::path::Path;
 use std::{fs, io};
 
-use jiff::Timestamp;
-
+use super::report::Report;
 use crate::bmc::{self, Source};
+use crate::clock;
 use crate::host::file::read_bounded;
-use crate::pacemaker::cib::{Cib, FenceDevice};
+use crate::pacemaker::cib::{Cib, FenceDevice, Fencing};
 use crate::plan::rescue::{Cluster, Device};
 
 const KEYS: [&str; 6] = [
@@ -35,42 +35,38 @@ pub struct Access {
     pub keys: BTreeMap<String, Vec<u8>>,
 }
 
-/// The devices that can be used.
-pub struct Found {
-    /// The peer's devices in Pacemaker's order, followed by this host's.
-    pub devices: Vec<Access>,
-    /// Why other Redfish devices of the peer cannot be used.
-    pub warnings: Vec<String>,
-}
-
-/// Finds the devices of both hosts, and fails unless the peer has one that can be used. If there is a
-/// `directory`, it takes the place of the peer's devices.
+/// Finds the peer's devices in Pacemaker's order, followed by this host's, and fails unless the peer has
+/// one that can be used. If there is a `directory`, it takes the place of the peer's devices. The report
+/// gets a warning for each other Redfish device of the peer that cannot be used.
 pub fn find(
     cib: &Cib,
     cluster: &Cluster,
     directory: Option<&Path>,
-    now: Timestamp,
-) -> Result<Found, String> {
+    report: &mut Report,
+) -> Result<Vec<Access>, String> {
+    let now = clock::wall();
+    let fencing = cib.fencing_of(&cluster.peer, now);
     let of_peer = match directory {
         Some(directory) => vec![Access::from_directory(directory)],
-        None => from_cib(cib, &cluster.peer, now),
+        None => from_cib(&fencing),
     };
-    let mut warnings = Vec::from_iter(of_peer.iter().filter_map(|it| it.as_ref().err().cloned()));
-    let mut devices = Vec::from_iter(of_peer.into_iter().flatten());
-    if devices.is_empty() {
-        warnings.push(why_none(cib, &cluster.peer, now));
-        return Err(warnings.remove(0));
+    let mut problems = of_peer.iter().filter_map(|it| it.as_ref().err().cloned());
+    if !of_peer.iter().any(Result::is_ok) {
+        let first = problems.next();
+        return Err(first.unwrap_or_else(|| why_none(&fencing, &cluster.peer)));
     }
-    for mut own in from_cib(cib, &cluster.own, now).into_iter().flatten() {
+    report.warn(problems);
+    let mut devices = Vec::from_iter(of_peer.into_iter().flatten());
+    let own_fencing = cib.fencing_of(&cluster.own, now);
+    for mut own in from_cib(&own_fencing).into_iter().flatten() {
         own.device.is_own = true;
         devices.push(own);
     }
-    Ok(Found { devices, warnings })
+    Ok(devices)
 }
 
 /// The `fence_redfish` devices with which Pacemaker would fence a node, in its order.
-fn from_cib(cib: &Cib, node: &str, now: Timestamp) -> Vec<Result<Access, String>> {
-    let fencing = cib.fencing_of(node, now);
+fn from_cib(fencing: &Fencing) -> Vec<Result<Access, String>> {
     let devices = fencing
         .power_switches()
         .filter(|it| it.agent == "fence_redfish");
@@ -78,8 +74,7 @@ fn from_cib(cib: &Cib, node: &str, now: Timestamp) -> Vec<Result<Access, String>
 }
 
 /// Why Pacemaker would use no `fence_redfish` device for the peer.
-fn why_none(cib: &Cib, peer: &str, now: Timestamp) -> String {
-    let fencing = cib.fencing_of(peer, now);
+fn why_none(fencing: &Fencing, peer: &str) -> String {
     if fencing.levels.is_empty() {
         return format!(
             "the CIB has no fence device for {peer}; name it in a device's pcmk_host_list, or {ADVICE}"

@@ -268,11 +268,10 @@ impl Rescue {
         report: &mut Report,
     ) -> Result<Vec<Device>, String> {
         let directory = self.settings.credentials.as_deref();
-        let found = credentials::find(cib, cluster, directory, clock::now().wall)?;
-        report.warn(found.warnings);
+        let found = credentials::find(cib, cluster, directory, report)?;
         let bmcs = &mut self.bmcs;
-        if bmcs.devices != found.devices {
-            bmcs.devices = found.devices;
+        if bmcs.devices != found {
+            bmcs.devices = found;
             bmcs.sessions.clear();
         }
         Ok(bmcs.devices.iter().map(|it| it.device.clone()).collect())
