@@ -33,17 +33,14 @@ pub struct State {
 impl State {
     /// Creates and locks the directory, and checks that it can be written.
     pub fn open(path: PathBuf) -> Result<Self> {
-        let prepare = || {
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&path)?;
-            File::open(&path)
-        };
-        let lock = prepare().map_err(|error| anyhow!(unwritable(&path, &error)))?;
+        let cannot_write = |error| anyhow!(unwritable(&path, &error));
+        let mut builder = DirBuilder::new();
+        builder.recursive(true).mode(0o700);
+        builder.create(&path).map_err(cannot_write)?;
+        let lock = File::open(&path).map_err(cannot_write)?;
         match lock.try_lock() {
             Ok(()) => {}
-            Err(TryLockError::Error(error)) => bail!(unwritable(&path, &error)),
+            Err(TryLockError::Error(error)) => return Err(cannot_write(error)),
             Err(TryLockError::WouldBlock) => bail!(
                 "another tnr rescue is using {}; stop it, or pass --dry-run",
                 path.display()
@@ -51,7 +48,7 @@ impl State {
         }
         let draft = path.join(DRAFT);
         let probe = File::create(&draft).and_then(|_| fs::remove_file(&draft));
-        probe.map_err(|error| anyhow!(unwritable(&path, &error)))?;
+        probe.map_err(cannot_write)?;
         Ok(Self {
             lock: Some(lock),
             ..Self::read_only(path)
