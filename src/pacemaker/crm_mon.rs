@@ -30,8 +30,6 @@ pub struct Membership {
     pub is_daemon_stopping: bool,
     /// Unlike in [`CrmStatus`], a pending fence does not mark its target as unclean here.
     pub nodes: Vec<CrmNode>,
-    /// The nodes that have asked to shut down.
-    pub stopping: Vec<String>,
     pub being_fenced: Vec<String>,
     pub fences: Vec<CompletedFence>,
 }
@@ -44,6 +42,8 @@ pub struct CrmNode {
     pub maintenance: bool,
     pub standby: bool,
     pub pending: bool,
+    /// The node has asked to shut down.
+    pub stopping: bool,
     /// Pacemaker wants the node fenced, or a fence of it is under way.
     pub unclean: bool,
 }
@@ -110,10 +110,12 @@ pub fn parse(xml: &str) -> Result<CrmStatus> {
     let (pending, completed) = fence_history(root)?;
     let options = child(summary, "cluster_options")?;
     let daemon = child(root, "pacemakerd").ok();
-    let nodes = children(child(root, "nodes")?, "node")
-        .filter(|e| e.attribute("type") != Some("remote"))
-        .map(|e| parse_node(e, &pending))
-        .collect::<Result<Vec<_>>>()?;
+    let mut nodes = parse_nodes(root)?;
+    // A fence that somebody asked for by hand does not mark its target unclean.
+    let being_fenced = targets(&pending, &nodes);
+    for node in &mut nodes {
+        node.unclean |= being_fenced.contains(&node.name);
+    }
     let bans = children(root, "bans").flat_map(|e| children(e, "ban"));
     let failures = children(root, "failures").flat_map(|e| children(e, "failure"));
     Ok(CrmStatus {
@@ -139,35 +141,22 @@ pub fn parse_membership(xml: &str) -> Result<Membership> {
     let root = successful_result(&document)?;
     let dc = child(child(root, "summary")?, "current_dc")?;
     let has_dc = flag(dc, "present")?;
-    let (pending, completed) = fence_history(root)?;
-    let nodes = children(child(root, "nodes")?, "node");
-    let nodes = Vec::from_iter(nodes.filter(|e| e.attribute("type") != Some("remote")));
-    let mut stopping = Vec::new();
+    let (mut pending, completed) = fence_history(root)?;
     let daemon = child(root, "pacemakerd").ok();
     let state = daemon.and_then(|e| e.attribute("state"));
-    for node in &nodes {
-        if flag(*node, "shutdown")? {
-            stopping.push(clean(required(*node, "name")?));
-        }
-    }
-    let nodes = nodes.iter().map(|e| parse_node(*e, &[]));
-    let nodes = nodes.collect::<Result<Vec<_>>>()?;
+    let nodes = parse_nodes(root)?;
     // Only the node that asked for a fence marks it as finished. If that node is lost, its fence stays
     // pending until it returns, although nothing is running.
     let is_lost = |name: &str| {
         let node = nodes.iter().find(|it| it.name.eq_ignore_ascii_case(name));
         node.is_some_and(|it| it.unclean || !it.online)
     };
-    let running = pending
-        .iter()
-        .filter(|e| !e.attribute("origin").is_some_and(is_lost));
-    let targets = running.filter_map(|e| e.attribute("target"));
+    pending.retain(|e| !e.attribute("origin").is_some_and(is_lost));
     Ok(Membership {
         has_dc,
         has_quorum: has_dc && flag(dc, "with_quorum")?,
         is_daemon_stopping: state.is_some_and(|state| state.starts_with("shut")),
-        stopping,
-        being_fenced: targets.map(|it| node_name(it, &nodes)).collect(),
+        being_fenced: targets(&pending, &nodes),
         fences: (completed.into_iter().map(|e| parse_fence(e, &nodes))).collect::<Result<_>>()?,
         nodes,
     })
@@ -225,21 +214,23 @@ fn is_fencing_enabled(options: Element) -> Result<bool> {
     }
 }
 
-fn parse_node(element: Element, pending_fences: &[Element]) -> Result<CrmNode> {
-    let name = required(element, "name")?;
-    // A fence that somebody asked for by hand does not mark its target unclean.
-    let being_fenced = pending_fences
-        .iter()
-        .filter_map(|e| e.attribute("target"))
-        .any(|target| target.eq_ignore_ascii_case(name));
+fn parse_nodes(root: Element) -> Result<Vec<CrmNode>> {
+    children(child(root, "nodes")?, "node")
+        .filter(|e| e.attribute("type") != Some("remote"))
+        .map(parse_node)
+        .collect()
+}
+
+fn parse_node(element: Element) -> Result<CrmNode> {
     Ok(CrmNode {
-        name: clean(name),
+        name: clean(required(element, "name")?),
         member: required(element, "type")? == "member",
         online: flag(element, "online")?,
         maintenance: flag(element, "maintenance")?,
         standby: flag(element, "standby")? || flag(element, "standby_onfail")?,
         pending: flag(element, "pending")?,
-        unclean: flag(element, "unclean")? || being_fenced,
+        stopping: flag(element, "shutdown")?,
+        unclean: flag(element, "unclean")?,
     })
 }
 
@@ -295,6 +286,12 @@ fn parse_failed_start(failure: Element) -> Option<FailedStart> {
         resource: resource_id(failure.attribute("op_key")?.strip_suffix("_start_0")?),
         node: clean(failure.attribute("node")?),
     })
+}
+
+/// The nodes at which these fences are aimed.
+fn targets(fences: &[Element], nodes: &[CrmNode]) -> Vec<String> {
+    let targets = fences.iter().filter_map(|e| e.attribute("target"));
+    targets.map(|it| node_name(it, nodes)).collect()
 }
 
 /// Spells a fence's target as its node is spelled. Whoever asks for a fence may use any case.

@@ -1,11 +1,12 @@
 //! Reads the schema that PacemakerCluster had during its API review. It also calls itself
 //! `v1alpha1`, so it is told apart by its fields.
 
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::names::kubernetes_name;
-use super::status_part::{StatusPart, Unreadable};
+use super::status_part::StatusPart;
 use super::view::{NodeView, ResourceView, View};
 use crate::text::Message;
 
@@ -18,22 +19,10 @@ pub(super) fn is_draft(status: &Value) -> bool {
 }
 
 /// Reads a status in the draft schema.
-pub(super) fn read(status: &Value) -> Result<View, Unreadable> {
+pub(super) fn read(status: &Value) -> Result<View> {
     let cluster = StatusPart::cluster(status);
-    if let Ok(error) = cluster.text("collectionError") {
-        return Err(Unreadable::Collection(Message::new(error).into()));
-    }
-    for (field, bad, cause) in [
-        (
-            "pacemakerDaemonState",
-            "KnownNotRunning",
-            "it is not running",
-        ),
-        ("quorumStatus", "NoQuorum", "it has no quorum"),
-    ] {
-        if status["summary"][field] == bad {
-            return Err(Unreadable::Collection(cause.to_owned()));
-        }
+    if let Some(cause) = collection_problem(&cluster) {
+        bail!("the collector could not read Pacemaker ({cause}); check `crm_mon -1` on the nodes");
     }
     let sampled_at = cluster.time("lastUpdated")?;
     let nodes = cluster.two_nodes("name")?;
@@ -41,11 +30,25 @@ pub(super) fn read(status: &Value) -> Result<View, Unreadable> {
     Ok(View {
         sampled_at,
         in_maintenance: false,
-        nodes: nodes.collect::<Result<_, _>>()?,
+        nodes: nodes.collect::<Result<_>>()?,
     })
 }
 
-fn node(cluster: &StatusPart, node: &StatusPart) -> Result<NodeView, Unreadable> {
+/// Why the collector has no view of Pacemaker that counts, if it has none.
+fn collection_problem(cluster: &StatusPart) -> Option<Message> {
+    let summary = &cluster.value["summary"];
+    if let Ok(error) = cluster.text("collectionError") {
+        Some(error.into())
+    } else if summary["pacemakerDaemonState"] == "KnownNotRunning" {
+        Some("it is not running".into())
+    } else if summary["quorumStatus"] == "NoQuorum" {
+        Some("it has no quorum".into())
+    } else {
+        None
+    }
+}
+
+fn node(cluster: &StatusPart, node: &StatusPart) -> Result<NodeView> {
     let either = |field, yes, no| match node.text(field)? {
         word if word == yes => Ok(true),
         word if word == no => Ok(false),

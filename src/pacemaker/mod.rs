@@ -14,9 +14,8 @@ mod xml;
 pub use fence::{FENCE_REASON, Fence, fence};
 pub use names::kubernetes_name;
 pub use read::{listed_nodes, read};
-pub use status_part::Unreadable;
 pub use view::{NodeView, ResourceView, View};
-pub use voters::{LISTED_AT, NoVoters, VOTERS_NAME, Voters, voters};
+pub use voters::{LISTED_AT, VOTERS_NAME, Voters, voters};
 
 /// The PacemakerCluster CRD, for clusters that do not get it from OpenShift.
 pub const CRD: &str = include_str!("crd.yaml");

@@ -3,11 +3,12 @@
 //! The summary condition `Healthy` is never read, because OpenShift leaves some of the other conditions
 //! out of it. Nor is `lastTransitionTime`, because collectors reset it on every run.
 
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::draft;
 use super::names::kubernetes_name;
-use super::status_part::{StatusPart, Unreadable};
+use super::status_part::{StatusPart, not_two_nodes};
 use super::view::{NodeView, ResourceView, View};
 
 /// The most nodes that Pacemaker supports.
@@ -18,18 +19,20 @@ const MAX_ADDRESSES: usize = 8;
 
 /// Reads a PacemakerCluster in the released or the draft schema. Fails unless it fully describes
 /// two distinct nodes.
-pub fn read(object: &Value) -> Result<View, Unreadable> {
+pub fn read(object: &Value) -> Result<View> {
     let status = &object["status"];
-    if status.as_object().is_none_or(|fields| fields.is_empty()) {
-        return Err(Unreadable::NoStatus);
-    }
+    ensure!(
+        status.as_object().is_some_and(|fields| !fields.is_empty()),
+        "the PacemakerCluster has no status yet; check that its collector runs \
+         (CronJob openshift-etcd/pacemaker-status-collector, or `tnr collect`)"
+    );
     let view = if draft::is_draft(status) {
         draft::read(status)?
     } else {
         read_released(StatusPart::cluster(status))?
     };
     match &view.nodes[..] {
-        [first, second] if first.name == second.name => Err(Unreadable::NotTwoNodes(1)),
+        [first, second] if first.name == second.name => Err(not_two_nodes(1)),
         _ => Ok(view),
     }
 }
@@ -42,24 +45,27 @@ pub fn listed_nodes(status: &Value) -> Vec<String> {
 }
 
 /// Reads a status in the released schema, which states every fact as a condition.
-fn read_released(cluster: StatusPart) -> Result<View, Unreadable> {
+fn read_released(cluster: StatusPart) -> Result<View> {
     let sampled_at = cluster.time("lastUpdated")?;
     let nodes = cluster.two_nodes("nodeName")?;
     if !cluster.condition("NodeCountAsExpected")? {
-        return Err(Unreadable::NotTwoNodes(nodes.len()));
+        return Err(not_two_nodes(nodes.len()));
     }
     Ok(View {
         sampled_at,
         in_maintenance: !cluster.condition("InService")?,
-        nodes: nodes.iter().map(node).collect::<Result<_, _>>()?,
+        nodes: nodes.iter().map(node).collect::<Result<_>>()?,
     })
 }
 
-fn node(node: &StatusPart) -> Result<NodeView, Unreadable> {
+fn node(node: &StatusPart) -> Result<NodeView> {
     // For a node that Pacemaker does not list, Clean=True is the collector's default, not a fact.
-    if !node.condition("Member")? {
-        return Err(Unreadable::NotMember(node.subject.clone()));
-    }
+    ensure!(
+        node.condition("Member")?,
+        "the PacemakerCluster lists {}, but Pacemaker does not know it as a member; \
+         finish adding the node (see `crm_mon -1`)",
+        node.subject
+    );
     let kubelet = node.resource("Kubelet")?;
     let etcd = node.resource("Etcd")?;
     let pending = !node.condition("Ready")?;
@@ -85,7 +91,7 @@ fn node(node: &StatusPart) -> Result<NodeView, Unreadable> {
     })
 }
 
-fn resource(resource: &StatusPart) -> Result<ResourceView, Unreadable> {
+fn resource(resource: &StatusPart) -> Result<ResourceView> {
     Ok(ResourceView {
         started: resource.condition("Started")?,
         operational: resource.condition("Operational")?,
@@ -96,7 +102,7 @@ fn resource(resource: &StatusPart) -> Result<ResourceView, Unreadable> {
 /// after a fence. `Managed=False` counts only for a started resource, since one that runs nowhere
 /// always shows it.
 fn is_unmanaged(resource: &StatusPart) -> bool {
-    let is = |condition, value| resource.condition(condition) == Ok(value);
+    let is = |condition, value| resource.condition(condition).ok() == Some(value);
     is("InService", false) || (is("Started", true) && is("Managed", false))
 }
 

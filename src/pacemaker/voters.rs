@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
 use super::names::clean;
@@ -31,44 +32,31 @@ impl Voters {
     }
 }
 
-/// Why `etcd-endpoints` does not say who the voters are.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
-pub enum NoVoters {
-    #[error("openshift-etcd/etcd-endpoints lists no etcd member")]
-    Empty,
-    #[error(
-        "openshift-etcd/etcd-endpoints is keyed by node name ({0}), not by member ID: \
-         the etcd operator could not list the members, so it says nothing about voters"
-    )]
-    KeyedByNodeName(String),
-    #[error("openshift-etcd/etcd-endpoints has no IP address for member {0}")]
-    BadAddress(String),
-    #[error(
-        "openshift-etcd/etcd-endpoints has no time in its annotation {LISTED_AT}; \
-         run `tnr collect --etcd-endpoint` to write it again"
-    )]
-    BadDate,
-}
-
 /// Reads the voters from the ConfigMap's `data` and its annotation [`LISTED_AT`]. A dated list may be
 /// empty, and then nobody is a voter.
-pub fn voters(
-    etcd_endpoints: &BTreeMap<String, String>,
-    listed_at: Option<&str>,
-) -> Result<Voters, NoVoters> {
-    let listed_at = listed_at.map(str::parse).transpose();
-    let listed_at = listed_at.map_err(|_| NoVoters::BadDate)?;
-    if etcd_endpoints.is_empty() && listed_at.is_none() {
-        return Err(NoVoters::Empty);
+pub fn voters(data: &BTreeMap<String, String>, listed_at: Option<&str>) -> Result<Voters> {
+    let listed_at = listed_at.map(str::parse).transpose().with_context(|| {
+        format!(
+            "openshift-etcd/etcd-endpoints has no time in its annotation {LISTED_AT}; \
+             run `tnr collect --etcd-endpoint` to write it again"
+        )
+    })?;
+    ensure!(
+        !data.is_empty() || listed_at.is_some(),
+        "openshift-etcd/etcd-endpoints lists no etcd member"
+    );
+    let mut addresses = Vec::new();
+    for (key, address) in data {
+        ensure!(
+            is_member_id(key),
+            "openshift-etcd/etcd-endpoints is keyed by node name ({}), not by member ID: \
+             the etcd operator could not list the members, so it says nothing about voters",
+            clean(key)
+        );
+        addresses.push(address.trim().parse().with_context(|| {
+            format!("openshift-etcd/etcd-endpoints has no IP address for member {key}")
+        })?);
     }
-    let voter = |(key, address): (&String, &String)| {
-        if !is_member_id(key) {
-            return Err(NoVoters::KeyedByNodeName(clean(key)));
-        }
-        let address = address.trim().parse();
-        address.map_err(|_| NoVoters::BadAddress(key.clone()))
-    };
-    let addresses = etcd_endpoints.iter().map(voter).collect::<Result<_, _>>()?;
     Ok(Voters {
         addresses,
         listed_at,
@@ -88,9 +76,15 @@ mod tests {
 
     const ID: &str = "8e9e05c52164694d";
 
-    fn of(entries: &[(&str, &str)]) -> Result<Vec<IpAddr>, NoVoters> {
+    fn of(entries: &[(&str, &str)]) -> Result<Vec<IpAddr>> {
         let data = entries.iter().map(|&(k, v)| (k.into(), v.into())).collect();
         voters(&data, None).map(|voters| voters.addresses)
+    }
+
+    #[track_caller]
+    fn assert_fails<T: std::fmt::Debug>(result: Result<T>, expected: &str) {
+        let error = result.unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
     }
 
     #[test]
@@ -98,7 +92,7 @@ mod tests {
         let data = BTreeMap::from([(ID.into(), "192.0.2.1".into())]);
         let dated = voters(&data, Some("1970-01-01T00:00:00Z")).unwrap();
         assert_eq!(dated.listed_at, Some(Timestamp::UNIX_EPOCH));
-        assert_eq!(voters(&data, Some("today")), Err(NoVoters::BadDate));
+        assert_fails(voters(&data, Some("today")), "has no time");
     }
 
     #[test]
@@ -119,13 +113,13 @@ mod tests {
             "node-0123456789a",
         ] {
             let found = of(&[(ID, "192.0.2.1"), (name, "192.0.2.2")]);
-            assert_eq!(found, Err(NoVoters::KeyedByNodeName(name.into())));
+            assert_fails(found, &format!("keyed by node name ({name})"));
         }
     }
 
     #[test]
     fn an_empty_or_garbled_list_names_no_voter() {
-        assert_eq!(of(&[]), Err(NoVoters::Empty));
-        assert_eq!(of(&[(ID, "b")]), Err(NoVoters::BadAddress(ID.into())));
+        assert_fails(of(&[]), "lists no etcd member");
+        assert_fails(of(&[(ID, "b")]), &format!("no IP address for member {ID}"));
     }
 }

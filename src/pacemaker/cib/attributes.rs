@@ -7,6 +7,7 @@ use roxmltree::Node as Element;
 
 use super::index::Index;
 use super::rule::Rule;
+use crate::pacemaker::xml::children;
 
 /// The set of cluster properties that comes before all others, whatever their scores.
 const BOOTSTRAP_SET: &str = "cib-bootstrap-options";
@@ -38,11 +39,6 @@ impl Attributes {
     pub fn get(&self, name: &str) -> Option<&str> {
         let mut unconditional = self.0.iter().filter(|set| set.rule.is_none());
         unconditional.find_map(|set| set.get(name))
-    }
-
-    /// The value of `name` as a boolean, if it is set and spelled as one.
-    pub fn boolean(&self, name: &str) -> Option<bool> {
-        self.get(name).and_then(boolean)
     }
 
     /// Whether a set with a rule has `name`, so that Pacemaker may use another value than ours.
@@ -100,10 +96,10 @@ impl fmt::Debug for Attributes {
 
 impl<'a, 'x> Index<'a, 'x> {
     /// Merges the sets named `tag` of each owner. The first value of a name wins.
-    pub fn attributes(&self, owners: &[Element<'a, 'x>], tag: &str) -> Attributes {
+    pub fn attributes(&self, owners: &[Element<'a, 'x>], tag: &'static str) -> Attributes {
         let mut merged = Attributes::default();
         for set in owners.iter().flat_map(|owner| self.sets(*owner, tag)) {
-            let rules = set.children().filter(|e| e.has_tag_name("rule"));
+            let rules = children(set, "rule");
             let rules = Vec::from_iter(rules.map(|rule| Rule::parse(rule, self)));
             let pairs = self.pairs(set);
             let pairs = pairs.filter(|(_, value)| !value.eq_ignore_ascii_case("#default"));
@@ -116,16 +112,14 @@ impl<'a, 'x> Index<'a, 'x> {
     }
 
     /// The sets of one owner, from the highest priority to the lowest.
-    fn sets(&self, owner: Element<'a, 'x>, tag: &str) -> Vec<Element<'a, 'x>> {
-        let sets = owner.children().filter(|e| e.has_tag_name(tag));
-        let mut sets = Vec::from_iter(sets.filter_map(|e| self.resolve(e)));
+    fn sets(&self, owner: Element<'a, 'x>, tag: &'static str) -> Vec<Element<'a, 'x>> {
+        let mut sets = Vec::from_iter(children(owner, tag).filter_map(|e| self.resolve(e)));
         sets.sort_by_key(|set| Reverse((set.attribute("id") == Some(BOOTSTRAP_SET), score(*set))));
         sets
     }
 
     fn pairs(&self, set: Element<'a, 'x>) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let pairs = set.children().filter(|e| e.has_tag_name("nvpair"));
-        pairs.filter_map(|pair| {
+        children(set, "nvpair").filter_map(|pair| {
             let resolved = self.resolve(pair)?;
             let name = pair.attribute("name").or(resolved.attribute("name"))?;
             Some((name, resolved.attribute("value")?))

@@ -13,16 +13,6 @@ use crate::pacemaker::crm_mon::CrmStatus;
 use crate::pacemaker::names::clean;
 use crate::pacemaker::xml::{child, children, parse_document};
 
-/// The cluster properties that Pacemaker 3.0.2 renamed: the new name, then the old one.
-const RENAMED: [(&str, &str); 6] = [
-    ("fencing-action", "stonith-action"),
-    ("fencing-enabled", "stonith-enabled"),
-    ("fencing-max-attempts", "stonith-max-attempts"),
-    ("fencing-reaction", "fence-reaction"),
-    ("fencing-timeout", "stonith-timeout"),
-    ("fencing-watchdog-timeout", "stonith-watchdog-timeout"),
-];
-
 /// Pacemaker's configuration, with the nodes' transient attributes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cib {
@@ -58,15 +48,14 @@ impl Cib {
         }
     }
 
-    /// A cluster property. One that was renamed is found by either name, and the new one wins.
+    /// A cluster property, by its current name. Pacemaker 3.0.2 renamed `stonith-*` to `fencing-*`,
+    /// and the old name still counts unless the new one is set.
     pub fn property(&self, name: &str) -> Option<&str> {
-        let renamed = RENAMED
-            .iter()
-            .find(|(new, old)| name == *new || name == *old);
-        match renamed {
-            Some((new, old)) => self.properties.get(new).or(self.properties.get(old)),
-            None => self.properties.get(name),
-        }
+        let under_old_name = || {
+            let rest = name.strip_prefix("fencing-")?;
+            self.properties.get(&format!("stonith-{rest}"))
+        };
+        self.properties.get(name).or_else(under_old_name)
     }
 
     /// Whether `maintenance-mode` is true, even if a rule decides whether it applies.
@@ -108,11 +97,7 @@ pub fn parse(xml: &str) -> Result<Cib> {
 }
 
 /// Reads a primitive, if it is a fence device.
-fn parse_device<'a, 'x>(
-    primitive: Element<'a, 'x>,
-    configuration: Element<'a, 'x>,
-    index: &Index<'a, 'x>,
-) -> Option<FenceDevice> {
+fn parse_device(primitive: Element, configuration: Element, index: &Index) -> Option<FenceDevice> {
     let template = primitive.attribute("template");
     let template = template.and_then(|id| index.find("template", id));
     let definition = template.unwrap_or(primitive);

@@ -38,7 +38,7 @@ const FABRIC_AGENTS: [&str; 6] = [
 const CIB_SECRET: &str = "lrm://";
 
 /// A resource of class `stonith`. `Debug` shows no value of a parameter.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FenceDevice {
     pub id: String,
     /// The fence agent, such as `fence_redfish`.
@@ -85,9 +85,7 @@ impl FenceDevice {
         Self {
             id: id.into(),
             agent: agent.into(),
-            parameters: Attributes::default(),
-            meta: Attributes::default(),
-            placement: Placement::default(),
+            ..Self::default()
         }
     }
 

@@ -3,7 +3,7 @@
 
 use roxmltree::Node as Element;
 
-use super::attributes::{Attributes, INFINITY, parse_score};
+use super::attributes::{Attributes, INFINITY, boolean, parse_score};
 use super::evaluate::Context;
 use super::index::Index;
 use super::node::CibNode;
@@ -46,11 +46,7 @@ pub(super) enum Assume {
 
 impl Placement {
     /// Gathers the constraints on `primitive`, and on the group and the clone around it.
-    pub fn parse<'a, 'x>(
-        primitive: Element<'a, 'x>,
-        configuration: Element<'a, 'x>,
-        index: &Index<'a, 'x>,
-    ) -> Self {
+    pub fn parse(primitive: Element, configuration: Element, index: &Index) -> Self {
         let constraints = children(configuration, "constraints");
         let constraints = Vec::from_iter(constraints.flat_map(|e| children(e, "rsc_location")));
         let on = |resource| {
@@ -94,7 +90,8 @@ impl Placement {
     /// Says what keeps the device off the node of `context`, given the cluster's properties.
     pub fn ban(&self, properties: &Attributes, context: Context, assume: Assume) -> Option<String> {
         let own = applying(&self.own, context, assume);
-        if own.is_empty() && properties.boolean("symmetric-cluster") == Some(false) {
+        let is_opt_in = properties.get("symmetric-cluster").and_then(boolean) == Some(false);
+        if own.is_empty() && is_opt_in {
             return Some("symmetric-cluster=false with no constraint that allows it".into());
         }
         if let Some(exclusive) = self.own.iter().find(|it| it.is_exclusive)
@@ -150,11 +147,7 @@ fn may_be_unhealthy(properties: &Attributes, node: &CibNode) -> bool {
 }
 
 /// Whether a constraint names `resource`: by its ID, its template, a tag or a pattern.
-fn names<'a, 'x>(
-    constraint: Element<'a, 'x>,
-    resource: Element<'a, 'x>,
-    index: &Index<'a, 'x>,
-) -> bool {
+fn names(constraint: Element, resource: Element, index: &Index) -> bool {
     let Some(id) = resource.attribute("id") else {
         return false;
     };
@@ -177,7 +170,7 @@ fn names<'a, 'x>(
     named.any(|name| is_resource(name) || is_its_tag(name))
 }
 
-fn preferences<'a, 'x>(constraint: Element<'a, 'x>, index: &Index<'a, 'x>) -> Vec<Preference> {
+fn preferences(constraint: Element, index: &Index) -> Vec<Preference> {
     let preference = |source: Element, condition| {
         let role = source.attribute("role").unwrap_or_default();
         if ["promoted", "master", "stopped"].contains(&role.to_ascii_lowercase().as_str()) {

@@ -14,8 +14,7 @@ mod rule;
 mod tests;
 mod topology;
 
-pub use attributes::{Attributes, boolean};
+pub use attributes::boolean;
 pub use configuration::{Cib, parse};
-pub use device::{Effect, FenceDevice, Targets, is_named_after};
-pub use fencing::{Fencing, Level, Obstacle, Step};
-pub use node::CibNode;
+pub use device::{Effect, FenceDevice};
+pub use fencing::{Fencing, Step};

@@ -12,7 +12,7 @@ use crate::pacemaker::xml::children;
 ///
 /// `maintenance` and `standby` are set if the permanent or the transient attribute is true, even if a
 /// rule decides whether it applies.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CibNode {
     pub name: String,
     pub maintenance: bool,
@@ -25,9 +25,7 @@ impl CibNode {
     pub(super) fn named(name: &str) -> Self {
         Self {
             name: name.into(),
-            maintenance: false,
-            standby: false,
-            permanent: Attributes::default(),
+            ..Self::default()
         }
     }
 
@@ -48,11 +46,7 @@ impl CibNode {
     }
 }
 
-pub(super) fn parse_node<'a, 'x>(
-    node: Element<'a, 'x>,
-    root: Element<'a, 'x>,
-    index: &Index<'a, 'x>,
-) -> Result<CibNode> {
+pub(super) fn parse_node(node: Element, root: Element, index: &Index) -> Result<CibNode> {
     let name = node.attribute("uname").context("a <node> has no uname")?;
     let transient = children(root, "status")
         .flat_map(|e| children(e, "node_state"))

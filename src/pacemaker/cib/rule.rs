@@ -41,7 +41,7 @@ pub(super) struct Comparison {
 pub(super) struct Date(pub Timestamp, pub Timestamp);
 
 impl Rule {
-    pub fn parse<'a, 'x>(rule: Element<'a, 'x>, index: &Index<'a, 'x>) -> Self {
+    pub fn parse(rule: Element, index: &Index) -> Self {
         let mut parts_left = MAX_PARTS;
         Self::parse_part(rule, index, &mut parts_left).unwrap_or(Self::Unknown)
     }
@@ -56,11 +56,7 @@ impl Rule {
         })
     }
 
-    fn parse_part<'a, 'x>(
-        part: Element<'a, 'x>,
-        index: &Index<'a, 'x>,
-        parts_left: &mut usize,
-    ) -> Option<Self> {
+    fn parse_part(part: Element, index: &Index, parts_left: &mut usize) -> Option<Self> {
         *parts_left = parts_left.checked_sub(1)?;
         let part = index.resolve(part)?;
         let text = |name| part.attribute(name).map(str::to_owned);

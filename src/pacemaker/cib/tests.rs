@@ -1,3 +1,4 @@
+use super::device::Targets;
 use super::*;
 
 /// From Pacemaker 2.1.5 on a host that booted alone. The password is `secret`.
@@ -79,7 +80,7 @@ fn a_node_attribute_counts_in_every_spelling_and_when_transient() {
 }
 
 #[test]
-fn a_renamed_property_is_found_by_either_name() {
+fn a_renamed_property_may_be_set_under_either_name() {
     let pairs = [
         ("stonith-enabled", "true"),
         ("fencing-enabled", "no"),
@@ -87,7 +88,7 @@ fn a_renamed_property_is_found_by_either_name() {
     ];
     let properties = set("cluster_property_set", &pairs);
     let cib = configured(&format!("<crm_config>{properties}</crm_config>"));
-    assert_eq!(cib.property("stonith-enabled"), Some("no"));
+    assert_eq!(cib.property("fencing-enabled"), Some("no"));
     assert_eq!(cib.property("fencing-max-attempts"), Some("3"));
     assert!(!cib.is_fencing_enabled());
     assert!(configured("").is_fencing_enabled());

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{Unreadable, listed_nodes, read};
+use super::{listed_nodes, read};
 use crate::pacemaker::{NodeView, View};
 
 const CLUSTER: &str = "/status";
@@ -33,7 +33,7 @@ fn healthy() -> Value {
     }})
 }
 
-fn with(path: &str, types: &[&str], status: &str) -> Result<View, Unreadable> {
+fn with(path: &str, types: &[&str], status: &str) -> anyhow::Result<View> {
     let mut object = healthy();
     let conditions = &mut object.pointer_mut(path).unwrap()["conditions"];
     for condition in conditions.as_array_mut().unwrap() {
@@ -60,7 +60,7 @@ fn both_merged_versions_read_alike_and_are_dated_by_last_updated_alone() {
     assert_eq!(view.node("b"), None, "a short name is not its FQDN");
 
     object["apiVersion"] = "etcd.openshift.io/v1alpha1".into();
-    assert_eq!(read(&object), Ok(view));
+    assert_eq!(read(&object).unwrap(), view);
 }
 
 #[test]
@@ -88,7 +88,10 @@ fn leaf_conditions_count_whatever_healthy_says() {
     );
     let unfenceable = node_with_false(NODE, &["FencingAvailable"]);
     assert_eq!(unfenceable.fencing_available, Some(false));
-    assert_eq!(with(NODE, &["Healthy"], "False"), read(&healthy()));
+    assert_eq!(
+        with(NODE, &["Healthy"], "False").unwrap(),
+        read(&healthy()).unwrap()
+    );
 }
 
 #[test]
@@ -121,7 +124,8 @@ fn a_joining_node_is_not_in_standby() {
 #[test]
 fn a_node_that_pacemaker_does_not_list_is_not_taken_for_fenced() {
     let error = with(NODE, &["Online", "Member"], "False").unwrap_err();
-    assert_eq!(error, Unreadable::NotMember("b.example.com".into()));
+    let expected = "lists b.example.com, but Pacemaker does not know it as a member";
+    assert!(error.to_string().contains(expected), "{error}");
 }
 
 #[test]

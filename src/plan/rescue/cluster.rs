@@ -101,7 +101,7 @@ impl Cluster {
             is_fence_pending: !membership.being_fenced.is_empty(),
             has_last_fence_failed: last_fence.is_some_and(|it| !it.succeeded),
             fenced_at: automatic.map(|it| it.at).max(),
-            is_stopping: membership.is_daemon_stopping || membership.stopping.contains(&this.name),
+            is_stopping: membership.is_daemon_stopping || this.stopping,
             maintenance,
             standby: in_standby.map(|it| Name::new(&it.name)),
             wrong_switch: cib.fencing_of(&peer.name, now).wrong_switch.map(Name::new),
