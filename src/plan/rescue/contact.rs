@@ -57,13 +57,6 @@ pub(super) struct Reading {
     pub system: SystemReading,
 }
 
-/// Whether the devices are those of the previous step.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Devices {
-    Same,
-    Changed,
-}
-
 /// Which BMCs this round has asked, and what they said. Devices are known by their place in `devices`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Contact {
@@ -82,8 +75,18 @@ pub(super) struct Contact {
 }
 
 impl Contact {
-    /// Counts the answer's login, and keeps its reading unless the devices have changed since.
-    pub fn take_answer(&mut self, record: &mut RescueRecord, snapshot: &RescueSnapshot) -> Devices {
+    /// Begins afresh with other devices.
+    pub fn new(devices: Vec<Device>) -> Self {
+        Self {
+            devices,
+            // The answer in hand is from a device that may be gone.
+            asked: usize::MAX,
+            ..Self::default()
+        }
+    }
+
+    /// Counts the answer's login, and keeps its reading.
+    pub fn take_answer(&mut self, record: &mut RescueRecord, snapshot: &RescueSnapshot) {
         self.reading = None;
         match &snapshot.answer {
             None => self.tried.clear(),
@@ -98,18 +101,6 @@ impl Contact {
                 self.count(record, login, snapshot);
                 self.take_reading(reading, snapshot.now.uptime);
             }
-        }
-        match &snapshot.devices {
-            Ok(devices) if *devices != self.devices => {
-                *self = Self {
-                    devices: devices.clone(),
-                    // The answer in hand is from a device that may be gone.
-                    asked: usize::MAX,
-                    ..Self::default()
-                };
-                Devices::Changed
-            }
-            _ => Devices::Same,
         }
     }
 

@@ -1,7 +1,5 @@
 //! The reasons for which `tnr rescue` leaves an outage alone.
 
-use std::fmt;
-
 use jiff::Timestamp;
 
 use super::budget::{self, MAX_WAKES};
@@ -11,24 +9,43 @@ use crate::api::rescue::RescueRecord;
 use crate::plan::facts::format_time;
 use crate::text::{Message, Name};
 
+const BY_HAND: &str = "power it on by hand if it should run";
+
 /// One reason to do nothing. The last three forbid only a power-on.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RescueHold {
     /// What the CIB has in maintenance.
+    #[error("Maintenance: {0} is in maintenance")]
     Maintenance(Name),
     /// The node that the CIB has in standby.
+    #[error("Standby: {0} is in standby")]
     Standby(Name),
     /// Who says that this host is shutting down.
+    #[error("ShuttingDown: {0}")]
     ShuttingDown(String),
     /// The path of the file.
+    #[error("HoldFile: {0} exists; remove it to go on")]
     HoldFile(String),
     /// What was paused or cordoned.
+    #[error("Paused: {0} when the API last answered")]
     Paused(Message),
     /// Why a fence device of the peer may lead to another machine.
+    #[error("WrongSystem: {0}")]
     WrongSystem(String),
+    #[error("NeverSeen: this host has never seen the peer as a member; {BY_HAND}")]
     NeverSeen,
+    #[error(
+        "StayedAway: the peer left cleanly and stayed away for {} minutes, so somebody wanted it \
+         off; {BY_HAND}",
+        LONG_ABSENCE.as_secs() / 60
+    )]
     StayedAway,
     /// When the next power-on is allowed.
+    #[error(
+        "BudgetSpent: the peer was woken {MAX_WAKES} times in 24 hours, and the next wake waits \
+         until {}; find out why it goes off",
+        format_time(*.0)
+    )]
     BudgetSpent(Timestamp),
 }
 
@@ -67,34 +84,4 @@ pub(super) fn holds(
         holds.extend(spent_until.map(RescueHold::BudgetSpent));
     }
     holds
-}
-
-impl fmt::Display for RescueHold {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const BY_HAND: &str = "power it on by hand if it should run";
-        match self {
-            Self::Maintenance(what) => write!(f, "Maintenance: {what} is in maintenance"),
-            Self::Standby(node) => write!(f, "Standby: {node} is in standby"),
-            Self::ShuttingDown(why) => write!(f, "ShuttingDown: {why}"),
-            Self::HoldFile(path) => write!(f, "HoldFile: {path} exists; remove it to go on"),
-            Self::Paused(what) => write!(f, "Paused: {what} when the API last answered"),
-            Self::WrongSystem(why) => write!(f, "WrongSystem: {why}"),
-            Self::NeverSeen => write!(
-                f,
-                "NeverSeen: this host has never seen the peer as a member; {BY_HAND}"
-            ),
-            Self::StayedAway => write!(
-                f,
-                "StayedAway: the peer left cleanly and stayed away for {} minutes, so somebody \
-                 wanted it off; {BY_HAND}",
-                LONG_ABSENCE.as_secs() / 60
-            ),
-            Self::BudgetSpent(until) => write!(
-                f,
-                "BudgetSpent: the peer was woken {MAX_WAKES} times in 24 hours, and the next wake \
-                 waits until {}; find out why it goes off",
-                format_time(*until)
-            ),
-        }
-    }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{ACT_WITHIN, Action, Decision, ReadingSpan, Step, Verdict, budget, systems};
+use super::{ACT_WITHIN, Action, ReadingSpan, RescuePlan, Step, Verdict, budget, systems};
 use crate::api::spec::Timeouts;
 use crate::plan::facts::{Power, Reply, Transition, Uptime};
 use crate::plan::power_on::PowerOnRequests;
@@ -33,7 +33,7 @@ impl PeerPowerOn {
         self.requests.values().any(|it| it.accepted() > 0)
     }
 
-    pub fn decide(&mut self, step: &mut Step) -> Decision {
+    pub fn decide(&mut self, step: &mut Step) -> RescuePlan {
         let now = step.snapshot.now;
         // If both hosts' devices lead to one system, that may be this host, unless it has read `Off`.
         let reading = step.contact.reading.clone().filter(|it| {
@@ -49,11 +49,11 @@ impl PeerPowerOn {
             Power::Off => {}
             Power::On | Power::Passing(Transition::PoweringOn) => {
                 *self = Self::default();
-                return Decision::wait(Verdict::PeerIsNotOff);
+                return RescuePlan::wait(Verdict::PeerIsNotOff);
             }
             _ => {
                 self.off = None;
-                return Decision::wait(Verdict::PeerIsNotOff);
+                return RescuePlan::wait(Verdict::PeerIsNotOff);
             }
         }
         let off = ReadingSpan::extend(self.off, now, step.policy.interval);
@@ -62,10 +62,10 @@ impl PeerPowerOn {
         let (first, after) = (off.first, step.policy.after);
         if now.uptime < first.uptime + after {
             let since = first.wall;
-            return Decision::wait(Verdict::TimingOff { since, after });
+            return RescuePlan::wait(Verdict::TimingOff { since, after });
         }
         if !self.requests.values().all(|it| it.is_due(now.uptime)) {
-            return Decision::wait(Verdict::PoweringOn);
+            return RescuePlan::wait(Verdict::PoweringOn);
         }
         if !self.is_counted() {
             budget::spend(&mut step.record.wakes, now.wall);
@@ -81,7 +81,7 @@ impl PeerPowerOn {
             request: requests.choose(now.uptime, power_on_timeout(), may_force),
             send_by: now.uptime + ACT_WITHIN,
         };
-        Decision::act(action, Verdict::PoweringOn)
+        RescuePlan::act(action, Verdict::PoweringOn)
     }
 
     /// Takes the reply to the latest request. As with Pacemaker's levels, the next device has its

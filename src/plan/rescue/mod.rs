@@ -32,8 +32,8 @@ pub use self::advice::fence_warnings;
 use self::budget::Clock;
 use self::checks::Checks;
 pub use self::cluster::{Cluster, PeerState, Situation};
+use self::contact::Contact;
 pub use self::contact::{Answer, Device, Finding};
-use self::contact::{Contact, Devices};
 pub use self::fence_times::FenceTimes;
 pub use self::hold::RescueHold;
 use self::lone_boot::PeerPowerOn;
@@ -112,6 +112,28 @@ pub struct RescuePlan {
     pub findings: Vec<(Device, Finding)>,
 }
 
+impl RescuePlan {
+    /// The rules make plans without a record or findings, which [`Rescuer::step`] adds.
+    fn act(action: Action, verdict: Verdict) -> Self {
+        Self {
+            record: None,
+            action,
+            verdict,
+            look_again_at: None,
+            findings: Vec::new(),
+        }
+    }
+
+    fn wait(verdict: Verdict) -> Self {
+        Self::act(Action::Wait, verdict)
+    }
+
+    fn until(mut self, time: Uptime) -> Self {
+        self.look_again_at = Some(time);
+        self
+    }
+}
+
 /// What one process remembers between steps. Every wait here runs on the monotonic clock and
 /// starts afresh with the process, so that a restart or a wrong clock can only lengthen it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -173,50 +195,23 @@ struct Step<'a> {
 }
 
 impl Step<'_> {
-    fn ask_peer(&mut self, devices: Vec<usize>) -> Decision {
+    fn ask_peer(&mut self, devices: Vec<usize>) -> RescuePlan {
         let action = self.contact.ask(devices, self.record, self.snapshot);
-        Decision::act(action, Verdict::NeedsBmc)
-    }
-}
-
-struct Decision {
-    action: Action,
-    verdict: Verdict,
-    look_again_at: Option<Uptime>,
-}
-
-impl Decision {
-    fn act(action: Action, verdict: Verdict) -> Self {
-        Self {
-            action,
-            verdict,
-            look_again_at: None,
-        }
-    }
-
-    fn wait(verdict: Verdict) -> Self {
-        Self::act(Action::Wait, verdict)
-    }
-
-    fn until(self, time: Uptime) -> Self {
-        let look_again_at = Some(time);
-        Self {
-            look_again_at,
-            ..self
-        }
+        RescuePlan::act(action, Verdict::NeedsBmc)
     }
 }
 
 impl Rescuer {
     /// Decides what to record and to do next.
     pub fn step(&mut self, snapshot: &RescueSnapshot, policy: &RescuePolicy) -> RescuePlan {
-        let (record, decision) = match memory::recall(self.record.as_ref(), snapshot) {
+        let mut plan = match memory::recall(self.record.as_ref(), snapshot) {
             Ok(mut record) => {
                 self.take_answer(&mut record, snapshot);
-                let decision = self.decide(&mut record, snapshot, policy);
+                let mut plan = self.decide(&mut record, snapshot, policy);
                 self.record = Some(record.clone());
                 let is_saved = matches!(&snapshot.record, Stored::Record(it) if **it == record);
-                ((!is_saved).then_some(record), decision)
+                plan.record = (!is_saved).then_some(record);
+                plan
             }
             Err(why) => {
                 if snapshot.answer.is_some() {
@@ -224,25 +219,25 @@ impl Rescuer {
                     self.spending = None;
                 }
                 self.forget_outage();
-                (None, Decision::wait(Verdict::Fault(why)))
+                RescuePlan::wait(Verdict::Fault(why))
             }
         };
-        let findings = mem::take(&mut self.contact.findings).into_iter();
-        let devices = &self.contact.devices;
-        RescuePlan {
-            record,
-            action: decision.action,
-            verdict: decision.verdict,
-            look_again_at: decision.look_again_at,
-            findings: Vec::from_iter(findings.map(|(at, it)| (devices[at].clone(), it))),
+        for (index, finding) in mem::take(&mut self.contact.findings) {
+            let device = self.contact.devices[index].clone();
+            plan.findings.push((device, finding));
         }
+        plan
     }
 
     fn take_answer(&mut self, record: &mut RescueRecord, snapshot: &RescueSnapshot) {
         self.keep_or_refund(record, snapshot);
         self.clock.correct(record, snapshot);
         memory::remember_pause(record, &snapshot.api);
-        if self.contact.take_answer(record, snapshot) == Devices::Changed {
+        self.contact.take_answer(record, snapshot);
+        if let Ok(devices) = &snapshot.devices
+            && *devices != self.contact.devices
+        {
+            self.contact = Contact::new(devices.clone());
             self.checks = Checks::default();
             self.forget_outage();
         }
@@ -292,10 +287,10 @@ impl Rescuer {
         record: &mut RescueRecord,
         snapshot: &RescueSnapshot,
         policy: &RescuePolicy,
-    ) -> Decision {
+    ) -> RescuePlan {
         let cluster = match &snapshot.cluster {
             Ok(cluster) => cluster,
-            Err(why) => return Decision::wait(Verdict::Fault(why.clone())),
+            Err(why) => return RescuePlan::wait(Verdict::Fault(why.clone())),
         };
         memory::remember_peer(record, &mut self.away_since, cluster, snapshot);
         let earlier = self.unclean_since.or(record.unclean_since);
@@ -303,7 +298,7 @@ impl Rescuer {
         if let Err(why) = &snapshot.devices {
             self.checks = Checks::default();
             self.forget_outage();
-            return Decision::wait(Verdict::Fault(why.clone()));
+            return RescuePlan::wait(Verdict::Fault(why.clone()));
         }
         record.unclean_since = self.unclean_since;
         let now = snapshot.now.uptime;
@@ -327,12 +322,12 @@ impl Rescuer {
             has_met_wrong_system,
         };
         let is_outage = matches!(situation, Situation::StalledFence | Situation::LoneBoot);
-        let mut decision = match &snapshot.answer {
-            _ if !is_outage => Decision::wait(Verdict::NothingToDo(holds)),
-            _ if !holds.is_empty() => Decision::wait(Verdict::Held(holds)),
+        let mut plan = match &snapshot.answer {
+            _ if !is_outage => RescuePlan::wait(Verdict::NothingToDo(holds)),
+            _ if !holds.is_empty() => RescuePlan::wait(Verdict::Held(holds)),
             // A round sends one request at most.
-            Some(Answer::Retried(_)) => return Decision::wait(Verdict::Retrying),
-            Some(Answer::Sent { .. }) => return Decision::wait(Verdict::PoweringOn),
+            Some(Answer::Retried(_)) => return RescuePlan::wait(Verdict::Retrying),
+            Some(Answer::Sent { .. }) => return RescuePlan::wait(Verdict::PoweringOn),
             _ if situation == Situation::LoneBoot => self.power_on.decide(&mut step),
             _ => self.stall.decide(&mut step, self.retried_at),
         };
@@ -344,10 +339,10 @@ impl Rescuer {
             });
         }
         // The checks wait while an outage is being ended, since a silent BMC would hold that up.
-        if matches!(decision.verdict, Verdict::NothingToDo(_) | Verdict::Held(_)) {
-            decision.action = self.checks.ask(record, &mut self.contact, snapshot);
+        if matches!(plan.verdict, Verdict::NothingToDo(_) | Verdict::Held(_)) {
+            plan.action = self.checks.ask(record, &mut self.contact, snapshot);
         }
-        decision
+        plan
     }
 
     /// Drops a reading of another system than the peer's, and says whether it did.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::order::{Order, Turn};
-use super::{ACT_WITHIN, Action, Decision, ReadingSpan, Step, Verdict};
+use super::{ACT_WITHIN, Action, ReadingSpan, RescuePlan, Step, Verdict};
 use crate::plan::facts::{Power, Uptime, doubled};
 
 /// Pacemaker begins a fence within moments of calling a node unclean, if it is going to.
@@ -29,21 +29,21 @@ pub(super) struct Stall {
 
 impl Stall {
     /// `retried_at` is the time of the latest retry.
-    pub fn decide(&mut self, step: &mut Step, retried_at: Uptime) -> Decision {
+    pub fn decide(&mut self, step: &mut Step, retried_at: Uptime) -> RescuePlan {
         let now = step.snapshot.now;
         let since = *self.since.get_or_insert(now.uptime);
         if !step.cluster.has_last_fence_failed && now.uptime < since + STALLED_AFTER {
-            let decision = Decision::wait(Verdict::WatchingPacemaker(STALLED_AFTER));
-            return decision.until(since + STALLED_AFTER);
+            let plan = RescuePlan::wait(Verdict::WatchingPacemaker(STALLED_AFTER));
+            return plan.until(since + STALLED_AFTER);
         }
         let retries = step.record.fence_retries;
         if retries >= MAX_FENCE_RETRIES {
-            return Decision::wait(Verdict::RetriesSpent(retries));
+            return RescuePlan::wait(Verdict::RetriesSpent(retries));
         }
         if retries > 0 {
             let spacing = doubled(FIRST_RETRY_SPACING, retries - 1, Duration::MAX);
             if now.uptime < retried_at + spacing {
-                return Decision::wait(Verdict::RetrySpaced { retries, spacing });
+                return RescuePlan::wait(Verdict::RetrySpaced { retries, spacing });
             }
         }
         let order = Order::new(step.cluster, step.policy.interval);
@@ -51,14 +51,14 @@ impl Stall {
             // Pacemaker would power that wrong system off, and believe that it had fenced the peer.
             if step.has_met_wrong_system {
                 self.answering = None;
-                return Decision::wait(Verdict::NeedsBmc);
+                return RescuePlan::wait(Verdict::NeedsBmc);
             }
             let Some(reading) = &step.contact.reading else {
-                let decision = step.ask_peer(step.contact.of_peer());
-                if decision.action == Action::Wait {
+                let plan = step.ask_peer(step.contact.of_peer());
+                if plan.action == Action::Wait {
                     self.answering = None;
                 }
-                return decision;
+                return plan;
             };
             // A peer that is off cannot retry a fence of this host.
             if reading.system.power == Power::Off {
@@ -69,22 +69,22 @@ impl Stall {
             let (since, wait) = (answering.first, order.wait());
             if now.uptime < since.uptime + wait {
                 let since = since.wall;
-                return Decision::wait(Verdict::PeerGoesFirst { since, wait });
+                return RescuePlan::wait(Verdict::PeerGoesFirst { since, wait });
             }
             self.ready_until = Some(now.uptime + order.period() + ACT_WITHIN);
         }
         match order.turn(now.wall, step.record.unclean_since) {
             Turn::Lasts(left) if left >= MIN_TIME_TO_ACT => self.retry(step, left.min(ACT_WITHIN)),
             Turn::Lasts(pause) | Turn::BeginsIn(pause) => {
-                Decision::wait(Verdict::AwaitingTurn).until(now.uptime + pause)
+                RescuePlan::wait(Verdict::AwaitingTurn).until(now.uptime + pause)
             }
         }
     }
 
-    fn retry(&mut self, step: &mut Step, within: Duration) -> Decision {
+    fn retry(&mut self, step: &mut Step, within: Duration) -> RescuePlan {
         self.ready_until = None;
         step.record.fence_retries += 1;
         let start_by = step.snapshot.now.uptime + within;
-        Decision::act(Action::RetryFence { start_by }, Verdict::Retrying)
+        RescuePlan::act(Action::RetryFence { start_by }, Verdict::Retrying)
     }
 }
