@@ -3,13 +3,19 @@
 
 use std::time::Duration;
 
-use tnr::redfish::{Credentials, Login, Network, RedfishClient, ResetError, ResetType, System};
+use tnr::api::ledger::{Cut, LoginMethod};
+use tnr::plan::power_on::PowerOn;
+use tnr::redfish::{
+    Credentials, Error, Network, PowerRequest, RedfishClient, RequestOutcome, System,
+};
 use tokio::time::{Instant, sleep};
 
 use crate::harness::bmc::{Bmc, Effect, Fault, Options, Power, Reply, When};
 use crate::harness::{block_on, bmc_network};
 
 const TARGET: &str = "/redfish/v1/Systems/1/Actions/ComputerSystem.Reset";
+const ON: PowerRequest = PowerRequest::On(PowerOn::On);
+const FORCE_OFF: PowerRequest = PowerRequest::Off(Cut::ForceOff);
 const SLOW_HANDSHAKE: Duration = Duration::from_secs(20);
 /// How long after it is recorded a power-off may still leave.
 const SEND_WINDOW: Duration = Duration::from_secs(5);
@@ -36,7 +42,7 @@ impl Case {
         let secret = self.bmc.secret().into_iter();
         let secret = secret.map(|(key, value)| (key, value.into())).collect();
         let credentials = Credentials::from_secret(&secret).unwrap();
-        RedfishClient::new(&self.network, &credentials, Login::Either).unwrap()
+        RedfishClient::new(&self.network, &credentials).unwrap()
     }
 
     async fn discover(&self) -> (RedfishClient, System) {
@@ -51,9 +57,9 @@ impl Case {
     }
 }
 
-async fn power_off(client: &mut RedfishClient, system: &System) -> Result<(), ResetError> {
+async fn power_off(client: &mut RedfishClient, system: &System) -> Result<(), Error> {
     let send_by = Some(Instant::now() + SEND_WINDOW);
-    client.reset(system, ResetType::ForceOff, send_by).await
+    client.reset(system, FORCE_OFF, send_by).await
 }
 
 /// The result of a call, and how many whole seconds it took.
@@ -63,10 +69,9 @@ async fn timed<T>(call: impl Future<Output = T>) -> (T, u64) {
 }
 
 #[track_caller]
-fn assert_too_late(result: Result<(), ResetError>) {
-    let Err(ResetError::NotSent(error)) = result else {
-        panic!("{result:?}");
-    };
+fn assert_too_late(result: Result<(), Error>) {
+    let error = result.unwrap_err();
+    assert_eq!(error.outcome, RequestOutcome::NotSent, "{error}");
     assert!(
         error.to_string().contains("the time for it had passed"),
         "{error}"
@@ -159,12 +164,9 @@ fn the_answer_is_awaited_past_the_time_to_send() {
         case.bmc
             .inject(Fault::new(When::AnyReset, Effect::Slow(SEND_WINDOW * 2)));
         let send_by = Some(Instant::now() + SEND_WINDOW);
-        client
-            .reset(&system, ResetType::ForceOff, send_by)
-            .await
-            .unwrap();
+        client.reset(&system, FORCE_OFF, send_by).await.unwrap();
 
-        assert_too_late(client.reset(&system, ResetType::On, send_by).await);
+        assert_too_late(client.reset(&system, ON, send_by).await);
         assert_eq!(case.bmc.resets(), ["ForceOff"]);
     });
 }
@@ -177,7 +179,7 @@ fn the_answer_to_a_reset_is_awaited_for_15_seconds_and_the_next_for_60() {
         case.bmc.inject(Fault::new(When::AnyReset, Effect::Silent));
         for expected in [15, 60] {
             let (result, seconds) = timed(power_off(&mut client, &system)).await;
-            assert!(matches!(result, Err(ResetError::Unknown(_))), "{result:?}");
+            assert_eq!(result.unwrap_err().outcome, RequestOutcome::Unknown);
             assert_eq!(seconds, expected);
         }
     });
@@ -220,7 +222,7 @@ fn the_status_counts_although_the_body_never_comes() {
             "{error}"
         );
         assert!(!error.is_login_refused());
-        assert_eq!(client.accepted_login(), Some(Login::Basic));
+        assert_eq!(client.accepted_login(), Some(LoginMethod::Basic));
 
         power_off(&mut client, &system).await.unwrap();
     });

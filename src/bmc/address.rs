@@ -18,16 +18,16 @@ pub(super) async fn resolve(
     path: Option<&str>,
 ) -> SystemAddress {
     let prefix = canonical_path(&address.prefix);
-    // One BMC serves both default ports.
-    let as_https = |it: String| {
-        it.strip_suffix(":80")
-            .map_or(it.clone(), |host| format!("{host}:443"))
-    };
-    let endpoints = network.endpoints(address).await.into_iter().map(as_https);
+    let mut endpoints = network.endpoints(address).await;
+    for endpoint in &mut endpoints {
+        // One BMC serves both default ports.
+        if let Some(host) = endpoint.strip_suffix(":80") {
+            *endpoint = format!("{host}:443");
+        }
+        endpoint.push_str(&prefix);
+    }
     SystemAddress {
-        endpoints: endpoints
-            .map(|it| it + prefix.trim_end_matches('/'))
-            .collect(),
+        endpoints,
         path: path.map(canonical_path),
     }
 }

@@ -56,25 +56,20 @@ pub async fn find(
         return Ok(found);
     }
 
-    let after_macs = secret_names::after_macs(node);
+    let mut after_macs = secret_names::after_macs(node);
     let is_control_plane = node::facts(node).control_plane;
     let mut readable = None;
     if !site.remote && (is_control_plane || !after_macs.is_empty()) {
         readable = secret_names::readable(client).await;
-        let names = match &readable {
-            Some(readable) => after_macs
-                .into_iter()
-                .filter(|it| readable.contains(it))
-                .collect(),
-            None => secret_names::after_likely_macs(node),
-        };
-        let namespaces = [site.ledger.namespace.as_str(), pacemaker::NAMESPACE];
-        let in_namespace = |namespace| {
-            names
-                .iter()
-                .map(move |it| NamespacedName::new(namespace, it))
-        };
-        let mut hashed = Vec::from_iter(namespaces.into_iter().flat_map(in_namespace));
+        match &readable {
+            Some(readable) => after_macs.retain(|name| readable.contains(name)),
+            None => after_macs = secret_names::after_likely_macs(node),
+        }
+        let mut hashed = Vec::new();
+        for namespace in [site.ledger.namespace.as_str(), pacemaker::NAMESPACE] {
+            let in_namespace = |name| NamespacedName::new(namespace, name);
+            hashed.extend(after_macs.iter().map(in_namespace));
+        }
         hashed.retain(|name| !usual.contains(name));
         if let Some(found) = search.first_of(&hashed).await? {
             return Ok(found);
@@ -89,15 +84,13 @@ pub async fn find(
     let (Some(readable), true) = (readable, is_control_plane) else {
         return Err(missing);
     };
-    Err(
-        match Box::pin(Leftovers::read(client, node, readable)).await {
-            Ok(Some(leftovers)) => Missing::Unmatched(missing.to_string(), leftovers),
-            Ok(None) => missing,
-            Err(error) => Missing::Unreadable(format!(
-                "{missing} The Secrets that are named after no Node cannot be read: {error}."
-            )),
-        },
-    )
+    match Box::pin(Leftovers::read(client, node, readable)).await {
+        Ok(Some(leftovers)) => Err(Missing::Unmatched(missing.to_string(), leftovers)),
+        Ok(None) => Err(missing),
+        Err(error) => Err(Missing::Unreadable(format!(
+            "{missing} The Secrets that are named after no Node cannot be read: {error}."
+        ))),
+    }
 }
 
 /// A search for one Node's Secret by name.
@@ -275,10 +268,8 @@ fn usual_names(site: &SiteId, node: &Node) -> Vec<NamespacedName> {
     let NamespacedName { namespace, name } = &site.ledger;
     let after_name = secret_names::after_name(node);
     if site.remote {
-        return vec![NamespacedName::new(
-            namespace,
-            format!("{name}-{after_name}"),
-        )];
+        let name = format!("{name}-{after_name}");
+        return vec![NamespacedName::new(namespace, name)];
     }
     let own = iter::once(after_name.clone()).chain(secret_names::after_likely_macs(node));
     let mut names = Vec::from_iter(own.map(|name| NamespacedName::new(namespace, name)));

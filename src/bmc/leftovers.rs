@@ -18,12 +18,8 @@ pub(super) async fn open(
     leftovers: Leftovers,
     why_missing: String,
 ) -> Result<Opened, Error> {
-    let names = Vec::from_iter(
-        leftovers
-            .secrets
-            .iter()
-            .map(|it| it.access.secret.name.clone()),
-    );
+    let name_of = |secret: &BmcSecret| secret.access.secret.name.clone();
+    let names = Vec::from_iter(leftovers.secrets.iter().map(name_of));
     let ledger = opener.store.ledger();
     let with_use = |secret: BmcSecret| {
         let (name, uuid) = (&secret.access.secret.name, &secret.access.system_uuid);
@@ -38,7 +34,7 @@ pub(super) async fn open(
     let mut message = why_missing;
     let mut is_busy = false;
     for (how, secret) in secrets {
-        let name = secret.access.secret.name.clone();
+        let name = name_of(&secret);
         let node_uuid = secret.access.system_uuid.clone();
         let allowance = match how {
             LeftoverUse::AsOwn => Allowance::OfNode,
@@ -70,7 +66,7 @@ pub(super) async fn open(
         } else if how == LeftoverUse::AsOwn {
             return Ok(opened);
         } else {
-            // A driver takes its allowance from the node's record, so that must know this login.
+            // An attempt counts its logins in the node's record, so log in again under that record.
             drop(opened);
             return opener.open(secret, Allowance::OfNode).await;
         }

@@ -15,18 +15,18 @@ mod session;
 pub mod sharing;
 mod steps;
 
-pub use self::context::{BmcContext, Meter};
+pub use self::context::BmcContext;
 use self::credentials::Missing;
 pub use self::login::Opened;
 use self::login::{Allowance, Opener};
 pub use self::power_on::{PowerOnSession, login_key};
-pub use self::session::{BmcSession, PowerRequest};
+pub use self::session::BmcSession;
 pub use self::steps::LoginSteps;
 use crate::api::NodeId;
 use crate::api::saved::BmcSecret;
 use crate::kubernetes::Error;
 use crate::plan::BmcReading;
-pub use crate::redfish::{Network, Source};
+pub use crate::redfish::{Network, PowerRequest, Source};
 use crate::store::LedgerStore;
 
 /// Logs in with what the search for the node's credentials found, and reads its system. It fails only

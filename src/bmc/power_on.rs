@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::context::BmcContext;
-use super::session::{BmcSession, PowerRequest};
+use super::session::BmcSession;
 use crate::api::SiteId;
 use crate::api::ledger::{BmcAccess, LoginMethod};
 use crate::api::saved::BmcSecret;
@@ -11,7 +11,7 @@ use crate::clock::Instant;
 use crate::plan::ledger::login::LoginResult;
 use crate::plan::power_on::PowerOn;
 use crate::plan::{BmcReading, Reply};
-use crate::redfish::{Credentials, Source};
+use crate::redfish::{Credentials, PowerRequest, Source};
 
 /// Reads a host, and sends `On` or `ForceOn`. It has no other request.
 pub struct PowerOnSession(BmcSession);

@@ -4,27 +4,18 @@ use std::time::Duration;
 
 use super::context::BmcContext;
 use crate::api::NodeId;
-use crate::api::ledger::{BmcAccess, Cut, LoginMethod, SystemLinks};
+use crate::api::ledger::{BmcAccess, LoginMethod, SystemLinks};
 use crate::api::rescue::SystemId;
 use crate::api::saved::BmcSecret;
 use crate::clock::Instant;
 use crate::identity::{IdentityMatch, identity};
 use crate::plan::ledger::login::LoginResult;
-use crate::plan::power_on::PowerOn;
-use crate::plan::{BmcReading, Power, Reply, SystemReading, Transition, sentence};
+use crate::plan::{BmcReading, Reply, SystemReading, sentence};
 use crate::redfish::{
-    self, Credentials, Login, PowerState, RedfishClient, ResetError, ResetType, Source, System,
-    canonical_path,
+    self, Credentials, PowerRequest, RedfishClient, RequestOutcome, Source, System, canonical_path,
 };
 
 const LOGOUT_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// The requests that change a host's power.
-#[derive(Clone, Copy)]
-pub enum PowerRequest {
-    Off(Cut),
-    On(PowerOn),
-}
 
 /// One version of a Secret, used for one node. Dropping it logs out in the background.
 pub struct BmcSession {
@@ -58,7 +49,7 @@ impl BmcSession {
         credentials: Credentials,
         source: Source,
     ) -> Result<Self, String> {
-        let client = RedfishClient::new(&context.network, &credentials, Login::Either);
+        let client = RedfishClient::new(&context.network, &credentials);
         Ok(Self {
             node,
             secret,
@@ -97,11 +88,7 @@ impl BmcSession {
     /// Reads the host's system, after finding it if that has not been done. With no `method`, both
     /// ways of logging in are tried.
     pub(super) async fn read(&mut self, method: Option<LoginMethod>) -> (BmcReading, LoginResult) {
-        self.client.set_login(match method {
-            Some(LoginMethod::Basic) => Login::Basic,
-            Some(LoginMethod::Session) => Login::Session,
-            None => Login::Either,
-        });
+        self.client.set_login(method);
         let error = if let Some(system) = &mut self.system {
             let read = self.client.power_state(system);
             self.context.measure("read", read).await.err()
@@ -114,7 +101,7 @@ impl BmcSession {
             None => self.reading(),
             Some(error) => BmcReading::Unavailable {
                 why: error.describe(self.source),
-                retry_after: error.retry_after().unwrap_or_default(),
+                retry_after: error.retry_after.unwrap_or_default(),
             },
         };
         (reading, self.login_result(error.as_ref()))
@@ -127,7 +114,7 @@ impl BmcSession {
         };
         let origin = self.credentials.origin();
         BmcReading::from(SystemReading {
-            power: power(system.power),
+            power: system.power,
             health: system.health.map(String::from),
             boot_progress: system.boot_progress.map(String::from),
             offers_graceful: system.offers_graceful,
@@ -141,7 +128,7 @@ impl BmcSession {
                 system: Some(SystemLinks {
                     origin,
                     path: system.path.clone(),
-                    reset_target: system.reset_target().into(),
+                    reset_target: system.reset_target.clone(),
                 }),
                 ..self.secret.access.clone()
             },
@@ -213,34 +200,22 @@ impl BmcSession {
         let Some(system) = system else {
             return (Reply::NotSent("the BMC has not been read".into()), None);
         };
-        let reset = match request {
-            PowerRequest::Off(Cut::GracefulShutdown) => ResetType::GracefulShutdown,
-            PowerRequest::Off(Cut::ForceOff) => ResetType::ForceOff,
-            PowerRequest::On(PowerOn::On) => ResetType::On,
-            PowerRequest::On(PowerOn::ForceOn) => ResetType::ForceOn,
+        let call = self.client.reset(&system, request, Some(send_by));
+        let error = self.context.measure("reset", call).await.err();
+        let reply = match &error {
+            None => Reply::Accepted,
+            Some(error) => failed_reply(error, self.source),
         };
-        let call = self.client.reset(&system, reset, Some(send_by));
-        let result = self.context.measure("reset", call).await;
-        let why = |error: &redfish::Error| error.describe(self.source);
-        let (label, reply, error) = match &result {
-            Ok(()) => ("accepted", Reply::Accepted, None),
-            Err(ResetError::NotSent(error)) => {
-                ("not_sent", Reply::NotSent(why(error)), Some(error))
-            }
-            Err(ResetError::Unknown(error)) => ("unknown", Reply::Unknown(why(error)), Some(error)),
-            Err(ResetError::Refused(error)) => {
-                let reply = Reply::Refused {
-                    why: why(error),
-                    retry_after: error.retry_after(),
-                    for_good: error.is_forbidden(),
-                };
-                ("refused", reply, Some(error))
-            }
-        };
-        if let Some(meter) = &self.context.meter {
-            meter.request_ended(reset.as_str(), label);
+        if let Some(metrics) = &self.context.metrics {
+            let result = match reply {
+                Reply::Accepted => "accepted",
+                Reply::Refused { .. } => "refused",
+                Reply::Unknown(_) => "unknown",
+                Reply::NotSent(_) => "not_sent",
+            };
+            metrics.power_request(request.as_str(), result);
         }
-        let login = self.login_result(error);
+        let login = self.login_result(error.as_ref());
         if let PowerRequest::On(_) = request {
             self.look_for_force_on(&reply, &login).await;
         }
@@ -273,20 +248,12 @@ impl BmcSession {
     pub(super) fn identity(&self) -> Option<IdentityMatch> {
         let uuid = self.system.as_ref()?.uuid.as_deref();
         let identity = identity(uuid, node_uuid(&self.secret));
-        self.credentials.checks_identity().then_some(identity)
-    }
-
-    /// How the BMC has accepted the credentials, if it has.
-    pub(super) fn login_method(&self) -> Option<LoginMethod> {
-        Some(match self.client.accepted_login()? {
-            Login::Session => LoginMethod::Session,
-            Login::Basic | Login::Either => LoginMethod::Basic,
-        })
+        self.credentials.checks_identity.then_some(identity)
     }
 
     /// What a request that ended with this error, or with none, showed about the credentials.
     fn login_result(&self, error: Option<&redfish::Error>) -> LoginResult {
-        let method = self.login_method();
+        let method = self.client.accepted_login();
         match error {
             None => LoginResult::Accepted(method.unwrap_or(LoginMethod::Basic)),
             Some(error) if error.is_login_refused() => {
@@ -304,18 +271,21 @@ impl BmcSession {
 pub(super) fn unavailable(error: &redfish::Error) -> BmcReading {
     BmcReading::Unavailable {
         why: sentence(&error.to_string()),
-        retry_after: error.retry_after().unwrap_or_default(),
+        retry_after: error.retry_after.unwrap_or_default(),
     }
 }
 
-fn power(state: PowerState) -> Power {
-    match state {
-        PowerState::On => Power::On,
-        PowerState::Off => Power::Off,
-        PowerState::PoweringOn => Power::Passing(Transition::PoweringOn),
-        PowerState::PoweringOff => Power::Passing(Transition::PoweringOff),
-        PowerState::Paused => Power::Passing(Transition::Paused),
-        PowerState::Other(word) => Power::Other(word),
+/// What the planner is told of a power request that has failed.
+fn failed_reply(error: &redfish::Error, source: Source) -> Reply {
+    let why = error.describe(source);
+    match error.outcome {
+        RequestOutcome::NotSent => Reply::NotSent(why),
+        RequestOutcome::Unknown => Reply::Unknown(why),
+        RequestOutcome::Refused => Reply::Refused {
+            why,
+            retry_after: error.retry_after,
+            for_good: error.is_forbidden(),
+        },
     }
 }
 

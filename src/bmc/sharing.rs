@@ -31,41 +31,29 @@ pub async fn preflight(
     };
     let other_node = async |name: String| {
         let found = async { node::read(workload.as_ref()?, &name).await }.await;
-        let uuid = found
-            .iter()
-            .flatten()
-            .next()
-            .map(|it| node::facts(it).system_uuid);
-        let address = match found {
-            Ok(Some(node)) => {
-                address_of(management, &session.context.network, &snapshot.site, &node).await
-            }
+        let is_identified =
+            matches!(&found, Ok(Some(node)) if has_uuid(&node::facts(node).system_uuid));
+        let network = &session.context.network;
+        let mut address = match found {
+            Ok(Some(node)) => address_of(management, network, &snapshot.site, &node).await,
             Ok(None) => Ok(None),
             Err(why) => Err(why),
         };
-        let record = snapshot.ledger.nodes.get(&name);
-        let was_elsewhere = record
-            .and_then(|it| it.bmc_system.as_ref())
-            .is_some_and(|it| *it != address::key(&system));
-        let address = address.and_then(|address| match &address {
-            Some(it) if !is_resolved(it) && !was_elsewhere => {
-                Err("The host name in its address does not resolve.".into())
-            }
-            _ => Ok(address),
-        });
-        // A BMC may redirect the other address to our system, below its chassis.
-        let address = address.map(|mut address| {
-            if let Some(other) = &mut address
-                && other.path == system.path.as_deref().map(without_chassis)
-            {
+        if let Ok(Some(other)) = &mut address {
+            let record = snapshot.ledger.nodes.get(&name);
+            let last_found_at = record.and_then(|it| it.bmc_system.as_ref());
+            let was_elsewhere = last_found_at.is_some_and(|it| *it != address::key(&system));
+            if !is_resolved(other) && !was_elsewhere {
+                address = Err("The host name in its address does not resolve.".into());
+            } else if other.path == system.path.as_deref().map(without_chassis) {
+                // A BMC may redirect the other address to our system, below its chassis.
                 other.path.clone_from(&system.path);
             }
-            address
-        });
+        }
         OtherNode {
             name,
             address,
-            is_identified: uuid.is_some_and(|uuid| has_uuid(&uuid)),
+            is_identified,
         }
     };
     let names = snapshot.nodes_that_may_share(&address::key(&system));
@@ -78,10 +66,8 @@ pub async fn preflight(
 }
 
 fn is_resolved(address: &SystemAddress) -> bool {
-    let mut hosts = address
-        .endpoints
-        .iter()
-        .filter_map(|it| it.split('/').next());
+    let endpoints = address.endpoints.iter();
+    let mut hosts = endpoints.filter_map(|it| it.split('/').next());
     hosts.any(|host| host.parse::<SocketAddr>().is_ok())
 }
 

@@ -74,15 +74,12 @@ impl LoginSteps {
 
     /// Fills in the last steps from the session, and the system that it has read.
     pub fn finish(&mut self, session: &BmcSession, system: &SystemReading) {
-        let method = match session.login_method() {
+        let method = match session.client.accepted_login() {
             Some(LoginMethod::Session) => "a session",
             _ => "Basic",
         };
-        let path = session
-            .system
-            .as_ref()
-            .map(|it| session.client.shown_path(it));
-        let path = path.unwrap_or_default();
+        let shown = |system| session.client.shown_path(system);
+        let path = session.system.as_ref().map(shown).unwrap_or_default();
         self.login = passed(format!("accepted with {method}; the system is {path}"));
         let uuid = system.id.uuid.as_deref().unwrap_or("none");
         let node_uuid = &session.secret.access.system_uuid;

@@ -1,4 +1,4 @@
-//! A node's BMC, step by step. It shares the controller's allowance of failed logins.
+//! Tests each step of reaching a node's BMC. Failed logins count against the controller's allowance.
 
 use std::time::Duration;
 
@@ -44,15 +44,13 @@ async fn log_in(
     node: &Node,
     steps: &mut LoginSteps,
 ) -> anyhow::Result<Opened> {
-    let (site, host, store) = (
-        &observed.site.id,
-        observed.host.as_ref(),
-        &mut observed.store,
-    );
+    let site = &observed.site.id;
+    let host = observed.host.as_ref();
+    let store = &mut observed.store;
     let found = credentials::find(&observer.management, site, Some(node), host).await;
     let context = BmcContext {
         network: observer.network.clone(),
-        meter: None,
+        metrics: None,
     };
     for _ in 0..MAX_BUSY_WAITS {
         let node = site.node(&node.name_any());

@@ -1,17 +1,16 @@
 //! What every task of a replica is handed. A task that needs more is given that separately.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::watch;
 
 use super::queue::Cache;
 use crate::api::SiteId;
 use crate::api::ledger::NamespacedName;
-use crate::bmc::{BmcContext, Meter};
+use crate::bmc::BmcContext;
 use crate::kubernetes::{Error, KubeClient};
 use crate::observe::{Observed, Observer};
-use crate::telemetry::{ErrorSource, Metrics};
+use crate::telemetry::Metrics;
 
 /// The ways in which a replica reads the world and reports on it.
 pub struct Context {
@@ -57,19 +56,5 @@ impl Context {
             }
         }
         Ok(observed)
-    }
-}
-
-impl Meter for Metrics {
-    fn call_ended(&self, operation: &str, took: Duration) {
-        self.bmc_call_ended(operation, took);
-    }
-
-    fn call_failed(&self) {
-        self.error(ErrorSource::Bmc);
-    }
-
-    fn request_ended(&self, action: &str, result: &str) {
-        self.power_request(action, result);
     }
 }

@@ -57,7 +57,7 @@ impl Controller {
         let metrics = Metrics::new()?;
         let bmc = BmcContext {
             network: observer.network.clone(),
-            meter: Some(Arc::new(metrics.clone())),
+            metrics: Some(metrics.clone()),
         };
         let context = Arc::new(Context {
             cache: Arc::new(Cache::new(&options.watch_namespaces, observer.namespaces())),
@@ -120,8 +120,8 @@ impl Controller {
     }
 
     pub fn render_metrics(&self) -> prometheus::Result<String> {
-        let gauges = ScrapeGauges::new(&self.context.local_site().ledger)?;
-        self.context.cache.measure(&gauges)?;
+        let mut gauges = ScrapeGauges::new(&self.context.local_site().ledger);
+        self.context.cache.measure(&mut gauges);
         gauges.render(&self.context.metrics)
     }
 }

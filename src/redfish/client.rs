@@ -7,13 +7,15 @@ use serde_json::json;
 
 use super::credentials::Credentials;
 use super::discovery;
-use super::error::{Error, RequestOutcome};
-use super::login::{Account, Login};
+use super::error::Error;
+use super::login::Account;
 use super::network::Network;
 use super::request::{DEADLINE, Request, Scope};
 use super::source::SYSTEM_SETTING;
-use super::system::{PowerState, ResetType, System};
+use super::system::{PowerRequest, System};
+use crate::api::ledger::LoginMethod;
 use crate::clock::{self, Instant};
+use crate::plan::facts::Power;
 
 /// Enough for the root, the collection, one system and its ActionInfo to be as slow as a read may
 /// be.
@@ -22,20 +24,6 @@ const DISCOVERY_DEADLINE: Duration = Duration::from_secs(300);
 /// more than the answer would.
 const RESET_DEADLINE: Duration = Duration::from_secs(15);
 const STANDARD_ACTION: &str = "/Actions/ComputerSystem.Reset";
-
-/// A failed reset, classified by whether the BMC may have acted on it.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum ResetError {
-    /// The request never left, or was only redirected.
-    #[error(transparent)]
-    NotSent(Error),
-    /// The response says that nothing was done: 4xx or 503.
-    #[error(transparent)]
-    Refused(Error),
-    /// The response was lost, or was another 5xx. The request may yet take effect.
-    #[error(transparent)]
-    Unknown(Error),
-}
 
 /// A client for one account on one BMC. Dropping it logs out in the background.
 pub struct RedfishClient {
@@ -47,21 +35,24 @@ pub struct RedfishClient {
 
 impl RedfishClient {
     /// Creates a client without contacting the BMC.
-    pub fn new(network: &Network, credentials: &Credentials, login: Login) -> Result<Self, Error> {
+    pub fn new(network: &Network, credentials: &Credentials) -> Result<Self, Error> {
         Ok(Self {
-            account: Account::new(network, credentials, login)?,
+            account: Account::new(network, credentials)?,
             system_path: credentials.address.system.clone(),
             reset_deadline: RESET_DEADLINE,
         })
     }
 
-    /// Changes the login method for later requests.
-    pub fn set_login(&mut self, login: Login) {
-        self.account.login = login;
+    /// Chooses how later requests log in. With one method, a call costs at most one failed login.
+    ///
+    /// With `None`, as in a new client, a call tries Basic and then a session, so it can cost two. The
+    /// client then keeps to whichever is accepted first.
+    pub fn set_login(&mut self, method: Option<LoginMethod>) {
+        self.account.method = method;
     }
 
-    /// The method by which the BMC has accepted the password, if it has: `Basic` or `Session`.
-    pub fn accepted_login(&self) -> Option<Login> {
+    /// The method by which the BMC has accepted the password, if it has.
+    pub fn accepted_login(&self) -> Option<LoginMethod> {
         self.account.accepted
     }
 
@@ -115,7 +106,7 @@ impl RedfishClient {
 
     /// Reads the system once, without retries, since the caller polls. Updates its power state, its
     /// UUID and `offers_force_on`.
-    pub async fn power_state(&mut self, system: &mut System) -> Result<PowerState, Error> {
+    pub async fn power_state(&mut self, system: &mut System) -> Result<Power, Error> {
         let request = Request::get(&system.path, Scope::System(&system.path));
         let response = self.account.send(&request).await?;
         system.refresh(&response.document()?);
@@ -144,15 +135,15 @@ impl RedfishClient {
     }
 
     /// Sends a reset. `Ok` means only that the BMC accepted it: a later `power_state` shows whether
-    /// it acted.
+    /// it acted. An error's `outcome` says whether it may have acted all the same.
     ///
     /// The request does not leave after `send_by`, but its response is awaited beyond that.
     pub async fn reset(
         &mut self,
         system: &System,
-        reset: ResetType,
+        reset: PowerRequest,
         send_by: Option<Instant>,
-    ) -> Result<(), ResetError> {
+    ) -> Result<(), Error> {
         let request = Request {
             method: Method::POST,
             link: &system.reset_target,
@@ -168,11 +159,7 @@ impl RedfishClient {
         if clock::since(started) >= RESET_DEADLINE {
             self.reset_deadline = DEADLINE;
         }
-        response.map(drop).map_err(|error| match error.outcome {
-            RequestOutcome::NotSent => ResetError::NotSent(error),
-            RequestOutcome::Refused => ResetError::Refused(error),
-            RequestOutcome::Unknown => ResetError::Unknown(error),
-        })
+        response.map(drop)
     }
 
     /// Logs out, if there is a session, and waits for the logout to end.

@@ -19,7 +19,8 @@ pub struct Credentials {
     pub(super) username: String,
     pub(super) password: SecretString,
     pub(super) trust: Trust,
-    checks_identity: bool,
+    /// Whether the system's UUID must be compared with the Node's. `identityCheck` turns it off.
+    pub checks_identity: bool,
 }
 
 /// A key of the Secret that is missing or invalid. The message never quotes a password.
@@ -84,11 +85,6 @@ impl Credentials {
             trust,
             checks_identity: keys.is_enabled("identityCheck")?,
         })
-    }
-
-    /// Whether the system's UUID must be compared with the Node's. `identityCheck` turns it off.
-    pub fn checks_identity(&self) -> bool {
-        self.checks_identity
     }
 
     /// The BMC's origin, as `scheme://host:port`.
@@ -228,14 +224,14 @@ mod tests {
         assert_eq!(credentials.origin(), "https://bmc:443");
         assert_eq!(credentials.password.expose_secret(), "two words:é");
         assert!(matches!(credentials.trust, Trust::AcceptAll));
-        assert!(!credentials.checks_identity());
+        assert!(!credentials.checks_identity);
     }
 
     #[test]
     fn checks_are_on_by_default_and_debug_hides_the_password() {
         let credentials = read(&[]).unwrap();
         assert!(matches!(credentials.trust, Trust::SystemRoots(_)));
-        assert!(credentials.checks_identity());
+        assert!(credentials.checks_identity);
         assert!(!format!("{credentials:?}").contains("hunter2"));
     }
 

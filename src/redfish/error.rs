@@ -23,15 +23,19 @@ pub struct Error {
     pub(super) kind: ErrorKind,
     /// The message, with the placeholders of `source`.
     message: String,
-    pub(super) retry_after: Option<Duration>,
-    pub(super) outcome: RequestOutcome,
+    /// The delay that the BMC asked for with `Retry-After`, up to a minute.
+    pub retry_after: Option<Duration>,
+    pub outcome: RequestOutcome,
 }
 
-/// Whether the BMC may have acted on a failed request that has a body. `ResetError` explains each case.
+/// Whether the BMC may have acted on a failed request that has a body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum RequestOutcome {
+pub enum RequestOutcome {
+    /// The request never left, or was only redirected.
     NotSent,
+    /// The response says that nothing was done: 4xx or 503.
     Refused,
+    /// The response was lost, or was another 5xx. The request may yet take effect.
     Unknown,
 }
 
@@ -134,11 +138,6 @@ impl Error {
 
     pub(super) fn is_not_found(&self) -> bool {
         self.kind == ErrorKind::NotFound
-    }
-
-    /// The delay that the BMC asked for with `Retry-After`, up to a minute.
-    pub fn retry_after(&self) -> Option<Duration> {
-        self.retry_after
     }
 }
 

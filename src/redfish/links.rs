@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use url::{Host, Position, Url};
 
-use super::address::{Address, origin_of};
+use super::address::origin_of;
 use super::error::{Error, ErrorKind};
 use super::path::{hides_parent_segment, is_within, split_prefix, with_prefix};
 use super::quote::Quoter;
@@ -17,19 +17,11 @@ const MAX_LINK_LENGTH: usize = 2048;
 /// Turns the links of one BMC into URLs.
 pub(super) struct Links {
     pub origin: Url,
-    prefix: String,
+    pub prefix: String,
     pub quoter: Quoter,
 }
 
 impl Links {
-    pub fn new(address: &Address, quoter: Quoter) -> Self {
-        Self {
-            origin: address.origin.clone(),
-            prefix: address.prefix.clone(),
-            quoter,
-        }
-    }
-
     /// Turns a link into a URL with the prefix, which a proxy may not have added. Fails if it leads
     /// off the origin, since credentials would follow it.
     pub fn resolve(&self, link: &str) -> Result<Url, Error> {

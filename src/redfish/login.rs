@@ -19,42 +19,37 @@ use super::quote::Quoter;
 use super::request::{AuthHeader, Request, Scope};
 use super::response::Response;
 use super::transport::{SERVICE_ROOT, Transport};
+use crate::api::ledger::LoginMethod;
 
 const TOKEN_HEADER: HeaderName = HeaderName::from_static("x-auth-token");
 /// The standard path of the Sessions collection, for a service that hides its root until a login.
 const DEFAULT_SESSIONS_PATH: &str = "/redfish/v1/SessionService/Sessions";
 
-/// How a client authenticates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Login {
-    /// HTTP Basic authentication. Costs at most one failed login for each call.
-    Basic,
-    /// A Redfish session token. Costs at most one failed login for each call.
-    Session,
-    /// Basic, then a session, so at most two failed logins. Keeps to whichever is accepted first.
-    Either,
-}
-
 /// Sends requests in the name of one account.
 pub(super) struct Account {
     pub transport: Arc<Transport>,
-    pub login: Login,
+    /// The only method to use. With `None`, both are tried until one is accepted.
+    pub method: Option<LoginMethod>,
     /// The method by which the BMC last accepted the password.
-    pub accepted: Option<Login>,
+    pub accepted: Option<LoginMethod>,
     basic: AuthHeader,
     credentials: Credentials,
     session: Option<TokenSession>,
 }
 
 impl Account {
-    pub fn new(network: &Network, credentials: &Credentials, login: Login) -> Result<Self, Error> {
+    pub fn new(network: &Network, credentials: &Credentials) -> Result<Self, Error> {
         let (username, password) = (&credentials.username, credentials.password.expose_secret());
         let encoded = BASE64_STANDARD.encode(format!("{username}:{password}"));
         let quoter = Quoter::default().withholding(password);
-        let links = Links::new(&credentials.address, quoter.withholding(&encoded));
+        let links = Links {
+            origin: credentials.address.origin.clone(),
+            prefix: credentials.address.prefix.clone(),
+            quoter: quoter.withholding(&encoded),
+        };
         Ok(Self {
             transport: Transport::new(network, links, &credentials.trust)?.into(),
-            login,
+            method: None,
             accepted: None,
             basic: (AUTHORIZATION, format!("Basic {encoded}").into()),
             credentials: credentials.clone(),
@@ -69,19 +64,16 @@ impl Account {
     /// Sends an authenticated request. It is repeated only after a 401, which says that nothing was
     /// done.
     pub async fn send(&mut self, request: &Request<'_>) -> Result<Response, Error> {
-        let login = match (self.login, self.accepted) {
-            (Login::Either, Some(accepted)) => accepted,
-            (login, _) => login,
-        };
-        if login == Login::Session {
+        let method = self.method.or(self.accepted);
+        if method == Some(LoginMethod::Session) {
             return self.send_in_session(request).await;
         }
         match send_once(&self.transport, request, Some(&self.basic)).await {
             Ok(response) => {
-                self.accepted = Some(Login::Basic);
+                self.accepted = Some(LoginMethod::Basic);
                 Ok(response)
             }
-            Err(refusal) if refusal.is_login_refused() && login == Login::Either => {
+            Err(refusal) if refusal.is_login_refused() && method.is_none() => {
                 match self.log_in().await {
                     Ok(()) => self.send_with_token(request).await,
                     Err(error) if error.is_login_refused() || error.is_not_found() => Err(refusal),
@@ -148,7 +140,7 @@ impl Account {
                 .error("had not finished a login when tnr stopped")
         };
         self.session = Some(opened.map_err(stopped)??);
-        self.accepted = Some(Login::Session);
+        self.accepted = Some(LoginMethod::Session);
         Ok(())
     }
 }

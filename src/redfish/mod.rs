@@ -16,7 +16,6 @@ mod links;
 mod login;
 mod network;
 mod path;
-mod queue;
 mod quote;
 mod request;
 mod response;
@@ -29,14 +28,13 @@ mod tls;
 mod transport;
 
 pub use address::Address;
-pub use client::{RedfishClient, ResetError};
+pub use client::RedfishClient;
 pub use credentials::{Credentials, CredentialsError};
-pub use error::Error;
-pub use login::Login;
+pub use error::{Error, RequestOutcome};
 pub use network::{Connection, Connector, Network, RequestBody, ResponseBody};
 pub use path::{canonical_path, without_chassis};
 pub use source::Source;
-pub use system::{PowerState, ResetType, System};
+pub use system::{PowerRequest, System};
 
 /// The same cases on every run, so that a failure can be repeated.
 #[cfg(test)]

@@ -10,12 +10,13 @@ use http_body_util::combinators::{BoxBody, UnsyncBoxBody};
 use hyper::body::Bytes;
 use parking_lot::Mutex;
 use rustls::ClientConfig;
-use tokio::time::timeout;
+use tokio::sync::{Notify, OwnedMutexGuard};
+use tokio::time::{sleep_until, timeout};
 use tower::BoxError;
 use url::Url;
 
 use super::address::{Address, origin_of};
-use super::queue::RequestQueue;
+use crate::clock::{self, Instant};
 
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(2);
 const MAX_ADDRESSES: usize = 8;
@@ -103,6 +104,42 @@ impl Network {
         let queue = Arc::default();
         queues.insert(origin, Arc::downgrade(&queue));
         queue
+    }
+}
+
+/// Allows one request at a time to a BMC, because some fail under two. A `Retry-After` that one
+/// client receives delays all of them.
+#[derive(Default)]
+pub(super) struct RequestQueue {
+    /// Whoever holds this lock may talk to the BMC, once the time in it has come.
+    not_before: Arc<tokio::sync::Mutex<Option<Instant>>>,
+    /// Notified of each HTTP response, whichever client it was for.
+    pub answered: Notify,
+}
+
+/// The right to talk to a BMC. Its other clients wait until this is dropped.
+pub(super) struct Turn(OwnedMutexGuard<Option<Instant>>);
+
+impl RequestQueue {
+    /// Waits until no other request is in flight.
+    pub async fn turn(&self) -> Turn {
+        Turn(self.not_before.clone().lock_owned().await)
+    }
+}
+
+impl Turn {
+    /// Sleeps for what is left of the latest `Retry-After`.
+    pub async fn wait_for_backoff(&self) {
+        if let Some(until) = *self.0
+            && clock::instant() < until
+        {
+            sleep_until(until).await;
+        }
+    }
+
+    /// Delays the BMC's next request.
+    pub fn back_off(&mut self, delay: Duration) {
+        *self.0 = Some(clock::instant() + delay);
     }
 }
 

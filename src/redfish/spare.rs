@@ -7,8 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::sleep_until;
 
-use super::network::Connection;
-use super::queue::Turn;
+use super::network::{Connection, Turn};
 use crate::clock::{self, Instant};
 
 /// How long a spare connection is kept.

@@ -1,10 +1,11 @@
 //! The few facts that power control needs from a ComputerSystem document.
 
-use std::fmt;
-
 use super::documents::{ActionInfo, ComputerSystem};
 use super::error::Error;
 use super::links::Links;
+use crate::api::ledger::Cut;
+use crate::plan::facts::{Power, Transition};
+use crate::plan::power_on::PowerOn;
 
 const HEALTHS: [&str; 3] = ["OK", "Warning", "Critical"];
 const BOOT_STATES: [&str; 11] = [
@@ -30,6 +31,7 @@ const POWERING_OFF: [&str; 6] = [
     "ShuttingOff",
     "Stopping",
 ];
+const PAUSED: [&str; 2] = ["Paused", "Suspended"];
 /// The states that say neither that the host is on or off, nor that it is about to be.
 const UNCLEAR_STATES: [&str; 5] = ["Unknown", "Reset", "Offline", "Standby", "Hibernating"];
 const MAX_UUID_LENGTH: usize = 64;
@@ -41,7 +43,7 @@ pub struct System {
     pub path: String,
     /// `UUID`, if it has the form of one.
     pub uuid: Option<String>,
-    pub power: PowerState,
+    pub power: Power,
     /// `Status.Health`, if the BMC gives it.
     pub health: Option<&'static str>,
     /// `BootProgress.LastState`, if the BMC gives it.
@@ -50,23 +52,10 @@ pub struct System {
     pub offers_graceful: bool,
     /// Whether a list of reset types has ever named `ForceOn`. Some BMCs list by power state.
     pub offers_force_on: bool,
-    /// The link to which a reset is posted.
-    pub(super) reset_target: String,
+    /// The path to which a reset is posted.
+    pub reset_target: String,
     /// Where the reset types are listed, if not in the document itself.
     pub(super) action_info: Option<String>,
-}
-
-/// The `PowerState` that a BMC reports for a system.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PowerState {
-    On,
-    Off,
-    PoweringOn,
-    PoweringOff,
-    /// Paused or suspended, so the host still has power.
-    Paused,
-    /// One of `UNCLEAR_STATES`, `unrecognised`, or `null`, which stands for a missing value too.
-    Other(&'static str),
 }
 
 impl System {
@@ -76,7 +65,7 @@ impl System {
         Ok(Self {
             path: links.path_of(path)?,
             uuid: None,
-            power: PowerState::Other("unread"),
+            power: Power::Other("unread"),
             health: None,
             boot_progress: None,
             offers_graceful: true,
@@ -102,16 +91,11 @@ impl System {
         Ok(Some(system))
     }
 
-    /// The path to which a reset is posted.
-    pub fn reset_target(&self) -> &str {
-        &self.reset_target
-    }
-
     /// Takes over what can change from one reading of the document to the next.
     pub(super) fn refresh(&mut self, document: &ComputerSystem) {
         let health = document.status.health.as_deref();
         let boot_progress = document.boot_progress.last_state.as_deref();
-        self.power = PowerState::named(document.power_state.as_deref());
+        self.power = parse_power(document.power_state.as_deref());
         self.health = health.map(|text| known_word(&HEALTHS, text));
         self.boot_progress = boot_progress.map(|text| known_word(&BOOT_STATES, text));
         // A reading that lacks the UUID must not clear a mismatch.
@@ -119,7 +103,7 @@ impl System {
             self.uuid = Some(uuid.into());
         }
         let action = &document.actions.reset;
-        self.offers_force_on |= lists(&action.reset_types, ResetType::ForceOn);
+        self.offers_force_on |= lists(&action.reset_types, PowerRequest::On(PowerOn::ForceOn));
         if action.reset_types.is_empty() && !action.action_info.is_empty() {
             self.action_info = Some(action.action_info.clone());
         }
@@ -134,12 +118,13 @@ impl System {
     }
 
     fn apply_reset_types(&mut self, listed: &[String]) {
-        self.offers_graceful = listed.is_empty() || lists(listed, ResetType::GracefulShutdown);
-        self.offers_force_on |= lists(listed, ResetType::ForceOn);
+        let graceful = PowerRequest::Off(Cut::GracefulShutdown);
+        self.offers_graceful = listed.is_empty() || lists(listed, graceful);
+        self.offers_force_on |= lists(listed, PowerRequest::On(PowerOn::ForceOn));
     }
 }
 
-fn lists(listed: &[String], reset: ResetType) -> bool {
+fn lists(listed: &[String], reset: PowerRequest) -> bool {
     listed.iter().any(|name| spells(name, reset.as_str()))
 }
 
@@ -167,49 +152,36 @@ fn well_formed_uuid(text: &str) -> Option<&str> {
     (is_uuid && text.len() <= MAX_UUID_LENGTH).then_some(text)
 }
 
-impl PowerState {
-    fn named(text: Option<&str>) -> Self {
-        let spells_any = |text, words: &[&str]| words.iter().any(|word| spells(text, word));
-        match text {
-            Some(text) if spells(text, "On") => Self::On,
-            Some(text) if spells(text, "Off") => Self::Off,
-            Some(text) if spells_any(text, &POWERING_ON) => Self::PoweringOn,
-            Some(text) if spells_any(text, &POWERING_OFF) => Self::PoweringOff,
-            Some(text) if spells_any(text, &["Paused", "Suspended"]) => Self::Paused,
-            Some(text) => Self::Other(known_word(&UNCLEAR_STATES, text)),
-            None => Self::Other("null"),
-        }
-    }
-}
-
-impl fmt::Display for PowerState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Other(word) => f.write_str(word),
-            known => write!(f, "{known:?}"),
-        }
+/// Interprets the `PowerState` property. A missing one is shown as `null`.
+fn parse_power(text: Option<&str>) -> Power {
+    let spells_any = |text, words: &[&str]| words.iter().any(|word| spells(text, word));
+    match text {
+        Some(text) if spells(text, "On") => Power::On,
+        Some(text) if spells(text, "Off") => Power::Off,
+        Some(text) if spells_any(text, &POWERING_ON) => Power::Passing(Transition::PoweringOn),
+        Some(text) if spells_any(text, &POWERING_OFF) => Power::Passing(Transition::PoweringOff),
+        Some(text) if spells_any(text, &PAUSED) => Power::Passing(Transition::Paused),
+        Some(text) => Power::Other(known_word(&UNCLEAR_STATES, text)),
+        None => Power::Other("null"),
     }
 }
 
 /// The power actions that tnr sends. There is no restart, because an ignored one looks the same as
 /// one that worked. There is no toggle, because repeating one undoes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ResetType {
-    On,
-    /// For a BMC that refuses `On`.
-    ForceOn,
-    ForceOff,
-    GracefulShutdown,
+pub enum PowerRequest {
+    Off(Cut),
+    On(PowerOn),
 }
 
-impl ResetType {
+impl PowerRequest {
     /// The value of `ResetType` in a Redfish request.
     pub fn as_str(self) -> &'static str {
         match self {
-            Self::On => "On",
-            Self::ForceOn => "ForceOn",
-            Self::ForceOff => "ForceOff",
-            Self::GracefulShutdown => "GracefulShutdown",
+            Self::On(PowerOn::On) => "On",
+            Self::On(PowerOn::ForceOn) => "ForceOn",
+            Self::Off(Cut::ForceOff) => "ForceOff",
+            Self::Off(Cut::GracefulShutdown) => "GracefulShutdown",
         }
     }
 }

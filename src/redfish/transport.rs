@@ -11,9 +11,8 @@ use url::Url;
 
 use super::error::{Error, ErrorKind, RequestOutcome};
 use super::links::Links;
-use super::network::{Connector, Network, RequestBody};
+use super::network::{Connector, Network, RequestBody, RequestQueue};
 use super::path::{canonical_path, without_chassis};
-use super::queue::RequestQueue;
 use super::request::{AuthHeader, DEADLINE, Request, Scope, is_past};
 use super::response::{Response, read_text};
 use super::source::SERVICE_SETTING;

@@ -1,4 +1,4 @@
-//! Lets only those scrapers through whom the API server allows to `get` the URL `/metrics`.
+//! Admits a scraper only if the API server says that it may `get` the URL `/metrics`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +20,7 @@ use crate::clock;
 use crate::kubernetes::{Error, KubeClient};
 use crate::plan::scrapers::{Access, Scrapers};
 
-/// The time for both reviews. It leaves most of Prometheus's 10 s for the answer.
+/// The deadline for both reviews together. It leaves most of Prometheus's 10 s timeout for the response.
 const REVIEW_DEADLINE: Duration = Duration::from_secs(3);
 
 /// Asks the API server about each scraper's token.

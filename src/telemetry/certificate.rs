@@ -24,7 +24,7 @@ pub(super) fn acceptor(directory: PathBuf) -> Result<TlsAcceptor, rustls::Error>
         provider: provider.clone(),
         problems: ProblemLog::new("cannot serve the metrics until --metrics-cert-dir is usable"),
     };
-    // Shows a problem at the start, and not only at the first scrape.
+    // Read the files now, so that a problem is logged at startup rather than at the first scrape.
     files.current();
     let config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
@@ -67,7 +67,7 @@ impl ResolvesServerCert for CertificateFiles {
     }
 }
 
-/// Leaves out the parser's own message, which can quote the key.
+/// Describes an unusable file without the parser's own message, which can quote the key.
 fn explain(file: &Path, error: pem::Error) -> anyhow::Error {
     let file = file.display();
     match error {

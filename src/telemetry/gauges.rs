@@ -1,7 +1,9 @@
 //! The gauges of `/metrics`, which mirror remediations and ledgers.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
-use prometheus::{Gauge, IntGaugeVec, Opts, Registry};
+use prometheus::{GaugeVec, Opts, Registry};
 
 use super::metrics::{Metrics, register};
 use crate::api::ledger::{Ledger, NamespacedName};
@@ -11,164 +13,103 @@ use crate::clock;
 use crate::plan::facts::duplicate::RemediationSummary;
 use crate::text::Name;
 
-/// Gauges that are made anew for each scrape, so that a series disappears with its object.
-pub struct ScrapeGauges {
-    registry: Registry,
-    remediations: IntGaugeVec,
-    holds: IntGaugeVec,
-    bmc_ready: IntGaugeVec,
-    online: IntGaugeVec,
-    owed: IntGaugeVec,
-    overdue: IntGaugeVec,
-    budget: IntGaugeVec,
-    held: IntGaugeVec,
-    exhausted: IntGaugeVec,
-    covered: IntGaugeVec,
-    paused: IntGaugeVec,
-    site_ready: IntGaugeVec,
-    site_unreachable: IntGaugeVec,
+/// The name and the value of each label of one series.
+type Labels<'a> = &'a [(&'static str, &'a str)];
+
+/// What all the series of one gauge have in common.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Gauge {
+    name: &'static str,
+    help: &'static str,
+    label_names: Vec<&'static str>,
 }
+
+/// The series of each gauge, by their label values. They are collected anew for each scrape, so that
+/// a series disappears with its object.
+pub struct ScrapeGauges(BTreeMap<Gauge, BTreeMap<Vec<String>, f64>>);
 
 impl ScrapeGauges {
     /// `local` is the ledger of the controller's own cluster.
-    pub fn new(local: &NamespacedName) -> prometheus::Result<Self> {
-        let registry = Registry::new();
-        let gauge = |name: &str, help: &str, labels: &[&str]| {
-            register(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?)
-        };
-        let by_node = |name, help| gauge(name, help, &["ledger", "node"]);
-        let by_site = |name, help| gauge(name, help, &["ledger"]);
-        by_site(
-            "tnr_local_site_info",
-            "The ledger of the controller's own cluster.",
-        )?
-        .with_label_values(&[local.to_string()])
-        .set(1);
-        Ok(Self {
-            remediations: gauge(
-                "tnr_remediations",
-                "Remediations in each phase.",
-                &["phase"],
-            )?,
-            holds: gauge(
-                "tnr_holds",
-                "Remediations that each guard holds.",
-                &["reason"],
-            )?,
-            bmc_ready: by_node(
-                "tnr_bmc_ready",
-                "Whether the last probe of the BMC succeeded.",
-            )?,
-            online: by_node(
-                "tnr_node_online",
-                "Whether Pacemaker last showed the node as online.",
-            )?,
-            owed: by_node("tnr_power_on_owed", "Whether the host is owed a power-on.")?,
-            overdue: by_node(
-                "tnr_power_on_overdue",
-                "Whether an owed power-on has outlasted its timeout.",
-            )?,
-            budget: by_node(
-                "tnr_budget_remaining",
-                "Cuts that the host's budget still allows.",
-            )?,
-            held: gauge(
-                "tnr_remediation_held",
-                "Remediations of the node that each guard holds.",
-                &["ledger", "node", "reason"],
-            )?,
-            exhausted: by_node(
-                "tnr_remediation_exhausted",
-                "Remediations of the node that have no attempt left.",
-            )?,
-            covered: gauge(
-                "tnr_node_covered",
-                "Whether this kind of failure of the node would be remediated.",
-                &["ledger", "node", "failure", "reason"],
-            )?,
-            paused: by_node("tnr_paused", "Whether a pause covers the node.")?,
-            site_ready: by_site(
-                "tnr_site_ready",
-                "Whether every failure that the site's template allows is covered.",
-            )?,
-            site_unreachable: by_site(
-                "tnr_site_unreachable",
-                "Whether the last probe could not use the site's API.",
-            )?,
-            registry,
-        })
-    }
-
-    /// Encodes these gauges and `metrics` in Prometheus's text format.
-    pub fn render(&self, metrics: &Metrics) -> prometheus::Result<String> {
-        let families = [metrics.registry.gather(), self.registry.gather()];
-        prometheus::TextEncoder::new().encode_to_string(&families.concat())
+    pub fn new(local: &NamespacedName) -> Self {
+        let mut gauges = Self(BTreeMap::new());
+        let by_site = &[("ledger", &*local.to_string())];
+        let help = "The ledger of the controller's own cluster.";
+        *gauges.series("tnr_local_site_info", help, by_site) = 1.0;
+        gauges
     }
 
     /// Counts a remediation under its phase, and under the reason of its hold if it has one.
-    pub fn remediation(&self, summary: &RemediationSummary, status: &Status) {
+    pub fn remediation(&mut self, summary: &RemediationSummary, status: &Status) {
         let Some(phase) = status.phase else { return };
-        self.remediations
-            .with_label_values(&[phase.to_string()])
-            .inc();
-        // A drill that has ended without starting is kept as a record, and says nothing of its node.
+        let help = "Remediations in each phase.";
+        *self.series("tnr_remediations", help, &[("phase", &phase.to_string())]) += 1.0;
+        // A drill that ended before it started is kept as a record, but its node needs no attention.
         if summary.drill && phase.is_final() && status.attempts.unwrap_or(0) == 0 {
             return;
         }
-        let ledger = &*summary.site.ledger.to_string();
-        let node = summary.node.as_deref().unwrap_or(&summary.name.name);
-        if let Some(reason) = status.hold().map(|it| Name::new(&it.reason)).as_deref() {
-            self.holds.with_label_values(&[reason]).inc();
-            self.held.with_label_values(&[ledger, node, reason]).inc();
+        let ledger = ("ledger", &*summary.site.ledger.to_string());
+        let node_name = summary.node.as_deref().unwrap_or(&summary.name.name);
+        let node = ("node", node_name);
+        if let Some(hold) = status.hold() {
+            let reason = ("reason", &*Name::new(&hold.reason));
+            let help = "Remediations that each guard holds.";
+            *self.series("tnr_holds", help, &[reason]) += 1.0;
+            let help = "Remediations of the node that each guard holds.";
+            *self.series("tnr_remediation_held", help, &[ledger, node, reason]) += 1.0;
         }
         if phase == Phase::Exhausted {
-            self.exhausted.with_label_values(&[ledger, node]).inc();
+            let help = "Remediations of the node that have no attempt left.";
+            *self.series("tnr_remediation_exhausted", help, &[ledger, node]) += 1.0;
         }
     }
 
     /// Sets the gauges of a ledger, and of each node in it.
-    pub fn ledger(&self, name: &NamespacedName, ledger: &Ledger) {
-        let name = name.to_string();
+    pub fn ledger(&mut self, name: &NamespacedName, ledger: &Ledger) {
+        let name = &*name.to_string();
         if let Some(readiness) = &ledger.readiness {
-            self.readiness(&name, readiness);
+            self.readiness(name, readiness);
         }
         let now = clock::wall();
         for (node, record) in &ledger.nodes {
-            let labels = [name.clone(), Name::new(node).into()];
-            let set = |gauge: &IntGaugeVec, value: i64| gauge.with_label_values(&labels).set(value);
-            // Nobody pays a debt that cannot be read, so it needs a person at once.
+            let by_node = &[("ledger", name), ("node", &*Name::new(node))];
+            // No replica can act on an unreadable record of an owed power-on, so it is overdue at once.
             let is_unreadable = record.unreadable_owed().is_some();
-            let overdue = is_unreadable || record.owed.as_ref().is_some_and(|owed| owed.overdue);
+            let is_owed = is_unreadable || record.owed.is_some();
+            let is_overdue = is_unreadable || record.owed.as_ref().is_some_and(|owed| owed.overdue);
             let cuts_left = record.cuts_left(record.budget.unwrap_or_default(), now);
-            set(&self.owed, (is_unreadable || record.owed.is_some()).into());
-            set(&self.overdue, overdue.into());
-            set(&self.budget, cuts_left.try_into().unwrap_or(i64::MAX));
+
+            let help = "Whether the host is owed a power-on.";
+            *self.series("tnr_power_on_owed", help, by_node) = is_owed.into();
+            let help = "Whether an owed power-on has outlasted its timeout.";
+            *self.series("tnr_power_on_overdue", help, by_node) = is_overdue.into();
+            let help = "Cuts that the host's budget still allows.";
+            *self.series("tnr_budget_remaining", help, by_node) = cuts_left as f64;
             if let Some(probe) = &record.probe {
-                set(&self.bmc_ready, probe.ready.into());
+                let help = "Whether the last probe of the BMC succeeded.";
+                *self.series("tnr_bmc_ready", help, by_node) = probe.ready.into();
             }
-            // Once a node is no longer probed, nothing would bring this up to date.
+            // Only a probe updates `online`, so it is left out for a node that is no longer probed.
             let mut probed = ledger.readiness.iter();
             if let Some(online) = record.seen.online
                 && probed.any(|it| it.nodes.contains_key(node))
             {
-                set(&self.online, online.into());
+                let help = "Whether Pacemaker last showed the node as online.";
+                *self.series("tnr_node_online", help, by_node) = online.into();
             }
         }
     }
 
-    fn readiness(&self, ledger: &str, readiness: &Readiness) {
+    fn readiness(&mut self, ledger_name: &str, readiness: &Readiness) {
+        let ledger = ("ledger", ledger_name);
         let is_unreachable = readiness.unreachable_since.is_some();
-        self.site_ready
-            .with_label_values(&[ledger])
-            .set(readiness.ready.into());
-        self.site_unreachable
-            .with_label_values(&[ledger])
-            .set(is_unreachable.into());
+        let help = "Whether every failure that the site's template allows is covered.";
+        *self.series("tnr_site_ready", help, &[ledger]) = readiness.ready.into();
+        let help = "Whether the last probe could not use the site's API.";
+        *self.series("tnr_site_unreachable", help, &[ledger]) = is_unreachable.into();
         for (node, of_node) in &readiness.nodes {
-            let node = &*Name::new(node);
-            self.paused
-                .with_label_values(&[ledger, node])
-                .set(of_node.paused.into());
+            let node = ("node", &*Name::new(node));
+            let help = "Whether a pause covers the node.";
+            *self.series("tnr_paused", help, &[ledger, node]) = of_node.paused.into();
             for (failure, coverage) in of_node.by_failure() {
                 if coverage.state == CoverageState::NotAllowed {
                     continue;
@@ -178,22 +119,46 @@ impl ScrapeGauges {
                     Failure::HostHung => "host_hung",
                     Failure::KubeletDead => "kubelet_dead",
                 };
-                let reason = &*Name::new(coverage.reason.as_deref().unwrap_or("Covered"));
-                self.covered
-                    .with_label_values(&[ledger, node, failure, reason])
-                    .set((coverage.state == CoverageState::Covered).into());
+                let reason = Name::new(coverage.reason.as_deref().unwrap_or("Covered"));
+                let labels = &[ledger, node, ("failure", failure), ("reason", &reason)];
+                let is_covered = coverage.state == CoverageState::Covered;
+                let help = "Whether this kind of failure of the node would be remediated.";
+                *self.series("tnr_node_covered", help, labels) = is_covered.into();
             }
         }
     }
 
-    /// Exports the age of the latest Pacemaker sample. Fails if it is called twice for one scrape.
-    pub fn sample(&self, sampled_at: Timestamp) -> prometheus::Result<()> {
-        let age = Gauge::new(
-            "tnr_pacemaker_sample_age_seconds",
-            "Age of this cluster's latest Pacemaker sample.",
-        )?;
-        register(&self.registry, age)?.set(clock::wall().duration_since(sampled_at).as_secs_f64());
-        Ok(())
+    /// Sets the age of the latest Pacemaker sample.
+    pub fn sample(&mut self, sampled_at: Timestamp) {
+        let age = clock::wall().duration_since(sampled_at);
+        let help = "Age of this cluster's latest Pacemaker sample.";
+        *self.series("tnr_pacemaker_sample_age_seconds", help, &[]) = age.as_secs_f64();
+    }
+
+    /// Encodes these gauges and `metrics` in Prometheus's text format.
+    pub fn render(self, metrics: &Metrics) -> prometheus::Result<String> {
+        let registry = Registry::new();
+        for (gauge, series) in self.0 {
+            let options = Opts::new(gauge.name, gauge.help);
+            let gauge = register(&registry, GaugeVec::new(options, &gauge.label_names)?)?;
+            for (label_values, value) in series {
+                gauge.with_label_values(&label_values).set(value);
+            }
+        }
+        let families = [metrics.registry.gather(), registry.gather()];
+        prometheus::TextEncoder::new().encode_to_string(&families.concat())
+    }
+
+    /// The value of one series, which starts at zero.
+    fn series(&mut self, name: &'static str, help: &'static str, labels: Labels) -> &mut f64 {
+        let gauge = Gauge {
+            name,
+            help,
+            label_names: labels.iter().map(|(name, _)| *name).collect(),
+        };
+        let label_values = labels.iter().map(|(_, value)| value.to_string()).collect();
+        let series = self.0.entry(gauge).or_default();
+        series.entry(label_values).or_default()
     }
 }
 
@@ -205,10 +170,9 @@ mod tests {
 
     fn exposition(ledger: serde_json::Value) -> String {
         let name = NamespacedName::new("n", "cluster");
-        let gauges = ScrapeGauges::new(&name).unwrap();
+        let mut gauges = ScrapeGauges::new(&name);
         gauges.ledger(&name, &serde_json::from_value(ledger).unwrap());
-        let encoder = prometheus::TextEncoder::new();
-        encoder.encode_to_string(&gauges.registry.gather()).unwrap()
+        gauges.render(&Metrics::new().unwrap()).unwrap()
     }
 
     #[test]
@@ -228,7 +192,7 @@ mod tests {
     #[test]
     fn a_drill_that_never_started_is_not_counted_as_exhausted() {
         for (drill, attempts, count) in [(true, 0, 0), (true, 1, 1), (false, 0, 1)] {
-            let gauges = ScrapeGauges::new(&NamespacedName::default()).unwrap();
+            let mut gauges = ScrapeGauges::new(&NamespacedName::default());
             let summary = RemediationSummary {
                 drill,
                 ..RemediationSummary::default()
@@ -239,7 +203,9 @@ mod tests {
                 ..Status::default()
             };
             gauges.remediation(&summary, &status);
-            assert_eq!(gauges.exhausted.with_label_values(&["/", ""]).get(), count);
+            let text = gauges.render(&Metrics::new().unwrap()).unwrap();
+            let series = r#"tnr_remediation_exhausted{ledger="/",node=""} 1"#;
+            assert_eq!(text.matches(series).count(), count, "{text}");
         }
     }
 

@@ -115,7 +115,7 @@ impl Metrics {
         self.errors.with_label_values(&[source.label()]).inc();
     }
 
-    /// Logs and counts a failed call to an API server. `action` continues "cannot".
+    /// Logs and counts a failed call to an API server. The log says "cannot ACTION".
     pub fn api_failed(&self, action: &str, error: &dyn std::fmt::Display) {
         self.error(ErrorSource::Api);
         tracing::warn!(%error, "cannot {action}");

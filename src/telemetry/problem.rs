@@ -1,4 +1,4 @@
-//! Logs a lasting problem once, although every request meets it.
+//! Logs a lasting problem once, rather than for every request that runs into it.
 
 use std::fmt::Display;
 
@@ -17,7 +17,7 @@ impl ProblemLog {
         Self { message, latest }
     }
 
-    /// Returns the value, or logs the error unless the result before it was the same.
+    /// Returns the value, or else logs the error unless the previous call had the same error.
     pub fn note<T>(&self, result: Result<T, impl Display>) -> Option<T> {
         let problem = result.as_ref().err().map(ToString::to_string);
         let mut latest = self.latest.lock();

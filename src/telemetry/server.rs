@@ -26,13 +26,13 @@ use super::authorization::{Authorizer, require_access};
 use super::certificate;
 use crate::kubernetes::KubeClient;
 
-/// How many connections each listener keeps open. The file descriptors that they take are the ones
-/// that a power-on needs.
+/// How many connections each listener keeps open. Without a limit, clients could use up the file
+/// descriptors that a power-on needs.
 const MAX_CONNECTIONS: usize = 64;
 /// How long a connection has for its handshake, its one request and the response.
 const CONNECTION_DEADLINE: Duration = Duration::from_secs(10);
-/// The pause after each TLS connection. Anybody can ask for a handshake, and its milliseconds of CPU
-/// time are on the thread that sends power requests.
+/// The pause after each TLS connection. Anybody can start a handshake, and each one takes milliseconds
+/// of CPU time on the thread that also sends power requests.
 const HANDSHAKE_SPACING: Duration = Duration::from_millis(20);
 const MAX_REQUEST_BYTES: usize = 32 << 10;
 
@@ -49,7 +49,7 @@ impl FromStr for BindAddress {
             return Ok(Self(Vec::new()));
         }
         if let Some(Ok(port)) = text.strip_prefix(':').map(str::parse) {
-            // The first takes both families, where the host has IPv6.
+            // The IPv6 address accepts IPv4 too. The second address is for a host without IPv6.
             return Ok(Self(vec![
                 (Ipv6Addr::UNSPECIFIED, port).into(),
                 (Ipv4Addr::UNSPECIFIED, port).into(),
@@ -61,7 +61,7 @@ impl FromStr for BindAddress {
     }
 }
 
-/// What it takes to serve the metrics over TLS, and only to authorised scrapers.
+/// The settings for serving the metrics over TLS, and only to authorised scrapers.
 pub struct SecureServing {
     pub certificate_dir: PathBuf,
     /// The API server that reviews the scrapers' tokens.
@@ -104,14 +104,8 @@ pub async fn serve_health(
     let routes = Router::new()
         .route("/healthz", get(|| async { "ok\n" }))
         .route("/readyz", get(ready));
-    serve(
-        "health",
-        "--health-probe-bind-address",
-        address,
-        routes,
-        None,
-    )
-    .await
+    let flag = "--health-probe-bind-address";
+    serve("health", flag, address, routes, None).await
 }
 
 /// Binds `address` and spawns the server, unless the listener is off. `flag` is named in the error.
@@ -133,8 +127,8 @@ async fn serve(
     Ok(())
 }
 
-/// Accepts connections for ever. At the limit the oldest makes room, since refusing the newest
-/// would let idle clients keep a probe out.
+/// Accepts connections for ever. At the limit it closes the oldest connection, because refusing the
+/// newest would let idle clients block a health probe.
 async fn accept(mut listener: TcpListener, routes: Router, tls: Option<TlsAcceptor>) {
     let mut open = VecDeque::<JoinHandle<()>>::new();
     loop {
@@ -146,7 +140,7 @@ async fn accept(mut listener: TcpListener, routes: Router, tls: Option<TlsAccept
             oldest.abort();
         }
         open.push_back(tokio::spawn(handle(stream, routes.clone(), tls.clone())));
-        // Lets a request that has arrived be answered before a burst of others pushes it out.
+        // Give the new connection a chance to be answered before a burst of others gets it closed.
         tokio::task::yield_now().await;
         if tls.is_some() {
             tokio::time::sleep(HANDSHAKE_SPACING).await;
@@ -162,7 +156,7 @@ async fn handle(stream: TcpStream, routes: Router, tls: Option<TlsAcceptor>) {
             None => answer(stream, routes).await,
         }
     };
-    // A client that fails or stalls is no fault of ours.
+    // A client that fails or stalls is not worth a log line.
     let _ = tokio::time::timeout(CONNECTION_DEADLINE, exchange).await;
 }
 

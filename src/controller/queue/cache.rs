@@ -224,7 +224,7 @@ impl Cache {
     }
 
     /// Sets the gauges for one scrape.
-    pub fn measure(&self, gauges: &ScrapeGauges) -> prometheus::Result<()> {
+    pub fn measure(&self, gauges: &mut ScrapeGauges) {
         for cached in self.remediations.iter().flat_map(|it| it.store.state()) {
             if let Some(status) = status(&cached) {
                 let summary = remediation::summary(&*cached, Some(status), self.namespaces());
@@ -232,10 +232,9 @@ impl Cache {
             }
         }
         self.for_each_ledger(|site, ledger| gauges.ledger(&site.ledger, ledger));
-        let sample = self.sample.lock();
-        sample
-            .as_ref()
-            .map_or(Ok(()), |it| gauges.sample(it.sampled_at))
+        if let Some(sample) = &*self.sample.lock() {
+            gauges.sample(sample.sampled_at);
+        }
     }
 }
 

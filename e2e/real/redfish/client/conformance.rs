@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use tnr::redfish::ResetType;
 
 use super::*;
 
@@ -47,7 +46,7 @@ async fn check_system(bmc: &Bmc, expected: &Value) {
     }
 
     bmc.inject(answer(target, Reply::empty(204)));
-    client.reset(&system, ResetType::On, None).await.unwrap();
+    client.reset(&system, ON, None).await.unwrap();
     assert_eq!(bmc.requests().last().unwrap().path, target);
 }
 
@@ -102,7 +101,7 @@ async fn conformance_recorded_answers_are_judged_by_status_and_give_their_id() {
     ] {
         let body = fs::read(recordings().join(file)).unwrap();
         bmc.inject(answer(TARGET, Reply::raw(status, body)).times(1));
-        let result = client.reset(&system, ResetType::On, None).await;
+        let result = client.reset(&system, ON, None).await;
         match cause {
             Some(cause) => drop(assert_fails(result, cause)),
             None => result.unwrap(),

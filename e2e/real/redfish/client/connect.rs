@@ -1,7 +1,5 @@
 //! A connection that is opened ahead lets a reset leave at once.
 
-use tnr::redfish::ResetType;
-
 use tokio::time::{self, Instant};
 
 use super::*;
@@ -25,10 +23,7 @@ async fn a_power_off_leaves_at_once_after_a_slow_handshake() {
     assert_eq!(bmc.requests().len(), 1);
 
     let send_by = Some(Instant::now() + Duration::from_secs(5));
-    client
-        .reset(&system, ResetType::ForceOff, send_by)
-        .await
-        .unwrap();
+    client.reset(&system, FORCE_OFF, send_by).await.unwrap();
     assert_eq!(bmc.host().history(), [Power::Off]);
     assert_eq!(bmc.connections(), 2);
 }
@@ -53,7 +48,7 @@ async fn a_connection_that_the_bmc_has_closed_is_not_used() {
     client.connect().await.unwrap();
     bmc.close_connections();
     wait_until("it is closed", || bmc.open_connections() == 0).await;
-    client.reset(&system, ResetType::On, None).await.unwrap();
+    client.reset(&system, ON, None).await.unwrap();
     assert_eq!(bmc.resets(), ["On"]);
 }
 

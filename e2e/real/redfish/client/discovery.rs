@@ -1,7 +1,7 @@
 //! Which system is chosen, and what is read from it.
 
 use serde_json::json;
-use tnr::redfish::PowerState;
+use tnr::plan::{Power, Transition};
 
 use super::*;
 use crate::harness::bmc::{BmcHost, Options};
@@ -140,14 +140,17 @@ async fn graceful_shutdown_is_offered_unless_a_list_lacks_it() {
 async fn only_off_is_off() {
     let bmc = Bmc::start().await;
     let (mut client, mut system) = connected(&bmc).await;
-    let other = PowerState::Other;
+    let other = Power::Other;
     let documents: [(&[u8], _); 7] = [
-        (br#"{"PowerState": "Off"}"#, PowerState::Off),
+        (br#"{"PowerState": "Off"}"#, Power::Off),
         (
             b"\xef\xbb\xbf{\"PowerState\": \"On\", \"Name\": \"\xe9\"}\0",
-            PowerState::On,
+            Power::On,
         ),
-        (br#"{"PowerState": "PoweringOff"}"#, PowerState::PoweringOff),
+        (
+            br#"{"PowerState": "PoweringOff"}"#,
+            Power::Passing(Transition::PoweringOff),
+        ),
         (br#"{"PowerState": "Pau\u001bsed"}"#, other("unrecognised")),
         (br#"{"PowerState": null}"#, other("null")),
         (br#"{"PowerState": 0}"#, other("unrecognised")),

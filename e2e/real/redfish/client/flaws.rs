@@ -1,7 +1,7 @@
 //! A flawed answer is understood if it can mean only one thing, and not otherwise.
 
 use serde_json::json;
-use tnr::redfish::{PowerState, ResetType};
+use tnr::plan::Power;
 
 use super::*;
 
@@ -29,9 +29,13 @@ async fn a_search_gets_through_flawed_documents() {
         let mut client = client_at(&bmc, "");
         let system = client.discover(None).await;
         let system = system.unwrap_or_else(|error| panic!("row {row}: {error}"));
-        assert_eq!(system.power, PowerState::On, "row {row}");
-        assert_eq!(system.reset_target(), TARGET, "row {row}");
-        assert_eq!(client.accepted_login(), Some(Login::Basic), "row {row}");
+        assert_eq!(system.power, Power::On, "row {row}");
+        assert_eq!(system.reset_target, TARGET, "row {row}");
+        assert_eq!(
+            client.accepted_login(),
+            Some(LoginMethod::Basic),
+            "row {row}"
+        );
     }
 }
 
@@ -49,7 +53,7 @@ async fn an_odd_property_does_not_cost_the_power_state() {
         ] {
             bmc.inject(patch(SYSTEM, json!({ property: odd })).times(1));
             let state = client.power_state(&mut system).await.unwrap();
-            assert_eq!(state, PowerState::On, "{property}: {odd}");
+            assert_eq!(state, Power::On, "{property}: {odd}");
         }
     }
 }
@@ -81,7 +85,7 @@ async fn a_value_may_differ_from_the_schema_in_form() {
         bmc.inject(patch(SYSTEM, json!({ "PowerState": spelling })).times(1));
         let state = client.power_state(&mut system).await.unwrap();
         assert_eq!(state.to_string(), expected);
-        assert_eq!(state == PowerState::Off, expected == "Off");
+        assert_eq!(state == Power::Off, expected == "Off");
     }
 }
 
@@ -129,7 +133,7 @@ async fn what_is_not_a_whole_document_stays_an_error() {
     let document =
         json!({"PowerState": "Off", "Actions": {"#ComputerSystem.Reset": {"target": TARGET}}});
     bmc.inject(answer(TARGET, Reply::json(500, &document)));
-    assert_fails(client.reset(&system, ResetType::On, None).await, "HTTP 500");
+    assert_fails(client.reset(&system, ON, None).await, "HTTP 500");
 
     let one_of_two = json!({"Members": [{"@odata.id": SYSTEM}], "Members@odata.count": 2});
     bmc.inject(answer("/redfish/v1/Systems", Reply::json(500, &one_of_two)));

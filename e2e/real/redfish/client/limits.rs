@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use serde_json::json;
-use tnr::redfish::{ResetError, ResetType};
+use tnr::redfish::RequestOutcome;
 
 use super::*;
 use crate::harness::bmc::Options;
@@ -37,7 +37,7 @@ async fn no_link_or_redirect_leads_to_another_origin() {
             let bmc = Bmc::start().await;
             bmc.inject(fault);
             let mut client = client_at(&bmc, "");
-            client.set_login(Login::Session);
+            client.set_login(Some(LoginMethod::Session));
             assert_fails(client.discover(None).await, "no other origin");
         }
     }
@@ -53,11 +53,9 @@ async fn https_never_becomes_http() {
         TARGET,
         Reply::empty(308).header("location", downgrade),
     ));
-    let result = client.reset(&system, ResetType::On, None).await;
-    assert!(matches!(
-        assert_fails(result, "no other origin"),
-        ResetError::NotSent(_)
-    ));
+    let result = client.reset(&system, ON, None).await;
+    let error = assert_fails(result, "no other origin");
+    assert_eq!(error.outcome, RequestOutcome::NotSent);
 
     let plain = Bmc::with(Options {
         plain_http: true,
@@ -122,7 +120,7 @@ async fn a_long_retry_after_is_reported_and_capped() {
         let busy = Reply::empty(503).header("retry-after", header);
         bmc.inject(answer(SYSTEM, busy.header("date", in_2001(0))));
         let error = client_at(&bmc, SYSTEM).discover(None).await.unwrap_err();
-        assert_eq!(error.retry_after(), Some(Duration::from_secs(seconds)));
+        assert_eq!(error.retry_after, Some(Duration::from_secs(seconds)));
         assert_eq!(bmc.requests().len(), 1);
     }
 }

@@ -1,7 +1,7 @@
 //! A request reaches only the system that the address leads to.
 
 use serde_json::json;
-use tnr::redfish::{Address, ResetError, ResetType};
+use tnr::redfish::{Address, RequestOutcome};
 
 use super::*;
 use crate::harness::bmc::{BmcHost, Options, Power, SessionLink};
@@ -17,16 +17,21 @@ async fn behind_a_proxy(options: Options) -> (Bmc, Bmc) {
 async fn a_prefix_stays_on_every_link() {
     let systems = "/redfish/v1/Systems";
     for (path, login, session_link, rewritten) in [
-        (SYSTEM, Login::Basic, SessionLink::Path, ""),
-        (SYSTEM, Login::Session, SessionLink::FullUrl, "/node-b"),
-        (systems, Login::Session, SessionLink::Path, ""),
+        (SYSTEM, Some(LoginMethod::Basic), SessionLink::Path, ""),
+        (
+            SYSTEM,
+            Some(LoginMethod::Session),
+            SessionLink::FullUrl,
+            "/node-b",
+        ),
+        (systems, Some(LoginMethod::Session), SessionLink::Path, ""),
         (
             "/redfish/v1/",
-            Login::Session,
+            Some(LoginMethod::Session),
             SessionLink::BodyOnly,
             "/node-b",
         ),
-        ("/redfish", Login::Basic, SessionLink::Path, ""),
+        ("/redfish", Some(LoginMethod::Basic), SessionLink::Path, ""),
     ] {
         let options = Options {
             session_link,
@@ -44,10 +49,7 @@ async fn a_prefix_stays_on_every_link() {
         client.set_login(login);
         client.ping().await.unwrap();
         let system = client.discover(None).await.unwrap();
-        client
-            .reset(&system, ResetType::ForceOff, None)
-            .await
-            .unwrap();
+        client.reset(&system, FORCE_OFF, None).await.unwrap();
         client.close().await;
 
         assert!(peer.requests().is_empty(), "{:?}", peer.requests());
@@ -93,11 +95,8 @@ async fn no_target_or_redirect_leads_to_another_system() {
         let (mut client, mut system) = connected(&bmc).await;
 
         bmc.inject(answer(TARGET, redirect(307, &target)));
-        let result = client.reset(&system, ResetType::ForceOff, None).await;
-        assert!(matches!(
-            assert_fails(result, cause),
-            ResetError::NotSent(_)
-        ));
+        let result = client.reset(&system, FORCE_OFF, None).await;
+        assert_eq!(assert_fails(result, cause).outcome, RequestOutcome::NotSent);
         bmc.inject(answer(SYSTEM, redirect(301, other)));
         assert_fails(client.power_state(&mut system).await, cause);
         assert_fails(client.discover(None).await, cause);
@@ -119,7 +118,7 @@ async fn another_spelling_of_the_system_is_not_another_system() {
     bmc.inject(answer(&format!("{SYSTEM}/"), redirect(308, SYSTEM)));
     bmc.inject(reset_action(json!({ "target": target })));
     let system = client_at(&bmc, &format!("{SYSTEM}/")).discover(None).await;
-    assert_eq!(bmc.origin() + system.unwrap().reset_target(), target);
+    assert_eq!(bmc.origin() + &system.unwrap().reset_target, target);
 }
 
 #[tokio::test]
@@ -138,7 +137,7 @@ async fn a_system_may_lie_below_a_chassis() {
         let mut client = client_at(&bmc, path);
         let mut system = client.discover(None).await.unwrap();
         assert_eq!(system.path, moved);
-        client.reset(&system, ResetType::On, None).await.unwrap();
+        client.reset(&system, ON, None).await.unwrap();
 
         // Another chassis may have a system with the same ID.
         let namesake = |path: &str| path.replace("/c/", "/d/");
@@ -154,17 +153,14 @@ async fn an_unread_system_comes_from_a_discovery_or_the_address() {
     let (peer, bmc) = behind_a_proxy(Options::default()).await;
     let mut searching = client_at(&peer, "/node-b/redfish/v1");
     let found = searching.discover(None).await.unwrap();
-    let known = Some((found.path.as_str(), found.reset_target()));
+    let known = Some((found.path.as_str(), found.reset_target.as_str()));
     let outside = Some((SYSTEM, "/redfish/v1/Systems/2/Actions/ComputerSystem.Reset"));
     assert_eq!(searching.unread_system(None), None);
     assert_eq!(searching.unread_system(outside), None);
 
     let named = client_at(&peer, &format!("/node-b{SYSTEM}/"));
     for system in [searching.unread_system(known), named.unread_system(outside)] {
-        searching
-            .reset(&system.unwrap(), ResetType::On, None)
-            .await
-            .unwrap();
+        searching.reset(&system.unwrap(), ON, None).await.unwrap();
     }
     assert_eq!(bmc.resets(), ["On", "On"]);
     assert!(peer.requests().is_empty());

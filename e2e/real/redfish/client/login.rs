@@ -1,7 +1,7 @@
 //! Basic first, sessions that are always closed, and few failed logins.
 
 use serde_json::json;
-use tnr::redfish::{ResetError, ResetType, Source};
+use tnr::redfish::{RequestOutcome, Source};
 
 use super::*;
 use crate::harness::bmc::{CredentialKind, Options, PASSWORD, Power, SessionLink};
@@ -22,7 +22,11 @@ fn logins(bmc: &Bmc) -> usize {
 
 #[tokio::test]
 async fn a_wrong_password_costs_no_more_than_promised() {
-    for (login, cost) in [(Login::Basic, 1), (Login::Session, 1), (Login::Either, 2)] {
+    for (login, cost) in [
+        (Some(LoginMethod::Basic), 1),
+        (Some(LoginMethod::Session), 1),
+        (None, 2),
+    ] {
         for root_needs_login in [false, true] {
             let bmc = Bmc::with(Options {
                 root_needs_login,
@@ -44,7 +48,7 @@ async fn a_wrong_password_costs_no_more_than_promised() {
 async fn once_basic_has_worked_a_refusal_costs_one_login() {
     let bmc = Bmc::start().await;
     let (mut client, mut system) = connected(&bmc).await;
-    assert_eq!(client.accepted_login(), Some(Login::Basic));
+    assert_eq!(client.accepted_login(), Some(LoginMethod::Basic));
     bmc.set_account("admin", "rotated");
     assert_fails(client.power_state(&mut system).await, "login was refused");
     assert_eq!(bmc.failed_logins().len(), 1);
@@ -69,11 +73,8 @@ async fn a_session_is_the_fallback_and_is_closed_however_it_is_named() {
             .await;
             let mut client = client_at(&bmc, "");
             let system = client.discover(None).await.unwrap();
-            client
-                .reset(&system, ResetType::ForceOff, None)
-                .await
-                .unwrap();
-            assert_eq!(client.accepted_login(), Some(Login::Session));
+            client.reset(&system, FORCE_OFF, None).await.unwrap();
+            assert_eq!(client.accepted_login(), Some(LoginMethod::Session));
             assert_eq!(bmc.failed_logins().len(), 1);
             assert_eq!(bmc.open_sessions().len(), 1);
             client.close().await;
@@ -109,10 +110,7 @@ async fn an_expired_token_is_renewed_once() {
     let bmc = Bmc::with(sessions_only()).await;
     let (mut client, mut system) = connected(&bmc).await;
     bmc.expire_sessions();
-    client
-        .reset(&system, ResetType::ForceOff, None)
-        .await
-        .unwrap();
+    client.reset(&system, FORCE_OFF, None).await.unwrap();
     assert_eq!(bmc.host().history(), [Power::Off]);
 
     bmc.inject(answer(SYSTEM, Reply::empty(401)));
@@ -128,8 +126,8 @@ async fn a_login_that_fails_inside_a_reset_means_not_sent() {
     let (mut client, system) = connected(&bmc).await;
     bmc.expire_sessions();
     bmc.inject(Fault::new(When::Path(SESSIONS.into()), Effect::HangUp));
-    let result = client.reset(&system, ResetType::ForceOff, None).await;
-    assert!(matches!(result, Err(ResetError::NotSent(_))), "{result:?}");
+    let result = client.reset(&system, FORCE_OFF, None).await;
+    assert_eq!(result.unwrap_err().outcome, RequestOutcome::NotSent);
 }
 
 #[tokio::test]

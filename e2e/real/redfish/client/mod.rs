@@ -16,7 +16,9 @@ use std::fmt::{Debug, Display};
 use std::time::Duration;
 
 use serde_json::Value;
-use tnr::redfish::{Credentials, Login, Network, RedfishClient as Client, System};
+use tnr::api::ledger::{Cut, LoginMethod};
+use tnr::plan::power_on::PowerOn;
+use tnr::redfish::{Credentials, Network, PowerRequest, RedfishClient as Client, System};
 
 use crate::harness::bmc::{Bmc, Effect, Fault, Reply, When};
 
@@ -27,6 +29,8 @@ static NETWORK: Network = Network::default();
 
 const SYSTEM: &str = "/redfish/v1/Systems/1";
 const TARGET: &str = "/redfish/v1/Systems/1/Actions/ComputerSystem.Reset";
+const ON: PowerRequest = PowerRequest::On(PowerOn::On);
+const FORCE_OFF: PowerRequest = PowerRequest::Off(Cut::ForceOff);
 
 /// The BMC's Secret with some keys changed. An empty value is as good as none.
 fn secret(bmc: &Bmc, changes: &[(&str, &str)]) -> BTreeMap<String, Vec<u8>> {
@@ -38,7 +42,7 @@ fn secret(bmc: &Bmc, changes: &[(&str, &str)]) -> BTreeMap<String, Vec<u8>> {
 fn client_with(bmc: &Bmc, changes: &[(&str, &str)]) -> Client {
     let credentials = Credentials::from_secret(&secret(bmc, changes)).unwrap();
     NETWORK
-        .with(|network| Client::new(network, &credentials, Login::Either))
+        .with(|network| Client::new(network, &credentials))
         .unwrap()
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use tnr::redfish::{ResetError, ResetType};
+use tnr::redfish::{Error, RequestOutcome};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
@@ -12,12 +12,12 @@ use tokio::time::Instant;
 use super::*;
 use crate::harness::bmc::{Options, Power};
 
-fn outcome(result: &Result<(), ResetError>) -> &'static str {
-    match result {
+fn outcome(result: &Result<(), Error>) -> &'static str {
+    match result.as_ref().map_err(|error| error.outcome) {
         Ok(()) => "accepted",
-        Err(ResetError::NotSent(_)) => "not sent",
-        Err(ResetError::Refused(_)) => "refused",
-        Err(ResetError::Unknown(_)) => "unknown",
+        Err(RequestOutcome::NotSent) => "not sent",
+        Err(RequestOutcome::Refused) => "refused",
+        Err(RequestOutcome::Unknown) => "unknown",
     }
 }
 
@@ -42,7 +42,7 @@ async fn each_answer_has_its_fate_and_none_causes_a_repeat() {
         let bmc = Bmc::start().await;
         let (mut client, system) = connected(&bmc).await;
         bmc.inject(Fault::new(When::AnyReset, effect.clone()));
-        let result = client.reset(&system, ResetType::ForceOff, None).await;
+        let result = client.reset(&system, FORCE_OFF, None).await;
         assert_eq!(outcome(&result), expected, "{effect:?}");
         assert_eq!(bmc.requests().len(), 2, "{effect:?}");
     }
@@ -58,10 +58,7 @@ async fn a_redirect_keeps_the_method_and_the_body() {
         .await;
         bmc.inject(answer(TARGET, redirect(status, &format!("{TARGET}/"))));
         let (mut client, system) = connected(&bmc).await;
-        client
-            .reset(&system, ResetType::ForceOff, None)
-            .await
-            .unwrap();
+        client.reset(&system, FORCE_OFF, None).await.unwrap();
         assert_eq!(bmc.host().history(), [Power::Off], "{status}");
     }
 }
@@ -78,7 +75,7 @@ async fn a_reset_that_finds_no_listener_is_not_sent() {
     closed.set_reuseaddr(true).unwrap();
     closed.bind(socket).unwrap();
 
-    let result = client.reset(&system, ResetType::ForceOff, None).await;
+    let result = client.reset(&system, FORCE_OFF, None).await;
     assert_eq!(outcome(&result), "not sent");
     assert_fails(result, "cannot be reached (Connection refused");
 }
@@ -102,9 +99,7 @@ async fn a_slow_handshake_cannot_carry_a_reset_past_its_time() {
     let mut system = client.discover(None).await.unwrap();
 
     let send_by = Instant::now() + Duration::from_millis(200);
-    let result = client
-        .reset(&system, ResetType::ForceOff, Some(send_by))
-        .await;
+    let result = client.reset(&system, FORCE_OFF, Some(send_by)).await;
     assert_eq!(outcome(&result), "not sent");
     assert_fails(result, "the time for it had passed");
 
@@ -120,9 +115,9 @@ async fn a_cancelled_call_leaves_the_client_usable() {
     let (mut client, system) = connected(&bmc).await;
     bmc.inject(Fault::new(When::AnyReset, Effect::Silent).times(1));
     tokio::select! {
-        result = client.reset(&system, ResetType::ForceOff, None) => panic!("{result:?}"),
+        result = client.reset(&system, FORCE_OFF, None) => panic!("{result:?}"),
         () = wait_until("the reset arrives", || !bmc.resets().is_empty()) => {}
     }
-    client.reset(&system, ResetType::On, None).await.unwrap();
+    client.reset(&system, ON, None).await.unwrap();
     assert_eq!(bmc.resets(), ["ForceOff", "On"]);
 }
