@@ -1,4 +1,4 @@
-//! What is wrong with the health checkers and the trigger.
+//! Finds problems with the health checkers and the trigger.
 
 use super::{Finding, Severity};
 use crate::api::ledger::NamespacedName;
@@ -12,30 +12,18 @@ pub fn findings(checkers: &Checkers, subjects: &[Observed]) -> Vec<Finding> {
     let unlisted = checkers.unlisted.iter();
     let mut findings = Vec::from_iter(unlisted.map(|why| Severity::NotChecked.of(why)));
     for checker in &checkers.all {
-        let selected = || {
-            subjects
-                .iter()
-                .filter(|it| checker.selects(it.labels()) == Some(true))
-        };
+        let is_selected = |it: &&Observed| checker.selects(it.labels()) == Some(true);
+        let selected = Vec::from_iter(subjects.iter().filter(is_selected));
         if may_select(checker, subjects) {
-            let nodes = selected()
-                .filter_map(|it| it.node.as_ref())
-                .map(node::facts);
-            let exclusions = nodes.filter_map(|node| checker.facts.exclusion(&node));
-            findings.extend(
-                checker
-                    .facts
-                    .problems()
-                    .into_iter()
-                    .chain(exclusions)
-                    .map(finding),
-            );
+            let mut problems = checker.facts.problems();
+            for node in selected.iter().filter_map(|it| it.node.as_ref()) {
+                problems.extend(checker.facts.exclusion(&node::facts(node)));
+            }
+            findings.extend(problems.into_iter().map(finding));
         }
-        let is_idle = checker
-            .object
-            .as_ref()
-            .is_some_and(|it| it.has_our_template() && !it.has_targets());
-        if is_idle && selected().next().is_none() {
+        let object = checker.object.as_ref();
+        let is_idle = object.is_some_and(|it| it.has_our_template() && !it.has_targets());
+        if is_idle && selected.is_empty() {
             findings.push(Severity::Warning.of(format!(
                 "{} has a selector that matches no node. Compare spec.selector with the labels of the Machines, or for a NodeHealthCheck the Nodes.",
                 checker.facts.name
@@ -49,13 +37,13 @@ pub fn findings(checkers: &Checkers, subjects: &[Observed]) -> Vec<Finding> {
     findings
 }
 
-/// The template that a checker of these nodes uses, or else the trigger.
+/// The template of the first health checker or trigger that may select one of these nodes.
 pub fn template<'a>(checkers: &'a Checkers, subjects: &[Observed]) -> Option<&'a NamespacedName> {
     let mut selecting = checkers.all.iter().filter(|it| may_select(it, subjects));
     selecting.find_map(|it| it.facts.template.as_ref().ok())
 }
 
-/// Whether a checker selects one of the nodes. It is taken to where their labels are unknown.
+/// Whether a checker selects one of the nodes. If a node's labels are unknown, we assume that it does.
 fn may_select(checker: &SiteChecker, subjects: &[Observed]) -> bool {
     subjects
         .iter()

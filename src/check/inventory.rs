@@ -1,4 +1,4 @@
-//! What one site's controller watches, and the remediations and templates that are there.
+//! Reads which namespaces the controller watches, and the remediations and templates in them.
 
 use std::collections::BTreeSet;
 
@@ -18,19 +18,19 @@ use crate::store::LedgerStore;
 /// The name of the template that the chart installs.
 const DEFAULT_TEMPLATE: &str = "power-cycle";
 
-/// The controller's flags and our objects, as far as this account may read them.
+/// The controller's flags, remediations and templates, as far as this account may read them.
 pub struct Inventory {
     pub site: SiteId,
     /// The controller's namespace.
     own: String,
     /// The controller's own ledger, which has its flags. It is empty if the controller has never run.
     pub(super) flags: Ledger,
-    /// The namespaces to look in when we may not list them all.
+    /// The namespaces to list one by one if we may not list across all namespaces.
     namespaces: BTreeSet<String>,
     remediations: Listing<TwoNodeRemediation>,
-    /// Those of them that the controller sees.
+    /// The remediations that are in a namespace which the controller watches.
     pub(super) summaries: Vec<RemediationSummary>,
-    /// The first gives the policy for a node that has no remediation.
+    /// In order of preference. The first is used for a node that has no remediation.
     templates: Listing<TwoNodeRemediationTemplate>,
 }
 
@@ -63,10 +63,8 @@ impl Inventory {
         };
         inventory.templates.items.sort_by_key(|template| {
             let NamespacedName { namespace, name } = template.namespaced_name();
-            (
-                namespace != inventory.site.ledger.namespace,
-                name != DEFAULT_TEMPLATE,
-            )
+            let is_elsewhere = namespace != inventory.site.ledger.namespace;
+            (is_elsewhere, name != DEFAULT_TEMPLATE)
         });
         inventory.summaries = (inventory.remediations.items.iter())
             .map(|it| remediation::summary(it, it.status.as_ref(), inventory.purposes()))
@@ -84,7 +82,7 @@ impl Inventory {
         remediation::namespaces(&self.own, &self.flags.fleet_namespaces)
     }
 
-    /// Whether the remediations in a namespace reach only Cluster API sites.
+    /// Whether remediations in this namespace may only be for Cluster API sites.
     pub fn is_fleet(&self, namespace: &str) -> bool {
         self.purposes().is_fleet(namespace)
     }
@@ -95,13 +93,11 @@ impl Inventory {
         all.find(|it| self.namespaces.contains(&it.namespaced_name().namespace))
     }
 
-    /// Makes this the one that [`Self::template`] returns. False if it does not exist.
+    /// Makes [`Self::template`] return the named template. Returns false if it does not exist.
     pub fn prefer_template(&mut self, name: &NamespacedName) -> bool {
         let templates = &mut self.templates.items;
-        let Some(index) = templates
-            .iter()
-            .position(|it| it.namespaced_name() == *name)
-        else {
+        let is_named = |it: &TwoNodeRemediationTemplate| it.namespaced_name() == *name;
+        let Some(index) = templates.iter().position(is_named) else {
             return false;
         };
         templates[..=index].rotate_right(1);
@@ -119,7 +115,7 @@ impl Inventory {
         all.find(|remediation| remediation.namespaced_name() == *name)
     }
 
-    /// What is wrong with the namespaces that the controller watches, and with the remediations there.
+    /// Reports namespaces that the controller should watch but does not, and remediations that it ignores.
     pub(super) fn findings(&self) -> Vec<Finding> {
         let own = &self.own;
         let mut findings = Vec::new();

@@ -1,4 +1,6 @@
-//! Would remediation work? Asks everything that the controller would ask, and sends no power request.
+//! Finds out whether remediation would work. It reads all that the controller would read, but sends no
+//! power request.
+//!
 //! The serialised [`Report`] is the output of `tnr check -o json`.
 
 mod bmc;
@@ -14,11 +16,11 @@ use serde::Serialize;
 
 pub use self::inventory::Inventory;
 pub use self::node::{NodeReport, Supposed, check_node};
-use crate::api::readiness::{CoverageState, NodeCoverage};
+use crate::api::readiness::{Coverage, CoverageState, NodeCoverage};
 use crate::observe::{Observer, supposed};
 use crate::plan::readiness::coverage::{self, Installation};
 
-/// All that `tnr check` says.
+/// The result of `tnr check`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
@@ -32,7 +34,7 @@ pub struct Report {
     pub findings: Vec<Finding>,
 }
 
-/// Something about the installation that concerns no one node.
+/// A problem with the installation as a whole, rather than with one node.
 #[derive(Serialize)]
 pub struct Finding {
     pub severity: Severity,
@@ -70,7 +72,8 @@ pub async fn check(
         Some(_) => {}
     }
     let subjects = subjects.unwrap_or_default();
-    // The nodes' labels say which checkers select them, and so which template they are judged by.
+    // Observe the nodes once for their labels. Those decide which health checker selects them, and so
+    // which template we check them against.
     let mut first_looks = Vec::new();
     for subject in &subjects {
         first_looks.push(node::observe(&visit, subject, supposed(&Default::default())).await?);
@@ -82,14 +85,11 @@ pub async fn check(
     if let Some(template) = checkers::template(checkers, &first_looks) {
         inventory.prefer_template(template);
     }
-    // The inventory reports a controller that has never run.
-    let has_run = !inventory.flags.watch_namespaces.is_empty();
-    let (replicas, finding) = if has_run {
-        replicas::find(observer).await
-    } else {
-        (None, None)
-    };
-    findings.extend(finding);
+    let mut replicas = None;
+    // If the controller has never run, the inventory has reported that already.
+    if !inventory.flags.watch_namespaces.is_empty() {
+        replicas = replicas::find(observer, &mut findings).await;
+    }
     let installation = Installation {
         replicas,
         dry_run: inventory.flags.dry_run,
@@ -101,11 +101,8 @@ pub async fn check(
         let (mut report, observed) =
             check_node(&visit, &inventory, subject, Supposed::Failure).await?;
         let selecting = checkers.selecting(observed.labels());
-        report.coverage = Some(coverage::of_node(
-            &observed.snapshot,
-            &selecting,
-            &installation,
-        ));
+        let coverage = coverage::of_node(&observed.snapshot, &selecting, &installation);
+        report.coverage = Some(coverage);
         nodes.push(report);
     }
     let workers = match (node, inventory.site.remote) {
@@ -114,18 +111,13 @@ pub async fn check(
     };
     let are_workers_covered = workers.is_empty();
     findings.extend(workers);
-    let ok = nodes.iter().all(|node| node.ok)
-        && findings
-            .iter()
-            .all(|finding| finding.severity != Severity::Error);
+    let has_error = findings.iter().any(|it| it.severity == Severity::Error);
     let is_covered = |node: &NodeReport| {
-        node.coverage.as_ref().is_some_and(|coverage| {
-            let mut cells = coverage.by_failure().into_iter();
-            !coverage.paused && cells.all(|(_, it)| it.state != CoverageState::NotCovered)
-        })
+        let coverage = node.coverage.as_ref();
+        coverage.is_some_and(|it| !it.paused && first_gap(it).is_none())
     };
     Ok(Report {
-        ok,
+        ok: !has_error && nodes.iter().all(|node| node.ok),
         covered: !nodes.is_empty()
             && !installation.dry_run
             && are_workers_covered
@@ -136,17 +128,22 @@ pub async fn check(
     })
 }
 
-/// What the controller's probes say of the workers, which are checked only by name.
+/// Warns of each worker that the controller's last probe found not covered. `tnr check` itself looks
+/// at a worker only when the user names it.
 fn uncovered_workers(inventory: &Inventory, checked: &[NodeReport]) -> Vec<Finding> {
     let all = inventory.flags.readiness.iter().flat_map(|it| &it.nodes);
     let workers = all.filter(|(name, _)| checked.iter().all(|it| it.name != **name));
     let finding = |(name, coverage): (&String, &NodeCoverage)| {
-        let mut cells = coverage.by_failure().into_iter();
-        let (_, cell) = cells.find(|(_, it)| it.state == CoverageState::NotCovered)?;
-        let reason = cell.reason.as_ref()?;
+        let reason = first_gap(coverage)?.reason.as_ref()?;
         Some(Severity::Warning.of(format!(
             "The last probe found worker {name} not covered: {reason}. See why: tnr check {name}"
         )))
     };
     workers.filter_map(finding).collect()
+}
+
+/// The first kind of failure that the template allows, but that would not be remediated.
+fn first_gap(node: &NodeCoverage) -> Option<&Coverage> {
+    let mut cells = node.by_failure().into_iter().map(|(_, cell)| cell);
+    cells.find(|cell| cell.state == CoverageState::NotCovered)
 }

@@ -1,4 +1,4 @@
-//! One node: its BMC, each guard's verdict, and what would follow.
+//! Checks one node: its BMC, each guard's verdict, and what `tnr` would do to it.
 
 use anyhow::Context;
 use kube::ResourceExt;
@@ -14,21 +14,21 @@ use crate::bmc::LoginSteps;
 use crate::kubernetes::MetadataExt;
 use crate::observe::survey::{SiteVisit, Subject};
 use crate::observe::{self, Observed};
-use crate::plan::{self, Reason, Verdict};
+use crate::plan::{self, Hold, Reason, Verdict};
 
-/// All that `tnr check` says about one node.
+/// The result of `tnr check` for one node.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeReport {
     pub name: String,
-    /// False if a fault that does not pass by itself would stop a remediation.
+    /// False if a fault that will not clear by itself would stop a remediation.
     pub ok: bool,
     pub healthy: bool,
-    /// What would follow each kind of failure. `tnr remediate` does not ask.
+    /// Whether each kind of failure would be remediated. `tnr remediate` leaves this empty.
     pub coverage: Option<NodeCoverage>,
-    /// What the rescue does about the host, while it is off and its site is dark.
+    /// What the rescue does about the host, while it is off and its site is unreachable.
     pub rescue: Option<String>,
-    /// Where the spec that was used comes from.
+    /// The remediation or template whose spec was used for the check.
     pub policy: String,
     pub remediation: Option<OpenRemediation>,
     #[serde(flatten)]
@@ -36,6 +36,13 @@ pub struct NodeReport {
     pub guards: Vec<GuardReport>,
     /// What would be done once no guard holds, if that is known.
     pub action: Option<&'static str>,
+}
+
+impl NodeReport {
+    /// The holds of all guards, in the order in which the controller checks them.
+    pub fn holds(&self) -> impl Iterator<Item = &Hold> {
+        self.guards.iter().filter_map(|it| it.verdict.hold())
+    }
 }
 
 /// The remediation that the node has already.
@@ -63,7 +70,8 @@ pub enum Supposed {
     Drill,
 }
 
-/// Observes and judges a node as the controller would, but goes on past the first hold.
+/// Observes and judges a node as the controller would, but evaluates every guard instead of
+/// stopping at the first hold.
 pub async fn check_node(
     visit: &SiteVisit<'_>,
     inventory: &Inventory,
@@ -89,23 +97,19 @@ pub async fn check_node(
     let evaluation = plan::evaluate_all(&observed.snapshot, spec);
     observed.snapshot.related.clone_from(&inventory.summaries);
     let record = observed.store.node_record(&subject.name);
-    let guards =
-        Vec::from_iter(
-            evaluation
-                .verdicts
-                .into_iter()
-                .map(|(name, verdict)| GuardReport {
-                    name,
-                    message: verdict.hold().map(|hold| hold.message.clone()),
-                    verdict,
-                }),
-        );
+    let mut guards = Vec::new();
+    for (name, verdict) in evaluation.verdicts {
+        guards.push(GuardReport {
+            name,
+            message: verdict.hold().map(|hold| hold.message.clone()),
+            verdict,
+        });
+    }
+    let is_fault = |guard: &GuardReport| guard.message.is_some() && guard.name.is_fault();
     let status = &observed.snapshot.remediation.status;
     let report = NodeReport {
         name: subject.name.clone(),
-        ok: !guards
-            .iter()
-            .any(|it| it.message.is_some() && it.name.is_fault()),
+        ok: !guards.iter().any(is_fault),
         healthy: plan::looks_recovered(&observed.snapshot, spec),
         coverage: None,
         rescue: record.and_then(|it| it.rescue.clone()),
@@ -146,9 +150,8 @@ fn hypothetical(inventory: &Inventory, supposed: Supposed) -> (TwoNodeRemediatio
     };
     let mut remediation = observe::supposed(&template);
     if supposed == Supposed::Drill {
-        remediation
-            .annotations_mut()
-            .insert(DRILL.into(), "true".into());
+        let annotations = remediation.annotations_mut();
+        annotations.insert(DRILL.into(), "true".into());
     }
     (remediation, source)
 }

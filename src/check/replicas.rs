@@ -1,4 +1,4 @@
-//! Finding out from their Leases which replicas are running.
+//! Finds out from their Leases which replicas are running.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -14,25 +14,25 @@ use crate::platform::lease;
 
 const POLL: Duration = Duration::from_millis(250);
 
-/// The nodes that have a running replica, or `None` if that cannot be told, and what to say of it.
-pub async fn find(observer: &Observer) -> (Option<BTreeSet<String>>, Option<Finding>) {
+/// The nodes that have a running replica, or `None` if the Leases cannot be read. Adds a finding
+/// unless a replica is known to run.
+pub async fn find(observer: &Observer, findings: &mut Vec<Finding>) -> Option<BTreeSet<String>> {
     let namespace = &observer.namespace;
-    match watch_leases(observer).await {
-        Ok(running) if running.is_empty() => {
-            let message =
-                format!("No replica is running. See why: kubectl -n {namespace} get pods");
-            (Some(running), Some(Severity::Error.of(message)))
-        }
-        Ok(running) => (Some(running), None),
-        Err(error) => {
-            let message =
-                format!("Whether a replica runs: cannot list the Leases in {namespace}: {error}.");
-            (None, Some(Severity::NotChecked.of(message)))
-        }
+    let running = watch_leases(observer).await;
+    match &running {
+        Ok(running) if running.is_empty() => findings.push(Severity::Error.of(format!(
+            "No replica is running. See why: kubectl -n {namespace} get pods"
+        ))),
+        Ok(_) => {}
+        Err(error) => findings.push(Severity::NotChecked.of(format!(
+            "Whether a replica runs: cannot list the Leases in {namespace}: {error}."
+        ))),
     }
+    running.ok()
 }
 
-/// Lists the Leases. If one looks old, or there is none, a running replica gets the time to renew.
+/// Lists the Leases. If one looks old, or there is none, waits until a running replica would have
+/// renewed its Lease.
 async fn watch_leases(observer: &Observer) -> Result<BTreeSet<String>, Error> {
     let api = observer.management.namespaced(&observer.namespace);
     let mut replicas = Replicas::default();

@@ -11,9 +11,11 @@ use crate::platform::cluster_api;
 use crate::platform::machine::Machine;
 
 impl Inventory {
-    /// Begins the look at the site, and chooses its nodes: the one that is named, or else a Cluster's
-    /// Machines, or Pacemaker's nodes and every node that is being remediated. There is no list in a
-    /// management cluster that is no site itself.
+    /// Starts a visit to the site, and chooses the nodes to check.
+    ///
+    /// If `only` names a node, we check just that one. Otherwise we check the Machines of a remote
+    /// Cluster, or in our own cluster Pacemaker's nodes and every node that is being remediated. The
+    /// list is `None` in a management cluster that has no Pacemaker of its own.
     pub async fn visit<'a>(
         &self,
         observer: &'a Observer,
@@ -58,9 +60,7 @@ impl Inventory {
         let api = client.foreign(&resource, Some(&cluster.namespace));
         let subjects = api.list_map(Default::default(), wanted).await;
         let subjects = subjects.context("cannot list the Machines")?;
-        let node = only
-            .map(|node| format!(" for node {node}"))
-            .unwrap_or_default();
+        let node = only.map_or(String::new(), |node| format!(" for node {node}"));
         ensure!(
             !subjects.is_empty(),
             "Cluster {cluster} has no Machine{node}"

@@ -52,7 +52,7 @@ pub async fn run(
         Output::Table => table::report(&report),
         Output::Json => printable::json(serde_json::to_value(&report)?) + "\n",
     };
-    // The verdict stands even if the reader has left.
+    // The exit status must give the verdict even if the reader has closed the pipe.
     let _ = console.out.write_all(text.as_bytes());
     Ok(if report.ok && (report.covered || !args.strict) {
         ExitCode::SUCCESS

@@ -50,11 +50,10 @@ impl Connection {
         let config = if self.is_in_cluster() {
             kube::Config::incluster().context("cannot read the pod's service account; set automountServiceAccountToken, or pass --kubeconfig")?
         } else {
-            let kubeconfig = self
-                .kubeconfig
-                .as_ref()
-                .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
-                .map_err(explain)?;
+            let kubeconfig = match &self.kubeconfig {
+                Some(path) => Kubeconfig::read_from(path).map_err(explain)?,
+                None => Kubeconfig::read().map_err(explain)?,
+            };
             let options = KubeConfigOptions {
                 context: self.context.clone(),
                 ..KubeConfigOptions::default()
@@ -75,7 +74,7 @@ impl Connection {
         }
     }
 
-    /// An observer that runs on no node and is no dry run.
+    /// An observer with none of a replica's settings, such as its node or `--dry-run`.
     pub async fn observer(&self) -> anyhow::Result<Observer> {
         Ok(Observer {
             network: self.networks.bmcs.clone(),
@@ -90,7 +89,8 @@ impl Connection {
         })
     }
 
-    /// The same for a command that cannot wait: it fails unless our CRDs are being served.
+    /// An observer for an interactive command. Unlike a replica, it does not wait for the API server,
+    /// and fails unless our CRDs are being served.
     pub async fn observer_for_command(&self) -> anyhow::Result<Observer> {
         let observer = self.observer().await?;
         let missing = missing_crd(&observer.management).await;
@@ -123,19 +123,19 @@ pub async fn missing_crd(client: &KubeClient) -> Result<Option<anyhow::Error>, E
     }))
 }
 
-/// A kubeconfig error with its cure, and without any of the file's contents.
+/// Explains a kubeconfig error and how to fix it, without quoting the file.
 fn explain(error: KubeconfigError) -> anyhow::Error {
-    const CURE: &str = "pass --kubeconfig, set KUBECONFIG, or run in a pod";
+    const ADVICE: &str = "pass --kubeconfig, set KUBECONFIG, or run in a pod";
     match error {
         KubeconfigError::ReadConfig(cause, path) => anyhow!(
-            "cannot read the kubeconfig {}: {cause}; {CURE}",
+            "cannot read the kubeconfig {}: {cause}; {ADVICE}",
             path.display()
         ),
-        // The parser's message quotes the file, credentials and all.
+        // The parser's message quotes the file, which holds credentials.
         KubeconfigError::Parse(_) => {
-            anyhow!("the kubeconfig is not valid YAML, or not a kubeconfig; {CURE}")
+            anyhow!("the kubeconfig is not valid YAML, or not a kubeconfig; {ADVICE}")
         }
-        other => anyhow!("cannot use the kubeconfig: {other}; check --context, {CURE}"),
+        other => anyhow!("cannot use the kubeconfig: {other}; check --context, {ADVICE}"),
     }
 }
 

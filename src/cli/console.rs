@@ -18,13 +18,13 @@ impl Console {
         }
     }
 
-    /// Prints a line of progress. Unlike other output, it fails the command if the reader has left,
-    /// since the outcome would be unknown.
+    /// Prints a line of progress. Unlike other output, it fails the command if the reader has closed
+    /// the pipe, because we then stop before we know the outcome.
     pub(super) fn say(&mut self, line: &str) -> anyhow::Result<()> {
         writeln!(self.out, "{line}").map_err(|error| anyhow!("cannot write the output: {error}"))
     }
 
-    /// Prints a problem. If that fails there is nobody left to tell.
+    /// Prints a problem. If standard error cannot be written, there is nowhere else to report it.
     pub(super) fn warn(&mut self, problem: &str) {
         let _ = writeln!(self.err, "tnr: {problem}");
     }

@@ -1,4 +1,4 @@
-//! Following a remediation to its end, for `tnr remediate`.
+//! Prints the progress of a remediation until it ends, for `tnr remediate`.
 
 use std::time::Duration;
 
@@ -18,8 +18,8 @@ use crate::platform::node;
 
 const POLL: Duration = Duration::from_millis(200);
 
-/// Prints each change until the remediation ends. It polls, because the API goes away in the middle
-/// of some attempts.
+/// Prints each change until the remediation ends. It polls rather than watches, because the API
+/// server goes down in the middle of some attempts.
 pub async fn follow(
     observer: &Observer,
     remediation: TwoNodeRemediation,

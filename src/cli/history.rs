@@ -39,9 +39,8 @@ pub struct Args {
 pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> anyhow::Result<()> {
     let observer = connection.observer_for_command().await?;
     let name = args.cluster.site(&observer.namespace).ledger;
-    let ledgers = observer
-        .management
-        .namespaced::<PowerLedger>(&name.namespace);
+    let client = &observer.management;
+    let ledgers = client.namespaced::<PowerLedger>(&name.namespace);
     let found = ledgers.get(&name.name).await;
     let Some(ledger) = found.with_context(|| format!("cannot read PowerLedger {name}"))? else {
         bail!(
@@ -49,11 +48,8 @@ pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> 
         );
     };
     let ledger = ledger.status;
-    for part in ledger
-        .set_aside
-        .iter()
-        .filter(|it| it.is_at(&["", "incidents"]))
-    {
+    let unreadable = ledger.set_aside.iter();
+    for part in unreadable.filter(|it| it.is_at(&["", "incidents"])) {
         let part = Line::new(part.to_string());
         console.warn(&format!(
             ".status{part} of PowerLedger {name} is unreadable, and is left out"
@@ -86,7 +82,7 @@ pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> 
     Ok(writeln!(console.out, "{text}")?)
 }
 
-/// An incident as JSON, without what only the controller needs.
+/// An incident as JSON, without the field that only the controller needs.
 fn without_working_notes(incident: &Incident) -> Value {
     let mut json = json!(incident);
     if let Some(fields) = json.as_object_mut() {
@@ -100,9 +96,10 @@ fn timeline(incident: &Incident, now: Timestamp) -> String {
     let start = incident.failed_at;
     let mut rows = Vec::new();
     let mut add = |at, reason: &str, lasted: String, message: &str| {
-        let since = match at < start {
-            true => format!("-{}", format_duration(at, start)),
-            false => format!("+{}", format_duration(start, at)),
+        let since = if at < start {
+            format!("-{}", format_duration(at, start))
+        } else {
+            format!("+{}", format_duration(start, at))
         };
         let cells = [
             format_time(at),
@@ -154,17 +151,9 @@ fn timeline(incident: &Incident, now: Timestamp) -> String {
 fn title(incident: &Incident, now: Timestamp) -> String {
     let start = incident.failed_at;
     let state = match &incident.outcome {
-        Some(outcome) => format!(
-            "{} after {}",
-            outcome.reason,
-            format_duration(start, outcome.at)
-        ),
+        Some(end) => format!("{} after {}", end.reason, format_duration(start, end.at)),
         None => format!("open for {}", format_duration(start, now)),
     };
-    Line::new(format!(
-        "{}, {}: {state}",
-        incident.node,
-        format_time(start)
-    ))
-    .into()
+    let title = format!("{}, {}: {state}", incident.node, format_time(start));
+    Line::new(title).into()
 }

@@ -17,7 +17,7 @@ pub fn start(format: Format) {
     let level = EnvFilter::builder()
         .with_default_directive(LevelFilter::INFO.into())
         .from_env_lossy();
-    // The libraries can quote a body, which may be a Secret, and repeat errors that we report ourselves.
+    // Drop the libraries' logs. They can quote a Secret, and they repeat errors that we report ourselves.
     let only_ours = filter_fn(|metadata| metadata.target().starts_with("tnr"));
     let output = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)

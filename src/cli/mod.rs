@@ -67,7 +67,8 @@ enum CliCommand {
 
 /// Runs the command line, and returns the exit status.
 pub fn main() -> ExitCode {
-    // A controller with a dead task looks healthy and does nothing. A restart pays what is owed.
+    // Exit on any panic. A controller with a dead task would look healthy and do nothing, whereas a
+    // restarted one sends any power-on that is owed.
     let report_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report_panic(panic);
@@ -77,7 +78,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
     // kube's TLS uses the process's default provider. This fails only if there is one already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    // The work is nearly all waiting. A second thread would only add a heap of its own.
+    // One thread is enough, since we mostly wait. A second one would only use more memory.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
@@ -91,13 +92,13 @@ pub fn main() -> ExitCode {
     exit_code(result, &mut console)
 }
 
-/// Runs a command line inside a process that is not its own. It must be polled in a `LocalSet`.
+/// Runs a command line inside the caller's process, as tests do. It must be polled in a `LocalSet`.
 pub async fn execute(arguments: &[String], networks: Networks, mut console: Console) -> ExitCode {
     let result = async { dispatch(parse(arguments, networks)?, &mut console).await }.await;
     exit_code(result, &mut console)
 }
 
-/// The same for `tnr run`, whose caller takes the place of the logger and the signals.
+/// Starts `tnr run` inside the caller's process. The caller sets up logging and stops the replica.
 pub async fn start_replica(arguments: &[String], networks: Networks) -> anyhow::Result<Replica> {
     let cli = parse(arguments, networks)?;
     let CliCommand::Run(args) = cli.command else {
@@ -113,16 +114,11 @@ fn parse(arguments: &[String], networks: Networks) -> Result<Cli, clap::Error> {
 }
 
 fn exit_code(result: anyhow::Result<ExitCode>, console: &mut Console) -> ExitCode {
+    let is_broken_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match result {
         Ok(code) => code,
-        // The reader has seen enough, as with `tnr crds | head`.
-        Err(error)
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+        // The reader has closed the pipe, as with `tnr crds | head`.
+        Err(error) if error.downcast_ref().is_some_and(is_broken_pipe) => ExitCode::SUCCESS,
         Err(error) => {
             console.warn(&format!("{error:#}"));
             ExitCode::FAILURE
@@ -130,14 +126,9 @@ fn exit_code(result: anyhow::Result<ExitCode>, console: &mut Console) -> ExitCod
     }
 }
 
-async fn dispatch(
-    Cli {
-        connection,
-        command,
-    }: Cli,
-    console: &mut Console,
-) -> anyhow::Result<ExitCode> {
-    match command {
+async fn dispatch(cli: Cli, console: &mut Console) -> anyhow::Result<ExitCode> {
+    let connection = cli.connection;
+    match cli.command {
         CliCommand::Run(args) => run::run(args, &connection).await?,
         CliCommand::Check(args) => return check::run(args, &connection, console).await,
         CliCommand::History(args) => history::run(args, &connection, console).await?,

@@ -1,13 +1,13 @@
-//! Text as the commands print it.
+//! Makes text safe to print on a terminal.
 //!
-//! The commands also show what is stored in statuses and ledgers, which anybody with the right to
-//! write them may have put there. So all that they print goes through here.
+//! The commands show text from statuses and ledgers, and anybody who may write those objects could
+//! have put escape sequences there. So everything that the commands print goes through here.
 
 use serde_json::Value;
 
 use crate::text::OutsideText;
 
-/// One message. The longest that `tnr` makes quotes several outside texts, and is well below this.
+/// One cleaned message. The limit is well above the longest message that `tnr` itself writes.
 pub type Line = OutsideText<2048>;
 
 /// Formats JSON for output, with each text in it as a [`Line`].

@@ -73,10 +73,8 @@ pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> 
     let site = args.cluster.site(&observer.namespace);
     let mut inventory = Inventory::read(&observer, site.clone()).await?;
     let (visit, subjects) = inventory.visit(&observer, Some(&args.node)).await?;
-    let subject = subjects
-        .unwrap_or_default()
-        .pop()
-        .context("no node to remediate")?;
+    let subject = subjects.and_then(|mut subjects| subjects.pop());
+    let subject = subject.context("no node to remediate")?;
     let target = site.node(&subject.name);
     let node = &target.name;
     let open = inventory.remediation_of(node).cloned();
@@ -108,9 +106,9 @@ pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> 
     let waived = waived.map_err(|why| anyhow!("--now cannot help {node}: {why}"))?;
     ask(&report, &args, console).await?;
 
-    let user = user_name(&observer.management).await;
-    let waiver = waived.map(|attempt| waiver::request(attempt, &user, clock::wall()));
     let client = &observer.management;
+    let user = user_name(client).await;
+    let waiver = waived.map(|attempt| waiver::request(attempt, &user, clock::wall()));
     let remediation = match open {
         Some(open) => {
             let patch =
@@ -128,17 +126,15 @@ pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> 
             let api = client.namespaced(&site.ledger.namespace);
             let created = api.create(&remediation).await;
             let created = created.context("cannot create the remediation")?;
-            console.say(&format!(
-                "Created remediation {}.",
-                created.namespaced_name()
-            ))?;
+            let name = created.namespaced_name();
+            console.say(&format!("Created remediation {name}."))?;
             created
         }
     };
     follow(&observer, remediation, &target, console).await
 }
 
-/// Fails unless a new remediation would be seen, and makes `--template` the one that is used.
+/// Applies `--template`. Fails if the controller would not act on a new remediation for this site.
 fn choose_template(
     observer: &Observer,
     inventory: &mut Inventory,
@@ -169,8 +165,10 @@ fn choose_template(
 }
 
 fn refuse_if_pointless(report: &NodeReport, args: &Args) -> anyhow::Result<()> {
-    let mut holds = report.guards.iter().filter_map(|it| it.verdict.hold());
-    if let Some(hold) = holds.find(|hold| hold.reason == Reason::NodeUnknown) {
+    if let Some(hold) = report
+        .holds()
+        .find(|hold| hold.reason == Reason::NodeUnknown)
+    {
         bail!("{}", Line::new(&hold.message));
     }
     ensure!(
@@ -184,8 +182,8 @@ fn refuse_if_pointless(report: &NodeReport, args: &Args) -> anyhow::Result<()> {
 /// Shows what would happen, and fails unless the user agrees.
 async fn ask(report: &NodeReport, args: &Args, console: &mut Console) -> anyhow::Result<()> {
     console.say(&table::plan(report))?;
-    let mut holds = report.guards.iter().filter_map(|it| it.verdict.hold());
-    if args.now && holds.any(|it| it.reason == Reason::ShutDownOnPurpose) {
+    let is_held_by = |reason| report.holds().any(|hold| hold.reason == reason);
+    if args.now && is_held_by(Reason::ShutDownOnPurpose) {
         console
             .say("The host was shut down on purpose. Make sure that nobody is working on it.")?;
     } else if args.now {
@@ -193,8 +191,7 @@ async fn ask(report: &NodeReport, args: &Args, console: &mut Console) -> anyhow:
             "The next attempt will not wait for the host to boot. A cut in the midst of a firmware update can ruin the board.",
         )?;
     }
-    let mut holds = report.guards.iter().filter_map(|it| it.verdict.hold());
-    if args.drill && holds.any(|it| it.reason == Reason::DryRun) {
+    if args.drill && is_held_by(Reason::DryRun) {
         console.say(
             "The controller runs with --dry-run, so this drill will end without switching anything.",
         )?;
@@ -203,7 +200,7 @@ async fn ask(report: &NodeReport, args: &Args, console: &mut Console) -> anyhow:
         "Once no guard holds, tnr will {}.",
         report.action.unwrap_or("power-cycle the host")
     ))?;
-    // On another thread, so that a connection which closes meanwhile is noticed.
+    // Wait for the answer on another thread, so that the runtime still notices a connection that closes.
     ensure!(
         args.yes || tokio::task::spawn_blocking(confirmed).await??,
         "not confirmed, so nothing was changed (--yes skips the question)"
@@ -219,9 +216,14 @@ fn new_remediation(
     drill: bool,
 ) -> TwoNodeRemediation {
     let site = &inventory.site;
-    let machine = observed.target.machine.as_ref().filter(|_| site.remote);
+    let machine = if site.remote {
+        observed.target.machine.as_ref()
+    } else {
+        None
+    };
     let mut name = machine.map_or(node.into(), |it| it.name_any());
-    // That name is left for a health checker, as a drill is kept.
+    // A health checker needs the plain name for its own remediation. A drill's record stays after it
+    // ends, so it gets another name.
     let usual = NamespacedName::new(&site.ledger.namespace, &name);
     if drill || inventory.remediation_named(&usual).is_some() {
         name = format!(
@@ -234,9 +236,8 @@ fn new_remediation(
     let mut remediation = template.unwrap_or_default().remediation(&name);
     if let Some(machine) = machine {
         remediation.owner_references_mut().push(machine.as_owner());
-        remediation
-            .labels_mut()
-            .insert(CLUSTER_NAME.into(), site.ledger.name.clone());
+        let labels = remediation.labels_mut();
+        labels.insert(CLUSTER_NAME.into(), site.ledger.name.clone());
     }
     let annotations = remediation.annotations_mut();
     annotations.insert(node_health_check::NODE_NAME.into(), node.into());
@@ -246,15 +247,11 @@ fn new_remediation(
     remediation
 }
 
-/// Who the API server takes us for. It is only for the history, so a server that does not say is no
-/// obstacle.
+/// Our user name, according to the API server. It is only recorded in the history, so we carry on
+/// without it if the server does not tell us.
 async fn user_name(client: &KubeClient) -> String {
-    let review = client
-        .all()
-        .create(&SelfSubjectReview::default())
-        .await
-        .ok();
-    let name = review.and_then(|review| review.status?.user_info?.username);
+    let review = client.all().create(&SelfSubjectReview::default()).await;
+    let name = review.ok().and_then(|it| it.status?.user_info?.username);
     name.map_or("somebody unknown".into(), |it| Name::new(it).into())
 }
 

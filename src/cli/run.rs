@@ -66,11 +66,11 @@ pub struct Args {
     )]
     log_format: logging::Format,
 
-    /// Start no attempt, and say in each status what would have been done. Power-ons that are already owed are still paid
+    /// Start no attempt, and say in each status what would have been done. Power-ons that are already owed are still sent
     #[arg(long, env = "TNR_DRY_RUN", value_parser = BoolishValueParser::new())]
     dry_run: bool,
 
-    /// Keep owed power-ons here too, with their credentials, to pay them after a restart while the API is down. Use a memory volume
+    /// Keep owed power-ons here too, with their credentials, to send them after a restart while the API is down. Use a memory volume
     #[arg(long, value_name = "DIRECTORY")]
     state_dir: Option<PathBuf>,
 
@@ -130,7 +130,8 @@ impl Replica {
         let client = observer.management.clone();
         let replica = Self(Controller::new(observer, options)?);
 
-        // With a power-on owed nothing may stop us, and an API that does not answer must not delay us.
+        // Skip the check for the CRDs if a power-on is owed, because nothing may stop us from sending it.
+        // The check has a timeout, so that an API server which is down does not delay the start.
         if replica.0.resume_saved_attempts() == 0 {
             match timeout(CRD_CHECK_TIMEOUT, connection::missing_crd(&client)).await {
                 Ok(Ok(Some(missing))) => return Err(missing),
@@ -153,17 +154,17 @@ impl Replica {
         Ok(replica)
     }
 
-    /// What `/readyz` says.
+    /// Whether `/readyz` succeeds.
     pub fn is_ready(&self) -> bool {
         self.0.is_ready()
     }
 
-    /// What `/metrics` says.
+    /// The body of `/metrics`.
     pub fn render_metrics(&self) -> prometheus::Result<String> {
         self.0.render_metrics()
     }
 
-    /// Starts nothing more, and returns once every owed power-on has been sent or handed over.
+    /// Stops starting new work, and returns once every owed power-on has been sent or handed over.
     pub async fn stop(&self) -> anyhow::Result<()> {
         tracing::info!("stopping, once what is owed is paid or handed over");
         ensure!(
@@ -186,11 +187,9 @@ impl Args {
                 watch_namespaces.push(namespace.clone());
             }
         }
+        let covers_own = |namespace: &String| namespace == own || namespace == ALL_NAMESPACES;
         ensure!(
-            self.trigger_template.is_none()
-                || watch_namespaces
-                    .iter()
-                    .any(|namespace| namespace == own || namespace == ALL_NAMESPACES),
+            self.trigger_template.is_none() || watch_namespaces.iter().any(covers_own),
             "the trigger makes remediations in {own}; add that to --watch-namespace"
         );
         let trigger = self.trigger_template.as_ref().map(|template| Trigger {
@@ -214,7 +213,8 @@ impl Args {
         );
         let mut fleet_namespaces = self.fleet_namespace.clone();
         if self.trigger_template.is_some() {
-            // The trigger's remediations are made there, and are for this cluster's Nodes.
+            // The trigger creates remediations for this cluster's Nodes in our own namespace, so that
+            // cannot be a fleet namespace.
             fleet_namespaces.retain(|namespace| *namespace != connection.namespace);
         }
         let mut observer = connection.observer().await?;

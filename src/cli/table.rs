@@ -40,7 +40,8 @@ fn cells(report: &Report) -> impl Iterator<Item = &Coverage> {
     nodes.flat_map(|node| node.by_failure().map(|(_, coverage)| coverage))
 }
 
-/// The nodes against the kinds of failure, and under that each obstacle once.
+/// A table with a row for each node and a column for each kind of failure. Below it, each obstacle is
+/// explained once.
 fn coverage(report: &Report) -> Vec<String> {
     if report.nodes.is_empty() {
         return Vec::new();
@@ -77,7 +78,7 @@ fn cell(coverage: &Coverage) -> String {
     }
 }
 
-/// The last line, which claims no more than the table of coverage does.
+/// The last line of the report, which sums up the coverage table.
 fn conclusion(report: &Report) -> String {
     let count = |state| cells(report).filter(|it| it.state == state).count();
     let covered = count(CoverageState::Covered);
@@ -105,10 +106,8 @@ pub fn columns(rows: &[Vec<String>]) -> Vec<String> {
     let rows = Vec::from_iter(rows.iter().map(clean));
     let width = |column| {
         let cells = rows.iter().filter_map(|row| row.get(column));
-        cells
-            .map(|cell: &Line| cell.chars().count())
-            .max()
-            .unwrap_or(0)
+        let widths = cells.map(|cell: &Line| cell.chars().count());
+        widths.max().unwrap_or(0)
     };
     let line = |row: &Vec<Line>| {
         let cells = row.iter().enumerate();
@@ -118,10 +117,10 @@ pub fn columns(rows: &[Vec<String>]) -> Vec<String> {
     rows.iter().map(line).collect()
 }
 
-/// The same for one node, without the guards that pass.
+/// The report on one node that `tnr remediate` shows. It leaves out the guards that pass.
 pub fn plan(node: &NodeReport) -> String {
     let mut lines = facts(node);
-    for hold in node.guards.iter().filter_map(|it| it.verdict.hold()) {
+    for hold in node.holds() {
         lines.push(row(&hold.reason.to_string(), "HOLDS", &hold.message));
     }
     lines.join("\n")
@@ -164,7 +163,7 @@ fn facts(node: &NodeReport) -> Vec<String> {
     lines
 }
 
-/// The sentence on what would happen to the node.
+/// One sentence that says what would happen to the node.
 fn outlook(node: &NodeReport) -> String {
     let premise = if node.healthy {
         "If it failed now and had a remediation,"

@@ -17,8 +17,8 @@ pub fn ignore_empty(command: Command) -> Command {
     })
 }
 
-/// Logs each `TNR_` variable that belongs to no flag. A misspelt flag is an error, but a variable
-/// may be somebody else's.
+/// Logs each `TNR_` variable that belongs to no flag. Unlike a misspelt flag it is not an error,
+/// because it may be meant for another program.
 pub fn warn_of_unknown<Flags: clap::Args>() {
     let command = Flags::augment_args(Command::new("run"));
     let known: Vec<&OsStr> = command.get_arguments().filter_map(Arg::get_env).collect();
