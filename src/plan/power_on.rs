@@ -14,20 +14,13 @@
 
 use std::time::Duration;
 
+pub use super::facts::PowerOn;
 use super::facts::{Reply, Uptime, doubled};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 /// The slowest start that has been reported takes 50 s.
 const MAX_PAUSE_FOR_A_START: Duration = Duration::from_mins(1);
 const MAX_PAUSE_AFTER_A_FAILURE: Duration = Duration::from_secs(10);
-
-/// The two Redfish requests that power a host on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum PowerOn {
-    #[default]
-    On,
-    ForceOn,
-}
 
 /// The power-on requests that one host has been sent since it went off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -4,8 +4,7 @@ use super::documents::{ActionInfo, ComputerSystem};
 use super::error::Error;
 use super::links::Links;
 use crate::api::ledger::Cut;
-use crate::plan::facts::{Power, Transition};
-use crate::plan::power_on::PowerOn;
+use crate::plan::facts::{Power, PowerOn, Transition};
 
 const HEALTHS: [&str; 3] = ["OK", "Warning", "Critical"];
 const BOOT_STATES: [&str; 11] = [

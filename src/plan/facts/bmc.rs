@@ -253,6 +253,14 @@ impl BmcObservation {
     }
 }
 
+/// The two Redfish requests that power a host on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum PowerOn {
+    #[default]
+    On,
+    ForceOn,
+}
+
 /// What came of a power request. Only a later reading proves that the BMC acted on it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {

@@ -17,7 +17,9 @@ mod survey;
 mod text;
 mod time;
 
-pub use bmc::{BmcObservation, BmcReading, KeptSession, Power, Reply, SystemReading, Transition};
+pub use bmc::{
+    BmcObservation, BmcReading, KeptSession, Power, PowerOn, Reply, SystemReading, Transition,
+};
 pub use checker::{Checker, UnhealthyLimit};
 pub use ledger_loss::LedgerHistory;
 pub use machine::{MachineCondition, MachineConditions, MachineFacts};
