@@ -10,8 +10,10 @@ use crate::harness::check::wait_for_probes;
 use crate::harness::{Host, Site, each_case, runtime, wait_until, wait_within};
 use crate::scenarios::case::*;
 
-/// Each way of failing, with the first request of its attempt.
-const FAILURES: [(fn(&Host), &str); 3] = [
+/// A way of failing, and the first request of its attempt.
+type Failure = (fn(&Host), &'static str);
+
+const FAILURES: [Failure; 3] = [
     (Host::stay_off, "On"),
     (Host::hang, "ForceOff"),
     (Host::lose_kubelet, "GracefulShutdown"),

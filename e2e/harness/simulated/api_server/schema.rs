@@ -28,7 +28,8 @@ fn conform_value(value: &mut Value, schema: &Value) -> Result<(), String> {
         "number" => value.is_number(),
         _ => true,
     };
-    if !has_type && !(value.is_null() && schema["nullable"] == true) {
+    let is_allowed_null = value.is_null() && schema["nullable"] == true;
+    if !has_type && !is_allowed_null {
         return Err(format!(" must be of type {wanted}"));
     }
     let allowed = items(&schema["enum"]);
