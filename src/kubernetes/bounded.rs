@@ -14,7 +14,7 @@ use super::transport::with_deadline;
 const PAGE_SIZE: u32 = 500;
 const MAX_PAGES: u32 = 20;
 
-/// An [`Api`] whose calls end in time. Its reads are never cached.
+/// An [`Api`] with a deadline on every call. Its reads are never cached.
 pub struct BoundedApi<K>(pub(super) Api<K>);
 
 impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
@@ -37,24 +37,37 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
         self.list_map(params, Some).await
     }
 
-    /// The same, keeping only what `keep` makes of each object, so that a long list is never in
-    /// memory whole.
+    /// Lists like [`Self::list_with`], but keeps only what `keep` returns for each object, so that a
+    /// long list is never in memory all at once.
     pub async fn list_map<T>(
         &self,
         params: ListParams,
         keep: impl Fn(K) -> Option<T>,
     ) -> Result<Vec<T>, Error> {
-        let mut params = params.limit(PAGE_SIZE);
         let mut items = Vec::new();
-        for _ in 0..MAX_PAGES {
+        let add = |object| items.extend(keep(object));
+        self.list_pages(params, PAGE_SIZE, MAX_PAGES, add).await?;
+        Ok(items)
+    }
+
+    /// Passes each listed object to `visit`, and returns the list's `resourceVersion`.
+    pub(super) async fn list_pages(
+        &self,
+        params: ListParams,
+        page_size: u32,
+        max_pages: u32,
+        mut visit: impl FnMut(K),
+    ) -> Result<String, Error> {
+        let mut params = params.limit(page_size);
+        for _ in 0..max_pages {
             let page = with_deadline(self.0.list(&params)).await?;
-            items.extend(page.items.into_iter().filter_map(&keep));
+            page.items.into_iter().for_each(&mut visit);
             params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
             if params.continue_token.is_none() {
-                return Ok(items);
+                return Ok(page.metadata.resource_version.unwrap_or_default());
             }
         }
-        let limit = PAGE_SIZE * MAX_PAGES;
+        let limit = page_size * max_pages;
         Err(Error::Unusable(format!(
             "it lists more than {limit} objects"
         )))
@@ -67,7 +80,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
         with_deadline(self.0.create(&PostParams::default(), object)).await
     }
 
-    /// Conflicts unless the object still has the `resourceVersion` of `object`.
+    /// Replaces the object. Fails with a conflict if it has changed since `object` was read.
     pub async fn replace(&self, object: &K) -> Result<K, Error>
     where
         K: Serialize,
@@ -76,7 +89,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
         with_deadline(self.0.replace(&object.name_any(), &params, object)).await
     }
 
-    /// The same for the status.
+    /// Replaces the status. Fails with a conflict if the object has changed since `object` was read.
     pub async fn replace_status(&self, object: &K) -> Result<K, Error>
     where
         K: Serialize,
@@ -85,15 +98,15 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
         with_deadline(self.0.replace_status(&object.name_any(), &params, object)).await
     }
 
-    /// A merge patch that conflicts unless the object is still as `read`.
+    /// Applies a merge patch. Fails with a conflict if the object has changed since `read`.
     pub async fn patch(&self, read: &K, patch: Value) -> Result<K, Error> {
         let patch = if_unchanged(read, patch);
         let params = PatchParams::default();
         with_deadline(self.0.patch(&read.name_any(), &params, &patch)).await
     }
 
-    /// A merge patch whose only precondition is a `metadata.uid` in it. It is for a value that says
-    /// itself what it applies to.
+    /// Applies a merge patch even if the object has changed, unless the patch has a `metadata.uid` that
+    /// no longer matches. Use it only for a value that does not depend on an earlier read.
     pub async fn patch_named(&self, name: &str, patch: Value) -> Result<K, Error> {
         let params = PatchParams::default();
         with_deadline(self.0.patch(name, &params, &Patch::Merge(patch))).await
@@ -106,14 +119,14 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
         Ok(())
     }
 
-    /// A merge patch of the status, which conflicts unless the object is still as `read`.
+    /// Merges into the status. Fails with a conflict if the object has changed since `read`.
     pub async fn patch_status(&self, read: &K, status: Value) -> Result<K, Error> {
         let patch = if_unchanged(read, json!({"status": status}));
         let params = PatchParams::default();
         with_deadline(self.0.patch_status(&read.name_any(), &params, &patch)).await
     }
 
-    /// Conflicts unless the object is still as `read`.
+    /// Deletes the object. Fails with a conflict if it has changed since `read`.
     pub async fn delete(&self, read: &K) -> Result<(), Error> {
         let params = DeleteParams::default().preconditions(Preconditions {
             uid: read.uid(),
@@ -136,8 +149,8 @@ pub fn is_object_name(name: &str) -> bool {
     name.len() <= 253 && starts_well && name.chars().all(is_allowed)
 }
 
-/// Refuses what is no object name. Names come from annotations too, and the API server decodes an
-/// escaped slash, so one with a slash would address another object.
+/// Fails unless `name` is a valid object name. Some names come from annotations, and the API server
+/// decodes an escaped slash, so a name with a slash would address another object.
 pub(super) fn check_name(name: &str) -> Result<(), Error> {
     if is_object_name(name) {
         return Ok(());

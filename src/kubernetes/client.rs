@@ -16,8 +16,8 @@ use super::{BoundedApi, Error, ForeignObject, GroupKind};
 
 const MAX_VERSIONS: usize = 16;
 
-/// The kinds that discovery has found, by group and kind. Those that it did not find are not
-/// remembered, so that a CRD which appears later is noticed.
+/// The kinds that discovery has found, by group and kind. A failed search is not remembered, so
+/// that we notice a CRD that is installed later.
 pub type ServedKinds = Arc<Mutex<HashMap<(String, String), ApiResource>>>;
 
 /// A client of one API server.
@@ -29,7 +29,7 @@ pub struct KubeClient {
 }
 
 impl KubeClient {
-    /// Opens no connection yet.
+    /// Creates a client without contacting the server.
     pub fn new(config: &kube::Config, network: Network) -> Result<Self, kube::Error> {
         Ok(Self {
             inner: transport::open(config, &network)?,
@@ -38,8 +38,8 @@ impl KubeClient {
         })
     }
 
-    /// A client of another server on the same network. `served` may be that of an earlier client of
-    /// that server.
+    /// Creates a client of another server on the same network. Pass the `served` of an earlier client
+    /// of that server to avoid repeating its discovery.
     pub fn of_other_server(
         &self,
         config: &kube::Config,
@@ -87,7 +87,7 @@ impl KubeClient {
         })
     }
 
-    /// Where to write an object back: at the version at which it was read.
+    /// The API for writing an object back, at the API version at which it was read.
     pub fn api_of<Spec, Status>(
         &self,
         object: &ForeignObject<Spec, Status>,
@@ -117,8 +117,8 @@ impl KubeClient {
 
     /// Finds the most preferred version that serves a kind.
     ///
-    /// kube's `discovery::group` looks the group up in the list of all groups. That list may be
-    /// incomplete while a server starts, and "not served" is taken as a certainty here.
+    /// We do not use kube's `discovery::group`, which looks in the list of all groups. That list can be
+    /// incomplete while a server starts, and our callers rely on `NotServed` being certain.
     pub async fn discover(&self, kind: GroupKind<'_>) -> Result<ApiResource, Error> {
         check_name(kind.group)?;
         let request = http::Request::get(format!("/apis/{}", kind.group)).body(Vec::new());

@@ -1,5 +1,6 @@
 //! Why a call to an API server failed, in one line that is fit for a status.
 
+use std::error::Error as StdError;
 use std::io;
 
 use http::StatusCode;
@@ -30,8 +31,8 @@ pub enum Error {
 pub(super) struct Redirect(pub StatusCode);
 
 impl Error {
-    /// Whether the server gave no answer, or only a server error. One that refuses our credentials,
-    /// or shows a certificate that we do not trust, is not down.
+    /// Whether the server gave no answer, or only a server error. A server that refuses our
+    /// credentials, or shows a certificate that we do not trust, is not down.
     pub fn is_outage(&self) -> bool {
         matches!(
             self,
@@ -81,7 +82,7 @@ impl From<kube::Error> for Error {
             }
         };
         let code = status.code;
-        // A missing object is named in the answer, and a missing route is not.
+        // A 404 for a missing object names that object. A 404 for an unknown kind names nothing.
         if code == StatusCode::NOT_FOUND && status.details.is_none_or(|it| it.name.is_empty()) {
             return Self::NotServed;
         }
@@ -94,18 +95,11 @@ impl From<kube::Error> for Error {
 }
 
 /// The innermost cause of an error.
-pub fn root_cause<'a>(
-    mut error: &'a (dyn std::error::Error + 'static),
-) -> &'a (dyn std::error::Error + 'static) {
-    loop {
-        // `source` skips the error that an `io::Error` wraps.
-        error = match error.downcast_ref().and_then(io::Error::get_ref) {
-            Some(wrapped) => wrapped,
-            None => match error.source() {
-                Some(source) => source,
-                None => return error,
-            },
-        };
+pub fn root_cause<'a>(error: &'a (dyn StdError + 'static)) -> &'a (dyn StdError + 'static) {
+    // `source` skips the error that an `io::Error` wraps.
+    match error.downcast_ref().and_then(io::Error::get_ref) {
+        Some(wrapped) => root_cause(wrapped),
+        None => error.source().map_or(error, root_cause),
     }
 }
 

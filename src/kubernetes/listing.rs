@@ -1,4 +1,4 @@
-//! Listing a kind as far as the account may.
+//! Lists a kind in as many namespaces as our account is allowed to.
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
@@ -8,16 +8,17 @@ use serde::de::DeserializeOwned;
 
 use super::{BoundedApi, Error};
 
-/// The objects of one kind, and where there may be more.
+/// The objects of one kind that we could list, and which namespaces are missing from the list.
 pub struct Listing<K> {
     pub items: Vec<K>,
+    /// Whether we were allowed to list across all namespaces.
     pub all_namespaces: bool,
     /// The namespaces that were tried and forbidden.
     pub unlisted: Vec<String>,
 }
 
 impl<K: Resource + Clone + Debug + DeserializeOwned> Listing<K> {
-    /// Lists a kind in all namespaces if we may, and else in those of the given ones that we may.
+    /// Lists a kind across all namespaces. If that is forbidden, tries each of `namespaces` instead.
     pub async fn read(
         api: impl Fn(Option<&str>) -> BoundedApi<K>,
         namespaces: &BTreeSet<String>,

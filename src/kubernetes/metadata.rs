@@ -1,4 +1,4 @@
-//! What kube's `ResourceExt` lacks.
+//! Accessors for an object's metadata that kube's `ResourceExt` does not have.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -17,7 +17,7 @@ pub trait MetadataExt: Resource + Sized {
         self.annotations().get(key).map(String::as_str)
     }
 
-    /// Whether a flag is set. Flags go by presence, as Cluster API's do.
+    /// Whether the annotation is present. As in Cluster API, the value of a flag does not matter.
     fn has_annotation(&self, key: &str) -> bool {
         self.annotations().contains_key(key)
     }
@@ -30,7 +30,8 @@ pub trait MetadataExt: Resource + Sized {
         self.meta().deletion_timestamp.is_some()
     }
 
-    /// The owner of a kind, at any version: the reference's is only the one that its writer used.
+    /// The owner of this kind. The reference's API version is ignored, since it only says which version
+    /// its writer happened to use.
     fn owner(&self, kind: GroupKind) -> Option<&OwnerReference> {
         self.owner_references().iter().find(|owner| {
             let (group, _) = owner.api_version.split_once('/').unwrap_or_default();

@@ -2,7 +2,7 @@
 //!
 //! The client is built from kube's parts, because the ready-made one cannot set `TCP_NODELAY`.
 //! Two parts are left out on purpose: retries, which could send a write long after the decision
-//! behind it, and proxies, since a site's proxy is no way to its own API server.
+//! behind it, and proxies, since a site's proxy does not lead to the site's own API server.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ use super::error::Redirect;
 const DEADLINE: Duration = Duration::from_secs(10);
 const MAX_BODY: usize = 16 << 20;
 const AGENT: &str = concat!("tnr/", env!("CARGO_PKG_VERSION"));
-/// Longer than a watch lasts, so that only a dead one trips it.
+/// How long a connection may send nothing. It is longer than a watch, so that a quiet watch survives.
 const MAX_SILENCE: Duration = Duration::from_secs(30);
 
 /// Sends a request, whose URI is absolute, and returns the response once its head has arrived.
@@ -35,7 +35,7 @@ pub type HttpService = BoxCloneSyncService<Request<Body>, Response<ResponseBody>
 /// The body of a response. An error ends it, as a dropped connection does.
 pub type ResponseBody = UnsyncBoxBody<Bytes, BoxError>;
 
-/// The way to all API servers. Credentials, bounds and deadlines are added on top of it.
+/// How API servers are reached. Credentials, size limits and deadlines are added on top of it.
 #[derive(Clone, Default)]
 pub enum Network {
     #[default]
@@ -52,7 +52,7 @@ pub(super) fn open(config: &kube::Config, network: &Network) -> Result<kube::Cli
         let agent = HeaderValue::from_static(AGENT);
         request.headers_mut().insert(USER_AGENT, agent);
         let query = request.uri().query().unwrap_or_default();
-        // A watch is a stream of objects, which ends after its own timeout.
+        // A watch needs no size limit: it is read one object at a time, and has its own timeout.
         let limit = if query.contains("watch=true") {
             usize::MAX
         } else {
@@ -70,17 +70,17 @@ pub(super) fn open(config: &kube::Config, network: &Network) -> Result<kube::Cli
     Ok(kube::Client::new(service, &config.default_namespace))
 }
 
-/// Opens no connection yet.
+/// Creates a pool of connections, without opening one.
 fn connection_pool(config: &kube::Config) -> Result<HttpService, kube::Error> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
-    // Else a connection's first request waits 40 ms for the handshake to be acknowledged.
+    // Without this, a connection's first request waits 40 ms for the handshake to be acknowledged.
     tcp.set_nodelay(true);
     let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
     connector.set_connect_timeout(Some(DEADLINE));
     connector.set_write_timeout(Some(DEADLINE));
     connector.set_read_timeout(Some(MAX_SILENCE));
-    // The time that a connection lay idle in the pool is no silence.
+    // Time that a connection spent idle in the pool must not count towards the read timeout.
     connector.set_reset_reader_on_write(true);
     let pool = legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
@@ -93,8 +93,8 @@ fn connection_pool(config: &kube::Config) -> Result<HttpService, kube::Error> {
     ))
 }
 
-/// Limits a response's body, and makes that of an error a `Status` with the HTTP code. kube would
-/// take the code from the body, and quote a proxy's error page as the message.
+/// Limits the size of a response, and turns an error's body into a `Status` with the HTTP code.
+/// Otherwise kube would take the code from the body, and quote a proxy's error page as the message.
 async fn bound_response(
     response: Response<ResponseBody>,
     limit: usize,

@@ -1,7 +1,7 @@
 //! Following one kind by lists and watches.
 //!
-//! kube's `watcher` is not used because it opens the next watch at once when one ends, without a
-//! word to its caller, and because it never lists again unless the server says so.
+//! We do not use kube's `watcher`. When a watch ends, it opens the next one at once without telling
+//! its caller, and it never lists again unless the server asks for that.
 
 use std::convert::Infallible;
 use std::fmt::Debug;
@@ -15,29 +15,33 @@ use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use super::transport::with_deadline;
 use super::{BoundedApi, Error};
-use crate::clock::{self};
+use crate::clock;
 
 const PAGE_SIZE: u32 = 100;
 const MAX_PAGES: u32 = 1000;
 /// The server is asked to end each watch after this long.
 const WATCH_SECONDS: u32 = 20;
-/// One that is still open by now has gone silent.
+/// A watch that is still open after this long has lost its connection.
 const WATCH_DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
-/// One that ends sooner has failed, whatever its status code.
+/// A watch that ends sooner than this has failed, whatever its status code.
 const MIN_WATCH: Duration = Duration::from_secs(5);
-/// A list follows the first watch to end after this, which is usually the second.
+/// When a watch ends and the last list is this old, we list again. That is usually after two watches.
 ///
-/// Once etcd has been restored, a watch waits for a revision that it has seen before, skips every
-/// change up to that, and reports no error. Only a list shows what it has missed.
+/// After etcd is restored from a backup, its revisions start again from an earlier number. A watch then
+/// skips every change until the revision that it had reached, and reports no error. Only a list shows
+/// what it has missed.
 const RELIST_AFTER: Duration = Duration::from_secs(30);
 
 impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
     /// Reports every object and every change, until a call fails.
     pub async fn follow(&self, mut report: impl FnMut(Event<K>)) -> Result<Infallible, Error> {
         loop {
-            let mut version = self.report_list(&mut report).await?;
+            report(Event::Init);
+            let report_listed = |object| report(Event::InitApply(object));
+            let list = self.list_pages(ListParams::default(), PAGE_SIZE, MAX_PAGES, report_listed);
+            let mut version = list.await?;
+            report(Event::InitDone);
             let listed_at = clock::instant();
             while clock::since(listed_at) < RELIST_AFTER {
                 let began = clock::instant();
@@ -51,28 +55,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
         }
     }
 
-    /// Returns the list's `resourceVersion`.
-    async fn report_list(&self, report: &mut impl FnMut(Event<K>)) -> Result<String, Error> {
-        let mut params = ListParams::default().limit(PAGE_SIZE);
-        report(Event::Init);
-        for _ in 0..MAX_PAGES {
-            let page = with_deadline(self.0.list(&params)).await?;
-            for object in page.items {
-                report(Event::InitApply(object));
-            }
-            params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
-            if params.continue_token.is_none() {
-                report(Event::InitDone);
-                return Ok(page.metadata.resource_version.unwrap_or_default());
-            }
-        }
-        let limit = PAGE_SIZE * MAX_PAGES;
-        Err(Error::Unusable(format!(
-            "it lists more than {limit} objects"
-        )))
-    }
-
-    /// Runs one watch from `version`, and keeps that current for the next.
+    /// Runs one watch from `version`, and updates `version` so that the next watch resumes there.
     async fn report_changes(
         &self,
         version: &mut String,
