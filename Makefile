@@ -1,5 +1,9 @@
 # The tests install the programs that they need. docs/testing.md has the details.
 CARGO_TEST := cargo test --locked
+# The tests on simulated time are limited only by the CPU, and run five times as fast when optimised.
+SIMULATED := $(CARGO_TEST) --config profile.dev.package.two-node-remediation.opt-level=1 --test simulated
+# The other tests that need no root.
+UNOPTIMISED := $(CARGO_TEST) --lib --test architecture --test model --test real
 CARGO_DENY := "$$(.ci/install-tool.sh cargo-deny)" --locked
 # How many whole sites run at once.
 SITES ?= 4
@@ -7,7 +11,7 @@ SITES ?= 4
 HOST_TESTS ?= 48
 TEST_IMAGE := target/test-image.tar
 
-.PHONY: demo test-fast test sweep test-pacemaker test-host test-image test-kubelet verify bench bench-rescue lint deny advisories generate
+.PHONY: demo test-fast test-build test sweep test-pacemaker test-host test-image test-kubelet verify bench bench-rescue lint deny advisories generate
 .PHONY: dist dist-build dist-assemble dist-push dist-announce
 
 ## Three stories against a real API server. `make demo KEEP=1` leaves it running for kubectl.
@@ -18,14 +22,20 @@ demo:
 test-fast:
 	$(CARGO_TEST) --lib --test model --test architecture
 
+## Builds what `make test` and `make sweep` run.
+test-build:
+	$(UNOPTIMISED) --test pacemaker --no-run
+	$(SIMULATED) --no-run
+
 ## Everything that needs no root. With TNR_SHARED, the conformance tests too.
 test:
-	$(CARGO_TEST) --no-fail-fast -- $(if $(TNR_SHARED),--include-ignored --skip every_fault_at_every_step)
+	$(SIMULATED) -- $(if $(TNR_SHARED),--include-ignored --skip every_fault_at_every_step)
+	$(UNOPTIMISED) --no-fail-fast -- $(if $(TNR_SHARED),--include-ignored)
 	$(CARGO_TEST) --test pacemaker -- collect:: rescue:: --skip site:: --test-threads $(HOST_TESTS) $(if $(TNR_SHARED),--include-ignored)
 
 ## Every fault at every step of an attempt, on simulated time. `make test` has only the main ones.
 sweep:
-	$(CARGO_TEST) --test simulated -- --ignored every_fault_at_every_step --nocapture
+	$(SIMULATED) -- --ignored every_fault_at_every_step --nocapture
 
 ## Whole sites, with real Pacemaker and etcd, in network namespaces. Needs root. With TNR_VERIFY=1, every case.
 test-pacemaker:
@@ -44,11 +54,11 @@ $(TEST_IMAGE): $(shell find src e2e/image -type f) Cargo.toml Cargo.lock README.
 test-kubelet: $(TEST_IMAGE)
 	e2e/kubelet/run.sh $<
 
-## The long form of the model check and the fault sweep, proof that they can fail, every whole site and the guest. Needs root.
+## The long form of the model check and the fault tests, the sweep, proof that they can fail, every whole site and the guest. Needs root.
 verify:
 	TNR_VERIFY=1 $(CARGO_TEST) --release --test model -- --nocapture
 	TNR_VERIFY=1 $(CARGO_TEST) --lib
-	TNR_VERIFY=1 $(CARGO_TEST) --test simulated faults::
+	TNR_VERIFY=1 $(SIMULATED) faults::
 	$(MAKE) sweep
 	e2e/model/mutate.sh
 	$(MAKE) test-pacemaker TNR_VERIFY=1
