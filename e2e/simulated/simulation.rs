@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
+use crate::harness::api::path_of;
 use crate::harness::bmc::Power;
 use crate::harness::cluster_api::{self, Manifests};
 use crate::harness::json::{condition, text};
@@ -139,6 +140,20 @@ fn a_management_cluster_reaches_a_site_once_its_outage_is_over() {
     assert_eq!(site.b.resets(), [""; 0]);
     site.cluster.set_outage(None);
     site.b.wait_for_resets(&["ForceOff", "On"]);
+}
+
+#[test]
+fn a_certificate_is_judged_again_once_the_trust_has_changed() {
+    let site = Site::start();
+    let _tnr = site.tnr().start();
+    wait_until("both BMCs to be ready", || {
+        site.ledger()["bmcsReady"] == "2/2"
+    });
+    let other = rcgen::generate_simple_self_signed(["other".into()]).unwrap();
+    let mut secret = site.b.secret();
+    secret["stringData"]["ca.crt"] = other.cert.pem().into();
+    site.api.patch(&path_of(&secret), &secret);
+    wait_until("one BMC to fail", || site.ledger()["bmcsReady"] == "1/2");
 }
 
 #[test]

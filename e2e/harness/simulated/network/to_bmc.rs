@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -26,7 +26,12 @@ const CONNECT_TIME: Duration = Duration::from_millis(50);
 const ANSWER_TIME: Duration = Duration::from_millis(150);
 const PEER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
-pub struct Connector(pub Arc<Sender>);
+pub struct Connector {
+    sender: Arc<Sender>,
+    /// The handshakes that have succeeded: the server's configuration, and a description of the
+    /// client's. None is repeated, since that would be a third of some tests' CPU time.
+    verified: Mutex<Vec<(Arc<ServerConfig>, String)>>,
+}
 
 impl redfish::Connector for Connector {
     fn resolve<'a>(&'a self, host: &'a str) -> BoxFuture<'a, Vec<IpAddr>> {
@@ -43,13 +48,35 @@ impl redfish::Connector for Connector {
 }
 
 impl Connector {
+    pub fn new(sender: Arc<Sender>) -> Self {
+        let verified = Mutex::default();
+        Self { sender, verified }
+    }
+
+    fn verify(
+        &self,
+        host: &str,
+        client: &ClientConfig,
+        server: Arc<ServerConfig>,
+    ) -> Result<(), BoxError> {
+        // This includes the authorities or the pin that the client trusts.
+        let description = format!("{host} {client:?}");
+        let mut verified = lock(&self.verified);
+        let mut known = verified.iter();
+        if !known.any(|(to, from)| Arc::ptr_eq(to, &server) && *from == description) {
+            shake_hands(host, client, server.clone())?;
+            verified.push((server, description));
+        }
+        Ok(())
+    }
+
     async fn open(
         &self,
         origin: &Url,
         tls: &ClientConfig,
     ) -> Result<Box<dyn redfish::Connection>, BoxError> {
         sleep(CONNECT_TIME).await;
-        self.0.info()?;
+        self.sender.info()?;
         let host = origin.host_str().unwrap_or_default();
         let ip = address_of(host).ok_or("failed to lookup address information")?;
         let address = SocketAddr::new(ip, origin.port_or_known_default().unwrap_or_default());
@@ -60,13 +87,13 @@ impl Connector {
             ("http", None) => {}
             ("https", Some(server)) => {
                 bmc.delay_handshake().await;
-                shake_hands(host, tls, server)?;
+                self.verify(host, tls, server)?;
             }
             _ => return Err(io::Error::from(io::ErrorKind::ConnectionReset).into()),
         }
         let closing = bmc.clone();
         let mut connection = Connection {
-            sender: self.0.clone(),
+            sender: self.sender.clone(),
             closed: async move { closing.hang_up().await }.boxed(),
             is_closed: false,
             bmc,
