@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::thread;
 
@@ -146,7 +147,10 @@ impl Port {
 
 /// A private directory that is removed when dropped, or else when the test process ends.
 pub fn scratch_dir() -> TempDir {
-    TempDir::new_in(scratch_root()).expect("a scratch directory")
+    // The simulated tests all draw the same random names, so one could get another's deleted folder.
+    static MADE: AtomicUsize = AtomicUsize::new(0);
+    let prefix = format!("{}-", MADE.fetch_add(1, Ordering::Relaxed));
+    TempDir::with_prefix_in(prefix, scratch_root()).expect("a scratch directory")
 }
 
 /// The parent of every scratch directory. A child process removes it once the test process has
