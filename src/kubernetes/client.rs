@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
@@ -15,10 +16,14 @@ use super::transport::{self, Network, with_deadline};
 use super::{BoundedApi, Error, ForeignObject, GroupKind};
 
 const MAX_VERSIONS: usize = 16;
+const KEEP_IDLE: Duration = Duration::from_secs(90);
+/// Long enough for the reconciles and the driver of one attempt to share a connection to its site, and
+/// so short that a thousand waiting sites hold none.
+const KEEP_IDLE_AT_SITE: Duration = Duration::from_secs(3);
 
 /// The kinds that discovery has found, by group and kind. A failed search is not remembered, so
 /// that we notice a CRD that is installed later.
-pub type ServedKinds = Arc<Mutex<HashMap<(String, String), ApiResource>>>;
+type ServedKinds = Arc<Mutex<HashMap<(String, String), ApiResource>>>;
 
 /// A client of one API server.
 #[derive(Clone)]
@@ -31,22 +36,24 @@ pub struct KubeClient {
 impl KubeClient {
     /// Creates a client without contacting the server.
     pub fn new(config: &kube::Config, network: Network) -> Result<Self, kube::Error> {
+        Self::open(config, network, KEEP_IDLE)
+    }
+
+    /// A client of a remote site's server, on the same network.
+    pub fn of_site(&self, config: &kube::Config) -> Result<Self, kube::Error> {
+        Self::open(config, self.network.clone(), KEEP_IDLE_AT_SITE)
+    }
+
+    fn open(
+        config: &kube::Config,
+        network: Network,
+        keep_idle: Duration,
+    ) -> Result<Self, kube::Error> {
         Ok(Self {
-            inner: transport::open(config, &network)?,
+            inner: transport::open(config, &network, keep_idle)?,
             served: ServedKinds::default(),
             network,
         })
-    }
-
-    /// Creates a client of another server on the same network. Pass the `served` of an earlier client
-    /// of that server to avoid repeating its discovery.
-    pub fn of_other_server(
-        &self,
-        config: &kube::Config,
-        served: ServedKinds,
-    ) -> Result<Self, kube::Error> {
-        let client = Self::new(config, self.network.clone())?;
-        Ok(Self { served, ..client })
     }
 
     /// A cluster-scoped kind, or a namespaced one in all namespaces.

@@ -11,7 +11,7 @@ mod transport;
 mod watch;
 
 pub use bounded::{BoundedApi, is_object_name};
-pub use client::{KubeClient, ServedKinds};
+pub use client::KubeClient;
 pub use error::{Error, root_cause};
 pub use foreign::{Fields, ForeignObject, GroupKind};
 pub use listing::Listing;

@@ -43,9 +43,14 @@ pub enum Network {
     Service(HttpService),
 }
 
-pub(super) fn open(config: &kube::Config, network: &Network) -> Result<kube::Client, kube::Error> {
+/// Makes a client that keeps an unused connection open for `keep_idle`.
+pub(super) fn open(
+    config: &kube::Config,
+    network: &Network,
+    keep_idle: Duration,
+) -> Result<kube::Client, kube::Error> {
     let http = match network {
-        Network::Sockets => connection_pool(config)?,
+        Network::Sockets => connection_pool(config, keep_idle)?,
         Network::Service(service) => service.clone(),
     };
     let send = move |mut request: Request<Body>| {
@@ -71,7 +76,7 @@ pub(super) fn open(config: &kube::Config, network: &Network) -> Result<kube::Cli
 }
 
 /// Creates a pool of connections, without opening one.
-fn connection_pool(config: &kube::Config) -> Result<HttpService, kube::Error> {
+fn connection_pool(config: &kube::Config, keep_idle: Duration) -> Result<HttpService, kube::Error> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     // Without this, a connection's first request waits 40 ms for the handshake to be acknowledged.
@@ -83,6 +88,7 @@ fn connection_pool(config: &kube::Config) -> Result<HttpService, kube::Error> {
     // Time that a connection spent idle in the pool must not count towards the read timeout.
     connector.set_reset_reader_on_write(true);
     let pool = legacy::Builder::new(TokioExecutor::new())
+        .pool_idle_timeout(keep_idle)
         .pool_timer(TokioTimer::new())
         .build::<_, Body>(connector);
     let with_boxed_body = |response: Response<Incoming>| {

@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use crate::api::SiteId;
 use crate::api::ledger::Ledger;
 use crate::clock;
-use crate::kubernetes::{Error, KubeClient, ServedKinds};
+use crate::kubernetes::{Error, KubeClient};
 use crate::plan::{LedgerHistory, SampleHistory, Uptime};
-use crate::platform::cluster_api;
+use crate::platform::cluster_api::{self, KnownClient};
 use crate::store::LedgerStore;
 
 /// The sites that are in use. One is forgotten with its last user.
@@ -24,7 +24,7 @@ pub struct Site {
     pub id: SiteId,
     pub(super) samples: Mutex<SampleHistory>,
     ledger_history: Mutex<LedgerHistory>,
-    served: ServedKinds,
+    client: KnownClient,
 }
 
 impl Sites {
@@ -40,7 +40,7 @@ impl Sites {
             id: id.clone(),
             samples: Mutex::default(),
             ledger_history: Mutex::default(),
-            served: ServedKinds::default(),
+            client: KnownClient::default(),
         });
         sites.insert(id.clone(), Arc::downgrade(&site));
         site
@@ -68,12 +68,11 @@ impl Site {
         self.ledger_history.lock().clone()
     }
 
-    /// A client of the site's API server. A remote site gets a new one each time, so a rotated
-    /// kubeconfig is picked up, and a thousand waiting sites hold no connection.
+    /// A client of the site's API server.
     pub async fn connect(&self, management: &KubeClient) -> Result<KubeClient, String> {
         if !self.id.remote {
             return Ok(management.clone());
         }
-        cluster_api::connect(management, &self.id.ledger, self.served.clone()).await
+        cluster_api::connect(management, &self.id.ledger, &self.client).await
     }
 }

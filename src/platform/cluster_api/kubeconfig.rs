@@ -1,16 +1,22 @@
 //! Reaching a Cluster through the kubeconfig that Cluster API keeps for it.
 
+use aws_lc_rs::digest::{SHA256, digest};
 use k8s_openapi::api::core::v1::Secret;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use parking_lot::Mutex;
 
 use crate::api::ledger::NamespacedName;
-use crate::kubernetes::{KubeClient, ServedKinds};
+use crate::kubernetes::KubeClient;
 
-/// Makes a client of the Cluster's own API server.
+/// The latest client of one site, with the SHA-256 digest of the kubeconfig that it was made from.
+pub type KnownClient = Mutex<Option<(Vec<u8>, KubeClient)>>;
+
+/// A client of the Cluster's own API server. The kubeconfig is read each time, so that a rotated one
+/// is picked up. While it stays the same the known client is used, which spares a TLS handshake.
 pub async fn connect(
     management: &KubeClient,
     cluster: &NamespacedName,
-    served: ServedKinds,
+    known: &KnownClient,
 ) -> Result<KubeClient, String> {
     let namespace = &cluster.namespace;
     let name = format!("{}-kubeconfig", cluster.name);
@@ -21,6 +27,12 @@ pub async fn connect(
     let secret = secret.ok_or_else(|| problem("it does not exist"))?;
     let value = secret.data.and_then(|mut data| data.remove("value"));
     let value = value.ok_or_else(|| problem("it has no key `value`"))?;
+    let version = digest(&SHA256, &value.0).as_ref().to_vec();
+    if let Some((known_version, client)) = &*known.lock()
+        && *known_version == version
+    {
+        return Ok(client.clone());
+    }
     let kubeconfig = self_contained(&value.0).map_err(problem)?;
     // The libraries' own messages may quote the kubeconfig, so they are not passed on.
     let config =
@@ -28,9 +40,10 @@ pub async fn connect(
     let config = config.map_err(|_| {
         problem("its current context, server or certificate authority is missing or invalid")
     })?;
-    management
-        .of_other_server(&config, served)
-        .map_err(|_| problem("its certificates, key or token are invalid"))
+    let client = management.of_site(&config);
+    let client = client.map_err(|_| problem("its certificates, key or token are invalid"))?;
+    *known.lock() = Some((version, client.clone()));
+    Ok(client)
 }
 
 /// Parses a kubeconfig that needs nothing but itself. Whoever can write the Secret must not get to

@@ -8,7 +8,7 @@ use kube::{Resource, ResourceExt};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-pub use self::kubeconfig::connect;
+pub use self::kubeconfig::{KnownClient, connect};
 pub use self::machine::{change_machine, machine_facts};
 use super::machine::Machine;
 use crate::api::ledger::NamespacedName;
