@@ -47,7 +47,7 @@ test-host:
 
 ## Builds the image with the README's command, and a builder made from this machine's toolchain. Needs root.
 test-image: $(TEST_IMAGE)
-$(TEST_IMAGE): $(shell find src e2e/image -type f) Cargo.toml Cargo.lock README.md deploy/Containerfile deploy/rootfs.sh
+$(TEST_IMAGE): $(shell find src crds e2e/image -type f) Cargo.toml Cargo.lock README.md deploy/Containerfile deploy/rootfs.sh
 	e2e/image/run.sh $@
 
 ## That image and the chart's pod under a real kubelet. Needs root.
