@@ -44,20 +44,17 @@ pub fn compare(one: &str, other: &str) -> IdentityMatch {
 
 /// Parses a UUID. `None` if it is malformed or a placeholder.
 fn parse(text: &str) -> Option<Uuid> {
-    let text = text
-        .to_ascii_lowercase()
-        .replace(['-', ':', '{', '}', ' '], "");
-    let digits = text
-        .trim()
-        .trim_start_matches("urn")
-        .trim_start_matches("uuid");
-    if digits.len() != 32 {
-        return None;
-    }
-    let uuid = u128::from_str_radix(digits, 16).ok()?.to_be_bytes();
+    let uuid = bytes_of(text)?;
     let known = |order| PLACEHOLDERS.contains(&u128::from_be_bytes(order));
     let placeholder = uuid == [uuid[0]; 16] || byte_orders(uuid).into_iter().any(known);
     (!placeholder).then_some(uuid)
+}
+
+/// The bytes of a text that is 32 hexadecimal digits with the usual separators.
+pub fn bytes_of(text: &str) -> Option<Uuid> {
+    let text = text.replace(['-', ':', '{', '}', ' '], "").to_lowercase();
+    let digits = text.trim().trim_start_matches("urn");
+    hex::FromHex::from_hex(digits.trim_start_matches("uuid")).ok()
 }
 
 /// The four ways in which firmware may report one UUID: some swaps the bytes of the first three

@@ -3,10 +3,8 @@
 //! It is cleaned and bounded once, by the code that first reads it. From there on it can be stored,
 //! logged, printed and used as a metric's label with no further care.
 
-use std::fmt;
-use std::ops::Deref;
-
-use serde::{Deserialize, Deserializer, Serialize};
+use derive_more::{Deref, Display, Into};
+use serde::{Deserialize, Serialize};
 
 /// A name or an identifier. No name in Kubernetes is longer.
 pub type Name = OutsideText<253>;
@@ -18,7 +16,11 @@ const ELLIPSIS: char = '…';
 /// One line of at most `MAX_BYTES` bytes, with nothing in it that a terminal would act on or that a
 /// reader could not see. Each run of such characters and of white space becomes one space, and text
 /// that was too long ends in an ellipsis.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+// It reads and prints like a `str`.
+#[derive(Deref, Display, Into)]
+#[deref(forward)]
+#[serde(from = "String")]
 pub struct OutsideText<const MAX_BYTES: usize>(String);
 
 impl<const MAX_BYTES: usize> OutsideText<MAX_BYTES> {
@@ -62,41 +64,9 @@ fn is_separator(character: char) -> bool {
     character.is_whitespace() || character.is_control() || is_invisible
 }
 
-impl<const MAX_BYTES: usize> Deref for OutsideText<MAX_BYTES> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
-
-impl<const MAX_BYTES: usize> fmt::Display for OutsideText<MAX_BYTES> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
-    }
-}
-
-impl<const MAX_BYTES: usize> From<&str> for OutsideText<MAX_BYTES> {
-    fn from(text: &str) -> Self {
+impl<T: AsRef<str>, const MAX_BYTES: usize> From<T> for OutsideText<MAX_BYTES> {
+    fn from(text: T) -> Self {
         Self::new(text)
-    }
-}
-
-impl<const MAX_BYTES: usize> From<String> for OutsideText<MAX_BYTES> {
-    fn from(text: String) -> Self {
-        Self::new(text)
-    }
-}
-
-impl<const MAX_BYTES: usize> From<OutsideText<MAX_BYTES>> for String {
-    fn from(text: OutsideText<MAX_BYTES>) -> Self {
-        text.0
-    }
-}
-
-impl<'de, const MAX_BYTES: usize> Deserialize<'de> for OutsideText<MAX_BYTES> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer).map(Self::new)
     }
 }
 

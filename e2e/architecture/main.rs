@@ -10,8 +10,10 @@ use source::{Name, Source, Tree};
 
 /// The roots that `plan` and `pacemaker` may use from outside the crate. None of these does I/O,
 /// except through what [`IMPURE`] names.
-const PURE_ROOTS: [&str; 8] = [
+const PURE_ROOTS: [&str; 10] = [
     "std",
+    "serde_with",
+    "derive_more",
     "jiff",
     "serde",
     "serde_json",

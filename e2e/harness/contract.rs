@@ -13,8 +13,9 @@ use crate::harness::api::{HttpError, collection_path, path, path_of};
 use crate::harness::http::kube_client;
 use crate::harness::json::{condition, items, merged, text};
 use crate::harness::remediation::by_hand;
-use crate::harness::{API_VERSION, Api, Cluster, ETCD_NAMESPACE, NAMESPACE, Setup};
-use crate::harness::{block_on, wait_for};
+use crate::harness::{
+    API_VERSION, Api, Cluster, ETCD_NAMESPACE, NAMESPACE, Setup, block_on, wait_for,
+};
 
 const JSON: &str = "application/json";
 

@@ -1,8 +1,7 @@
 //! What the model takes for granted. Times are seconds. They are shorter than real ones, to keep
 //! histories short, and stand in the same order to each other and to the planner's own constants.
 
-use tnr::api::GoDuration;
-use tnr::api::spec::{Budget, Timeouts, WhenExhausted};
+use tnr::api::{Budget, GoDuration, Timeouts, WhenExhausted};
 use tnr::plan::Policy;
 
 /// Seconds since the history began, on a clock that all parties share.

@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use tnr::api::ledger::{Cut, Stage};
+use tnr::api::{Cut, Stage};
 use tnr::plan::{
-    self, AttemptMachine, Command, Input, News, Power, Purpose, Recheck, Renewal, Reply,
-    Transition, Uptime,
+    self, AttemptMachine, Command, Input, LedgerWrite, News, Power, Purpose, Recheck, Renewal,
+    Reply, Transition, Uptime,
 };
 
 use crate::assumptions::{BOOT, LONG_AGO, Time};
@@ -231,7 +231,7 @@ impl World {
         };
         match renewal {
             Renewal::WrittenBack => {
-                driver.attempt.tell(News::MissingFromLedger { began }, now);
+                driver.attempt.tell(News::MissingFromLedger(began), now);
                 self.reach(if uid.as_deref() == written.ledger_uid() {
                     Milestone::WrittenBackToRestoredLedger
                 } else {
@@ -245,12 +245,8 @@ impl World {
             Renewal::Written | Renewal::Failed => {}
         }
         self.own.write_ledger(ledger);
-        let news = News::RenewalEnded {
-            written,
-            renewal,
-            ledger_uid: self.own.ledger_uid(),
-            began,
-        };
+        let ledger_uid = self.own.ledger_uid();
+        let news = News::RenewalEnded(written, renewal, LedgerWrite { began, ledger_uid });
         driver.attempt.tell(news, now);
         for entry in driver.attempt.changes_since(written).recorded {
             self.log(format_args!("ledger, {}: {}", entry.node, entry.message));

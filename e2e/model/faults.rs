@@ -1,6 +1,6 @@
 //! What can go wrong, and at which points.
 
-use tnr::api::ledger::{Cut, Ledger};
+use tnr::api::{Cut, Ledger};
 use tnr::plan::{Command, Transition};
 
 use crate::assumptions::*;

@@ -1,6 +1,6 @@
 //! One host as it really is, whatever anybody has been told about it.
 
-use tnr::api::ledger::Cut;
+use tnr::api::Cut;
 use tnr::plan::Transition;
 
 use crate::assumptions::{BOOT_TAKES, LONG_AGO, Time};

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use tnr::api::SiteId;
-use tnr::api::ledger::{AttemptRecord, Ledger};
+use tnr::api::{AttemptRecord, Ledger, SiteId};
 use tnr::plan::LedgerFacts;
 
 use crate::assumptions::{LONG_AGO, Time};

@@ -3,9 +3,7 @@
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use tnr::api::ledger::{NamespacedName, RemediationRef};
-use tnr::api::power_record::PowerRecord;
-use tnr::api::spec::ConditionStatus;
+use tnr::api::{ConditionStatus, NamespacedName, PowerRecord, RemediationRef};
 use tnr::pacemaker::{NodeView, ResourceView, View, Voters};
 use tnr::plan::facts::duplicate::RemediationSummary;
 use tnr::plan::{
@@ -183,7 +181,10 @@ impl World {
             unlisted: false,
             samples,
             fences: Ok(Default::default()),
-            voters: Ok(Voters::undated(vec![address(0), address(1)])),
+            voters: Ok(Voters {
+                addresses: vec![address(0), address(1)],
+                listed_at: None,
+            }),
             bmc: None,
             earlier_bmc: None,
         }

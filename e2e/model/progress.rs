@@ -1,13 +1,12 @@
 //! When a history is over, and whether it got there in time.
 
-use tnr::api::status::{Phase, Status};
+use tnr::api::{Phase, Status};
 use tnr::plan::Reason;
 
 use crate::assumptions::*;
 use crate::host::{Host, NAMES, peer_of};
 use crate::observe::wall;
-use crate::properties::Invariant;
-use crate::properties::Milestone;
+use crate::properties::{Invariant, Milestone};
 use crate::remediation::Remediation;
 use crate::world::World;
 
@@ -54,7 +53,7 @@ impl World {
         }
         let before = self.liveness.holds[self.own.number][node].take();
         let Some(hold) = status.hold() else { return };
-        let reason = Reason::from_name(&hold.reason).expect("the name of a guard");
+        let reason = hold.reason.parse::<Reason>().expect("the name of a guard");
         let unchanged = before.filter(|(before, _)| *before == reason);
         self.liveness.holds[self.own.number][node] = unchanged.or(Some((reason, 0)));
         if unchanged.is_none() {

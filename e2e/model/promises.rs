@@ -1,7 +1,6 @@
 //! The controller's promises, checked on what really happened and not on what the planner believed.
 
-use tnr::api::spec::WhenExhausted;
-use tnr::api::status::{Phase, Status};
+use tnr::api::{Phase, Status, WhenExhausted};
 
 use crate::assumptions::*;
 use crate::driver::{Driver, RequestOutcome};

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tnr::api::ledger::{Cut, Ledger};
+use tnr::api::{Cut, Ledger};
 use tnr::plan::readiness::ledger_sync::{self, ClusterSnapshot, Flags, LedgerSync};
-use tnr::plan::{self, Decision, FinalizerChange, News, NodeFacts, NodeWrites, Plan, TaintChange};
+use tnr::plan::{
+    self, Decision, FinalizerChange, LedgerWrite, News, NodeFacts, NodeWrites, Plan, TaintChange,
+};
 
 use crate::assumptions::Time;
 use crate::driver::Driver;
@@ -72,7 +74,17 @@ impl World {
             remediations: Some(self.summaries()),
             has_published_flags: true,
         };
-        ledger_sync::sync(&snapshot, &Flags::default())
+        let flags = Flags {
+            watch_namespaces: Vec::new(),
+            fleet_namespaces: Vec::new(),
+            dry_run: false,
+            trigger: None,
+            probe_interval: tnr::api::GoDuration::minutes(5),
+        };
+        let mut sync = ledger_sync::sync(&snapshot, &flags);
+        // No decision in the model reads the interval, and it would double the number of states.
+        sync.ledger.probe_interval = None;
+        sync
     }
 
     fn untaint(&mut self, sync: &LedgerSync) {
@@ -203,10 +215,10 @@ impl World {
         self.own.write_ledger(plan.ledger.clone());
         self.show_ledger_to(worker.replica);
         let mut attempt = plan.start.take().expect("only a start is pending").attempt;
-        let recorded = News::Recorded {
+        let recorded = News::Recorded(LedgerWrite {
             ledger_uid: self.own.ledger_uid(),
             began: uptime(began),
-        };
+        });
         attempt.tell(recorded, self.moment(worker.replica));
         let record = attempt.record();
         self.reach(match (record.cut, record.member_at.is_some()) {

@@ -1,7 +1,7 @@
 //! The remediations, and those who create and delete them.
 
 use jiff::Timestamp;
-use tnr::api::status::Status;
+use tnr::api::Status;
 use tnr::plan::facts::duplicate::is_finished_drill;
 
 use crate::assumptions::Time;

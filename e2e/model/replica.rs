@@ -1,6 +1,6 @@
 //! A `tnr` process: when it runs, how it stops, and how it takes an attempt over.
 
-use tnr::plan::{AttemptMachine, LeaseTimer, LedgerHistory, News, SampleHistory};
+use tnr::plan::{AttemptMachine, LeaseTimer, LedgerHistory, LedgerWrite, News, SampleHistory};
 
 use crate::assumptions::{TICK, Time};
 use crate::driver::Driver;
@@ -206,7 +206,7 @@ impl World {
             return false;
         };
         let (ledger_uid, began) = (self.own.ledger_uid(), now.uptime);
-        attempt.tell(News::Recorded { ledger_uid, began }, now);
+        attempt.tell(News::Recorded(LedgerWrite { began, ledger_uid }), now);
         self.start_driver(worker, Driver::new(attempt));
         self.log(format_args!(
             "tnr-{} takes over the attempt on {name}",

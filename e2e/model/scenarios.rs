@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use tnr::api::spec::{LiveMember, WhenExhausted};
+use tnr::api::{LiveMember, WhenExhausted};
 use tnr::plan::Policy;
 
 use crate::assumptions::{BUDGET_CYCLES, LONG_AGO, PROMOTION_TAKES, policy};

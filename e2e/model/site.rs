@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use tnr::api::ledger::Cut;
-use tnr::api::power_record::PowerRecord;
+use tnr::api::{Cut, PowerRecord};
 
 use crate::assumptions::*;
 use crate::host::{Etcd, Host, Membership, OsState, peer_of};

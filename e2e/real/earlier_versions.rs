@@ -7,8 +7,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use tnr::api::ledger::Ledger;
-use tnr::api::saved::SavedAttempt;
+use tnr::api::{Ledger, SavedAttempt};
 
 use crate::harness::json::{items, text};
 use crate::harness::process::{Port, scratch_dir};

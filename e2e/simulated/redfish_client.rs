@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use tnr::api::ledger::{Cut, LoginMethod};
+use tnr::api::{Cut, LoginMethod};
 use tnr::plan::power_on::PowerOn;
 use tnr::redfish::{
     Credentials, Error, Network, PowerRequest, RedfishClient, RequestOutcome, System,

@@ -7,14 +7,15 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// The limit of one year keeps every sum of a time and a few durations far from overflow.
 const RANGE: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(8760);
 
 /// A duration in Go's syntax, such as `1h30m`, as Kubernetes users write it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
+)]
 pub struct GoDuration(pub Duration);
 
 impl GoDuration {
@@ -52,20 +53,6 @@ impl fmt::Display for GoDuration {
             ms if ms % 1000 == 0 => write!(f, "{}s", ms / 1000),
             ms => write!(f, "{ms}ms"),
         }
-    }
-}
-
-impl TryFrom<String> for GoDuration {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<GoDuration> for String {
-    fn from(duration: GoDuration) -> Self {
-        duration.to_string()
     }
 }
 

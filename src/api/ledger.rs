@@ -2,22 +2,20 @@
 //!
 //! This is a stored format. A new field must be optional, and belongs in a struct that keeps the
 //! fields it does not know, so that two versions of `tnr` can overlap. `ledger_json.rs` reads and
-//! writes it. The methods of these types are in `plan`.
+//! writes it. The rules for changing it are in `plan`.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
+use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::duration::GoDuration;
 use super::incident::Incident;
-use super::leftover::LeftoverSecret;
-pub use super::login::{LoginMethod, LoginRecord};
+use super::login::LoginRecord;
 use super::readiness::{LastSeen, Readiness};
-use super::set_aside::SetAside;
-pub use super::set_aside::UnknownFields;
+use super::set_aside::{SetAside, UnknownFields};
 use super::spec::{Budget, Timeouts};
 use super::status::Phase;
 
@@ -112,7 +110,7 @@ pub struct NodeRecord {
 /// An attempt whose power-on is still owed, with everything that another replica needs to finish it.
 ///
 /// `stage` and `access` are enough to send the power-on. The other fields have cautious defaults.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AttemptRecord {
     #[serde(default)]
@@ -159,6 +157,16 @@ pub struct AttemptRecord {
     pub unknown: UnknownFields,
 }
 
+impl AttemptRecord {
+    /// Whether this record is the site's lock. Afterwards it only watches for a late power-off.
+    ///
+    /// While it is, its own remediation only follows the attempt (`Step::Follow`), and the guards in
+    /// `plan/guards/lock.rs` hold every other one.
+    pub fn holds_lock(&self) -> bool {
+        self.stage != Stage::Watching
+    }
+}
+
 fn one() -> u8 {
     1
 }
@@ -168,9 +176,10 @@ fn yes() -> bool {
 }
 
 /// How far an attempt has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Stage {
     /// A power-off is recorded, and the host has not read `Off` yet.
+    #[default]
     GoingDown,
     /// The host is off, and Pacemaker gets the first chance to power it on.
     HandedOff,
@@ -240,7 +249,10 @@ pub struct FutureTime {
 }
 
 /// The namespace and name of an object.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display,
+)]
+#[display("{namespace}/{name}")]
 pub struct NamespacedName {
     pub namespace: String,
     pub name: String,
@@ -252,12 +264,6 @@ impl NamespacedName {
             namespace: namespace.into(),
             name: name.into(),
         }
-    }
-}
-
-impl fmt::Display for NamespacedName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
     }
 }
 
@@ -355,6 +361,21 @@ pub struct HistoryEntry {
     pub node: String,
     pub reason: String,
     pub message: String,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// A Secret that can be matched with a Node only by asking its BMC for the system's UUID.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LeftoverSecret {
+    /// The UUID of the system that the Secret led to at the latest login.
+    pub system_uuid: Option<String>,
+    /// The version of the Secret at that login.
+    pub version: Option<String>,
+    /// The failed logins that were made to ask for that UUID, for any node.
+    pub login: Option<LoginRecord>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }

@@ -1,26 +1,33 @@
 //! Our three kinds and the stored formats, as plain data. Field comments in `spec` and `status` are
 //! the text of `kubectl explain`.
 
-mod condition;
 mod duration;
-pub mod incident;
-pub mod ledger;
+mod incident;
+mod ledger;
 mod ledger_json;
-pub mod leftover;
 mod login;
 pub mod names;
 mod power_ledger;
-pub mod power_record;
-pub mod readiness;
-pub mod rescue;
-pub mod saved;
-pub mod set_aside;
-pub mod spec;
-pub mod status;
+mod power_record;
+mod readiness;
+mod rescue;
+mod saved;
+mod set_aside;
+mod spec;
+mod status;
 
 pub use duration::GoDuration;
+pub use incident::*;
+pub use ledger::*;
+pub use login::*;
 pub use power_ledger::{NodeId, PowerLedger, SiteId};
-pub use spec::{TwoNodeRemediation, TwoNodeRemediationTemplate};
+pub use power_record::*;
+pub use readiness::*;
+pub use rescue::*;
+pub use saved::*;
+pub use set_aside::{SetAside, UnknownFields};
+pub use spec::*;
+pub use status::*;
 
 #[cfg(test)]
 mod tests;

@@ -29,5 +29,7 @@ pub const TAINTED_BY: &str = "node.kubernetes.io/out-of-service-applied-by";
 /// The label that ties a ledger or a remediation to its Cluster API Cluster.
 pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 
+/// Where OpenShift keeps the Machines of its own cluster.
+pub const MACHINE_API_NAMESPACE: &str = "openshift-machine-api";
 /// The value of `--watch-namespace` that means every namespace. The ledger stores it too.
 pub const ALL_NAMESPACES: &str = "*";

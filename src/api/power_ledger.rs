@@ -4,8 +4,8 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{Ledger, NamespacedName};
 use super::names::{API_VERSION, GROUP, LOCAL_LEDGER, VERSION};
+use super::{Ledger, NamespacedName};
 
 /// A site's [`Ledger`] as an object. It has no spec, which kube's `CustomResource` would demand.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -41,7 +42,7 @@ pub struct NodeCoverage {
 
 /// What would follow one kind of failure.
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Coverage {
     pub state: CoverageState,
     /// If it is covered: about how long after the failure the first power request would leave.
@@ -55,16 +56,20 @@ pub struct Coverage {
 }
 
 /// Whether a failure would be remediated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub enum CoverageState {
     Covered,
+    #[default]
     NotCovered,
     /// The template forbids it. This does not count against readiness.
     NotAllowed,
 }
 
-/// The three kinds of failure that `tnr` remediates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The three kinds of failure that `tnr` remediates. They are displayed as in the metrics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display(rename_all = "snake_case")]
 pub enum Failure {
     HostOff,
     HostHung,
@@ -75,12 +80,8 @@ impl Failure {
     pub const ALL: [Self; 3] = [Self::HostOff, Self::HostHung, Self::KubeletDead];
 
     /// Its name in a table or a message.
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::HostOff => "host off",
-            Self::HostHung => "host hung",
-            Self::KubeletDead => "kubelet dead",
-        }
+    pub fn words(self) -> String {
+        self.to_string().replace('_', " ")
     }
 }
 

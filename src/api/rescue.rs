@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::ledger::{LoginRecord, UnknownFields};
+use super::{LoginRecord, UnknownFields};
 use crate::text::{Message, Name};
 
 /// What one host must remember across a reboot, because Pacemaker does not.

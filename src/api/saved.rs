@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{AttemptRecord, BmcAccess, LoginRecord};
 use super::power_ledger::SiteId;
+use super::{AttemptRecord, BmcAccess, LoginRecord};
 
 /// An attempt with everything that a restarted container needs to finish it while the API is down.
 #[derive(Serialize, Deserialize)]

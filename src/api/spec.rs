@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use kube::api::ObjectMeta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use super::condition::ConditionStatus;
 use super::duration::GoDuration;
-use super::status::Status;
+use super::status::{ConditionStatus, Status};
 
 /// How the node is remediated. Every field has a default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -203,12 +204,13 @@ pub struct TemplateMetadata {
 }
 
 impl Template {
-    /// A new remediation, made as a health checker makes it.
-    pub fn remediation(&self, name: &str) -> TwoNodeRemediation {
+    /// A new remediation, made as a health checker makes it. If it is stored, the API server dates it anew.
+    pub fn remediation(&self, name: &str, now: Timestamp) -> TwoNodeRemediation {
         let metadata = self.metadata.clone().unwrap_or_default();
         TwoNodeRemediation {
             metadata: ObjectMeta {
                 name: Some(name.into()),
+                creation_timestamp: Some(Time(now)),
                 labels: Some(metadata.labels),
                 annotations: Some(metadata.annotations),
                 ..ObjectMeta::default()

@@ -1,12 +1,9 @@
 //! What a remediation reports.
 
-use std::fmt;
-
+use derive_more::{Display, FromStr};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use super::condition::ConditionStatus;
 
 pub const PERMITTED: &str = "Permitted";
 pub const PROCESSING: &str = "Processing";
@@ -52,7 +49,7 @@ impl Status {
 }
 
 /// The step that a remediation is at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
     Holding,
     ShuttingDown,
@@ -68,12 +65,6 @@ impl Phase {
     /// Whether no further attempt follows by itself.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Recovered | Self::Exhausted)
-    }
-}
-
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}"))
     }
 }
 
@@ -94,4 +85,12 @@ pub struct Condition {
     pub last_transition_time: Timestamp,
     /// The generation of the spec that this condition describes.
     pub observed_generation: Option<i64>,
+}
+
+/// The status of a Kubernetes condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromStr, Serialize, Deserialize, JsonSchema)]
+pub enum ConditionStatus {
+    True,
+    False,
+    Unknown,
 }

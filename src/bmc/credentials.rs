@@ -1,39 +1,34 @@
 //! Finding a node's BMC credentials. A remediation has no say in this.
 
 use std::collections::BTreeSet;
-use std::{fmt, iter};
+use std::iter;
 
+use derive_more::Display;
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{Node, Secret};
 use kube::ResourceExt;
 use kube::api::ListParams;
 
 use super::secret_names;
-use crate::api::SiteId;
-use crate::api::ledger::{BmcAccess, NamespacedName};
-use crate::api::saved::BmcSecret;
+use crate::api::names::MACHINE_API_NAMESPACE;
+use crate::api::{BmcAccess, BmcSecret, NamespacedName, SiteId};
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::pacemaker;
 use crate::platform::metal3::BareMetalHost;
-use crate::platform::{node, openshift};
-use crate::text::{Name, OutsideText};
+use crate::platform::node;
+use crate::text::OutsideText;
 
 const MAX_LEFTOVERS: usize = 8;
 
 /// Why no credentials were found.
-#[derive(Clone)]
+#[derive(Clone, Display)]
+#[display("{_0}")]
 pub enum Missing {
     NoneExist(String),
     Unreadable(String),
     /// None is named after the Node, but a login may show that one of these is its own.
+    #[display("{_0}")]
     Unmatched(String, Leftovers),
-}
-
-impl fmt::Display for Missing {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::NoneExist(why) | Self::Unreadable(why) | Self::Unmatched(why, _)) = self;
-        formatter.write_str(why)
-    }
 }
 
 /// Looks for a Secret named after the Node or one of its MAC addresses, then for that of its
@@ -189,8 +184,7 @@ async fn of_host(
         return Ok(None);
     };
     let host_name = host.namespaced_name();
-    let secret_name = Name::new(&host.spec.bmc.credentials_name);
-    let secret = NamespacedName::new(&host_name.namespace, secret_name.as_str());
+    let secret = NamespacedName::new(&host_name.namespace, &*host.spec.bmc.credentials_name);
     let access = BmcAccess {
         host: Some(host_name),
         ..access(node, secret)
@@ -226,11 +220,10 @@ pub async fn reread(
     }
     let found = read(client, access).await;
     let found = found.map_err(|error| {
-        let cure = if error.is_forbidden() {
-            grant(&name)
-        } else {
-            ""
-        };
+        let cure = error
+            .is_forbidden()
+            .then(|| grant(&name))
+            .unwrap_or_default();
         format!("Cannot read Secret {name}: {error}{cure}.")
     })?;
     let mut found = found.ok_or_else(|| {
@@ -255,7 +248,7 @@ fn grant(secret: &NamespacedName) -> &'static str {
         pacemaker::NAMESPACE => {
             " (on OpenShift, add the node to the chart's openshift.nodeNames, or a Secret of another name to openshift.fencingSecretNames)"
         }
-        openshift::MACHINE_API_NAMESPACE => {
+        MACHINE_API_NAMESPACE => {
             " (add the Secret to the chart's openshift.bmcSecretNames, or the node to openshift.nodeNames)"
         }
         _ => "",

@@ -3,7 +3,7 @@
 
 use super::credentials::Leftovers;
 use super::login::{Allowance, Opened, Opener};
-use crate::api::saved::BmcSecret;
+use crate::api::BmcSecret;
 use crate::clock;
 use crate::identity::{IdentityMatch, identity};
 use crate::kubernetes::Error;

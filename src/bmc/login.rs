@@ -3,13 +3,10 @@
 use futures::future::OptionFuture;
 use tokio::time::{sleep, timeout};
 
-use super::address;
-use super::context::BmcContext;
-use super::session::BmcSession;
+use super::session::{BmcContext, BmcSession};
+use super::sharing;
 use super::steps::LoginSteps;
-use crate::api::NodeId;
-use crate::api::ledger::{Ledger, LoginRecord};
-use crate::api::saved::BmcSecret;
+use crate::api::{BmcSecret, Ledger, LoginRecord, NodeId};
 use crate::clock;
 use crate::kubernetes::Error;
 use crate::plan::ledger::login::{Login, LoginStep, RENEW_CLAIM_AFTER};
@@ -109,10 +106,10 @@ impl Opener<'_> {
             Some(error) = OptionFuture::from(renewals) => return Err(error),
         };
 
-        let found_at = address::of_system(&session).await;
+        let found_at = sharing::of_system(&session).await;
         let next_step = store.update(|ledger, _| {
             if let (Some(found_at), Allowance::OfNode) = (&found_at, allowance) {
-                ledger.node_mut(name).bmc_system = Some(address::key(found_at));
+                ledger.node_mut(name).bmc_system = Some(sharing::key(found_at));
             }
             let record = allowance.record(ledger, name);
             login.count(record, &result, clock::wall());

@@ -4,8 +4,6 @@
 //! host. Reconciles, probes and `tnr check` all come this way, so they share one allowance of failed
 //! logins.
 
-mod address;
-mod context;
 pub mod credentials;
 mod leftovers;
 mod login;
@@ -15,33 +13,22 @@ mod session;
 pub mod sharing;
 mod steps;
 
-pub use self::context::BmcContext;
 use self::credentials::Missing;
 pub use self::login::Opened;
 use self::login::{Allowance, Opener};
 pub use self::power_on::{PowerOnSession, login_key};
-pub use self::session::BmcSession;
+pub use self::session::{BmcContext, BmcSession};
 pub use self::steps::LoginSteps;
-use crate::api::NodeId;
-use crate::api::saved::BmcSecret;
+use crate::api::{BmcSecret, NodeId};
 use crate::kubernetes::Error;
 use crate::plan::BmcReading;
 pub use crate::redfish::{Network, PowerRequest, Source};
 use crate::store::LedgerStore;
 
 /// Logs in with what the search for the node's credentials found, and reads its system. It fails only
-/// if the ledger cannot be written.
+/// if the ledger cannot be written. With `steps`, it also tests the connection, and notes there each
+/// step that passes.
 pub async fn open_found(
-    store: &mut LedgerStore,
-    node: NodeId,
-    found: Result<BmcSecret, Missing>,
-    context: &BmcContext,
-) -> Result<Opened, Error> {
-    open_in_steps(store, node, found, context, None).await
-}
-
-/// The same. With `steps`, it also tests the connection, and notes there each step that passes.
-pub async fn open_in_steps(
     store: &mut LedgerStore,
     node: NodeId,
     found: Result<BmcSecret, Missing>,

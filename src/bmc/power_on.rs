@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::context::BmcContext;
-use super::session::BmcSession;
-use crate::api::SiteId;
-use crate::api::ledger::{BmcAccess, LoginMethod};
-use crate::api::saved::BmcSecret;
+use derive_more::From;
+
+use super::session::{BmcContext, BmcSession};
+use crate::api::{BmcAccess, BmcSecret, LoginMethod, SiteId};
 use crate::clock::Instant;
 use crate::plan::ledger::login::LoginResult;
 use crate::plan::power_on::PowerOn;
@@ -14,13 +13,8 @@ use crate::plan::{BmcReading, Reply};
 use crate::redfish::{Credentials, PowerRequest, Source};
 
 /// Reads a host, and sends `On` or `ForceOn`. It has no other request.
+#[derive(From)]
 pub struct PowerOnSession(BmcSession);
-
-impl From<BmcSession> for PowerOnSession {
-    fn from(session: BmcSession) -> Self {
-        Self(session)
-    }
-}
 
 impl PowerOnSession {
     /// Sends nothing. `keys` are those of a BMC's Secret, wherever they come from.

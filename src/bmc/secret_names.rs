@@ -71,8 +71,7 @@ fn macs(node: &Node) -> Vec<&str> {
 fn after_mac(mac: &str) -> String {
     let digits: String = mac.chars().filter(char::is_ascii_hexdigit).collect();
     let hash = digest(&SHA256, digits.to_ascii_lowercase().as_bytes());
-    let hash: String = hash.as_ref().iter().map(|it| format!("{it:02x}")).collect();
-    format!("{PREFIX}{hash}")
+    format!("{PREFIX}{}", hex::encode(hash))
 }
 
 #[cfg(test)]

@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
-use super::context::BmcContext;
-use crate::api::NodeId;
-use crate::api::ledger::{BmcAccess, LoginMethod, SystemLinks};
-use crate::api::rescue::SystemId;
-use crate::api::saved::BmcSecret;
+use crate::api::{BmcAccess, BmcSecret, LoginMethod, NodeId, SystemId, SystemLinks};
+use crate::clock;
 use crate::clock::Instant;
 use crate::identity::{IdentityMatch, identity};
 use crate::plan::ledger::login::LoginResult;
 use crate::plan::{BmcReading, Reply, SystemReading, sentence};
 use crate::redfish::{
-    self, Credentials, PowerRequest, RedfishClient, RequestOutcome, Source, System, canonical_path,
+    self, Credentials, Network, PowerRequest, RedfishClient, RequestOutcome, Source, System,
+    canonical_path,
 };
+use crate::telemetry::{ErrorSource, Metrics};
 
 const LOGOUT_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -99,10 +98,7 @@ impl BmcSession {
         };
         let reading = match &error {
             None => self.reading(),
-            Some(error) => BmcReading::Unavailable {
-                why: error.describe(self.source),
-                retry_after: error.retry_after.unwrap_or_default(),
-            },
+            Some(error) => unavailable_for(error.describe(self.source), error),
         };
         (reading, self.login_result(error.as_ref()))
     }
@@ -114,11 +110,6 @@ impl BmcSession {
         };
         let origin = self.credentials.origin();
         BmcReading::from(SystemReading {
-            power: system.power,
-            health: system.health.map(String::from),
-            boot_progress: system.boot_progress.map(String::from),
-            offers_graceful: system.offers_graceful,
-            offers_force_on: system.offers_force_on,
             id: SystemId {
                 url: format!("{origin}{}", canonical_path(&system.path)).into(),
                 uuid: system.uuid.as_deref().map(Into::into),
@@ -132,6 +123,7 @@ impl BmcSession {
                 }),
                 ..self.secret.access.clone()
             },
+            ..system.reading.clone()
         })
     }
 
@@ -213,7 +205,7 @@ impl BmcSession {
                 Reply::Unknown(_) => "unknown",
                 Reply::NotSent(_) => "not_sent",
             };
-            metrics.power_request(request.as_str(), result);
+            metrics.power_request(&request.to_string(), result);
         }
         let login = self.login_result(error.as_ref());
         if let PowerRequest::On(_) = request {
@@ -269,10 +261,12 @@ impl BmcSession {
 
 /// What the guards are told of a BMC that cannot be reached.
 pub(super) fn unavailable(error: &redfish::Error) -> BmcReading {
-    BmcReading::Unavailable {
-        why: sentence(&error.to_string()),
-        retry_after: error.retry_after.unwrap_or_default(),
-    }
+    unavailable_for(sentence(&error.to_string()), error)
+}
+
+fn unavailable_for(why: String, error: &redfish::Error) -> BmcReading {
+    let retry_after = error.retry_after.unwrap_or_default();
+    BmcReading::Unavailable { why, retry_after }
 }
 
 /// What the planner is told of a power request that has failed.
@@ -291,4 +285,31 @@ fn failed_reply(error: &redfish::Error, source: Source) -> Reply {
 
 fn node_uuid(secret: &BmcSecret) -> Option<&str> {
     Some(secret.access.system_uuid.as_str()).filter(|uuid| !uuid.is_empty())
+}
+
+/// The way to the BMCs, and where requests to them are counted.
+#[derive(Clone, Default)]
+pub struct BmcContext {
+    pub network: Network,
+    /// `None` in a command that serves no metrics.
+    pub metrics: Option<Metrics>,
+}
+
+impl BmcContext {
+    /// Awaits a call to a BMC, and counts it. `operation` is `ping`, `discover`, `read` or `reset`.
+    pub(super) async fn measure<T, E>(
+        &self,
+        operation: &str,
+        call: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let began = clock::instant();
+        let result = Box::pin(call).await;
+        if let Some(metrics) = &self.metrics {
+            metrics.bmc_call_ended(operation, clock::since(began));
+            if result.is_err() {
+                metrics.error(ErrorSource::Bmc);
+            }
+        }
+        result
+    }
 }

@@ -6,7 +6,6 @@ use std::net::SocketAddr;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Node;
 
-use super::address;
 use super::credentials::{self, Missing};
 use super::session::BmcSession;
 use crate::api::SiteId;
@@ -15,7 +14,8 @@ use crate::kubernetes::KubeClient;
 use crate::plan::{OtherNode, Preflight, Snapshot, SystemAddress};
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::{cluster_api, node, openshift};
-use crate::redfish::{Address, Network, without_chassis};
+use crate::redfish::{Address, Network, canonical_path, without_chassis};
+use crate::text::OutsideText;
 
 /// The part of the preflight that concerns the session's system. `workload` has the site's Nodes.
 pub async fn preflight(
@@ -24,7 +24,7 @@ pub async fn preflight(
     snapshot: &Snapshot,
     session: &BmcSession,
 ) -> Preflight {
-    let system = address::of_system(session).await.unwrap_or_default();
+    let system = of_system(session).await.unwrap_or_default();
     let has_uuid = |uuid: &str| {
         let found = session.system.as_ref().and_then(|it| it.uuid.as_deref());
         identity(found, Some(uuid)) == IdentityMatch::Match
@@ -42,7 +42,7 @@ pub async fn preflight(
         if let Ok(Some(other)) = &mut address {
             let record = snapshot.ledger.nodes.get(&name);
             let last_found_at = record.and_then(|it| it.bmc_system.as_ref());
-            let was_elsewhere = last_found_at.is_some_and(|it| *it != address::key(&system));
+            let was_elsewhere = last_found_at.is_some_and(|it| *it != key(&system));
             if !is_resolved(other) && !was_elsewhere {
                 address = Err("The host name in its address does not resolve.".into());
             } else if other.path == system.path.as_deref().map(without_chassis) {
@@ -56,7 +56,7 @@ pub async fn preflight(
             is_identified,
         }
     };
-    let names = snapshot.nodes_that_may_share(&address::key(&system));
+    let names = snapshot.nodes_that_may_share(&key(&system));
     Preflight {
         others: join_all(names.into_iter().map(other_node)).await,
         system,
@@ -88,7 +88,7 @@ async fn address_of(
         }
     };
     Ok(match Address::from_secret(&data) {
-        Some(found) => Some(address::resolve(network, &found, found.system.as_deref()).await),
+        Some(found) => Some(resolve(network, &found, found.system.as_deref()).await),
         None => None,
     })
 }
@@ -107,4 +107,37 @@ async fn host_of(
         Some(machine) => BareMetalHost::of(management, &machine).await,
         None => Ok(None),
     }
+}
+
+/// Where the session's system is; `None` until it has been found.
+pub(super) async fn of_system(session: &BmcSession) -> Option<SystemAddress> {
+    let path = &session.system.as_ref()?.path;
+    let address = &session.credentials.address;
+    Some(resolve(&session.context.network, address, Some(path)).await)
+}
+
+pub(super) async fn resolve(
+    network: &Network,
+    address: &Address,
+    path: Option<&str>,
+) -> SystemAddress {
+    let prefix = canonical_path(&address.prefix);
+    let mut endpoints = network.endpoints(address).await;
+    for endpoint in &mut endpoints {
+        // One BMC serves both default ports.
+        if let Some(host) = endpoint.strip_suffix(":80") {
+            *endpoint = format!("{host}:443");
+        }
+        endpoint.push_str(&prefix);
+    }
+    SystemAddress {
+        endpoints,
+        path: path.map(canonical_path),
+    }
+}
+
+/// The address in one string, as the ledger keeps it. The last endpoint is an IP address if any is.
+pub(super) fn key(address: &SystemAddress) -> String {
+    let parts = address.endpoints.last().into_iter().chain(&address.path);
+    OutsideText::<600>::new(String::from_iter(parts.map(String::as_str))).into()
 }

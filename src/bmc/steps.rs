@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::session::{BmcSession, unavailable};
-use crate::api::ledger::LoginMethod;
+use crate::api::LoginMethod;
 use crate::identity::IdentityMatch;
 use crate::plan::{BmcReading, Power, SystemReading};
 use crate::redfish;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
-use crate::bmc::{self, BmcContext, LoginSteps, Opened, credentials, sharing};
+use crate::bmc::{self, LoginSteps, Opened, credentials};
 use crate::clock;
 use crate::observe::{Observed, Observer};
 use crate::plan::{BmcObservation, BmcReading};
@@ -21,19 +21,15 @@ pub async fn read(
 ) -> anyhow::Result<LoginSteps> {
     let mut steps = LoginSteps::default();
     let Opened { reading, session } = log_in(observer, observed, node, &mut steps).await?;
-    let node = observed.site.id.node(&node.name_any());
-    let mut bmc = BmcObservation::new(node, reading, clock::uptime(), 0.0);
-    match (bmc.reading.system(), session) {
-        (Ok(system), Some(session)) => {
-            steps.finish(&session, system);
-            let (workload, snapshot) = (&observed.workload, &observed.snapshot);
-            let preflight = sharing::preflight(&observer.management, workload, snapshot, &session);
-            bmc.preflight = Some(preflight.await);
-            session.close().await;
-        }
-        (system, _) => steps.fail(system.err().unwrap_or_default()),
+    if let (Ok(system), Some(session)) = (reading.system(), session) {
+        steps.finish(&session, system);
+        observer.add_session(observed, &session).await;
+        session.close().await;
+    } else {
+        steps.fail(reading.system().err().unwrap_or_default());
+        let node = observed.site.id.node(&node.name_any());
+        observed.snapshot.bmc = Some(BmcObservation::new(node, reading, clock::uptime(), 0.0));
     }
-    observed.snapshot.bmc = Some(bmc);
     Ok(steps)
 }
 
@@ -48,13 +44,9 @@ async fn log_in(
     let host = observed.host.as_ref();
     let store = &mut observed.store;
     let found = credentials::find(&observer.management, site, Some(node), host).await;
-    let context = BmcContext {
-        network: observer.network.clone(),
-        metrics: None,
-    };
     for _ in 0..MAX_BUSY_WAITS {
         let node = site.node(&node.name_any());
-        match bmc::open_in_steps(store, node, found.clone(), &context, Some(steps)).await {
+        match bmc::open_found(store, node, found.clone(), &observer.bmc, Some(steps)).await {
             Ok(opened) if opened.reading == BmcReading::Busy => {}
             Ok(opened) => return Ok(opened),
             Err(error) => {

@@ -1,7 +1,7 @@
 //! Finds problems with the health checkers and the trigger.
 
 use super::{Finding, Severity};
-use crate::api::ledger::NamespacedName;
+use crate::api::NamespacedName;
 use crate::observe::Observed;
 use crate::observe::checkers::{Checkers, SiteChecker};
 use crate::plan::readiness::checker::{Effect, Problem};

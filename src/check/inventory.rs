@@ -1,18 +1,23 @@
-//! Reads which namespaces the controller watches, and the remediations and templates in them.
+//! What there is to check: the namespaces that the controller watches, their remediations and
+//! templates, and the nodes of the site.
 
 use std::collections::BTreeSet;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
+use kube::ResourceExt;
 
 use super::{Finding, Severity};
-use crate::api::ledger::{Ledger, NamespacedName};
-use crate::api::names::ALL_NAMESPACES;
-use crate::api::{SiteId, TwoNodeRemediation, TwoNodeRemediationTemplate};
+use crate::api::names::{ALL_NAMESPACES, DRILL, MACHINE_API_NAMESPACE};
+use crate::api::{Ledger, NamespacedName, SiteId, TwoNodeRemediation, TwoNodeRemediationTemplate};
+use crate::clock;
 use crate::kubernetes::{Listing, MetadataExt};
+use crate::observe::checkers::Checkers;
+use crate::observe::survey::{SiteVisit, Subject};
 use crate::observe::{Observer, checkers, remediation};
 use crate::plan::facts::belonging::Namespaces;
 use crate::plan::facts::duplicate::{self, RemediationSummary};
-use crate::platform::openshift::MACHINE_API_NAMESPACE;
+use crate::platform::cluster_api;
+use crate::platform::machine::Machine;
 use crate::store::LedgerStore;
 
 /// The name of the template that the chart installs.
@@ -21,8 +26,7 @@ const DEFAULT_TEMPLATE: &str = "power-cycle";
 /// The controller's flags, remediations and templates, as far as this account may read them.
 pub struct Inventory {
     pub site: SiteId,
-    /// The controller's namespace.
-    own: String,
+    pub purposes: Namespaces,
     /// The controller's own ledger, which has its flags. It is empty if the controller has never run.
     pub(super) flags: Ledger,
     /// The namespaces to list one by one if we may not list across all namespaces.
@@ -34,16 +38,23 @@ pub struct Inventory {
     templates: Listing<TwoNodeRemediationTemplate>,
 }
 
+/// The kind of remediation to suppose for a node that has none.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Supposed {
+    Failure,
+    Drill,
+}
+
 impl Inventory {
     pub async fn read(observer: &Observer, site: SiteId) -> anyhow::Result<Self> {
         let client = &observer.management;
-        let own = &observer.namespace;
+        let own = &observer.namespaces.own;
         let store = LedgerStore::open(client, &SiteId::local(own)).await;
         let store = store.with_context(|| format!("cannot read the ledger in {own}"))?;
         let ledger = store.ledger();
         let mut namespaces = BTreeSet::from([site.ledger.namespace.clone()]);
+        let purposes = Namespaces::new(own, &ledger.fleet_namespaces);
         if !site.remote {
-            let purposes = remediation::namespaces(own, &ledger.fleet_namespaces);
             let watched = ledger.watch_namespaces.iter().cloned();
             namespaces.extend(watched.filter(|it| it == ALL_NAMESPACES || !purposes.is_fleet(it)));
             if namespaces.remove(ALL_NAMESPACES) {
@@ -52,25 +63,29 @@ impl Inventory {
         }
         let remediations = Listing::read(|it| client.scoped(it), &namespaces).await;
         let templates = Listing::read(|it| client.scoped(it), &namespaces).await;
-        let mut inventory = Self {
+        let remediations: Listing<TwoNodeRemediation> =
+            remediations.context("cannot list the remediations")?;
+        let mut templates: Listing<TwoNodeRemediationTemplate> =
+            templates.context("cannot list the templates")?;
+        templates.items.sort_by_key(|template| {
+            let NamespacedName { namespace, name } = template.namespaced_name();
+            (namespace != site.ledger.namespace, name != DEFAULT_TEMPLATE)
+        });
+        let summary =
+            |it: &TwoNodeRemediation| remediation::summary(it, it.status.as_ref(), &purposes);
+        let mut summaries = Vec::from_iter(remediations.items.iter().map(summary));
+        summaries.retain(|it| {
+            checkers::is_watched(&ledger.watch_namespaces, &it.name.namespace) != Some(false)
+        });
+        Ok(Self {
             site,
-            own: own.clone(),
+            purposes,
             flags: ledger,
             namespaces,
-            remediations: remediations.context("cannot list the remediations")?,
-            summaries: Vec::new(),
-            templates: templates.context("cannot list the templates")?,
-        };
-        inventory.templates.items.sort_by_key(|template| {
-            let NamespacedName { namespace, name } = template.namespaced_name();
-            let is_elsewhere = namespace != inventory.site.ledger.namespace;
-            (is_elsewhere, name != DEFAULT_TEMPLATE)
-        });
-        inventory.summaries = (inventory.remediations.items.iter())
-            .map(|it| remediation::summary(it, it.status.as_ref(), inventory.purposes()))
-            .filter(|it| inventory.watches(&it.name.namespace) != Some(false))
-            .collect();
-        Ok(inventory)
+            remediations,
+            summaries,
+            templates,
+        })
     }
 
     /// Whether the controller watches a namespace; `None` if that is not known.
@@ -78,19 +93,23 @@ impl Inventory {
         checkers::is_watched(&self.flags.watch_namespaces, namespace)
     }
 
-    fn purposes(&self) -> Namespaces<'_> {
-        remediation::namespaces(&self.own, &self.flags.fleet_namespaces)
-    }
-
-    /// Whether remediations in this namespace may only be for Cluster API sites.
-    pub fn is_fleet(&self, namespace: &str) -> bool {
-        self.purposes().is_fleet(namespace)
-    }
-
     /// The template for a node that has no remediation.
     pub fn template(&self) -> Option<&TwoNodeRemediationTemplate> {
         let mut all = self.templates.items.iter();
         all.find(|it| self.namespaces.contains(&it.namespaced_name().namespace))
+    }
+
+    /// A remediation that is made from that template now, or from the defaults.
+    pub fn new_remediation(&self, name: &str, kind: Supposed) -> TwoNodeRemediation {
+        let template = self.template().map(|it| it.spec.template.clone());
+        let mut remediation = template
+            .unwrap_or_default()
+            .remediation(name, clock::wall());
+        if kind == Supposed::Drill {
+            let annotations = remediation.annotations_mut();
+            annotations.insert(DRILL.into(), "true".into());
+        }
+        remediation
     }
 
     /// Makes [`Self::template`] return the named template. Returns false if it does not exist.
@@ -117,14 +136,14 @@ impl Inventory {
 
     /// Reports namespaces that the controller should watch but does not, and remediations that it ignores.
     pub(super) fn findings(&self) -> Vec<Finding> {
-        let own = &self.own;
+        let own = &self.purposes.own;
         let mut findings = Vec::new();
         let namespace = &self.site.ledger.namespace;
         match (self.watches(namespace), self.site.remote) {
             (None, false) => findings.push(Severity::Error.of(format!("The controller has never run in namespace {own}. Install it, or pass its namespace with -n."))),
             (None, true) => findings.push(Severity::NotChecked.of(format!("Whether {namespace} is watched: no controller has run in {own}. Pass its namespace with -n."))),
             (Some(false), true) => findings.push(Severity::Error.of(format!("Nobody watches namespace {namespace}. Add it to the chart's clusterAPI.namespaces."))),
-            (Some(true), true) if namespace != own && !self.is_fleet(namespace) => findings.push(Severity::Warning.of(format!("A remediation in {namespace} that has no trace of Cluster API means a Node of the management cluster. To rule that out, add {namespace} to --fleet-namespace."))),
+            (Some(true), true) if namespace != own && !self.purposes.is_fleet(namespace) => findings.push(Severity::Warning.of(format!("A remediation in {namespace} that has no trace of Cluster API means a Node of the management cluster. To rule that out, add {namespace} to --fleet-namespace."))),
             _ => {}
         }
         for found in &self.remediations.items {
@@ -134,11 +153,11 @@ impl Inventory {
                     "Remediation {name} is in a namespace that nobody watches. Add {} to --watch-namespace.",
                     name.namespace
                 )));
-            } else if let Err(why) = remediation::named_node(found, self.purposes())
+            } else if let Err(why) = remediation::named_node(found, &self.purposes)
                 && (!self.site.remote || name.namespace == *namespace)
             {
-                findings
-                    .push(Severity::Warning.of(format!("Remediation {name} names no node. {why}")));
+                let message = format!("Remediation {name} names no node. {why}");
+                findings.push(Severity::Warning.of(message));
             }
         }
         if !self.remediations.all_namespaces {
@@ -147,5 +166,63 @@ impl Inventory {
             ));
         }
         findings
+    }
+}
+
+impl Inventory {
+    /// Starts a visit to the site, and chooses the nodes to check.
+    ///
+    /// If `only` names a node, we check just that one. Otherwise we check the Machines of a remote
+    /// Cluster, or in our own cluster Pacemaker's nodes and every node that is being remediated. The
+    /// list is `None` in a management cluster that has no Pacemaker of its own.
+    pub async fn visit<'a>(
+        &self,
+        observer: &'a Observer,
+        only: Option<&str>,
+    ) -> anyhow::Result<(SiteVisit<'a>, Option<Vec<Subject>>)> {
+        let checkers = Checkers::read(&observer.management, &self.site, &self.flags).await;
+        let mut visit = SiteVisit::new(observer, &self.site, checkers);
+        if self.site.remote {
+            let machines = self.machines(observer, only).await?;
+            visit.ask_api(&machines).await;
+            return Ok((visit, Some(machines)));
+        }
+        if let Some(name) = only {
+            return Ok((visit, Some(vec![Subject::of_node(name.into())])));
+        }
+        let mut names = visit.own_pair().await.context("cannot list the Nodes")?;
+        for node in self.summaries.iter().filter_map(|it| it.node.clone()) {
+            if self.remediation_of(&node).is_some() {
+                names.get_or_insert_default().insert(node);
+            }
+        }
+        let subjects = names.map(|names| names.into_iter().map(Subject::of_node).collect());
+        Ok((visit, subjects))
+    }
+
+    /// The Machines of a Cluster, or the one that has this name or Node.
+    async fn machines(
+        &self,
+        observer: &Observer,
+        only: Option<&str>,
+    ) -> anyhow::Result<Vec<Subject>> {
+        let client = &observer.management;
+        let cluster = &self.site.ledger;
+        let wanted = |machine: Machine| {
+            let subject = Subject::of_machine(&machine);
+            let is_named = only.is_none_or(|it| it == subject.name || it == machine.name_any());
+            (is_named && machine.spec.cluster_name.as_deref() == Some(&cluster.name))
+                .then_some(subject)
+        };
+        let subjects = client.list_foreign(cluster_api::MACHINE, Some(&cluster.namespace), wanted);
+        let subjects = subjects
+            .await
+            .context("cannot list Cluster API's Machines")?;
+        let node = only.map_or(String::new(), |node| format!(" for node {node}"));
+        ensure!(
+            !subjects.is_empty(),
+            "Cluster {cluster} has no Machine{node}"
+        );
+        Ok(subjects)
     }
 }

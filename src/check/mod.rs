@@ -8,15 +8,14 @@ mod checkers;
 mod inventory;
 mod node;
 mod replicas;
-mod subjects;
 
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-pub use self::inventory::Inventory;
-pub use self::node::{NodeReport, Supposed, check_node};
-use crate::api::readiness::{Coverage, CoverageState, NodeCoverage};
+pub use self::inventory::{Inventory, Supposed};
+pub use self::node::{NodeReport, check_node};
+use crate::api::{Coverage, CoverageState, NodeCoverage};
 use crate::observe::{Observer, supposed};
 use crate::plan::readiness::coverage::{self, Installation};
 
@@ -51,10 +50,8 @@ pub enum Severity {
 
 impl Severity {
     fn of(self, message: impl Into<String>) -> Finding {
-        Finding {
-            severity: self,
-            message: message.into(),
-        }
+        let (severity, message) = (self, message.into());
+        Finding { severity, message }
     }
 }
 
@@ -76,7 +73,7 @@ pub async fn check(
     // which template we check them against.
     let mut first_looks = Vec::new();
     for subject in &subjects {
-        first_looks.push(node::observe(&visit, subject, supposed(&Default::default())).await?);
+        first_looks.push(node::observe(&visit, subject, supposed()).await?);
     }
     let checkers = &visit.checkers;
     if !subjects.is_empty() {

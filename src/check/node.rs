@@ -1,19 +1,15 @@
 //! Checks one node: its BMC, each guard's verdict, and what `tnr` would do to it.
 
 use anyhow::Context;
-use kube::ResourceExt;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use super::bmc;
-use super::inventory::Inventory;
-use crate::api::TwoNodeRemediation;
-use crate::api::names::DRILL;
-use crate::api::readiness::NodeCoverage;
-use crate::api::status::{PROCESSING, Phase};
+use super::inventory::{Inventory, Supposed};
+use crate::api::{NodeCoverage, PROCESSING, Phase, TwoNodeRemediation};
 use crate::bmc::LoginSteps;
 use crate::kubernetes::MetadataExt;
+use crate::observe::Observed;
 use crate::observe::survey::{SiteVisit, Subject};
-use crate::observe::{self, Observed};
 use crate::plan::{self, Hold, Reason, Verdict};
 
 /// The result of `tnr check` for one node.
@@ -39,6 +35,10 @@ pub struct NodeReport {
 }
 
 impl NodeReport {
+    /// The hold of one guard, if it has one.
+    pub fn hold(&self, reason: Reason) -> Option<&Hold> {
+        self.holds().find(|hold| hold.reason == reason)
+    }
     /// The holds of all guards, in the order in which the controller checks them.
     pub fn holds(&self) -> impl Iterator<Item = &Hold> {
         self.guards.iter().filter_map(|it| it.verdict.hold())
@@ -57,17 +57,9 @@ pub struct OpenRemediation {
 #[derive(Serialize)]
 pub struct GuardReport {
     pub name: Reason,
-    #[serde(serialize_with = "verdict_name")]
     pub verdict: Verdict,
     /// Only for a guard that holds.
     pub message: Option<String>,
-}
-
-/// The kind of remediation to suppose for a node that has none.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Supposed {
-    Failure,
-    Drill,
 }
 
 /// Observes and judges a node as the controller would, but evaluates every guard instead of
@@ -79,13 +71,14 @@ pub async fn check_node(
     supposed: Supposed,
 ) -> anyhow::Result<(NodeReport, Observed)> {
     let open = inventory.remediation_of(&subject.name);
-    let (remediation, policy) = match open {
-        Some(open) => (
-            open.clone(),
-            format!("remediation {}", open.namespaced_name()),
-        ),
-        None => hypothetical(inventory, supposed),
+    let open_name = open.map(|it| it.namespaced_name().to_string());
+    let policy = match (&open_name, inventory.template()) {
+        (Some(name), _) => format!("remediation {name}"),
+        (None, Some(template)) => format!("template {}", template.namespaced_name()),
+        (None, None) => "the defaults".into(),
     };
+    let hypothetical = || inventory.new_remediation("hypothetical", supposed);
+    let remediation = open.cloned().unwrap_or_else(hypothetical);
     let mut observed = observe(visit, subject, remediation).await?;
     let mut bmc = LoginSteps::default();
     if let Some(node) = observed.node_or_stand_in() {
@@ -97,14 +90,12 @@ pub async fn check_node(
     let evaluation = plan::evaluate_all(&observed.snapshot, spec);
     observed.snapshot.related.clone_from(&inventory.summaries);
     let record = observed.store.node_record(&subject.name);
-    let mut guards = Vec::new();
-    for (name, verdict) in evaluation.verdicts {
-        guards.push(GuardReport {
-            name,
-            message: verdict.hold().map(|hold| hold.message.clone()),
-            verdict,
-        });
-    }
+    let report = |(name, verdict): (Reason, Verdict)| GuardReport {
+        name,
+        message: verdict.hold().map(|hold| hold.message.clone()),
+        verdict,
+    };
+    let guards = Vec::from_iter(evaluation.verdicts.into_iter().map(report));
     let is_fault = |guard: &GuardReport| guard.message.is_some() && guard.name.is_fault();
     let status = &observed.snapshot.remediation.status;
     let report = NodeReport {
@@ -114,8 +105,8 @@ pub async fn check_node(
         coverage: None,
         rescue: record.and_then(|it| it.rescue.clone()),
         policy,
-        remediation: open.map(|open| OpenRemediation {
-            name: open.namespaced_name().to_string(),
+        remediation: open_name.map(|name| OpenRemediation {
+            name,
             phase: status.phase,
             message: status.condition(PROCESSING).map(|it| it.message.clone()),
         }),
@@ -137,29 +128,4 @@ pub(super) async fn observe(
     let observed =
         observed.with_context(|| format!("cannot read the ledger or the Machine of {name}"))?;
     observed.with_context(|| format!("the Machine of {name} has just changed; try again"))
-}
-
-/// The remediation that would be made now, and where its spec comes from.
-fn hypothetical(inventory: &Inventory, supposed: Supposed) -> (TwoNodeRemediation, String) {
-    let (template, source) = match inventory.template() {
-        Some(found) => (
-            found.spec.template.clone(),
-            format!("template {}", found.namespaced_name()),
-        ),
-        None => (Default::default(), "the defaults".into()),
-    };
-    let mut remediation = observe::supposed(&template);
-    if supposed == Supposed::Drill {
-        let annotations = remediation.annotations_mut();
-        annotations.insert(DRILL.into(), "true".into());
-    }
-    (remediation, source)
-}
-
-fn verdict_name<S: Serializer>(verdict: &Verdict, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(match verdict {
-        Verdict::Passes => "Passes",
-        Verdict::Holds(_) => "Holds",
-        Verdict::DoesNotApply => "DoesNotApply",
-    })
 }

@@ -17,7 +17,7 @@ const POLL: Duration = Duration::from_millis(250);
 /// The nodes that have a running replica, or `None` if the Leases cannot be read. Adds a finding
 /// unless a replica is known to run.
 pub async fn find(observer: &Observer, findings: &mut Vec<Finding>) -> Option<BTreeSet<String>> {
-    let namespace = &observer.namespace;
+    let namespace = &observer.namespaces.own;
     let running = watch_leases(observer).await;
     match &running {
         Ok(running) if running.is_empty() => findings.push(Severity::Error.of(format!(
@@ -34,7 +34,7 @@ pub async fn find(observer: &Observer, findings: &mut Vec<Finding>) -> Option<BT
 /// Lists the Leases. If one looks old, or there is none, waits until a running replica would have
 /// renewed its Lease.
 async fn watch_leases(observer: &Observer) -> Result<BTreeSet<String>, Error> {
-    let api = observer.management.namespaced(&observer.namespace);
+    let api = observer.management.namespaced(&observer.namespaces.own);
     let mut replicas = Replicas::default();
     let deadline = clock::uptime() + RENEWED_WITHIN;
     loop {

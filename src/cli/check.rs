@@ -2,9 +2,8 @@
 
 use std::process::ExitCode;
 
-use super::connection::Connection;
-use super::options::{Output, SiteOption};
-use super::{Console, printable, table};
+use super::connection::{Connection, Output, SiteOption};
+use super::{Console, console, table};
 use crate::check::{self, Inventory};
 
 const EXAMPLES: &str = "\
@@ -45,12 +44,12 @@ pub async fn run(
     console: &mut Console,
 ) -> anyhow::Result<ExitCode> {
     let observer = connection.observer_for_command().await?;
-    let site = args.cluster.site(&observer.namespace);
+    let site = args.cluster.site(&observer.namespaces.own);
     let inventory = Inventory::read(&observer, site).await?;
     let report = check::check(&observer, inventory, args.node.as_deref()).await?;
     let text = match args.output {
         Output::Table => table::report(&report),
-        Output::Json => printable::json(serde_json::to_value(&report)?) + "\n",
+        Output::Json => console::json(serde_json::to_value(&report)?) + "\n",
     };
     // The exit status must give the verdict even if the reader has closed the pipe.
     let _ = console.out.write_all(text.as_bytes());

@@ -1,10 +1,9 @@
 //! `tnr collect`
 
+use crate::api::GoDuration;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Context;
-use jiff::SignedDuration;
 
 use crate::host::collect::{
     Collector, EtcdEndpoint, ResourceNames, SampleSource, collect_voters, repeat,
@@ -30,8 +29,8 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Pause between samples; keep it well under the remediation's timeouts.stale
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_interval)]
-    interval: Duration,
+    #[arg(long, value_name = "DURATION", default_value = "30s")]
+    interval: GoDuration,
 
     /// Take one sample and exit, with an error if it cannot be read or written
     #[arg(long)]
@@ -88,28 +87,24 @@ pub async fn run(args: Args, client: KubeClient) -> anyhow::Result<()> {
         names,
     };
     if args.once {
-        println!("{}", collector.collect_once().await?.line);
+        println!("{}", collector.collect_once().await?);
         if let Some(etcd) = etcd {
-            println!("{}", collect_voters(&client, &etcd).await?.line);
+            println!("{}", collect_voters(&client, &etcd).await?);
         }
         return Ok(());
     }
     // Two loops, so that trouble with etcd never delays a sample.
-    let samples = repeat(args.interval, async || {
+    let samples = repeat(args.interval.0, async || {
         collector.collect_once().await.context("published nothing")
     });
     let lists = async {
         if let Some(etcd) = etcd {
-            repeat(args.interval, async || collect_voters(&client, &etcd).await).await;
+            repeat(args.interval.0, async || {
+                collect_voters(&client, &etcd).await
+            })
+            .await;
         }
     };
     tokio::join!(samples, lists);
     Ok(())
-}
-
-fn parse_interval(text: &str) -> Result<Duration, &'static str> {
-    match text.parse::<SignedDuration>() {
-        Ok(duration) if duration.as_secs() >= 1 => Ok(duration.unsigned_abs()),
-        _ => Err("give 1s or more, such as 30s or 1m"),
-    }
 }

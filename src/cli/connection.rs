@@ -1,4 +1,4 @@
-//! The flags that choose a cluster, which all commands share.
+//! The flags that commands share, and the connection to the cluster that they choose.
 
 use std::env;
 use std::path::PathBuf;
@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
+use crate::api::SiteId;
 use crate::api::names::{API_VERSION, CONTROLLER};
 use crate::bmc;
 use crate::kubernetes::{self, Error, KubeClient};
 use crate::observe::Observer;
+use crate::plan::facts::belonging::Namespaces;
 
 const PLURALS: [&str; 3] = [
     "twonoderemediations",
@@ -76,11 +78,11 @@ impl Connection {
 
     /// An observer with none of a replica's settings, such as its node or `--dry-run`.
     pub async fn observer(&self) -> anyhow::Result<Observer> {
+        let (network, metrics) = (self.networks.bmcs.clone(), None);
         Ok(Observer {
-            network: self.networks.bmcs.clone(),
+            bmc: bmc::BmcContext { network, metrics },
             management: self.open().await?,
-            namespace: self.namespace.clone(),
-            fleet_namespaces: Vec::new(),
+            namespaces: Namespaces::new(&self.namespace, &[]),
             own_node: None,
             replica_id: String::new(),
             dry_run: false,
@@ -147,4 +149,30 @@ pub fn namespace(text: &str) -> Result<String, &'static str> {
     valid
         .then(|| text.into())
         .ok_or("a namespace is 1 to 63 lower-case letters, digits and hyphens")
+}
+
+// A doc comment here would become the help text.
+#[derive(clap::Args)]
+pub struct SiteOption {
+    /// This Cluster API Cluster instead of the cluster itself. Its namespace defaults to -n
+    #[arg(long, value_name = "[NAMESPACE/]NAME")]
+    cluster: Option<String>,
+}
+
+impl SiteOption {
+    /// The chosen site, given the controller's namespace.
+    pub fn site(&self, own_namespace: &str) -> SiteId {
+        let Some(cluster) = self.cluster.as_deref().map(str::trim) else {
+            return SiteId::local(own_namespace);
+        };
+        let (namespace, name) = cluster.split_once('/').unwrap_or((own_namespace, cluster));
+        SiteId::remote(namespace, name)
+    }
+}
+
+/// The values of `-o`.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Output {
+    Table,
+    Json,
 }

@@ -1,8 +1,14 @@
-//! Where a command prints.
+//! Where a command prints, and how text is made safe for a terminal.
+//!
+//! The commands show text from statuses and ledgers, and anybody who may write those objects could
+//! have put escape sequences there. So everything that they print is first made a [`Line`].
 
 use std::io::{self, Write};
 
 use anyhow::anyhow;
+use serde_json::Value;
+
+use crate::text::OutsideText;
 
 /// A command's standard output and standard error.
 pub struct Console {
@@ -27,5 +33,40 @@ impl Console {
     /// Prints a problem. If standard error cannot be written, there is nowhere else to report it.
     pub(super) fn warn(&mut self, problem: &str) {
         let _ = writeln!(self.err, "tnr: {problem}");
+    }
+}
+
+/// One cleaned message. The limit is well above the longest message that `tnr` itself writes.
+pub type Line = OutsideText<2048>;
+
+/// Formats JSON for output, with each text in it as a [`Line`].
+pub fn json(mut value: Value) -> String {
+    clean(&mut value);
+    format!("{value:#}")
+}
+
+fn clean(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = Line::new(&text).into(),
+        Value::Array(items) => items.iter_mut().for_each(clean),
+        Value::Object(fields) => {
+            for (key, mut field) in std::mem::take(fields) {
+                clean(&mut field);
+                fields.insert(Line::new(key).into(), field);
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn json_has_no_hidden_characters_at_any_depth() {
+        let stored = json!({"a\u{202e}b": [{"message": "one\u{9b}two\n"}, 3, null]});
+        let printed: serde_json::Value = super::json(stored).parse().unwrap();
+        assert_eq!(printed, json!({"a b": [{"message": "one two"}, 3, null]}));
     }
 }

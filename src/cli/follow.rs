@@ -6,10 +6,9 @@ use anyhow::{Context, bail, ensure};
 use kube::ResourceExt;
 
 use super::Console;
-use super::printable::Line;
+use super::console::Line;
 use crate::api::names::DRILL;
-use crate::api::status::{PROCESSING, Phase, Status};
-use crate::api::{NodeId, TwoNodeRemediation};
+use crate::api::{NodeId, PROCESSING, Phase, Status, TwoNodeRemediation};
 use crate::clock;
 use crate::kubernetes::MetadataExt;
 use crate::observe::Observer;
@@ -74,21 +73,24 @@ pub async fn follow(
         found.is_some_and(|node| node::facts(&node).is_ready()),
         "the remediation was deleted before {node} recovered; a host that was told to go off is still powered on"
     );
-    console.say(&format!(
-        "{}  {:<12}  The Node is Ready, and the remediation is deleted.",
-        format_time(clock::wall()),
-        Phase::Recovered
-    ))
+    let line = row(
+        Phase::Recovered,
+        "The Node is Ready, and the remediation is deleted.",
+    );
+    console.say(&format!("{}  {line}", format_time(clock::wall())))
+}
+
+fn row(phase: Phase, message: &str) -> String {
+    format!("{:<12}  {}", phase.to_string(), Line::new(message))
 }
 
 /// A status as one line.
 fn progress(status: &Status) -> String {
     match (status.phase, status.condition(PROCESSING)) {
-        (Some(phase @ Phase::Holding), Some(now)) => {
-            let hold = Line::new(format!("{}: {}", now.reason, now.message));
-            format!("{phase:<12}  {hold}")
+        (Some(Phase::Holding), Some(now)) => {
+            row(Phase::Holding, &format!("{}: {}", now.reason, now.message))
         }
-        (Some(phase), Some(now)) => format!("{phase:<12}  {}", Line::new(&now.message)),
+        (Some(phase), Some(now)) => row(phase, &now.message),
         _ => "Waiting for the controller.".into(),
     }
 }

@@ -4,12 +4,10 @@ use anyhow::{Context, bail};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::connection::Connection;
-use super::options::{Output, SiteOption};
-use super::printable::{self, Line};
+use super::connection::{Connection, Output, SiteOption};
+use super::console::{self, Line};
 use super::{Console, table};
-use crate::api::PowerLedger;
-use crate::api::incident::Incident;
+use crate::api::{Incident, PowerLedger};
 use crate::clock;
 use crate::plan::{format_duration, format_time};
 
@@ -38,7 +36,7 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> anyhow::Result<()> {
     let observer = connection.observer_for_command().await?;
-    let name = args.cluster.site(&observer.namespace).ledger;
+    let name = args.cluster.site(&observer.namespaces.own).ledger;
     let client = &observer.management;
     let ledgers = client.namespaced::<PowerLedger>(&name.namespace);
     let found = ledgers.get(&name.name).await;
@@ -70,7 +68,7 @@ pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> 
     let text = match args.output {
         Output::Json => {
             let incidents = Vec::from_iter(incidents.iter().map(without_working_notes));
-            printable::json(json!({"incidents": incidents}))
+            console::json(json!({"incidents": incidents}))
         }
         Output::Table if incidents.is_empty() => "No incident is on record.".into(),
         Output::Table => {

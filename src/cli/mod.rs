@@ -8,13 +8,10 @@ mod crds;
 mod follow;
 mod history;
 mod logging;
-mod options;
-mod printable;
 mod remediate;
 mod rescue;
 mod run;
 mod table;
-mod variables;
 
 use std::io;
 use std::process::ExitCode;
@@ -26,7 +23,7 @@ use tokio::task::LocalSet;
 use self::connection::Connection;
 pub use self::connection::Networks;
 pub use self::console::Console;
-pub use self::run::Replica;
+pub use crate::controller::Replica;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -74,7 +71,7 @@ pub fn main() -> ExitCode {
         report_panic(panic);
         std::process::exit(101);
     }));
-    let command = Cli::command().mut_subcommand("run", variables::ignore_empty);
+    let command = Cli::command().mut_subcommand("run", run::ignore_empty);
     let cli = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
     // kube's TLS uses the process's default provider. This fails only if there is one already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
@@ -104,7 +101,7 @@ pub async fn start_replica(arguments: &[String], networks: Networks) -> anyhow::
     let CliCommand::Run(args) = cli.command else {
         bail!("only `tnr run` starts a replica");
     };
-    Replica::start(args, &cli.connection).await
+    run::start(args, &cli.connection).await
 }
 
 fn parse(arguments: &[String], networks: Networks) -> Result<Cli, clap::Error> {

@@ -7,19 +7,16 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::Console;
-use super::connection::Connection;
+use super::connection::{Connection, SiteOption};
+use super::console::Line;
 use super::follow::follow;
-use super::options::SiteOption;
-use super::printable::Line;
-use super::table;
-use crate::api::TwoNodeRemediation;
-use crate::api::ledger::NamespacedName;
-use crate::api::names::{CLUSTER_NAME, DRILL, REQUESTED_BY, WAIVE_BOOT};
+use super::{Console, table};
+use crate::api::names::{CLUSTER_NAME, REQUESTED_BY, WAIVE_BOOT};
+use crate::api::{NamespacedName, TwoNodeRemediation};
 use crate::check::{self, Inventory, NodeReport, Supposed};
 use crate::clock;
 use crate::kubernetes::{KubeClient, MetadataExt};
-use crate::observe::{Observed, Observer};
+use crate::observe::Observed;
 use crate::plan::ledger::waiver;
 use crate::plan::{Reason, truncate};
 use crate::platform::node_health_check;
@@ -70,7 +67,7 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> anyhow::Result<()> {
     let observer = connection.observer_for_command().await?;
-    let site = args.cluster.site(&observer.namespace);
+    let site = args.cluster.site(&observer.namespaces.own);
     let mut inventory = Inventory::read(&observer, site.clone()).await?;
     let (visit, subjects) = inventory.visit(&observer, Some(&args.node)).await?;
     let subject = subjects.and_then(|mut subjects| subjects.pop());
@@ -91,7 +88,7 @@ pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> 
             return follow(&observer, open.clone(), &target, console).await;
         }
     } else {
-        choose_template(&observer, &mut inventory, &args)?;
+        choose_template(&mut inventory, &args)?;
     }
 
     let supposed = if args.drill {
@@ -119,7 +116,7 @@ pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> 
             patched.with_context(|| format!("cannot annotate remediation {name}"))?
         }
         None => {
-            let mut remediation = new_remediation(&inventory, &observed, node, args.drill);
+            let mut remediation = new_remediation(&inventory, &observed, node, supposed);
             let annotations = remediation.annotations_mut();
             annotations.insert(REQUESTED_BY.into(), format!("{user}, with tnr remediate"));
             annotations.extend(waiver.map(|value| (WAIVE_BOOT.into(), value)));
@@ -135,12 +132,8 @@ pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> 
 }
 
 /// Applies `--template`. Fails if the controller would not act on a new remediation for this site.
-fn choose_template(
-    observer: &Observer,
-    inventory: &mut Inventory,
-    args: &Args,
-) -> anyhow::Result<()> {
-    let own = &observer.namespace;
+fn choose_template(inventory: &mut Inventory, args: &Args) -> anyhow::Result<()> {
+    let own = &inventory.purposes.own;
     let namespace = &inventory.site.ledger.namespace.clone();
     match inventory.watches(namespace) {
         None => bail!(
@@ -152,7 +145,7 @@ fn choose_template(
         ),
     }
     ensure!(
-        inventory.site.remote || !inventory.is_fleet(namespace),
+        inventory.site.remote || !inventory.purposes.is_fleet(namespace),
         "{namespace} is a fleet's namespace, so it reaches no Node of this cluster; name a site with --cluster"
     );
     if let Some(name) = &args.template {
@@ -165,10 +158,7 @@ fn choose_template(
 }
 
 fn refuse_if_pointless(report: &NodeReport, args: &Args) -> anyhow::Result<()> {
-    if let Some(hold) = report
-        .holds()
-        .find(|hold| hold.reason == Reason::NodeUnknown)
-    {
+    if let Some(hold) = report.hold(Reason::NodeUnknown) {
         bail!("{}", Line::new(&hold.message));
     }
     ensure!(
@@ -182,8 +172,7 @@ fn refuse_if_pointless(report: &NodeReport, args: &Args) -> anyhow::Result<()> {
 /// Shows what would happen, and fails unless the user agrees.
 async fn ask(report: &NodeReport, args: &Args, console: &mut Console) -> anyhow::Result<()> {
     console.say(&table::plan(report))?;
-    let is_held_by = |reason| report.holds().any(|hold| hold.reason == reason);
-    if args.now && is_held_by(Reason::ShutDownOnPurpose) {
+    if args.now && report.hold(Reason::ShutDownOnPurpose).is_some() {
         console
             .say("The host was shut down on purpose. Make sure that nobody is working on it.")?;
     } else if args.now {
@@ -191,15 +180,13 @@ async fn ask(report: &NodeReport, args: &Args, console: &mut Console) -> anyhow:
             "The next attempt will not wait for the host to boot. A cut in the midst of a firmware update can ruin the board.",
         )?;
     }
-    if args.drill && is_held_by(Reason::DryRun) {
+    if args.drill && report.hold(Reason::DryRun).is_some() {
         console.say(
             "The controller runs with --dry-run, so this drill will end without switching anything.",
         )?;
     }
-    console.say(&format!(
-        "Once no guard holds, tnr will {}.",
-        report.action.unwrap_or("power-cycle the host")
-    ))?;
+    let action = report.action.unwrap_or("power-cycle the host");
+    console.say(&format!("Once no guard holds, tnr will {action}."))?;
     // Wait for the answer on another thread, so that the runtime still notices a connection that closes.
     ensure!(
         args.yes || tokio::task::spawn_blocking(confirmed).await??,
@@ -213,7 +200,7 @@ fn new_remediation(
     inventory: &Inventory,
     observed: &Observed,
     node: &str,
-    drill: bool,
+    supposed: Supposed,
 ) -> TwoNodeRemediation {
     let site = &inventory.site;
     let machine = if site.remote {
@@ -225,15 +212,11 @@ fn new_remediation(
     // A health checker needs the plain name for its own remediation. A drill's record stays after it
     // ends, so it gets another name.
     let usual = NamespacedName::new(&site.ledger.namespace, &name);
-    if drill || inventory.remediation_named(&usual).is_some() {
-        name = format!(
-            "{}-{}",
-            truncate(&name, 200).trim_end_matches(['.', '-']),
-            clock::wall().strftime("%Y%m%d-%H%M%S")
-        );
+    if supposed == Supposed::Drill || inventory.remediation_named(&usual).is_some() {
+        let stem = truncate(&name, 200).trim_end_matches(['.', '-']);
+        name = format!("{stem}-{}", clock::wall().strftime("%Y%m%d-%H%M%S"));
     }
-    let template = inventory.template().map(|it| it.spec.template.clone());
-    let mut remediation = template.unwrap_or_default().remediation(&name);
+    let mut remediation = inventory.new_remediation(&name, supposed);
     if let Some(machine) = machine {
         remediation.owner_references_mut().push(machine.as_owner());
         let labels = remediation.labels_mut();
@@ -241,9 +224,6 @@ fn new_remediation(
     }
     let annotations = remediation.annotations_mut();
     annotations.insert(node_health_check::NODE_NAME.into(), node.into());
-    if drill {
-        annotations.insert(DRILL.into(), "true".into());
-    }
     remediation
 }
 

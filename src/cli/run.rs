@@ -1,24 +1,26 @@
 //! `tnr run`
 
+use std::env;
+use std::ffi::OsStr;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
 use clap::builder::BoolishValueParser;
+use clap::{Arg, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
 use super::connection::{self, Connection};
-use super::{logging, variables};
+use super::logging;
 use crate::api::GoDuration;
-use crate::api::names::ALL_NAMESPACES;
-use crate::controller::{Controller, Options, Trigger};
+use crate::api::names::{ALL_NAMESPACES, MACHINE_API_NAMESPACE};
+use crate::controller::Replica;
 use crate::observe::Observer;
-use crate::platform::openshift::MACHINE_API_NAMESPACE;
-use crate::telemetry::{self, BindAddress, SecureServing};
+use crate::plan::readiness::ledger_sync::Flags;
+use crate::plan::remediation::trigger::Trigger;
+use crate::telemetry::{self, BindAddress};
 
-const STOP_TIMEOUT: Duration = Duration::from_secs(25);
 const CRD_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 
 const EXAMPLES: &str = "\
@@ -110,8 +112,8 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     logging::start(args.log_format);
-    variables::warn_of_unknown::<Args>();
-    let replica = Replica::start(args, connection).await?;
+    warn_of_unknown::<Args>();
+    let replica = start(args, connection).await?;
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
@@ -119,65 +121,38 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     replica.stop().await
 }
 
-/// A running controller. Its tasks are in the `LocalSet` that started it.
-#[derive(Clone)]
-pub struct Replica(Arc<Controller>);
+/// Starts a replica, whose tasks belong to the caller's `LocalSet`.
+pub(super) async fn start(args: Args, connection: &Connection) -> anyhow::Result<Replica> {
+    let flags = args.flags(&connection.namespace)?;
+    let observer = args.observer(connection, &flags).await?;
+    let client = observer.management.clone();
+    let replica = Replica::new(observer, flags, args.state_dir)?;
 
-impl Replica {
-    pub(super) async fn start(args: Args, connection: &Connection) -> anyhow::Result<Self> {
-        let options = args.options(&connection.namespace)?;
-        let observer = args.observer(connection).await?;
-        let client = observer.management.clone();
-        let replica = Self(Controller::new(observer, options)?);
-
-        // Skip the check for the CRDs if a power-on is owed, because nothing may stop us from sending it.
-        // The check has a timeout, so that an API server which is down does not delay the start.
-        if replica.0.resume_saved_attempts() == 0 {
-            match timeout(CRD_CHECK_TIMEOUT, connection::missing_crd(&client)).await {
-                Ok(Ok(Some(missing))) => return Err(missing),
-                Ok(Err(error)) => {
-                    tracing::warn!(%error, "starting without the API server, and waiting for it")
-                }
-                Ok(Ok(None)) | Err(_) => {}
+    // Skip the check for the CRDs if a power-on is owed, because nothing may stop us from sending it.
+    // The check has a timeout, so that an API server which is down does not delay the start.
+    if replica.resume_saved_attempts() == 0 {
+        match timeout(CRD_CHECK_TIMEOUT, connection::missing_crd(&client)).await {
+            Ok(Ok(Some(missing))) => return Err(missing),
+            Ok(Err(error)) => {
+                tracing::warn!(%error, "starting without the API server, and waiting for it")
             }
+            Ok(Ok(None)) | Err(_) => {}
         }
-        let secure = args.metrics_cert_dir.map(|certificate_dir| SecureServing {
-            certificate_dir,
-            client,
-        });
-        let shared = replica.clone();
-        let render = move || shared.render_metrics();
-        telemetry::serve_metrics(&args.metrics_bind_address, secure, render).await?;
-        let shared = replica.clone();
-        telemetry::serve_health(&args.health_probe_bind_address, move || shared.is_ready()).await?;
-        replica.0.start();
-        Ok(replica)
     }
 
-    /// Whether `/readyz` succeeds.
-    pub fn is_ready(&self) -> bool {
-        self.0.is_ready()
-    }
-
-    /// The body of `/metrics`.
-    pub fn render_metrics(&self) -> prometheus::Result<String> {
-        self.0.render_metrics()
-    }
-
-    /// Stops starting new work, and returns once every owed power-on has been sent or handed over.
-    pub async fn stop(&self) -> anyhow::Result<()> {
-        tracing::info!("stopping, once what is owed is paid or handed over");
-        ensure!(
-            timeout(STOP_TIMEOUT, self.0.stop()).await.is_ok(),
-            "stopped with a power-on still owed; the ledger has it"
-        );
-        Ok(())
-    }
+    let shared = replica.clone();
+    let render = move || shared.render_metrics();
+    let address = &args.metrics_bind_address;
+    telemetry::serve_metrics(address, args.metrics_cert_dir, client, render).await?;
+    let shared = replica.clone();
+    telemetry::serve_health(&args.health_probe_bind_address, move || shared.is_ready()).await?;
+    replica.start(args.rescue_after.0);
+    Ok(replica)
 }
 
 impl Args {
-    /// The controller's options. `own` is its namespace.
-    fn options(&self, own: &str) -> anyhow::Result<Options> {
+    /// The flags that the ledger shows too. `own` is the controller's namespace.
+    fn flags(&self, own: &str) -> anyhow::Result<Flags> {
         let mut watch_namespaces = self.watch_namespace.clone();
         if watch_namespaces.is_empty() {
             watch_namespaces = vec![own.into(), MACHINE_API_NAMESPACE.into()];
@@ -196,32 +171,32 @@ impl Args {
             template: template.trim().into(),
             after: self.trigger_after,
         });
-        Ok(Options {
+        let mut fleet_namespaces = self.fleet_namespace.clone();
+        if trigger.is_some() {
+            // The trigger creates remediations for this cluster's Nodes in our own namespace, so that
+            // cannot be a fleet namespace.
+            fleet_namespaces.retain(|namespace| namespace != own);
+        }
+        Ok(Flags {
             watch_namespaces,
-            state_dir: self.state_dir.clone(),
+            fleet_namespaces,
+            dry_run: self.dry_run,
             trigger,
             probe_interval: self.probe_interval,
-            rescue_after: self.rescue_after,
         })
     }
 
-    async fn observer(&self, connection: &Connection) -> anyhow::Result<Observer> {
+    async fn observer(&self, connection: &Connection, flags: &Flags) -> anyhow::Result<Observer> {
         let own_node = self.node_name.clone().filter(|name| !name.is_empty());
         ensure!(
             own_node.is_some() || !connection.is_in_cluster(),
             "a replica must know which node not to cut; set NODE_NAME from spec.nodeName, or pass --node-name"
         );
-        let mut fleet_namespaces = self.fleet_namespace.clone();
-        if self.trigger_template.is_some() {
-            // The trigger creates remediations for this cluster's Nodes in our own namespace, so that
-            // cannot be a fleet namespace.
-            fleet_namespaces.retain(|namespace| *namespace != connection.namespace);
-        }
         let mut observer = connection.observer().await?;
         let name = own_node.as_deref().unwrap_or("tnr");
         observer.replica_id = format!("{name}-{:08x}", fastrand::u32(..));
         observer.own_node = own_node;
-        observer.fleet_namespaces = fleet_namespaces;
+        observer.namespaces.fleet = flags.fleet_namespaces.clone();
         observer.dry_run = self.dry_run;
         Ok(observer)
     }
@@ -233,5 +208,30 @@ fn watched_namespace(text: &str) -> Result<String, &'static str> {
         Ok(text.into())
     } else {
         connection::namespace(text)
+    }
+}
+
+/// Makes an empty `TNR_` variable count as unset, which is how a manifest turns a setting off.
+pub fn ignore_empty(command: Command) -> Command {
+    command.mut_args(|flag| {
+        let value = flag.get_env().and_then(env::var_os);
+        if value.is_some_and(|value| value.to_string_lossy().trim().is_empty()) {
+            flag.env(None)
+        } else {
+            flag
+        }
+    })
+}
+
+/// Logs each `TNR_` variable that belongs to no flag. Unlike a misspelt flag it is not an error,
+/// because it may be meant for another program.
+pub fn warn_of_unknown<Flags: clap::Args>() {
+    let command = Flags::augment_args(Command::new("run"));
+    let known: Vec<&OsStr> = command.get_arguments().filter_map(Arg::get_env).collect();
+    for (name, _) in env::vars_os() {
+        if name.to_string_lossy().starts_with("TNR_") && !known.contains(&&*name) {
+            let variable = name.display();
+            tracing::warn!(%variable, "ignoring a variable that `tnr run --help` does not list");
+        }
     }
 }

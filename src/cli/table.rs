@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::printable::Line;
-use crate::api::readiness::{Coverage, CoverageState, Failure};
+use super::console::Line;
+use crate::api::{Coverage, CoverageState, Failure};
 use crate::check::{NodeReport, Report, Severity};
 use crate::plan::Verdict;
 

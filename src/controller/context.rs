@@ -1,13 +1,12 @@
 //! What every task of a replica is handed. A task that needs more is given that separately.
 
+use crate::plan::readiness::ledger_sync::Flags;
 use std::sync::Arc;
 
 use tokio::sync::watch;
 
 use super::queue::Cache;
-use crate::api::SiteId;
-use crate::api::ledger::NamespacedName;
-use crate::bmc::BmcContext;
+use crate::api::NamespacedName;
 use crate::kubernetes::{Error, KubeClient};
 use crate::observe::{Observed, Observer};
 use crate::telemetry::Metrics;
@@ -16,7 +15,7 @@ use crate::telemetry::Metrics;
 pub struct Context {
     pub observer: Arc<Observer>,
     pub cache: Arc<Cache>,
-    pub bmc: BmcContext,
+    pub flags: Flags,
     pub metrics: Metrics,
     /// Becomes true when the process is told to stop.
     pub stopping: watch::Sender<bool>,
@@ -26,11 +25,6 @@ impl Context {
     /// The cluster that holds the remediations and the ledgers.
     pub fn management(&self) -> &KubeClient {
         &self.observer.management
-    }
-
-    /// The cluster that this replica runs in, as a site.
-    pub fn local_site(&self) -> SiteId {
-        SiteId::local(&self.observer.namespace)
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -11,7 +11,7 @@ use tokio::task::spawn_local;
 use tracing::Instrument;
 
 use super::context::Context;
-use crate::api::ledger::RemediationRef;
+use crate::api::RemediationRef;
 use crate::api::names::{API_VERSION, CONTROLLER, GROUP};
 use crate::clock;
 use crate::kubernetes::KubeClient;
@@ -69,17 +69,10 @@ async fn write(
     let now = clock::wall();
     let name = regarding.name.as_deref().unwrap_or_default();
     let prefix = truncate(name, MAX_NAME_PREFIX).trim_end_matches(['.', '-']);
-    let name = format!(
-        "{prefix}.{:x}{:04x}",
-        now.as_microsecond(),
-        fastrand::u16(..)
-    );
-    let events = client.namespaced(
-        regarding
-            .namespace
-            .as_deref()
-            .unwrap_or(node::EVENT_NAMESPACE),
-    );
+    let (time, random) = (now.as_microsecond(), fastrand::u16(..));
+    let name = format!("{prefix}.{time:x}{random:04x}");
+    let namespace = regarding.namespace.as_deref();
+    let events = client.namespaced(namespace.unwrap_or(node::EVENT_NAMESPACE));
     let mut event = Event {
         event_time: Some(MicroTime(now)),
         type_: Some(if note.is_warning { "Warning" } else { "Normal" }.into()),
@@ -92,7 +85,6 @@ async fn write(
         ..Event::default()
     };
     event.metadata.name = Some(name);
-    if let Err(error) = events.create(&event).await {
-        context.metrics.api_failed("write an Event", &error);
-    }
+    let written = events.create(&event).await;
+    context.metrics.check("write an Event", written);
 }

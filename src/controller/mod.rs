@@ -15,62 +15,54 @@ mod sites;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
+use anyhow::Context as _;
 use tokio::sync::watch;
 use tokio::task::spawn_local;
+use tokio::time::timeout;
 
 use self::context::Context;
 use self::queue::Cache;
 use self::remediation::driver::{self, Drivers};
-use self::remediation::reconcile::Remediator;
-pub use self::remediation::trigger::Trigger;
+use self::remediation::reconcile::reconcile;
 use self::remediation::{takeover, trigger};
-use self::sites::{Prober, ledger_sync};
-use crate::api::GoDuration;
-use crate::bmc::BmcContext;
+use self::sites::ledger_sync;
+
 use crate::observe::Observer;
 use crate::plan::readiness::ledger_sync::Flags;
 use crate::store::StateDir;
 use crate::telemetry::{Metrics, ScrapeGauges};
 
-/// The flags of `tnr run` that only the controller needs.
-pub struct Options {
-    pub watch_namespaces: Vec<String>,
-    pub state_dir: Option<PathBuf>,
-    pub trigger: Option<Trigger>,
-    pub probe_interval: GoDuration,
-    pub rescue_after: GoDuration,
-}
+const STOP_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// One replica of the controller.
-pub struct Controller {
+#[derive(Clone)]
+pub struct Replica {
     context: Arc<Context>,
     drivers: Arc<Drivers>,
-    options: Options,
 }
 
-impl Controller {
+impl Replica {
     /// Starts nothing. With a state directory, the replica takes the name of its predecessor there.
-    pub fn new(mut observer: Observer, options: Options) -> anyhow::Result<Arc<Self>> {
+    pub fn new(
+        mut observer: Observer,
+        flags: Flags,
+        state_dir: Option<PathBuf>,
+    ) -> anyhow::Result<Self> {
         let open = |path| StateDir::open(path, &mut observer.replica_id);
-        let state_dir = options.state_dir.clone().map(open).transpose()?;
+        let state_dir = state_dir.map(open).transpose()?;
         let metrics = Metrics::new()?;
-        let bmc = BmcContext {
-            network: observer.network.clone(),
-            metrics: Some(metrics.clone()),
-        };
+        observer.bmc.metrics = Some(metrics.clone());
         let context = Arc::new(Context {
-            cache: Arc::new(Cache::new(&options.watch_namespaces, observer.namespaces())),
+            cache: Arc::new(Cache::new(&observer.namespaces.own, &flags)),
             observer: Arc::new(observer),
+            flags,
             metrics,
-            bmc,
             stopping: watch::Sender::new(false),
         });
-        Ok(Arc::new(Self {
-            drivers: Drivers::new(context.clone(), state_dir),
-            context,
-            options,
-        }))
+        let drivers = Drivers::new(context.clone(), state_dir);
+        Ok(Self { context, drivers })
     }
 
     /// Resumes the attempts that a predecessor in this pod left, with or without the API. Returns
@@ -81,36 +73,28 @@ impl Controller {
     }
 
     /// Spawns the tasks that run for as long as the process does.
-    pub fn start(&self) {
-        let (context, options) = (&self.context, &self.options);
-        let observer = &context.observer;
-        let flags = Flags {
-            watch_namespaces: options.watch_namespaces.clone(),
-            fleet_namespaces: observer.fleet_namespaces.clone(),
-            dry_run: observer.dry_run,
-            trigger_template: options.trigger.as_ref().map(|it| it.template.clone()),
-            trigger_after: options.trigger.as_ref().map(|it| it.after),
-            probe_interval: Some(options.probe_interval),
-        };
+    pub fn start(&self, rescue_after: Duration) {
+        let context = &self.context;
+        let (observer, flags) = (&context.observer, &context.flags);
         tracing::info!(replica = observer.replica_id, namespaces = ?flags.watch_namespaces, fleet_namespaces = ?flags.fleet_namespaces, dry_run = flags.dry_run, "started");
-        let remediator = Remediator(self.drivers.clone());
-        queue::start(observer, &context.cache, &context.metrics, remediator);
+        let drivers = self.drivers.clone();
+        let reconciler =
+            async move |name: &_, state: &mut _| reconcile(&drivers, name, state).await;
+        queue::start(observer, &context.cache, &context.metrics, reconciler);
         spawn_local(takeover::run(self.drivers.clone()));
-        spawn_local(ledger_sync::run(context.clone(), flags));
-        spawn_local(sites::run(Prober::new(
-            context.clone(),
-            options.probe_interval.0,
-            options.rescue_after.0,
-        )));
-        if let Some(trigger) = &options.trigger {
+        spawn_local(ledger_sync::run(context.clone()));
+        spawn_local(sites::run(context.clone(), rescue_after));
+        if let Some(trigger) = &flags.trigger {
             spawn_local(trigger::run(context.clone(), trigger.clone()));
         }
     }
 
     /// Starts nothing more, and returns once every owed power-on is sent or handed over.
-    pub async fn stop(&self) {
+    pub async fn stop(&self) -> anyhow::Result<()> {
+        tracing::info!("stopping, once what is owed is paid or handed over");
         self.context.stopping.send_replace(true);
-        self.drivers.all_done().await;
+        let done = timeout(STOP_TIMEOUT, self.drivers.all_done()).await.ok();
+        done.context("stopped with a power-on still owed; the ledger has it")
     }
 
     /// Whether the remediations have been listed. A replica stays ready through an API outage, so
@@ -119,8 +103,9 @@ impl Controller {
         self.context.cache.knows_all_remediations() && !self.context.is_stopping()
     }
 
+    /// The body of `/metrics`.
     pub fn render_metrics(&self) -> prometheus::Result<String> {
-        let mut gauges = ScrapeGauges::new(&self.context.local_site().ledger);
+        let mut gauges = ScrapeGauges::new(&self.context.cache.local_site().ledger);
         self.context.cache.measure(&mut gauges);
         gauges.render(&self.context.metrics)
     }

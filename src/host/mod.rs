@@ -1,6 +1,7 @@
 //! What runs on a node rather than in a pod.
 
 pub mod collect;
+mod event;
 mod file;
 pub mod rescue;
 mod tools;

@@ -1,5 +1,6 @@
-//! The calls that `tnr` makes on one kind.
+//! The calls that `tnr` makes on one kind, each with a deadline, and each list with a limit.
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
@@ -29,16 +30,11 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
     }
 
     pub async fn list(&self) -> Result<Vec<K>, Error> {
-        self.list_with(ListParams::default()).await
+        self.list_map(ListParams::default(), Some).await
     }
 
-    /// Lists the objects that the selectors in `params` match, page by page.
-    pub async fn list_with(&self, params: ListParams) -> Result<Vec<K>, Error> {
-        self.list_map(params, Some).await
-    }
-
-    /// Lists like [`Self::list_with`], but keeps only what `keep` returns for each object, so that a
-    /// long list is never in memory all at once.
+    /// Lists the objects that the selectors in `params` match, page by page. It keeps only what `keep`
+    /// returns for each, so that a long list is never in memory all at once.
     pub async fn list_map<T>(
         &self,
         params: ListParams,
@@ -73,36 +69,10 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
         )))
     }
 
-    pub async fn create(&self, object: &K) -> Result<K, Error>
-    where
-        K: Serialize,
-    {
-        with_deadline(self.0.create(&PostParams::default(), object)).await
-    }
-
-    /// Replaces the object. Fails with a conflict if it has changed since `object` was read.
-    pub async fn replace(&self, object: &K) -> Result<K, Error>
-    where
-        K: Serialize,
-    {
-        let params = PostParams::default();
-        with_deadline(self.0.replace(&object.name_any(), &params, object)).await
-    }
-
-    /// Replaces the status. Fails with a conflict if the object has changed since `object` was read.
-    pub async fn replace_status(&self, object: &K) -> Result<K, Error>
-    where
-        K: Serialize,
-    {
-        let params = PostParams::default();
-        with_deadline(self.0.replace_status(&object.name_any(), &params, object)).await
-    }
-
     /// Applies a merge patch. Fails with a conflict if the object has changed since `read`.
     pub async fn patch(&self, read: &K, patch: Value) -> Result<K, Error> {
-        let patch = if_unchanged(read, patch);
-        let params = PatchParams::default();
-        with_deadline(self.0.patch(&read.name_any(), &params, &patch)).await
+        self.patch_named(&read.name_any(), if_unchanged(read, patch))
+            .await
     }
 
     /// Applies a merge patch even if the object has changed, unless the patch has a `metadata.uid` that
@@ -121,7 +91,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
 
     /// Merges into the status. Fails with a conflict if the object has changed since `read`.
     pub async fn patch_status(&self, read: &K, status: Value) -> Result<K, Error> {
-        let patch = if_unchanged(read, json!({"status": status}));
+        let patch = Patch::Merge(if_unchanged(read, json!({"status": status})));
         let params = PatchParams::default();
         with_deadline(self.0.patch_status(&read.name_any(), &params, &patch)).await
     }
@@ -137,9 +107,27 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
     }
 }
 
-fn if_unchanged(read: &impl Resource, mut patch: Value) -> Patch<Value> {
+impl<K: Resource + Clone + Debug + DeserializeOwned + Serialize> BoundedApi<K> {
+    pub async fn create(&self, object: &K) -> Result<K, Error> {
+        with_deadline(self.0.create(&PostParams::default(), object)).await
+    }
+
+    /// Replaces the object. Fails with a conflict if it has changed since `object` was read.
+    pub async fn replace(&self, object: &K) -> Result<K, Error> {
+        let params = PostParams::default();
+        with_deadline(self.0.replace(&object.name_any(), &params, object)).await
+    }
+
+    /// Replaces the status. Fails with a conflict if the object has changed since `object` was read.
+    pub async fn replace_status(&self, object: &K) -> Result<K, Error> {
+        let params = PostParams::default();
+        with_deadline(self.0.replace_status(&object.name_any(), &params, object)).await
+    }
+}
+
+fn if_unchanged(read: &impl Resource, mut patch: Value) -> Value {
     patch["metadata"]["resourceVersion"] = json!(read.resource_version());
-    Patch::Merge(patch)
+    patch
 }
 
 /// Whether a text could be the name of an object.
@@ -156,6 +144,42 @@ pub(super) fn check_name(name: &str) -> Result<(), Error> {
         return Ok(());
     }
     Err(Error::BadName(name.into()))
+}
+
+/// The objects of one kind that we could list, and which namespaces are missing from the list.
+pub struct Listing<K> {
+    pub items: Vec<K>,
+    /// Whether we were allowed to list across all namespaces.
+    pub all_namespaces: bool,
+    /// The namespaces that were tried and forbidden.
+    pub unlisted: Vec<String>,
+}
+
+impl<K: Resource + Clone + Debug + DeserializeOwned> Listing<K> {
+    /// Lists a kind across all namespaces. If that is forbidden, tries each of `namespaces` instead.
+    pub async fn read(
+        api: impl Fn(Option<&str>) -> BoundedApi<K>,
+        namespaces: &BTreeSet<String>,
+    ) -> Result<Self, Error> {
+        let mut listing = Self {
+            items: Vec::new(),
+            all_namespaces: true,
+            unlisted: Vec::new(),
+        };
+        match api(None).list().await {
+            Err(error) if error.is_forbidden() => listing.all_namespaces = false,
+            items => listing.items = items?,
+        }
+        if !listing.all_namespaces {
+            for namespace in namespaces {
+                match api(Some(namespace)).list().await {
+                    Err(error) if error.is_forbidden() => listing.unlisted.push(namespace.clone()),
+                    items => listing.items.extend(items?),
+                }
+            }
+        }
+        Ok(listing)
+    }
 }
 
 #[cfg(test)]

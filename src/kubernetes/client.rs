@@ -44,11 +44,7 @@ impl KubeClient {
         Self::open(config, self.network.clone(), KEEP_IDLE_AT_SITE)
     }
 
-    fn open(
-        config: &kube::Config,
-        network: Network,
-        keep_idle: Duration,
-    ) -> Result<Self, kube::Error> {
+    fn open(config: &kube::Config, network: Network, keep_idle: Duration) -> kube::Result<Self> {
         Ok(Self {
             inner: transport::open(config, &network, keep_idle)?,
             served: ServedKinds::default(),
@@ -120,6 +116,17 @@ impl KubeClient {
         }
         let resource = self.discover(kind).await?;
         self.foreign(&resource, namespace).get(name).await
+    }
+
+    /// Lists another project's kind, and keeps what `keep` returns for each object.
+    pub async fn list_foreign<Spec: Fields, Status: Fields, T>(
+        &self,
+        kind: GroupKind<'_>,
+        namespace: Option<&str>,
+        keep: impl Fn(ForeignObject<Spec, Status>) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
+        let api = self.foreign(&self.discover(kind).await?, namespace);
+        api.list_map(Default::default(), keep).await
     }
 
     /// Finds the most preferred version that serves a kind.

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt};
 
 use super::GroupKind;
-use crate::api::ledger::NamespacedName;
+use crate::api::NamespacedName;
 
 /// Short ways to read any object's metadata.
 pub trait MetadataExt: Resource + Sized {

@@ -5,15 +5,13 @@ mod bounded;
 mod client;
 mod error;
 mod foreign;
-mod listing;
 mod metadata;
 mod transport;
 mod watch;
 
-pub use bounded::{BoundedApi, is_object_name};
+pub use bounded::{BoundedApi, Listing, is_object_name};
 pub use client::KubeClient;
 pub use error::{Error, root_cause};
 pub use foreign::{Fields, ForeignObject, GroupKind};
-pub use listing::Listing;
 pub use metadata::MetadataExt;
 pub use transport::{HttpService, Network, ResponseBody};

@@ -36,12 +36,9 @@ pub type HttpService = BoxCloneSyncService<Request<Body>, Response<ResponseBody>
 pub type ResponseBody = UnsyncBoxBody<Bytes, BoxError>;
 
 /// How API servers are reached. Credentials, size limits and deadlines are added on top of it.
+/// Without a service, it is through the operating system's sockets.
 #[derive(Clone, Default)]
-pub enum Network {
-    #[default]
-    Sockets,
-    Service(HttpService),
-}
+pub struct Network(pub Option<HttpService>);
 
 /// Makes a client that keeps an unused connection open for `keep_idle`.
 pub(super) fn open(
@@ -49,10 +46,8 @@ pub(super) fn open(
     network: &Network,
     keep_idle: Duration,
 ) -> Result<kube::Client, kube::Error> {
-    let http = match network {
-        Network::Sockets => connection_pool(config, keep_idle)?,
-        Network::Service(service) => service.clone(),
-    };
+    let sockets = || connection_pool(config, keep_idle);
+    let http = network.0.clone().map_or_else(sockets, Ok)?;
     let send = move |mut request: Request<Body>| {
         let agent = HeaderValue::from_static(AGENT);
         request.headers_mut().insert(USER_AGENT, agent);

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use kube::ResourceExt;
 
-use super::remediation;
-use crate::api::ledger::{Ledger, NamespacedName};
-use crate::api::names::ALL_NAMESPACES;
-use crate::api::{SiteId, TwoNodeRemediationTemplate};
+use crate::api::names::{ALL_NAMESPACES, MACHINE_API_NAMESPACE};
+use crate::api::{Ledger, NamespacedName, SiteId, TwoNodeRemediationTemplate};
 use crate::kubernetes::{Error, GroupKind, KubeClient, Listing};
 use crate::plan::facts::Checker;
+use crate::plan::facts::belonging::Namespaces;
 use crate::platform::health_check::HealthCheck;
 use crate::platform::{cluster_api, node_health_check, openshift};
 
@@ -38,26 +37,22 @@ pub struct SiteChecker {
 impl SiteChecker {
     /// Whether it selects a node. `None` if that goes by a Node or Machine which was not found.
     pub fn selects(&self, labels: Labels) -> Option<bool> {
-        let Some(object) = &self.object else {
-            return Some(true);
-        };
-        let labels = if object.selects_nodes() {
-            labels.node
-        } else {
-            labels.machine
-        };
-        Some(object.selects(labels?))
+        Some(match &self.object {
+            None => true,
+            Some(object) if object.selects_nodes() => object.selects(labels.node?),
+            Some(object) => object.selects(labels.machine?),
+        })
     }
 }
 
 impl Checkers {
     /// Lists a site's checkers. `flags` is the ledger in the controller's own namespace.
     pub async fn read(client: &KubeClient, site: &SiteId, flags: &Ledger) -> Self {
-        let cluster = &site.ledger;
+        let (cluster, watched) = (&site.ledger, &flags.watch_namespaces);
         let kinds = if site.remote {
             vec![(cluster_api::HEALTH_CHECK, Some(&*cluster.namespace))]
         } else {
-            let namespace = Some(openshift::MACHINE_API_NAMESPACE);
+            let namespace = Some(MACHINE_API_NAMESPACE);
             vec![
                 (openshift::HEALTH_CHECK, namespace),
                 (node_health_check::KIND, None),
@@ -73,16 +68,14 @@ impl Checkers {
             match list(client, kind, namespace).await {
                 Ok(found) => {
                     for object in found.into_iter().filter(is_of_site) {
-                        checkers
-                            .include(client, object, &flags.watch_namespaces)
-                            .await;
+                        checkers.include(client, object, watched).await;
                     }
                 }
                 Err(why) => checkers.unlisted.push(format!("{}s: {why}.", kind.kind)),
             }
         }
         if !site.remote {
-            let namespaces = remediation::namespaces(&cluster.namespace, &flags.fleet_namespaces);
+            let namespaces = Namespaces::new(&cluster.namespace, &flags.fleet_namespaces);
             for checker in &mut checkers.all {
                 namespaces.restrict_local_checker(&mut checker.facts);
             }
@@ -94,11 +87,8 @@ impl Checkers {
                 exclusion_label: Some(node_health_check::EXCLUDE),
                 ..Checker::new("The trigger".into(), Ok(template))
             };
-            let facts = with_template(client, facts, &flags.watch_namespaces).await;
-            checkers.all.push(SiteChecker {
-                facts,
-                object: None,
-            });
+            let (facts, object) = (with_template(client, facts, watched).await, None);
+            checkers.all.push(SiteChecker { facts, object });
         }
         checkers
     }
@@ -113,10 +103,8 @@ impl Checkers {
 
     /// Those that are known to select the node with these labels.
     pub fn selecting(&self, labels: Labels) -> Vec<Checker> {
-        let selecting = self
-            .all
-            .iter()
-            .filter(|it| it.selects(labels) == Some(true));
+        let selects = |it: &&SiteChecker| it.selects(labels) == Some(true);
+        let selecting = self.all.iter().filter(selects);
         selecting.map(|it| it.facts.clone()).collect()
     }
 }

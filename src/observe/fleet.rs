@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
-use kube::api::ListParams;
 
 use super::checkers::Checkers;
 use super::survey::Subject;
@@ -30,42 +29,28 @@ pub async fn discover(
     client: &KubeClient,
     namespace: Option<&str>,
 ) -> Result<Option<BTreeMap<SiteId, SiteObjects>>, Error> {
-    let all = ListParams::default;
     let site_of = |namespace: Option<String>, cluster: &str| {
         SiteId::remote(&namespace.unwrap_or_default(), cluster)
-    };
-    let mut sites = BTreeMap::new();
-
-    let resource = match client.discover(cluster_api::HEALTH_CHECK).await {
-        Err(Error::NotServed) => return Ok(None),
-        resource => resource?,
     };
     let summarise = |it: HealthCheck| {
         let site = site_of(it.namespace(), it.spec.cluster_name.as_ref()?);
         Some((site, it.name_any(), it.has_our_template()))
     };
-    let checkers = match client
-        .foreign(&resource, namespace)
-        .list_map(all(), summarise)
-        .await
-    {
+    let checkers = client.list_foreign(cluster_api::HEALTH_CHECK, namespace, summarise);
+    let checkers = match checkers.await {
+        Err(Error::NotServed) => return Ok(None),
         Err(error) if error.is_forbidden() => return Ok(None),
         checkers => checkers?,
     };
     let asking = BTreeSet::from_iter(checkers.iter().filter(|it| it.2).map(|it| it.0.clone()));
 
-    let resource = client.discover(cluster_api::CLUSTER).await?;
     let probed = |it: Cluster| {
         let site = site_of(it.namespace(), &it.name_any());
-        (asking.contains(&site) || it.has_annotation(RESCUE)).then_some(site)
+        let is_probed = asking.contains(&site) || it.has_annotation(RESCUE);
+        is_probed.then(|| (site, SiteObjects::default()))
     };
-    for site in client
-        .foreign(&resource, namespace)
-        .list_map(all(), probed)
-        .await?
-    {
-        sites.insert(site, SiteObjects::default());
-    }
+    let clusters = client.list_foreign(cluster_api::CLUSTER, namespace, probed);
+    let mut sites = BTreeMap::from_iter(clusters.await?);
     if sites.is_empty() {
         return Ok(Some(sites));
     }
@@ -74,17 +59,13 @@ pub async fn discover(
         sites.entry(site).and_modify(|it| it.checkers.push(name));
     }
 
-    let resource = client.discover(cluster_api::MACHINE).await?;
     let with_node = |it: Machine| {
         let site = site_of(it.namespace(), it.spec.cluster_name.as_ref()?);
         let is_wanted = it.node_name().is_some() && sites.contains_key(&site);
         is_wanted.then(|| (site, Subject::of_machine(&it)))
     };
-    for (site, machine) in client
-        .foreign(&resource, namespace)
-        .list_map(all(), with_node)
-        .await?
-    {
+    let machines = client.list_foreign(cluster_api::MACHINE, namespace, with_node);
+    for (site, machine) in machines.await? {
         sites.entry(site).or_default().machines.push(machine);
     }
     Ok(Some(sites))
@@ -103,10 +84,8 @@ pub async fn read_settings(
     let mut checkers = Checkers::default();
     for name in &objects.checkers {
         let namespace = Some(&*site.ledger.namespace);
-        if let Some(found) = client
-            .get_foreign(cluster_api::HEALTH_CHECK, namespace, name)
-            .await?
-        {
+        let found = client.get_foreign(cluster_api::HEALTH_CHECK, namespace, name);
+        if let Some(found) = found.await? {
             // Its namespace is watched, or it would not have been found.
             checkers.include(client, found, &[]).await;
         }

@@ -14,22 +14,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use parking_lot::Mutex;
 
 use self::checkers::Labels;
 pub use self::site::{Site, Sites};
 pub use self::target::Target;
-use crate::api::ledger::NamespacedName;
 use crate::api::names::PAUSED;
-use crate::api::spec::Template;
-use crate::api::{PowerLedger, TwoNodeRemediation};
-use crate::bmc::Network;
+use crate::api::{NamespacedName, PowerLedger, Template, TwoNodeRemediation};
+use crate::bmc::{BmcContext, BmcSession, sharing};
 use crate::clock;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::plan::facts::belonging::Namespaces;
-use crate::plan::{LedgerFacts, NodeFacts, Replica, Snapshot, Uptime};
+use crate::plan::{BmcObservation, LedgerFacts, NodeFacts, Replica, Snapshot, Uptime};
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::{cluster_api, node};
 use crate::store::LedgerStore;
@@ -38,10 +35,7 @@ use crate::store::LedgerStore;
 pub struct Observer {
     /// The cluster that holds the remediations and ledgers. It may be the site too.
     pub management: KubeClient,
-    /// The controller's namespace.
-    pub namespace: String,
-    /// The values of `--fleet-namespace`.
-    pub fleet_namespaces: Vec<String>,
+    pub namespaces: Namespaces,
     pub own_node: Option<String>,
     /// This replica's name in a lease.
     pub replica_id: String,
@@ -49,8 +43,7 @@ pub struct Observer {
     pub sites: Sites,
     /// How long the management cluster has lately taken to answer one read.
     pub read_time: Mutex<Duration>,
-    /// How BMCs are reached.
-    pub network: Network,
+    pub bmc: BmcContext,
 }
 
 /// A snapshot, and the objects behind it. Their versions are the preconditions of any write.
@@ -97,19 +90,15 @@ impl Observed {
             return self.node.clone();
         }
         let name = self.target.node_name.as_ref().ok()?;
-        let uuid = self
-            .store
-            .node_record(name)
-            .and_then(|it| it.system_uuid.as_deref());
+        let record = self.store.node_record(name);
+        let uuid = record.and_then(|it| it.system_uuid.as_deref());
         Some(node::stand_in(name, uuid.unwrap_or_default()))
     }
 }
 
-/// The remediation that this template would give now.
-pub fn supposed(template: &Template) -> TwoNodeRemediation {
-    let mut remediation = template.remediation("hypothetical");
-    remediation.metadata.creation_timestamp = Some(Time(clock::wall()));
-    remediation
+/// A remediation with the default spec, as it would be made now.
+pub fn supposed() -> TwoNodeRemediation {
+    Template::default().remediation("hypothetical", clock::wall())
 }
 
 impl Observer {
@@ -176,16 +165,12 @@ impl Observer {
             ledger: store.ledger(),
             ledger_facts: ledger_facts(store.object.as_deref()),
             ledger_history: site.ledger_history(),
-            target: machine_found
-                .clone()
-                .and_then(|()| target_facts(&node, &name)),
+            target: machine_found.clone().and(target_facts(&node, &name)),
             node_is_gone: matches!(node, Ok(None)),
             peer: peer.node.as_ref().map(node::facts).map_err(String::clone),
             machine: machine.map(|it| cluster_api::machine_facts(it, target.cluster.as_ref())),
             machine_is_gone: target.machine_is_gone,
-            host: host
-                .clone()
-                .map(|host| host.as_ref().map(BareMetalHost::facts)),
+            host: host.clone().map(|it| it.as_ref().map(BareMetalHost::facts)),
             unlisted: sample.listed.is_some_and(|listed| !listed.contains(&name)),
             pacemaker: sample.view,
             samples: *site.samples.lock(),
@@ -207,6 +192,15 @@ impl Observer {
         })
     }
 
+    /// Puts a session's latest reading into the snapshot, with where the other nodes' addresses lead.
+    pub async fn add_session(&self, observed: &mut Observed, session: &BmcSession) {
+        let (snapshot, node) = (&observed.snapshot, session.node.clone());
+        let mut bmc = BmcObservation::new(node, session.reading(), snapshot.now.uptime, 0.0);
+        let preflight = sharing::preflight(&self.management, &observed.workload, snapshot, session);
+        bmc.preflight = Some(preflight.await);
+        observed.snapshot.bmc = Some(bmc);
+    }
+
     /// This process, as `plan` knows it.
     pub fn replica(&self, on_target: bool) -> Replica {
         Replica {
@@ -214,10 +208,6 @@ impl Observer {
             on_target,
             dry_run: self.dry_run,
         }
-    }
-
-    pub fn namespaces(&self) -> Namespaces<'_> {
-        remediation::namespaces(&self.namespace, &self.fleet_namespaces)
     }
 
     pub fn is_own_node_name(&self, name: &str) -> bool {
@@ -240,11 +230,9 @@ impl Observer {
 }
 
 fn target_facts(node: &Result<Option<Node>, String>, name: &str) -> Result<NodeFacts, String> {
-    node.as_ref()?.as_ref().map(node::facts).ok_or_else(|| {
-        format!(
-            "There is no Node {name}. Name the remediation after an existing Node, or delete it."
-        )
-    })
+    let cure = "Name the remediation after an existing Node, or delete it.";
+    let facts = node.as_ref()?.as_ref().map(node::facts);
+    facts.ok_or_else(|| format!("There is no Node {name}. {cure}"))
 }
 
 /// What the metadata of a ledger says, which need not exist.
@@ -260,10 +248,10 @@ fn pause(remediation: &TwoNodeRemediation, store: &LedgerStore) -> Option<String
     if remediation.has_annotation(PAUSED) {
         return Some(format!("annotation {PAUSED} on this remediation"));
     }
-    let ledger = store
-        .object
-        .as_ref()
-        .filter(|it| it.has_annotation(PAUSED))?;
-    let name = ledger.namespaced_name();
-    Some(format!("annotation {PAUSED} on PowerLedger {name}"))
+    let ledger = store.object.as_ref()?;
+    let place = format!(
+        "annotation {PAUSED} on PowerLedger {}",
+        ledger.namespaced_name()
+    );
+    ledger.has_annotation(PAUSED).then_some(place)
 }

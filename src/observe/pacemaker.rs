@@ -109,14 +109,10 @@ pub(super) async fn peer_evidence(
 /// Pacemaker's fences.
 async fn fences(client: &KubeClient) -> Result<BTreeSet<Fence>, String> {
     let params = ListParams::default().fields(&format!("reason={FENCE_REASON}"));
-    let events = client
-        .namespaced::<Event>(NAMESPACE)
-        .list_with(params)
-        .await;
-    let events =
-        events.map_err(|error| format!("Cannot list the fence Events in {NAMESPACE}: {error}."))?;
-    let messages = events.iter().filter_map(|event| event.message.as_deref());
-    Ok(messages.filter_map(pacemaker::fence).collect())
+    let parse = |event: Event| pacemaker::fence(&event.message?);
+    let fences = client.namespaced(NAMESPACE).list_map(params, parse).await;
+    let why = |error| format!("Cannot list the fence Events in {NAMESPACE}: {error}.");
+    fences.map(BTreeSet::from_iter).map_err(why)
 }
 
 /// etcd's voters.

@@ -3,13 +3,11 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt};
 
-use crate::api::ledger::RemediationRef;
 use crate::api::names::{CLUSTER_NAME, DRILL, FINALIZER, PAUSED, REQUESTED_BY, WAIVE_BOOT};
-use crate::api::status::Status;
-use crate::api::{SiteId, TwoNodeRemediation};
+use crate::api::{RemediationRef, SiteId, Status, TwoNodeRemediation};
 use crate::kubernetes::{GroupKind, MetadataExt, is_object_name};
 use crate::plan::RemediationFacts;
-use crate::plan::facts::belonging::{Belonging, Namespaces, Origin};
+use crate::plan::facts::belonging::Namespaces;
 use crate::plan::facts::duplicate::RemediationSummary;
 use crate::platform::{cluster_api, node_health_check, openshift};
 use crate::text::Name;
@@ -60,26 +58,15 @@ fn creator(remediation: &TwoNodeRemediation, is_owned: bool) -> String {
     }
 }
 
-/// What the controller in `own` uses each namespace for, given its `--fleet-namespace`.
-pub fn namespaces<'a>(own: &'a str, fleet: &'a [String]) -> Namespaces<'a> {
-    Namespaces {
-        own,
-        machine_api: openshift::MACHINE_API_NAMESPACE,
-        fleet,
-    }
-}
-
 /// A remediation's summary. It takes any object, since a watch may show only the metadata.
 pub fn summary(
     remediation: &impl Resource,
     status: Option<&Status>,
-    namespaces: Namespaces,
+    namespaces: &Namespaces,
 ) -> RemediationSummary {
     let node = match named_node(remediation, namespaces) {
         Ok(NamedNode::Name(name)) => Some(name),
-        Ok(NamedNode::OfMachine(..)) => {
-            status.and_then(|it| it.node_name.as_deref().map(Name::new))
-        }
+        Ok(NamedNode::OfMachine(..)) => status.and_then(|it| it.node_name.as_ref().map(Name::new)),
         Err(_) => None,
     };
     RemediationSummary {
@@ -95,9 +82,11 @@ pub fn summary(
 }
 
 /// The site, by the owner and the label. Only the owning Machine can say for certain.
-pub fn guess_site(remediation: &impl Resource, namespaces: Namespaces) -> SiteId {
-    if belonging(remediation, namespaces) == Belonging::Local {
-        return SiteId::local(namespaces.own);
+pub fn guess_site(remediation: &impl Resource, namespaces: &Namespaces) -> SiteId {
+    if remediation.owner(cluster_api::MACHINE).is_none()
+        && check_local(remediation, namespaces).is_ok()
+    {
+        return SiteId::local(&namespaces.own);
     }
     let name = remediation.namespaced_name();
     let cluster = remediation.labels().get(CLUSTER_NAME);
@@ -115,15 +104,13 @@ pub enum NamedNode<'a> {
 /// The Node that a remediation means, or why it means none.
 pub fn named_node<'a>(
     remediation: &'a impl Resource,
-    namespaces: Namespaces,
+    namespaces: &Namespaces,
 ) -> Result<NamedNode<'a>, String> {
-    if let Belonging::Nowhere(why) = belonging(remediation, namespaces) {
-        return Err(why);
-    }
     let of_machine = |kind| Some(NamedNode::OfMachine(kind, remediation.owner(kind)?));
     if let Some(node) = of_machine(cluster_api::MACHINE) {
         return Ok(node);
     }
+    check_local(remediation, namespaces)?;
     let key = node_health_check::NODE_NAME;
     // The name is checked before it is cleaned, so that hidden characters never select a Node.
     match remediation.annotation(key).map(str::trim) {
@@ -137,12 +124,9 @@ pub fn named_node<'a>(
     }
 }
 
-fn belonging(remediation: &impl Resource, namespaces: Namespaces) -> Belonging {
-    namespaces.belonging(&Origin {
-        namespace: remediation.namespace().unwrap_or_default(),
-        is_owned_by_site_machine: remediation.owner(cluster_api::MACHINE).is_some(),
-        sign_of_site: cluster_api::sign_of_site(remediation),
-    })
+fn check_local(remediation: &impl Resource, namespaces: &Namespaces) -> Result<(), String> {
+    let namespace = remediation.namespace().unwrap_or_default();
+    namespaces.check_local(&namespace, cluster_api::sign_of_site(remediation))
 }
 
 #[cfg(test)]
@@ -175,7 +159,7 @@ mod tests {
     #[test]
     fn any_trace_of_cluster_api_keeps_a_remediation_from_the_local_nodes() {
         let local_node = |metadata, fleet: &[String]| {
-            let summary = summary(&remediation(metadata), None, namespaces("own", fleet));
+            let summary = summary(&remediation(metadata), None, &Namespaces::new("own", fleet));
             assert_eq!(summary.site.remote, summary.node.is_none());
             summary.node
         };
@@ -207,7 +191,7 @@ mod tests {
     fn only_a_name_names_a_node() {
         let named = |text: &str| {
             let remediation = remediation(annotated(node_health_check::NODE_NAME, text));
-            named_node(&remediation, namespaces("own", &[])).map(|node| match node {
+            named_node(&remediation, &Namespaces::new("own", &[])).map(|node| match node {
                 NamedNode::Name(name) => name.to_string(),
                 NamedNode::OfMachine(..) => panic!("no Machine owns it"),
             })

@@ -5,8 +5,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use crate::api::SiteId;
-use crate::api::ledger::Ledger;
+use crate::api::{Ledger, SiteId};
 use crate::clock;
 use crate::kubernetes::{Error, KubeClient};
 use crate::plan::{LedgerHistory, SampleHistory, Uptime};
@@ -20,6 +19,7 @@ pub struct Sites {
 }
 
 /// One site, shared by the reconciles and drivers that work on it.
+#[derive(Default)]
 pub struct Site {
     pub id: SiteId,
     pub(super) samples: Mutex<SampleHistory>,
@@ -38,9 +38,7 @@ impl Sites {
         }
         let site = Arc::new(Site {
             id: id.clone(),
-            samples: Mutex::default(),
-            ledger_history: Mutex::default(),
-            client: KnownClient::default(),
+            ..Site::default()
         });
         sites.insert(id.clone(), Arc::downgrade(&site));
         site

@@ -38,12 +38,9 @@ impl Subject {
     }
 
     pub fn of_machine(machine: &Machine) -> Self {
-        Self {
-            name: machine
-                .node_name()
-                .map_or_else(|| machine.name_any(), String::from),
-            machine: Some((machine.name_any(), machine.labels().clone())),
-        }
+        let name = machine.node_name().map_or(machine.name_any(), String::from);
+        let machine = Some((machine.name_any(), machine.labels().clone()));
+        Self { name, machine }
     }
 
     fn labels(&self) -> Labels<'_> {
@@ -88,22 +85,19 @@ impl<'a> SiteVisit<'a> {
     /// server cannot give without its etcd.
     pub async fn ask_api(&mut self, nodes: &[Subject]) {
         let Some(node) = nodes.first() else { return };
-        let answer = match self.site.connect(&self.observer.management).await {
-            Ok(client) => match client.all::<Node>().get(&node.name).await {
-                Ok(_) => Ok(client),
-                Err(error) => Err((
-                    format!("Cannot read the site's Nodes: {error}."),
-                    error.is_outage(),
-                )),
-            },
-            Err(why) => Err((why, false)),
-        };
-        self.api = match &answer {
+        let mut is_outage = false;
+        self.workload = self.site.connect(&self.observer.management).await;
+        if let Ok(client) = &self.workload
+            && let Err(error) = client.all::<Node>().get(&node.name).await
+        {
+            is_outage = error.is_outage();
+            self.workload = Err(format!("Cannot read the site's Nodes: {error}."));
+        }
+        self.api = match &self.workload {
             Ok(_) => SiteApi::Answers,
-            Err((why, true)) => SiteApi::Down(why.clone()),
-            Err((why, false)) => SiteApi::Unusable(why.clone()),
+            Err(why) if is_outage => SiteApi::Down(why.clone()),
+            Err(why) => SiteApi::Unusable(why.clone()),
         };
-        self.workload = answer.map_err(|(why, _)| why);
     }
 
     /// The nodes of our own cluster that Pacemaker lists, or else its control plane. `None` in a
@@ -111,20 +105,13 @@ impl<'a> SiteVisit<'a> {
     /// that is no site itself.
     pub async fn own_pair(&self) -> Result<Option<BTreeSet<String>>, Error> {
         let client = &self.observer.management;
+        let is_asked = self.checkers.all.iter().any(|it| it.facts.template.is_ok());
         match pacemaker::sample(&self.workload, &self.site).await.listed {
             Some(listed) if !listed.is_empty() => return Ok(Some(listed.into_iter().collect())),
-            Some(_)
-                if self
-                    .checkers
-                    .all
-                    .iter()
-                    .all(|it| it.facts.template.is_err()) =>
-            {
-                match client.discover(cluster_api::CLUSTER).await {
-                    Err(Error::NotServed) => {}
-                    served => return served.map(|_| None),
-                }
-            }
+            Some(_) if !is_asked => match client.discover(cluster_api::CLUSTER).await {
+                Err(Error::NotServed) => {}
+                served => return served.map(|_| None),
+            },
             _ => {}
         }
         let control_plane = |it: Node| node::facts(&it).control_plane.then(|| it.name_any());

@@ -1,5 +1,6 @@
 //! From a remediation to its site, its Machine and the name of its Node.
 
+use crate::platform::read_if_present;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
@@ -36,14 +37,14 @@ impl Target {
 
     /// Follows a remediation to its Node: by name, or through the Machine that owns it.
     pub async fn of(observer: &Observer, remediation: &TwoNodeRemediation) -> Self {
-        let site = remediation::guess_site(remediation, observer.namespaces());
-        let (kind, owner) = match remediation::named_node(remediation, observer.namespaces()) {
+        let site = remediation::guess_site(remediation, &observer.namespaces);
+        let (kind, owner) = match remediation::named_node(remediation, &observer.namespaces) {
             Ok(NamedNode::OfMachine(kind, owner)) => (kind, owner),
             Ok(NamedNode::Name(name)) => return Self::new(site, Ok(name.into())),
             Err(why) => return Self::new(site, Err(why)),
         };
         let namespace = remediation.namespace().unwrap_or_default();
-        match Machine::read(&observer.management, kind, &namespace, &owner.name).await {
+        match read_if_present(&observer.management, kind, &namespace, &owner.name).await {
             Ok(Some(machine)) if machine.uid().as_ref() == Some(&owner.uid) => {
                 Self::of_machine(observer, site, machine).await
             }
@@ -105,7 +106,7 @@ impl Target {
             name.ok_or_else(|| format!("Machine {machine_name} has no spec.clusterName."))?;
         self.site = SiteId::remote(&machine_name.namespace, name);
         let name = &self.site.ledger;
-        if *name == SiteId::local(&observer.namespace).ledger {
+        if *name == SiteId::local(&observer.namespaces.own).ledger {
             return Err(format!(
                 "Cluster {name} would share the management cluster's own ledger. Run tnr in another namespace."
             ));

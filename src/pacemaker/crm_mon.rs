@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use roxmltree::{Document, Node as Element};
 
 use super::fence::pacemaker_time;
-use super::names::clean;
-use super::xml::{child, children, parse_document};
+use super::view::clean;
+use super::xml::{boolean, child, children, parse_document};
 use crate::text::Message;
 
 /// The state of the cluster, as one run of `crm_mon` reports it.
@@ -176,14 +176,10 @@ fn successful_result<'a, 'x>(document: &'a Document<'x>) -> Result<Element<'a, '
     );
     let status = child(root, "status")?;
     if required(status, "code")? != "0" {
-        let errors = status.descendants().find(|e| e.has_tag_name("error"));
-        let cause = errors
-            .and_then(|e| e.text())
-            .or(status.attribute("message"));
-        bail!(
-            "crm_mon failed: {}",
-            Message::new(cause.unwrap_or_default())
-        );
+        let error = status.descendants().find(|e| e.has_tag_name("error"));
+        let cause = error.and_then(|e| e.text()).or(status.attribute("message"));
+        let cause = Message::new(cause.unwrap_or_default());
+        bail!("crm_mon failed: {cause}");
     }
     Ok(root)
 }
@@ -193,16 +189,11 @@ fn fence_history<'a, 'x>(
     root: Element<'a, 'x>,
 ) -> Result<(Vec<Element<'a, 'x>>, Vec<Element<'a, 'x>>)> {
     let history = child(root, "fence_history").ok();
-    if let Some(cause) = history.and_then(|e| e.attribute("status")) {
-        bail!(
-            "crm_mon could not ask for pending fences: {}",
-            Message::new(cause)
-        );
+    if let Some(cause) = history.and_then(|e| e.attribute("status").map(Message::new)) {
+        bail!("crm_mon could not ask for pending fences: {cause}");
     }
-    Ok(history
-        .into_iter()
-        .flat_map(|history| children(history, "fence_event"))
-        .partition(|e| !matches!(e.attribute("status"), Some("success" | "failed"))))
+    let fences = history.into_iter().flat_map(|e| children(e, "fence_event"));
+    Ok(fences.partition(|e| !matches!(e.attribute("status"), Some("success" | "failed"))))
 }
 
 /// Reads `fencing-enabled`, or `stonith-enabled`, its name before Pacemaker 3.0.2.
@@ -238,10 +229,8 @@ fn parse_resource(element: Element) -> Result<CrmResource> {
     let id = required(element, "id")?;
     let agent = required(element, "resource_agent")?;
     let target_role = element.attribute("target_role").unwrap_or_default();
-    let parents = element
-        .ancestors()
-        .skip(1)
-        .filter_map(|e| e.attribute("id"));
+    let ancestors = element.ancestors().skip(1);
+    let parents = ancestors.filter_map(|e| e.attribute("id"));
     Ok(CrmResource {
         id: resource_id(id),
         parents: parents.map(resource_id).collect(),
@@ -267,11 +256,8 @@ fn resource_id(id: &str) -> String {
 
 /// Reads a ban, unless it only keeps the resource from being promoted.
 fn parse_ban(element: Element) -> Option<Ban> {
-    let roles = ["promoted-only", "master_only"];
-    if roles
-        .iter()
-        .any(|it| element.attribute(*it) == Some("true"))
-    {
+    let is_set = |name| element.attribute(name) == Some("true");
+    if is_set("promoted-only") || is_set("master_only") {
         return None;
     }
     Some(Ban {
@@ -297,10 +283,9 @@ fn targets(fences: &[Element], nodes: &[CrmNode]) -> Vec<String> {
 /// Spells a fence's target as its node is spelled. Whoever asks for a fence may use any case.
 fn node_name(target: &str, nodes: &[CrmNode]) -> String {
     let target = clean(target);
-    let node = nodes
-        .iter()
-        .find(|it| it.name.eq_ignore_ascii_case(&target));
-    node.map_or(target, |it| it.name.clone())
+    let mut names = nodes.iter().map(|it| it.name.clone());
+    let name = names.find(|it| it.eq_ignore_ascii_case(&target));
+    name.unwrap_or(target)
 }
 
 fn parse_fence(element: Element, nodes: &[CrmNode]) -> Result<CompletedFence> {
@@ -325,16 +310,7 @@ fn required<'a>(element: Element<'a, '_>, name: &str) -> Result<&'a str> {
 
 /// Reads an attribute that must be `true` or `false`.
 fn flag(element: Element, name: &str) -> Result<bool> {
-    let value = boolean(required(element, name)?);
+    let value = boolean(required(element, name)?.trim());
     let tag = element.tag_name().name();
     value.with_context(|| format!("{name} of a <{tag}> is neither true nor false"))
-}
-
-/// Reads a boolean as Pacemaker's schema allows it, in any letter case.
-fn boolean(text: &str) -> Option<bool> {
-    match text.trim().to_ascii_lowercase().as_str() {
-        "true" | "1" => Some(true),
-        "false" | "0" => Some(false),
-        _ => None,
-    }
 }

@@ -5,9 +5,8 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::names::kubernetes_name;
 use super::status_part::StatusPart;
-use super::view::{NodeView, ResourceView, View};
+use super::view::{NodeView, ResourceView, View, kubernetes_name};
 use crate::text::Message;
 
 /// Whether a status has the draft's fields and no conditions.

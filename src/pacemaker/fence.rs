@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 
-use super::names::kubernetes_name;
+use super::view::kubernetes_name;
 
 /// The `reason` of the Events whose message [`fence`] reads.
 pub const FENCE_REASON: &str = "PacemakerFencingEvent";

@@ -4,7 +4,6 @@ pub mod cib;
 pub mod crm_mon;
 mod draft;
 mod fence;
-mod names;
 mod read;
 mod status_part;
 mod view;
@@ -12,8 +11,8 @@ mod voters;
 mod xml;
 
 pub use fence::{FENCE_REASON, Fence, fence};
-pub use names::kubernetes_name;
 pub use read::{listed_nodes, read};
+pub use view::kubernetes_name;
 pub use view::{NodeView, ResourceView, View};
 pub use voters::{LISTED_AT, VOTERS_NAME, Voters, voters};
 

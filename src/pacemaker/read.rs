@@ -7,9 +7,8 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::draft;
-use super::names::kubernetes_name;
 use super::status_part::{StatusPart, not_two_nodes};
-use super::view::{NodeView, ResourceView, View};
+use super::view::{NodeView, ResourceView, View, kubernetes_name};
 
 /// The most nodes that Pacemaker supports.
 const MAX_NODES: usize = 32;

@@ -5,7 +5,7 @@ use anyhow::{Error, Result, anyhow, bail};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::names::clean;
+use super::view::clean;
 
 /// The cluster, a node or a resource in the status, with its name for error messages.
 pub(super) struct StatusPart<'a> {

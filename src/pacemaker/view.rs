@@ -4,6 +4,8 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
+use crate::text::Name;
+
 /// Pacemaker's state at one moment.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct View {
@@ -62,4 +64,15 @@ impl ResourceView {
     pub fn is_running(self) -> bool {
         self.started && self.operational
     }
+}
+
+/// The name of the Node that belongs to a Pacemaker node or an etcd member. Pacemaker keeps the
+/// letter case of a host's name, but the kubelet registers it in lower case.
+pub fn kubernetes_name(name: &str) -> String {
+    clean(name).to_ascii_lowercase()
+}
+
+/// Cleans and shortens a name or an ID from outside.
+pub(super) fn clean(name: &str) -> String {
+    Name::new(name).into()
 }

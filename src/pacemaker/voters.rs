@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
-use super::names::clean;
+use super::view::clean;
 
 /// The name of the ConfigMap.
 pub const VOTERS_NAME: &str = "etcd-endpoints";
@@ -20,16 +20,6 @@ pub struct Voters {
     pub addresses: Vec<IpAddr>,
     /// When `tnr collect` asked etcd. A list from OpenShift, or one made by hand, has no date.
     pub listed_at: Option<Timestamp>,
-}
-
-impl Voters {
-    /// A list without a date.
-    pub fn undated(addresses: Vec<IpAddr>) -> Self {
-        Self {
-            addresses,
-            listed_at: None,
-        }
-    }
 }
 
 /// Reads the voters from the ConfigMap's `data` and its annotation [`LISTED_AT`]. A dated list may be

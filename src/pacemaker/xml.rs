@@ -9,6 +9,15 @@ pub fn parse_document(xml: &str) -> Result<Document<'_>> {
     Document::parse(xml.trim_start()).map_err(|error| anyhow!("it is not XML (at {})", error.pos()))
 }
 
+/// Reads a boolean in any of Pacemaker's spellings.
+pub fn boolean(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "on" | "yes" | "y" | "1" => Some(true),
+        "false" | "off" | "no" | "n" | "0" => Some(false),
+        _ => None,
+    }
+}
+
 pub fn children<'a, 'x>(
     parent: Element<'a, 'x>,
     tag: &'static str,

@@ -27,7 +27,8 @@ pub mod scrapers;
 mod tests;
 
 pub use attempt::{
-    AttemptMachine, Command, Input, LeaseTimer, LoginNews, News, Renewal, SiteWork, Start,
+    AttemptMachine, Command, Input, LeaseTimer, LedgerWrite, LoginNews, Logins, News, Renewal,
+    SiteWork, Start,
 };
 pub use facts::health::looks_recovered;
 pub use facts::*;
@@ -35,8 +36,7 @@ pub use guards::{Hold, Permit, Purpose, Reason, Recheck, Verdict, evaluate_all, 
 pub use ledger::power_record::NodeWrites;
 pub use readiness::outline::Outline;
 pub use remediation::machine::MachineChange;
-pub use remediation::requeue::SAMPLE_POLL;
-pub use remediation::schedule::time_for_all_attempts;
 pub use remediation::status::StatusUpdate;
 pub use remediation::taint::TaintChange;
+pub use remediation::wake::SAMPLE_POLL;
 pub use remediation::{Decision, FinalizerChange, Plan, reconcile};

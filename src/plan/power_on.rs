@@ -27,11 +27,12 @@ const MAX_PAUSE_AFTER_A_FAILURE: Duration = Duration::from_secs(10);
 pub struct PowerOnRequests {
     /// The next request waits until this time.
     pub due_at: Uptime,
-    accepted: u32,
+    /// How many requests the BMC has accepted, or may have.
+    pub(super) accepted: u32,
     /// How many in a row were refused or did not leave.
     failed: u32,
     latest: PowerOn,
-    latest_was_refused: bool,
+    pub(super) latest_was_refused: bool,
     /// When the first `On` was accepted, of those since the latest accepted `ForceOn`.
     on_accepted_at: Option<Uptime>,
 }
@@ -73,18 +74,8 @@ impl PowerOnRequests {
         self.due_at = now + pause.min(timeout).max(FIRST_PAUSE).max(reply.retry_after());
     }
 
-    /// How many requests the BMC has accepted, or may have.
-    pub fn accepted(&self) -> u32 {
-        self.accepted
-    }
-
     /// Whether any request has had its reply.
     pub fn has_begun(&self) -> bool {
         self.accepted > 0 || self.failed > 0
-    }
-
-    /// Whether the BMC refused the latest request.
-    pub fn was_refused(&self) -> bool {
-        self.latest_was_refused
     }
 }

@@ -9,8 +9,7 @@ use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 
 use super::{Reference, cluster_api, node_health_check};
-use crate::api::GoDuration;
-use crate::api::ledger::NamespacedName;
+use crate::api::{GoDuration, NamespacedName};
 use crate::kubernetes::{ForeignObject, MetadataExt};
 use crate::plan::facts::{Checker, UnhealthyLimit};
 use crate::plan::sentence;
@@ -176,9 +175,8 @@ impl HealthCheck {
     fn reported(&self, type_: &str, status: &str) -> Option<String> {
         let mut conditions = self.status.conditions.iter();
         let found = conditions.find(|it| it.type_ == type_ && it.status == status)?;
-        let text = [&found.message, &found.reason]
-            .into_iter()
-            .find(|it| !it.is_empty());
+        let texts = [&found.message, &found.reason];
+        let text = texts.into_iter().find(|it| !it.is_empty());
         Some(sentence(text.map_or("its status says so", Message::as_str)))
     }
 
@@ -188,17 +186,15 @@ impl HealthCheck {
         if self.selects_nodes() && spec.unhealthy_conditions.is_empty() {
             return Some(node_health_check::DEFAULT_DELAY);
         }
-        let watched = spec
-            .unhealthy_conditions
-            .iter()
-            .chain(&spec.checks.unhealthy_node_conditions);
+        let watched = spec.unhealthy_conditions.iter();
+        let watched = watched.chain(&spec.checks.unhealthy_node_conditions);
         let silent = watched.filter(|it| it.type_ == "Ready" && it.status == "Unknown");
         let delays = silent.map(|it| match it.timeout_seconds {
             Some(seconds) => GoDuration::seconds(seconds.into()),
             // What our durations cannot be is under a second.
             None => it.timeout.parse().unwrap_or(GoDuration::seconds(0)),
         });
-        delays.min_by_key(|delay| delay.0)
+        delays.min()
     }
 
     /// Whether it covers an object with these labels. One with no usable selector is taken to.

@@ -5,6 +5,7 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
 use kube::api::ListParams;
+use serde_json::json;
 
 use crate::api::names::REPLICA;
 use crate::clock;
@@ -31,10 +32,7 @@ pub async fn renew(api: &BoundedApi<Lease>, node: Option<&str>) -> Result<(), Er
     };
     lease.metadata.name = Some(name.trim_end_matches(['.', '-']).into());
     lease.labels_mut().insert(REPLICA.into(), String::new());
-    match api
-        .patch_named(&lease.name_any(), serde_json::json!(lease))
-        .await
-    {
+    match api.patch_named(&lease.name_any(), json!(lease)).await {
         Err(error) if error.is_not_found() => api.create(&lease).await.map(drop),
         renewed => renewed.map(drop),
     }
@@ -42,7 +40,8 @@ pub async fn renew(api: &BoundedApi<Lease>, node: Option<&str>) -> Result<(), Er
 
 /// Lists the replicas' Leases.
 pub async fn list(api: &BoundedApi<Lease>) -> Result<Vec<Lease>, Error> {
-    api.list_with(ListParams::default().labels(REPLICA)).await
+    let params = ListParams::default().labels(REPLICA);
+    api.list_map(params, Some).await
 }
 
 /// Enters a list that has just been read.

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Reference, read_if_present};
-use crate::kubernetes::{ForeignObject, GroupKind, KubeClient};
+use super::Reference;
+use crate::kubernetes::ForeignObject;
 use crate::text::Name;
 
 /// A Machine of either project; `cluster_api::owns` tells which.
@@ -38,16 +38,6 @@ pub(super) struct StoredCondition {
 }
 
 impl Machine {
-    /// `None` if it certainly does not exist.
-    pub async fn read(
-        client: &KubeClient,
-        kind: GroupKind<'_>,
-        namespace: &str,
-        name: &str,
-    ) -> Result<Option<Self>, String> {
-        read_if_present(client, kind, namespace, name).await
-    }
-
     pub fn node_name(&self) -> Option<&str> {
         Some(&*self.status.node_ref.as_ref()?.name).filter(|name| !name.is_empty())
     }

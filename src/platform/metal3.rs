@@ -2,13 +2,13 @@
 //! from undoing a power-off.
 
 use kube::ResourceExt;
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
 use super::machine::Machine;
 use super::read_if_present;
-use crate::api::ledger::NamespacedName;
+use crate::api::NamespacedName;
 use crate::api::names::CONTROLLER;
 use crate::kubernetes::{Error, ForeignObject, GroupKind, KubeClient, MetadataExt};
 use crate::plan::HostFacts;
@@ -49,13 +49,8 @@ pub struct HostSpec {
 #[serde(rename_all = "camelCase", default)]
 pub struct BmcDetails {
     pub address: String,
-    #[serde(deserialize_with = "clean_name")]
-    pub credentials_name: String,
+    pub credentials_name: Name,
     pub disable_certificate_verification: bool,
-}
-
-fn clean_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    Name::deserialize(deserializer).map(String::from)
 }
 
 /// The parts of a BareMetalHost's status that `tnr` reads.
@@ -113,10 +108,8 @@ impl BareMetalHost {
             return Ok(());
         }
         let patch = json!({"metadata": {"annotations": {PAUSED: CONTROLLER}}});
-        client
-            .api_of(self)
-            .dry_run_patch(&self.name_any(), patch)
-            .await
+        let api = client.api_of(self);
+        api.dry_run_patch(&self.name_any(), patch).await
     }
 
     pub fn facts(&self) -> HostFacts {

@@ -37,7 +37,7 @@ impl Reference {
 }
 
 /// Reads an object of a project that may not be installed. `None` if it certainly does not exist.
-async fn read_if_present<Spec: Fields, Status: Fields>(
+pub async fn read_if_present<Spec: Fields, Status: Fields>(
     client: &KubeClient,
     kind: GroupKind<'_>,
     namespace: &str,

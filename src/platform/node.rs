@@ -7,8 +7,7 @@ use serde_json::json;
 
 use super::{node_health_check, openshift, taint};
 use crate::api::names::{PAUSED, POWER_RECORD};
-use crate::api::power_record::PowerRecord;
-use crate::api::spec::ConditionStatus;
+use crate::api::{ConditionStatus, PowerRecord};
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::plan::{NodeCondition, NodeFacts};
 use crate::text::{Name, OutsideText};
@@ -48,12 +47,8 @@ pub async fn write_record(
 pub fn stand_in(name: &str, system_uuid: &str) -> Node {
     let mut node = Node::default();
     node.metadata.name = Some(name.into());
-    let info = node
-        .status
-        .get_or_insert_default()
-        .node_info
-        .get_or_insert_default();
-    info.system_uuid = system_uuid.into();
+    let status = node.status.get_or_insert_default();
+    status.node_info.get_or_insert_default().system_uuid = system_uuid.into();
     node
 }
 
@@ -61,7 +56,9 @@ pub fn facts(node: &Node) -> NodeFacts {
     let status = node.status.as_ref();
     let info = status.and_then(|it| it.node_info.as_ref());
     let identifier = |text: Option<&String>| text.map(Identifier::new).unwrap_or_default().into();
-    let conditions = status.iter().flat_map(|it| it.conditions.iter().flatten());
+    let conditions = status
+        .and_then(|it| it.conditions.as_deref())
+        .unwrap_or_default();
     let has_label = |label: &&str| node.labels().contains_key(*label);
     NodeFacts {
         name: node.name_any(),
@@ -75,42 +72,36 @@ pub fn facts(node: &Node) -> NodeFacts {
         updating: openshift::is_updating(node),
         update_target: Name::new(openshift::update_target(node)).into(),
         taint: taint::state(node),
-        conditions: conditions.clone().map(condition).collect(),
-        shutting_down: conditions.clone().any(announces_shutdown),
-        last_heartbeat: last_heartbeat(&Vec::from_iter(conditions)),
+        conditions: conditions.iter().map(condition).collect(),
+        shutting_down: conditions.iter().any(announces_shutdown),
+        last_heartbeat: last_heartbeat(conditions),
         record: PowerRecord::read(node.annotation(POWER_RECORD)),
     }
 }
 
 fn announces_shutdown(condition: &core::NodeCondition) -> bool {
     let message = condition.message.as_deref().unwrap_or_default();
-    condition.type_ == "Ready" && condition.status != "True" && message.contains(SHUTTING_DOWN)
+    is_not_ready(condition) && message.contains(SHUTTING_DOWN)
 }
 
 /// The latest heartbeat of a Node that is not Ready. Without one for Ready, the change of that
 /// condition stands in, which is never earlier.
-fn last_heartbeat(conditions: &[&core::NodeCondition]) -> Option<Timestamp> {
-    let ready = conditions
-        .iter()
-        .find(|it| it.type_ == "Ready" && it.status != "True")?;
-    let of_ready = ready
-        .last_heartbeat_time
-        .as_ref()
-        .or(ready.last_transition_time.as_ref())?;
-    let others = conditions
-        .iter()
-        .filter_map(|it| it.last_heartbeat_time.as_ref());
+fn last_heartbeat(conditions: &[core::NodeCondition]) -> Option<Timestamp> {
+    let ready = conditions.iter().find(|it| is_not_ready(it))?;
+    let of_ready = ready.last_heartbeat_time.as_ref();
+    let of_ready = of_ready.or(ready.last_transition_time.as_ref())?;
+    let others = conditions.iter().flat_map(|it| &it.last_heartbeat_time);
     others.chain([of_ready]).map(|time| time.0).max()
+}
+
+fn is_not_ready(condition: &core::NodeCondition) -> bool {
+    condition.type_ == "Ready" && condition.status != "True"
 }
 
 fn condition(condition: &core::NodeCondition) -> NodeCondition {
     NodeCondition {
         type_: Name::new(&condition.type_).into(),
-        status: match condition.status.as_str() {
-            "True" => ConditionStatus::True,
-            "False" => ConditionStatus::False,
-            _ => ConditionStatus::Unknown,
-        },
+        status: condition.status.parse().unwrap_or(ConditionStatus::Unknown),
         since: condition.last_transition_time.as_ref().map(|time| time.0),
     }
 }

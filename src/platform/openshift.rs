@@ -10,7 +10,6 @@ use crate::text::Name;
 
 pub const MACHINE: GroupKind = GroupKind::new("machine.openshift.io", "Machine");
 pub const HEALTH_CHECK: GroupKind = GroupKind::new("machine.openshift.io", "MachineHealthCheck");
-pub const MACHINE_API_NAMESPACE: &str = "openshift-machine-api";
 /// OpenShift's own MachineHealthCheck, for spot instances.
 pub const TERMINATION_HANDLER: &str = "machine-api-termination-handler";
 

@@ -13,7 +13,7 @@ use super::network::Network;
 use super::request::{DEADLINE, Request, Scope};
 use super::source::SYSTEM_SETTING;
 use super::system::{PowerRequest, System};
-use crate::api::ledger::LoginMethod;
+use crate::api::LoginMethod;
 use crate::clock::{self, Instant};
 use crate::plan::facts::Power;
 
@@ -144,12 +144,13 @@ impl RedfishClient {
         reset: PowerRequest,
         send_by: Option<Instant>,
     ) -> Result<(), Error> {
+        let name = reset.to_string();
         let request = Request {
             method: Method::POST,
             link: &system.reset_target,
             scope: Scope::System(&system.path),
-            name: Some(reset.as_str()),
-            body: Some(json!({"ResetType": reset.as_str()})),
+            name: Some(&name),
+            body: Some(json!({"ResetType": name})),
             send_by,
             deadline: self.reset_deadline,
         };

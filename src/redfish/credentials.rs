@@ -8,8 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::address::{Address, origin_of};
 use super::source::{SERVICE_SETTING, SYSTEM_SETTING, Source};
-use super::system_roots::SystemRoots;
-use super::tls::Trust;
+use super::tls::{SystemRoots, Trust};
 use crate::text::OutsideText;
 
 /// Where a BMC is, how to recognise it and how to log in.
@@ -62,16 +61,14 @@ impl Credentials {
             let problem = "has a colon, which HTTP forbids in a user name; give only the name";
             return Err(invalid("username", problem));
         }
-        let address = Address::parse(address).map_err(|error| {
+        let is_password = address == password;
+        let address = Address::parse(address).map_err(|error| match is_password {
             // A suggested spelling would show a password that was saved under the wrong key.
-            if address == password {
-                invalid(
-                    "address",
-                    "is the same as `password`; give the BMC's address",
-                )
-            } else {
-                invalid("address", error)
-            }
+            true => invalid(
+                "address",
+                "is the same as `password`; give the BMC's address",
+            ),
+            false => invalid("address", error),
         })?;
         let trust = keys.trust()?;
         if matches!(trust, Trust::Pin(_)) && address.origin.scheme() == "http" {
@@ -97,19 +94,11 @@ impl Credentials {
     ///
     /// The password's part has only 16 bits, so that very many passwords share it.
     pub fn login_key(&self) -> String {
-        let hash = |text: &str, bytes: usize| -> String {
-            let hash = digest(&SHA256, text.as_bytes());
-            let kept = hash.as_ref().iter().take(bytes);
-            kept.map(|byte| format!("{byte:02x}")).collect()
-        };
-        let account = format!(
-            "{}{}\n{}",
-            self.origin(),
-            self.address.prefix,
-            self.username
-        );
+        let hash = |text: &str| hex::encode(digest(&SHA256, text.as_bytes()));
+        let (origin, prefix) = (self.origin(), &self.address.prefix);
+        let account = format!("{origin}{prefix}\n{}", self.username);
         let login = format!("{account}\n{}", self.password.expose_secret());
-        format!("{}#{}", hash(&account, 8), hash(&login, 2))
+        format!("{:.16}#{:.4}", hash(&account), hash(&login))
     }
 
     /// Makes every client of these credentials go on trusting an authority that is removed from the

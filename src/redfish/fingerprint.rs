@@ -5,23 +5,10 @@ use std::str::FromStr;
 
 use aws_lc_rs::digest::{SHA256, digest};
 
-const HINT: &str = "`tnr check` prints the one to use";
-
 /// The SHA-256 hash of a certificate. It parses with any usual label and separators, and displays
 /// as `AB:CD:...`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Fingerprint(Vec<u8>);
-
-/// Why a text is not a SHA-256 fingerprint.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum FingerprintError {
-    #[error("is a SHA-1 fingerprint, not SHA-256; {HINT}")]
-    Sha1,
-    #[error("has {0} hexadecimal digits, where a SHA-256 fingerprint has 64; {HINT}")]
-    Length(usize),
-    #[error("is not a SHA-256 fingerprint in hexadecimal; {HINT}")]
-    NotHexadecimal,
-}
 
 impl Fingerprint {
     /// Hashes a certificate in DER form.
@@ -31,24 +18,24 @@ impl Fingerprint {
 }
 
 impl FromStr for Fingerprint {
-    type Err = FingerprintError;
+    type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         // Windows puts an invisible left-to-right mark before a copied thumbprint.
         let separator = |c: char| c.is_whitespace() || ":-=\u{200e}".contains(c);
         let text = text.replace(separator, "").to_ascii_lowercase();
-        let digits: Vec<u8> = ["sha256", "sha1", "fingerprint"]
-            .iter()
-            .fold(text.as_str(), |text, label| text.trim_start_matches(label))
-            .chars()
-            .map(|c| c.to_digit(16).map(|digit| digit as u8))
-            .collect::<Option<_>>()
-            .ok_or(FingerprintError::NotHexadecimal)?;
-        match digits.len() {
-            64 => Ok(Self(digits.chunks(2).map(|d| d[0] << 4 | d[1]).collect())),
-            40 => Err(FingerprintError::Sha1),
-            length => Err(FingerprintError::Length(length)),
-        }
+        let labels = ["sha256", "sha1", "fingerprint"].iter();
+        let digits = labels.fold(text.as_str(), |text, label| text.trim_start_matches(label));
+        let is_hexadecimal = digits.chars().all(|c| c.is_ascii_hexdigit());
+        let problem = match (hex::decode(digits), digits.len()) {
+            (Ok(bytes), 64) => return Ok(Self(bytes)),
+            (Ok(_), 40) => "is a SHA-1 fingerprint, not SHA-256",
+            (_, length) if is_hexadecimal => {
+                &format!("has {length} hexadecimal digits, where a SHA-256 fingerprint has 64")
+            }
+            _ => "is not a SHA-256 fingerprint in hexadecimal",
+        };
+        Err(format!("{problem}; `tnr check` prints the one to use"))
     }
 }
 
@@ -68,7 +55,8 @@ mod tests {
     #[test]
     fn sha1_is_named() {
         let text = format!("SHA1 Fingerprint={}", ["AB"; 20].join(":"));
-        assert_eq!(text.parse::<Fingerprint>(), Err(FingerprintError::Sha1));
+        let problem = text.parse::<Fingerprint>().unwrap_err();
+        assert!(problem.starts_with("is a SHA-1 fingerprint"), "{problem}");
     }
 
     proptest! {

@@ -19,7 +19,7 @@ use super::quote::Quoter;
 use super::request::{AuthHeader, Request, Scope};
 use super::response::Response;
 use super::transport::{SERVICE_ROOT, Transport};
-use crate::api::ledger::LoginMethod;
+use crate::api::LoginMethod;
 
 const TOKEN_HEADER: HeaderName = HeaderName::from_static("x-auth-token");
 /// The standard path of the Sessions collection, for a service that hides its root until a login.

@@ -21,9 +21,7 @@ mod request;
 mod response;
 mod sockets;
 mod source;
-mod spare;
 mod system;
-mod system_roots;
 mod tls;
 mod transport;
 

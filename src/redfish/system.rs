@@ -1,10 +1,13 @@
 //! The few facts that power control needs from a ComputerSystem document.
 
+use derive_more::{Deref, Display};
+
 use super::documents::{ActionInfo, ComputerSystem};
 use super::error::Error;
 use super::links::Links;
-use crate::api::ledger::Cut;
-use crate::plan::facts::{Power, PowerOn, Transition};
+use crate::api::Cut;
+use crate::identity;
+use crate::plan::facts::{Power, PowerOn, SystemReading, Transition};
 
 const HEALTHS: [&str; 3] = ["OK", "Warning", "Critical"];
 const BOOT_STATES: [&str; 11] = [
@@ -36,21 +39,15 @@ const UNCLEAR_STATES: [&str; 5] = ["Unknown", "Reset", "Offline", "Standby", "Hi
 const MAX_UUID_LENGTH: usize = 64;
 
 /// A Redfish ComputerSystem, as it was when it was last read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deref)]
 pub struct System {
     /// Its path, with the prefix of the address.
     pub path: String,
     /// `UUID`, if it has the form of one.
     pub uuid: Option<String>,
-    pub power: Power,
-    /// `Status.Health`, if the BMC gives it.
-    pub health: Option<&'static str>,
-    /// `BootProgress.LastState`, if the BMC gives it.
-    pub boot_progress: Option<&'static str>,
-    /// Whether `GracefulShutdown` is allowed. Also true when the BMC lists no reset types.
-    pub offers_graceful: bool,
-    /// Whether a list of reset types has ever named `ForceOn`. Some BMCs list by power state.
-    pub offers_force_on: bool,
+    /// What the BMC says of the host. It does not say whose host that is, or how it is reached.
+    #[deref]
+    pub reading: SystemReading,
     /// The path to which a reset is posted.
     pub reset_target: String,
     /// Where the reset types are listed, if not in the document itself.
@@ -64,11 +61,7 @@ impl System {
         Ok(Self {
             path: links.path_of(path)?,
             uuid: None,
-            power: Power::Other("unread"),
-            health: None,
-            boot_progress: None,
-            offers_graceful: true,
-            offers_force_on: false,
+            reading: SystemReading::new(Power::Other("unread")),
             reset_target: links.path_of(reset_target)?,
             action_info: None,
         })
@@ -94,15 +87,16 @@ impl System {
     pub(super) fn refresh(&mut self, document: &ComputerSystem) {
         let health = document.status.health.as_deref();
         let boot_progress = document.boot_progress.last_state.as_deref();
-        self.power = parse_power(document.power_state.as_deref());
-        self.health = health.map(|text| known_word(&HEALTHS, text));
-        self.boot_progress = boot_progress.map(|text| known_word(&BOOT_STATES, text));
+        self.reading.power = parse_power(document.power_state.as_deref());
+        self.reading.health = health.map(|text| known_word(&HEALTHS, text));
+        self.reading.boot_progress = boot_progress.map(|text| known_word(&BOOT_STATES, text));
         // A reading that lacks the UUID must not clear a mismatch.
         if let Some(uuid) = well_formed_uuid(&document.uuid) {
             self.uuid = Some(uuid.into());
         }
         let action = &document.actions.reset;
-        self.offers_force_on |= lists(&action.reset_types, PowerRequest::On(PowerOn::ForceOn));
+        self.reading.offers_force_on |=
+            lists(&action.reset_types, PowerRequest::On(PowerOn::ForceOn));
         if action.reset_types.is_empty() && !action.action_info.is_empty() {
             self.action_info = Some(action.action_info.clone());
         }
@@ -118,13 +112,13 @@ impl System {
 
     fn apply_reset_types(&mut self, listed: &[String]) {
         let graceful = PowerRequest::Off(Cut::GracefulShutdown);
-        self.offers_graceful = listed.is_empty() || lists(listed, graceful);
-        self.offers_force_on |= lists(listed, PowerRequest::On(PowerOn::ForceOn));
+        self.reading.offers_graceful = listed.is_empty() || lists(listed, graceful);
+        self.reading.offers_force_on |= lists(listed, PowerRequest::On(PowerOn::ForceOn));
     }
 }
 
 fn lists(listed: &[String], reset: PowerRequest) -> bool {
-    listed.iter().any(|name| spells(name, reset.as_str()))
+    listed.iter().any(|name| spells(name, &reset.to_string()))
 }
 
 /// The word in `known` that `text` spells. Anything else is free text, which is never quoted.
@@ -144,11 +138,7 @@ fn spells(text: &str, word: &str) -> bool {
 /// The text without white space around it, if it is 32 hexadecimal digits with the usual separators.
 fn well_formed_uuid(text: &str) -> Option<&str> {
     let text = text.trim_matches(|c: char| c.is_whitespace() || c.is_control());
-    let bare = text.to_ascii_lowercase();
-    let bare = bare.replace(['-', ':', '{', '}', ' '], "");
-    let digits = bare.trim_start_matches("urn").trim_start_matches("uuid");
-    let is_uuid = digits.len() == 32 && digits.chars().all(|c| c.is_ascii_hexdigit());
-    (is_uuid && text.len() <= MAX_UUID_LENGTH).then_some(text)
+    (identity::bytes_of(text).is_some() && text.len() <= MAX_UUID_LENGTH).then_some(text)
 }
 
 /// Interprets the `PowerState` property. A missing one is shown as `null`.
@@ -167,20 +157,10 @@ fn parse_power(text: Option<&str>) -> Power {
 
 /// The power actions that tnr sends. There is no restart, because an ignored one looks the same as
 /// one that worked. There is no toggle, because repeating one undoes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// They are displayed as the value of `ResetType`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display("{_0:?}")]
 pub enum PowerRequest {
     Off(Cut),
     On(PowerOn),
-}
-
-impl PowerRequest {
-    /// The value of `ResetType` in a Redfish request.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::On(PowerOn::On) => "On",
-            Self::On(PowerOn::ForceOn) => "ForceOn",
-            Self::Off(Cut::ForceOff) => "ForceOff",
-            Self::Off(Cut::GracefulShutdown) => "GracefulShutdown",
-        }
-    }
 }

@@ -11,12 +11,13 @@ use url::Url;
 
 use super::error::{Error, ErrorKind, RequestOutcome};
 use super::links::Links;
-use super::network::{Connector, Network, RequestBody, RequestQueue};
+use super::network::{
+    Connector, Network, Opened, RequestBody, RequestQueue, SPARE_LIFETIME, Spare,
+};
 use super::path::{canonical_path, without_chassis};
 use super::request::{AuthHeader, DEADLINE, Request, Scope, is_past};
 use super::response::{Response, read_text};
 use super::source::SERVICE_SETTING;
-use super::spare::{Opened, SPARE_LIFETIME, Spare};
 use super::tls::Trust;
 use crate::clock;
 

@@ -8,9 +8,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use tokio::time::{sleep, timeout};
 
-use crate::api::ledger::{Ledger, NodeRecord};
 use crate::api::names::{CLUSTER_NAME, PAUSED};
-use crate::api::{PowerLedger, SiteId};
+use crate::api::{Ledger, NodeRecord, PowerLedger, SiteId};
 use crate::kubernetes::{BoundedApi, Error, KubeClient};
 
 const MAX_CONFLICTS: u32 = 8;
@@ -96,15 +95,14 @@ impl LedgerStore {
     pub async fn pause(&mut self) -> Result<(), Error> {
         let uid = self.create_if_missing().await?;
         let patch = serde_json::json!({"metadata": {"uid": uid, "annotations": {PAUSED: ""}}});
-        self.api()
-            .patch_named(&self.site.ledger.name, patch)
-            .await?;
-        Ok(())
+        let name = &self.site.ledger.name;
+        self.api().patch_named(name, patch).await.map(drop)
     }
 
     /// Writes nothing if nothing changed, and conflicts if anybody wrote since the last read.
     pub async fn write(&mut self, ledger: Ledger) -> Result<(), Error> {
-        if self.holds(&ledger) {
+        let absent = Ledger::default();
+        if ledger == *self.object.as_ref().map_or(&absent, |it| &it.status) {
             return Ok(());
         }
         let mut object = match &self.object {
@@ -114,13 +112,6 @@ impl LedgerStore {
         object.status = ledger;
         self.object = Some(Arc::new(self.api().replace_status(&object).await?));
         Ok(())
-    }
-
-    fn holds(&self, ledger: &Ledger) -> bool {
-        match &self.object {
-            Some(object) => object.status == *ledger,
-            None => *ledger == Ledger::default(),
-        }
     }
 
     /// Applies `change` to the ledger, and after a conflict to the latest one, up to eight times.
@@ -158,9 +149,7 @@ impl LedgerStore {
         object.metadata.name = Some(name.clone());
         object.metadata.owner_references = Some(self.owners.clone());
         if self.site.remote {
-            object
-                .labels_mut()
-                .insert(CLUSTER_NAME.into(), name.clone());
+            object.metadata.labels = Some([(CLUSTER_NAME.into(), name.clone())].into());
         }
         self.api().create(&object).await
     }

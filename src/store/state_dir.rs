@@ -2,14 +2,13 @@
 //! The files hold credentials: they belong on a memory volume.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use crate::api::ledger::AttemptRecord;
-use crate::api::saved::{BmcSecret, SavedAttempt};
+use crate::api::{AttemptRecord, BmcSecret, SavedAttempt};
 
 const EXTENSION: &str = "debt";
 const DRAFT: &str = "new";
@@ -27,32 +26,9 @@ impl StateDir {
     /// Locks the directory. `replica_id` is replaced by the name that a predecessor left there, or
     /// else left there for a successor.
     pub fn open(path: PathBuf, replica_id: &mut String) -> anyhow::Result<Self> {
-        let unusable = || format!("cannot use --state-dir {}", path.display());
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&path)
-            .with_context(unusable)?;
-        let mut lock = private()
-            .read(true)
-            .open(path.join("replica"))
-            .with_context(unusable)?;
-        lock.try_lock().with_context(|| {
-            format!(
-                "{}: another tnr is using it, and each needs its own",
-                unusable()
-            )
-        })?;
-        let mut predecessor = String::new();
-        lock.read_to_string(&mut predecessor)
-            .with_context(unusable)?;
-        if predecessor.is_empty() {
-            lock.write_all(replica_id.as_bytes())
-                .with_context(unusable)?;
-        } else {
-            *replica_id = predecessor;
-        }
-        Ok(Self { path, _lock: lock })
+        let lock = lock(&path, replica_id);
+        let _lock = lock.with_context(|| format!("cannot use --state-dir {}", path.display()))?;
+        Ok(Self { path, _lock })
     }
 
     /// The attempts that a predecessor saved. One that cannot be read is logged and left in place.
@@ -63,9 +39,7 @@ impl StateDir {
         }
         let read = |path: PathBuf| {
             // The parser's message could quote a credential, so it is not logged.
-            let saved = fs::read(&path)
-                .ok()
-                .and_then(|bytes| serde_json::from_slice(&bytes).ok());
+            let saved = serde_json::from_slice(&fs::read(&path).unwrap_or_default()).ok();
             if saved.is_none() {
                 tracing::warn!(path = %path.display(), "cannot read a saved power-on; it is sent from the ledger instead");
             }
@@ -78,10 +52,8 @@ impl StateDir {
     pub fn save(&self, saved: &SavedAttempt) -> io::Result<()> {
         let path = self.file(&saved.record);
         let draft = path.with_extension(DRAFT);
-        private()
-            .truncate(true)
-            .open(&draft)?
-            .write_all(&serde_json::to_vec(saved)?)?;
+        let mut file = private().truncate(true).open(&draft)?;
+        file.write_all(&serde_json::to_vec(saved)?)?;
         fs::rename(draft, path)
     }
 
@@ -89,9 +61,7 @@ impl StateDir {
     pub fn check_room(&self, secret: &BmcSecret) -> io::Result<()> {
         let size = 2 * (serde_json::to_vec(secret)?.len() + RECORD_SIZE);
         let path = self.path.join("room").with_extension(DRAFT);
-        let written = private()
-            .open(&path)
-            .and_then(|mut it| it.write_all(&vec![0; size]));
+        let written = private().open(&path)?.write_all(&vec![0; size]);
         written.and(fs::remove_file(path))
     }
 
@@ -115,6 +85,19 @@ impl StateDir {
         let name = format!("{uid}-{}.{EXTENSION}", record.attempt);
         self.path.join(name)
     }
+}
+
+/// Creates the directory, and locks the file in it that holds the replica's name.
+fn lock(path: &Path, replica_id: &mut String) -> anyhow::Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    let mut file = private().read(true).open(path.join("replica"))?;
+    let locked = file.try_lock();
+    locked.context("another tnr is using it, and each needs its own")?;
+    match io::read_to_string(&file)? {
+        predecessor if predecessor.is_empty() => file.write_all(replica_id.as_bytes())?,
+        predecessor => *replica_id = predecessor,
+    }
+    Ok(file)
 }
 
 /// Options for a file that only this user can read.

@@ -8,7 +8,7 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
+use k8s_openapi::api::authentication::v1::{TokenReview, UserInfo};
 use k8s_openapi::api::authorization::v1::{
     NonResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
 };
@@ -87,30 +87,17 @@ impl Authorizer {
     }
 
     async fn review(&self, token: &str) -> Result<Access, Error> {
-        let Some(user) = self.authenticate(token).await? else {
-            return Ok(Access::Unauthenticated);
-        };
-        if self.may_get_metrics(user).await? {
-            Ok(Access::Allowed)
-        } else {
-            Ok(Access::Forbidden)
-        }
-    }
-
-    async fn authenticate(&self, token: &str) -> Result<Option<UserInfo>, Error> {
-        let review = TokenReview {
-            spec: TokenReviewSpec {
-                token: Some(token.into()),
-                audiences: None,
-            },
-            ..TokenReview::default()
-        };
+        let mut review = TokenReview::default();
+        review.spec.token = Some(token.into());
         let status = self.client.all().create(&review).await?.status;
         let accepted = status.filter(|it| it.authenticated == Some(true));
-        Ok(accepted.and_then(|it| it.user))
+        Ok(match accepted.and_then(|it| it.user) {
+            None => Access::Unauthenticated,
+            Some(user) => self.access_of_user(user).await?,
+        })
     }
 
-    async fn may_get_metrics(&self, user: UserInfo) -> Result<bool, Error> {
+    async fn access_of_user(&self, user: UserInfo) -> Result<Access, Error> {
         let review = SubjectAccessReview {
             spec: SubjectAccessReviewSpec {
                 user: user.username,
@@ -126,6 +113,9 @@ impl Authorizer {
             ..SubjectAccessReview::default()
         };
         let status = self.client.all().create(&review).await?.status;
-        Ok(status.is_some_and(|it| it.allowed))
+        Ok(match status {
+            Some(status) if status.allowed => Access::Allowed,
+            _ => Access::Forbidden,
+        })
     }
 }

@@ -6,9 +6,7 @@ use jiff::Timestamp;
 use prometheus::{GaugeVec, Opts, Registry};
 
 use super::metrics::{Metrics, register};
-use crate::api::ledger::{Ledger, NamespacedName};
-use crate::api::readiness::{CoverageState, Failure, Readiness};
-use crate::api::status::{Phase, Status};
+use crate::api::{CoverageState, Ledger, NamespacedName, Phase, Readiness, Status};
 use crate::clock;
 use crate::plan::facts::duplicate::RemediationSummary;
 use crate::text::Name;
@@ -16,13 +14,8 @@ use crate::text::Name;
 /// The name and the value of each label of one series.
 type Labels<'a> = &'a [(&'static str, &'a str)];
 
-/// What all the series of one gauge have in common.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Gauge {
-    name: &'static str,
-    help: &'static str,
-    label_names: Vec<&'static str>,
-}
+/// What all the series of one gauge have in common: its name, its help, and the names of its labels.
+type Gauge = (&'static str, &'static str, Vec<&'static str>);
 
 /// The series of each gauge, by their label values. They are collected anew for each scrape, so that
 /// a series disappears with its object.
@@ -114,11 +107,7 @@ impl ScrapeGauges {
                 if coverage.state == CoverageState::NotAllowed {
                     continue;
                 }
-                let failure = match failure {
-                    Failure::HostOff => "host_off",
-                    Failure::HostHung => "host_hung",
-                    Failure::KubeletDead => "kubelet_dead",
-                };
+                let failure = &failure.to_string();
                 let reason = Name::new(coverage.reason.as_deref().unwrap_or("Covered"));
                 let labels = &[ledger, node, ("failure", failure), ("reason", &reason)];
                 let is_covered = coverage.state == CoverageState::Covered;
@@ -138,9 +127,9 @@ impl ScrapeGauges {
     /// Encodes these gauges and `metrics` in Prometheus's text format.
     pub fn render(self, metrics: &Metrics) -> prometheus::Result<String> {
         let registry = Registry::new();
-        for (gauge, series) in self.0 {
-            let options = Opts::new(gauge.name, gauge.help);
-            let gauge = register(&registry, GaugeVec::new(options, &gauge.label_names)?)?;
+        for ((name, help, label_names), series) in self.0 {
+            let gauge = GaugeVec::new(Opts::new(name, help), &label_names)?;
+            let gauge = register(&registry, gauge)?;
             for (label_values, value) in series {
                 gauge.with_label_values(&label_values).set(value);
             }
@@ -151,13 +140,8 @@ impl ScrapeGauges {
 
     /// The value of one series, which starts at zero.
     fn series(&mut self, name: &'static str, help: &'static str, labels: Labels) -> &mut f64 {
-        let gauge = Gauge {
-            name,
-            help,
-            label_names: labels.iter().map(|(name, _)| *name).collect(),
-        };
-        let label_values = labels.iter().map(|(_, value)| value.to_string()).collect();
-        let series = self.0.entry(gauge).or_default();
+        let (label_names, label_values) = labels.iter().map(|it| (it.0, it.1.to_owned())).unzip();
+        let series = self.0.entry((name, help, label_names)).or_default();
         series.entry(label_values).or_default()
     }
 }

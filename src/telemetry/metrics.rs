@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use derive_more::Display;
 use jiff::Timestamp;
 use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry};
@@ -11,8 +12,14 @@ use crate::clock;
 const ACTIONS: [&str; 3] = ["On", "ForceOff", "GracefulShutdown"];
 const RESULTS: [&str; 4] = ["accepted", "refused", "unknown", "not_sent"];
 
+const BMC_BUCKETS: [f64; 9] = [0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0];
+const RECOVERY_BUCKETS: [f64; 9] = [
+    60.0, 300.0, 600.0, 1200.0, 1800.0, 3600.0, 7200.0, 14400.0, 86400.0,
+];
+
 /// What failed: the `source` label of `tnr_errors_total`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Display)]
+#[display(rename_all = "snake_case")]
 pub enum ErrorSource {
     Api,
     Watch,
@@ -22,15 +29,6 @@ pub enum ErrorSource {
 
 impl ErrorSource {
     const ALL: [Self; 4] = [Self::Api, Self::Watch, Self::Bmc, Self::StateDir];
-
-    fn label(self) -> &'static str {
-        match self {
-            Self::Api => "api",
-            Self::Watch => "watch",
-            Self::Bmc => "bmc",
-            Self::StateDir => "state_dir",
-        }
-    }
 }
 
 /// The counters and histograms that last as long as the process.
@@ -51,32 +49,22 @@ impl Metrics {
             let counter = IntCounterVec::new(Opts::new(name, help), labels)?;
             register(&registry, counter)
         };
-        let bmc = HistogramOpts::new(
-            "tnr_bmc_request_duration_seconds",
-            "Time that the BMC took to answer.",
-        )
-        .buckets(vec![0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0]);
-        let recovery = HistogramOpts::new(
-            "tnr_recovery_duration_seconds",
-            "Time from the creation of a remediation to the node's recovery.",
-        )
-        .buckets(vec![
-            60.0, 300.0, 600.0, 1200.0, 1800.0, 3600.0, 7200.0, 14400.0, 86400.0,
-        ]);
+        let help = "Time that the BMC took to answer.";
+        let bmc = HistogramOpts::new("tnr_bmc_request_duration_seconds", help)
+            .buckets(BMC_BUCKETS.into());
+        let help = "Time from the creation of a remediation to the node's recovery.";
+        let recovery = HistogramOpts::new("tnr_recovery_duration_seconds", help)
+            .buckets(RECOVERY_BUCKETS.into());
         let build_info = Opts::new("tnr_build_info", "The running version.")
             .const_label("version", env!("CARGO_PKG_VERSION"));
         register(&registry, IntGauge::with_opts(build_info)?)?.set(1);
+        let help = "Attempts that this replica ended.";
+        let attempts = counter("tnr_attempts_total", help, &["kind", "outcome"])?;
+        let help = "Redfish reset requests.";
+        let power_requests = counter("tnr_power_requests_total", help, &["action", "result"])?;
         let metrics = Self {
-            attempts: counter(
-                "tnr_attempts_total",
-                "Attempts that this replica ended.",
-                &["kind", "outcome"],
-            )?,
-            power_requests: counter(
-                "tnr_power_requests_total",
-                "Redfish reset requests.",
-                &["action", "result"],
-            )?,
+            attempts,
+            power_requests,
             errors: counter("tnr_errors_total", "Calls that failed.", &["source"])?,
             bmc_duration: register(&registry, HistogramVec::new(bmc, &["operation"])?)?,
             recovery_duration: register(&registry, Histogram::with_opts(recovery)?)?,
@@ -92,7 +80,7 @@ impl Metrics {
             }
         }
         for source in ErrorSource::ALL {
-            metrics.errors.with_label_values(&[source.label()]);
+            metrics.errors.with_label_values(&[source.to_string()]);
         }
         Ok(metrics)
     }
@@ -105,20 +93,24 @@ impl Metrics {
 
     /// Counts a reset request. `action` is one of `ACTIONS`, and `result` one of `RESULTS`.
     pub fn power_request(&self, action: &str, result: &str) {
-        self.power_requests
-            .with_label_values(&[action, result])
-            .inc();
+        let counter = self.power_requests.with_label_values(&[action, result]);
+        counter.inc();
     }
 
     /// Counts a failed call.
     pub fn error(&self, source: ErrorSource) {
-        self.errors.with_label_values(&[source.label()]).inc();
+        self.errors.with_label_values(&[source.to_string()]).inc();
     }
 
     /// Logs and counts a failed call to an API server. The log says "cannot ACTION".
     pub fn api_failed(&self, action: &str, error: &dyn std::fmt::Display) {
         self.error(ErrorSource::Api);
         tracing::warn!(%error, "cannot {action}");
+    }
+
+    /// The same for a call's result. It returns the value, unless the call failed.
+    pub fn check<T>(&self, action: &str, result: Result<T, impl std::fmt::Display>) -> Option<T> {
+        result.map_err(|error| self.api_failed(action, &error)).ok()
     }
 
     /// Records the time to recovery of a remediation that was created at `created_at`.

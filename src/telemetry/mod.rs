@@ -9,4 +9,4 @@ mod server;
 
 pub use gauges::ScrapeGauges;
 pub use metrics::{ErrorSource, Metrics};
-pub use server::{BindAddress, SecureServing, serve_health, serve_metrics};
+pub use server::{BindAddress, serve_health, serve_metrics};

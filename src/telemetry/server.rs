@@ -61,17 +61,12 @@ impl FromStr for BindAddress {
     }
 }
 
-/// The settings for serving the metrics over TLS, and only to authorised scrapers.
-pub struct SecureServing {
-    pub certificate_dir: PathBuf,
-    /// The API server that reviews the scrapers' tokens.
-    pub client: KubeClient,
-}
-
-/// Starts serving `/metrics` in the background. Each scrape calls `render`.
+/// Starts serving `/metrics` in the background. Each scrape calls `render`. With a certificate, they are
+/// served over TLS, and only to scrapers whose tokens the API server behind `client` allows.
 pub async fn serve_metrics(
     address: &BindAddress,
-    secure: Option<SecureServing>,
+    certificate_dir: Option<PathBuf>,
+    client: KubeClient,
     render: impl Fn() -> prometheus::Result<String> + Clone + Send + Sync + 'static,
 ) -> anyhow::Result<()> {
     let metrics = move || async move {
@@ -80,10 +75,10 @@ pub async fn serve_metrics(
     };
     let mut routes = Router::new().route("/metrics", get(metrics));
     let mut tls = None;
-    if let Some(secure) = secure {
-        let authorizer = Arc::new(Authorizer::new(secure.client));
+    if let Some(certificate_dir) = certificate_dir {
+        let authorizer = Arc::new(Authorizer::new(client));
         routes = routes.route_layer(from_fn_with_state(authorizer, require_access));
-        tls = Some(certificate::acceptor(secure.certificate_dir)?);
+        tls = Some(certificate::acceptor(certificate_dir)?);
     }
     serve("metrics", "--metrics-bind-address", address, routes, tls).await
 }

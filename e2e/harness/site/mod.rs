@@ -23,8 +23,10 @@ pub use sample::SamplePart;
 use super::api::{Api, path};
 use super::remediation::{Remediation, by_hand};
 use super::time::PACE;
-use super::{API_VERSION, ETCD_NAMESPACE, NAMESPACE, NODE_A, NODE_B};
-use super::{Cluster, ExternalCrd, Launcher, Setup, Shape, runtime, wait_until};
+use super::{
+    API_VERSION, Cluster, ETCD_NAMESPACE, ExternalCrd, Launcher, NAMESPACE, NODE_A, NODE_B, Setup,
+    Shape, runtime, wait_until,
+};
 use host_state::Role;
 use simulator::Simulator;
 

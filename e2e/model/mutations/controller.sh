@@ -7,14 +7,14 @@ without_guard() {
 }
 
 without_guard NeverBoth 1 OwnNode remediation::own_node
-without_guard NeverBoth 1 OtherNodeInProgress remediation::other_node
-without_guard NeverBoth 1 OtherInstallation remediation::other_installation
+without_guard NeverBoth 1 OtherNodeInProgress lock::other_node
+without_guard NeverBoth 1 OtherInstallation lock::other_installation
 mutate NeverBoth 1 "an attempt claims no Node" \
-    remediation/mod.rs 'let releases = fenced::release(' 'snapshot.replica.dry_run = start.is_some(); let releases = fenced::release('
+    remediation/mod.rs 'let release = taint::release(' 'snapshot.replica.dry_run = start.is_some(); let release = taint::release('
 
 without_guard NeverTheLastVoter 1 PeerNotVoter peer::not_voter
 mutate NeverTheLastVoter 2 "a member is cut on a sample of any age" \
-    guards/mod.rs 'filter(|_| context.cuts())' 'filter(|_| context.cuts() && !context.is_member())'
+    guards/mod.rs 'filter(|_| context.powers_off())' 'filter(|_| context.powers_off() && !context.is_member())'
 mutate NeverTheLastVoter 2 "the peer's new boot ID is overlooked" \
     guards/peer.rs '.max(record.seen.rebooted_at)' ''
 
@@ -22,7 +22,7 @@ without_guard NeverAgainstPacemaker 1 PacemakerFencing pacemaker::fencing
 without_guard NeverAgainstPacemaker 1 InMaintenance pacemaker::maintenance
 without_guard NeverAgainstPacemaker 1 StillBooting host::still_booting
 mutate NeverAgainstPacemaker 1 "an offline node is cut on a sample of any age" \
-    guards/mod.rs 'filter(|_| context.cuts())' 'filter(|_| context.cuts() && context.is_member())'
+    guards/mod.rs 'filter(|_| context.powers_off())' 'filter(|_| context.powers_off() && context.is_member())'
 mutate NeverAgainstPacemaker 2 "a node that joined after the record is not handed off" \
     attempt/powering_on.rs 'target.is_member() || !target.clean' 'false'
 mutate NeverAgainstPacemaker 1 "no hand-off" \
@@ -55,13 +55,13 @@ mutate NeverALoop 1 "the cuts on a Node are not counted" \
 mutate NeverALoop 1 "the start on a Node is overlooked" \
     ledger/power_record.rs 'if takes_start &&' 'if false &&'
 mutate NeverALoop 1 "no retry limit" \
-    facts/snapshot.rs 'unlimited || self' 'true || self'
+    facts/snapshot.rs 'self.counted_attempts() < policy.max_attempts ||' 'true ||'
 
 without_guard NeverOnAGuess 1 PacemakerStale pacemaker::stale
 mutate NeverOnAGuess 1 "workloads are released before Off is read" \
-    attempt/powering_on.rs '(self.outcome.has_read_off && self.record.release_workloads)' 'self.record.release_workloads'
+    attempt/powering_on.rs '(self.progress.has_read_off && self.record.release_workloads)' 'self.record.release_workloads'
 mutate NeverOnAGuess 1 "workloads are released without a fence since the last sign of life" \
-    remediation/fenced.rs 'fences.filter(is_dated).max() > last_sign' 'true'
+    remediation/taint.rs 'fences.filter(is_dated).max() > last_sign' 'true'
 mutate NeverOnAGuess 1 "no second look at the ledger after a freeze" \
     attempt/powering_on.rs 'self.lease.may_have_lapsed(now.uptime)' 'false'
 

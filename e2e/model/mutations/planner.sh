@@ -12,7 +12,7 @@ mutate_unit since_the_sample_voids_it "nothing voids a sample" \
 mutate_unit the_only_voter_is_not_cut "the voters of an offline target are not read" \
     plan/guards/peer.rs ' && !is_only_voter' ''
 mutate_unit cut_within_two_samples "a slow BMC is read after the sample" \
-    plan/remediation/session.rs 'bmc.took > SLOW_READING' 'bmc.took > Duration::MAX'
+    plan/remediation/mod.rs 'bmc.took > SLOW_READING' 'bmc.took > Duration::MAX'
 mutate_unit gets_its_time_after_a_reboot "a new boot ID is no start" \
     plan/guards/host.rs '        rebooted,' ''
 
@@ -34,7 +34,7 @@ mutate_unit never_reaches_the_ledger "a claim is released before it reaches the 
 mutate_unit may_be_ahead_releases_no_lock "a clock that is ahead releases the lock" \
     plan/ledger/power_record.rs 'attempt.is_none() && self.doubts_clock(entry)' 'false'
 mutate_unit comes_back_paused "a pause goes with its ledger" \
-    plan/guards/remediation.rs 'pause_of_another_ledger(snapshot))' 'None)'
+    plan/guards/remediation.rs 'None => pause_of_another_ledger(snapshot)' 'None => None'
 mutate_unit on_the_node_lifts_no_hold "a Node replaces an unreadable budget" \
     plan/ledger/power_record.rs ' && self.unreadable_budget(name).is_none()' ''
 mutate_unit only_another_host_gets "any other spelling of a UUID renews the budget" \
@@ -42,14 +42,14 @@ mutate_unit only_another_host_gets "any other spelling of a UUID renews the budg
 mutate_unit even_if_the_ledger_is_new "a taint from before the ledger stays" \
     plan/remediation/taint.rs 'record.is_none_or(|it| it.owed' 'record.is_some_and(|it| it.owed'
 mutate_unit sees_an_attempt_vanish "no wait for the write-back to a new ledger" \
-    plan/facts/ledger_loss.rs 'now < at + LEASE_DURATION' 'false'
+    plan/facts/record.rs 'now < at + LEASE_DURATION' 'false'
 mutate_unit sees_an_attempt_vanish "no wait for the write-back to a restored ledger" \
-    plan/facts/ledger_loss.rs 'if has_gone_back || ' 'if '
+    plan/facts/record.rs 'if has_gone_back || ' 'if '
 
 mutate_unit a_fleets_namespace_reaches_no "a fleet's namespace reaches local Nodes" \
     plan/facts/belonging.rs 'is_listed(namespace) || ' ''
 mutate_unit a_sign_of_a_site_counts "a sign of a site is overlooked" \
-    plan/facts/belonging.rs '= &origin.sign_of_site {' '= &None::<String> {'
+    plan/facts/belonging.rs '= sign_of_site {' '= None::<String> {'
 mutate_unit may_have_landed_spends_a_wake "a site's refused power-on spends a wake" \
     plan/rescue/remote_site.rs 'wakes.retain(|at| Some(*at) != self.counted_at);' ''
 mutate_unit read_off_while_the_node_ran "a site's rescue switches another system" \

@@ -18,14 +18,14 @@ mutate_unit a_ban_or_a_failed_start "a failed start on the other node is ignored
 mutate_unit while_the_cib_cannot_be_read "an unreadable CIB counts as working fencing" \
     host/collect/status.rs 'is_some_and(|it| it.problem().is_none())' 'is_none_or(|it| it.problem().is_none())'
 mutate_unit that_the_kubelet_registers "names keep their capitals" \
-    pacemaker/names.rs 'clean(name).to_ascii_lowercase()' 'clean(name)'
+    pacemaker/view.rs 'clean(name).to_ascii_lowercase()' 'clean(name)'
 mutate_unit published_clean_and_bounded "Pacemaker's names are not cleaned" \
-    pacemaker/names.rs 'Name::new(name).into()' 'name.into()'
+    pacemaker/view.rs 'Name::new(name).into()' 'name.into()'
 
 mutate_unit no_spelling_of_a_password_is_quoted "a message ID may hold the password" \
     redfish/quote.rs ' && !self.is_repeated_in(id)' ''
 mutate_unit the_login_key_follows_the_bmc_the_user_and_the_password_only "the login key ignores the password" \
-    redfish/credentials.rs 'hash(&login, 2)' 'hash(&login, 0)'
+    redfish/credentials.rs '#{:.4}' '#{:.0}'
 mutate_unit may_pick_the_other_nodes_bmc "a device that may switch the survivor is trusted" \
     pacemaker/cib/fencing.rs 'fence.may_switch_peer(it)' 'fence.may_switch_peer(it) && false'
 mutate_unit a_lost_node_asked_for "a lost node's fence stays pending" \

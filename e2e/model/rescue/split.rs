@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tnr::api::ledger::LoginMethod;
+use tnr::api::LoginMethod;
 use tnr::plan::ledger::login::LoginResult;
 use tnr::plan::rescue::{
     Action, Answer, ApiAnswer, Cluster, FenceTimes, PeerState, RescuePolicy, RescueSnapshot,

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tnr::api::ledger::LoginMethod;
-use tnr::api::rescue::{RescueRecord, SystemId};
+use tnr::api::{LoginMethod, RescueRecord, SystemId};
 use tnr::plan::ledger::login::LoginResult;
 use tnr::plan::rescue::{
     Action, Answer, ApiAnswer, Cluster, Device, FenceTimes, PeerState, RescuePolicy,
@@ -412,10 +411,7 @@ impl World {
         };
         match asked {
             Asked::Ping => Answer::Pinged(Ok(())),
-            Asked::On { is_accepted } => Answer::Sent {
-                reply: reply(is_accepted),
-                login: Some(login),
-            },
+            Asked::On { is_accepted } => Answer::Sent(reply(is_accepted), Some(login)),
             Asked::Retry { is_accepted } => Answer::Retried(reply(is_accepted)),
             Asked::Read => Answer::Read(reading, login),
         }

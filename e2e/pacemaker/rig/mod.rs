@@ -24,9 +24,9 @@ use crate::harness::bmc::{Effect, Fault, Power, When};
 use crate::harness::json::{condition, documents, merged, seconds_ago};
 use crate::harness::process::scratch_dir;
 use crate::harness::remediation::by_hand;
-use crate::harness::{API_VERSION, Api, Remediation, Setup, tools, write_keys};
 use crate::harness::{
-    ETCD_NAMESPACE, NAMESPACE, NODE_A, NODE_B, WAIT_TIMEOUT, crds, wait_until, wait_within,
+    API_VERSION, Api, ETCD_NAMESPACE, NAMESPACE, NODE_A, NODE_B, Remediation, Setup, WAIT_TIMEOUT,
+    crds, tools, wait_until, wait_within, write_keys,
 };
 use crate::install::{self, CLUSTER};
 use host::RigHost;

@@ -6,8 +6,9 @@ use crate::deploy::chart::{EVERYTHING, render};
 use crate::harness::api::{collection_path, path_of};
 use crate::harness::json::{items, text};
 use crate::harness::remediation::by_hand;
-use crate::harness::{API_VERSION, ETCD_NAMESPACE, MACHINE_NAMESPACE, NAMESPACE};
-use crate::harness::{Cluster, Setup, Site, wait_for};
+use crate::harness::{
+    API_VERSION, Cluster, ETCD_NAMESPACE, MACHINE_NAMESPACE, NAMESPACE, Setup, Site, wait_for,
+};
 
 #[test]
 fn the_controller_reads_only_its_nodes_secrets() {

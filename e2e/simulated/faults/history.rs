@@ -15,8 +15,9 @@ use crate::harness::bmc::{Power, USERNAME};
 use crate::harness::json::{condition, items, text};
 pub use crate::harness::link::ProcessInfo;
 use crate::harness::link::Sent;
-use crate::harness::{API_VERSION, Api, ETCD_NAMESPACE, Host, NAMESPACE, NODE_A, NODE_B, Shape};
-use crate::harness::{Moment, Site};
+use crate::harness::{
+    API_VERSION, Api, ETCD_NAMESPACE, Host, Moment, NAMESPACE, NODE_A, NODE_B, Shape, Site,
+};
 
 /// The record of a whole run, which the promises are checked against.
 #[derive(Clone, Debug)]

@@ -7,9 +7,8 @@ use crate::faults::pod::Pod;
 use crate::faults::run::{NODE_C, Run};
 use crate::faults::step::*;
 use crate::harness::Moment::After;
-use crate::harness::Outage;
 use crate::harness::bmc::Power;
-use crate::harness::{NODE_A, NODE_B, SamplePart, each_case, stays, wait_until};
+use crate::harness::{NODE_A, NODE_B, Outage, SamplePart, each_case, stays, wait_until};
 
 #[test]
 fn sigterm_waits_for_the_power_on() {

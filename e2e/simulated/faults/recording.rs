@@ -9,10 +9,9 @@ use crate::faults::kind::AttemptKind;
 use crate::faults::run::Run;
 use crate::faults::step::RECORD;
 use crate::harness::Moment::After;
-use crate::harness::Outage;
 use crate::harness::bmc::Power;
 use crate::harness::json::{condition, text};
-use crate::harness::{NODE_A, NODE_B, each_case, wait_until};
+use crate::harness::{NODE_A, NODE_B, Outage, each_case, wait_until};
 
 /// Waits for a hold that names the cause, and asserts that nothing was sent or spent.
 #[track_caller]

@@ -18,9 +18,9 @@ use crate::harness::link::InterceptedRequest;
 use crate::harness::remediation::by_hand;
 use crate::harness::time::Instant;
 use crate::harness::{
-    API_VERSION, Moment, NAMESPACE, NODE_A, NODE_B, Remediation, Site, WAIT_TIMEOUT,
+    API_VERSION, Moment, NAMESPACE, NODE_A, NODE_B, Remediation, Site, WAIT_TIMEOUT, pass,
+    wait_for, wait_until,
 };
-use crate::harness::{pass, wait_for, wait_until};
 
 /// A third node, for a second replica that may power node-b off.
 pub const NODE_C: &str = "node-c";

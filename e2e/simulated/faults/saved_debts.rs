@@ -10,10 +10,9 @@ use crate::faults::pod::Pod;
 use crate::faults::run::{NODE_C, Run};
 use crate::faults::step::*;
 use crate::harness::Moment::{After, Before};
-use crate::harness::Outage;
 use crate::harness::api::path_of;
 use crate::harness::bmc::{self, Power};
-use crate::harness::{NODE_A, NODE_B, each_case, stays, wait_for, wait_until};
+use crate::harness::{NODE_A, NODE_B, Outage, each_case, stays, wait_for, wait_until};
 
 #[test]
 fn a_restart_during_an_api_outage_pays() {

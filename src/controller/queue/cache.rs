@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Node;
 use kube::Resource;
 use kube::core::DeserializeGuard;
 use kube::runtime::reflector::Store;
@@ -17,16 +16,15 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use super::index::{CachedRemediation, Index, object_ref};
-use crate::api::ledger::{Ledger, NodeRecord};
 use crate::api::names::ALL_NAMESPACES;
-use crate::api::status::Status;
-use crate::api::{PowerLedger, SiteId};
+use crate::api::{Ledger, NodeRecord, PowerLedger, SiteId, Status};
 use crate::clock;
 use crate::kubernetes::MetadataExt;
 use crate::observe::remediation;
 use crate::pacemaker::View;
 use crate::plan::facts::belonging::Namespaces;
 use crate::plan::facts::duplicate::RemediationSummary;
+use crate::plan::readiness::ledger_sync::Flags;
 use crate::plan::{NodeFacts, Uptime};
 use crate::platform::cluster_api;
 use crate::telemetry::ScrapeGauges;
@@ -48,19 +46,19 @@ pub struct WatchStore<K: Resource<DynamicType = ()> + Clone + 'static> {
 }
 
 /// The stores of all the watches.
+#[derive(Default)]
 pub struct Cache {
     /// The remediations by site and node.
     pub index: Mutex<Index>,
-    own_namespace: String,
-    fleet_namespaces: Vec<String>,
+    pub namespaces: Namespaces,
     pub remediations: Vec<Arc<WatchStore<CachedRemediation>>>,
     pub ledgers: Vec<Arc<WatchStore<CachedLedger>>>,
-    pub nodes: Arc<WatchStore<Node>>,
-    /// The facts of those Nodes by name, which are worked out once for each change.
+    /// The facts of our own cluster's Nodes by name, which are worked out once for each change.
     pub node_facts: Mutex<BTreeMap<String, NodeFacts>>,
     pub sample: Mutex<Option<View>>,
     /// The date of the latest sample that replaced an older one, and when it did.
     pub sample_delivery: Mutex<Option<(Timestamp, Uptime)>>,
+    pub are_nodes_listed: AtomicBool,
     /// The PacemakerCluster has been looked for.
     pub is_sample_listed: AtomicBool,
     /// A Node or the PacemakerCluster of our own cluster has changed, or a remediation has gone.
@@ -81,81 +79,66 @@ impl<K: Resource<DynamicType = ()> + Clone> WatchStore<K> {
             is_listed: AtomicBool::new(false),
         })
     }
+
+    fn is_listed(&self) -> bool {
+        self.is_listed.load(Ordering::Relaxed)
+    }
 }
 
 impl Cache {
-    pub fn new(watch_namespaces: &[String], purposes: Namespaces) -> Self {
-        let mut namespaces: BTreeSet<_> = watch_namespaces.iter().map(|it| Some(&**it)).collect();
+    /// `own` is the controller's namespace.
+    pub fn new(own: &str, flags: &Flags) -> Self {
+        let mut namespaces =
+            BTreeSet::from_iter(flags.watch_namespaces.iter().map(|it| Some(&**it)));
         let watches_all = namespaces.contains(&Some(ALL_NAMESPACES));
         if watches_all {
             namespaces = [None].into();
         }
         let remediations = namespaces.iter().copied().map(WatchStore::new).collect();
         if !watches_all {
-            namespaces.insert(Some(purposes.own));
+            namespaces.insert(Some(own));
         }
         Self {
-            index: Mutex::default(),
-            own_namespace: purposes.own.into(),
-            fleet_namespaces: purposes.fleet.into(),
+            namespaces: Namespaces::new(own, &flags.fleet_namespaces),
             remediations,
             ledgers: namespaces.into_iter().map(WatchStore::new).collect(),
-            nodes: WatchStore::new(None),
-            node_facts: Mutex::default(),
-            sample: Mutex::default(),
-            sample_delivery: Mutex::default(),
-            is_sample_listed: AtomicBool::new(false),
-            local_changes: watch::Sender::default(),
-            pair_changed: Notify::new(),
-            pause_changes: Mutex::default(),
+            ..Self::default()
         }
     }
 
+    /// The cluster that this replica runs in, as a site.
     pub fn local_site(&self) -> SiteId {
-        SiteId::local(&self.own_namespace)
+        SiteId::local(&self.namespaces.own)
     }
 
     pub fn knows_all_remediations(&self) -> bool {
-        let mut watches = self.remediations.iter();
-        watches.all(|watch| watch.is_listed.load(Ordering::Relaxed))
+        self.remediations.iter().all(|watch| watch.is_listed())
     }
 
     /// Waits for the first lists that tell which nodes are control-plane, but only while the process
     /// is starting.
     pub async fn nodes_are_known(&self) {
-        let is_listed = |flag: &AtomicBool| flag.load(Ordering::Relaxed);
-        while clock::uptime() < STARTUP {
-            let mut ledgers = self.ledgers.iter();
-            if ledgers.all(|watch| is_listed(&watch.is_listed))
-                && is_listed(&self.nodes.is_listed)
-                && is_listed(&self.is_sample_listed)
-            {
-                return;
-            }
+        let are_known = || {
+            self.ledgers.iter().all(|watch| watch.is_listed())
+                && self.are_nodes_listed.load(Ordering::Relaxed)
+                && self.is_sample_listed.load(Ordering::Relaxed)
+        };
+        while clock::uptime() < STARTUP && !are_known() {
             tokio::time::sleep(STARTUP_POLL).await;
         }
     }
 
     /// Whether Pacemaker is known to have the node, or it is a control-plane Node of our own cluster.
     pub fn is_control_plane(&self, site: &SiteId, name: &str) -> bool {
-        let has_label = !site.remote
-            && self
-                .node_facts
-                .lock()
-                .get(name)
-                .is_some_and(|it| it.control_plane);
-        has_label || self.is_pacemaker_node(site, name)
+        let has_label = |it: &NodeFacts| it.control_plane && !site.remote;
+        let is_labelled = self.node_facts.lock().get(name).is_some_and(has_label);
+        is_labelled || self.is_pacemaker_node(site, name)
     }
 
     pub fn is_pacemaker_node(&self, site: &SiteId, name: &str) -> bool {
         let sample = self.sample.lock();
         let is_sampled = !site.remote && sample.as_ref().is_some_and(|it| it.node(name).is_some());
-        let is_recorded = |it: &PowerLedger| {
-            it.status
-                .nodes
-                .get(name)
-                .is_some_and(NodeRecord::is_pacemaker_node)
-        };
+        let is_recorded = |it: &PowerLedger| it.status.is_pacemaker_node(name);
         is_sampled || self.with_ledger(site, is_recorded) == Some(true)
     }
 
@@ -165,11 +148,9 @@ impl Cache {
 
     /// What `read` makes of a site's ledger, if there is a readable one.
     pub fn with_ledger<T>(&self, site: &SiteId, read: impl FnOnce(&PowerLedger) -> T) -> Option<T> {
-        self.ledger(site)?.0.as_ref().ok().map(read)
-    }
-
-    pub fn namespaces(&self) -> Namespaces<'_> {
-        remediation::namespaces(&self.own_namespace, &self.fleet_namespaces)
+        let name = object_ref(&site.ledger);
+        let cached = self.ledgers.iter().find_map(|it| it.store.get(&name))?;
+        cached.0.as_ref().ok().map(read)
     }
 
     /// Every remediation that the watches show; `None` until they have all been listed.
@@ -201,15 +182,6 @@ impl Cache {
         }
     }
 
-    pub fn local_ledger(&self) -> Option<Ledger> {
-        self.with_ledger(&self.local_site(), |it| it.status.clone())
-    }
-
-    fn ledger(&self, site: &SiteId) -> Option<Arc<CachedLedger>> {
-        let name = object_ref(&site.ledger);
-        self.ledgers.iter().find_map(|it| it.store.get(&name))
-    }
-
     pub fn node(&self, name: &str) -> Option<NodeFacts> {
         self.node_facts.lock().get(name).cloned()
     }
@@ -227,7 +199,7 @@ impl Cache {
     pub fn measure(&self, gauges: &mut ScrapeGauges) {
         for cached in self.remediations.iter().flat_map(|it| it.store.state()) {
             if let Some(status) = status(&cached) {
-                let summary = remediation::summary(&*cached, Some(status), self.namespaces());
+                let summary = remediation::summary(&*cached, Some(status), &self.namespaces);
                 gauges.remediation(&summary, status);
             }
         }

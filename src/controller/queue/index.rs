@@ -7,8 +7,7 @@ use futures::channel::mpsc::UnboundedSender;
 use kube::core::DeserializeGuard;
 use kube::runtime::reflector::ObjectRef;
 
-use crate::api::ledger::NamespacedName;
-use crate::api::{SiteId, TwoNodeRemediation};
+use crate::api::{NamespacedName, SiteId, TwoNodeRemediation};
 use crate::plan::Reason;
 use crate::plan::facts::duplicate::{self, RemediationSummary, is_finished_drill};
 use crate::plan::remediation::wake::{Change, MAX_UNCROWDED};
@@ -29,7 +28,14 @@ pub fn object_ref<K: kube::Resource<DynamicType = ()>>(name: &NamespacedName) ->
 pub struct Index {
     entries: HashMap<NamespacedName, Entry>,
     /// The names of the entries, sorted by site and then by node.
-    places: BTreeSet<(SiteId, Option<String>, NamespacedName)>,
+    places: BTreeSet<Place>,
+}
+
+type Place = (SiteId, Option<String>, NamespacedName);
+
+fn place(entry: &Entry) -> Place {
+    let it = &entry.summary;
+    (it.site.clone(), it.node.clone(), it.name.clone())
 }
 
 #[derive(Clone)]
@@ -122,11 +128,7 @@ impl Index {
 
     /// The entries of one node, or else of the whole site.
     fn entries_of(&self, site: &SiteId, node: Option<&str>) -> impl Iterator<Item = &Entry> {
-        let first = (
-            site.clone(),
-            node.map(String::from),
-            NamespacedName::default(),
-        );
+        let first: Place = (site.clone(), node.map(String::from), Default::default());
         self.places
             .range(first..)
             .take_while(move |it| it.0 == *site && (node.is_none() || it.1.as_deref() == node))
@@ -135,13 +137,6 @@ impl Index {
 
     /// Sets or removes an entry, and wakes any duplicate that was waiting for it to step aside.
     fn replace(&mut self, name: &NamespacedName, entry: Option<Entry>) {
-        let place = |it: &Entry| {
-            (
-                it.summary.site.clone(),
-                it.summary.node.clone(),
-                name.clone(),
-            )
-        };
         let old_place = self.entries.remove(name).as_ref().map(place);
         if let Some(old_place) = &old_place {
             self.places.remove(old_place);

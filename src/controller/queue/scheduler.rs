@@ -21,9 +21,8 @@ use tracing::Instrument;
 
 use super::index::{CachedRemediation, Queue};
 use super::turns::Turns;
-use crate::api::ledger::NamespacedName;
+use crate::api::NamespacedName;
 use crate::kubernetes::{Error, MetadataExt};
-use crate::observe::{Observer, remediation};
 use crate::telemetry::Metrics;
 
 /// The delay before the first reconcile on the replica that runs on the failed node. It may not power
@@ -33,31 +32,22 @@ const ON_TARGET_DELAY: Duration = Duration::from_millis(500);
 const CONFLICT_BACKOFF: Duration = Duration::from_millis(4);
 const ERROR_BACKOFF: Duration = Duration::from_secs(2);
 
-/// What the scheduler calls for each remediation.
-pub trait Reconciler: 'static {
-    /// What one reconcile of a remediation leaves for the next.
-    type State: Default;
+/// How long the next reconcile can wait; `None` if only a change need bring one about.
+pub type Requeue = Result<Option<Duration>, Error>;
 
-    /// Returns how long the next reconcile can wait; `None` if only a change need bring one about.
-    async fn reconcile(
-        &self,
-        name: &NamespacedName,
-        state: &mut Self::State,
-    ) -> Result<Option<Duration>, Error>;
-}
-
-/// Runs the reconciles of all watched namespaces.
-pub struct Scheduler<R: Reconciler> {
+/// Runs the reconciles of all watched namespaces. `S` is what one reconcile of a remediation leaves for the next.
+pub struct Scheduler<R, S> {
     pub reconciler: R,
     pub turns: Turns,
-    pub observer: Arc<Observer>,
     pub metrics: Metrics,
     /// Each remediation that has been reconciled and still exists, with its state and the number of
     /// its conflicts in a row.
-    pub states: RefCell<HashMap<NamespacedName, (R::State, u32)>>,
+    pub states: RefCell<HashMap<NamespacedName, (S, u32)>>,
 }
 
-impl<R: Reconciler> Scheduler<R> {
+impl<R: AsyncFn(&NamespacedName, &mut S) -> Requeue + 'static, S: Default + 'static>
+    Scheduler<R, S>
+{
     /// Starts reconciling the remediations in a store, each when the returned queue asks for it.
     pub fn start(self: Rc<Self>, store: Store<CachedRemediation>) -> Queue {
         let (queue, requests) = mpsc::unbounded();
@@ -85,17 +75,16 @@ impl<R: Reconciler> Scheduler<R> {
     async fn run(self: Rc<Self>, cached: Arc<CachedRemediation>) -> Action {
         let name = cached.namespaced_name();
         // An empty state stays behind, so that a deletion in the meantime shows by its absence.
-        let earlier = self
-            .states
-            .borrow_mut()
-            .insert(name.clone(), Default::default());
-        // This comes before the delay, so that our crowd also makes way for the other replica's work.
+        let empty = Default::default();
+        let earlier = self.states.borrow_mut().insert(name.clone(), empty);
+        // Choosing a control-plane node's lane makes this replica's workers pause. That must not wait for the
+        // delay below, or their writes would get in the way of the other replica, which acts at once.
         let lane = self.turns.choose_lane(&cached).await;
-        if earlier.is_none() && self.is_for_own_node(&cached) {
+        if earlier.is_none() && self.turns.is_for_own_node(&name) {
             sleep(ON_TARGET_DELAY).await;
         }
         let (mut state, conflicts) = earlier.unwrap_or_default();
-        let reconcile = async { Box::pin(self.reconciler.reconcile(&name, &mut state)).await };
+        let reconcile = async { Box::pin((self.reconciler)(&name, &mut state)).await };
         let (requeue, conflicts) = match self.turns.run(lane, reconcile).await {
             Ok(requeue) => (requeue, 0),
             Err(error) if error.is_outdated() => {
@@ -113,10 +102,5 @@ impl<R: Reconciler> Scheduler<R> {
             *kept = (state, conflicts);
         }
         requeue.map_or(Action::await_change(), Action::requeue)
-    }
-
-    fn is_for_own_node(&self, cached: &CachedRemediation) -> bool {
-        let node = remediation::summary(cached, None, self.observer.namespaces()).node;
-        node.is_some_and(|it| self.observer.is_own_node_name(&it))
     }
 }

@@ -11,9 +11,11 @@ use tokio::time::{sleep, sleep_until, timeout};
 
 use super::cache::Cache;
 use super::index::CachedRemediation;
+use crate::api::NamespacedName;
 use crate::clock::{self, Instant};
 use crate::kubernetes::MetadataExt;
 use crate::observe::{Observer, Target};
+use crate::plan::facts::duplicate::RemediationSummary;
 
 const MAX_REMOTE_RECONCILES: usize = 8;
 const MAX_WORKER_RECONCILES: usize = 4;
@@ -80,6 +82,12 @@ impl Turns {
         }
     }
 
+    /// Whether the remediation is known to be for the node that this replica runs on.
+    pub fn is_for_own_node(&self, name: &NamespacedName) -> bool {
+        let node = self.cache.index.lock().summary(name).and_then(|it| it.node);
+        node.is_some_and(|it| self.observer.is_own_node_name(&it))
+    }
+
     /// Runs a reconcile once it has its turn, and gives the turn back early if the reconcile is slow.
     pub async fn run<T>(&self, lane: Lane, reconcile: impl Future<Output = T>) -> T {
         let mut reconcile = std::pin::pin!(reconcile);
@@ -123,11 +131,14 @@ impl Turns {
                 index.lock().locate(&name, &target.site, &node);
             }
         }
-        summary().is_some_and(|it| {
-            it.node.is_some_and(|node| {
-                self.cache.is_control_plane(&it.site, &node)
-                    && index.lock().active(&it.site, &node) == Some(it.name)
-            })
-        })
+        let Some(RemediationSummary {
+            site,
+            node: Some(node),
+            ..
+        }) = summary()
+        else {
+            return false;
+        };
+        self.cache.is_control_plane(&site, &node) && index.lock().active(&site, &node) == Some(name)
     }
 }

@@ -13,7 +13,6 @@ use crate::clock;
 use crate::kubernetes::MetadataExt;
 use crate::observe::remediation;
 use crate::pacemaker::View;
-use crate::plan::Reason;
 use crate::plan::remediation::wake::{self, Change};
 use crate::platform::node;
 use crate::text::Message;
@@ -34,8 +33,8 @@ pub fn remediation_changed(
         return;
     };
     let status = cache::status(after);
-    let summary = remediation::summary(after, status, cache.namespaces());
-    let hold = status.and_then(|status| Reason::from_name(&status.hold()?.reason));
+    let summary = remediation::summary(after, status, &cache.namespaces);
+    let hold = status.and_then(|status| status.hold()?.reason.parse().ok());
     let mut index = cache.index.lock();
     index.insert(summary, hold, queue);
     if before.is_none_or(|before| has_metadata_changed(before, after)) {
@@ -95,21 +94,20 @@ pub fn ledger_changed(cache: &Cache, before: Option<&CachedLedger>, after: Optio
 }
 
 /// Heartbeats wake nobody.
-pub fn node_changed(cache: &Cache, before: Option<&Node>, after: Option<&Node>) {
-    let name = after.or(before).map(Node::name_any).unwrap_or_default();
+pub fn node_changed(cache: &Cache, name: &str, after: Option<&Node>) {
     let after = after.map(node::facts);
     let before = match &after {
-        Some(facts) => cache.node_facts.lock().insert(name.clone(), facts.clone()),
-        None => cache.node_facts.lock().remove(&name),
+        Some(facts) => cache.node_facts.lock().insert(name.into(), facts.clone()),
+        None => cache.node_facts.lock().remove(name),
     };
     if before == after {
         return;
     }
     cache.local_changes.send_replace(());
     let site = cache.local_site();
-    wake_for(cache, &site, &[&name], Change::Node);
+    wake_for(cache, &site, &[name], Change::Node);
     let sample = cache.sample.lock().clone();
-    if let Some(view) = sample.as_ref().filter(|view| view.node(&name).is_some()) {
+    if let Some(view) = sample.as_ref().filter(|view| view.node(name).is_some()) {
         if wake::has_state_changed(before, after) {
             cache.pair_changed.notify_one();
         }

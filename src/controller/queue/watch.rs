@@ -1,14 +1,14 @@
 //! The watches, which keep the cache current and schedule reconciles. Each is a task with its own
 //! back-off, so one that fails delays no other.
 
-use std::collections::HashMap;
+use crate::api::NamespacedName;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Debug;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use k8s_openapi::api::core::v1::Node;
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher::Event;
@@ -19,14 +19,14 @@ use tokio::time::sleep;
 
 use super::cache::{Cache, CachedLedger, WatchStore};
 use super::index::CachedRemediation;
-use super::scheduler::{Reconciler, Scheduler};
+use super::scheduler::{Requeue, Scheduler};
 use super::turns::Turns;
 use super::wake;
-use crate::clock::{self, Instant};
+use crate::api::names::MACHINE_API_NAMESPACE;
+use crate::clock::{self};
 use crate::kubernetes::{BoundedApi, Error, KubeClient, MetadataExt};
 use crate::observe::Observer;
 use crate::observe::pacemaker::{self, PacemakerCluster};
-use crate::platform::openshift::MACHINE_API_NAMESPACE;
 use crate::telemetry::{ErrorSource, Metrics};
 
 const MIN_BACKOFF: Duration = Duration::from_millis(250);
@@ -58,26 +58,17 @@ impl Watched for CachedLedger {
     }
 }
 
-impl Watched for Node {
-    fn trim(&mut self) {
-        if let Some(status) = &mut self.status {
-            status.images = None;
-        }
-    }
-}
-
 /// Starts every watch, and has `reconciler` called for the remediations that they show.
-pub fn start(
+pub fn start<S: Default + 'static>(
     observer: &Arc<Observer>,
     cache: &Arc<Cache>,
     metrics: &Metrics,
-    reconciler: impl Reconciler,
+    reconciler: impl AsyncFn(&NamespacedName, &mut S) -> Requeue + 'static,
 ) {
     let client = &observer.management;
     let scheduler = Rc::new(Scheduler {
         reconciler,
         turns: Turns::new(observer.clone(), cache.clone()),
-        observer: observer.clone(),
         metrics: metrics.clone(),
         states: Default::default(),
     });
@@ -87,10 +78,8 @@ pub fn start(
         let queue = scheduler.clone().start(watch.store.clone());
         spawn(cache, metrics, watch, api, move |cache, before, after| {
             if let (Some(gone), None) = (before, after) {
-                scheduler
-                    .states
-                    .borrow_mut()
-                    .remove(&gone.namespaced_name());
+                let name = gone.namespaced_name();
+                scheduler.states.borrow_mut().remove(&name);
             }
             wake::remediation_changed(cache, &queue, before, after);
         });
@@ -99,18 +88,13 @@ pub fn start(
         let api = client.scoped(watch.namespace.as_deref());
         spawn(cache, metrics, watch, api, wake::ledger_changed);
     }
-    spawn(
-        cache,
-        metrics,
-        &cache.nodes,
-        client.all(),
-        wake::node_changed,
-    );
-    spawn_local(follow_pacemaker(
-        client.clone(),
-        cache.clone(),
-        metrics.clone(),
-    ));
+    let (client, cache, metrics) = (client.clone(), cache.clone(), metrics.clone());
+    spawn_local(async move {
+        tokio::join!(
+            follow_nodes(&client, &cache, &metrics),
+            follow_pacemaker(&client, &cache, &metrics)
+        )
+    });
 }
 
 /// Keeps a store current, and calls `on_change` with each object that has come, gone or changed, as
@@ -125,20 +109,16 @@ fn spawn<K: Watched>(
     let (cache, metrics, watch) = (cache.clone(), metrics.clone(), watch.clone());
     spawn_local(async move {
         let namespace = watch.namespace.as_deref();
-        let mut backoff = Backoff::new(&K::plural(&()), namespace);
-        loop {
-            let report = |event| {
-                apply(&watch, event, |before, after| {
-                    on_change(&cache, before, after);
-                });
-            };
-            let Err(error) = api.follow(report).await;
+        let on_change = |before: Option<&K>, after: Option<&K>| on_change(&cache, before, after);
+        keep_trying(&metrics, &K::plural(&()), namespace, async || {
+            let Err(error) = api.follow(|event| apply(&watch, event, on_change)).await;
             // A default namespace that we have no rights in must not keep us from being ready.
             if error.is_forbidden() && namespace == Some(MACHINE_API_NAMESPACE) {
                 watch.is_listed.store(true, Ordering::Relaxed);
             }
-            backoff.wait_after(&metrics, &error).await;
-        }
+            error
+        })
+        .await;
     });
 }
 
@@ -191,73 +171,76 @@ fn report_differences<K: Watched>(
     }
 }
 
+/// Follows the Nodes, of which only the facts are kept.
+async fn follow_nodes(client: &KubeClient, cache: &Cache, metrics: &Metrics) {
+    keep_trying(metrics, "nodes", None, async || {
+        let mut unlisted = BTreeSet::new();
+        let report = |event: Event<Node>| match event {
+            Event::Init => unlisted = BTreeSet::from_iter(cache.node_names()),
+            Event::InitApply(node) | Event::Apply(node) => {
+                unlisted.remove(&node.name_any());
+                wake::node_changed(cache, &node.name_any(), Some(&node));
+            }
+            Event::Delete(node) => wake::node_changed(cache, &node.name_any(), None),
+            Event::InitDone => {
+                unlisted
+                    .iter()
+                    .for_each(|name| wake::node_changed(cache, name, None));
+                cache.are_nodes_listed.store(true, Ordering::Relaxed);
+            }
+        };
+        let Err(error) = client.all().follow(report).await;
+        error
+    })
+    .await;
+}
+
 /// Follows the PacemakerCluster, whose CRD may appear later or change its version. While the watch
 /// fails the last sample stays, and ages.
-async fn follow_pacemaker(client: KubeClient, cache: Arc<Cache>, metrics: Metrics) {
-    let mut backoff = Backoff::new("pacemakerclusters", None);
-    loop {
-        let error = match client.discover(pacemaker::KIND).await {
-            Ok(resource) => {
-                let mut listed = None;
-                let set_sample = |sample| wake::sample_arrived(&cache, sample);
-                let report = |event: Event<PacemakerCluster>| match event {
-                    Event::Init => listed = None,
-                    Event::InitApply(object) => listed = object.view().ok(),
-                    Event::InitDone => set_sample(listed.take()),
-                    Event::Apply(object) => set_sample(object.view().ok()),
-                    Event::Delete(_) => set_sample(None),
-                };
-                let Err(error) = client.foreign(&resource, None).follow(report).await;
-                error
+async fn follow_pacemaker(client: &KubeClient, cache: &Cache, metrics: &Metrics) {
+    let set_sample = |sample| wake::sample_arrived(cache, sample);
+    keep_trying(metrics, "pacemakerclusters", None, async || {
+        let resource = loop {
+            match client.discover(pacemaker::KIND).await {
+                Ok(resource) => break resource,
+                Err(Error::NotServed) => set_sample(None),
+                Err(error) => return error,
             }
-            Err(Error::NotServed) => {
-                wake::sample_arrived(&cache, None);
-                sleep(MAX_BACKOFF).await;
-                continue;
-            }
-            Err(error) => error,
+            sleep(MAX_BACKOFF).await;
         };
-        backoff.wait_after(&metrics, &error).await;
-    }
+        let mut listed = None;
+        let report = |event: Event<PacemakerCluster>| match event {
+            Event::Init => listed = None,
+            Event::InitApply(object) => listed = object.view().ok(),
+            Event::InitDone => set_sample(listed.take()),
+            Event::Apply(object) => set_sample(object.view().ok()),
+            Event::Delete(_) => set_sample(None),
+        };
+        let Err(error) = client.foreign(&resource, None).follow(report).await;
+        error
+    })
+    .await;
 }
 
-/// The waits between one watch's failures.
-struct Backoff {
-    plural: String,
-    namespace: Option<String>,
-    tried_at: Instant,
-    /// `None` until a failure.
-    delays: Option<ExponentialBackoff>,
-}
-
-impl Backoff {
-    fn new(plural: &str, namespace: Option<&str>) -> Self {
-        Self {
-            plural: plural.into(),
-            namespace: namespace.map(String::from),
-            tried_at: clock::instant(),
-            delays: None,
-        }
-    }
-
-    /// Counts the failure, logs it if it is the first in a row, and waits. A list that succeeds does
-    /// not end the row, or a watch that always fails after it would never slow.
-    async fn wait_after(&mut self, metrics: &Metrics, error: &Error) {
+/// Starts a watch again whenever it fails, after a growing pause. Each failure is counted, and the first
+/// in a row is logged. A list that succeeds does not end the row, or a watch that always fails after its
+/// list would never slow down.
+async fn keep_trying(
+    metrics: &Metrics,
+    plural: &str,
+    namespace: Option<&str>,
+    watch: impl AsyncFn() -> Error,
+) {
+    let mut pause = MIN_BACKOFF;
+    loop {
+        let began = clock::instant();
+        let error = watch().await;
         metrics.error(ErrorSource::Watch);
-        if clock::since(self.tried_at) >= RECOVERED_AFTER {
-            self.delays = None;
+        if pause == MIN_BACKOFF || clock::since(began) >= RECOVERED_AFTER {
+            pause = MIN_BACKOFF;
+            tracing::warn!(%error, namespace, "the watch on {plural} failed, and is being retried");
         }
-        let delays = self.delays.get_or_insert_with(|| {
-            let namespace = self.namespace.as_deref();
-            tracing::warn!(%error, namespace, "the watch on {} failed, and is being retried", self.plural);
-            ExponentialBuilder::new()
-                .with_min_delay(MIN_BACKOFF)
-                .with_max_delay(MAX_BACKOFF)
-                .with_jitter()
-                .without_max_times()
-                .build()
-        });
-        sleep(delays.next().unwrap_or(MAX_BACKOFF)).await;
-        self.tried_at = clock::instant();
+        sleep(pause.mul_f64(1.0 + fastrand::f64())).await;
+        pause = MAX_BACKOFF.min(pause * 2);
     }
 }

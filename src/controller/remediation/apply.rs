@@ -33,7 +33,7 @@ pub async fn record(
     plan: &Plan,
     session: &mut Option<BmcSession>,
 ) -> Result<Recorded, Error> {
-    let context = &drivers.context;
+    let (context, metrics) = (&drivers.context, &drivers.context.metrics);
     let api = remediations(context, observed);
     let Some(start) = &plan.start else {
         add_finalizer(&api, &mut observed.remediation, plan).await?;
@@ -63,9 +63,7 @@ pub async fn record(
                 "The cut cannot be recorded in annotation {POWER_RECORD} of the Nodes: {error}. Check that tnr may patch Nodes."
             )));
         }
-        Err(error) => context
-            .metrics
-            .api_failed("record the attempt on the Nodes", &error),
+        Err(error) => metrics.api_failed("record the attempt on the Nodes", &error),
     }
     let began = clock::uptime();
     if !start.is_in_time(began) || context.is_stopping() {
@@ -88,16 +86,13 @@ pub async fn write_the_rest(
     plan: &Plan,
 ) -> Result<(), Error> {
     let nodes = observed.node.iter_mut().chain(&mut observed.peer);
-    if plan.start.is_none()
-        && let Err(error) =
-            node_records::write(&observed.workload, nodes, &mut observed.store, &plan.nodes).await
-    {
-        if error.is_conflict() {
-            return Err(error);
-        }
-        context
-            .metrics
-            .api_failed("update the records on the Nodes", &error);
+    let metrics = &context.metrics;
+    if plan.start.is_none() {
+        match node_records::write(&observed.workload, nodes, &mut observed.store, &plan.nodes).await
+        {
+            Err(error) if error.is_conflict() => return Err(error),
+            written => metrics.check("update the records on the Nodes", written),
+        };
     }
     if let Some(change) = plan.taint
         && let Err(error) = change_taint(observed, change).await
@@ -106,9 +101,7 @@ pub async fn write_the_rest(
         if change.is_required() || (error.is_conflict() && change != TaintChange::Add) {
             return Err(error);
         }
-        context
-            .metrics
-            .api_failed("change the Node's taint", &error);
+        metrics.api_failed("change the Node's taint", &error);
     }
     if let Some(update) = &plan.status {
         update_status(context, observed, update).await?;
@@ -123,7 +116,7 @@ pub async fn write_the_rest(
         observed.remediation = set_finalizers(&api, &observed.remediation, finalizers).await?;
         tracing::info!("deleted");
         if counts_recovery {
-            count_recovery(context, observed);
+            metrics.recovered(observed.snapshot.remediation.created_at);
         }
     }
     if plan.delete {
@@ -155,11 +148,12 @@ async fn update_status(
 ) -> Result<(), Error> {
     let status = &update.status;
     let api = remediations(context, observed);
-    observed.remediation = api
-        .patch_status(&observed.remediation, json!(status))
-        .await?;
+    let written = api.patch_status(&observed.remediation, json!(status));
+    observed.remediation = written.await?;
     if update.counts_recovery {
-        count_recovery(context, observed);
+        context
+            .metrics
+            .recovered(observed.snapshot.remediation.created_at);
     }
     if let Some(event) = &update.event {
         let phase = status.phase.map(|phase| phase.to_string());
@@ -196,11 +190,6 @@ async fn set_finalizers(
 ) -> Result<TwoNodeRemediation, Error> {
     let patch = json!({"metadata": {"finalizers": finalizers}});
     api.patch(remediation, patch).await
-}
-
-fn count_recovery(context: &Context, observed: &Observed) {
-    let created_at = observed.snapshot.remediation.created_at;
-    context.metrics.recovered(created_at);
 }
 
 fn remediations(context: &Context, observed: &Observed) -> BoundedApi<TwoNodeRemediation> {

@@ -6,7 +6,6 @@
 
 mod apply;
 pub mod driver;
-mod preflight;
 pub mod reconcile;
 pub mod takeover;
 pub mod trigger;

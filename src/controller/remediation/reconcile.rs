@@ -1,29 +1,24 @@
 //! One reconcile of a remediation: observe, plan, record, apply.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::apply::{self, Recorded};
 use super::driver::Drivers;
-use super::preflight;
-use crate::api::NodeId;
-use crate::api::ledger::NamespacedName;
-use crate::bmc::{self, BmcSession, credentials};
+use crate::api::{NamespacedName, NodeId};
+use crate::bmc::{self, BmcSession, credentials, sharing};
 use crate::clock;
 use crate::controller::context::Context;
 use crate::controller::events;
-use crate::controller::queue::Reconciler;
-use crate::kubernetes::Error;
+use crate::controller::queue::Requeue;
+use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::observe::{Observed, Site, pacemaker};
 use crate::plan::ledger::incident;
-use crate::plan::{self, BmcObservation, Decision, Preflight, SAMPLE_POLL};
+use crate::plan::{self, BmcObservation, BmcReading, Decision, Preflight, SAMPLE_POLL};
+use crate::telemetry::ErrorSource;
 
 /// The requeue after an attempt that could not be started.
 const RETRY_START: Duration = Duration::from_secs(1);
-
-/// Reconciles remediations, and hands the attempts that it starts to these drivers.
-pub struct Remediator(pub Arc<Drivers>);
 
 /// What one reconcile of a remediation leaves for the next.
 #[derive(Default)]
@@ -42,30 +37,27 @@ impl ReconcileState {
     }
 }
 
-impl Reconciler for Remediator {
-    type State = ReconcileState;
-
-    async fn reconcile(
-        &self,
-        name: &NamespacedName,
-        state: &mut ReconcileState,
-    ) -> Result<Option<Duration>, Error> {
-        if self.0.context.is_stopping() {
-            return Ok(None);
-        }
-        let result = reconcile(&self.0, name, state).await;
-        if !state.bmc.as_ref().is_some_and(|bmc| bmc.has_session) {
-            state.session = None;
-        }
-        result
-    }
-}
-
-async fn reconcile(
+/// Reconciles a remediation, and hands any attempt that it starts to these drivers.
+pub async fn reconcile(
     drivers: &Arc<Drivers>,
     name: &NamespacedName,
     state: &mut ReconcileState,
-) -> Result<Option<Duration>, Error> {
+) -> Requeue {
+    if drivers.context.is_stopping() {
+        return Ok(None);
+    }
+    let result = plan_and_apply(drivers, name, state).await;
+    if !state.bmc.as_ref().is_some_and(|bmc| bmc.has_session) {
+        state.session = None;
+    }
+    result
+}
+
+async fn plan_and_apply(
+    drivers: &Arc<Drivers>,
+    name: &NamespacedName,
+    state: &mut ReconcileState,
+) -> Requeue {
     let context = &drivers.context;
     let Some(mut observed) = context.observe(name).await? else {
         return Ok(None);
@@ -77,13 +69,15 @@ async fn reconcile(
         match plan::reconcile(&observed.snapshot, &observed.remediation.spec) {
             Decision::ReadBmc(node) => {
                 state.forget_bmc();
-                let samples = follow_samples(&observed);
-                state.session = beside(samples, read_bmc(context, &mut observed, node)).await?;
+                let samples = SampleReader::of(&observed);
+                state.session = samples
+                    .during(read_bmc(context, &mut observed, node))
+                    .await?;
                 state.bmc = observed.snapshot.bmc.clone();
             }
-            Decision::Preflight { cuts } => {
-                let look = preflight::run(drivers, &observed, state.session.as_mut(), cuts);
-                let result = beside(follow_samples(&observed), look).await;
+            Decision::Preflight { powers_off } => {
+                let look = preflight(drivers, &observed, state.session.as_mut(), powers_off);
+                let result = SampleReader::of(&observed).during(look).await;
                 observed.snapshot.now = clock::now();
                 if let Some(bmc) = &mut observed.snapshot.bmc {
                     let preflight = result.unwrap_or_else(|reading| {
@@ -132,15 +126,15 @@ async fn reconcile(
     let applied_at = clock::instant();
     if plan.kept_session.is_some_and(|it| it.renews_connection)
         && let Some(session) = &mut state.session
-        && beside(follow_samples(&observed), session.connect())
+        && SampleReader::of(&observed)
+            .during(session.connect())
             .await
             .is_err()
     {
         state.forget_bmc();
     }
-    Ok(plan
-        .requeue
-        .map(|it| it.saturating_sub(clock::since(applied_at))))
+    let waited = clock::since(applied_at);
+    Ok(plan.requeue.map(|it| it.saturating_sub(waited)))
 }
 
 /// Reads the target's BMC into the snapshot. A login takes time and is counted in the ledger, so
@@ -156,7 +150,8 @@ async fn read_bmc(
     let host = observed.host.as_ref();
     let client = context.management();
     let found = credentials::find(client, &node.site, observed.node.as_ref(), host).await;
-    let opened = bmc::open_found(&mut observed.store, node.clone(), found, &context.bmc).await?;
+    let (store, bmcs) = (&mut observed.store, &context.observer.bmc);
+    let opened = bmc::open_found(store, node.clone(), found, bmcs, None).await?;
     let now = clock::now();
     observed.refresh_ledger();
     observed.snapshot.now = now;
@@ -167,30 +162,71 @@ async fn read_bmc(
     Ok(opened.session)
 }
 
-/// Does `work`, and keeps `background` going meanwhile.
-async fn beside<T>(
-    background: impl Future<Output = Infallible>,
-    work: impl Future<Output = T>,
-) -> T {
-    tokio::select! {
-        biased;
-        result = Box::pin(work) => result,
-        never = background => match never {},
+/// Goes on reading the sample while the BMC of a Pacemaker node is slow to answer. Only then can the next
+/// observation tell that a sample is new.
+struct SampleReader(Option<(Result<KubeClient, String>, Arc<Site>)>);
+
+impl SampleReader {
+    fn of(observed: &Observed) -> Self {
+        let is_listed = !observed.snapshot.unlisted;
+        Self(is_listed.then(|| (observed.workload.clone(), observed.site.clone())))
+    }
+
+    async fn during<T>(self, work: impl Future<Output = T>) -> T {
+        let samples = async {
+            while let Some((workload, site)) = &self.0 {
+                tokio::time::sleep(SAMPLE_POLL).await;
+                pacemaker::sample(workload, site).await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            result = Box::pin(work) => result,
+            never = Box::pin(samples) => never,
+        }
     }
 }
 
-/// Goes on reading the sample while the BMC of a Pacemaker node is slow to answer. Only then can the next
-/// observation tell that a sample is new.
-fn follow_samples(observed: &Observed) -> impl Future<Output = Infallible> + use<> {
-    let is_listed = !observed.snapshot.unlisted;
-    let workload = observed.workload.clone();
-    let site = observed.site.clone();
-    Box::pin(async move {
-        loop {
-            tokio::time::sleep(SAMPLE_POLL).await;
-            if is_listed {
-                pacemaker::sample(&workload, &site).await;
-            }
-        }
-    })
+/// The last look before an attempt: at where the other nodes' BMC addresses lead, and at anything that
+/// would keep the driver from sending its power-off. Nothing that it writes lasts.
+///
+/// If a power-off would follow, it also opens the connection for it, so that no handshake comes between
+/// the record and the request. If that fails, the error is the new reading.
+async fn preflight(
+    drivers: &Drivers,
+    observed: &Observed,
+    session: Option<&mut BmcSession>,
+    powers_off: bool,
+) -> Result<Preflight, BmcReading> {
+    let session = session.ok_or(BmcReading::unavailable("The BMC has not been read yet."))?;
+    let management = drivers.context.management();
+    let others = sharing::preflight(management, &observed.workload, &observed.snapshot, session);
+    if !powers_off {
+        return Ok(others.await);
+    }
+    let (mut preflight, obstacle) = tokio::join!(others, obstacle(drivers, observed, session));
+    session.connect().await?;
+    preflight.obstacle = obstacle;
+    Ok(preflight)
+}
+
+/// Why the driver could not save the attempt or pause the BareMetalHost, if it could not.
+async fn obstacle(drivers: &Drivers, observed: &Observed, session: &BmcSession) -> Option<String> {
+    let context = &drivers.context;
+    if let Some(state_dir) = &drivers.state_dir
+        && let Err(error) = state_dir.check_room(&session.secret)
+    {
+        context.metrics.error(ErrorSource::StateDir);
+        return Some(format!(
+            "The power-on that a cut would owe cannot be saved under --state-dir: {error}. Free some space there, or delete the pod."
+        ));
+    }
+    let mut hosts = observed.host.iter().flatten();
+    let host = hosts.find(|it| !it.facts().detached)?;
+    let error = host.try_pause(context.management()).await.err()?;
+    Some(format!(
+        "BareMetalHost {} cannot be paused, so Metal3 would undo a cut: {error}. Check Metal3's webhook and the rights of tnr.",
+        host.namespaced_name()
+    ))
 }

@@ -6,23 +6,15 @@ use std::time::Duration;
 use kube::ResourceExt;
 
 use crate::api::names::REQUESTED_BY;
-use crate::api::spec::Template;
-use crate::api::{GoDuration, TwoNodeRemediationTemplate};
+use crate::api::{Template, TwoNodeRemediationTemplate};
 use crate::clock;
 use crate::controller::context::Context;
 use crate::kubernetes::Error;
-use crate::plan::remediation::trigger::{TriggerTimer, remediation_name};
+use crate::plan::remediation::trigger::{Trigger, TriggerTimer, remediation_name};
 use crate::platform::{node, node_health_check};
 
 const TICK: Duration = Duration::from_secs(1);
 const TICKS_PER_TEMPLATE_READ: usize = 10;
-
-/// `--trigger-template` and `--trigger-after`.
-#[derive(Clone)]
-pub struct Trigger {
-    pub template: String,
-    pub after: GoDuration,
-}
 
 pub async fn run(context: Arc<Context>, trigger: Trigger) {
     let trigger = &trigger;
@@ -42,20 +34,16 @@ pub async fn run(context: Arc<Context>, trigger: Trigger) {
 }
 
 async fn read_template(context: &Context, trigger: &Trigger) -> Option<Template> {
-    let namespace = &context.observer.namespace;
+    let namespace = &context.observer.namespaces.own;
     let name = &trigger.template;
     let templates = context.management().namespaced(namespace);
-    match templates.get(name).await {
-        Ok(Some(TwoNodeRemediationTemplate { spec, .. })) => return Some(spec.template),
-        Ok(None) => context.metrics.api_failed(
-            "run the trigger",
-            &format!("TwoNodeRemediationTemplate {namespace}/{name} does not exist; create it"),
-        ),
-        Err(error) => context
-            .metrics
-            .api_failed("read the trigger's template", &error),
-    }
-    None
+    let action = "read the trigger's template";
+    let found: Option<TwoNodeRemediationTemplate> =
+        context.metrics.check(action, templates.get(name).await)?;
+    let missing =
+        format!("TwoNodeRemediationTemplate {namespace}/{name} does not exist; create it");
+    let template = found.map(|it| it.spec.template).ok_or(missing);
+    context.metrics.check("run the trigger", template)
 }
 
 /// Finds the Nodes that are due in the cache, and reads each and the template again before acting.
@@ -67,7 +55,7 @@ async fn remediate_due_nodes(
 ) -> Result<(), Error> {
     let client = context.management();
     let now = clock::wall();
-    let nodes = context.cache.all_nodes();
+    let mut nodes = context.cache.all_nodes();
     timer.observe(&nodes, &template.spec, now);
     for node in timer.newly_skipped(&nodes, &template.spec) {
         tracing::info!(
@@ -76,24 +64,22 @@ async fn remediate_due_nodes(
             node_health_check::EXCLUDE
         );
     }
-    for cached in nodes
-        .iter()
-        .filter(|it| timer.is_due(it, &template.spec, now))
-    {
+    nodes.retain(|it| timer.is_due(it, &template.spec, now));
+    for cached in &nodes {
         if let Some(all) = context.cache.all_remediations()
-            && let Some(name) = remediation_name(&all, &context.local_site(), &cached.name)
+            && let Some(name) = remediation_name(&all, &context.cache.local_site(), &cached.name)
             && let Some(fresh) = client.all().get(&cached.name).await?
             && timer.is_due(&node::facts(&fresh), &template.spec, now)
             && let Some(template) = read_template(context, trigger).await
         {
             let node = &cached.name;
-            let mut remediation = template.remediation(&name);
+            let mut remediation = template.remediation(&name, now);
             let annotations = remediation.annotations_mut();
             annotations.insert(REQUESTED_BY.into(), "the trigger".into());
             if name != *node {
                 annotations.insert(node_health_check::NODE_NAME.into(), node.clone());
             }
-            let remediations = client.namespaced(&context.observer.namespace);
+            let remediations = client.namespaced(&context.observer.namespaces.own);
             match remediations.create(&remediation).await {
                 Ok(_) => tracing::info!(
                     node,

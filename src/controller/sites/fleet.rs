@@ -15,10 +15,9 @@ use crate::api::SiteId;
 use crate::clock;
 use crate::kubernetes::Error;
 use crate::observe::fleet::{self, SiteObjects};
-use crate::plan::Uptime;
-use crate::plan::readiness;
 use crate::plan::readiness::site_schedule::{Duty, SiteSchedule};
 use crate::plan::rescue::remote_site::FOLLOW_UP;
+use crate::plan::{Uptime, readiness};
 use crate::store::LedgerStore;
 
 const RETRY_DISCOVERY: Duration = Duration::from_secs(30);
@@ -58,11 +57,8 @@ impl Fleet {
         let (prober, cache) = (&self.prober, &self.prober.context.cache);
         let now = clock::now();
         let since = std::mem::replace(&mut self.looked_at, now.wall);
-        let schedule = SiteSchedule::new(
-            prober.interval,
-            prober.own_name(),
-            &prober.running_replicas(),
-        );
+        let replicas = prober.running_replicas();
+        let schedule = SiteSchedule::new(prober.interval, prober.own_name(), &replicas);
         let pause_changes = std::mem::take(&mut *cache.pause_changes.lock());
         let mut sites = self.sites.borrow_mut();
         let mut due = Vec::new();
@@ -106,9 +102,8 @@ async fn discover(prober: Rc<Prober>, sites: Rc<RefCell<BTreeMap<SiteId, SiteSta
         let mut rest = prober.interval;
         for watched in &context.cache.remediations {
             if let Err(error) = discover_in(&prober, watched.namespace.as_deref(), &sites).await {
-                context
-                    .metrics
-                    .api_failed("update the list of sites to probe", &error);
+                let action = "update the list of sites to probe";
+                context.metrics.api_failed(action, &error);
                 rest = rest.min(RETRY_DISCOVERY);
             }
         }
@@ -127,7 +122,7 @@ async fn discover_in(
         return Ok(());
     };
     // Such a Cluster would share the management cluster's own ledger.
-    let own_ledger = context.local_site().ledger;
+    let own_ledger = context.cache.local_site().ledger;
     found.retain(|site, _| site.ledger != own_ledger);
     let has_left = |site: &SiteId| {
         let is_here = site.remote && namespace.is_none_or(|it| it == site.ledger.namespace);

@@ -6,7 +6,6 @@
 //! does not wait for the BMCs, which are probed one by one.
 
 mod fleet;
-mod incidents;
 pub mod ledger_sync;
 mod own_cluster;
 mod prober;
@@ -15,14 +14,16 @@ mod rescue;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::{JoinSet, spawn_local};
 use tokio::time::sleep;
 
 use self::fleet::Fleet;
-pub use self::prober::Prober;
+use self::prober::Prober;
 use self::rescue::Rescuers;
+use super::context::Context;
 use crate::api::SiteId;
 use crate::clock;
 use crate::plan::Uptime;
@@ -45,8 +46,15 @@ enum Ended {
     Site(SiteId, Rescuers, Uptime),
 }
 
-pub async fn run(prober: Prober) {
-    let prober = Rc::new(prober);
+/// Probes every site once a `--probe-interval`, until the replica stops.
+pub async fn run(context: Arc<Context>, rescue_after: Duration) {
+    let prober = Rc::new(Prober {
+        interval: context.flags.probe_interval.0,
+        context,
+        rescue_after,
+        allows_workers: Default::default(),
+        replicas: Default::default(),
+    });
     let (context, cache) = (&prober.context, &prober.context.cache);
     spawn_local(prober.clone().keep_lease());
     cache.nodes_are_known().await;
@@ -66,7 +74,7 @@ pub async fn run(prober: Prober) {
             }
         }
 
-        let site = context.local_site();
+        let site = context.cache.local_site();
         let names = cache.node_names().into_iter();
         let (control_plane, workers): (BTreeSet<_>, _) =
             names.partition(|name| cache.is_control_plane(&site, name));
@@ -100,13 +108,8 @@ pub async fn run(prober: Prober) {
 
 async fn probe_bmc(prober: Rc<Prober>, name: String) -> Ended {
     let result = own_cluster::probe_bmc(&prober, &name).await;
-    let interval = result.unwrap_or_else(|error| {
-        prober
-            .context
-            .metrics
-            .api_failed("record a BMC probe", &error);
-        RETRY_AFTER_ERROR
-    });
+    let interval = prober.context.metrics.check("record a BMC probe", result);
+    let interval = interval.unwrap_or(RETRY_AFTER_ERROR);
     // The jitter lets one replica see that the other has just probed.
     let interval = interval.mul_f64(1.0 + fastrand::f64() / 20.0);
     Ended::Bmc(name, clock::uptime() + interval)

@@ -1,10 +1,10 @@
 //! The probes of the cluster that this replica runs in: of its readiness, and of each of its BMCs.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::prober::{Prober, node_survey};
 use crate::api::names::PAUSED;
+use crate::api::{BmcSecret, Ledger};
 use crate::bmc::credentials::{self, Missing};
 use crate::kubernetes::{Error, MetadataExt};
 use crate::observe::Target;
@@ -21,22 +21,18 @@ use crate::{bmc, clock};
 pub fn outline(prober: &Prober) -> Option<Outline> {
     let cache = &prober.context.cache;
     let site = cache.local_site();
-    let mut outline = cache.with_ledger(&site, |object| {
-        let sample = cache.sample.lock().clone();
-        let is_paused = object.has_annotation(PAUSED);
-        let replicas = prober.running_replicas();
-        Outline::new(&object.status, is_paused, sample, replicas, clock::wall())
-    })??;
-    for name in outline.names() {
-        outline.add_node(cache.node(&name), &cache.remediations_of(&site, &name));
-    }
-    Some(outline)
+    let look_up = |name: &str| (cache.node(name), cache.remediations_of(&site, name));
+    let (sample, replicas) = (cache.sample.lock().clone(), prober.running_replicas());
+    cache.with_ledger(&site, |object| {
+        let (ledger, is_paused) = (&object.status, object.has_annotation(PAUSED));
+        Outline::new(ledger, is_paused, sample, replicas, clock::wall(), look_up)
+    })?
 }
 
 /// Works out the cluster's readiness from the latest probes of its BMCs, and records it.
 pub async fn survey(prober: &Prober) -> Result<(), Error> {
     let context = &prober.context;
-    let site = context.local_site();
+    let site = context.cache.local_site();
     let began_at = clock::wall();
     let mut store = LedgerStore::open(context.management(), &site).await?;
     let flags = store.ledger();
@@ -47,16 +43,10 @@ pub async fn survey(prober: &Prober) -> Result<(), Error> {
     let Some(pair) = visit.own_pair().await? else {
         return store.update(|ledger, _| ledger.readiness = None).await;
     };
-    let mut workers = BTreeSet::new();
-    if prober.allows_workers.get() {
-        workers.extend(context.cache.node_names());
-    }
+    let mut workers = context.cache.node_names();
+    workers.retain(|name| prober.allows_workers.get() && !pair.contains(name));
     let mut nodes = Vec::new();
-    for name in pair
-        .iter()
-        .chain(workers.difference(&pair))
-        .take(readiness::MAX_NODES)
-    {
+    for name in pair.iter().chain(&workers).take(readiness::MAX_NODES) {
         let subject = Subject::of_node(name.clone());
         let Some(mut observed) = prober.observe(&visit, &subject).await? else {
             continue;
@@ -92,7 +82,7 @@ pub async fn survey(prober: &Prober) -> Result<(), Error> {
 pub async fn probe_bmc(prober: &Prober, name: &str) -> Result<Duration, Error> {
     let context = &prober.context;
     let client = context.management();
-    let site = context.local_site();
+    let site = context.cache.local_site();
     let interval = prober.interval;
     let Some(node) = client.all().get(name).await? else {
         return Ok(interval);
@@ -117,17 +107,14 @@ pub async fn probe_bmc(prober: &Prober, name: &str) -> Result<Duration, Error> {
     match (&secret, &host) {
         (Err(Missing::NoneExist(_)), _) if !is_expected => {
             if cached.is_some_and(|it| it.probe.is_some()) {
-                let mut store = LedgerStore::new(client, &site);
-                store
-                    .update(|ledger, _| probe::forget(ledger, name))
-                    .await?;
+                let forget = |ledger: &mut Ledger, _: Option<&str>| probe::forget(ledger, name);
+                LedgerStore::new(client, &site).update(forget).await?;
             }
             return Ok(unprobed);
         }
         (Err(missing), Err(_)) if !is_expected => {
-            context
-                .metrics
-                .api_failed(&format!("probe the BMC of {name}"), missing);
+            let action = format!("probe the BMC of {name}");
+            context.metrics.api_failed(&action, missing);
             return Ok(unprobed);
         }
         _ => {}
@@ -137,16 +124,16 @@ pub async fn probe_bmc(prober: &Prober, name: &str) -> Result<Duration, Error> {
     if !facts.control_plane && !ledger.has_room_for(name) {
         return Ok(interval);
     }
-    let key = secret
-        .iter()
-        .find_map(|it| bmc::login_key(&it.data, bmc::Source::Secret).ok());
+    let key_of = |it: &BmcSecret| bmc::login_key(&it.data, bmc::Source::Secret).ok();
+    let key = secret.iter().find_map(key_of);
     let now = clock::wall();
     if let Some(delay) = probe::postponement(&ledger, name, key.as_deref(), interval, now) {
         return Ok(delay);
     }
     // A slow BMC must not keep a copy of a large ledger in memory.
     drop(ledger);
-    let opened = bmc::open_found(&mut store, site.node(name), secret, &context.bmc);
+    let bmcs = &context.observer.bmc;
+    let opened = bmc::open_found(&mut store, site.node(name), secret, bmcs, None);
     let reading = opened.await?.reading;
     let recorded = store.update(|ledger, _| {
         probe::record(ledger, &facts, &reading, clock::wall());

@@ -6,12 +6,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::coordination::v1::Lease;
 use tokio::time::sleep;
 
-use crate::api::spec::Template;
 use crate::clock;
 use crate::controller::context::Context;
-use crate::kubernetes::Error;
+use crate::kubernetes::{BoundedApi, Error};
 use crate::observe::survey::{SiteVisit, Subject};
 use crate::observe::{Observed, supposed};
 use crate::plan::facts::{BmcReading, NodeSurvey};
@@ -26,29 +26,17 @@ pub struct Prober {
     pub rescue_after: Duration,
     /// A checker of our own cluster has a template that allows workers.
     pub allows_workers: Cell<bool>,
-    replicas: RefCell<Replicas>,
+    pub replicas: RefCell<Replicas>,
 }
 
 impl Prober {
-    pub fn new(context: Arc<Context>, interval: Duration, rescue_after: Duration) -> Self {
-        Self {
-            context,
-            interval,
-            rescue_after,
-            allows_workers: Cell::new(false),
-            replicas: RefCell::default(),
-        }
-    }
-
     /// Observes a node as if it had a remediation with the default spec.
     pub async fn observe(
         &self,
         visit: &SiteVisit<'_>,
         subject: &Subject,
     ) -> Result<Option<Observed>, Error> {
-        let mut observed = visit
-            .observe(subject, supposed(&Template::default()))
-            .await?;
+        let mut observed = visit.observe(subject, supposed()).await?;
         if let Some(observed) = &mut observed {
             let cache = &self.context.cache;
             observed.snapshot.related = cache.remediations_of(&visit.site.id, &subject.name);
@@ -71,35 +59,33 @@ impl Prober {
 
     /// Renews this replica's Lease and looks at the others, for as long as the process runs.
     pub async fn keep_lease(self: Rc<Self>) {
-        let observer = &self.context.observer;
-        let api = observer.management.namespaced(&observer.namespace);
+        let node = self.context.observer.own_node.as_deref();
         loop {
             let renewed = async {
-                lease::renew(&api, observer.own_node.as_deref()).await?;
+                lease::renew(&self.leases(), node).await?;
                 self.list_replicas().await
             };
-            if let (Err(error), ()) = tokio::join!(renewed, sleep(RENEW_INTERVAL)) {
-                let action = "renew this replica's Lease";
-                self.context.metrics.api_failed(action, &error);
-            }
+            let (renewed, ()) = tokio::join!(renewed, sleep(RENEW_INTERVAL));
+            self.context
+                .metrics
+                .check("renew this replica's Lease", renewed);
         }
+    }
+
+    fn leases(&self) -> BoundedApi<Lease> {
+        let observer = &self.context.observer;
+        observer.management.namespaced(&observer.namespaces.own)
     }
 
     /// Lists the Leases, and deletes those that replicas have left behind.
     pub async fn list_replicas(&self) -> Result<(), Error> {
-        let api = self
-            .context
-            .management()
-            .namespaced(&self.context.observer.namespace);
-        let leases = lease::list(&api).await?;
+        let mut leases = lease::list(&self.leases()).await?;
         lease::record(&leases, &mut self.replicas.borrow_mut());
         let is_gone =
             |(node, _): (String, _)| self.replicas.borrow().is_gone(&node, clock::uptime());
-        for left_behind in leases
-            .iter()
-            .filter(|it| lease::renewal(it).is_some_and(is_gone))
-        {
-            match api.delete(left_behind).await {
+        leases.retain(|it| lease::renewal(it).is_some_and(is_gone));
+        for left_behind in &leases {
+            match self.leases().delete(left_behind).await {
                 Err(error) if !error.is_outdated() => return Err(error),
                 _ => {}
             }

@@ -48,7 +48,7 @@ async fn try_probe(
 ) -> Result<(), Error> {
     let context = &prober.context;
     let client = context.management();
-    let began_at = clock::wall();
+    let (began_at, machines) = (clock::wall(), &objects.machines);
     let Some((cluster, checkers)) = fleet::read_settings(client, site, objects).await? else {
         rescuers.clear();
         return Ok(());
@@ -56,18 +56,15 @@ async fn try_probe(
     let owner = cluster.as_owner();
     let mut visit = SiteVisit::new(&context.observer, site, checkers);
     visit.cluster = Some(cluster);
-    visit.ask_api(&objects.machines).await;
+    visit.ask_api(machines).await;
     let is_pacemaker_node = |node: &str| context.cache.is_pacemaker_node(site, node);
-    let subjects = visit
-        .choose_machines(&objects.machines, is_pacemaker_node)
-        .await;
+    let subjects = visit.choose_machines(machines, is_pacemaker_node).await;
     let asked_at = clock::uptime();
     // All are read together, so that a silent BMC delays no other.
-    let results = join_all(subjects.into_iter().map(|it| read_node(prober, &visit, it))).await;
-    let mut nodes = results
-        .into_iter()
-        .flat_map(Result::transpose)
-        .collect::<Result<Vec<_>, _>>()?;
+    let mut nodes = Vec::new();
+    for read in join_all(subjects.into_iter().map(|it| read_node(prober, &visit, it))).await {
+        nodes.extend(read?);
+    }
     let is_off = |node: &ProbedNode| remote_site::is_off(&node.survey, &visit.api);
     rescuers.retain(|name, _| nodes.iter().any(|it| it.survey.name == *name && is_off(it)));
 
@@ -87,7 +84,7 @@ async fn try_probe(
     store.owners = vec![owner];
     let recorded = store.update(|ledger, _| {
         let before = ledger.incidents.clone();
-        let has_machine = |node: &str| objects.machines.iter().any(|it| it.name == node);
+        let has_machine = |node: &str| machines.iter().any(|it| it.name == node);
         drop_departed(ledger, has_machine, clock::wall());
         readiness::record_probe(ledger, &survey, clock::wall());
         for node in &nodes {
@@ -104,7 +101,7 @@ async fn try_probe(
                 continue;
             };
             node = again;
-            visit.ask_api(&objects.machines).await;
+            visit.ask_api(machines).await;
         }
         let name = node.survey.name.clone();
         if remote_site::is_off(&node.survey, &visit.api)
@@ -144,7 +141,8 @@ async fn read_node<'a>(
         let node = observed.node_or_stand_in();
         let host = observed.host.as_ref();
         let found = credentials::find(context.management(), site, node.as_ref(), host).await;
-        bmc::open_found(&mut observed.store, site.node(name), found, &context.bmc).await?
+        let (store, bmcs) = (&mut observed.store, &context.observer.bmc);
+        bmc::open_found(store, site.node(name), found, bmcs, None).await?
     };
     Ok(Some(ProbedNode {
         subject,
@@ -159,13 +157,8 @@ async fn read_node<'a>(
 async fn tend_node(observed: &mut Observed) -> Result<(), Error> {
     // The peer has a turn of its own, so only this Node is handed over.
     let writes = observed.snapshot.node_writes();
-    node_records::write(
-        &observed.workload,
-        &mut observed.node,
-        &mut observed.store,
-        &writes,
-    )
-    .await?;
+    let (node, store) = (&mut observed.node, &mut observed.store);
+    node_records::write(&observed.workload, node, store, &writes).await?;
     match (&observed.workload, &observed.node) {
         (Ok(client), Some(node)) if observed.snapshot.has_left_over_taint() => {
             taint::remove(client, node).await

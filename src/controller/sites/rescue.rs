@@ -69,14 +69,9 @@ pub async fn rescue(
 async fn remediation_pause(context: &Context, node: &NodeSurvey) -> Result<Option<String>, Error> {
     for summary in &node.snapshot.related {
         let name = &summary.name;
-        let api = context
-            .management()
-            .namespaced::<TwoNodeRemediation>(&name.namespace);
-        if api
-            .get(&name.name)
-            .await?
-            .is_some_and(|it| it.has_annotation(PAUSED))
-        {
+        let api = context.management().namespaced(&name.namespace);
+        let found: Option<TwoNodeRemediation> = api.get(&name.name).await?;
+        if found.is_some_and(|it| it.has_annotation(PAUSED)) {
             return Ok(Some(format!("annotation {PAUSED} on remediation {name}")));
         }
     }

@@ -6,19 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use http::header::HOST;
+
 use http_body_util::{BodyExt, Limited};
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::connect::HttpConnector;
+use reqwest::{Client, redirect};
+
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::timeout;
-use tower::{BoxError, ServiceExt};
-use url::{Host, Position, Url};
+use tower::BoxError;
+use url::{Host, Url};
 
 use crate::host::file::read_bounded;
 use crate::kubernetes::root_cause;
@@ -26,6 +25,10 @@ use crate::text::{Message, Name};
 
 /// This is shorter than etcd's own limit of 7 s on a read without quorum.
 const DEADLINE: Duration = Duration::from_secs(5);
+/// This is shorter again, so that a port which never answers is not taken for a lack of quorum.
+const CONNECT_DEADLINE: Duration = Duration::from_secs(4);
+const NO_QUORUM: &str =
+    "did not confirm its quorum in time; wait for the other member to return or be fenced";
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(2);
 const MAX_BODY: usize = 64 << 10;
 const MAX_MEMBERS: usize = 16;
@@ -154,47 +157,29 @@ fn certificates(flag: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>>
 ///
 /// etcd serves that list from its own memory, even without quorum. So a linearizable read goes first:
 /// it needs quorum, and returns only once this member has applied every earlier change of membership.
-/// Both use one connection, so that a load balancer cannot give them to different members.
+/// One member must answer both, which a load balancer might not see to.
 async fn list_members(url: &Url, tls: ClientConfig) -> Result<Value> {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    let connect = HttpsConnector::from((tcp, tls)).oneshot(url.as_str().parse()?);
-    let stream = timeout(DEADLINE, connect).await.ok();
-    let stream = stream.with_context(|| {
-        format!("took no connection within {DEADLINE:?}; check that it runs, or {URL_ADVICE}")
-    })?;
-    let (mut sender, connection) = http1::handshake(stream.map_err(explain)?)
-        .await
-        .map_err(explain)?;
-    let calls = async move {
-        let any_key = r#"{"key": "AA==", "count_only": true}"#;
-        call(&mut sender, url, "/v3/kv/range", any_key).await?;
-        call(&mut sender, url, "/v3/cluster/member/list", "{}").await
-    };
-    let both = timeout(DEADLINE, async { tokio::join!(calls, connection) }).await;
-    match both {
-        Ok((Err(_), Err(cause))) => Err(explain(cause)),
-        Ok((reply, _)) => reply,
-        Err(_) => bail!(
-            "did not confirm its quorum within {DEADLINE:?}; \
-             wait for the other member to return or be fenced"
-        ),
-    }
+    let builder = Client::builder().tls_backend_preconfigured(tls).no_proxy();
+    let builder = builder.redirect(redirect::Policy::none());
+    let client = builder.connect_timeout(CONNECT_DEADLINE).build()?;
+    let any_key = r#"{"key": "AA==", "count_only": true}"#;
+    let read = call(&client, url.join("v3/kv/range")?, any_key).await?;
+    let list = call(&client, url.join("v3/cluster/member/list")?, "{}").await?;
+    ensure!(
+        read["header"]["member_id"] == list["header"]["member_id"],
+        "answered as two different members; {URL_ADVICE}"
+    );
+    Ok(list)
 }
 
-async fn call(
-    sender: &mut SendRequest<String>,
-    url: &Url,
-    path: &str,
-    body: &str,
-) -> Result<Value> {
-    let request = http::Request::post(path)
-        .header(HOST, &url[Position::BeforeHost..Position::AfterPort])
-        .body(body.to_owned())?;
-    sender.ready().await.map_err(explain)?;
-    let response = sender.send_request(request).await.map_err(explain)?;
+async fn call(client: &Client, url: Url, body: &'static str) -> Result<Value> {
+    let response = timeout(DEADLINE, client.post(url).body(body).send())
+        .await
+        .ok();
+    let response = response.context(NO_QUORUM)?.map_err(explain)?;
     let status = response.status();
-    let body = Limited::new(response.into_body(), MAX_BODY).collect().await;
+    let body = Limited::new(reqwest::Body::from(response), MAX_BODY).collect();
+    let body = timeout(DEADLINE, body).await.map_err(explain)?;
     let reply: Value =
         serde_json::from_slice(&body.map_err(explain)?.to_bytes()).unwrap_or_default();
     if status.is_success() && reply["header"].is_object() {

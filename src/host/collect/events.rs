@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::api::core::v1::{Event, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+use crate::host::event::warning;
 use crate::pacemaker::crm_mon::{CompletedFence, CrmStatus};
 use crate::pacemaker::{FENCE_REASON, NAMESPACE};
 
@@ -49,16 +50,9 @@ fn event(fence: &CompletedFence, now: Timestamp) -> Event {
         fence.at.strftime("%Y-%m-%d %H:%M:%S%.6fZ"),
     );
     // The name comes from the message, so that every round on either node writes the same Event.
-    let hash = digest(&SHA256, message.as_bytes());
-    let hash: String = hash.as_ref()[..6]
-        .iter()
-        .map(|b| format!("{b:02x}"))
-        .collect();
+    let hash = hex::encode(digest(&SHA256, message.as_bytes()));
+    let name = format!("pacemaker-{}-{hash:.12}", FENCE_REASON.to_lowercase());
     Event {
-        metadata: ObjectMeta {
-            name: Some(format!("pacemaker-{}-{hash}", FENCE_REASON.to_lowercase())),
-            ..ObjectMeta::default()
-        },
         involved_object: ObjectReference {
             api_version: Some("etcd.openshift.io/v1".into()),
             kind: Some("PacemakerCluster".into()),
@@ -67,15 +61,8 @@ fn event(fence: &CompletedFence, now: Timestamp) -> Event {
             namespace: Some(NAMESPACE.into()),
             ..ObjectReference::default()
         },
-        source: Some(EventSource {
-            component: Some("tnr-collect".into()),
-            host: None,
-        }),
-        reason: Some(FENCE_REASON.into()),
         type_: Some(severity.into()),
-        message: Some(message),
-        first_timestamp: Some(Time(fence.at)),
         last_timestamp: Some(Time(now)),
-        ..Event::default()
+        ..warning("tnr-collect", name, FENCE_REASON, &message, fence.at)
     }
 }

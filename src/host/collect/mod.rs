@@ -21,8 +21,8 @@ use crate::clock;
 use crate::kubernetes::{Error, KubeClient};
 use crate::pacemaker::kubernetes_name;
 pub use etcd::EtcdEndpoint;
+use rounds::Outcome;
 pub use rounds::repeat;
-use rounds::{LogLevel, Outcome};
 use source::Sample;
 pub use source::SampleSource;
 pub use status::ResourceNames;
@@ -58,9 +58,8 @@ impl Collector {
         }
         let stored = publish::read_cluster(&self.client).await?;
         let status = &stored.data["status"];
-        let last_updated = status["lastUpdated"]
-            .as_str()
-            .and_then(|it| it.parse().ok());
+        let last_updated = status["lastUpdated"].as_str();
+        let last_updated = last_updated.and_then(|it| it.parse().ok());
         let age = last_updated.map(|at| clock::wall().duration_since(at));
         if !has_writer_mark(status) && age.is_some_and(|age| age < OTHER_WRITER_TIMEOUT) {
             return Ok(stand_down("something other than tnr collect"));
@@ -122,14 +121,14 @@ impl Collector {
 
 /// Nothing was written, because `writer` maintains the object.
 fn stand_down(writer: &str) -> Outcome {
-    let line = format!("standing down: {writer} writes the PacemakerCluster");
-    Outcome::new(LogLevel::Info, line)
+    Outcome::Info(format!(
+        "standing down: {writer} writes the PacemakerCluster"
+    ))
 }
 
 /// The other node's collector has published a sample that may be newer than ours.
 fn superseded() -> Outcome {
-    let line = "published nothing: another collector has a newer sample";
-    Outcome::new(LogLevel::Routine, line)
+    Outcome::Routine("published nothing: another collector has a newer sample".into())
 }
 
 /// Runs a step under `STEP_DEADLINE`. The error for a timeout names `callee`.

@@ -53,21 +53,20 @@ pub async fn write_status(
         cluster = clusters.create(&cluster).await?;
     }
     cluster.data["status"] = status;
-    clusters.replace_status(&cluster).await?;
-    Ok(())
+    clusters.replace_status(&cluster).await.map(drop)
 }
 
 /// Reads the InternalIPs of Node `name`. Fails if none of them is global unicast.
 pub async fn internal_ips(client: &KubeClient, name: &str) -> Result<Vec<IpAddr>> {
     let node = client.all::<Node>().get(name).await;
     let node = node.map_err(|error| explain(&format!("read Node {name}"), error))?;
-    let addresses: Vec<_> = node
-        .and_then(|node| node.status?.addresses)
-        .into_iter()
-        .flatten()
-        .filter(|entry| entry.type_ == "InternalIP")
-        .filter_map(|entry| parse_global_unicast(&entry.address))
-        .collect();
+    let mut listed = node.and_then(|it| it.status?.addresses).unwrap_or_default();
+    listed.retain(|entry| entry.type_ == "InternalIP");
+    let addresses = Vec::from_iter(
+        listed
+            .iter()
+            .filter_map(|it| parse_global_unicast(&it.address)),
+    );
     ensure!(
         !addresses.is_empty(),
         "{name} has no address: neither a ring0_addr in corosync.conf nor the InternalIP \

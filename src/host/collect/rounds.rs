@@ -9,60 +9,42 @@ use tracing::{info, warn};
 /// which the controller is waiting for a sample.
 const RETRY_DELAY: Duration = Duration::from_secs(5);
 
-/// How a round ended, if it did not fail.
-pub struct Outcome {
-    level: LogLevel,
-    pub line: String,
+/// How a round ended, if it did not fail, with the line that says so.
+#[derive(Clone, PartialEq, derive_more::Display)]
+pub enum Outcome {
+    /// It is not logged. Both nodes collect, so it is normal that the other node's write wins.
+    Routine(String),
+    Info(String),
+    /// It is logged like `Info`, and the next round starts after the short delay of a failure.
+    Waiting(String),
+    Warning(String),
 }
 
 impl Outcome {
-    pub(super) fn new(level: LogLevel, line: impl Into<String>) -> Self {
-        let line = line.into();
-        Self { level, line }
-    }
-
     /// `what` was written. The warnings say what the user should correct nonetheless.
     pub(super) fn published(what: &str, warnings: &[String]) -> Self {
-        if warnings.is_empty() {
-            return Self::new(LogLevel::Info, format!("published {what}"));
+        match warnings {
+            [] => Self::Info(format!("published {what}")),
+            _ => Self::Warning(format!("published {what}; {}", warnings.join("; "))),
         }
-        let warnings = warnings.join("; ");
-        Self::new(LogLevel::Warning, format!("published {what}; {warnings}"))
     }
-}
-
-/// How an outcome is logged.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum LogLevel {
-    /// It is not logged. Both nodes collect, so it is normal that the other node's write wins.
-    Routine,
-    Info,
-    /// It is logged like `Info`, and the next round starts after the short delay of a failure.
-    Waiting,
-    Warning,
 }
 
 /// Runs a round every `interval`, and never returns. Logs only when the result changes.
 pub async fn repeat(interval: Duration, round: impl AsyncFn() -> Result<Outcome>) {
-    let mut last_logged = String::new();
+    let mut last_logged = None;
     loop {
         let result = round().await;
-        let (level, line) = match &result {
-            Ok(outcome) => (outcome.level, outcome.line.clone()),
-            Err(error) => (LogLevel::Warning, format!("{error:#}")),
+        let delay = match result {
+            Err(_) | Ok(Outcome::Waiting(_)) => interval.min(RETRY_DELAY),
+            Ok(_) => interval,
         };
-        if level != LogLevel::Routine && line != last_logged {
-            match level {
-                LogLevel::Warning => warn!("{line}"),
-                _ => info!("{line}"),
-            }
-            last_logged = line;
+        match result.unwrap_or_else(|error| Outcome::Warning(format!("{error:#}"))) {
+            Outcome::Routine(_) => {}
+            outcome if last_logged.replace(outcome.clone()).as_ref() == Some(&outcome) => {}
+            Outcome::Warning(line) => warn!("{line}"),
+            Outcome::Info(line) | Outcome::Waiting(line) => info!("{line}"),
         }
-        let delay = if result.is_err() || level == LogLevel::Waiting {
-            interval.min(RETRY_DELAY)
-        } else {
-            interval
-        };
         tokio::time::sleep(delay).await;
     }
 }

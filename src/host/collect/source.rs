@@ -70,8 +70,7 @@ impl SampleSource {
             return Addresses::new();
         }
         let file = read_file(Path::new("/etc/corosync/corosync.conf")).await;
-        file.map(|(text, _)| from_corosync(&text))
-            .unwrap_or_default()
+        from_corosync(&file.unwrap_or_default().0)
     }
 }
 

@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use super::addresses::Addresses;
 use super::etcd::{EtcdEndpoint, Voter};
 use super::publish::read_cluster;
-use super::rounds::{LogLevel, Outcome};
+use super::rounds::Outcome;
 use crate::clock;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::pacemaker::{self, LISTED_AT, NAMESPACE, VOTERS_NAME, kubernetes_name};
@@ -25,7 +25,7 @@ pub async fn collect_voters(client: &KubeClient, etcd: &EtcdEndpoint) -> Result<
         if is_openshift(client).await? {
             let line =
                 "standing down: OpenShift lists the voters, so --etcd-endpoint is not needed";
-            return Ok(Outcome::new(LogLevel::Info, line));
+            return Ok(Outcome::Info(line.into()));
         }
         let stored = read_list(client).await?;
         let at = Timestamp::from_second(clock::wall().as_second())?;
@@ -67,7 +67,7 @@ async fn publish(
     // The controller knows a node by the addresses in the PacemakerCluster.
     let Ok(view) = pacemaker::read(&read_cluster(client).await?.data) else {
         let line = "published no voters: there is no PacemakerCluster yet";
-        return Ok(Outcome::new(LogLevel::Waiting, line));
+        return Ok(Outcome::Waiting(line.into()));
     };
     let addresses = Addresses::from_iter(view.nodes.into_iter().map(|it| (it.name, it.addresses)));
     let mut data = BTreeMap::new();
@@ -103,7 +103,7 @@ async fn publish(
         }
         Err(error) if error.is_conflict() => {
             let line = "published no voters: another collector has a newer list";
-            Ok(Outcome::new(LogLevel::Routine, line))
+            Ok(Outcome::Routine(line.into()))
         }
         Err(error) => Err(explain(error)),
     }

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Event, EventSource, Node};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::api::core::v1::Node;
 use kube::Resource;
 use tokio::time::timeout;
 
-use crate::api::PowerLedger;
 use crate::api::names::{LOCAL_LEDGER, PAUSED};
-use crate::api::rescue::RescueEvent;
+use crate::api::{PowerLedger, RescueEvent};
+use crate::host::event::warning;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::pacemaker::kubernetes_name;
 use crate::plan::rescue::ApiAnswer;
@@ -40,10 +39,9 @@ impl SiteApi {
         let ledgers = self.client.namespaced::<PowerLedger>(&self.namespace);
         let (node, ledger) =
             tokio::join!(bounded(nodes.get(peer)), bounded(ledgers.get(LOCAL_LEDGER)));
-        let is_ledger_paused = match &ledger {
-            Ok(ledger) => Some(ledger.as_ref().is_some_and(|it| it.has_annotation(PAUSED))),
-            Err(_) => None,
-        };
+        let is_paused =
+            |ledger: &Option<PowerLedger>| ledger.iter().any(|it| it.has_annotation(PAUSED));
+        let is_ledger_paused = ledger.as_ref().ok().map(is_paused);
         let problem = match (&node, &ledger) {
             (Err(error), _) => Some(explain(&format!("read Node {peer}"), error)),
             (Ok(None), _) => Some(format!("there is no Node {peer}; check --kubeconfig")),
@@ -62,23 +60,8 @@ impl SiteApi {
     /// Writes the Event. Its name comes from its time, so a repeated write makes no second Event.
     pub async fn report(&self, node: &Node, event: &RescueEvent) -> Result<(), String> {
         let name = format!("tnr-rescue.{:x}", event.at.as_nanosecond());
-        let event = Event {
-            metadata: ObjectMeta {
-                name: Some(name),
-                ..ObjectMeta::default()
-            },
-            involved_object: node.object_ref(&()),
-            source: Some(EventSource {
-                component: Some("tnr-rescue".into()),
-                host: None,
-            }),
-            reason: Some(event.reason.to_string()),
-            type_: Some("Warning".into()),
-            message: Some(event.message.to_string()),
-            first_timestamp: Some(Time(event.at)),
-            last_timestamp: Some(Time(event.at)),
-            ..Event::default()
-        };
+        let mut event = warning("tnr-rescue", name, &event.reason, &event.message, event.at);
+        event.involved_object = node.object_ref(&());
         match bounded(self.client.namespaced(EVENT_NAMESPACE).create(&event)).await {
             Err(error) if !error.is_conflict() => Err(explain("write an Event", &error)),
             _ => Ok(()),

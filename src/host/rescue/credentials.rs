@@ -122,11 +122,8 @@ impl Access {
             }
             (None, None) => "",
         };
-        let verification = if device.is_on("ssl_insecure") {
-            "Disabled"
-        } else {
-            "Enabled"
-        };
+        let is_insecure = device.is_on("ssl_insecure");
+        let verification = if is_insecure { "Disabled" } else { "Enabled" };
         let address = address(required("ip")?, optional("ipport")?, path);
         let keys = [
             ("address", address.as_str()),
@@ -145,9 +142,7 @@ impl Access {
     ) -> Result<Self, String> {
         let login_key = bmc::login_key(&keys, source).map_err(|why| format!("{name}: {why}"))?;
         // The address was accepted above, so it contains no user or password and may be shown.
-        let address = keys
-            .iter()
-            .find(|(key, _)| key.eq_ignore_ascii_case("address"));
+        let address = keys.iter().find(|it| it.0.eq_ignore_ascii_case("address"));
         let address = address.map(|(_, value)| String::from_utf8_lossy(value));
         let device = Device {
             name: name.into(),

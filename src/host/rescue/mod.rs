@@ -19,13 +19,13 @@ use self::report::Log;
 pub use self::report::Report;
 use self::state::State;
 use super::tools;
-use crate::api::ledger::LoginMethod;
+use crate::api::LoginMethod;
 use crate::bmc::{BmcContext, PowerOnSession};
 use crate::clock;
 use crate::pacemaker::cib::Cib;
 use crate::pacemaker::crm_mon::parse_membership;
 use crate::plan::ledger::login::RENEW_CLAIM_AFTER;
-use crate::plan::power_on::PowerOn;
+
 use crate::plan::rescue::{
     Action, Answer, ApiAnswer, Cluster, Device, RescuePolicy, RescueSnapshot, Rescuer, Stored,
     Verdict, fence_warnings,
@@ -288,11 +288,25 @@ impl Rescue {
             Action::RetryFence { start_by } => {
                 Answer::Retried(self.retry_fence(start_by, report).await)
             }
+            Action::PowerOn { request, .. } if self.settings.dry_run => {
+                report.action = Some(format!("dry run: would send {request:?} to the peer's BMC"));
+                Answer::Sent(Reply::Accepted, None)
+            }
             Action::PowerOn {
                 device,
                 request,
                 send_by,
-            } => self.power_on(device, request, send_by, report).await,
+            } => {
+                let (reply, login) = match self.bmcs.session(device) {
+                    Ok(session) => session.power_on(request, clock::deadline(send_by)).await,
+                    Err(why) => (Reply::NotSent(why), None),
+                };
+                report.action = Some(match reply.problem() {
+                    None => format!("sent {request:?} to the peer's BMC"),
+                    Some(why) => format!("{request:?} to the peer's BMC failed: {why}"),
+                });
+                Answer::Sent(reply, login)
+            }
         })
     }
 
@@ -335,28 +349,5 @@ impl Rescue {
             Some(why) => report.fault = Some(format!("cannot ask Pacemaker to retry: {why}")),
         }
         reply
-    }
-
-    async fn power_on(
-        &mut self,
-        device: usize,
-        request: PowerOn,
-        send_by: Uptime,
-        report: &mut Report,
-    ) -> Answer {
-        if self.settings.dry_run {
-            report.action = Some(format!("dry run: would send {request:?} to the peer's BMC"));
-            let (reply, login) = (Reply::Accepted, None);
-            return Answer::Sent { reply, login };
-        }
-        let (reply, login) = match self.bmcs.session(device) {
-            Ok(session) => session.power_on(request, clock::deadline(send_by)).await,
-            Err(why) => (Reply::NotSent(why), None),
-        };
-        report.action = Some(match reply.problem() {
-            None => format!("sent {request:?} to the peer's BMC"),
-            Some(why) => format!("{request:?} to the peer's BMC failed: {why}"),
-        });
-        Answer::Sent { reply, login }
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
 
-use crate::api::rescue::RescueRecord;
+use crate::api::RescueRecord;
 use crate::clock;
 use crate::host::file::read_bounded;
 use crate::plan::format_time;
@@ -20,6 +20,7 @@ const SET_ASIDE: &str = "rescue.json.damaged";
 const STATUS: &str = "status";
 
 /// The directory that `--state-dir` names.
+#[derive(Default)]
 pub struct State {
     path: PathBuf,
     /// The open directory, on which we hold a lock. A dry run has no lock, and writes nothing.
@@ -59,9 +60,7 @@ impl State {
     pub fn read_only(path: PathBuf) -> Self {
         Self {
             path,
-            lock: None,
-            unsaved: None,
-            is_damaged: false,
+            ..Self::default()
         }
     }
 
@@ -107,10 +106,8 @@ impl State {
             file.sync_all()?;
             if self.is_damaged {
                 // Copy rather than rename, so that a power loss now does not leave the host with no file.
-                fs::write(
-                    self.path.join(SET_ASIDE),
-                    self.read(RECORD).unwrap_or_default(),
-                )?;
+                let damaged = self.read(RECORD).unwrap_or_default();
+                fs::write(self.path.join(SET_ASIDE), damaged)?;
             }
             fs::rename(draft, self.path.join(RECORD))?;
             directory.sync_all()

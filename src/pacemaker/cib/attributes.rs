@@ -1,13 +1,12 @@
 //! Reads the CIB's sets of name-value pairs, in the order in which Pacemaker applies them.
 
 use std::cmp::Reverse;
-use std::fmt;
+use std::collections::BTreeMap;
 
 use roxmltree::Node as Element;
 
-use super::index::Index;
 use super::rule::Rule;
-use crate::pacemaker::xml::children;
+use crate::pacemaker::xml::{boolean, children};
 
 /// The set of cluster properties that comes before all others, whatever their scores.
 const BOOTSTRAP_SET: &str = "cib-bootstrap-options";
@@ -16,7 +15,8 @@ const BOOTSTRAP_SET: &str = "cib-bootstrap-options";
 pub(super) const INFINITY: i64 = 1_000_000;
 
 /// The values of several sets, in order of priority. `Debug` shows only names, since any value may be a password.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, derive_more::Debug)]
+#[debug("{:?}", Vec::from_iter(self.iter().map(|(name, _)| name)))]
 pub struct Attributes(Vec<Set>);
 
 /// One set of names and values. The first value of a name wins.
@@ -87,13 +87,6 @@ impl Attributes {
     }
 }
 
-impl fmt::Debug for Attributes {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let names = self.iter().map(|(name, _)| name);
-        formatter.debug_set().entries(names).finish()
-    }
-}
-
 impl<'a, 'x> Index<'a, 'x> {
     /// Merges the sets named `tag` of each owner. The first value of a name wins.
     pub fn attributes(&self, owners: &[Element<'a, 'x>], tag: &'static str) -> Attributes {
@@ -140,11 +133,24 @@ pub(super) fn parse_score(text: &str) -> i64 {
     }
 }
 
-/// Reads a boolean in any of Pacemaker's spellings.
-pub fn boolean(text: &str) -> Option<bool> {
-    match text.to_ascii_lowercase().as_str() {
-        "true" | "on" | "yes" | "y" | "1" => Some(true),
-        "false" | "off" | "no" | "n" | "0" => Some(false),
-        _ => None,
+/// The elements of the configuration by tag and ID, for following references.
+pub(super) struct Index<'a, 'x>(BTreeMap<(&'a str, &'a str), Element<'a, 'x>>);
+
+impl<'a, 'x> Index<'a, 'x> {
+    pub fn new(configuration: Element<'a, 'x>) -> Self {
+        let entry = |e: Element<'a, 'x>| Some(((e.tag_name().name(), e.attribute("id")?), e));
+        Self(configuration.descendants().filter_map(entry).collect())
+    }
+
+    pub fn find(&self, tag: &'a str, id: &'a str) -> Option<Element<'a, 'x>> {
+        self.0.get(&(tag, id)).copied()
+    }
+
+    /// Follows an `id-ref`.
+    pub fn resolve(&self, element: Element<'a, 'x>) -> Option<Element<'a, 'x>> {
+        match element.attribute("id-ref") {
+            Some(id) => self.find(element.tag_name().name(), id),
+            None => Some(element),
+        }
     }
 }

@@ -1,16 +1,16 @@
 //! The parts of the CIB that decide how a node is fenced.
 
+use super::boolean;
 use anyhow::{Result, ensure};
 use roxmltree::Node as Element;
 
-use super::attributes::{Attributes, boolean};
+use super::attributes::{Attributes, Index};
 use super::device::FenceDevice;
-use super::index::Index;
 use super::location::Placement;
 use super::node::{CibNode, parse_node};
 use super::topology::Topology;
 use crate::pacemaker::crm_mon::CrmStatus;
-use crate::pacemaker::names::clean;
+use crate::pacemaker::view::clean;
 use crate::pacemaker::xml::{child, children, parse_document};
 
 /// Pacemaker's configuration, with the nodes' transient attributes.

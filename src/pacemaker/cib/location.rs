@@ -1,14 +1,13 @@
 //! Says whether location constraints let a node use a fence device. The fencer uses a device
 //! wherever it is allowed to run, whether or not it runs there.
 
+use super::boolean;
 use roxmltree::Node as Element;
 
-use super::attributes::{Attributes, INFINITY, boolean, parse_score};
-use super::evaluate::Context;
-use super::index::Index;
+use super::attributes::{Attributes, INFINITY, Index, parse_score};
 use super::node::CibNode;
 use super::pattern;
-use super::rule::Rule;
+use super::rule::{Context, Rule};
 use crate::pacemaker::xml::children;
 use crate::text::Name;
 

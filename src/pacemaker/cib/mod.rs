@@ -3,9 +3,7 @@
 mod attributes;
 mod configuration;
 mod device;
-mod evaluate;
 mod fencing;
-mod index;
 mod location;
 mod node;
 mod pattern;
@@ -14,7 +12,7 @@ mod rule;
 mod tests;
 mod topology;
 
-pub use attributes::boolean;
+pub use super::xml::boolean;
 pub use configuration::{Cib, parse};
 pub use device::{Effect, FenceDevice};
 pub use fencing::{Fencing, Step};

@@ -3,9 +3,8 @@
 use anyhow::{Context, Result};
 use roxmltree::Node as Element;
 
-use super::attributes::Attributes;
-use super::index::Index;
-use crate::pacemaker::names::clean;
+use super::attributes::{Attributes, Index};
+use crate::pacemaker::view::clean;
 use crate::pacemaker::xml::children;
 
 /// A cluster node. Pacemaker Remote nodes are left out.

@@ -7,7 +7,7 @@ use roxmltree::Node as Element;
 
 use super::node::CibNode;
 use super::pattern;
-use crate::pacemaker::names::clean;
+use crate::pacemaker::view::clean;
 use crate::pacemaker::xml::children;
 
 /// The fencer ignores a level with another index.

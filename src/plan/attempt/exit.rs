@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::going_down::NextOff;
 use super::{AttemptMachine, Command, State};
-use crate::api::ledger::Cut;
+use crate::api::Cut;
 use crate::plan::facts::{Moment, Uptime};
 
 // With a try at handing over between them and a logout after, these take under 25 s.
@@ -22,14 +22,11 @@ pub(super) enum Stopping {
     LastChance { until: Uptime },
 }
 
-impl Stopping {
-    pub fn new(now: Uptime) -> Self {
-        let until = now + FINISH_TIMEOUT;
-        Self::Finishing { until }
-    }
-}
-
 impl AttemptMachine {
+    pub(super) fn begin_to_stop(&mut self, now: Uptime) {
+        let until = now + FINISH_TIMEOUT;
+        self.stopping.get_or_insert(Stopping::Finishing { until });
+    }
     /// When the driver must drop the command that it is carrying out, and step with
     /// [`Input::Continue`](super::Input::Continue). Any change to the machine may move this.
     pub fn interrupt_at(&self) -> Option<Uptime> {

@@ -6,8 +6,7 @@ use std::time::Duration;
 use super::going_down::{GoingDown, LastOff, NextOff};
 use super::ledger::Spent;
 use super::{AttemptMachine, Command, State};
-use crate::api::GoDuration;
-use crate::api::ledger::Cut;
+use crate::api::{Cut, GoDuration};
 use crate::plan::facts::{Moment, Uptime};
 use crate::plan::guards::{MAX_EVIDENCE_AGE, Purpose, Recheck};
 
@@ -100,7 +99,7 @@ impl AttemptMachine {
                         format!("The host is still on after {limit}, so its power is cut.");
                     self.log(now, "Escalating", message);
                 }
-                self.record_off(permit, by, now);
+                self.permit_off(permit, by, now);
             }
             Recheck::Held(hold)
                 if hold.awaits_sample && !(escalates && now.uptime >= sample_due) =>

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::ledger::Spent;
 use super::{AttemptMachine, Command, FAST_POLL, FAST_POLL_DURATION, State, read_after};
-use crate::api::ledger::Cut;
+use crate::api::Cut;
 use crate::plan::facts::{Moment, Reply, Transition, Uptime, doubled};
 use crate::plan::guards::{Permit, Purpose};
 
@@ -108,9 +108,10 @@ impl GoingDown {
 }
 
 impl AttemptMachine {
-    /// Enters the permitted request in the record. From here on it counts as one that may take
-    /// effect. The permit for a host that was found off has none.
-    pub(super) fn record_off(&mut self, permit: Permit, record_by: Uptime, now: Moment) {
+    /// Enters the permitted request in the machine's copy of the record, which the ledger must have before
+    /// the request leaves. From here on it counts as one that may take effect. The permit for a host that
+    /// was found off has no request.
+    pub(super) fn permit_off(&mut self, permit: Permit, record_by: Uptime, now: Moment) {
         let record = &mut self.record;
         record.member_at = permit.member_at();
         let (Some(cut), State::GoingDown(down)) = (permit.cut(), &mut self.state) else {
@@ -133,7 +134,7 @@ impl AttemptMachine {
         down.last_off = LastOff::NotToBeRepeated;
         self.offs.add(cut, now.uptime);
         self.power_ons = Default::default();
-        self.outcome.last_request = Some(now.wall);
+        self.progress.last_request = Some(now.wall);
     }
 
     /// The request that is permitted and has not been sent, if there is one.

@@ -5,13 +5,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{AttemptMachine, State};
-use crate::api::ledger::{
-    AttemptRecord, HistoryEntry, Lease, Ledger, NodeRecord, RemediationProgress, Stage,
-    UnknownFields,
+use super::{AttemptMachine, LedgerWrite, State};
+use crate::api::{
+    AttemptRecord, HistoryEntry, Lease, Ledger, NodeRecord, ReleaseWorkloads, RemediationProgress,
+    SavedLogins,
 };
-use crate::api::saved::SavedLogins;
-use crate::api::spec::ReleaseWorkloads;
 use crate::plan::facts::{LEASE_DURATION, Moment, Policy, Snapshot, Uptime, correct_future};
 use crate::plan::guards::{MAX_EVIDENCE_AGE, Permit};
 
@@ -141,13 +139,6 @@ pub(crate) fn start_attempt(
         remediation: remediation.id.clone(),
         attempt: number,
         since: now.wall,
-        stage: Stage::GoingDown,
-        cut: None,
-        offs_recorded: 0,
-        pending_force_offs: 0,
-        pending_shutdown: false,
-        shutdown_sent: false,
-        member_at: None,
         boot_id: target.boot_id.clone(),
         // In a drill the node stops its pods itself, and is straight back.
         release_workloads: policy.release_workloads == ReleaseWorkloads::OutOfServiceTaint
@@ -155,13 +146,11 @@ pub(crate) fn start_attempt(
         timeouts: policy.timeouts,
         access: system.access.clone(),
         paused_host: permit.cut().and(managed_host),
-        problem: None,
-        overdue: false,
         lease: Lease {
             driver: snapshot.replica.id.clone(),
             ..Lease::default()
         },
-        unknown: UnknownFields::new(),
+        ..AttemptRecord::default()
     };
     let mut attempt = AttemptMachine::from_ledger(&target.name, record, &snapshot.ledger, now);
     attempt.readings.offers_force_on = system.offers_force_on;
@@ -178,7 +167,7 @@ pub(crate) fn start_attempt(
         down.spent = Spent::Nothing { earlier_request };
     }
     let record_by = snapshot.observed_at + MAX_EVIDENCE_AGE;
-    attempt.record_off(permit, record_by, now);
+    attempt.permit_off(permit, record_by, now);
     // A host that was found off needs only the second half of an attempt.
     if attempt.record.cut.is_none() {
         attempt.went_off(now);
@@ -186,8 +175,7 @@ pub(crate) fn start_attempt(
     node.budget = Some(policy.budget);
     attempt.spend_budget(node);
     attempt.count_attempt(node);
-    // The record becomes the node's `owed`. Until its stage is `Watching`, that is also the lock: the
-    // guards start no other attempt while the ledger has such a record.
+    // The record becomes the node's `owed`, which is also the lock.
     attempt.write_to(&mut snapshot.ledger);
     Some(Start { attempt, record_by })
 }
@@ -212,7 +200,7 @@ impl AttemptMachine {
 
     /// Compares the machine with a copy from before a step, or from before some news.
     pub fn changes_since(&self, before: &Self) -> Changes {
-        let (history, earlier_history) = (&self.outcome.history, &before.outcome.history);
+        let (history, earlier_history) = (&self.progress.history, &before.progress.history);
         let logged = Vec::from_iter(history.iter().skip(earlier_history.len()).cloned());
         let recorded = earlier_history.iter().filter(|it| !history.contains(it));
         let has_settled = self.is_settled() != before.is_settled();
@@ -220,15 +208,16 @@ impl AttemptMachine {
             || !logged.is_empty()
             || self.record != before.record
             || self.logins.saved() != before.logins.saved();
+        let (ending, has_ended_before) = (
+            self.progress.ending.clone(),
+            before.progress.ending.is_some(),
+        );
         let renewed_at = self.lease.renewed_at;
         let is_held_again = renewed_at.is_some_and(|at| !before.lease.is_held(at));
         Changes {
             logged,
             recorded: recorded.cloned().collect(),
-            ending: match before.outcome.ending {
-                None => self.outcome.ending.clone(),
-                Some(_) => None,
-            },
+            ending: if has_ended_before { None } else { ending },
             needs_save: needs_renewal || self.ledger_uid() != before.ledger_uid(),
             needs_renewal,
             needs_site_read: has_settled
@@ -246,18 +235,12 @@ impl AttemptMachine {
     ) -> Self {
         let mut attempt = Self::resume(node, record, None, SavedLogins::default(), now);
         let login = ledger.nodes.get(node).and_then(|it| it.login.clone());
-        attempt.logins.start_from(login);
+        attempt.logins.saved.in_use = login;
         attempt
     }
 
-    pub(super) fn renewal_ended(
-        &mut self,
-        written: &Self,
-        renewal: Renewal,
-        ledger_uid: Option<String>,
-        began: Uptime,
-    ) {
-        self.lease.tried_at = self.lease.tried_at.max(Some(began));
+    pub(super) fn renewal_ended(&mut self, written: &Self, renewal: Renewal, write: LedgerWrite) {
+        self.lease.tried_at = self.lease.tried_at.max(Some(write.began));
         match renewal {
             Renewal::Failed => return,
             Renewal::Ended => {
@@ -268,23 +251,23 @@ impl AttemptMachine {
                 }
             }
             Renewal::Written | Renewal::WrittenBack => {
-                self.was_written(written.record.offs_recorded, ledger_uid, began);
+                self.was_written(written.record.offs_recorded, write);
                 self.lease.is_over |= written.is_finished() || written.is_releasing_lease();
             }
         }
         self.logins.was_written(&written.logins);
-        let history = &mut self.outcome.history;
-        history.retain(|entry| !written.outcome.history.contains(entry));
+        let history = &mut self.progress.history;
+        history.retain(|entry| !written.progress.history.contains(entry));
     }
 
     /// Records a successful write of the attempt, which had so many power-off requests at the time.
-    pub(super) fn was_written(&mut self, offs: u8, ledger_uid: Option<String>, began: Uptime) {
-        self.lease.ledger_uid = ledger_uid;
-        self.lease.renewed_at = Some(began);
+    pub(super) fn was_written(&mut self, offs: u8, write: LedgerWrite) {
+        self.lease.ledger_uid = write.ledger_uid;
+        self.lease.renewed_at = Some(write.began);
         if let State::GoingDown(down) = &mut self.state
             && offs == self.record.offs_recorded
         {
-            down.off_was_recorded(began);
+            down.off_was_recorded(write.began);
         }
     }
 
@@ -302,8 +285,8 @@ impl AttemptMachine {
             let times = [
                 Some(&mut self.record.since),
                 self.record.member_at.as_mut(),
-                self.outcome.last_request.as_mut(),
-                self.outcome.ending.as_mut().map(|ending| &mut ending.at),
+                self.progress.last_request.as_mut(),
+                self.progress.ending.as_mut().map(|ending| &mut ending.at),
             ];
             correct_future(times.into_iter().flatten(), present.time);
         }
@@ -313,7 +296,7 @@ impl AttemptMachine {
 
     /// Writes the progress into the ledger. Doing so twice changes only the count of renewals.
     fn write_to(&self, ledger: &mut Ledger) {
-        let outcome = &self.outcome;
+        let done = &self.progress;
         let node = ledger.node_mut(&self.node);
         let mut record = self.record.clone();
         if let Some(stored) = node.owed.take() {
@@ -324,16 +307,18 @@ impl AttemptMachine {
         if self.is_releasing_lease() {
             record.lease.driver.clear();
         }
+        // This is where the lock is freed for everybody else: a finished attempt's record is not put back, and
+        // one that still watches for a late power-off is put back with the stage `Watching`.
         if !self.is_finished() {
             node.owed = Some(record);
         }
         node.last_attempt = node.last_attempt.max(Some(self.record.since));
-        node.last_power_request = node.last_power_request.max(outcome.last_request);
+        node.last_power_request = node.last_power_request.max(done.last_request);
         self.logins.write_to(node);
-        if outcome.has_read_off {
+        if done.has_read_off {
             node.seen.excuse_shutdown(&self.record.boot_id);
         }
-        if let Some(ending) = &outcome.ending
+        if let Some(ending) = &done.ending
             && !self.record.holds_lock()
         {
             self.refund(ending.spent, node);
@@ -348,12 +333,12 @@ impl AttemptMachine {
             if let Some(boot_id) = self.off_boot_id() {
                 progress.off_boot_id = Some(boot_id.into());
             }
-            if let Some(ending) = &outcome.ending {
+            if let Some(ending) = &done.ending {
                 progress.ended_at = Some(ending.at);
                 progress.failure.clone_from(&ending.failure);
             }
         }
-        for entry in &outcome.history {
+        for entry in &done.history {
             ledger.log(entry.clone());
         }
         ledger.refresh_summary();
@@ -369,17 +354,14 @@ impl AttemptMachine {
     /// Counts the attempt against its remediation's retry limit.
     pub(super) fn count_attempt(&self, node: &mut NodeRecord) {
         let record = &self.record;
-        let uid = record.remediation.uid.clone();
-        let earlier = node.remediation.take().filter(|it| it.uid == uid);
-        let earlier = earlier.unwrap_or_default();
+        let uid = &record.remediation.uid;
+        let earlier = node.progress_of(uid).cloned().unwrap_or_default();
         node.remediation = Some(RemediationProgress {
-            uid,
             attempts: record.attempt,
             unsent: earlier.unsent,
-            seen_unhealthy: true,
             first_boot_id: earlier.first_boot_id.or(Some(record.boot_id.clone())),
             unknown: earlier.unknown,
-            ..RemediationProgress::default()
+            ..RemediationProgress::seen_unhealthy(uid)
         });
     }
 

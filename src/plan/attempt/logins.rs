@@ -7,9 +7,7 @@
 
 use jiff::Timestamp;
 
-use crate::api::GoDuration;
-use crate::api::ledger::{AttemptRecord, LoginMethod, LoginRecord, NodeRecord};
-use crate::api::saved::SavedLogins;
+use crate::api::{AttemptRecord, GoDuration, LoginMethod, LoginRecord, NodeRecord, SavedLogins};
 use crate::plan::facts::{BmcReading, after};
 use crate::plan::ledger::login::{self, Caller, Login, LoginResult, LoginStep};
 
@@ -20,7 +18,7 @@ const OTHER_SECRET_REST: GoDuration = GoDuration::seconds(35);
 /// The login records of the version of the Secret that is in use, and of one other.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Logins {
-    saved: SavedLogins,
+    pub(super) saved: SavedLogins,
     /// What the ledger has yet to get. It is written only once, or it would erase a back-off that
     /// somebody has entered since.
     unwritten: Option<LoginRecord>,
@@ -82,11 +80,6 @@ impl Logins {
         logins.share(now);
         logins.unwritten.take_if(|it| it.backoff_until <= Some(now));
         logins
-    }
-
-    /// Starts from the record that the ledger has for the node.
-    pub(super) fn start_from(&mut self, record: Option<LoginRecord>) {
-        self.saved.in_use = record;
     }
 
     pub(super) fn tell(&mut self, news: LoginNews, attempt: &AttemptRecord, now: Timestamp) {

@@ -3,7 +3,7 @@
 
 use super::AttemptMachine;
 use super::ledger::Renewal;
-use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord};
+use crate::api::{AttemptRecord, Ledger, NodeRecord};
 use crate::plan::facts::Uptime;
 
 impl AttemptMachine {
@@ -11,10 +11,8 @@ impl AttemptMachine {
     pub(super) fn look_up_in(&self, ledger: &Ledger, uid: Option<&str>) -> Renewal {
         let node = ledger.nodes.get(&self.node);
         if ledger.unreadable_debt(&self.node).is_some() {
-            let driver = node
-                .and_then(NodeRecord::unreadable_owed)
-                .map(|it| &it["lease"]["driver"]);
-            return match driver {
+            let owed = node.and_then(NodeRecord::unreadable_owed);
+            return match owed.map(|it| &it["lease"]["driver"]) {
                 Some(driver) if *driver == self.record.lease.driver => Renewal::WrittenBack,
                 _ if self.is_finished() => Renewal::Ended,
                 _ => Renewal::Failed,
@@ -78,11 +76,8 @@ impl AttemptMachine {
 
     /// Whether the node's record counts this attempt, and nobody has entered its end.
     fn is_unended_in(&self, node: &NodeRecord) -> bool {
-        node.remediation.as_ref().is_some_and(|progress| {
-            progress.uid == self.record.remediation.uid
-                && progress.attempts == self.record.attempt
-                && progress.ended_at.is_none()
-        })
+        let progress = node.progress_of(&self.record.remediation.uid);
+        progress.is_some_and(|it| it.attempts == self.record.attempt && it.ended_at.is_none())
     }
 
     /// Whether the node's record has seen this attempt or a later one. Its `cuts` do not tell, since

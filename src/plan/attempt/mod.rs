@@ -47,8 +47,8 @@ use self::going_down::{GoingDown, OffTimes};
 pub(crate) use self::ledger::start_attempt;
 use self::ledger::{Ending, LeaseState, Spent};
 pub use self::ledger::{Renewal, Start};
-pub use self::logins::LoginNews;
-use self::logins::Logins;
+
+pub use self::logins::{LoginNews, Logins};
 use self::no_power_state::Readings;
 pub use self::powering_on::SiteWork;
 use self::powering_on::{PowerOns, SiteFacts, TaintProgress};
@@ -56,8 +56,7 @@ pub use self::takeover::LeaseTimer;
 use super::facts::{BmcReading, Moment, NodeFacts, Power, Reply, Uptime};
 use super::guards::{Purpose, Recheck};
 use super::power_on::PowerOn;
-use crate::api::ledger::{AttemptRecord, Cut, HistoryEntry, Stage};
-use crate::api::saved::SavedLogins;
+use crate::api::{AttemptRecord, Cut, HistoryEntry, SavedLogins, Stage};
 use crate::pacemaker::View;
 
 /// The time between reads just after a request, while the power is changing.
@@ -80,7 +79,7 @@ pub struct AttemptMachine {
     power_ons: PowerOns,
     readings: Readings,
     site: SiteFacts,
-    outcome: Outcome,
+    progress: Progress,
     lease: LeaseState,
     logins: Logins,
     stopping: Option<Stopping>,
@@ -106,7 +105,7 @@ enum State {
 
 /// What the attempt has done so far. Each renewal enters it in the ledger, beside the record.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
-struct Outcome {
+struct Progress {
     /// The history that has not reached the ledger yet, oldest first.
     history: Vec<HistoryEntry>,
     last_request: Option<Timestamp>,
@@ -167,24 +166,21 @@ pub enum Input {
     LeaseReleaseTried,
 }
 
-/// What the driver learns while it carries out a command. `began` is when a write began.
+/// One write of the attempt to the ledger.
+pub struct LedgerWrite {
+    pub began: Uptime,
+    /// The ledger that was written, if the write succeeded.
+    pub ledger_uid: Option<String>,
+}
+
+/// What the driver learns while it carries out a command.
 pub enum News<'a> {
-    /// The write that starts or takes over the attempt has put it into the ledger with this UID.
-    Recorded {
-        ledger_uid: Option<String>,
-        began: Uptime,
-    },
-    /// A try at renewing the lease with `written`, an earlier copy of the machine, has ended.
-    RenewalEnded {
-        written: &'a AttemptMachine,
-        renewal: Renewal,
-        ledger_uid: Option<String>,
-        began: Uptime,
-    },
-    /// A renewal has found the attempt missing, and is about to write it back.
-    MissingFromLedger {
-        began: Uptime,
-    },
+    /// The write that starts or takes over the attempt has put it into the ledger.
+    Recorded(LedgerWrite),
+    /// A try at renewing the lease with an earlier copy of the machine has ended.
+    RenewalEnded(&'a AttemptMachine, Renewal, LedgerWrite),
+    /// A renewal that began at this time has found the attempt missing, and is about to write it back.
+    MissingFromLedger(Uptime),
     /// What the site's API shows. `node` is `None` only when it is certain that there is none.
     SiteRead {
         node: Option<&'a NodeFacts>,
@@ -227,7 +223,7 @@ impl AttemptMachine {
             power_ons: PowerOns::default(),
             readings: Readings::new(now.uptime),
             site: SiteFacts::default(),
-            outcome: Outcome::default(),
+            progress: Progress::default(),
             lease: LeaseState {
                 ledger_uid,
                 ..LeaseState::default()
@@ -256,17 +252,14 @@ impl AttemptMachine {
     /// Takes news. The command that is being carried out stays, unless [`Self::interrupt_at`] moves.
     pub fn tell(&mut self, news: News, now: Moment) {
         match news {
-            News::Recorded { ledger_uid, began } => {
-                self.lease.tried_at = Some(began);
-                self.was_written(self.record.offs_recorded, ledger_uid, began);
+            News::Recorded(write) => {
+                self.lease.tried_at = Some(write.began);
+                self.was_written(self.record.offs_recorded, write);
             }
-            News::RenewalEnded {
-                written,
-                renewal,
-                ledger_uid,
-                began,
-            } => self.renewal_ended(written, renewal, ledger_uid, began),
-            News::MissingFromLedger { began } => self.was_missing(began),
+            News::RenewalEnded(written, renewal, write) => {
+                self.renewal_ended(written, renewal, write)
+            }
+            News::MissingFromLedger(began) => self.was_missing(began),
             News::SiteRead { node, view } => self.site_was_read(node, view),
             News::TaintAdded => self.site.advance_taint(TaintProgress::Done),
             News::TaintFailed => self.site.advance_taint(TaintProgress::NotAwaited),
@@ -274,9 +267,7 @@ impl AttemptMachine {
             // The record stays in the ledger until the unpausing works, and must say why.
             News::Unpaused(Err(why)) => self.record.problem = Some(why),
             News::Login(news) => self.logins.tell(news, &self.record, now.wall),
-            News::Sigterm => {
-                self.stopping.get_or_insert(Stopping::new(now.uptime));
-            }
+            News::Sigterm => self.begin_to_stop(now.uptime),
         }
     }
 
@@ -366,7 +357,7 @@ impl AttemptMachine {
         self.state_since = now.uptime;
     }
 
-    /// Ends the attempt and frees the lock. The power-on may still be owed after that.
+    /// Ends the attempt, so that the next renewal frees the lock. The power-on may still be owed after that.
     fn end(&mut self, failure: Option<String>, now: Moment) {
         match &failure {
             Some(failure) => {
@@ -380,9 +371,9 @@ impl AttemptMachine {
             _ => Spent::AttemptAndBudget,
         };
         let at = now.wall;
-        self.outcome.ending = Some(Ending { at, failure, spent });
+        self.progress.ending = Some(Ending { at, failure, spent });
         // If the host goes off late, the remediation may be gone, and nobody would remove a taint.
-        self.record.release_workloads &= self.outcome.has_read_off;
+        self.record.release_workloads &= self.progress.has_read_off;
         self.record.overdue = false;
         self.enter(State::Watching, now);
     }
@@ -395,7 +386,7 @@ impl AttemptMachine {
 
     fn log(&mut self, now: Moment, reason: &str, message: String) {
         let entry = HistoryEntry::new(now.wall, &self.node, reason, message);
-        self.outcome.history.push(entry);
+        self.progress.history.push(entry);
     }
 }
 

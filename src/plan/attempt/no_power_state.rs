@@ -8,8 +8,7 @@ use std::time::Duration;
 use super::going_down::{GoingDown, LastOff};
 use super::powering_on::Evidence;
 use super::{AttemptMachine, Command, FAST_POLL, SLOW_POLL, State, read_after};
-use crate::api::GoDuration;
-use crate::api::ledger::{Cut, Stage};
+use crate::api::{Cut, GoDuration, Stage};
 use crate::plan::facts::{BmcReading, Moment, Power, Transition, Uptime, doubled};
 
 /// How long an attempt whose power-off requests were all refused waits for a power state, without

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{AttemptMachine, Command, FAST_POLL, FAST_POLL_DURATION, State, read_after};
-use crate::api::ledger::{NamespacedName, Stage};
+use crate::api::{NamespacedName, Stage};
 use crate::pacemaker::View;
 use crate::plan::facts::{LEASE_DURATION, Moment, NodeFacts, Present, Reply, Uptime, doubled};
 use crate::plan::power_on::PowerOnRequests;
@@ -105,7 +105,7 @@ impl AttemptMachine {
             }
             _ => self.went_off(now),
         }
-        self.outcome.has_read_off = true;
+        self.progress.has_read_off = true;
         if let State::HandedOff {
             off_since,
             is_later_boot,
@@ -135,7 +135,7 @@ impl AttemptMachine {
             self.log(now, "HostOff", "The host reads Off.".into());
         }
         self.record.release_workloads &= self.record.holds_lock();
-        self.outcome.has_read_off = true;
+        self.progress.has_read_off = true;
         self.power_ons = PowerOns::default();
         self.readings.fast_poll_until = now.uptime;
         self.hand_off_or_power_on(now);
@@ -174,8 +174,8 @@ impl AttemptMachine {
         let ons = &mut self.power_ons;
         ons.latest_is_blind = evidence == Evidence::Blind;
         // A BMC that cannot be read cannot list `ForceOn` either.
-        let may_force =
-            self.readings.offers_force_on || (ons.latest_is_blind && ons.requests.was_refused());
+        let may_force = self.readings.offers_force_on
+            || (ons.latest_is_blind && ons.requests.latest_was_refused);
         // The deadline only guards against a freeze, so it must never be what keeps a slow BMC from
         // being asked. A login and a redirect may each need a handshake before the request does.
         let window = doubled(LEASE_DURATION, ons.unsent.saturating_sub(2), MAX_WINDOW);
@@ -189,7 +189,7 @@ impl AttemptMachine {
 
     /// Records what came of a power-on request. Only the first one goes into the history.
     pub(super) fn on_replied(&mut self, reply: &Reply, now: Moment) -> Command {
-        self.outcome.last_request = Some(now.wall);
+        self.progress.last_request = Some(now.wall);
         self.site.advance_taint(TaintProgress::NotAwaited);
         self.logins.has_failed |= *reply != Reply::Accepted;
         let ons = &mut self.power_ons;
@@ -307,6 +307,7 @@ impl AttemptMachine {
 
     /// The boot whose workloads may be released.
     pub(super) fn off_boot_id(&self) -> Option<&str> {
-        (self.outcome.has_read_off && self.record.release_workloads).then_some(&self.record.boot_id)
+        (self.progress.has_read_off && self.record.release_workloads)
+            .then_some(&self.record.boot_id)
     }
 }

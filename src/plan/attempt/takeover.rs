@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::AttemptMachine;
-use crate::api::ledger::{AttemptRecord, HistoryEntry, Lease, Ledger};
+use crate::api::{AttemptRecord, HistoryEntry, Lease, Ledger};
 use crate::plan::facts::{LEASE_DURATION, Moment, Replica, Uptime};
 
 const RETRY_AFTER_ERROR: Duration = Duration::from_secs(1);

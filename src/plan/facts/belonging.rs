@@ -4,49 +4,32 @@
 //! have been meant for a site is held, rather than applied to the local Node of that name.
 
 use super::Checker;
-use crate::api::names::ALL_NAMESPACES;
+use crate::api::names::{ALL_NAMESPACES, MACHINE_API_NAMESPACE};
 
 /// What each namespace is for.
-#[derive(Clone, Copy, Debug)]
-pub struct Namespaces<'a> {
-    /// The controller's.
-    pub own: &'a str,
-    /// Where OpenShift keeps the Machines of its own cluster.
-    pub machine_api: &'a str,
-    /// The values of `--fleet-namespace`.
-    pub fleet: &'a [String],
-}
-
-/// What a remediation's metadata says about where it belongs.
 #[derive(Clone, Debug, Default)]
-pub struct Origin {
-    pub namespace: String,
-    pub is_owned_by_site_machine: bool,
-    /// Any other trace of Cluster API, such as "the label cluster.x-k8s.io/cluster-name".
-    pub sign_of_site: Option<String>,
+pub struct Namespaces {
+    /// The controller's.
+    pub own: String,
+    /// The values of `--fleet-namespace`.
+    pub fleet: Vec<String>,
 }
 
-/// Which cluster a remediation is about.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Belonging {
-    Local,
-    /// The site of the Cluster API Machine that owns it.
-    Site,
-    /// It belongs to a site, but no Machine says which node it means. This is the message of its hold.
-    Nowhere(String),
-}
-
-impl Namespaces<'_> {
+impl Namespaces {
+    pub fn new(own: &str, fleet: &[String]) -> Self {
+        let (own, fleet) = (own.into(), fleet.into());
+        Self { own, fleet }
+    }
     /// Whether a namespace reaches only sites. `*` leaves out the controller's own namespace, and
     /// the one of OpenShift's Machines, since a cluster's own remediations are made there.
-    pub fn is_fleet(self, namespace: &str) -> bool {
+    pub fn is_fleet(&self, namespace: &str) -> bool {
         let is_listed = |wanted: &str| self.fleet.iter().any(|it| it == wanted);
-        let is_for_local_nodes = namespace == self.own || namespace == self.machine_api;
+        let is_for_local_nodes = namespace == self.own || namespace == MACHINE_API_NAMESPACE;
         is_listed(namespace) || (is_listed(ALL_NAMESPACES) && !is_for_local_nodes)
     }
 
     /// Takes its template from a checker of the local Nodes whose remediations would all be held.
-    pub fn restrict_local_checker(self, checker: &mut Checker) {
+    pub fn restrict_local_checker(&self, checker: &mut Checker) {
         if let Ok(template) = &checker.template
             && self.is_fleet(&template.namespace)
         {
@@ -57,19 +40,17 @@ impl Namespaces<'_> {
         }
     }
 
-    pub fn belonging(self, origin: &Origin) -> Belonging {
-        if origin.is_owned_by_site_machine {
-            return Belonging::Site;
-        }
-        let namespace = &origin.namespace;
+    /// Fails, with the message of its hold, if a remediation that no Cluster API Machine owns may have been
+    /// meant for a site. `sign_of_site` is any other trace of Cluster API on it, such as a label.
+    pub fn check_local(&self, namespace: &str, sign_of_site: Option<String>) -> Result<(), String> {
         let evidence = if self.is_fleet(namespace) {
             format!("is in {namespace}, which is a fleet's namespace")
-        } else if let Some(sign) = &origin.sign_of_site {
+        } else if let Some(sign) = sign_of_site {
             format!("has {sign}, so it belongs to a site")
         } else {
-            return Belonging::Local;
+            return Ok(());
         };
-        Belonging::Nowhere(format!(
+        Err(format!(
             "This remediation {evidence}, but no Cluster API Machine owns it. It never means a Node of the management cluster. Delete it, and for a site's node run: tnr remediate NODE --cluster NAMESPACE/NAME"
         ))
     }
@@ -78,23 +59,13 @@ impl Namespaces<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::ledger::NamespacedName;
+    use crate::api::NamespacedName;
 
-    fn belonging(fleet: &[&str], origin: &Origin) -> Belonging {
-        let fleet = &Vec::from_iter(fleet.iter().map(ToString::to_string));
-        Namespaces {
-            own: "own",
-            machine_api: "machine-api",
-            fleet,
-        }
-        .belonging(origin)
-    }
-
-    fn origin(namespace: &str) -> Origin {
-        Origin {
-            namespace: namespace.into(),
-            ..Origin::default()
-        }
+    fn namespaces(fleet: &[&str]) -> Namespaces {
+        Namespaces::new(
+            "own",
+            &Vec::from_iter(fleet.iter().map(ToString::to_string)),
+        )
     }
 
     #[test]
@@ -106,25 +77,17 @@ mod tests {
             (&["sites", "own"], "own", false),
             (&["*"], "sites", false),
             (&["*"], "own", true),
-            (&["*"], "machine-api", true),
+            (&["*"], MACHINE_API_NAMESPACE, true),
             (&[], "sites", true),
         ] {
-            let mut origin = origin(namespace);
-            let found = belonging(fleet, &origin);
-            assert_eq!(found == Belonging::Local, is_local, "{fleet:?} {namespace}");
-            assert_ne!(found, Belonging::Site);
-            origin.is_owned_by_site_machine = true;
-            assert_eq!(belonging(fleet, &origin), Belonging::Site);
+            let found = namespaces(fleet).check_local(namespace, None);
+            assert_eq!(found.is_ok(), is_local, "{fleet:?} {namespace}");
         }
     }
 
     #[test]
     fn a_local_checker_is_broken_by_a_template_in_a_fleets_namespace() {
-        let namespaces = Namespaces {
-            own: "own",
-            machine_api: "machine-api",
-            fleet: &["sites".into()],
-        };
+        let namespaces = namespaces(&["sites"]);
         for (namespace, is_usable) in [("own", true), ("sites", false)] {
             let template = NamespacedName::new(namespace, "power-cycle");
             let mut checker = Checker::new("It".into(), Ok(template));
@@ -135,13 +98,9 @@ mod tests {
 
     #[test]
     fn a_sign_of_a_site_counts_whatever_the_flags() {
-        for namespace in ["own", "machine-api", "sites"] {
-            let origin = Origin {
-                sign_of_site: Some("the label".into()),
-                ..origin(namespace)
-            };
-            let found = belonging(&[], &origin);
-            assert!(matches!(found, Belonging::Nowhere(why) if why.contains("has the label")));
+        for namespace in ["own", MACHINE_API_NAMESPACE, "sites"] {
+            let found = namespaces(&[]).check_local(namespace, Some("the label".into()));
+            assert!(found.unwrap_err().contains("has the label"));
         }
     }
 }

@@ -1,14 +1,12 @@
 //! What a BMC has said: one [`BmcReading`] for each read, and one [`Reply`] for each power request.
 
-use std::fmt;
 use std::time::Duration;
+
+use derive_more::{Display, From};
 
 use super::preflight::Preflight;
 use super::time::Uptime;
-use crate::api::ledger::BmcAccess;
-use crate::api::rescue::SystemId;
-use crate::api::spec::Timeouts;
-use crate::api::{GoDuration, NodeId};
+use crate::api::{BmcAccess, GoDuration, NodeId, SystemId, Timeouts};
 use crate::identity::{IdentityMatch, compare};
 
 /// How long a BMC reading can sustain a hold, so that a busy cluster does not keep its BMC busy.
@@ -18,7 +16,7 @@ const READING_JITTER: Duration = Duration::from_secs(4);
 
 /// The result of logging in to a BMC and reading the host's system. The guards, the probes, an
 /// attempt and both rescues all go by this.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, From)]
 pub enum BmcReading {
     /// Another replica or a probe is trying the credentials just now.
     Busy,
@@ -29,6 +27,7 @@ pub enum BmcReading {
         /// How long the BMC asked us to wait; zero if it did not.
         retry_after: Duration,
     },
+    #[from(SystemReading)]
     Read(Box<SystemReading>),
 }
 
@@ -37,10 +36,12 @@ pub enum BmcReading {
 pub struct SystemReading {
     pub power: Power,
     /// `Status.Health`, if the BMC gives it.
-    pub health: Option<String>,
+    pub health: Option<&'static str>,
     /// `BootProgress.LastState`, if the BMC gives it.
-    pub boot_progress: Option<String>,
+    pub boot_progress: Option<&'static str>,
+    /// Whether `GracefulShutdown` is allowed. Also true when the BMC lists no reset types.
     pub offers_graceful: bool,
+    /// Whether a list of reset types has ever named `ForceOn`. Some BMCs list by power state.
     pub offers_force_on: bool,
     pub id: SystemId,
     /// Its UUID is known to differ from the Node's.
@@ -50,7 +51,7 @@ pub struct SystemReading {
 }
 
 /// The power state of a system. `tnr` acts only on `On` and `Off`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display)]
 pub enum Power {
     On,
     Off,
@@ -60,7 +61,7 @@ pub enum Power {
 }
 
 /// A power state that should pass. One that outlasts its timeout counts as on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display)]
 pub enum Transition {
     PoweringOn,
     PoweringOff,
@@ -127,17 +128,7 @@ impl SystemReading {
 
     /// The system's UUID, if it is known to differ from the Node's.
     pub fn other_uuid(&self) -> Option<&str> {
-        if self.is_another_host {
-            self.id.uuid.as_deref()
-        } else {
-            None
-        }
-    }
-}
-
-impl From<SystemReading> for BmcReading {
-    fn from(system: SystemReading) -> Self {
-        Self::Read(Box::new(system))
+        self.is_another_host.then_some(self.id.uuid.as_deref()?)
     }
 }
 
@@ -153,16 +144,6 @@ impl SystemId {
 
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         self.compare(other) == IdentityMatch::Match
-    }
-}
-
-impl fmt::Display for Power {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::On | Self::Off => write!(f, "{self:?}"),
-            Self::Passing(transition) => write!(f, "{transition:?}"),
-            Self::Other(state) => f.write_str(state),
-        }
     }
 }
 

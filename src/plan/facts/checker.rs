@@ -1,8 +1,7 @@
 //! What is known of a health checker, or of the trigger that stands in for one.
 
 use super::Policy;
-use crate::api::GoDuration;
-use crate::api::ledger::NamespacedName;
+use crate::api::{GoDuration, NamespacedName};
 
 /// What is known of a health checker or of the trigger.
 #[derive(Clone, Debug)]

@@ -3,9 +3,7 @@
 
 use jiff::Timestamp;
 
-use crate::api::SiteId;
-use crate::api::ledger::NamespacedName;
-use crate::api::status::Phase;
+use crate::api::{NamespacedName, Phase, SiteId};
 
 /// What a remediation's metadata and status say, without any further read.
 #[derive(Clone, Debug, Default)]

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use super::{NodeCondition, NodeFacts, Policy, Snapshot, after, format_time};
-use crate::api::spec::PacemakerUse;
+use crate::api::PacemakerUse;
+use crate::pacemaker::{NodeView, View};
 
 /// The Node's conditions that the policy calls unhealthy.
 pub(crate) fn unhealthy_conditions<'a>(
@@ -24,28 +25,22 @@ pub(crate) fn is_unhealthy(node: &NodeFacts, policy: &Policy) -> bool {
 /// Whether the target is Ready and healthy just now. A health checker deletes its remediation as
 /// soon as this holds, without waiting for `stable`.
 pub fn looks_recovered(snapshot: &Snapshot, policy: &Policy) -> bool {
-    let target = snapshot.target.as_ref();
-    target.is_ok_and(|node| node.is_ready() && !is_unhealthy(node, policy))
+    let target = snapshot.node();
+    target.is_some_and(|node| node.is_ready() && !is_unhealthy(node, policy))
 }
 
 /// When the target failed; `None` if it looks healthy. A drill counts as a failure until the reboot.
-pub(crate) fn failed_at(
-    snapshot: &Snapshot,
-    policy: &Policy,
-    target: &NodeFacts,
-) -> Option<Timestamp> {
-    let latest = unhealthy_conditions(target, policy)
-        .map(|condition| changed_at(snapshot, condition))
-        .max();
+pub(crate) fn failed_at(snapshot: &Snapshot, policy: &Policy) -> Option<Timestamp> {
+    let target = snapshot.node()?;
+    let unhealthy = unhealthy_conditions(target, policy);
+    let latest = unhealthy.map(|it| changed_at(snapshot, it)).max();
     latest.max(awaits_reboot(snapshot, target).then_some(snapshot.requested_at()))
 }
 
 /// Whether the target is a worker that the policy lets us power-cycle although Pacemaker does not
 /// report on it.
-pub(crate) fn is_exempt(snapshot: &Snapshot, policy: &Policy, target: &NodeFacts) -> bool {
-    policy.pacemaker == PacemakerUse::OptionalForWorkers
-        && !target.control_plane
-        && snapshot.unlisted
+pub(crate) fn is_exempt(snapshot: &Snapshot, policy: &Policy) -> bool {
+    policy.pacemaker == PacemakerUse::OptionalForWorkers && snapshot.is_unlisted_worker()
 }
 
 /// How far the target is from counting as recovered.
@@ -60,22 +55,19 @@ pub(crate) enum Recovery {
 }
 
 /// The target has recovered once it has been healthy for `stable`, and Pacemaker agrees.
-pub(crate) fn recovery(snapshot: &Snapshot, policy: &Policy, target: &NodeFacts) -> Recovery {
-    if failed_at(snapshot, policy, target).is_some() || !target.is_ready() {
+pub(crate) fn recovery(snapshot: &Snapshot, policy: &Policy) -> Recovery {
+    let (Some(target), None) = (snapshot.node(), failed_at(snapshot, policy)) else {
+        return Recovery::NotYet;
+    };
+    if !target.is_ready() {
         return Recovery::NotYet;
     }
-    let matters = |condition: &&NodeCondition| {
-        condition.type_ == "Ready"
-            || policy
-                .unhealthy_conditions
-                .iter()
-                .any(|bad| bad.type_ == condition.type_)
-    };
-    let changes = target
-        .conditions
-        .iter()
-        .filter(matters)
-        .map(|condition| changed_at(snapshot, condition));
+    let mut watched = Vec::from_iter(policy.unhealthy_conditions.iter().map(|it| &*it.type_));
+    watched.push("Ready");
+    let conditions = target.conditions.iter();
+    let changes = conditions
+        .filter(|it| watched.contains(&&*it.type_))
+        .map(|it| changed_at(snapshot, it));
     // A quick reboot changes no condition, so the end of our attempt counts as a change too.
     let healthy_since = changes
         .chain(snapshot.progress().and_then(|progress| progress.ended_at))
@@ -83,25 +75,19 @@ pub(crate) fn recovery(snapshot: &Snapshot, policy: &Policy, target: &NodeFacts)
     let stable_at = after(healthy_since, policy.timeouts.stable);
     if snapshot.now.wall < stable_at {
         let awaited = format!("it must stay so until {}", format_time(stable_at));
-        return Recovery::Stabilising {
-            awaited,
-            until: Some(stable_at),
-        };
+        let until = Some(stable_at);
+        return Recovery::Stabilising { awaited, until };
     }
-    let rejoined = snapshot.pacemaker.as_ref().is_ok_and(|view| {
-        let running = view
-            .node(&target.name)
-            .is_some_and(|node| node.online && node.kubelet.started && node.etcd.started);
-        running && view.sampled_at > healthy_since
-    });
-    if rejoined || is_exempt(snapshot, policy, target) {
+    let is_running = |node: &NodeView| node.online && node.kubelet.started && node.etcd.started;
+    let is_new = |view: &View| view.sampled_at > healthy_since;
+    let rejoined = snapshot.sample().is_some_and(is_new)
+        && snapshot.target_in_sample().is_some_and(is_running);
+    if rejoined || is_exempt(snapshot, policy) {
         return Recovery::Done;
     }
-    let awaited = "a new Pacemaker sample must show it online with Kubelet and Etcd started".into();
-    Recovery::Stabilising {
-        awaited,
-        until: None,
-    }
+    let awaited = "a new Pacemaker sample must show it online with Kubelet and Etcd started";
+    let (awaited, until) = (awaited.into(), None);
+    Recovery::Stabilising { awaited, until }
 }
 
 /// Whether a drill or `remediate-machine` asks for a reboot that has not happened yet.

@@ -1,9 +1,12 @@
-//! Questions that the ledger answers, such as who holds the lock.
+//! Questions that the ledger answers, such as which nodes are owed a power-on, and whether it has lost
+//! such an answer: by being deleted, or put back to an earlier state by a restore of etcd.
 
 use std::time::Duration;
 
-use crate::api::ledger::{AttemptRecord, Cut, Ledger, NodeRecord, Stage};
-use crate::api::status::Phase;
+use jiff::Timestamp;
+
+use super::Uptime;
+use crate::api::{AttemptRecord, Cut, Ledger, NodeRecord, Phase, RemediationProgress, Stage};
 
 /// A driver that has not renewed for this long, on the observer's monotonic clock, is replaced.
 pub(crate) const LEASE_DURATION: Duration = Duration::from_secs(10);
@@ -17,12 +20,6 @@ pub struct LedgerFacts {
 }
 
 impl AttemptRecord {
-    /// Whether the attempt is in flight. That is all there is to the lock: the guards start no
-    /// attempt while a record says this. Afterwards the record only watches for a late power-off.
-    pub fn holds_lock(&self) -> bool {
-        self.stage != Stage::Watching
-    }
-
     /// Whether a power-off request of this attempt may still take the host down.
     pub(crate) fn may_go_off(&self) -> bool {
         self.pending_force_offs > 0 || self.pending_shutdown
@@ -46,7 +43,22 @@ impl AttemptRecord {
     }
 }
 
+impl RemediationProgress {
+    /// The progress of a remediation whose node has been seen to fail, and nothing more.
+    pub(crate) fn seen_unhealthy(uid: &str) -> Self {
+        Self {
+            uid: uid.into(),
+            seen_unhealthy: true,
+            ..Self::default()
+        }
+    }
+}
+
 impl NodeRecord {
+    /// The progress that is on record, if it is that of the remediation with this UID.
+    pub(crate) fn progress_of(&self, uid: &str) -> Option<&RemediationProgress> {
+        self.remediation.as_ref().filter(|it| it.uid == uid)
+    }
     /// Whether a sample has listed this node.
     pub fn is_pacemaker_node(&self) -> bool {
         self.seen.online.is_some()
@@ -54,10 +66,53 @@ impl NodeRecord {
 }
 
 impl Ledger {
+    /// Whether a sample has listed this node.
+    pub fn is_pacemaker_node(&self, node: &str) -> bool {
+        self.nodes
+            .get(node)
+            .is_some_and(NodeRecord::is_pacemaker_node)
+    }
     /// Each node that is owed a power-on, with the attempt that owes it.
     pub fn owed(&self) -> impl Iterator<Item = (&str, &AttemptRecord)> {
-        self.nodes
-            .iter()
-            .filter_map(|(node, record)| Some((node.as_str(), record.owed.as_ref()?)))
+        let records = self.nodes.iter();
+        records.filter_map(|(node, record)| Some((node.as_str(), record.owed.as_ref()?)))
+    }
+}
+
+/// What this replica last read of a site's ledger, and when it found that lost.
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
+pub struct LedgerHistory {
+    uid: Option<String>,
+    last_attempt: Option<Timestamp>,
+    /// When the read that first showed `last_attempt` ended.
+    seen_at: Uptime,
+    lost_at: Option<Uptime>,
+}
+
+impl LedgerHistory {
+    /// Records that a read which began at `began` has just returned this ledger, with its UID if it
+    /// exists.
+    pub fn record(&mut self, uid: Option<String>, ledger: &Ledger, began: Uptime, now: Uptime) {
+        let last_attempt = ledger.nodes.values().filter_map(|it| it.last_attempt).max();
+        let has_gone_back = last_attempt < self.last_attempt;
+        // A slow reply to an earlier read.
+        if has_gone_back && began < self.seen_at && uid == self.uid {
+            return;
+        }
+        if has_gone_back || (self.uid.is_some() && self.uid != uid) {
+            self.lost_at = Some(now);
+        }
+        if last_attempt != self.last_attempt {
+            self.seen_at = now;
+        }
+        self.uid = uid;
+        self.last_attempt = last_attempt;
+    }
+
+    /// Whether a driver may still be about to write its attempt back. Until it has, the ledger shows a
+    /// free lock and no power-off request that may still take effect, and nothing may be concluded from
+    /// that.
+    pub(crate) fn awaits_write_back(&self, now: Uptime) -> bool {
+        self.lost_at.is_some_and(|at| now < at + LEASE_DURATION)
     }
 }

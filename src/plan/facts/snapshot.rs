@@ -6,16 +6,14 @@ use jiff::Timestamp;
 
 use super::duplicate::{self, RemediationSummary};
 use super::{
-    BmcObservation, BmcReading, HostFacts, LedgerFacts, LedgerHistory, MachineFacts, Moment,
-    NodeFacts, Policy, Power, Preflight, Present, SampleHistory, SystemReading, Uptime,
+    BmcObservation, BmcReading, Checker, HostFacts, LedgerFacts, LedgerHistory, MachineFacts,
+    Moment, NodeFacts, Policy, Power, Preflight, Present, SampleHistory, SystemReading, Uptime,
 };
-use crate::api::SiteId;
-use crate::api::ledger::{
-    AttemptRecord, Ledger, NamespacedName, NodeRecord, RemediationProgress, RemediationRef,
+use crate::api::{
+    AttemptRecord, Ledger, NamespacedName, NodeRecord, RemediationProgress, RemediationRef, SiteId,
+    Status, WhenExhausted,
 };
-use crate::api::spec::WhenExhausted;
-use crate::api::status::Status;
-use crate::pacemaker::{Fence, View, Voters};
+use crate::pacemaker::{Fence, NodeView, View, Voters};
 
 /// The input of a decision about one remediation. An `Err` says why something could not be read.
 #[derive(Clone, Debug)]
@@ -94,10 +92,39 @@ pub struct RemediationFacts {
 }
 
 impl Snapshot {
+    /// The target's Node, if it could be read.
+    pub(crate) fn node(&self) -> Option<&NodeFacts> {
+        self.target.as_ref().ok()
+    }
+
+    /// Pacemaker's latest sample, if it could be read.
+    pub(crate) fn sample(&self) -> Option<&View> {
+        self.pacemaker.as_ref().ok()
+    }
+
+    /// The target, as that sample shows it.
+    pub(crate) fn target_in_sample(&self) -> Option<&NodeView> {
+        self.sample()?.node(&self.node()?.name)
+    }
+
+    pub(crate) fn target_record(&self) -> Option<&NodeRecord> {
+        self.node_record(&self.node()?.name)
+    }
+
+    /// Whether the target is certainly neither a control-plane Node nor one of Pacemaker's.
+    pub(crate) fn is_unlisted_worker(&self) -> bool {
+        self.unlisted && self.node().is_some_and(|it| !it.control_plane)
+    }
     /// This remediation's progress. It is found by UID, so it is known while the Node is not.
     pub(crate) fn progress(&self) -> Option<&RemediationProgress> {
         let records = self.ledger.nodes.values();
         let mut all = records.filter_map(|record| record.remediation.as_ref());
+        all.find(|progress| progress.uid == self.remediation.id.uid)
+    }
+
+    pub(crate) fn progress_mut(&mut self) -> Option<&mut RemediationProgress> {
+        let records = self.ledger.nodes.values_mut();
+        let mut all = records.filter_map(|record| record.remediation.as_mut());
         all.find(|progress| progress.uid == self.remediation.id.uid)
     }
 
@@ -138,10 +165,7 @@ impl Snapshot {
 
     /// Whether Pacemaker has the target in its cluster.
     pub(crate) fn is_target_member(&self) -> bool {
-        let (Ok(view), Ok(target)) = (&self.pacemaker, &self.target) else {
-            return false;
-        };
-        view.node(&target.name).is_some_and(|node| node.is_member())
+        self.target_in_sample().is_some_and(NodeView::is_member)
     }
 
     pub(crate) fn node_record(&self, node: &str) -> Option<&NodeRecord> {
@@ -150,20 +174,22 @@ impl Snapshot {
 
     /// Whether the BMC is the target's. A remediation can be pointed at another Node at any time.
     pub(crate) fn is_of_target(&self, bmc: &BmcObservation) -> bool {
-        let target = self.target.as_ref();
-        bmc.node.site == self.site && target.is_ok_and(|target| target.name == bmc.node.name)
+        bmc.node.site == self.site && self.node().is_some_and(|it| it.name == bmc.node.name)
     }
 
-    /// Pacemaker's fences of the target, from its Events and the sample, oldest first.
+    /// Pacemaker's fences of the target, oldest first.
     pub(crate) fn target_fences(&self) -> Vec<Fence> {
-        let Ok(target) = &self.target else {
-            return Vec::new();
-        };
+        self.node()
+            .map_or(Vec::new(), |it| self.fences_of(&it.name))
+    }
+
+    /// Pacemaker's fences of a node, from its Events and the sample, oldest first.
+    pub(crate) fn fences_of(&self, node: &str) -> Vec<Fence> {
         let mut fences = Vec::from_iter(self.fences.iter().flatten().cloned());
-        fences.retain(|it| it.target == target.name);
-        let in_sample = self.pacemaker.iter().flat_map(|it| it.node(&target.name));
-        fences.extend(in_sample.filter_map(|it| it.last_fence).map(|at| Fence {
-            target: target.name.clone(),
+        fences.retain(|it| it.target == node);
+        let in_sample = self.sample().and_then(|it| it.node(node)?.last_fence);
+        fences.extend(in_sample.map(|at| Fence {
+            target: node.into(),
             at,
             succeeded: true,
             leaves_off: false,
@@ -197,20 +223,14 @@ impl Snapshot {
 
     /// A worker in a cluster without Pacemaker has only our clock to go by.
     pub(crate) fn present(&self) -> Present {
-        let sampled_at = self.pacemaker.as_ref().ok().map(|view| view.sampled_at);
-        let is_worker = self.unlisted && self.target.as_ref().is_ok_and(|it| !it.control_plane);
-        Present::new(
-            self.now.wall,
-            sampled_at.or(is_worker.then_some(self.now.wall)),
-        )
+        let (now, sampled_at) = (self.now.wall, self.sample().map(|view| view.sampled_at));
+        Present::new(now, sampled_at.or(self.is_unlisted_worker().then_some(now)))
     }
 
     /// What a time in somebody else's object counts as.
     pub(crate) fn believed(&self, stated: Timestamp) -> Timestamp {
-        let target = self.target.as_ref().ok();
-        let record = target.and_then(|target| self.node_record(&target.name));
-        let mut known = record.iter().flat_map(|record| &record.future_times);
-        let found = known.find(|it| it.stated == stated);
+        let known = self.target_record().map_or(&[][..], |it| &it.future_times);
+        let found = known.iter().find(|it| it.stated == stated);
         found.map_or(stated, |it| it.noticed_at)
     }
 
@@ -221,14 +241,11 @@ impl Snapshot {
 
     /// Whether the retry limit allows another attempt.
     pub(crate) fn has_attempt_left(&self, policy: &Policy) -> bool {
-        let drill = self.remediation.drill;
-        let limit = if drill {
-            policy.max_attempts.min(1)
-        } else {
-            policy.max_attempts
-        };
-        let unlimited = policy.when_exhausted == WhenExhausted::KeepTrying && limit > 0 && !drill;
-        unlimited || self.counted_attempts() < limit
+        if self.remediation.drill {
+            return self.counted_attempts() < policy.max_attempts.min(1);
+        }
+        let is_unlimited = policy.when_exhausted == WhenExhausted::KeepTrying;
+        self.counted_attempts() < policy.max_attempts || (is_unlimited && policy.max_attempts > 0)
     }
 
     /// Whether the Machine is gone or being deleted, so that its node is not coming back.
@@ -236,11 +253,15 @@ impl Snapshot {
         self.machine_is_gone || self.machine.as_ref().is_some_and(|it| it.deleting)
     }
 
+    /// The remediation that is acted on for the target, as far as the watch shows.
+    pub(crate) fn active_remediation(&self) -> Option<&RemediationSummary> {
+        duplicate::active(&self.related, &self.site, &self.node()?.name)
+    }
+
     /// The older remediation that this snapshot's must wait for, if there is one.
     pub(crate) fn older_duplicate(&self) -> Option<&NamespacedName> {
         let own = &self.remediation;
-        let target = self.target.as_ref().ok()?;
-        let first = duplicate::active(&self.related, &self.site, &target.name)?;
+        let first = self.active_remediation()?;
         let is_older = (first.created_at, &first.name) < (own.created_at, &own.id.object);
         (is_older && !first.deleting && first.name != own.id.object).then_some(&first.name)
     }
@@ -252,5 +273,33 @@ impl Snapshot {
         self.older_duplicate().is_none()
             && !duplicate::is_finished_drill(own.drill, own.status.phase)
             && owed.is_none_or(|owed| !owed.holds_lock() || owed.remediation.uid == own.id.uid)
+    }
+}
+
+/// How a site's API server answered.
+#[derive(Clone, Debug, PartialEq)]
+pub enum SiteApi {
+    Answers,
+    /// It gave no answer, or a server error. The site is unreachable.
+    Down(String),
+    /// It could not be asked, or would not have us. It may well be up.
+    Unusable(String),
+}
+
+/// One node of a survey.
+#[derive(Clone, Debug)]
+pub struct NodeSurvey {
+    pub name: String,
+    pub snapshot: Snapshot,
+    /// The checkers that select it.
+    pub checkers: Vec<Checker>,
+    /// What its BMC has just said. Without that, the latest probe counts.
+    pub reading: Option<BmcReading>,
+}
+
+impl NodeSurvey {
+    /// The node's system, if its BMC has just been read.
+    pub(crate) fn system(&self) -> Option<&SystemReading> {
+        self.reading.as_ref()?.system().ok()
     }
 }

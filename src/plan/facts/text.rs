@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::api::ledger::HistoryEntry;
+use crate::api::HistoryEntry;
 
 /// A time in whole seconds. Messages give times and never ages, so that they stay the same while
 /// the verdict does.

@@ -1,7 +1,7 @@
 //! Guards on the BMC: does it answer, and is it the power switch of the target alone?
 
 use super::{GuardContext, Objection};
-use crate::api::ledger::Cut;
+use crate::api::Cut;
 use crate::plan::facts::{BmcReading, Power, Snapshot, Transition, after};
 
 /// Holds while the BMC gives no power state, or cannot do what a drill needs.
@@ -14,7 +14,7 @@ pub(super) fn unavailable(context: &GuardContext) -> Option<Objection> {
     if let Power::Passing(state) = system.power {
         return Some(passing_state(context, state));
     }
-    let needs_graceful = context.cuts() && context.cut() == Cut::GracefulShutdown;
+    let needs_graceful = context.powers_off() && context.cut() == Cut::GracefulShutdown;
     // For a member `LiveMember` has said this already.
     (needs_graceful && !system.offers_graceful && !context.is_member()).then(|| {
         let message = "The BMC does not offer GracefulShutdown, and a drill never cuts the power.";
@@ -39,9 +39,7 @@ pub(super) fn wrong_machine(context: &GuardContext) -> Option<Objection> {
         return Some(context.target.wrong_machine_message(uuid).into());
     }
     let preflight = context.snapshot.preflight()?;
-    preflight
-        .shared_system(&context.target.name)
-        .map(Objection::from)
+    Some(preflight.shared_system(&context.target.name)?.into())
 }
 
 /// One node that shares the system is enough to hold, so only a few need be read.

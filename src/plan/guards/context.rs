@@ -3,8 +3,7 @@
 use jiff::Timestamp;
 
 use super::Purpose;
-use crate::api::ledger::{Cut, NodeRecord};
-use crate::api::spec::LiveMember;
+use crate::api::{AttemptRecord, Cut, LiveMember, NodeRecord};
 use crate::pacemaker::{NodeView, View};
 use crate::plan::facts::{NodeFacts, Policy, Power, Snapshot, health};
 
@@ -61,22 +60,22 @@ impl<'a> GuardContext<'a> {
         policy: &'a Policy,
         purpose: Purpose,
     ) -> Self {
-        let view = snapshot.pacemaker.as_ref().ok();
+        let view = snapshot.sample();
         Self {
             snapshot,
             policy,
             purpose,
             target,
-            failed_at: health::failed_at(snapshot, policy, target),
+            failed_at: health::failed_at(snapshot, policy),
             hypothetical: false,
             replaces: false,
-            exempt: health::is_exempt(snapshot, policy, target),
+            exempt: health::is_exempt(snapshot, policy),
             pair: view.and_then(|view| Pair::find(view, &target.name)),
         }
     }
 
     /// Whether the host would be taken down, as opposed to only powered on.
-    pub fn cuts(&self) -> bool {
+    pub fn powers_off(&self) -> bool {
         self.replaces || self.snapshot.power() == Some(Power::On)
     }
 
@@ -87,8 +86,8 @@ impl<'a> GuardContext<'a> {
     pub fn is_in(&self, scope: Scope) -> bool {
         match scope {
             Scope::All => true,
-            Scope::Cut => self.cuts(),
-            Scope::CutOfMember => self.cuts() && self.is_member(),
+            Scope::Cut => self.powers_off(),
+            Scope::CutOfMember => self.powers_off() && self.is_member(),
         }
     }
 
@@ -116,15 +115,22 @@ impl<'a> GuardContext<'a> {
         self.snapshot.node_record(&self.target.name)
     }
 
+    pub fn peer_ready_since(&self) -> Option<Timestamp> {
+        let since = self.snapshot.peer.as_ref().ok()?.ready()?.since?;
+        Some(self.snapshot.believed(since))
+    }
+
+    /// The attempt after which the target is owed a power-on.
+    pub fn owed(&self) -> Option<&'a AttemptRecord> {
+        self.record()?.owed.as_ref()
+    }
+
     /// Pacemaker's last fence of a node, from the Events or from the sample's own history. One that
-    /// failed may still have cycled the host, so it counts.
+    /// failed may still have cycled the host, so it counts. It is an error if the Events cannot be read.
     pub fn last_fence(&self, node: &NodeView) -> Result<Option<Timestamp>, &'a String> {
-        let events = self.snapshot.fences.as_ref()?.iter();
-        let from_events = events
-            .filter(|fence| fence.target == node.name)
-            .map(|fence| fence.at);
-        let fences = from_events.chain(node.last_fence);
-        Ok(fences.map(|at| self.snapshot.believed(at)).max())
+        self.snapshot.fences.as_ref()?;
+        let fences = self.snapshot.fences_of(&node.name).into_iter();
+        Ok(fences.map(|it| self.snapshot.believed(it.at)).max())
     }
 }
 

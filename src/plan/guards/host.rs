@@ -94,7 +94,7 @@ fn operation_to_come(host: &HostFacts) -> Option<String> {
 /// power-off request may still take effect.
 pub(super) fn still_booting(context: &GuardContext) -> Option<Objection> {
     let node = &context.target.name;
-    let owed = context.record().and_then(|record| record.owed.as_ref());
+    let owed = context.owed();
     if let (Some(owed), Purpose::Start) = (owed, context.purpose) {
         let message = format!(
             "{node} was told to go off in the attempt of {}, and may still do so. It is powered on again if it does.{}",
@@ -103,15 +103,14 @@ pub(super) fn still_booting(context: &GuardContext) -> Option<Objection> {
         );
         return Some(message.into());
     }
-    if !context.cuts() {
+    if !context.powers_off() {
         return None;
     }
     let (started_at, event) = match last_start(context, owed.map(|owed| owed.since)) {
         Ok(start) => start?,
         Err(why) => {
-            return Some(
-                format!("Pacemaker may just have restarted {node}, so it is not cut. {why}").into(),
-            );
+            let message = format!("Pacemaker may just have restarted {node}, so it is not cut.");
+            return Some(format!("{message} {why}").into());
         }
     };
     if waiver::covers(context.snapshot, context.policy, started_at) {
@@ -139,10 +138,7 @@ fn last_start<'a>(
     attempt_since: Option<Timestamp>,
 ) -> Result<Option<(Timestamp, &'static str)>, &'a String> {
     let in_pacemaker = context.pair.as_ref().map(|pair| pair.target);
-    let fence = match in_pacemaker {
-        Some(node) => context.last_fence(node)?,
-        None => None,
-    };
+    let fence = in_pacemaker.map_or(Ok(None), |node| context.last_fence(node))?;
     let fenced = fence.map(|at| (at, "Pacemaker fenced it"));
     let record = context.record();
     let rebooted_at = record.and_then(|record| record.seen.rebooted_at);
@@ -171,9 +167,8 @@ pub(super) fn budget_spent(context: &GuardContext) -> Option<Objection> {
         return None;
     }
     let budget = context.policy.budget;
-    let until = context
-        .record()?
-        .budget_spent_until(budget, context.snapshot.now.wall)?;
+    let now = context.snapshot.now.wall;
+    let until = context.record()?.budget_spent_until(budget, now)?;
     let message = format!(
         "{} has used its budget of {} cuts per {}. The next is allowed at {}, or when budget.cycles is raised.",
         context.target.name,
@@ -189,10 +184,9 @@ pub(super) fn budget_spent(context: &GuardContext) -> Option<Objection> {
 pub(super) fn shut_down_on_purpose(context: &GuardContext) -> Option<Objection> {
     let snapshot = context.snapshot;
     let shut_down_at = context.record()?.seen.shut_down_at?;
-    let fences = snapshot.target_fences();
-    let was_fenced = fences
-        .iter()
-        .any(|it| it.succeeded && !it.leaves_off && snapshot.believed(it.at) > shut_down_at);
+    let mut fences = snapshot.target_fences().into_iter();
+    let was_fenced =
+        fences.any(|it| it.succeeded && !it.leaves_off && snapshot.believed(it.at) > shut_down_at);
     let is_off = snapshot.power() == Some(Power::Off);
     if !(is_off || context.replaces)
         || was_fenced

@@ -3,6 +3,7 @@
 mod bmc;
 mod context;
 mod host;
+mod lock;
 mod pacemaker;
 mod peer;
 mod questions;
@@ -24,9 +25,9 @@ pub(crate) use self::questions::{
 pub(crate) use self::remediation::pause_message;
 pub(crate) use self::table::GUARDS;
 pub use self::table::{Hold, Reason};
-use super::facts::{BmcObservation, BmcReading, NodeFacts, Policy, Snapshot, Uptime};
+use super::facts::{BmcReading, NodeFacts, Policy, Snapshot, Uptime};
 use super::ledger::observations::record_observations;
-use crate::api::ledger::Cut;
+use crate::api::Cut;
 
 /// The write that starts an attempt must begin within this long of the first read behind it.
 pub(crate) const MAX_EVIDENCE_AGE: Duration = Duration::from_secs(9);
@@ -43,7 +44,7 @@ impl Permit {
     fn new(context: &GuardContext) -> Self {
         let pair = context.pair.as_ref().filter(|it| it.target.is_member());
         Self {
-            cut: context.cuts().then(|| context.cut()),
+            cut: context.powers_off().then(|| context.cut()),
             member_at: pair.map(|pair| pair.view.sampled_at),
             expires_at: Uptime::MAX,
         }
@@ -129,10 +130,9 @@ pub fn recheck(snapshot: &Snapshot, policy: &Policy, uid: &str, purpose: Purpose
     let is_other_node = snapshot.target.is_ok() && !bmc.is_some_and(|it| snapshot.is_of_target(it));
     let mut snapshot = record_observations(snapshot, policy);
     // The driver asks about a host in a passing state only once that has outlasted its timeout.
-    snapshot
-        .bmc
-        .iter_mut()
-        .for_each(BmcObservation::count_as_on);
+    if let Some(bmc) = &mut snapshot.bmc {
+        bmc.count_as_on();
+    }
     let snapshot = &snapshot;
     let remediation = &snapshot.remediation;
     if remediation.id.uid != uid || remediation.deleting || is_other_node {
@@ -162,7 +162,9 @@ fn first_hold(context: &GuardContext) -> Outcome {
             (Scope::Cut | Scope::CutOfMember, Some(BmcReading::Busy)) => return Outcome::BmcBusy,
             _ => {}
         }
-        if guard.needs_preflight() && context.snapshot.preflight().is_none() {
+        if guard.reason.has(table::Property::NeedsPreflight)
+            && context.snapshot.preflight().is_none()
+        {
             return Outcome::NeedsPreflight;
         }
         if let Some(hold) = guard.hold(context) {
@@ -170,9 +172,9 @@ fn first_hold(context: &GuardContext) -> Outcome {
         }
     }
     let mut permit = Permit::new(context);
-    // A power-off also needs a Pacemaker sample that is only seconds old. This comes last, so that the
-    // status shows any lasting obstacle instead of this passing one.
-    if let Some(pair) = context.pair.as_ref().filter(|_| context.cuts()) {
+    // A power-off also needs a Pacemaker sample that is at most 12 s old now, and 15 s when the request
+    // leaves. This comes last, so that the status shows any lasting obstacle instead of this passing one.
+    if let Some(pair) = context.pair.as_ref().filter(|_| context.powers_off()) {
         match sample::expiry(context, pair) {
             Ok(expires_at) => permit.expires_at = expires_at,
             Err(hold) => return Outcome::Held(hold),

@@ -1,8 +1,7 @@
 //! Guards that keep `tnr` out of Pacemaker's way.
 
 use super::{GuardContext, Objection, Purpose, host};
-use crate::api::ledger::Cut;
-use crate::api::spec::LiveMember;
+use crate::api::{Cut, LiveMember};
 use crate::plan::facts::{TOLERATED_SKEW, after, format_time, is_future};
 
 /// Holds unless a readable sample lists the target as one of two nodes.
@@ -11,7 +10,7 @@ pub(super) fn unknown(context: &GuardContext) -> Option<Objection> {
         return None;
     }
     let node = &context.target.name;
-    let message = match &context.snapshot.pacemaker {
+    let mut message = match &context.snapshot.pacemaker {
         Err(why) => why.clone(),
         Ok(view) if view.nodes.len() != 2 => format!(
             "PacemakerCluster lists {} nodes, and tnr needs exactly two.",
@@ -25,13 +24,10 @@ pub(super) fn unknown(context: &GuardContext) -> Option<Objection> {
             )
         }
     };
-    let worker = !context.target.control_plane && context.snapshot.unlisted;
-    let hint = if worker {
-        " For a worker, set pacemaker: OptionalForWorkers."
-    } else {
-        ""
-    };
-    Some(format!("{message}{hint}").into())
+    if context.snapshot.is_unlisted_worker() {
+        message += " For a worker, set pacemaker: OptionalForWorkers.";
+    }
+    Some(message.into())
 }
 
 /// Holds while the sample is too old, from the future, or from before something that it should
@@ -128,11 +124,8 @@ pub(super) fn cannot_fence(context: &GuardContext) -> Option<Objection> {
 /// one.
 pub(super) fn live_member(context: &GuardContext) -> Option<Objection> {
     let pair = context.pair.as_ref()?;
-    let confirmed = context
-        .record()
-        .and_then(|record| record.seen.live_member_sample)
-        .is_some_and(|first| first < pair.view.sampled_at);
-    let attempt = context.record().and_then(|record| record.owed.as_ref());
+    let first_sample = context.record().and_then(|it| it.seen.live_member_sample);
+    let confirmed = first_sample.is_some_and(|first| first < pair.view.sampled_at);
     let repeats = matches!(context.purpose, Purpose::Refused(_) | Purpose::Ignored);
     let obstacle = match (context.policy.live_member, context.cut()) {
         (LiveMember::Never, _) => "liveMember is Never",
@@ -142,7 +135,7 @@ pub(super) fn live_member(context: &GuardContext) -> Option<Objection> {
         (_, Cut::GracefulShutdown) if !context.offers_graceful() => {
             "its BMC does not offer GracefulShutdown, and a ForceOff is not allowed here"
         }
-        _ if repeats && attempt.is_none_or(|owed| owed.member_at.is_none()) => {
+        _ if repeats && context.owed().is_none_or(|owed| owed.member_at.is_none()) => {
             "it joined after this attempt began"
         }
         _ if !confirmed && !context.hypothetical => {

@@ -73,13 +73,8 @@ fn listed_and_back_since(context: &GuardContext, peer: &NodeView) -> Result<Time
     if !is_listed(peer, voters) {
         return Err(format!("etcd-endpoints does not list the peer {name} yet"));
     }
-    let ready_since = snapshot.peer.as_ref().ok().and_then(|it| it.ready()?.since);
-    let Some(ready_since) = ready_since else {
-        return Err(format!(
-            "it is not known since when the peer {name} is Ready"
-        ));
-    };
-    let ready_since = snapshot.believed(ready_since);
+    let unknown = || format!("it is not known since when the peer {name} is Ready");
+    let ready_since = context.peer_ready_since().ok_or_else(unknown)?;
     if let Some(record) = snapshot.node_record(name) {
         let restarted_at = record.seen.changed_at.max(record.seen.rebooted_at);
         latest = latest.max(restarted_at).max(record.last_power_request);

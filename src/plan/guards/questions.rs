@@ -1,6 +1,10 @@
 //! What the guards are asked apart from whether a power request may be sent: for replacing a Machine,
 //! for releasing workloads, for the coverage, and for `tnr check`.
 
+use super::table::Property::BlocksRelease;
+use derive_more::Display;
+use serde_with::SerializeDisplay;
+
 use super::context::GuardContext;
 use super::table::{GUARDS, Hold, Reason};
 use super::{Permit, Purpose, context_for, pacemaker, pause_hold, target};
@@ -16,15 +20,14 @@ pub(crate) fn is_clock_confirmed(snapshot: &Snapshot, policy: &Policy) -> bool {
 
 /// The first hold on handing the Machine to its owner for replacement.
 pub(crate) fn against_replacement(snapshot: &Snapshot, policy: &Policy) -> Option<Hold> {
-    all_holds(snapshot, policy, |context| context.replaces = true)
-        .into_iter()
-        .next()
+    let holds = all_holds(snapshot, policy, |context| context.replaces = true);
+    holds.into_iter().next()
 }
 
 /// Whether no guard holds the release of workloads after a fence by Pacemaker.
 pub(crate) fn allow_release(snapshot: &Snapshot, policy: &Policy) -> bool {
     let holds = all_holds(snapshot, policy, |_| ());
-    !holds.iter().any(|hold| hold.reason.blocks_release())
+    !holds.iter().any(|hold| hold.reason.has(BlocksRelease))
 }
 
 /// Every hold on a failure that is only supposed, in a snapshot whose observations are recorded.
@@ -64,9 +67,10 @@ pub(crate) fn against_survival(snapshot: &Snapshot, policy: &Policy) -> Option<H
 }
 
 /// One guard's answer.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Display, SerializeDisplay)]
 pub enum Verdict {
     Passes,
+    #[display("Holds")]
     Holds(Hold),
     DoesNotApply,
 }

@@ -1,7 +1,7 @@
 //! Guards on the record of an attempt: can the ledger be read, and can the attempt be put on record?
 
 use super::{GuardContext, MAX_EVIDENCE_AGE, Objection};
-use crate::api::ledger::Ledger;
+use crate::api::Ledger;
 use crate::plan::ledger::unreadable::Unreadable;
 
 /// Holds while the ledger cannot tell whether the target is owed a power-on. A power-off also needs the
@@ -20,13 +20,13 @@ pub(super) fn unreadable(context: &GuardContext) -> Option<Objection> {
         Some((ledger.unreadable_restarts(node)?, unknown))
     };
     let mut needed = vec![owed(node)];
-    if context.cuts() {
+    if context.powers_off() {
         let budget = ledger.unreadable_budget(node);
         needed.push(budget.map(|it| (it, format!("how often {node} has been cut"))));
         needed.push(started(node));
         needed.push(peer.and_then(owed));
     }
-    if context.cuts() && context.is_member() {
+    if context.powers_off() && context.is_member() {
         needed.push(peer.and_then(started));
     }
     let (Unreadable { path, pointer }, unknown) = needed.into_iter().flatten().next()?;
@@ -58,5 +58,5 @@ pub(super) fn cannot_record(context: &GuardContext) -> Option<Objection> {
         return Some(message.into());
     }
     let obstacle = snapshot.preflight()?.obstacle.as_ref()?;
-    context.cuts().then(|| obstacle.clone().into())
+    context.powers_off().then(|| obstacle.clone().into())
 }

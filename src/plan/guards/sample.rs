@@ -30,19 +30,12 @@ pub(super) fn expiry(context: &GuardContext, pair: &Pair) -> Result<Uptime, Hold
         return Ok(now.uptime + time_left);
     }
     let node = &context.target.name;
-    let (reason, state) = if context.is_member() {
-        (
-            Reason::LiveMember,
-            "is still a member of the Pacemaker cluster",
-        )
-    } else {
-        (
-            Reason::PacemakerStale,
-            "may have rejoined the Pacemaker cluster",
-        )
+    let (reason, state) = match context.is_member() {
+        true => (Reason::LiveMember, "is still a member of"),
+        false => (Reason::PacemakerStale, "may have rejoined"),
     };
     let message = format!(
-        "{node} {state}, and is taken down only just after a new sample. Waiting for the next."
+        "{node} {state} the Pacemaker cluster, and is taken down only just after a new sample. Waiting for the next."
     );
     Err(Hold {
         awaits_sample: true,
@@ -60,9 +53,7 @@ fn is_contradicted(context: &GuardContext, pair: &Pair) -> bool {
         events.push(context.last_fence(node).unwrap_or_default());
         events.push(record.and_then(|record| record.seen.rebooted_at));
     }
-    let peer = snapshot.peer.as_ref().ok();
-    let peer_ready_since = peer.and_then(|peer| peer.ready()?.since);
-    events.push(peer_ready_since.map(|since| snapshot.believed(since)));
+    events.push(context.peer_ready_since());
     if !context.is_member() {
         // Pacemaker starts the kubelet, so one that reports is on a host that has rejoined.
         let heartbeat = context.target.last_heartbeat;

@@ -5,19 +5,18 @@
 //! having a row: a power-off waits for a new sample, and neither a drill nor a remediation that was
 //! told to stop gets a further power-off request.
 
-use std::fmt;
-
+use derive_more::{Display, FromStr};
 use jiff::Timestamp;
 
 use self::Property::{BlocksRelease, BlocksReplacement, IsFault, NeedsPreflight, NeedsSample};
 use super::context::{GuardContext, Objection, Scope};
-use super::{bmc, host, pacemaker, peer, record, remediation};
+use super::{bmc, host, lock, pacemaker, peer, record, remediation};
 
 /// Makes [`Reason`] and [`GUARDS`] from one row for each guard.
 macro_rules! guards {
     ($($reason:ident: $scope:ident, $properties:expr, $check:expr;)*) => {
         /// A guard's public name, which is the reason of the `Permitted` condition while it holds.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, FromStr, serde::Serialize)]
         pub enum Reason { $($reason),* }
 
         pub(crate) const GUARDS: &[Guard] = &[$(Guard {
@@ -34,11 +33,11 @@ guards! {
     Paused:              All,         [BlocksRelease, BlocksReplacement],                       remediation::paused;
     // The other guards need the Node, so `context_for` holds for this one.
     NodeUnknown:         All,         [BlocksRelease, BlocksReplacement, IsFault],              |_| None;
-    Duplicate:           All,         [BlocksRelease, BlocksReplacement],                       remediation::duplicate;
+    Duplicate:           All,         [BlocksRelease, BlocksReplacement],                       lock::duplicate;
     NodeLooksHealthy:    All,         [BlocksRelease, BlocksReplacement],                       remediation::looks_healthy;
     OwnNode:             All,         [BlocksRelease, BlocksReplacement],                       remediation::own_node;
-    OtherNodeInProgress: All,         [BlocksReplacement],                                      remediation::other_node;
-    OtherInstallation:   All,         [BlocksReplacement],                                      remediation::other_installation;
+    OtherNodeInProgress: All,         [BlocksReplacement],                                      lock::other_node;
+    OtherInstallation:   All,         [BlocksReplacement],                                      lock::other_installation;
     PacemakerUnknown:    All,         [BlocksRelease, BlocksReplacement, IsFault],              pacemaker::unknown;
     PacemakerStale:      All,         [BlocksRelease, BlocksReplacement, IsFault, NeedsSample], pacemaker::stale;
     InMaintenance:       All,         [BlocksRelease, BlocksReplacement],                       pacemaker::maintenance;
@@ -94,7 +93,7 @@ pub(crate) struct Guard {
 }
 
 #[derive(PartialEq)]
-enum Property {
+pub(super) enum Property {
     /// It also holds the release of workloads after a fence by Pacemaker.
     BlocksRelease,
     /// It also holds the replacement of a Machine, which takes the host down too.
@@ -109,10 +108,6 @@ enum Property {
 }
 
 impl Guard {
-    pub(super) fn needs_preflight(&self) -> bool {
-        self.properties.contains(&NeedsPreflight)
-    }
-
     pub(super) fn applies(&self, context: &GuardContext) -> bool {
         context.is_in(self.scope)
             && (context.pair.is_some() || !self.properties.contains(&NeedsSample))
@@ -138,30 +133,14 @@ impl Reason {
         self.has(IsFault)
     }
 
-    pub(super) fn blocks_release(self) -> bool {
-        self.has(BlocksRelease)
-    }
-
-    fn has(self, property: Property) -> bool {
+    pub(super) fn has(self, property: Property) -> bool {
         let mut guards = GUARDS.iter();
         guards.any(|guard| guard.reason == self && guard.properties.contains(&property))
-    }
-
-    /// The guard that a status names.
-    pub fn from_name(name: &str) -> Option<Self> {
-        let mut reasons = GUARDS.iter().map(|guard| guard.reason);
-        reasons.find(|reason| reason.to_string() == name)
     }
 
     /// Whether this guard is reached only after the BMC has been asked.
     pub(crate) fn comes_after_bmc(self) -> bool {
         let mut later = GUARDS.iter().skip_while(|guard| guard.scope == Scope::All);
         later.any(|guard| guard.reason == self)
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}"))
     }
 }

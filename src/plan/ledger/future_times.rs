@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 
 use super::login;
-use crate::api::ledger::{FutureTime, Ledger, NodeRecord, UnknownFields};
+use crate::api::{FutureTime, Ledger, NodeRecord, UnknownFields};
 use crate::plan::facts::{NodeFacts, Snapshot, correct_future, is_future};
 
 /// More than one remediation can meet: its creation, and both nodes' conditions and fences.

@@ -19,8 +19,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::api::GoDuration;
-use crate::api::ledger::{LoginMethod, LoginRecord};
+use crate::api::{GoDuration, LoginMethod, LoginRecord};
 use crate::plan::facts::{after, correct_future, doubled, format_time, sentence};
 
 /// Over the 30 s after which BMCs commonly forget failed logins.

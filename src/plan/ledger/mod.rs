@@ -15,8 +15,7 @@ mod workers;
 use jiff::Timestamp;
 
 use super::facts::after;
-use crate::api::ledger::{AttemptSummary, HistoryEntry, Ledger, NodeRecord, UnknownFields};
-use crate::api::spec::Budget;
+use crate::api::{AttemptSummary, Budget, HistoryEntry, Ledger, NodeRecord, UnknownFields};
 
 const HISTORY_LENGTH: usize = 20;
 
@@ -56,9 +55,9 @@ impl Ledger {
     }
 
     /// Drops the records of Nodes that are gone, once nothing depends on them.
-    pub(crate) fn prune(&mut self, now: Timestamp, exists: impl Fn(&str) -> bool) {
+    pub(crate) fn prune(&mut self, now: Timestamp, exists: impl Fn(&str, &NodeRecord) -> bool) {
         self.nodes
-            .retain(|name, record| exists(name) || !record.is_disposable(now));
+            .retain(|name, it| exists(name, it) || !it.is_disposable(now));
         self.refresh_summary();
     }
 

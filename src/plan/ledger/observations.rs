@@ -5,12 +5,12 @@ use jiff::Timestamp;
 
 use super::power_record::is_other_host;
 use super::{incident, waiver};
-use crate::api::ledger::{Ledger, NodeRecord, RemediationProgress};
-use crate::api::spec::Timeouts;
+use crate::api::{Ledger, NodeRecord, RemediationProgress, Timeouts};
 use crate::identity::{self, IdentityMatch};
 use crate::pacemaker::View;
 use crate::plan::facts::{
-    NodeFacts, Policy, Power, Present, RemediationFacts, Snapshot, TOLERATED_SKEW, after, health,
+    BmcObservation, NodeFacts, Policy, Power, Present, RemediationFacts, Snapshot, TOLERATED_SKEW,
+    after, health,
 };
 
 /// The snapshot as the guards see it: with its facts entered in its ledger, and without a BMC
@@ -18,19 +18,16 @@ use crate::plan::facts::{
 pub(crate) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snapshot {
     let mut snapshot = observed.clone();
     snapshot.bmc.take_if(|bmc| !observed.is_of_target(bmc));
-    snapshot
-        .earlier_bmc
-        .take_if(|bmc| !observed.is_of_target(bmc) || observed.now.uptime >= bmc.expires_at);
+    let earlier = &mut snapshot.earlier_bmc;
+    earlier.take_if(|bmc| !observed.is_of_target(bmc) || observed.now.uptime >= bmc.expires_at);
     if snapshot.bmc.is_none() {
         // A reading whose session was kept counts as if it had just been taken.
-        snapshot.bmc = snapshot
-            .earlier_bmc
-            .take_if(|bmc| bmc.has_session && bmc.preflight.is_some());
+        snapshot.bmc = earlier.take_if(|bmc| bmc.has_session && bmc.preflight.is_some());
     }
     let Ok(target) = &observed.target else {
         return snapshot;
     };
-    let view = observed.pacemaker.as_ref().ok();
+    let view = observed.sample();
     let present = observed.present();
     let now = present.time;
 
@@ -44,7 +41,7 @@ pub(crate) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snaps
     if present.is_confirmed {
         snapshot.notice_future_times(now);
     }
-    let failed_at = health::failed_at(&snapshot, policy, target);
+    let failed_at = health::failed_at(&snapshot, policy);
     let record = snapshot.ledger.node_mut(&target.name);
     if observed.is_active(record) {
         restore_lost_progress(record, &observed.remediation, now);
@@ -69,17 +66,12 @@ fn restore_lost_progress(record: &mut NodeRecord, remediation: &RemediationFacts
     let status = &remediation.status;
     let attempts = status.attempts.unwrap_or(0);
     let was_under_way = attempts > 0 && status.phase.is_some_and(|it| !it.is_final());
-    let own = record
-        .remediation
-        .as_ref()
-        .filter(|it| it.uid == remediation.id.uid);
+    let own = record.progress_of(&remediation.id.uid);
     if was_under_way && own.is_none_or(|progress| progress.attempts < attempts) {
         record.remediation = Some(RemediationProgress {
-            uid: remediation.id.uid.clone(),
             attempts,
-            seen_unhealthy: true,
             ended_at: Some(now),
-            ..RemediationProgress::default()
+            ..RemediationProgress::seen_unhealthy(&remediation.id.uid)
         });
     }
 }
@@ -90,13 +82,7 @@ fn record_progress(record: &mut NodeRecord, uid: &str, failed_at: Option<Timesta
         (Some(progress), Some(_)) => progress.seen_unhealthy = true,
         // Forgets the boot that read Off once the Node is healthy, so that it is not tainted later.
         (Some(progress), None) if record.owed.is_none() => progress.off_boot_id = None,
-        (None, Some(_)) => {
-            record.remediation = Some(RemediationProgress {
-                uid: uid.into(),
-                seen_unhealthy: true,
-                ..RemediationProgress::default()
-            })
-        }
+        (None, Some(_)) => record.remediation = Some(RemediationProgress::seen_unhealthy(uid)),
         _ => {}
     }
 }
@@ -212,32 +198,28 @@ impl Snapshot {
     /// Times a passing state in the remediation's progress, and lets it count as on once it has
     /// outlasted its timeout.
     pub(crate) fn time_transition(&mut self, timeouts: &Timeouts, now: Timestamp) {
-        let uid = &self.remediation.id.uid;
-        let mut all = self
-            .ledger
-            .nodes
-            .values_mut()
-            .flat_map(|it| &mut it.remediation);
-        let Some(progress) = all.find(|progress| progress.uid == *uid) else {
+        let reading = self
+            .bmc
+            .as_ref()
+            .filter(|it| it.reading.usable_system().is_ok());
+        let transition = reading.map(BmcObservation::transition);
+        let Some(progress) = self.progress_mut() else {
             return;
         };
         let was_changing = progress.changing_since.is_some();
-        if let Some(bmc) = &self.bmc
-            && bmc.reading.usable_system().is_ok()
-        {
-            progress.changing_since = bmc
-                .transition()
-                .map(|_| progress.changing_since.unwrap_or(now));
+        if let Some(transition) = transition {
+            progress.changing_since = transition.and(progress.changing_since.or(Some(now)));
         }
+        let changing_since = progress.changing_since;
         for bmc in self.bmc.iter_mut().chain(&mut self.earlier_bmc) {
-            if let (Some(state), Some(since)) = (bmc.transition(), progress.changing_since)
+            if let (Some(state), Some(since)) = (bmc.transition(), changing_since)
                 && now >= after(since, state.timeout(timeouts))
             {
                 bmc.count_as_on();
             }
         }
         // A host that was on its way on or off, and is on now, has probably just started.
-        let has_arrived = was_changing && progress.changing_since.is_none();
+        let has_arrived = was_changing && changing_since.is_none();
         if let (true, Some(Power::On), Ok(target)) = (has_arrived, self.power(), &self.target) {
             self.ledger.node_mut(&target.name).seen.changed_at = Some(now);
         }

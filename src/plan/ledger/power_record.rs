@@ -5,15 +5,13 @@
 //! attempt first claims both of Pacemaker's Nodes, in the order of their names and each with a
 //! precondition, so that of two installations at most one gets as far as its ledger.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
 use super::keep_last;
-use crate::api::ledger::{AttemptRecord, Ledger, NodeRecord};
-use crate::api::power_record::{LedgerRef, PowerRecord, SiteLock};
-use crate::api::spec::{Budget, Timeouts};
-use crate::api::{GoDuration, SiteId};
+use crate::api::{
+    AttemptRecord, Budget, GoDuration, Ledger, LedgerRef, NodeRecord, PowerRecord, SiteId,
+    SiteLock, Timeouts,
+};
 use crate::identity::{self, IdentityMatch};
 use crate::plan::facts::{
     LedgerFacts, NodeFacts, Present, Snapshot, after, correct_future, is_future,
@@ -95,7 +93,8 @@ impl RecordKeeper<'_> {
     fn is_pending(&self, lock: &SiteLock) -> bool {
         let now = self
             .sampled_at
-            .map_or(self.present.time, |at| at.min(self.present.time));
+            .into_iter()
+            .fold(self.present.time, Ord::min);
         self.last_attempt(lock) < Some(lock.since)
             && now < after(lock.since, CLAIM_LIFETIME)
             && self.latest_attempt() < Some(lock.since)
@@ -104,9 +103,8 @@ impl RecordKeeper<'_> {
     /// Whether no current sample shows our clock to be right. A time from a wrong one would make a lock
     /// outlast its installation by hours, or a start look like a forgery. Workers go without.
     fn doubts_clock(&self, entry: &NodeRecord) -> bool {
-        let current_until = self
-            .sampled_at
-            .map(|at| after(at, Timeouts::default().stale));
+        let stale = Timeouts::default().stale;
+        let current_until = self.sampled_at.map(|at| after(at, stale));
         entry.is_pacemaker_node()
             && (!self.present.is_confirmed || current_until < Some(self.present.time))
     }
@@ -133,10 +131,10 @@ impl RecordKeeper<'_> {
     }
 
     fn record_for(&self, node: &NodeFacts, attempts: &[(&str, &AttemptRecord)]) -> PowerRecord {
-        let known = self.ledger.nodes.get(&node.name);
+        let (known, now) = (self.ledger.nodes.get(&node.name), self.present.time);
         // A worker gets a place in the ledger only with a remediation, but its shutdown comes first.
         let mut entry = known.cloned().unwrap_or_default();
-        entry.record_shutdown(node, self.present.time);
+        entry.record_shutdown(node, now);
         let mut record = node.record.clone();
         record.shutdown = entry.shutdown_for(node);
         self.keep_lock(&mut record, node, &entry, attempts);
@@ -150,7 +148,7 @@ impl RecordKeeper<'_> {
         }
         // A ledger corrects a cut that a wrong clock has dated, and it must not count a second time.
         if self.sampled_at.is_some() {
-            record.cuts.retain(|at| !is_future(*at, self.present.time));
+            record.cuts.retain(|at| !is_future(*at, now));
         }
         if !is_other_host(entry.system_uuid.as_deref(), node) {
             add_times(&mut record.cuts, &entry.cuts);
@@ -163,12 +161,10 @@ impl RecordKeeper<'_> {
         }
         // During an attempt the lock stands in for this, and a request may yet prove to be unsent.
         if entry.owed.is_none() && !self.doubts_clock(&entry) {
-            let recorded = record
-                .started_at
-                .filter(|at| !is_future(*at, self.present.time));
+            record.started_at.take_if(|at| is_future(*at, now));
             let mut known = entry.started_at();
-            correct_future(&mut known, self.present.time);
-            record.started_at = recorded.max(known);
+            correct_future(&mut known, now);
+            record.started_at = record.started_at.max(known);
         }
         record
     }
@@ -181,12 +177,9 @@ impl RecordKeeper<'_> {
         entry: &NodeRecord,
         attempts: &[(&str, &AttemptRecord)],
     ) {
-        let is_pacemaker_node = |name: &str| {
-            let record = self.ledger.nodes.get(name);
-            record.is_some_and(NodeRecord::is_pacemaker_node)
-        };
         let concerning = attempts.iter().copied().filter(|(target, _)| {
-            *target == node.name || (entry.is_pacemaker_node() && is_pacemaker_node(target))
+            *target == node.name
+                || (entry.is_pacemaker_node() && self.ledger.is_pacemaker_node(target))
         });
         let attempt = concerning.max_by_key(|(_, owed)| owed.since);
         let own = node.record.lock.as_ref().filter(|it| self.is_ours(it));
@@ -199,10 +192,9 @@ impl RecordKeeper<'_> {
         }
         if let Some(own) = own {
             // The cut went on the Node with the lock. It is added again unless it has been given back.
-            let is_budget_known = self.ledger.unreadable_budget(&node.name).is_none();
-            record
-                .cuts
-                .retain(|at| *at != own.since || !is_budget_known);
+            if self.ledger.unreadable_budget(&node.name).is_none() {
+                record.cuts.retain(|at| *at != own.since);
+            }
             record.lock = None;
         }
         if let Some((target, owed)) = attempt {
@@ -249,14 +241,7 @@ impl RecordKeeper<'_> {
 /// How long after a power-off request of this attempt the host may still go off.
 fn longest_landing(owed: &AttemptRecord) -> GoDuration {
     let timeouts = &owed.timeouts;
-    let spans = [
-        timeouts.graceful_shutdown,
-        timeouts.boot,
-        timeouts.power_off,
-    ];
-    let sum = spans
-        .iter()
-        .fold(Duration::ZERO, |sum, it| sum.saturating_add(it.0));
+    let sum = timeouts.graceful_shutdown.0 + timeouts.boot.0 + timeouts.power_off.0;
     GoDuration(sum.max(CLAIM_LIFETIME.0))
 }
 
@@ -323,7 +308,7 @@ impl Snapshot {
             facts: &self.ledger_facts,
             ledger: &self.ledger,
             present: self.present(),
-            sampled_at: self.pacemaker.as_ref().ok().map(|view| view.sampled_at),
+            sampled_at: self.sample().map(|view| view.sampled_at),
         }
     }
 

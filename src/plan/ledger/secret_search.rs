@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::api::ledger::Ledger;
+use crate::api::Ledger;
 use crate::identity::{IdentityMatch, identity};
 
 /// How many MAC addresses are tried where the names of the Secrets cannot be known.

@@ -6,8 +6,7 @@
 
 use jiff::Timestamp;
 
-use crate::api::ledger::{NodeRecord, Seen};
-use crate::api::power_record::Shutdown;
+use crate::api::{NodeRecord, Seen, Shutdown};
 use crate::plan::facts::NodeFacts;
 
 impl NodeRecord {

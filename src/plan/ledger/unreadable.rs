@@ -1,7 +1,6 @@
 //! Which unreadable parts of a ledger a decision needs. All others are kept and ignored.
 
-use crate::api::ledger::{Ledger, NodeRecord};
-use crate::api::set_aside::SetAside;
+use crate::api::{Ledger, NodeRecord, SetAside};
 
 /// Without these it is unknown whether a node is owed a power-on, or may be going off.
 const DEBT: &[&str] = &["", "owed"];
@@ -67,12 +66,9 @@ fn unreadable(parts: &[SetAside], parent: &[&str], paths: &[&str]) -> Option<Unr
     let part = parts.iter().find(|it| it.is_at(paths))?;
     let cause = parts.iter().find(|it| it.keys.starts_with(&part.keys))?;
     let parent = [&["status"], parent].concat();
-    let keys = parent
-        .iter()
-        .copied()
-        .chain(part.keys.iter().map(String::as_str));
+    let keys = String::from_iter(part.keys.iter().map(|key| format!("/{key}")));
     Some(Unreadable {
         path: format!(".{}{cause}", parent.join(".")),
-        pointer: keys.map(|key| format!("/{key}")).collect(),
+        pointer: format!("/{}{keys}", parent.join("/")),
     })
 }

@@ -6,9 +6,7 @@
 
 use jiff::Timestamp;
 
-use crate::api::GoDuration;
-use crate::api::ledger::{BootWaiver, UnknownFields};
-use crate::api::status::Phase;
+use crate::api::{BootWaiver, GoDuration, Phase, UnknownFields};
 use crate::plan::facts::{Policy, Snapshot, after, format_time, health, truncate};
 
 /// How long a person's request stays armed: a drill, or a waiver. After that they have walked away.
@@ -32,11 +30,8 @@ pub fn next_attempt(snapshot: &Snapshot, policy: &Policy) -> Result<u32, String>
 
 /// The value of the annotation.
 pub fn request(attempt: u32, user: &str, now: Timestamp) -> String {
-    format!(
-        "{attempt}: {} at {}",
-        truncate(user, MAX_REQUEST / 2),
-        format_time(now)
-    )
+    let user = truncate(user, MAX_REQUEST / 2);
+    format!("{attempt}: {user} at {}", format_time(now))
 }
 
 /// The annotation's value, if it names the next attempt and that is allowed.
@@ -50,19 +45,11 @@ fn current<'a>(snapshot: &'a Snapshot, policy: &Policy) -> Option<&'a str> {
 /// Enters a request that is new, and returns it.
 pub(crate) fn notice(snapshot: &mut Snapshot, policy: &Policy, now: Timestamp) -> Option<String> {
     let request = current(snapshot, policy)?.to_owned();
-    let uid = &snapshot.remediation.id.uid;
-    let records = snapshot.ledger.nodes.values_mut();
-    let progress = records
-        .flat_map(|it| &mut it.remediation)
-        .find(|it| it.uid == *uid)?;
-    if progress
-        .boot_waiver
-        .as_ref()
-        .is_some_and(|it| it.request == request)
-    {
+    let waiver = &mut snapshot.progress_mut()?.boot_waiver;
+    if waiver.as_ref().is_some_and(|it| it.request == request) {
         return None;
     }
-    progress.boot_waiver = Some(BootWaiver {
+    *waiver = Some(BootWaiver {
         request: request.clone(),
         noticed_at: now,
         unknown: UnknownFields::new(),
@@ -78,17 +65,12 @@ pub(crate) fn covers(snapshot: &Snapshot, policy: &Policy, started_at: Timestamp
     let Some(waiver) = snapshot.progress().and_then(|it| it.boot_waiver.as_ref()) else {
         return false;
     };
-    let stated = waiver
-        .request
-        .rsplit_once(" at ")
-        .and_then(|(_, at)| at.parse().ok());
+    let stated = waiver.request.rsplit_once(" at ");
+    let stated = stated.and_then(|(_, at)| at.parse().ok());
     let given_at = stated.unwrap_or(waiver.noticed_at);
-    let target = snapshot.target.as_ref().ok();
-    let failed_at = target.and_then(|it| health::failed_at(snapshot, policy, it));
-    let fences = snapshot
-        .target_fences()
-        .into_iter()
-        .map(|it| snapshot.believed(it.at));
+    let failed_at = health::failed_at(snapshot, policy);
+    let fences = snapshot.target_fences().into_iter();
+    let fences = fences.map(|it| snapshot.believed(it.at));
     current(snapshot, policy) == Some(&waiver.request)
         && snapshot.now.wall < after(given_at.min(waiver.noticed_at), REQUEST_LIFETIME)
         && started_at <= waiver.noticed_at

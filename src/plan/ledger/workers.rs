@@ -5,16 +5,15 @@
 //! remembered is that it was seen to fail, and in which boot. Its own status has both, in
 //! `failedBootID`. It enters the ledger once there is more to remember, such as an attempt or a reboot.
 
-use crate::api::ledger::{Ledger, NodeRecord, RemediationProgress};
+use crate::api::{Ledger, NodeRecord, RemediationProgress};
 use crate::plan::facts::{NodeFacts, Policy, Snapshot, health};
 
 impl Snapshot {
     /// The target, if it is a worker.
-    fn worker(&self) -> Option<&NodeFacts> {
-        let target = self.target.as_ref().ok()?;
-        let record = self.node_record(&target.name);
-        let is_pacemaker_node = record.is_some_and(NodeRecord::is_pacemaker_node);
-        (!target.control_plane && !is_pacemaker_node).then_some(target)
+    pub(super) fn worker(&self) -> Option<&NodeFacts> {
+        let is_worker =
+            |it: &&NodeFacts| !it.control_plane && !self.ledger.is_pacemaker_node(&it.name);
+        self.node().filter(is_worker)
     }
 
     /// The value of `failedBootID` in the remediation's status.
@@ -52,17 +51,10 @@ impl Snapshot {
             return ledger;
         };
         let before = stored.nodes.get(&name);
-        let only_seen_unhealthy = RemediationProgress {
-            uid: self.remediation.id.uid,
-            seen_unhealthy: true,
-            ..RemediationProgress::default()
-        };
-        let progress_before = before.and_then(|it| it.remediation.clone());
-        let had_progress = progress_before
-            .as_ref()
-            .is_some_and(|it| it.uid == only_seen_unhealthy.uid);
-        if !had_progress && record.remediation == Some(only_seen_unhealthy) {
-            record.remediation = progress_before;
+        let uid = &self.remediation.id.uid;
+        let had_progress = before.is_some_and(|it| it.progress_of(uid).is_some());
+        if !had_progress && record.remediation == Some(RemediationProgress::seen_unhealthy(uid)) {
+            record.remediation = before.and_then(|it| it.remediation.clone());
         }
         let mut as_the_node_shows = NodeRecord {
             system_uuid: record.system_uuid.clone(),

@@ -1,8 +1,7 @@
 //! Whether a health checker, or the trigger, would ask for a remediation.
 
-use crate::api::ledger::NamespacedName;
-use crate::plan::facts::{Checker, NodeFacts};
-use crate::plan::remediation::schedule::time_for_all_attempts;
+use crate::api::GoDuration;
+use crate::plan::facts::{Checker, NodeFacts, Policy, UnhealthyLimit};
 
 /// Something that is wrong with a checker.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,15 +30,45 @@ impl Checker {
             Ok(template) => template,
             Err(instead) => return vec![self.problem(Effect::Broken, "NoTemplate", instead)],
         };
-        let problems = [
-            self.state_problem(),
-            self.template_problem(template),
-            self.namespace_problem(&template.namespace),
-            self.limit_problem(),
-            self.condition_problem(),
-            self.timeout_problem(),
-        ];
-        problems.into_iter().flatten().collect()
+        let mut problems = Vec::from_iter(self.state_problem());
+        let mut add =
+            |effect, reason, problem: &str| problems.push(self.problem(effect, reason, problem));
+        let name = format!("TwoNodeRemediationTemplate {template}");
+        match &self.policy {
+            Ok(Some(_)) => {}
+            Ok(None) => {
+                let problem = format!("points at no template: {name} does not exist. Create it.");
+                add(Effect::Broken, "NoTemplate", &problem);
+            }
+            Err(why) => {
+                let problem = format!("points at {name}, which cannot be read: {why}.");
+                add(Effect::Stopped, "NoTemplate", &problem);
+            }
+        }
+        if self.is_unwatched {
+            let problem = format!(
+                "makes its remediations in {}, which nobody watches. Add that to --watch-namespace.",
+                template.namespace
+            );
+            add(Effect::Broken, "NotWatched", &problem);
+        }
+        if let Some((effect, problem)) = self.limit.as_ref().and_then(limit_problem) {
+            add(effect, "CheckerBlocked", &problem);
+        }
+        if self.delay.is_none() {
+            let problem = "does not watch for Ready=Unknown, which is how a dead host or kubelet shows. Add that to its unhealthy conditions.";
+            add(Effect::Stopped, "FailureNotWatched", problem);
+        }
+        if let (Some(timeout), Some(needed)) =
+            (self.timeout, self.known_policy().map(time_for_all_attempts))
+            && timeout.0 < needed.0
+        {
+            let problem = format!(
+                "stops a remediation after {timeout}, but the template's attempts can take {needed}. Name the template in spec.escalatingRemediations, with a longer timeout."
+            );
+            add(Effect::Advice, "CheckerTimesOut", &problem);
+        }
+        problems
     }
 
     /// Why it would not ask if this Node failed.
@@ -88,80 +117,55 @@ impl Checker {
         Some(self.problem(effect, reason, &problem))
     }
 
-    fn template_problem(&self, template: &NamespacedName) -> Option<Problem> {
-        let (effect, problem) = match &self.policy {
-            Ok(Some(_)) => return None,
-            Ok(None) => (
-                Effect::Broken,
-                format!(
-                    "points at no template: TwoNodeRemediationTemplate {template} does not exist. Create it."
-                ),
-            ),
-            Err(why) => (
-                Effect::Stopped,
-                format!(
-                    "points at TwoNodeRemediationTemplate {template}, which cannot be read: {why}."
-                ),
-            ),
-        };
-        Some(self.problem(effect, "NoTemplate", &problem))
-    }
-
-    fn namespace_problem(&self, namespace: &str) -> Option<Problem> {
-        self.is_unwatched.then(|| {
-            let problem = format!(
-                "makes its remediations in {namespace}, which nobody watches. Add that to --watch-namespace."
-            );
-            self.problem(Effect::Broken, "NotWatched", &problem)
-        })
-    }
-
-    fn limit_problem(&self) -> Option<Problem> {
-        let limit = self.limit.as_ref()?;
-        let setting = &limit.setting;
-        let (effect, problem) = if limit.allowed == 0 {
-            let problem =
-                format!("would never remediate: {setting} allows no unhealthy node. Set it to 1.");
-            (Effect::Broken, problem)
-        } else if limit.unhealthy > limit.allowed {
-            let unhealthy = limit.unhealthy;
-            let problem = format!(
-                "is blocked: {unhealthy} nodes are unhealthy, which is more than {setting} allows. Bring some back by hand."
-            );
-            (Effect::Stopped, problem)
-        } else if limit.nodes == 2 && limit.allowed >= 2 {
-            let problem = format!(
-                "would ask for both nodes at once: {setting} allows that. tnr cuts only one, but set it to 1."
-            );
-            (Effect::Advice, problem)
-        } else {
-            return None;
-        };
-        Some(self.problem(effect, "CheckerBlocked", &problem))
-    }
-
-    fn condition_problem(&self) -> Option<Problem> {
-        let problem = "does not watch for Ready=Unknown, which is how a dead host or kubelet shows. Add that to its unhealthy conditions.";
-        self.delay
-            .is_none()
-            .then(|| self.problem(Effect::Stopped, "FailureNotWatched", problem))
-    }
-
-    /// The problem with a timeout that can pass before the last attempt has had its time.
-    fn timeout_problem(&self) -> Option<Problem> {
-        let timeout = self.timeout?;
-        let needed = time_for_all_attempts(self.known_policy()?);
-        let problem = format!(
-            "stops a remediation after {timeout}, but the template's attempts can take {needed}. Name the template in spec.escalatingRemediations, with a longer timeout."
-        );
-        (timeout.0 < needed.0).then(|| self.problem(Effect::Advice, "CheckerTimesOut", &problem))
-    }
-
     fn problem(&self, effect: Effect, reason: &'static str, problem: &str) -> Problem {
         Problem {
             effect,
             reason,
             message: format!("{} {problem}", self.name),
         }
+    }
+}
+
+/// What is wrong with the limit on unhealthy nodes, if anything is.
+fn limit_problem(limit: &UnhealthyLimit) -> Option<(Effect, String)> {
+    let (setting, unhealthy) = (&limit.setting, limit.unhealthy);
+    if limit.allowed == 0 {
+        let problem =
+            format!("would never remediate: {setting} allows no unhealthy node. Set it to 1.");
+        Some((Effect::Broken, problem))
+    } else if unhealthy > limit.allowed {
+        let problem = format!(
+            "is blocked: {unhealthy} nodes are unhealthy, which is more than {setting} allows. Bring some back by hand."
+        );
+        Some((Effect::Stopped, problem))
+    } else {
+        let problem = format!(
+            "would ask for both nodes at once: {setting} allows that. tnr cuts only one, but set it to 1."
+        );
+        (limit.nodes == 2 && limit.allowed >= 2).then_some((Effect::Advice, problem))
+    }
+}
+
+/// The time from a remediation's creation to its exhaustion if every step takes its whole timeout,
+/// and no guard but `StillBooting` holds.
+fn time_for_all_attempts(policy: &Policy) -> GoDuration {
+    let timeouts = &policy.timeouts;
+    let attempt = timeouts.graceful_shutdown.0
+        + timeouts.power_off.0
+        + timeouts.handoff.0
+        + timeouts.power_on.0
+        + timeouts.boot.0;
+    let attempts = attempt.saturating_mul(policy.max_attempts);
+    GoDuration(attempts.saturating_add(timeouts.boot.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_defaults_take_one_boot_and_three_attempts_of_forty_minutes() {
+        let time = time_for_all_attempts(&Policy::default());
+        assert_eq!(time, GoDuration::minutes(140));
     }
 }

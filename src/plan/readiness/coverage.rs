@@ -4,18 +4,16 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::api::GoDuration;
-use crate::api::ledger::UnknownFields;
 use crate::api::names::PAUSED;
-use crate::api::readiness::{Coverage, CoverageState, Failure, NodeCoverage};
-use crate::api::spec::{ConditionStatus, LiveMember, PacemakerUse};
-use crate::api::status::Phase;
-use crate::pacemaker::ResourceView;
+use crate::api::{
+    ConditionStatus, Coverage, CoverageState, Failure, GoDuration, LiveMember, NodeCoverage,
+    PacemakerUse, Phase, UnknownFields,
+};
 use crate::plan::facts::{
     BmcReading, Checker, NodeCondition, NodeFacts, Policy, Power, RemediationFacts, Snapshot,
-    after, duplicate, health, is_future,
+    after, health, is_future,
 };
-use crate::plan::guards::{self};
+use crate::plan::guards;
 use crate::plan::ledger::observations::record_observations;
 
 /// A member is cut after two samples, and OpenShift publishes one a minute.
@@ -41,17 +39,13 @@ pub fn of_node(
     let target = snapshot.target.as_ref().ok();
     let would_ask = |it: &&Checker| target.is_some_and(|node| it.obstacle(node).is_none());
     let asking = Vec::from_iter(checkers.iter().filter(would_ask));
-    let shortest_delay = asking
-        .iter()
-        .filter_map(|it| it.delay)
-        .min_by_key(|it| it.0);
+    let shortest_delay = asking.iter().filter_map(|it| it.delay).min();
     let of_failure = |failure| {
         let judge = |checker| judge(failure, snapshot, checker, installation);
         // The first remediation is the one that acts. Of two that come together, either may be.
         let first = asking.iter().filter(|it| it.delay == shortest_delay);
-        let worst = first
-            .map(|it| judge(Some(it)))
-            .max_by_key(|it| (it.state, it.minutes));
+        let judged = first.map(|it| judge(Some(it)));
+        let worst = judged.max_by_key(|it| (it.state, it.minutes));
         let ours = checkers.iter().find(|it| it.template.is_ok());
         worst.unwrap_or_else(|| judge(ours.or(checkers.first())))
     };
@@ -80,17 +74,19 @@ fn judge(
         Ok(wait) => Coverage {
             state: CoverageState::Covered,
             minutes: Some(wait.as_secs().div_ceil(60).max(1)),
-            reason: None,
-            message: None,
-            unknown: UnknownFields::new(),
+            ..Coverage::default()
         },
-        Err(cell) => *cell,
+        Err((reason, message)) => {
+            Coverage::with_obstacle(CoverageState::NotCovered, &reason, &message)
+        }
     }
 }
 
-fn not_covered(reason: impl ToString, message: impl AsRef<str>) -> Box<Coverage> {
-    let (state, reason) = (CoverageState::NotCovered, reason.to_string());
-    Box::new(Coverage::with_obstacle(state, &reason, message.as_ref()))
+/// Why a failure is not covered: the reason as one word, and the evidence with the cure.
+type Obstacle = (String, String);
+
+fn not_covered(reason: impl ToString, message: impl Into<String>) -> Obstacle {
+    (reason.to_string(), message.into())
 }
 
 /// The setting with which the template itself rules this failure out.
@@ -102,8 +98,7 @@ fn forbidden(
     if policy.max_attempts == 0 {
         return Some(("ObserveOnly", "The template has maxAttempts: 0."));
     }
-    let target = snapshot.target.as_ref().ok()?;
-    let is_worker = !target.control_plane && snapshot.unlisted;
+    let (target, is_worker) = (snapshot.node()?, snapshot.is_unlisted_worker());
     if is_worker && policy.pacemaker == PacemakerUse::Required {
         let message = "The template has pacemaker: Required, which leaves workers alone.";
         return Some(("PacemakerRequired", message));
@@ -125,7 +120,7 @@ fn expected_wait(
     policy: &Policy,
     checker: Option<&Checker>,
     installation: &Installation,
-) -> Result<Duration, Box<Coverage>> {
+) -> Result<Duration, Obstacle> {
     if let Some(message) = pause(snapshot) {
         return Err(not_covered("Paused", message));
     }
@@ -135,12 +130,12 @@ fn expected_wait(
     }
     let target = snapshot.target.as_ref();
     let target = target.map_err(|why| not_covered("NodeUnknown", why))?;
-    check_replicas(target, snapshot, installation)?;
+    check_replicas(&target.name, snapshot, installation)?;
     let checker = checker.ok_or_else(|| no_checker(target, installation))?;
     if let Some(problem) = checker.obstacle(target) {
         return Err(not_covered(problem.reason, problem.message));
     }
-    let open = duplicate::active(&snapshot.related, &snapshot.site, &target.name);
+    let open = snapshot.active_remediation();
     if let Some(open) = open.filter(|it| it.phase == Some(Phase::Exhausted)) {
         let message = format!(
             "Remediation {} has no attempt left. Repair the node, or raise its maxAttempts.",
@@ -176,24 +171,21 @@ fn expected_wait(
 /// The message for a pause. One on the node's remediation counts too: that is then kept even after a
 /// recovery, and no other acts beside it.
 fn pause(snapshot: &Snapshot) -> Option<String> {
-    let on_remediation = || {
-        let node = &snapshot.target.as_ref().ok()?.name;
-        let open = duplicate::active(&snapshot.related, &snapshot.site, node)?;
-        let name = &open.name;
-        open.paused.then(|| {
-            format!("Paused by annotation {PAUSED} on remediation {name}. Remove it to go on.")
-        })
-    };
-    on_remediation().or_else(|| guards::pause_message(snapshot))
+    match snapshot.active_remediation() {
+        Some(open) if open.paused => Some(format!(
+            "Paused by annotation {PAUSED} on remediation {}. Remove it to go on.",
+            open.name
+        )),
+        _ => guards::pause_message(snapshot),
+    }
 }
 
 /// Fails unless a replica runs that may act on the target.
 fn check_replicas(
-    target: &NodeFacts,
+    node: &str,
     snapshot: &Snapshot,
     installation: &Installation,
-) -> Result<(), Box<Coverage>> {
-    let node = &target.name;
+) -> Result<(), Obstacle> {
     let message = match &installation.replicas {
         None => {
             let message = "It is not known whether a replica runs. Pass the controller's namespace with -n, and use an account that may list the Leases there.";
@@ -210,7 +202,7 @@ fn check_replicas(
     Err(not_covered("NoReplica", message))
 }
 
-fn no_checker(target: &NodeFacts, installation: &Installation) -> Box<Coverage> {
+fn no_checker(target: &NodeFacts, installation: &Installation) -> Obstacle {
     let node = &target.name;
     let message = match installation.unlisted_checkers.first() {
         Some(why) => format!("No health checker is known to select {node}. {why}"),
@@ -221,7 +213,7 @@ fn no_checker(target: &NodeFacts, installation: &Installation) -> Box<Coverage> 
     not_covered("NoChecker", message)
 }
 
-fn times_out(checker: &Checker, timeout: GoDuration) -> Box<Coverage> {
+fn times_out(checker: &Checker, timeout: GoDuration) -> Obstacle {
     let message = format!(
         "{} stops a remediation after {timeout}, before the first attempt could start. Name the template in spec.escalatingRemediations, with a longer timeout.",
         checker.name
@@ -270,12 +262,8 @@ fn suppose(failure: Failure, real: &Snapshot, target: &NodeFacts, policy: &Polic
             node.online = is_up;
             node.clean = true;
             node.pending = false;
-            if !is_up {
-                node.kubelet = ResourceView {
-                    started: false,
-                    operational: false,
-                };
-            }
+            node.kubelet.started &= is_up;
+            node.kubelet.operational &= is_up;
         }
     }
     if let Some(BmcReading::Read(system)) = snapshot.bmc.as_mut().map(|it| &mut it.reading)
@@ -293,10 +281,9 @@ impl Coverage {
     pub(crate) fn with_obstacle(state: CoverageState, reason: &str, message: &str) -> Self {
         Self {
             state,
-            minutes: None,
             reason: Some(reason.into()),
             message: Some(message.into()),
-            unknown: UnknownFields::new(),
+            ..Self::default()
         }
     }
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::api::ledger::Ledger;
-use crate::api::{GoDuration, SiteId};
+use crate::api::{GoDuration, Ledger, SiteId};
 use crate::pacemaker::View;
 use crate::plan::facts::duplicate::{self, RemediationSummary};
 use crate::plan::facts::{LedgerFacts, NodeFacts, Present};
 use crate::plan::ledger::power_record::{NodeWrites, RecordKeeper};
 use crate::plan::remediation::taint;
+use crate::plan::remediation::trigger::Trigger;
 
 /// What is known of the controller's own cluster, apart from any one remediation.
 pub struct ClusterSnapshot {
@@ -27,14 +27,13 @@ pub struct ClusterSnapshot {
 }
 
 /// The controller's flags that `tnr check` learns from the ledger.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Flags {
     pub watch_namespaces: Vec<String>,
     pub fleet_namespaces: Vec<String>,
     pub dry_run: bool,
-    pub trigger_template: Option<String>,
-    pub trigger_after: Option<GoDuration>,
-    pub probe_interval: Option<GoDuration>,
+    pub trigger: Option<Trigger>,
+    pub probe_interval: GoDuration,
 }
 
 /// The writes that bring the cluster up to date.
@@ -57,7 +56,9 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
     recorded.retain(|node| is_listed(&node.name) || ledger.nodes.contains_key(&node.name));
     ledger.record_site(sample, recorded, present);
     let names: BTreeSet<&str> = snapshot.nodes.iter().map(|node| &*node.name).collect();
-    ledger.prune(present.time, |name| names.contains(name) || is_listed(name));
+    ledger.prune(present.time, |name, _| {
+        names.contains(name) || is_listed(name)
+    });
 
     // Flags are written once, or two replicas with different ones would take turns for ever. But a
     // new ledger needs them again, and a replica that can act overrules one that runs dry.
@@ -68,9 +69,9 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
         ledger.dry_run = flags.dry_run;
         ledger.watch_namespaces = flags.watch_namespaces.clone();
         ledger.fleet_namespaces = flags.fleet_namespaces.clone();
-        ledger.trigger_template = flags.trigger_template.clone();
-        ledger.trigger_after = flags.trigger_after;
-        ledger.probe_interval = flags.probe_interval;
+        ledger.trigger_template = flags.trigger.as_ref().map(|it| it.template.clone());
+        ledger.trigger_after = flags.trigger.as_ref().map(|it| it.after);
+        ledger.probe_interval = Some(flags.probe_interval);
     }
 
     let has_no_remediation = |node: &NodeFacts| {
@@ -99,8 +100,8 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
 /// else drops records there.
 pub fn drop_departed(ledger: &mut Ledger, has_machine: impl Fn(&str) -> bool, now: Timestamp) {
     if ledger.nodes.len() >= Ledger::MAX_NODES {
-        let records = ledger.nodes.iter().filter(|(_, it)| it.is_pacemaker_node());
-        let pair: BTreeSet<String> = records.map(|(name, _)| name.clone()).collect();
-        ledger.prune(now, |name| has_machine(name) || pair.contains(name));
+        ledger.prune(now, |name, record| {
+            has_machine(name) || record.is_pacemaker_node()
+        });
     }
 }

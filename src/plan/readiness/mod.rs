@@ -18,9 +18,7 @@ use super::facts::{
 };
 use super::ledger::incident;
 use super::rescue;
-use crate::api::ledger::Ledger;
-use crate::api::readiness::{Coverage, CoverageState, NodeCoverage, Readiness};
-use crate::api::spec::PacemakerUse;
+use crate::api::{Coverage, CoverageState, Ledger, NodeCoverage, PacemakerUse, Readiness};
 
 /// The most nodes of one site whose coverage is kept, control-plane nodes first.
 pub const MAX_NODES: usize = 18;
@@ -81,9 +79,8 @@ pub fn forget(ledger: &mut Ledger) {
 /// Enters the readiness, going by the probes that the ledger has.
 pub fn record(ledger: &mut Ledger, survey: &Survey) {
     let before = ledger.readiness.take().unwrap_or_default();
-    let since = before
-        .unreachable_since
-        .unwrap_or(whole_seconds(survey.began_at));
+    let began_at = whole_seconds(survey.began_at);
+    let since = before.unreachable_since.unwrap_or(began_at);
     let outage = match &survey.api {
         SiteApi::Answers => None,
         SiteApi::Down(why) => Some(("ApiDown", why)),
@@ -159,7 +156,7 @@ pub fn summarise(nodes: BTreeMap<String, NodeCoverage>) -> Readiness {
 
 /// Enters what a node's snapshot shows of the site, as the watches do for our own cluster.
 fn record_sighting(ledger: &mut Ledger, snapshot: &Snapshot, now: Timestamp) {
-    let view = snapshot.pacemaker.as_ref().ok();
+    let view = snapshot.sample();
     let present = Present::new(now, view.map(|view| view.sampled_at));
     ledger.record_site(view, &snapshot.target, present);
     if let Ok(node) = &snapshot.target {
@@ -170,11 +167,10 @@ fn record_sighting(ledger: &mut Ledger, snapshot: &Snapshot, now: Timestamp) {
 /// The node's facts, or while its Node cannot be read, what the ledger has of them.
 fn facts(node: &NodeSurvey, ledger: &Ledger) -> NodeFacts {
     let record = ledger.nodes.get(&node.name);
+    let known_uuid = record.and_then(|it| it.system_uuid.clone());
     node.snapshot.target.clone().unwrap_or_else(|_| NodeFacts {
         name: node.name.clone(),
-        system_uuid: record
-            .and_then(|it| it.system_uuid.clone())
-            .unwrap_or_default(),
+        system_uuid: known_uuid.unwrap_or_default(),
         ..NodeFacts::default()
     })
 }

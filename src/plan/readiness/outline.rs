@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::api::ledger::Ledger;
-use crate::api::spec::Timeouts;
-use crate::api::status::Phase;
+use crate::api::{Ledger, Phase, ProbeRecord, Timeouts};
 use crate::pacemaker::View;
 use crate::plan::facts::duplicate::RemediationSummary;
 use crate::plan::facts::{NodeFacts, after};
@@ -21,38 +19,47 @@ pub struct Outline {
     replicas: BTreeSet<String>,
     /// The sample without its date, and whether it is stale.
     sample: Option<(View, bool)>,
-    /// The message of each probe that has failed, and nothing for one that has not.
-    probes: Vec<(String, Option<String>)>,
-    /// Each Node, and whether it has an exhausted remediation, or a paused one.
-    nodes: Vec<(Option<NodeFacts>, bool, bool)>,
+    nodes: Vec<NodeOutline>,
+}
+
+#[derive(Debug, PartialEq)]
+struct NodeOutline {
+    facts: Option<NodeFacts>,
+    /// Whether its BMC was ready at the latest probe, or else why not.
+    probe: Option<Result<(), String>>,
+    has_exhausted_remediation: bool,
+    has_paused_remediation: bool,
 }
 
 impl Outline {
     /// `None` while an attempt is in flight and on time. It is soon over, and its writes come first.
+    /// `look_up` gives a node's Node and its remediations.
     pub fn new(
         ledger: &Ledger,
         is_paused: bool,
         sample: Option<View>,
         replicas: BTreeSet<String>,
         now: Timestamp,
+        look_up: impl Fn(&str) -> (Option<NodeFacts>, Vec<RemediationSummary>),
     ) -> Option<Self> {
         if ledger.owed().any(|(_, it)| it.holds_lock() && !it.overdue) {
             return None;
         }
-        let is_reported = |name: &str| {
-            ledger
-                .readiness
-                .iter()
-                .any(|it| it.nodes.contains_key(name))
-        };
+        let reported = ledger.readiness.as_ref().map(|it| &it.nodes);
+        let is_reported = |name| reported.is_some_and(|it| it.contains_key(name));
         let records = ledger.nodes.iter();
-        let probes = records.filter(|(name, it)| it.is_pacemaker_node() || is_reported(name));
-        let probes = probes.map(|(name, record)| {
-            let failure = record
-                .probe
-                .as_ref()
-                .map_or(Some(""), |it| (!it.ready).then_some(&it.message));
-            (name.clone(), failure.map(String::from))
+        let records = records.filter(|(name, it)| it.is_pacemaker_node() || is_reported(*name));
+        let nodes = records.map(|(name, record)| {
+            let (mut facts, remediations) = look_up(name);
+            facts.iter_mut().for_each(|it| it.last_heartbeat = None);
+            let result = |it: &ProbeRecord| it.ready.then_some(()).ok_or(it.message.clone());
+            let is_exhausted = |it: &RemediationSummary| it.phase == Some(Phase::Exhausted);
+            NodeOutline {
+                facts,
+                probe: record.probe.as_ref().map(result),
+                has_exhausted_remediation: remediations.iter().any(is_exhausted),
+                has_paused_remediation: remediations.iter().any(|it| it.paused),
+            }
         });
         let undated = |mut view: View| {
             let is_stale = after(view.sampled_at, Timeouts::default().stale) < now;
@@ -66,25 +73,7 @@ impl Outline {
             has_readiness: ledger.readiness.is_some(),
             replicas,
             sample: sample.map(undated),
-            probes: probes.collect(),
-            nodes: Vec::new(),
+            nodes: nodes.collect(),
         })
-    }
-
-    /// The nodes to [add](Self::add_node).
-    pub fn names(&self) -> Vec<String> {
-        self.probes.iter().map(|(name, _)| name.clone()).collect()
-    }
-
-    pub fn add_node(&mut self, node: Option<NodeFacts>, remediations: &[RemediationSummary]) {
-        let is_exhausted = remediations
-            .iter()
-            .any(|it| it.phase == Some(Phase::Exhausted));
-        let steady = node.map(|node| NodeFacts {
-            last_heartbeat: None,
-            ..node
-        });
-        let is_paused = remediations.iter().any(|it| it.paused);
-        self.nodes.push((steady, is_exhausted, is_paused));
     }
 }

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::api::incident::IncidentEntry;
-use crate::api::ledger::{HistoryEntry, Ledger, NodeRecord, ProbeRecord};
+use crate::api::{HistoryEntry, IncidentEntry, Ledger, NodeRecord, ProbeRecord};
 use crate::plan::facts::{
     BmcObservation, BmcReading, NodeFacts, OtherNode, Power, Preflight, Snapshot, SystemAddress,
     SystemReading, Uptime, whole_seconds,
@@ -128,12 +127,10 @@ pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &BmcReading, now: 
     if ledger.node_mut(&node.name).owed.is_some() || *reading == BmcReading::Busy {
         return;
     }
-    let system = reading
-        .usable_system()
-        .and_then(|system| match system.other_uuid() {
-            Some(uuid) => Err(node.wrong_machine_message(uuid)),
-            None => Ok(system),
-        });
+    let system = match reading.system().ok().and_then(|it| it.other_uuid()) {
+        Some(uuid) if reading.usable_system().is_ok() => Err(node.wrong_machine_message(uuid)),
+        _ => reading.usable_system(),
+    };
     let ready = system.is_ok();
     let message = match &system {
         Ok(system) => format!("The BMC answers, and the host reads {}.", system.power),

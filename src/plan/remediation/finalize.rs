@@ -1,14 +1,19 @@
 //! The plan for a remediation that is being deleted.
 
 use super::step::Step;
+use super::wake::REQUEUE;
 use super::{FinalizerChange, Plan, machine, status, taint, timeline};
-use crate::api::status::Phase;
+use crate::api::Phase;
 use crate::plan::facts::{Policy, Snapshot, health};
 
 /// Keeps the remediation while its attempt holds the lock, then undoes our marks and lets it go.
 /// The owed power-on is in the ledger, and outlives the remediation in any case.
 pub(crate) fn finalize(snapshot: &Snapshot, policy: &Policy) -> Plan {
-    let mut plan = Plan::unchanged(snapshot);
+    let mut plan = Plan {
+        ledger: snapshot.ledger.clone(),
+        requeue: Some(REQUEUE),
+        ..Plan::default()
+    };
     if !snapshot.remediation.has_finalizer {
         return plan;
     }

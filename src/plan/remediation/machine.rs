@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::status::StatusUpdate;
 use super::step::{Exhaustion, Step};
-use crate::api::GoDuration;
-use crate::api::status::{PROCESSING, Phase};
+use crate::api::{GoDuration, PROCESSING, Phase};
 use crate::plan::facts::{
     MachineCondition, MachineConditions, MachineFacts, Policy, Snapshot, TOLERATED_SKEW, after,
     health,

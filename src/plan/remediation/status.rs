@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 
 use super::step::{DRILL_EXPIRED, DRILL_IN_DRY_RUN, Exhaustion, Step, defers};
-use crate::api::ledger::AttemptRecord;
-use crate::api::spec::ConditionStatus::{self, False, True, Unknown};
-use crate::api::status::{Condition, PERMITTED, PROCESSING, Phase, SUCCEEDED, Status};
+use crate::api::ConditionStatus::{self, False, True, Unknown};
+use crate::api::{AttemptRecord, Condition, PERMITTED, PROCESSING, Phase, SUCCEEDED, Status};
 use crate::plan::facts::{EventNote, Policy, Snapshot, format_time, whole_seconds};
 use crate::plan::guards::Hold;
 use crate::plan::ledger::waiver::REQUEST_LIFETIME;
 
+const NOT_RECOVERED: &str = "The node has not recovered yet.";
 const POWER_ON_FAILING: &str = "PowerOnFailing";
 
 /// A status that differs from the present one, with what follows once it is written.
@@ -73,17 +73,14 @@ fn status(summary: &Summary, snapshot: &Snapshot) -> Status {
     let present = &snapshot.remediation.status;
     let generation = snapshot.remediation.generation;
     let condition = |type_: &str, status: ConditionStatus, reason: &str, message: &str| {
-        let unchanged = present
-            .condition(type_)
-            .filter(|condition| condition.status == status);
+        let unchanged = present.condition(type_).filter(|it| it.status == status);
+        let since = unchanged.map(|it| it.last_transition_time);
         Condition {
             type_: type_.into(),
             status,
             reason: reason.into(),
             message: message.into(),
-            last_transition_time: unchanged.map_or(whole_seconds(snapshot.now.wall), |condition| {
-                condition.last_transition_time
-            }),
+            last_transition_time: since.unwrap_or(whole_seconds(snapshot.now.wall)),
             observed_generation: generation,
         }
     };
@@ -100,19 +97,11 @@ fn status(summary: &Summary, snapshot: &Snapshot) -> Status {
         (Phase::Recovered, _) => condition(SUCCEEDED, True, reason, message),
         (Phase::Exhausted, _) => condition(SUCCEEDED, False, reason, message),
         (_, Some(failure)) => condition(SUCCEEDED, Unknown, "AttemptFailed", &failure),
-        (_, None) => condition(
-            SUCCEEDED,
-            Unknown,
-            "InProgress",
-            "The node has not recovered yet.",
-        ),
+        (_, None) => condition(SUCCEEDED, Unknown, "InProgress", NOT_RECOVERED),
     };
-    let target = snapshot.target.as_ref().ok();
+    let node_name = snapshot.node().map(|it| it.name.clone());
     Status {
-        node_name: target
-            .map(|it| &it.name)
-            .or(present.node_name.as_ref())
-            .cloned(),
+        node_name: node_name.or(present.node_name.clone()),
         phase: Some(phase),
         attempts: Some(snapshot.attempts()),
         next_action_time: summary.next.map(whole_seconds),
@@ -157,14 +146,16 @@ fn summarise<'a>(step: &'a Step, snapshot: &Snapshot, policy: &Policy) -> Option
             };
             plain(Phase::Booting, message, Some(*until))
         }
-        Step::Recovered { kept: None } => {
-            plain(Phase::Recovered, "The node has recovered.".into(), None)
+        Step::Recovered { kept } => {
+            let stays = kept.map_or(String::new(), |why| {
+                format!(" The remediation stays: {why}.")
+            });
+            plain(
+                Phase::Recovered,
+                format!("The node has recovered.{stays}"),
+                None,
+            )
         }
-        Step::Recovered { kept: Some(why) } => plain(
-            Phase::Recovered,
-            format!("The node has recovered. The remediation stays: {why}."),
-            None,
-        ),
         Step::Exhausted(exhaustion) => exhausted(exhaustion, snapshot, policy)?,
     })
 }

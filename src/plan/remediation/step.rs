@@ -2,9 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::api::GoDuration;
-use crate::api::spec::WhenExhausted;
-use crate::api::status::{PROCESSING, Phase};
+use crate::api::{GoDuration, PROCESSING, Phase, WhenExhausted};
 use crate::plan::facts::health::{self, Recovery};
 use crate::plan::facts::{MachineFacts, Policy, Snapshot, after, duplicate};
 use crate::plan::guards::{self, Hold, Outcome, Permit, Reason};
@@ -85,6 +83,7 @@ pub(crate) fn next_step(snapshot: &Snapshot, policy: &Policy) -> Step {
     // on anyway.
     let is_superseded = duplicate::is_finished_drill(remediation.drill, remediation.status.phase)
         && snapshot.progress().is_none();
+    // The lock holds this remediation too: while its own attempt has it, the guards are not asked at all.
     if snapshot.is_in_flight() && !is_superseded {
         return Step::Follow;
     }
@@ -101,9 +100,7 @@ pub(crate) fn next_step(snapshot: &Snapshot, policy: &Policy) -> Step {
     {
         return Step::Exhausted(Exhaustion::DrillCalledOff);
     }
-    let recovery = snapshot.target.as_ref().map_or(Recovery::NotYet, |target| {
-        health::recovery(snapshot, policy, target)
-    });
+    let recovery = health::recovery(snapshot, policy);
     // A checker that sees a fault which we cannot see would only make the remediation again.
     let seen_unhealthy = snapshot.attempts() > 0 || snapshot.has_seen_unhealthy();
     if matches!(recovery, Recovery::Done) && (seen_unhealthy || !remediation.from_checker) {
@@ -160,9 +157,7 @@ fn recovered(snapshot: &Snapshot) -> Step {
 
 /// The step while the last attempt's host still has time to recover.
 fn booting(snapshot: &Snapshot, policy: &Policy, recovery: Recovery) -> Option<Step> {
-    let progress = snapshot
-        .progress()
-        .filter(|progress| progress.failure.is_none())?;
+    let progress = snapshot.progress().filter(|it| it.failure.is_none())?;
     let ended_at = progress.ended_at?;
     let deadline = after(ended_at, policy.timeouts.boot);
     let exhausted = snapshot.remediation.status.phase == Some(Phase::Exhausted);
@@ -191,10 +186,7 @@ fn exhaustion(snapshot: &Snapshot, policy: &Policy) -> Option<Exhaustion> {
     let drill = snapshot.remediation.drill;
     let observes_only = policy.max_attempts == 0;
     // Giving up needs evidence too: a checker escalates on it.
-    let failed = snapshot
-        .target
-        .as_ref()
-        .is_ok_and(|target| health::failed_at(snapshot, policy, target).is_some());
+    let failed = health::failed_at(snapshot, policy).is_some();
     // With a clock that is ahead, the host would not have had its time to boot.
     let is_timely = observes_only || guards::is_clock_confirmed(snapshot, policy);
     if !(failed && is_timely) && snapshot.remediation.status.phase != Some(Phase::Exhausted) {
@@ -224,7 +216,7 @@ pub(crate) fn defers(hold: &Hold, snapshot: &Snapshot) -> bool {
         }
         // The other replica has read the BMC, and found a hold that has not ended yet.
         Reason::BmcUnavailable => {
-            let held_by = present.hold().and_then(|it| Reason::from_name(&it.reason));
+            let held_by = present.hold().and_then(|it| it.reason.parse().ok());
             present.phase == Some(Phase::Holding)
                 && present.observed_generation == remediation.generation
                 && present.next_action_time.is_some_and(|next| now < next)

@@ -1,9 +1,12 @@
 //! When workloads are released with the out-of-service taint, and when that taint goes.
 
+use jiff::Timestamp;
+
 use super::step::Step;
-use crate::api::spec::ReleaseWorkloads;
+use crate::api::ReleaseWorkloads;
 use crate::plan::facts::health::{self, Recovery};
-use crate::plan::facts::{NodeFacts, Policy, Snapshot, duplicate};
+use crate::plan::facts::{NodeFacts, Policy, Snapshot, TaintState, is_future};
+use crate::plan::guards;
 use crate::plan::ledger::power_record::RecordKeeper;
 
 /// A change to our taint on the target.
@@ -43,7 +46,7 @@ pub(crate) fn change(step: &Step, snapshot: &Snapshot, policy: &Policy) -> Optio
         Step::Recovered { .. } => true,
         // A Node that is well must not stay empty for ever because Pacemaker never confirms it.
         Step::Hold(_) | Step::Exhausted(_) if may_have_tainted(snapshot) => matches!(
-            health::recovery(snapshot, policy, node),
+            health::recovery(snapshot, policy),
             Recovery::Done | Recovery::Stabilising { until: None, .. }
         ),
         _ => false,
@@ -91,10 +94,47 @@ pub(crate) fn is_left_over(node: &NodeFacts, keeper: &RecordKeeper) -> bool {
 impl Snapshot {
     /// Whether a probe of a remote site removes our taint from the target.
     pub fn has_left_over_taint(&self) -> bool {
-        let Ok(node) = &self.target else {
-            return false;
-        };
-        is_left_over(node, &self.record_keeper())
-            && duplicate::active(&self.related, &self.site, &node.name).is_none()
+        let is_left_over = |node| is_left_over(node, &self.record_keeper());
+        self.node().is_some_and(is_left_over) && self.active_remediation().is_none()
     }
+}
+
+/// Whether this reconcile taints the target because Pacemaker has fenced it. If so, it enters that in
+/// the ledger, since the taint must be removed although there may never be an attempt.
+pub(crate) fn release(step: &Step, snapshot: &mut Snapshot, policy: &Policy) -> bool {
+    let Ok(target) = &snapshot.target else {
+        return false;
+    };
+    let remediation = &snapshot.remediation;
+    let is_wanted = policy.release_workloads == ReleaseWorkloads::OutOfServiceTaint
+        && policy.max_attempts > 0
+        && !remediation.drill
+        && !remediation.told_to_stop;
+    let releases = is_wanted
+        && matches!(step, Step::Hold(_) | Step::Boot { .. } | Step::Exhausted(_))
+        && target.taint == TaintState::Absent
+        && is_silent_since_fence(snapshot, target)
+        && guards::allow_release(snapshot, policy);
+    if releases {
+        snapshot.ledger.node_mut(&target.name).released_by = Some(remediation.id.uid.clone());
+    }
+    releases
+}
+
+/// Whether a fence has succeeded since the Node's last sign of life, and the node has not rejoined.
+/// A new boot ID is such a sign too, because a host may boot with its clock in the past.
+fn is_silent_since_fence(snapshot: &Snapshot, target: &NodeFacts) -> bool {
+    let (Some(node), Some(heartbeat)) = (snapshot.target_in_sample(), target.last_heartbeat) else {
+        return false;
+    };
+    // Nobody watches a remote site between remediations, so there an old reboot is noticed only now.
+    let record = snapshot.target_record().filter(|_| !snapshot.site.remote);
+    let rebooted_at = record.and_then(|it| it.seen.rebooted_at);
+    let last_sign = rebooted_at.max(Some(heartbeat));
+    // A fence that is or was dated in the future may be of any age.
+    let is_dated =
+        |at: &Timestamp| !is_future(*at, snapshot.now.wall) && snapshot.believed(*at) == *at;
+    let fences = snapshot.target_fences().into_iter();
+    let fences = fences.filter(|it| it.succeeded).map(|it| it.at);
+    !node.is_member() && fences.filter(is_dated).max() > last_sign
 }

@@ -2,8 +2,7 @@
 
 use super::status;
 use super::step::Step;
-use crate::api::ledger::Ledger;
-use crate::api::status::Phase;
+use crate::api::{Ledger, Phase};
 use crate::plan::facts::{Policy, Snapshot, health, is_future};
 use crate::plan::ledger::incident;
 
@@ -44,8 +43,8 @@ pub(crate) fn record_deletion(ledger: &mut Ledger, snapshot: &Snapshot, policy: 
     let Some(incident) = ledger.incident_of(&snapshot.remediation.id.uid) else {
         return;
     };
-    let target = snapshot.target.as_ref().ok();
-    let healthy = target.filter(|it| health::failed_at(snapshot, policy, it).is_none());
+    let has_failed = health::failed_at(snapshot, policy).is_some();
+    let healthy = if has_failed { None } else { snapshot.node() };
     let is_gone = snapshot.node_is_gone || snapshot.is_machine_going();
     incident.close_unattended(healthy, is_gone, snapshot.now.wall);
 }

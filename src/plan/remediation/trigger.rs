@@ -8,6 +8,13 @@ use crate::api::{GoDuration, SiteId};
 use crate::plan::facts::duplicate::{self, RemediationSummary};
 use crate::plan::facts::{NodeFacts, Policy, after, health};
 
+/// `--trigger-template` and `--trigger-after`.
+#[derive(Clone, Debug)]
+pub struct Trigger {
+    pub template: String,
+    pub after: GoDuration,
+}
+
 /// Times how long each Node has been unhealthy.
 pub struct TriggerTimer {
     delay: GoDuration,

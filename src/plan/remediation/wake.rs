@@ -1,14 +1,16 @@
-//! Which remediations a change concerns. No promise rests on this: a remediation that is left out
-//! is looked at when its requeue is due.
+//! When a remediation is looked at again: after a change that concerns it, or else when its requeue is
+//! due. No promise rests on the first, since the requeue makes up for a change that is missed.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use crate::api::ledger::{AttemptRecord, Lease, Ledger, NodeRecord};
-use crate::api::power_record::PowerRecord;
-use crate::api::status::Phase;
+use super::machine;
+use super::step::{Exhaustion, Step};
+use crate::api::{AttemptRecord, Lease, Ledger, NodeRecord, Phase, PowerRecord};
 use crate::pacemaker::View;
-use crate::plan::facts::NodeFacts;
 use crate::plan::facts::duplicate::{RemediationSummary, is_finished_drill};
+use crate::plan::facts::health::{self, Recovery};
+use crate::plan::facts::{NodeFacts, Policy, Snapshot};
 use crate::plan::guards::Reason;
 use crate::plan::ledger::login;
 
@@ -114,4 +116,57 @@ fn without_routine(record: Option<&NodeRecord>) -> NodeRecord {
 pub fn has_lock_changed(before: &Ledger, after: &Ledger) -> bool {
     let lock = |(node, owed): (&str, &AttemptRecord)| (node.to_owned(), owed.holds_lock());
     !before.owed().map(lock).eq(after.owed().map(lock))
+}
+
+/// The longest wait between reconciles. With the reconcile itself that makes the 10 s within which
+/// a hold is looked at again.
+pub(crate) const REQUEUE: Duration = Duration::from_secs(9);
+/// For a remote site at which no guard is waiting. It spares a fleet many reads.
+const REMOTE_REQUEUE: Duration = Duration::from_secs(30);
+/// While a power-off waits for a sample. Only reads this close together show that one has just appeared.
+pub const SAMPLE_POLL: Duration = Duration::from_secs(2);
+/// Added to a deadline, so that the next reconcile finds it passed.
+const MARGIN: Duration = Duration::from_millis(10);
+
+/// The time until the verdict could change with no write that a watch would report.
+pub(crate) fn requeue(step: &Step, snapshot: &Snapshot, policy: &Policy) -> Option<Duration> {
+    if is_drill_at_rest(step, snapshot, policy) {
+        return None;
+    }
+    let now = snapshot.now;
+    let mut requeue = match step {
+        Step::Follow | Step::Boot { .. } | Step::Exhausted(_) if snapshot.site.remote => {
+            REMOTE_REQUEUE
+        }
+        Step::Hold(hold) if hold.awaits_sample => SAMPLE_POLL,
+        _ => REQUEUE,
+    };
+    if let Some(due_at) = step.due_at() {
+        let due_in = Duration::try_from(due_at.duration_since(now.wall)).unwrap_or_default();
+        requeue = requeue.min(due_in + MARGIN);
+    }
+    if let Some(wait) = machine::wait_for_checker(snapshot) {
+        requeue = requeue.min(wait + MARGIN);
+    }
+    if let (Step::Hold(_), Some(bmc)) = (step, &snapshot.bmc)
+        && now.uptime < bmc.expires_at
+    {
+        requeue = requeue.min(bmc.expires_at - now.uptime);
+    }
+    Some(requeue)
+}
+
+/// Whether this is a finished drill, which is kept for good, that time alone cannot change. An
+/// exhausted one recovers only after a change to its Node, and the watch reports that.
+fn is_drill_at_rest(step: &Step, snapshot: &Snapshot, policy: &Policy) -> bool {
+    if !snapshot.remediation.drill || machine::wait_for_checker(snapshot).is_some() {
+        return false;
+    }
+    match step {
+        Step::Recovered { .. } | Step::Exhausted(Exhaustion::DrillCalledOff) => true,
+        Step::Exhausted(_) if snapshot.site.remote => false,
+        Step::Exhausted(_) if snapshot.target.is_err() => snapshot.node_is_gone,
+        Step::Exhausted(_) => matches!(health::recovery(snapshot, policy), Recovery::NotYet),
+        _ => false,
+    }
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{RescueSnapshot, Situation};
-use crate::api::GoDuration;
-use crate::api::rescue::RescueRecord;
+use crate::api::{GoDuration, RescueRecord};
 use crate::plan::facts::{Moment, TOLERATED_SKEW, Uptime, after, correct_future, is_future};
+use crate::plan::ledger::keep_last;
 use crate::plan::ledger::login::{self, Caller};
 
 pub(super) const MAX_WAKES: usize = 3;
@@ -27,7 +27,7 @@ pub(super) fn spent_until(wakes: &[Timestamp], now: Timestamp) -> Option<Timesta
 /// Records a power-on. Old ones are dropped only to make room, because the clock may be wrong.
 pub(super) fn spend(wakes: &mut Vec<Timestamp>, now: Timestamp) {
     wakes.push(now);
-    wakes.drain(..wakes.len().saturating_sub(MAX_WAKES));
+    keep_last(wakes, MAX_WAKES);
 }
 
 /// Compares the two clocks from step to step, to notice when the wall clock is set.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::cluster::{Cluster, Situation};
 use super::contact::{Contact, Finding};
 use super::{Action, RescueSnapshot, systems};
-use crate::api::rescue::{RescueRecord, SeenAs};
+use crate::api::{RescueRecord, SeenAs};
 use crate::plan::facts::{Power, Uptime};
 
 /// Far longer than Pacemaker takes to notice that a member has lost power.
@@ -56,10 +56,8 @@ impl Checks {
         let Some(reading) = contact.reading.clone() else {
             return;
         };
-        let (device, check) = (
-            &contact.devices[reading.device],
-            &mut self.devices[reading.device],
-        );
+        let device = &contact.devices[reading.device];
+        let check = &mut self.devices[reading.device];
         self.has_read_peer |= !device.is_own;
         let seen_as = match reading.system.power {
             _ if device.is_own => SeenAs::Own,

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 use super::{Action, RescueSnapshot};
-use crate::api::ledger::LoginRecord;
-use crate::api::rescue::RescueRecord;
+use crate::api::{LoginRecord, RescueRecord};
 use crate::plan::facts::{BmcReading, Reply, SystemReading, Uptime};
 use crate::plan::ledger::login::{self, Login, LoginResult, LoginStep};
 use crate::text::Message;
@@ -30,12 +31,9 @@ pub enum Answer {
     /// The BMC answered the ping, or why it did not.
     Pinged(Result<(), String>),
     Read(BmcReading, LoginResult),
-    /// The power-on has ended. Only a reading shows whether it worked.
-    Sent {
-        reply: Reply,
-        /// `None` if no login was tried.
-        login: Option<LoginResult>,
-    },
+    /// The power-on has ended, with the result of its login if one was tried. Only a reading shows whether
+    /// it worked.
+    Sent(Reply, Option<LoginResult>),
     /// The write to Pacemaker has ended.
     Retried(Reply),
 }
@@ -87,19 +85,16 @@ impl Contact {
 
     /// Counts the answer's login, and keeps its reading.
     pub fn take_answer(&mut self, record: &mut RescueRecord, snapshot: &RescueSnapshot) {
+        let now = snapshot.now;
         self.reading = None;
         match &snapshot.answer {
             None => self.tried.clear(),
-            Some(
-                Answer::Pinged(Ok(())) | Answer::Retried(_) | Answer::Sent { login: None, .. },
-            ) => {}
+            Some(Answer::Pinged(Ok(())) | Answer::Retried(_) | Answer::Sent(_, None)) => {}
             Some(Answer::Pinged(Err(why))) => self.finish(self.asked, Finding::Failed(why.clone())),
-            Some(Answer::Sent {
-                login: Some(login), ..
-            }) => self.count(record, login, snapshot),
+            Some(Answer::Sent(_, Some(login))) => self.count(record, login, now.wall),
             Some(Answer::Read(reading, login)) => {
-                self.count(record, login, snapshot);
-                self.take_reading(reading, snapshot.now.uptime);
+                self.count(record, login, now.wall);
+                self.take_reading(reading, now.uptime);
             }
         }
     }
@@ -126,10 +121,7 @@ impl Contact {
     ) -> Action {
         let now = snapshot.now;
         for device in devices {
-            let is_busy = self
-                .not_before
-                .get(&device)
-                .is_some_and(|it| now.uptime < *it);
+            let is_busy = Some(&now.uptime) < self.not_before.get(&device);
             if is_busy || self.tried.contains(&device) {
                 continue;
             }
@@ -181,11 +173,11 @@ impl Contact {
         let is_refusal_of =
             |login: &LoginRecord, device: &Device| login.secret_version == device.login_key;
         let is_free = |login: &LoginRecord| !self.devices.iter().any(|it| is_refusal_of(login, it));
-        let place = (logins.iter().position(|it| is_refusal_of(it, device))).or_else(|| {
-            logins
-                .iter()
-                .position(|it| is_of(it, device) && is_free(it))
-        });
+        let refused = logins.iter().position(|it| is_refusal_of(it, device));
+        let free = logins
+            .iter()
+            .position(|it| is_of(it, device) && is_free(it));
+        let place = refused.or(free);
         let mut login = place.map(|place| logins.remove(place));
         let result = work(&mut login);
         if let Some(login) = login {
@@ -202,18 +194,11 @@ impl Contact {
         result
     }
 
-    fn count(
-        &mut self,
-        record: &mut RescueRecord,
-        result: &LoginResult,
-        snapshot: &RescueSnapshot,
-    ) {
+    fn count(&mut self, record: &mut RescueRecord, result: &LoginResult, now: Timestamp) {
         // A power-on follows a read of the same device, and begins no login of its own.
         let login = self.login.take();
         let login = login.unwrap_or_else(|| Login::new(&self.devices[self.asked].login_key));
-        self.with_login(record, self.asked, |stored| {
-            login.count(stored, result, snapshot.now.wall);
-        });
+        self.with_login(record, self.asked, |it| login.count(it, result, now));
     }
 
     fn take_reading(&mut self, reading: &BmcReading, now: Uptime) {

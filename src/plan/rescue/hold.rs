@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::budget::{self, MAX_WAKES};
 use super::memory::LONG_ABSENCE;
 use super::{Cluster, RescueSnapshot, Situation, systems};
-use crate::api::rescue::RescueRecord;
+use crate::api::RescueRecord;
 use crate::plan::facts::format_time;
 use crate::text::{Message, Name};
 

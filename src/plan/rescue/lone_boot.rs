@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{ACT_WITHIN, Action, ReadingSpan, RescuePlan, Step, Verdict, budget, systems};
-use crate::api::spec::Timeouts;
+use crate::api::Timeouts;
 use crate::plan::facts::{Power, Reply, Transition, Uptime};
 use crate::plan::power_on::PowerOnRequests;
 
@@ -30,7 +30,7 @@ impl PeerPowerOn {
     /// Whether a request may have taken effect, so that the record counts this power-on against the
     /// budget. That lasts until the peer reads on.
     pub fn is_counted(&self) -> bool {
-        self.requests.values().any(|it| it.accepted() > 0)
+        self.requests.values().any(|it| it.accepted > 0)
     }
 
     pub fn decide(&mut self, step: &mut Step) -> RescuePlan {

@@ -6,8 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Cluster, PeerState, RescueSnapshot, Situation};
-use crate::api::GoDuration;
-use crate::api::rescue::RescueRecord;
+use crate::api::{GoDuration, RescueRecord};
 use crate::plan::facts::{NodeFacts, Uptime, after};
 
 /// A peer that leaves this long before this host was not shut down with it, as by a UPS.

@@ -42,8 +42,8 @@ use self::stalled_fence::Stall;
 pub use self::verdict::Verdict;
 use super::facts::{Moment, Reply, Uptime, format_time};
 use super::power_on::PowerOn;
-use crate::api::ledger::{LoginMethod, UnknownFields};
-use crate::api::rescue::{RescueEvent, RescueRecord};
+use crate::api::{LoginMethod, RescueEvent, RescueRecord, UnknownFields};
+use crate::plan::ledger::keep_last;
 
 /// An action must begin within this long of the reads that showed no hold.
 const ACT_WITHIN: Duration = Duration::from_secs(15);
@@ -257,7 +257,7 @@ impl Rescuer {
     fn keep_or_refund(&mut self, record: &mut RescueRecord, snapshot: &RescueSnapshot) {
         let now = snapshot.now.uptime;
         let (is_spent, is_done) = match &snapshot.answer {
-            Some(Answer::Sent { reply, .. }) => {
+            Some(Answer::Sent(reply, _)) => {
                 self.power_on.replied(reply, now);
                 (reply.may_take_effect(), reply.may_take_effect())
             }
@@ -276,9 +276,8 @@ impl Rescuer {
             record.wakes = spending.earlier_wakes;
         }
         if is_done {
-            let events = &mut record.unreported;
-            events.push(spending.event);
-            events.drain(..events.len().saturating_sub(MAX_UNREPORTED));
+            record.unreported.push(spending.event);
+            keep_last(&mut record.unreported, MAX_UNREPORTED);
         }
     }
 
@@ -327,7 +326,7 @@ impl Rescuer {
             _ if !holds.is_empty() => RescuePlan::wait(Verdict::Held(holds)),
             // A round sends one request at most.
             Some(Answer::Retried(_)) => return RescuePlan::wait(Verdict::Retrying),
-            Some(Answer::Sent { .. }) => return RescuePlan::wait(Verdict::PoweringOn),
+            Some(Answer::Sent(..)) => return RescuePlan::wait(Verdict::PoweringOn),
             _ if situation == Situation::LoneBoot => self.power_on.decide(&mut step),
             _ => self.stall.decide(&mut step, self.retried_at),
         };

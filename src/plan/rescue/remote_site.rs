@@ -8,12 +8,11 @@ use jiff::Timestamp;
 
 pub use self::system::remember_system;
 use super::{ACT_WITHIN, ReadingSpan, budget};
-use crate::api::GoDuration;
-use crate::api::ledger::{HistoryEntry, Ledger};
 use crate::api::names::RESCUE;
-use crate::api::spec::Timeouts;
+use crate::api::{GoDuration, HistoryEntry, Ledger, Timeouts};
 use crate::plan::facts::{
-    Checker, Moment, NodeSurvey, Power, Reply, SiteApi, Snapshot, Uptime, after, format_time,
+    Checker, Moment, NodeSurvey, Power, Reply, SiteApi, Snapshot, SystemReading, Uptime, after,
+    format_time,
 };
 use crate::plan::guards;
 use crate::plan::ledger::incident;
@@ -90,10 +89,8 @@ impl RescueRequest {
 
 /// Whether the site's API is down, and the node's own host has just read `Off`.
 pub fn is_off(node: &NodeSurvey, api: &SiteApi) -> bool {
-    let reads_off = node
-        .system()
-        .is_some_and(|it| it.power == Power::Off && !it.is_another_host);
-    reads_off && matches!(api, SiteApi::Down(_))
+    let reads_off = |it: &SystemReading| it.power == Power::Off && !it.is_another_host;
+    node.system().is_some_and(reads_off) && matches!(api, SiteApi::Down(_))
 }
 
 /// Whether the API must be asked and the BMC read again before a step, as after a wait for another
@@ -113,8 +110,7 @@ pub(crate) fn remember(ledger: &mut Ledger, node: &NodeSurvey, api: &SiteApi) {
         record.last_seen.get_or_insert_default().hold = Some("its Node had been deleted".into());
     }
     let Ok(target) = &snapshot.target else { return };
-    let view = snapshot.pacemaker.as_ref().ok();
-    let in_pacemaker = view.and_then(|view| Some((view, view.node(&node.name)?)));
+    let in_pacemaker = snapshot.sample().zip(snapshot.target_in_sample());
     // A pause of our own ledger can be read, and lifted, while the site is unreachable.
     let own_ledger = snapshot.site.ledger.to_string();
     let mut pauses = snapshot.nodes().flat_map(|it| &it.record.pauses);
@@ -151,16 +147,11 @@ impl HostRescuer {
             format!("It stays off. {hold}")
         } else {
             let off = ReadingSpan::extend(self.off, now, SLOWEST_PROBE);
-            let due_at = after(off.first.wall, GoDuration(site.after));
-            next = Self {
-                off: Some(off),
-                ..self
-            };
+            let due_at = format_time(after(off.first.wall, GoDuration(site.after)));
+            next = self;
+            next.off = Some(off);
             if now.uptime < off.first.uptime + site.after {
-                format!(
-                    "It is powered on at {} if it stays off.",
-                    format_time(due_at)
-                )
+                format!("It is powered on at {due_at} if it stays off.")
             } else if !self.is_counted() && was_just_powered_on(snapshot, &node.name, site.after) {
                 "Another replica is powering it on.".into()
             } else {
@@ -189,10 +180,7 @@ impl HostRescuer {
         let counted_at = (!self.is_counted()).then_some(now.wall);
         if counted_at.is_some() {
             budget::spend(&mut ledger.node_mut(&node.name).wakes, now.wall);
-            let down_since = ledger
-                .readiness
-                .as_ref()
-                .and_then(|it| it.unreachable_since);
+            let down_since = ledger.readiness.iter().find_map(|it| it.unreachable_since);
             incident::open_rescue(ledger, &node.name, down_since.unwrap_or(now.wall), now.wall);
         }
         ledger.node_mut(&node.name).last_power_request = Some(now.wall);
@@ -218,7 +206,7 @@ impl HostRescuer {
 
     /// Whether the budget counts the present run of requests already.
     fn is_counted(&self) -> bool {
-        !self.requests.accepted().is_multiple_of(MAX_REQUESTS)
+        !self.requests.accepted.is_multiple_of(MAX_REQUESTS)
     }
 
     /// The first reason to leave the host off.
@@ -226,12 +214,11 @@ impl HostRescuer {
         if !site.is_wanted {
             return Some(format!("The Cluster has no annotation {RESCUE}."));
         }
-        management_cluster_hold(node, site)
-            .or_else(|| self.hold_in_ledger(node))
-            .or_else(|| {
-                site.dry_run
-                    .then(|| "The controller runs with --dry-run.".into())
-            })
+        let dry_run = site
+            .dry_run
+            .then_some("The controller runs with --dry-run.");
+        let hold = management_cluster_hold(node, site).or_else(|| self.hold_in_ledger(node));
+        hold.or(dry_run.map(String::from))
     }
 
     fn hold_in_ledger(&self, survey: &NodeSurvey) -> Option<String> {

@@ -3,8 +3,7 @@
 
 use super::contact::Reading;
 use super::{Cluster, Device, Situation};
-use crate::api::ledger::UnknownFields;
-use crate::api::rescue::{KnownSystem, RescueRecord, SeenAs, SystemId};
+use crate::api::{KnownSystem, RescueRecord, SeenAs, SystemId, UnknownFields};
 use crate::identity::{IdentityMatch, identity};
 
 const CURE: &str = "point it at the peer's system";
@@ -69,10 +68,8 @@ pub(super) fn why_another(
     if is_known_as(record, system, &[SeenAs::Peer]) {
         return None;
     }
-    let mut peers = record
-        .systems
-        .iter()
-        .filter(|it| it.seen_as == SeenAs::Peer);
+    let known = record.systems.iter();
+    let mut peers = known.filter(|it| it.seen_as == SeenAs::Peer);
     let differs = |known: &KnownSystem| {
         is_entry_of(known, device) || known.system.compare(system) == IdentityMatch::Mismatch
     };

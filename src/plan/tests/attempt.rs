@@ -2,7 +2,7 @@
 //! `handoff` 180 s, `powerOn` 300 s.
 
 use super::*;
-use crate::api::ledger::{Cut, Stage};
+use crate::api::{Cut, Stage};
 use crate::plan::Power::{Off, On};
 
 fn powers_on_at(mut attempt: AttemptMachine, from: u64) -> Option<u64> {

@@ -1,7 +1,7 @@
 //! Cluster API's checker patches the Machine just after it has created the remediation.
 
 use super::*;
-use crate::api::spec::WhenExhausted;
+use crate::api::WhenExhausted;
 
 /// The remediation is so many seconds old, and the checker has not patched the Machine.
 fn unpatched(snapshot: Snapshot, age: i64) -> Snapshot {

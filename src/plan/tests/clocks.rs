@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::status::Phase;
+use crate::api::Phase;
 use crate::plan::Power::{Off, On};
 
 const AHEAD: i64 = 8 * 3600;

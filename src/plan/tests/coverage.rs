@@ -1,9 +1,7 @@
 //! What is said of a failure that has not happened.
 
 use super::*;
-use crate::api::GoDuration;
-use crate::api::readiness::Coverage;
-use crate::api::spec::{LiveMember, PacemakerUse};
+use crate::api::{Coverage, GoDuration, LiveMember, PacemakerUse};
 use crate::plan::facts::{Checker, UnhealthyLimit};
 use crate::plan::readiness::coverage::{Installation, of_node};
 

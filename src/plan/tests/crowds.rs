@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::api::spec::PacemakerUse;
-use crate::api::status::Phase;
+use crate::api::{PacemakerUse, Phase};
 use crate::plan::readiness::ledger_sync::drop_departed;
 use crate::plan::readiness::probe::{self, ProbeSchedule};
 use crate::plan::remediation::wake::{self, Change};

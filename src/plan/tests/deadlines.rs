@@ -1,7 +1,7 @@
 //! Whether a request may leave, and until when: after a freeze, a slow API, or SIGTERM.
 
 use super::*;
-use crate::api::ledger::Cut;
+use crate::api::Cut;
 use crate::plan::Power::{Off, On};
 use crate::plan::power_on::PowerOn;
 
@@ -116,7 +116,7 @@ fn after_a_freeze_or_a_restart_the_ledger_is_asked_before_an_on() {
 fn an_attempt_that_is_written_back_after_a_lapse_gets_no_further_off() {
     let written_back = |mut attempt: AttemptMachine, second| {
         let began = uptime(second);
-        attempt.tell(News::MissingFromLedger { began }, moment(second));
+        attempt.tell(News::MissingFromLedger(began), moment(second));
         attempt.end_renewal(&attempt.clone(), second, Renewal::WrittenBack);
         attempt
     };

@@ -1,8 +1,7 @@
 //! Work on a host that somebody else has begun: Metal3's, a person's cordon, an exclusion.
 
 use super::*;
-use crate::api::GoDuration;
-use crate::api::spec::WhenExhausted;
+use crate::api::{GoDuration, WhenExhausted};
 use crate::plan::remediation::step::Exhaustion;
 use crate::plan::remediation::trigger::TriggerTimer;
 

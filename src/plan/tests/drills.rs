@@ -1,7 +1,7 @@
 //! A drill that has not started does not stay armed.
 
 use super::*;
-use crate::api::status::{PROCESSING, Phase};
+use crate::api::{PROCESSING, Phase};
 
 /// A drill of a healthy node, which nothing holds.
 fn drill() -> Snapshot {

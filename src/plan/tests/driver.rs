@@ -1,8 +1,7 @@
 //! Plays the driver of an [`AttemptMachine`], and looks at the machine as the driver does.
 
 use super::*;
-use crate::api::ledger::{AttemptRecord, HistoryEntry};
-use crate::api::saved::SavedLogins;
+use crate::api::{AttemptRecord, HistoryEntry, SavedLogins};
 use crate::plan::ledger::login::LoginResult;
 
 impl From<Power> for BmcReading {
@@ -32,7 +31,7 @@ impl AttemptMachine {
 
     pub(super) fn was_recorded(&mut self, began: Uptime) {
         let ledger_uid = Some(LEDGER_UID.into());
-        self.tell(News::Recorded { ledger_uid, began }, moment(0));
+        self.tell(News::Recorded(LedgerWrite { began, ledger_uid }), moment(0));
     }
 
     /// Carries out the power-off that is due, with the ledger's help, and gives it this reply.
@@ -58,12 +57,14 @@ impl AttemptMachine {
         renewal: Renewal,
     ) -> Vec<HistoryEntry> {
         let before = self.clone();
-        let news = News::RenewalEnded {
+        let news = News::RenewalEnded(
             written,
             renewal,
-            ledger_uid: Some(LEDGER_UID.into()),
-            began: uptime(second),
-        };
+            LedgerWrite {
+                began: uptime(second),
+                ledger_uid: Some(LEDGER_UID.into()),
+            },
+        );
         self.tell(news, moment(second));
         self.changes_since(&before).recorded
     }

@@ -1,7 +1,7 @@
 //! The taint after a fence by Pacemaker.
 
 use super::*;
-use crate::api::spec::ReleaseWorkloads;
+use crate::api::ReleaseWorkloads;
 
 /// A host that was last heard of 100 s ago, and hangs at boot after a fence 60 s ago.
 fn fenced() -> Snapshot {

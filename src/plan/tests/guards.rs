@@ -1,8 +1,7 @@
 //! Each guard, its boundaries, and their order.
 
 use super::*;
-use crate::api::ledger::Cut;
-use crate::api::status::Status;
+use crate::api::{Cut, Status};
 
 type Change = fn(&mut Snapshot);
 
@@ -52,7 +51,7 @@ pub(super) const HAZARDS: &[(Reason, Change)] = &[
         s.ledger = serde_json::from_value(stored).unwrap();
     }),
     (Reason::PeerNotVoter, |s| {
-        s.voters = Ok(Voters::undated(vec![address(TARGET)]))
+        s.voters = Ok(undated_voters(vec![address(TARGET)]))
     }),
     (Reason::FencingUnavailable, |s| {
         s.view().nodes[1].fencing_available = None

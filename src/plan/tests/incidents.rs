@@ -1,7 +1,7 @@
 //! The record of an incident.
 
 use super::*;
-use crate::api::incident::Incident;
+use crate::api::Incident;
 use crate::plan::ledger::incident;
 
 impl Snapshot {

@@ -1,8 +1,7 @@
 //! Who drives an attempt: renewals, takeovers, and a ledger that was deleted.
 
 use super::*;
-use crate::api::ledger::Lease;
-use crate::api::status::Phase;
+use crate::api::{Lease, Phase};
 
 fn timer_of(snapshot: &Snapshot, since: u64) -> LeaseTimer {
     LeaseTimer::new(snapshot.owed().unwrap(), uptime(since))

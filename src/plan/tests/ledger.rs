@@ -1,7 +1,7 @@
 //! The budget, and what the ledger remembers.
 
 use super::*;
-use crate::api::spec::Budget;
+use crate::api::Budget;
 
 #[test]
 fn the_budget_is_a_sliding_window() {
@@ -33,7 +33,7 @@ fn a_deleted_node_is_forgotten_only_with_nothing_owed_and_no_recent_cut() {
     snapshot.begin();
     let is_kept = |ledger: &Ledger, now| {
         let mut ledger = ledger.clone();
-        ledger.prune(at(now), |_| false);
+        ledger.prune(at(now), |_, _| false);
         ledger.nodes.contains_key(TARGET)
     };
     assert!(is_kept(&snapshot.ledger, DAY));

@@ -1,7 +1,7 @@
 //! The allowance of failed logins.
 
 use super::*;
-use crate::api::ledger::{LoginMethod, LoginRecord};
+use crate::api::{LoginMethod, LoginRecord};
 use crate::plan::ledger::login::{Caller, Login, LoginResult, LoginStep, RENEW_CLAIM_AFTER};
 
 const ACCEPTED: LoginResult = LoginResult::Accepted(LoginMethod::Basic);

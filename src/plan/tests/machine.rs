@@ -1,7 +1,7 @@
 //! What a Cluster API Machine is told.
 
 use super::*;
-use crate::api::spec::WhenExhausted;
+use crate::api::WhenExhausted;
 
 fn with_machine(mut snapshot: Snapshot, change: impl FnOnce(&mut MachineFacts)) -> Snapshot {
     let machine = snapshot.machine.insert(MachineFacts::default());

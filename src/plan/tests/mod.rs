@@ -32,6 +32,8 @@ mod voters;
 mod waits;
 mod waiver;
 
+use crate::api::GoDuration;
+use crate::plan::readiness::ledger_sync::Flags;
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
@@ -41,9 +43,7 @@ use jiff::Timestamp;
 use super::ledger::observations::record_observations;
 use super::remediation::step::{Step, next_step};
 use super::*;
-use crate::api::SiteId;
-use crate::api::ledger::{Ledger, NamespacedName, NodeRecord, RemediationRef};
-use crate::api::spec::ConditionStatus;
+use crate::api::{ConditionStatus, Ledger, NamespacedName, NodeRecord, RemediationRef, SiteId};
 use crate::pacemaker::{Fence, NodeView, ResourceView, View, Voters};
 
 const PEER: &str = "node-a";
@@ -84,6 +84,23 @@ fn node(name: &str, ready: ConditionStatus) -> NodeFacts {
             since: Some(at(-DAY)),
         }],
         ..NodeFacts::default()
+    }
+}
+
+fn usual_flags() -> Flags {
+    Flags {
+        watch_namespaces: Vec::new(),
+        fleet_namespaces: Vec::new(),
+        dry_run: false,
+        trigger: None,
+        probe_interval: GoDuration::minutes(5),
+    }
+}
+
+fn undated_voters(addresses: Vec<IpAddr>) -> Voters {
+    Voters {
+        addresses,
+        listed_at: None,
     }
 }
 
@@ -196,7 +213,7 @@ fn hung() -> Snapshot {
         unlisted: false,
         samples: SampleHistory::default(),
         fences: Ok(BTreeSet::new()),
-        voters: Ok(Voters::undated(vec![address(PEER)])),
+        voters: Ok(undated_voters(vec![address(PEER)])),
         bmc: reads(Power::On),
         earlier_bmc: None,
     };

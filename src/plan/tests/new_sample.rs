@@ -1,7 +1,7 @@
 //! Every cut of a Pacemaker node follows a sample that is seconds old, and that nothing contradicts.
 
 use super::*;
-use crate::api::ledger::Cut;
+use crate::api::Cut;
 
 type Change = fn(&mut Snapshot);
 
@@ -90,11 +90,7 @@ fn whatever_has_happened_since_the_sample_voids_it() {
 #[test]
 fn the_only_voter_is_not_cut_although_the_sample_shows_it_offline() {
     let held_by = |voters| hung().with(|s| s.voters = voters).held_by();
-    let listing = |names: &[&str]| {
-        Ok(Voters::undated(
-            names.iter().map(|it| address(it)).collect(),
-        ))
-    };
+    let listing = |names: &[&str]| Ok(undated_voters(names.iter().map(|it| address(it)).collect()));
     assert_eq!(held_by(listing(&[TARGET])), Some(Reason::PeerNotVoter));
     assert_eq!(held_by(listing(&[PEER, TARGET])), None);
     assert_eq!(held_by(Err("there is no list".into())), None);

@@ -1,7 +1,7 @@
 //! Nothing short of a dead BMC keeps an owed `On` from being sent.
 
 use super::*;
-use crate::api::ledger::LoginMethod;
+use crate::api::LoginMethod;
 use crate::plan::Power::{Off, On, Other, Passing};
 use crate::plan::ledger::login::LoginResult;
 use crate::plan::power_on::PowerOn;

@@ -1,7 +1,7 @@
 //! One lock and one budget for all installations, and what outlives a ledger.
 
 use super::*;
-use crate::api::power_record::PowerRecord;
+use crate::api::PowerRecord;
 
 const UUID: &str = "4c4c4544-0042-3510-8052-b4c04f333232";
 const UUID_IN_OTHER_ORDER: &str = "44454c4c-4200-1035-8052-b4c04f333232";

@@ -1,8 +1,7 @@
 //! The plan as a whole: which reading counts, the finalizer, the taint, Events and the requeue.
 
 use super::*;
-use crate::api::spec::ReleaseWorkloads;
-use crate::api::status::Phase;
+use crate::api::{Phase, ReleaseWorkloads};
 
 fn decide(snapshot: &Snapshot) -> Decision {
     crate::plan::reconcile(snapshot, &Policy::default())

@@ -1,8 +1,7 @@
 //! The rescue of an unreachable site from its management cluster.
 
 use super::*;
-use crate::api::power_record::LedgerRef;
-use crate::api::rescue::SystemId;
+use crate::api::{LedgerRef, SystemId};
 use crate::plan::facts::{NodeSurvey, SiteApi};
 use crate::plan::power_on::PowerOn;
 use crate::plan::readiness::{self, Survey};

@@ -1,7 +1,7 @@
 //! A ledger that is put back to an earlier state, as by a restore of etcd.
 
 use super::*;
-use crate::api::status::Phase;
+use crate::api::Phase;
 
 /// The attempt after that of [`cycled`], a day later, with the ledger as it was during the first.
 fn second_attempt() -> (AttemptMachine, Ledger) {

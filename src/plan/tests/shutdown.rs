@@ -1,7 +1,7 @@
 //! What somebody has switched off on purpose stays off.
 
 use super::*;
-use crate::plan::readiness::ledger_sync::{ClusterSnapshot, Flags, sync};
+use crate::plan::readiness::ledger_sync::{ClusterSnapshot, sync};
 
 const HELD: Option<Reason> = Some(Reason::ShutDownOnPurpose);
 
@@ -154,7 +154,7 @@ fn the_shutdown_of_a_worker_is_kept_on_its_node_until_it_has_a_remediation() {
         remediations: Some(Vec::new()),
         has_published_flags: true,
     };
-    let mut plan = sync(&cluster, &Flags::default());
+    let mut plan = sync(&cluster, &usual_flags());
     assert!(plan.ledger.nodes.is_empty());
     snapshot.target_mut().record = plan.nodes.records.remove(0).1;
     assert_eq!(snapshot.held_by(), HELD);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::ledger::{Cut, LoginMethod, Stage};
+use crate::api::{Cut, LoginMethod, Stage};
 
 pub(super) const STORED: &str = include_str!("ledger-v1alpha1.json");
 

@@ -1,9 +1,7 @@
 //! The decisions that concern no one remediation: the probe, the trigger and the ledger's upkeep.
 
 use super::*;
-use crate::api::GoDuration;
-use crate::api::ledger::{LoginMethod, LoginRecord};
-use crate::api::status::Phase;
+use crate::api::{GoDuration, LoginMethod, LoginRecord, Phase};
 use crate::plan::readiness::ledger_sync::{ClusterSnapshot, Flags, sync};
 use crate::plan::readiness::probe;
 use crate::plan::remediation::trigger::{TriggerTimer, remediation_name};
@@ -125,7 +123,7 @@ fn a_taint_that_nobody_is_working_on_goes_even_if_the_ledger_is_new() {
     let untaints = |ledger: &Ledger, remediations| {
         let mut snapshot = cluster(ledger.clone(), healthy.clone());
         snapshot.remediations = remediations;
-        sync(&snapshot, &Flags::default()).untaint == [TARGET]
+        sync(&snapshot, &usual_flags()).untaint == [TARGET]
     };
     let mut snapshot = hung();
     assert!(untaints(&Ledger::default(), Some(vec![])));
@@ -142,7 +140,7 @@ fn flags_are_written_once_except_that_a_replica_that_can_act_overrules_a_dry_run
     let flags = |namespace: &str, dry_run| Flags {
         watch_namespaces: vec![namespace.into()],
         dry_run,
-        ..Flags::default()
+        ..usual_flags()
     };
     let target = node(TARGET, ConditionStatus::True);
     let mut snapshot = cluster(Ledger::default(), target);

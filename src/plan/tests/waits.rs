@@ -1,7 +1,7 @@
 //! Every wait ends or says why, and only an Off that may have landed spends budget.
 
 use super::*;
-use crate::api::ledger::Cut;
+use crate::api::Cut;
 use crate::plan::Power::{On, Passing};
 
 fn passing(state: Transition) -> Option<BmcObservation> {
@@ -188,7 +188,7 @@ fn the_preflight_is_made_only_when_no_earlier_guard_holds() {
     };
     for (power, is_cut) in [(Power::On, true), (Power::Off, false)] {
         let decision = crate::plan::reconcile(&unchecked(power), &Policy::default());
-        assert!(matches!(decision, Decision::Preflight { cuts } if cuts == is_cut));
+        assert!(matches!(decision, Decision::Preflight { powers_off } if powers_off == is_cut));
     }
     let booting = unchecked(Power::On).with(|s| s.fence(TARGET, -60));
     assert_eq!(booting.held_by(), Some(Reason::StillBooting));

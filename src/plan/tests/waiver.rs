@@ -71,7 +71,7 @@ fn it_ends_the_boot_after_an_attempt_but_never_gives_up_early() {
         ..Policy::default()
     };
     let status = snapshot.plan_under(&once).status.unwrap().status;
-    assert_eq!(status.phase, Some(crate::api::status::Phase::Booting));
+    assert_eq!(status.phase, Some(crate::api::Phase::Booting));
     assert!(next_attempt(&snapshot, &once).is_err());
 }
 
@@ -88,7 +88,7 @@ fn a_member_with_a_stopped_kubelet_is_not_said_to_be_booting() {
 #[test]
 fn one_that_has_not_been_used_for_an_hour_is_void() {
     let long_boot = Policy {
-        timeouts: crate::api::spec::Timeouts {
+        timeouts: crate::api::Timeouts {
             boot: crate::api::GoDuration::minutes(120),
             ..Default::default()
         },

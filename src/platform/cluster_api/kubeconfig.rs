@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 
-use crate::api::ledger::NamespacedName;
+use crate::api::NamespacedName;
 use crate::kubernetes::KubeClient;
 
 /// The latest client of one site, with the SHA-256 digest of the kubeconfig that it was made from.

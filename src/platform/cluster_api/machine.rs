@@ -54,13 +54,11 @@ pub async fn change_machine(
         }
     }
     if let (Some(wanted), None) = (&wanted.failed_health_check, failed_health_check(machine)) {
-        put(
-            &mut conditions,
-            stored(machine, HEALTH_CHECK_SUCCEEDED, wanted),
-        );
+        let failed = stored(machine, HEALTH_CHECK_SUCCEEDED, wanted);
+        put(&mut conditions, failed);
     }
-    api.patch_status(machine, json!({"conditions": conditions}))
-        .await
+    let status = json!({"conditions": conditions});
+    api.patch_status(machine, status).await
 }
 
 /// Replaces the condition of the same type, or else appends this one.
@@ -105,10 +103,8 @@ fn stored(machine: &Machine, type_: &str, condition: &MachineCondition) -> Store
     rest.insert("message".into(), json!(condition.message));
     rest.insert("lastTransitionTime".into(), since);
     if !machine.api_version.ends_with("/v1beta1") {
-        rest.insert(
-            "observedGeneration".into(),
-            json!(machine.metadata.generation),
-        );
+        let generation = machine.metadata.generation;
+        rest.insert("observedGeneration".into(), json!(generation));
     } else if !condition.is_true {
         rest.insert("severity".into(), json!("Warning"));
     }

@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 pub use self::kubeconfig::{KnownClient, connect};
 pub use self::machine::{change_machine, machine_facts};
 use super::machine::Machine;
-use crate::api::ledger::NamespacedName;
+use crate::api::NamespacedName;
 use crate::kubernetes::{Error, ForeignObject, GroupKind, KubeClient, MetadataExt};
 use crate::text::Name;
 
@@ -70,7 +70,7 @@ pub async fn machine_of(
     let Some(name) = node.annotation(MACHINE_OF_NODE) else {
         return Ok(None);
     };
-    let machine = Machine::read(client, MACHINE, namespace, name).await?;
+    let machine: Option<Machine> = super::read_if_present(client, MACHINE, namespace, name).await?;
     Ok(machine.filter(|machine| machine.node_name() == Some(&node.name_any())))
 }
 

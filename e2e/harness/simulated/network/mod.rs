@@ -63,7 +63,7 @@ impl Network {
 pub(super) fn as_seen_by(sender: Arc<Sender>) -> Networks {
     let bmcs = redfish::Network::new(to_bmc::Connector::new(sender.clone()));
     let service = tower::service_fn(move |request| to_api::send(sender.clone(), request));
-    let api = kubernetes::Network::Service(kubernetes::HttpService::new(service));
+    let api = kubernetes::Network(Some(kubernetes::HttpService::new(service)));
     Networks { api, bmcs }
 }
 

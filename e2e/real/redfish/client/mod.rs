@@ -16,7 +16,7 @@ use std::fmt::{Debug, Display};
 use std::time::Duration;
 
 use serde_json::Value;
-use tnr::api::ledger::{Cut, LoginMethod};
+use tnr::api::{Cut, LoginMethod};
 use tnr::plan::power_on::PowerOn;
 use tnr::redfish::{Credentials, Network, PowerRequest, RedfishClient as Client, System};
 

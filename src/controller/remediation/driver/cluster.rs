@@ -9,12 +9,12 @@ use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 use super::Driver;
-use crate::api::ledger::{HistoryEntry, NamespacedName};
+use crate::api::{HistoryEntry, NamespacedName};
 use crate::clock;
 use crate::controller::events;
 use crate::kubernetes::Error;
 use crate::observe::{Site, pacemaker};
-use crate::plan::{News, Renewal};
+use crate::plan::{LedgerWrite, News, Renewal};
 use crate::platform::cluster_api::Cluster;
 use crate::platform::{metal3, node, taint};
 
@@ -42,12 +42,8 @@ impl Driver {
         let began = clock::uptime();
         let written = &self.attempt.borrow().clone();
         let tell = |renewal, ledger_uid, began| {
-            self.tell(News::RenewalEnded {
-                written,
-                renewal,
-                ledger_uid,
-                began,
-            });
+            let write = LedgerWrite { began, ledger_uid };
+            self.tell(News::RenewalEnded(written, renewal, write));
         };
         let mut store = self.store.lock().clone();
         let write = async {
@@ -55,7 +51,7 @@ impl Driver {
                 let renewal = written.renew(ledger, uid);
                 if renewal == Renewal::WrittenBack {
                     tracing::warn!("the ledger has lost this attempt, so it is written back");
-                    self.tell(News::MissingFromLedger { began });
+                    self.tell(News::MissingFromLedger(began));
                 }
                 renewal
             }));

@@ -21,15 +21,13 @@ use tracing::Instrument;
 
 pub use self::saved::resume;
 use self::secrets::Secrets;
-use crate::api::NodeId;
-use crate::api::ledger::SystemLinks;
-use crate::api::saved::BmcSecret;
-use crate::bmc::{BmcSession, PowerRequest, sharing};
+use crate::api::{BmcSecret, NodeId, SystemLinks};
+use crate::bmc::{BmcSession, PowerRequest};
 use crate::clock;
 use crate::controller::context::Context;
 use crate::kubernetes::Error;
 use crate::plan::{
-    self, AttemptMachine, BmcObservation, BmcReading, Command, Input, LoginNews, Moment, News,
+    self, AttemptMachine, BmcReading, Command, Input, LedgerWrite, LoginNews, Logins, Moment, News,
     Purpose, Recheck, Renewal, Reply, Uptime,
 };
 use crate::platform::metal3;
@@ -90,11 +88,14 @@ pub fn start(
     session: Option<BmcSession>,
 ) {
     let ledger_uid = store.uid();
-    attempt.tell(News::Recorded { ledger_uid, began }, clock::now());
-    session
-        .iter()
-        .for_each(BmcSession::trust_removed_authorities);
-    let secret = session.as_ref().map(|session| session.secret.clone());
+    attempt.tell(
+        News::Recorded(LedgerWrite { began, ledger_uid }),
+        clock::now(),
+    );
+    let secret = session.as_ref().map(|session| {
+        session.trust_removed_authorities();
+        session.secret.clone()
+    });
     Driver::new(slot, attempt, store, secret).spawn(session);
 }
 
@@ -115,14 +116,17 @@ impl Driver {
         slot: DriverSlot,
         attempt: AttemptMachine,
         store: LedgerStore,
-        secret: Option<BmcSecret>,
+        in_use: Option<BmcSecret>,
     ) -> Self {
         Self {
             context: slot.drivers.context.clone(),
             slot,
             attempt: watch::Sender::new(attempt),
             store: Mutex::new(store),
-            secrets: Mutex::new(Secrets::new(secret)),
+            secrets: Mutex::new(Secrets {
+                in_use,
+                other: None,
+            }),
             renew_now: Notify::new(),
             read_site_now: Notify::new(),
         }
@@ -258,11 +262,8 @@ impl Driver {
             Command::AskGuards { purpose, by } => {
                 let answer = before(by, Box::pin(self.ask_guards(session, purpose))).await;
                 let answer = answer.unwrap_or(Err(Error::Timeout));
-                Input::Guards(answer.unwrap_or_else(|error| {
-                    let metrics = &self.context.metrics;
-                    metrics.api_failed("evaluate the guards", &error);
-                    Recheck::Unknown
-                }))
+                let answer = self.context.metrics.check("evaluate the guards", answer);
+                Input::Guards(answer.unwrap_or(Recheck::Unknown))
             }
             Command::RenewLease => {
                 self.renew_now.notify_one();
@@ -310,7 +311,7 @@ impl Driver {
                 None => session.insert(self.session_in_use()?),
             };
             let key = &session.login_key();
-            let method = self.attempt.borrow().logins().method(key, clock::wall())?;
+            let method = self.logins().method(key, clock::wall())?;
             let (reading, login) = session.read_judged(self.judged().as_ref(), method).await;
             self.tell(News::Login(LoginNews::Read(key, &login)));
             Ok::<_, String>(reading)
@@ -318,6 +319,10 @@ impl Driver {
         let reading = read.await.unwrap_or_else(BmcReading::unavailable);
         let took = clock::uptime() - began;
         Input::Read { reading, took }
+    }
+
+    fn logins(&self) -> Logins {
+        self.attempt.borrow().logins().clone()
     }
 
     /// The system that the guards judged when the attempt began.
@@ -354,7 +359,7 @@ impl Driver {
             return unread();
         };
         let key = &session.login_key();
-        if let Err(why) = self.attempt.borrow().logins().method(key, clock::wall()) {
+        if let Err(why) = self.logins().method(key, clock::wall()) {
             return Reply::NotSent(why);
         }
         let (judged, send_by) = (self.judged(), clock::deadline(send_by));
@@ -377,12 +382,8 @@ impl Driver {
             return Ok(Recheck::Withdrawn);
         };
         if let Some(session) = session {
-            let (management, snapshot) = (self.context.management(), &observed.snapshot);
-            let now = snapshot.now.uptime;
-            let mut bmc = BmcObservation::new(session.node.clone(), session.reading(), now, 0.0);
-            let preflight = sharing::preflight(management, &observed.workload, snapshot, session);
-            bmc.preflight = Some(preflight.await);
-            observed.snapshot.bmc = Some(bmc);
+            let observer = &self.context.observer;
+            observer.add_session(&mut observed, session).await;
         }
         let policy = &observed.remediation.spec;
         Ok(plan::recheck(&observed.snapshot, policy, &id.uid, purpose))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Driver, Drivers, take_slot};
-use crate::api::saved::{LedgerIdentity, SavedAttempt};
+use crate::api::{LedgerIdentity, SavedAttempt};
 use crate::clock;
 use crate::plan::AttemptMachine;
 use crate::store::LedgerStore;

@@ -2,7 +2,7 @@
 //! when the one in use fails.
 
 use super::Driver;
-use crate::api::saved::BmcSecret;
+use crate::api::BmcSecret;
 use crate::bmc::{BmcSession, credentials};
 use crate::clock;
 use crate::plan::{Input, LoginNews, News, SiteWork};
@@ -10,15 +10,10 @@ use crate::plan::{Input, LoginNews, News, SiteWork};
 pub(super) struct Secrets {
     /// `None` after a takeover, until the Secret has been read.
     pub in_use: Option<BmcSecret>,
-    other: Option<BmcSecret>,
+    pub other: Option<BmcSecret>,
 }
 
 impl Secrets {
-    pub fn new(in_use: Option<BmcSecret>) -> Self {
-        let other = None;
-        Self { in_use, other }
-    }
-
     /// The other version, if it differs in more than its name.
     fn other(&self) -> Option<BmcSecret> {
         let (in_use, other) = (self.in_use.as_ref()?, self.other.as_ref()?);
@@ -37,7 +32,7 @@ impl Driver {
     }
 
     fn new_session(&self, secret: BmcSecret) -> Result<BmcSession, String> {
-        let session = BmcSession::new(&self.context.bmc, self.slot.node.clone(), secret)?;
+        let session = BmcSession::new(&self.context.observer.bmc, self.slot.node.clone(), secret)?;
         session.trust_removed_authorities();
         Ok(session)
     }
@@ -51,20 +46,11 @@ impl Driver {
         let secret = self.secrets.lock().other()?;
         let mut other = self.new_session(secret.clone()).ok()?;
         let key = &other.login_key();
-        let method = self
-            .attempt
-            .borrow()
-            .logins()
-            .method_for_other(key, clock::wall())
-            .ok()?;
+        let method = self.logins().method_for_other(key, clock::wall()).ok()?;
         let began = clock::uptime();
         let (reading, login) = other.read_judged(self.judged().as_ref(), method).await;
         let took = clock::uptime() - began;
-        let changes_over = self
-            .attempt
-            .borrow()
-            .logins()
-            .prefers_other(&login, &reading);
+        let changes_over = self.logins().prefers_other(&login, &reading);
         self.tell(News::Login(LoginNews::OtherSecretRead(
             key, &login, &reading,
         )));
@@ -91,10 +77,7 @@ impl Driver {
         match &secrets.in_use {
             Some(in_use) if in_use.version == secret.version => {}
             Some(_) => {
-                let is_new = secrets
-                    .other
-                    .as_ref()
-                    .is_none_or(|it| it.data != secret.data);
+                let is_new = secrets.other.iter().all(|it| it.data != secret.data);
                 secrets.other = Some(secret);
                 drop(secrets);
                 if is_new {

@@ -1,12 +1,13 @@
-//! Changing an incident, and keeping the incidents within their bounds.
+//! Changing an incident within its bounds, and the Events that tell a Node's readers of that.
 
 use jiff::Timestamp;
 
 use super::RECOVERED;
-use crate::api::incident::{Incident, IncidentEntry, Outcome};
-use crate::api::ledger::{Ledger, UnknownFields};
+use crate::api::{Incident, IncidentEntry, Ledger, Outcome, UnknownFields};
 use crate::pacemaker::Fence;
-use crate::plan::facts::{NodeFacts, truncate, whole_seconds};
+use crate::plan::facts::{
+    EventNote, NodeFacts, format_duration, format_time, truncate, whole_seconds,
+};
 
 const MAX_INCIDENTS: usize = 10;
 /// While this many are open, a worker gets none. That leaves room for both control-plane nodes.
@@ -17,12 +18,6 @@ const FIRST_ENTRIES: usize = 24;
 const MAX_MESSAGE: usize = 256;
 
 impl Ledger {
-    pub(crate) fn open_incident(&self, node: &str) -> Option<&Incident> {
-        self.incidents
-            .iter()
-            .find(|it| it.is_open() && it.node == node)
-    }
-
     pub(crate) fn open_incident_mut(&mut self, node: &str) -> Option<&mut Incident> {
         let mut all = self.incidents.iter_mut();
         all.find(|it| it.is_open() && it.node == node)
@@ -137,19 +132,64 @@ impl Incident {
         is_gone: bool,
         now: Timestamp,
     ) {
-        let (reason, message) = if is_gone {
-            ("NodeDeleted", "The Node or its Machine was deleted.")
+        if is_gone {
+            self.close(now, "NodeDeleted", "The Node or its Machine was deleted.");
         } else if healthy.is_some_and(NodeFacts::is_ready) {
-            (
-                RECOVERED,
-                "The Node is Ready, and the remediation was deleted.",
-            )
+            let message = "The Node is Ready, and the remediation was deleted.";
+            self.close(now, RECOVERED, message);
         } else {
-            (
-                "Withdrawn",
-                "The remediation was deleted before the node recovered.",
-            )
+            let message = "The remediation was deleted before the node recovered.";
+            self.close(now, "Withdrawn", message);
+        }
+    }
+}
+
+/// The Events for the Nodes whose incidents a write starts or ends.
+pub fn events(before: &[Incident], after: &Ledger) -> Vec<(String, EventNote)> {
+    let mut events = Vec::new();
+    for incident in &after.incidents {
+        let is_same =
+            |it: &&Incident| it.node == incident.node && it.failed_at == incident.failed_at;
+        let mut earlier = before.iter().filter(is_same);
+        let was_open = earlier.clone().any(Incident::is_open);
+        let was_known = earlier.any(|it| it.outcome == incident.outcome);
+        if !was_known && !was_open {
+            events.push((incident.node.clone(), incident.start_note()));
+        }
+        if let (Some(outcome), false) = (&incident.outcome, was_known) {
+            events.push((incident.node.clone(), incident.end_note(outcome)));
+        }
+    }
+    events
+}
+
+impl Incident {
+    fn start_note(&self) -> EventNote {
+        let by = &self.requested_by;
+        let message = if self.drill {
+            format!("A drill was requested by {by}.")
+        } else {
+            let failed_at = format_time(self.failed_at);
+            format!("The Node failed at {failed_at}. Remediation was requested by {by}.")
         };
-        self.close(now, reason, message);
+        EventNote {
+            is_warning: !self.drill,
+            reason: "IncidentStarted".into(),
+            message,
+        }
+    }
+
+    fn end_note(&self, outcome: &Outcome) -> EventNote {
+        EventNote {
+            is_warning: outcome.reason != RECOVERED,
+            reason: "IncidentEnded".into(),
+            message: format!(
+                "{} after {}. {} The timeline: tnr history {}",
+                outcome.reason,
+                format_duration(self.failed_at, outcome.at),
+                outcome.message,
+                self.node
+            ),
+        }
     }
 }

@@ -1,13 +1,13 @@
 //! The record of each incident, which outlives its remediation and its Events. No decision reads it.
 
 mod entries;
-mod events;
 
 use jiff::Timestamp;
 
-pub use self::events::events;
-use crate::api::incident::{Incident, IncidentRemediation};
-use crate::api::ledger::{Ledger, NamespacedName, RemediationRef, UnknownFields};
+pub use self::entries::events;
+use crate::api::{
+    Incident, IncidentRemediation, Ledger, NamespacedName, RemediationRef, UnknownFields,
+};
 use crate::plan::facts::duplicate::RemediationSummary;
 use crate::plan::facts::{NodeFacts, Policy, Snapshot, health, whole_seconds};
 
@@ -47,7 +47,7 @@ pub fn end_unattended(ledger: &mut Ledger, uid: &str, node: Option<&NodeFacts>, 
 
 /// Opens an incident for a host of an unreachable site, unless it has one.
 pub(crate) fn open_rescue(ledger: &mut Ledger, node: &str, dark_since: Timestamp, now: Timestamp) {
-    if ledger.open_incident(node).is_none() {
+    if ledger.open_incident_mut(node).is_none() {
         let by = "the rescue of a dark site";
         ledger.add_incident(Incident::new(node, dark_since, now, by));
     }
@@ -60,17 +60,12 @@ pub(crate) fn end_rescue(
     node: Option<&NodeFacts>,
     now: Timestamp,
 ) {
-    let rescue = ledger
-        .open_incident_mut(name)
-        .filter(|it| it.remediation.is_none());
-    match (rescue, node) {
+    match (ledger.open_incident_mut(name), node) {
+        (Some(incident), _) if incident.remediation.is_some() => {}
         (Some(rescue), None) => rescue.close_unattended(None, true, now),
         (Some(rescue), Some(node)) if node.is_ready() => {
-            rescue.close(
-                now,
-                RECOVERED,
-                "The site's API answers, and the Node is Ready.",
-            );
+            let message = "The site's API answers, and the Node is Ready.";
+            rescue.close(now, RECOVERED, message);
         }
         _ => {}
     }
@@ -79,23 +74,22 @@ pub(crate) fn end_rescue(
 /// Gives the remediation that is acted on for a failed Node an open incident, if it has none.
 pub(crate) fn open(snapshot: &mut Snapshot, policy: &Policy) {
     let Ok(target) = &snapshot.target else { return };
-    let record = snapshot.node_record(&target.name);
-    let failed_at = health::failed_at(snapshot, policy, target);
-    let (Some(failed_at), true) = (failed_at, record.is_some_and(|it| snapshot.is_active(it)))
-    else {
+    let is_active = snapshot
+        .target_record()
+        .is_some_and(|it| snapshot.is_active(it));
+    let (Some(failed_at), true) = (health::failed_at(snapshot, policy), is_active) else {
         return;
     };
-    let is_worker = !target.control_plane && !record.is_some_and(|it| it.is_pacemaker_node());
+    let is_worker = snapshot.worker().is_some();
     let now = snapshot.now.wall;
     let requested_at = snapshot.requested_at();
     let remediation = &snapshot.remediation;
-    let ledger = &mut snapshot.ledger;
+    let (ledger, by) = (&mut snapshot.ledger, &remediation.requested_by);
     match ledger.open_incident_mut(&target.name) {
         Some(open) if open.is_of(&remediation.id.uid) => return,
         Some(rescue) if rescue.remediation.is_none() => {
             rescue.remediation = Some(reference(&remediation.id));
-            let message = format!("By {}.", remediation.requested_by);
-            return rescue.add(requested_at, "Requested", &message);
+            return rescue.add(requested_at, "Requested", &format!("By {by}."));
         }
         Some(other) => other.close_unattended(None, false, now),
         None => {}
@@ -112,12 +106,7 @@ pub(crate) fn open(snapshot: &mut Snapshot, policy: &Policy) {
         remediation: Some(reference(&remediation.id)),
         drill: remediation.drill,
         fences_until: whole_seconds(fences_until),
-        ..Incident::new(
-            &target.name,
-            failed_at,
-            requested_at,
-            &remediation.requested_by,
-        )
+        ..Incident::new(&target.name, failed_at, requested_at, by)
     });
 }
 

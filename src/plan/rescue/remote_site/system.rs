@@ -3,10 +3,7 @@
 //! A UUID does not always tell: a BMC may give none, or the same for every board. So probes also
 //! note which system they find while the node is running, and whether that one is on.
 
-use crate::api::GoDuration;
-use crate::api::ledger::{Ledger, NodeRecord, UnknownFields};
-use crate::api::readiness::SeenSystem;
-use crate::api::rescue::SystemId;
+use crate::api::{GoDuration, Ledger, NodeRecord, SeenSystem, SystemId, UnknownFields};
 use crate::identity::{IdentityMatch, identity};
 use crate::plan::facts::{NodeSurvey, Power, SystemReading, after};
 use crate::text::Name;

@@ -5,7 +5,7 @@ mod order;
 mod record;
 
 use super::*;
-use crate::api::rescue::SystemId;
+use crate::api::SystemId;
 use crate::plan::facts::{BmcReading, NodeFacts, Power, SystemReading};
 use crate::plan::ledger::login::LoginResult;
 
@@ -219,7 +219,7 @@ impl Host {
                     }
                 }
                 let (reply, login) = (bmc.reply, Some(bmc.login));
-                Answer::Sent { reply, login }
+                Answer::Sent(reply, login)
             }
         })
     }
