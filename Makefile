@@ -24,7 +24,7 @@ test-fast:
 
 ## Builds what `make test` and `make sweep` run.
 test-build:
-	$(UNOPTIMISED) --test pacemaker --no-run
+	$(UNOPTIMISED) --test pacemaker --test demo --no-run
 	$(SIMULATED) --no-run
 
 ## Everything that needs no root. With TNR_SHARED, the conformance tests too.

@@ -220,11 +220,8 @@ pub async fn reread(
     }
     let found = read(client, access).await;
     let found = found.map_err(|error| {
-        let cure = error
-            .is_forbidden()
-            .then(|| grant(&name))
-            .unwrap_or_default();
-        format!("Cannot read Secret {name}: {error}{cure}.")
+        let cure = error.is_forbidden().then(|| grant(&name));
+        format!("Cannot read Secret {name}: {error}{}.", cure.unwrap_or(""))
     })?;
     let mut found = found.ok_or_else(|| {
         format!("Secret {name} does not exist. Create it with the BMC's credentials.")

@@ -66,9 +66,8 @@ impl Prober {
                 self.list_replicas().await
             };
             let (renewed, ()) = tokio::join!(renewed, sleep(RENEW_INTERVAL));
-            self.context
-                .metrics
-                .check("renew this replica's Lease", renewed);
+            let metrics = &self.context.metrics;
+            metrics.check("renew this replica's Lease", renewed);
         }
     }
 

@@ -270,7 +270,11 @@ fn output_that_is_no_evidence_is_refused_with_its_cause() {
             "pending fences: Timeout",
         ),
         (r#" unclean="false""#, "", "has no unclean"),
-        (r#"online="false""#, r#"online="no""#, "online of a <node>"),
+        (
+            r#"online="false""#,
+            r#"online="maybe""#,
+            "online of a <node>",
+        ),
         (
             "2026-12-25 02:39:19Z",
             "Fri Dec 25 02:39:19 2026",

@@ -1,10 +1,10 @@
 //! Reads the CIB's sets of name-value pairs, in the order in which Pacemaker applies them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use roxmltree::Node as Element;
 
+use super::index::Index;
 use super::rule::Rule;
 use crate::pacemaker::xml::{boolean, children};
 
@@ -130,27 +130,5 @@ pub(super) fn parse_score(text: &str) -> i64 {
         "INFINITY" | "+INFINITY" => INFINITY,
         "-INFINITY" => -INFINITY,
         number => number.parse().unwrap_or(0).clamp(-INFINITY, INFINITY),
-    }
-}
-
-/// The elements of the configuration by tag and ID, for following references.
-pub(super) struct Index<'a, 'x>(BTreeMap<(&'a str, &'a str), Element<'a, 'x>>);
-
-impl<'a, 'x> Index<'a, 'x> {
-    pub fn new(configuration: Element<'a, 'x>) -> Self {
-        let entry = |e: Element<'a, 'x>| Some(((e.tag_name().name(), e.attribute("id")?), e));
-        Self(configuration.descendants().filter_map(entry).collect())
-    }
-
-    pub fn find(&self, tag: &'a str, id: &'a str) -> Option<Element<'a, 'x>> {
-        self.0.get(&(tag, id)).copied()
-    }
-
-    /// Follows an `id-ref`.
-    pub fn resolve(&self, element: Element<'a, 'x>) -> Option<Element<'a, 'x>> {
-        match element.attribute("id-ref") {
-            Some(id) => self.find(element.tag_name().name(), id),
-            None => Some(element),
-        }
     }
 }

@@ -4,8 +4,9 @@ use super::boolean;
 use anyhow::{Result, ensure};
 use roxmltree::Node as Element;
 
-use super::attributes::{Attributes, Index};
+use super::attributes::Attributes;
 use super::device::FenceDevice;
+use super::index::Index;
 use super::location::Placement;
 use super::node::{CibNode, parse_node};
 use super::topology::Topology;

@@ -3,8 +3,8 @@
 use std::mem::take;
 
 use super::attributes::Attributes;
+use super::evaluate::Context;
 use super::location::Placement;
-use super::rule::Context;
 
 /// The fence agents' parameters that have an older name, which the agents still accept.
 const OLDER_NAMES: [(&str, &str); 5] = [

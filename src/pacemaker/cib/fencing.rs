@@ -8,9 +8,9 @@ use jiff::Timestamp;
 
 use super::configuration::Cib;
 use super::device::{Effect, FenceDevice, Targets, is_named_after};
+use super::evaluate::Context;
 use super::location::Assume;
 use super::node::CibNode;
-use super::rule::Context;
 
 /// The most reasons that are given for a node that cannot be fenced.
 const MAX_PROBLEMS: usize = 4;

@@ -4,10 +4,12 @@
 use super::boolean;
 use roxmltree::Node as Element;
 
-use super::attributes::{Attributes, INFINITY, Index, parse_score};
+use super::attributes::{Attributes, INFINITY, parse_score};
+use super::evaluate::Context;
+use super::index::Index;
 use super::node::CibNode;
 use super::pattern;
-use super::rule::{Context, Rule};
+use super::rule::Rule;
 use crate::pacemaker::xml::children;
 use crate::text::Name;
 

@@ -3,7 +3,9 @@
 mod attributes;
 mod configuration;
 mod device;
+mod evaluate;
 mod fencing;
+mod index;
 mod location;
 mod node;
 mod pattern;

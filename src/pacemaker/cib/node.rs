@@ -3,7 +3,8 @@
 use anyhow::{Context, Result};
 use roxmltree::Node as Element;
 
-use super::attributes::{Attributes, Index};
+use super::attributes::Attributes;
+use super::index::Index;
 use crate::pacemaker::view::clean;
 use crate::pacemaker::xml::children;
 

@@ -22,10 +22,8 @@ pub(crate) fn pause_message(snapshot: &Snapshot) -> Option<String> {
 /// from before it was deleted.
 fn pause_of_another_ledger(snapshot: &Snapshot) -> Option<String> {
     let keeper = snapshot.record_keeper();
-    let paused = snapshot
-        .nodes()
-        .flat_map(|it| keeper.foreign_pauses(it))
-        .next()?;
+    let mut pauses = snapshot.nodes().flat_map(|it| keeper.foreign_pauses(it));
+    let paused = pauses.next()?;
     let ledger = &paused.name;
     Some(if keeper.has_our_name(paused) {
         format!(

@@ -198,11 +198,8 @@ impl Snapshot {
     /// Times a passing state in the remediation's progress, and lets it count as on once it has
     /// outlasted its timeout.
     pub(crate) fn time_transition(&mut self, timeouts: &Timeouts, now: Timestamp) {
-        let reading = self
-            .bmc
-            .as_ref()
-            .filter(|it| it.reading.usable_system().is_ok());
-        let transition = reading.map(BmcObservation::transition);
+        let is_usable = |it: &&BmcObservation| it.reading.usable_system().is_ok();
+        let transition = self.bmc.iter().find(is_usable).map(|it| it.transition());
         let Some(progress) = self.progress_mut() else {
             return;
         };

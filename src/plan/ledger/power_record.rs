@@ -91,10 +91,8 @@ impl RecordKeeper<'_> {
 
     /// Whether this lock of ours was taken for an attempt that may be about to reach the ledger.
     fn is_pending(&self, lock: &SiteLock) -> bool {
-        let now = self
-            .sampled_at
-            .into_iter()
-            .fold(self.present.time, Ord::min);
+        let now = self.present.time;
+        let now = self.sampled_at.map_or(now, |at| at.min(now));
         self.last_attempt(lock) < Some(lock.since)
             && now < after(lock.since, CLAIM_LIFETIME)
             && self.latest_attempt() < Some(lock.since)

@@ -150,11 +150,8 @@ fn summarise<'a>(step: &'a Step, snapshot: &Snapshot, policy: &Policy) -> Option
             let stays = kept.map_or(String::new(), |why| {
                 format!(" The remediation stays: {why}.")
             });
-            plain(
-                Phase::Recovered,
-                format!("The node has recovered.{stays}"),
-                None,
-            )
+            let message = format!("The node has recovered.{stays}");
+            plain(Phase::Recovered, message, None)
         }
         Step::Exhausted(exhaustion) => exhausted(exhaustion, snapshot, policy)?,
     })
