@@ -135,7 +135,7 @@ pub struct AttemptRecord {
     /// A graceful shutdown is known to have been sent, so a host that ignores it may be forced off.
     #[serde(default)]
     pub shutdown_sent: bool,
-    /// The node was a Pacemaker member as of this sample, so Pacemaker powers it on first.
+    /// The node was a Pacemaker member, or unclean, as of this sample, so Pacemaker powers it on first.
     pub member_at: Option<Timestamp>,
     #[serde(default)]
     pub boot_id: String,
@@ -158,7 +158,8 @@ pub struct AttemptRecord {
 }
 
 impl AttemptRecord {
-    /// Whether this record is the site's lock. Afterwards it only watches for a late power-off.
+    /// Whether this record is the site's lock. Afterwards it only waits for a late power-off, or for its
+    /// BareMetalHost to be unpaused.
     ///
     /// While it is, its own remediation only follows the attempt (`Step::Follow`), and the guards in
     /// `plan/guards/lock.rs` hold every other one.
@@ -185,7 +186,8 @@ pub enum Stage {
     HandedOff,
     /// The host is off, and `On` is being sent.
     PoweringOn,
-    /// The attempt is over and the lock is free, but a power-off request may still take effect.
+    /// The attempt is over and the lock is free, but a power-off request may still take effect, or the
+    /// BareMetalHost is still paused.
     Watching,
 }
 

@@ -51,7 +51,7 @@ impl<R: AsyncFn(&NamespacedName, &mut S) -> Requeue + 'static, S: Default + 'sta
     /// Starts reconciling the remediations in a store, each when the returned queue asks for it.
     pub fn start(self: Rc<Self>, store: Store<CachedRemediation>) -> Queue {
         let (queue, requests) = mpsc::unbounded();
-        let reconcile = move |cached: Arc<CachedRemediation>, _| {
+        let spawn_reconcile = move |cached: Arc<CachedRemediation>, _| {
             let name = cached.namespaced_name();
             let span = tracing::info_span!(parent: None, "remediation", %name);
             let task = spawn_local(self.clone().run(cached).instrument(span));
@@ -59,7 +59,7 @@ impl<R: AsyncFn(&NamespacedName, &mut S) -> Requeue + 'static, S: Default + 'sta
             task.map(|joined| Ok::<_, Infallible>(joined.unwrap_or(Action::await_change())))
         };
         let results = applier(
-            reconcile,
+            spawn_reconcile,
             |_, never, _| match *never {},
             Arc::new(()),
             store,

@@ -87,6 +87,7 @@ pub async fn write_the_rest(
 ) -> Result<(), Error> {
     let nodes = observed.node.iter_mut().chain(&mut observed.peer);
     let metrics = &context.metrics;
+    // This is also what takes our claim off the Nodes, once its attempt has left the ledger.
     if plan.start.is_none() {
         match node_records::write(&observed.workload, nodes, &mut observed.store, &plan.nodes).await
         {

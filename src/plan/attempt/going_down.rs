@@ -236,6 +236,7 @@ impl AttemptMachine {
             }
         }
         if let State::GoingDown(down) = self.state {
+            // There is none unless the BMC has refused or ignored the request.
             if let Some(command) = self.seek_further_off(down, now) {
                 return command;
             }

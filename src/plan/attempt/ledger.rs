@@ -85,7 +85,7 @@ impl Renewal {
     pub const TIMEOUT: Duration = Duration::from_millis(3500);
 }
 
-/// When and how an attempt freed the lock.
+/// When and how an attempt ended. The next renewal frees its lock.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Ending {
     pub at: Timestamp,
@@ -183,6 +183,7 @@ pub(crate) fn start_attempt(
 impl AttemptMachine {
     /// Renews the lease in the ledger that has this UID, or in one that does not exist yet.
     pub fn renew(&self, ledger: &mut Ledger, uid: Option<&str>) -> Renewal {
+        // This is `Written` unless the ledger has lost the attempt, or another replica has taken it over.
         let renewal = self.look_up_in(ledger, uid);
         if renewal == Renewal::WrittenBack {
             self.write_back(ledger.node_mut(&self.node));
@@ -294,7 +295,8 @@ impl AttemptMachine {
         Moment { wall, ..now }
     }
 
-    /// Writes the progress into the ledger. Doing so twice changes only the count of renewals.
+    /// Enters the record and the progress in a copy of the ledger. Once that is stored, the lock is taken
+    /// or freed. Doing so twice changes only the count of renewals.
     fn write_to(&self, ledger: &mut Ledger) {
         let done = &self.progress;
         let node = ledger.node_mut(&self.node);
@@ -307,8 +309,8 @@ impl AttemptMachine {
         if self.is_releasing_lease() {
             record.lease.driver.clear();
         }
-        // This is where the lock is freed for everybody else: a finished attempt's record is not put back, and
-        // one that still watches for a late power-off is put back with the stage `Watching`.
+        // This frees the lock: a finished attempt's record is not put back. One that has ended, and waits for a
+        // late power-off or for its BareMetalHost to be unpaused, is put back with the stage `Watching`.
         if !self.is_finished() {
             node.owed = Some(record);
         }

@@ -1,13 +1,14 @@
 //! One attempt to power-cycle a host, from its record in the ledger until no power-on is owed.
 //!
 //! ```text
-//! ledger.rs  going_down.rs             powering_on.rs                          going_down.rs
-//! start ───> GoingDown ──reads Off──> [HandedOff] ──> PoweringOn ──reads On──> Watching ──> Settled
-//!                └────────────────────── never goes off ──────────────────────────┘
+//! ledger.rs  going_down.rs             powering_on.rs
+//! start ───> GoingDown ──reads Off──> [HandedOff] ──> PoweringOn ──reads On──> Settled
+//!                │                                        │ a request is pending   ^
+//!                └───────── never goes off ─────────> Watching ────────────────────┘
 //! ```
 //!
-//! - An attempt **ends** when it reaches `Watching`, which frees the lock. A power-off request that
-//!   takes effect late brings it back to `HandedOff` or `PoweringOn`.
+//! - An attempt **ends** when it reaches `Watching` or `Settled`, and the next renewal then frees the
+//!   lock. A power-off request that takes effect late brings it back to `HandedOff` or `PoweringOn`.
 //! - It is **settled** once no power-off request can take effect any more, so that nothing is owed.
 //! - It is **finished** once its BareMetalHost is unpaused too, and then it leaves the ledger.
 //!
@@ -243,9 +244,10 @@ impl AttemptMachine {
             Input::OffReply(cut, reply) => self.off_replied(cut, &reply, now),
             Input::Connected(purpose) => self.ask_guards(purpose, now),
             Input::Guards(answer) => self.guards_answered(answer, now),
-            Input::OnReply(reply) => self.on_replied(&reply, now),
+            Input::OnReply(reply) => self.power_on_replied(&reply, now),
             Input::LeaseReleaseTried => self.lease_release_tried(now),
         };
+        // There is an exit command only once the lease has ended, or after SIGTERM.
         self.exit_command(now).unwrap_or(command)
     }
 
@@ -317,6 +319,7 @@ impl AttemptMachine {
             Some(Power::Off) => {
                 self.readings.last_known_at = now.uptime;
                 let command = self.reads_off(now);
+                // This gives another command only for a host that stays away for minutes.
                 self.check_absence(reading, now).unwrap_or(command)
             }
             _ => self.reads_neither(reading, now),
@@ -328,7 +331,9 @@ impl AttemptMachine {
         // since. We know only that the reading was taken after the one before it.
         let taken_after = std::mem::replace(&mut self.readings.last_known_at, now.uptime);
         let command = match self.state {
-            State::HandedOff { .. } | State::PoweringOn { .. } => self.on_again(taken_after, now),
+            State::HandedOff { .. } | State::PoweringOn { .. } => {
+                self.reads_on_after_off(taken_after, now)
+            }
             _ => self.still_on(taken_after, now),
         };
         self.check_overdue(now);

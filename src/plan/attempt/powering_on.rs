@@ -188,7 +188,7 @@ impl AttemptMachine {
     }
 
     /// Records what came of a power-on request. Only the first one goes into the history.
-    pub(super) fn on_replied(&mut self, reply: &Reply, now: Moment) -> Command {
+    pub(super) fn power_on_replied(&mut self, reply: &Reply, now: Moment) -> Command {
         self.progress.last_request = Some(now.wall);
         self.site.advance_taint(TaintProgress::NotAwaited);
         self.logins.has_failed |= *reply != Reply::Accepted;
@@ -234,7 +234,7 @@ impl AttemptMachine {
 
     /// Handles an `On` reading after an `Off`. That settles the attempt, unless a second power-off
     /// request may still take effect.
-    pub(super) fn on_again(&mut self, taken_after: Uptime, now: Moment) -> Command {
+    pub(super) fn reads_on_after_off(&mut self, taken_after: Uptime, now: Moment) -> Command {
         self.end(None, now);
         if self.record.pending_force_offs > 0 && taken_after < self.force_off_lapses_at() {
             self.readings.fast_poll_until = now.uptime;

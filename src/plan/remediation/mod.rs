@@ -84,8 +84,8 @@ pub fn reconcile(observed: &Snapshot, policy: &Policy) -> Decision {
     let mut snapshot = record_observations(observed, policy);
     let mut step = next_step(&snapshot, policy);
     if step == Step::ReadBmc {
-        // An earlier reading is good enough to go on holding. An attempt needs an open session too, and this
-        // reading has none, or `record_observations` would have taken it for a new one.
+        // In the first reconcile there is no earlier reading, so this returns `ReadBmc`. A later one can go on
+        // holding with such a reading, but cannot start an attempt, since the reading's session is closed.
         snapshot.bmc = snapshot.earlier_bmc.take();
         step = next_step(&snapshot, policy);
         // At a slow BMC we log in while we wait, so that the next sample is still fresh when we can act on it.
@@ -107,18 +107,19 @@ pub fn reconcile(observed: &Snapshot, policy: &Policy) -> Decision {
         step = Step::Follow;
     }
 
-    let release = taint::release(&step, &mut snapshot, policy).then_some(TaintChange::Add);
+    let new_taint =
+        taint::releases_workloads(&step, &mut snapshot, policy).then_some(TaintChange::Add);
     let status = status::update(&step, &snapshot, policy);
     // The finalizer is added only when there will be something to undo: an attempt, a taint, or a
     // condition on a Machine. A remediation that was merely held can be deleted with no replica running.
     let needs_finalizer =
-        start.is_some() || release.is_some() || snapshot.cluster_api_machine().is_some();
+        start.is_some() || new_taint.is_some() || snapshot.cluster_api_machine().is_some();
     let lacks_finalizer = needs_finalizer && !snapshot.remediation.has_finalizer;
     Decision::Apply(Box::new(Plan {
         start,
         nodes: snapshot.node_writes(),
         kept_session,
-        taint: release.or(taint::change(&step, &snapshot, policy)),
+        taint: new_taint.or(taint::change(&step, &snapshot, policy)),
         machine: machine::change(&step, &snapshot, status.as_ref()),
         status,
         finalizer: lacks_finalizer.then_some(FinalizerChange::Add),

@@ -101,7 +101,7 @@ impl Snapshot {
 
 /// Whether this reconcile taints the target because Pacemaker has fenced it. If so, it enters that in
 /// the ledger, since the taint must be removed although there may never be an attempt.
-pub(crate) fn release(step: &Step, snapshot: &mut Snapshot, policy: &Policy) -> bool {
+pub(crate) fn releases_workloads(step: &Step, snapshot: &mut Snapshot, policy: &Policy) -> bool {
     let Ok(target) = &snapshot.target else {
         return false;
     };

@@ -2,8 +2,8 @@
 //! [`AttemptMachine`], so that the one which talks to the BMC never waits for the API.
 //!
 //! The loop in this file carries out the machine's commands, and ends the driver. `cluster.rs` has
-//! the other two, which renew the lease and read the site. An attempt that goes well does not need
-//! `secrets.rs`, which replaces credentials, or `saved.rs`, which outlasts a restart.
+//! the other two, which renew the lease and read the site. To follow an attempt that goes well, you need
+//! not read `secrets.rs`, which replaces credentials, or `saved.rs`, which keeps a copy for a restart.
 
 mod cluster;
 mod saved;
@@ -282,6 +282,7 @@ impl Driver {
                 if let Some(session) = session.take() {
                     session.close().await;
                 }
+                // The renewal that ends the lease interrupts this wait.
                 pending().await
             }
             Command::ReleaseLease => {
