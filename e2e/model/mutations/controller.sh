@@ -10,7 +10,7 @@ without_guard NeverBoth 1 OwnNode remediation::own_node
 without_guard NeverBoth 1 OtherNodeInProgress lock::other_node
 without_guard NeverBoth 1 OtherInstallation lock::other_installation
 mutate NeverBoth 1 "an attempt claims no Node" \
-    remediation/mod.rs 'let new_taint = taint::releases_workloads(' 'snapshot.replica.dry_run = start.is_some(); let new_taint = taint::releases_workloads('
+    remediation/mod.rs 'let new_taint =' 'snapshot.replica.dry_run = start.is_some(); let new_taint ='
 
 without_guard NeverTheLastVoter 1 PeerNotVoter peer::not_voter
 mutate NeverTheLastVoter 2 "a member is cut on a sample of any age" \

@@ -299,6 +299,34 @@ mod tests {
         assert_eq!(parse_voters(reply).unwrap(), [expected]);
     }
 
+    #[tokio::test]
+    async fn a_list_counts_only_from_the_member_that_confirmed_the_quorum() {
+        for (lister, is_believed) in [("1", true), ("2", false)] {
+            let members = json!([{"ID": "1", "name": "node-a"}]);
+            let read = json!({"header": {"member_id": "1"}}).to_string();
+            let list = json!({"header": {"member_id": lister}, "members": members}).to_string();
+            let routes = axum::Router::new()
+                .route("/v3/kv/range", axum::routing::post(read))
+                .route("/v3/cluster/member/list", axum::routing::post(list));
+            let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let url = format!("http://{}", listener.local_addr().unwrap());
+            tokio::spawn(axum::serve(listener, routes).into_future());
+
+            let endpoint = EtcdEndpoint {
+                url,
+                ca: None,
+                cert_and_key: None,
+            };
+            match endpoint.voters().await {
+                Ok(voters) => assert!(is_believed && voters.len() == 1),
+                Err(error) => {
+                    let is_explained = error.to_string().contains("two different members");
+                    assert!(!is_believed && is_explained, "{error}");
+                }
+            }
+        }
+    }
+
     #[test]
     fn a_garbled_list_is_refused() {
         for members in [json!(null), json!([]), json!([{"ID": "ff", "name": "a"}])] {
