@@ -144,7 +144,12 @@ fn is_regular(site: &FleetSite, since: Instant) -> bool {
     let reads = requests.filter(|it| it.at > since && it.path == system);
     let times = Vec::from_iter(reads.map(|it| it.at));
     let is_on_time = |pair: &[Instant]| (pair[1] - pair[0]).abs_diff(INTERVAL) < INTERVAL / 10;
-    times.len() >= 2 && times.windows(2).all(is_on_time)
+    let is_regular = times.len() >= 2 && times.windows(2).all(is_on_time);
+    if !is_regular {
+        let times = Vec::from_iter(times.iter().map(|at| *at - since));
+        eprintln!("probes: site {} was read after {times:.1?}", site.index);
+    }
+    is_regular
 }
 
 /// The sites that are remediated, after leaving out so many.

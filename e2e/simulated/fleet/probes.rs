@@ -107,6 +107,12 @@ impl ProbedFleet {
     const SLACK: Duration = Duration::from_secs(3);
 
     fn start() -> Self {
+        // The replicas learn of each other when they next list the Leases.
+        Self::start_with(&[], Duration::from_secs(15))
+    }
+
+    /// Starts one replica after the other with these flags, and forgets the probes of the first moments.
+    fn start_with(flags: &[&str], first_moments: Duration) -> Self {
         let management = Management::start();
         for index in 0..Self::SITES {
             let cluster = format!("edge-{index}");
@@ -127,10 +133,11 @@ impl ProbedFleet {
                 log.lock().unwrap().entry(bmc).or_default().push(probe);
             }
         });
-        let replicas =
-            ["one", "two"].map(|node| management.tnr().on_node(node).through(&link).start());
-        // The replicas learn of each other when they next list the Leases.
-        pass(Duration::from_secs(15));
+        let launcher = |node| management.tnr().on_node(node).args(flags);
+        let first = launcher("one").through(&link).start();
+        pass(Duration::from_millis(500));
+        let replicas = [first, launcher("two").through(&link).start()];
+        pass(first_moments);
         probes.lock().unwrap().clear();
         Self {
             replicas,
@@ -173,6 +180,17 @@ fn two_replicas_share_the_sites_and_probe_each_once_an_interval() {
     }
     assert!(sites_of["one"] >= 5 && sites_of["two"] >= 5, "{sites_of:?}");
     assert!(busy_minutes.len() >= 4, "the probes are not spread out");
+}
+
+#[test]
+fn a_busy_replica_leaves_a_new_one_its_sites_within_seconds() {
+    let fleet = ProbedFleet::start_with(&["--probe-interval=15s"], Duration::from_secs(5));
+    pass(Duration::from_secs(40));
+
+    for probes in fleet.probes() {
+        let is_by_first = |it: &Probe| it.replica == probes[0].replica;
+        assert!(probes.iter().all(is_by_first), "{probes:?}");
+    }
 }
 
 #[test]

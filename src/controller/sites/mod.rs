@@ -88,9 +88,13 @@ pub async fn run(context: Arc<Context>, rescue_after: Duration) {
             surveyed = None;
             running.spawn_local(survey_own_cluster(prober.clone(), outline));
         }
-        for (site, objects, mut rescuers) in
-            fleet.take_due(MAX_PROBES.saturating_sub(running.len()))
-        {
+        let due = fleet.take_due(MAX_PROBES.saturating_sub(running.len()));
+        if !due.is_empty() {
+            // A replica that has just started may own the next sites. `keep_lease` reports any failure.
+            let prober = prober.clone();
+            spawn_local(async move { prober.list_replicas().await });
+        }
+        for (site, objects, mut rescuers) in due {
             let prober = prober.clone();
             running.spawn_local(async move {
                 // The probes of one tick are spread over it.

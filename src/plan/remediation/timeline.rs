@@ -59,8 +59,8 @@ fn is_final_at_first_look(snapshot: &Snapshot) -> bool {
 
 fn host_report(snapshot: &Snapshot) -> String {
     let system = snapshot.system();
-    let health = system.and_then(|it| it.health.as_deref());
-    let progress = system.and_then(|it| it.boot_progress.as_deref());
+    let health = system.and_then(|it| it.health);
+    let progress = system.and_then(|it| it.boot_progress);
     let [health, progress] = [health, progress].map(|it| it.unwrap_or("not given"));
     format!("Before the cut, Status.Health is {health}, and BootProgress is {progress}.")
 }
