@@ -156,7 +156,7 @@ fn unusable_input_leaves_the_last_sample_as_it_was() {
     assert_output(without_pacemaker, Err("crm_mon is not on the PATH"));
     assert_output(
         run_to_end(fixture.command().arg("--interval=0s")),
-        Err("1s or more"),
+        Err("is not a duration from 1s"),
     );
     assert_eq!((fixture.object(), fixture.fences()), (before, vec![]));
 }
