@@ -94,7 +94,7 @@ must_pass unit_tests
 # shellcheck source=e2e/model/mutations/planner.sh
 source e2e/model/mutations/planner.sh
 
-keep_modules api clock host pacemaker plan redfish
+keep_modules api clock host kubernetes pacemaker plan redfish
 must_pass unit_tests
 # shellcheck source=e2e/model/mutations/readers.sh
 source e2e/model/mutations/readers.sh
