@@ -225,7 +225,7 @@ impl BmcSession {
         self.has_sent_power_on |= reply.may_take_effect();
         if is_needed
             && let Some(system) = &mut self.system
-            && !system.offers_force_on
+            && !system.reading.offers_force_on
         {
             self.client.refresh_reset_types(system).await;
         }

@@ -1,10 +1,10 @@
 //! `tnr collect`
 
-use crate::api::GoDuration;
 use std::path::PathBuf;
 
 use anyhow::Context;
 
+use crate::api::GoDuration;
 use crate::host::collect::{
     Collector, EtcdEndpoint, ResourceNames, SampleSource, collect_voters, repeat,
 };

@@ -124,7 +124,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
 /// Starts a replica, whose tasks belong to the caller's `LocalSet`.
 pub(super) async fn start(args: Args, connection: &Connection) -> anyhow::Result<Replica> {
     let flags = args.flags(&connection.namespace)?;
-    let observer = args.observer(connection, &flags).await?;
+    let observer = args.observer(connection).await?;
     let client = observer.management.clone();
     let replica = Replica::new(observer, flags, args.state_dir)?;
 
@@ -186,7 +186,7 @@ impl Args {
         })
     }
 
-    async fn observer(&self, connection: &Connection, flags: &Flags) -> anyhow::Result<Observer> {
+    async fn observer(&self, connection: &Connection) -> anyhow::Result<Observer> {
         let own_node = self.node_name.clone().filter(|name| !name.is_empty());
         ensure!(
             own_node.is_some() || !connection.is_in_cluster(),
@@ -196,8 +196,6 @@ impl Args {
         let name = own_node.as_deref().unwrap_or("tnr");
         observer.replica_id = format!("{name}-{:08x}", fastrand::u32(..));
         observer.own_node = own_node;
-        observer.namespaces.fleet = flags.fleet_namespaces.clone();
-        observer.dry_run = self.dry_run;
         Ok(observer)
     }
 }

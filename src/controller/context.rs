@@ -1,6 +1,5 @@
 //! What every task of a replica is handed. A task that needs more is given that separately.
 
-use crate::plan::readiness::ledger_sync::Flags;
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -9,6 +8,7 @@ use super::queue::Cache;
 use crate::api::NamespacedName;
 use crate::kubernetes::{Error, KubeClient};
 use crate::observe::{Observed, Observer};
+use crate::plan::readiness::ledger_sync::Flags;
 use crate::telemetry::Metrics;
 
 /// The ways in which a replica reads the world and reports on it.

@@ -28,7 +28,6 @@ use self::remediation::driver::{self, Drivers};
 use self::remediation::reconcile::reconcile;
 use self::remediation::{takeover, trigger};
 use self::sites::ledger_sync;
-
 use crate::observe::Observer;
 use crate::plan::readiness::ledger_sync::Flags;
 use crate::store::StateDir;
@@ -54,6 +53,8 @@ impl Replica {
         let state_dir = state_dir.map(open).transpose()?;
         let metrics = Metrics::new()?;
         observer.bmc.metrics = Some(metrics.clone());
+        observer.namespaces.fleet = flags.fleet_namespaces.clone();
+        observer.dry_run = flags.dry_run;
         let context = Arc::new(Context {
             cache: Arc::new(Cache::new(&observer.namespaces.own, &flags)),
             observer: Arc::new(observer),

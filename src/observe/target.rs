@@ -1,6 +1,5 @@
 //! From a remediation to its site, its Machine and the name of its Node.
 
-use crate::platform::read_if_present;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
@@ -12,6 +11,7 @@ use crate::platform::cluster_api::{self, Cluster};
 use crate::platform::machine::Machine;
 use crate::platform::metal3::BareMetalHost;
 use crate::platform::openshift;
+use crate::platform::read_if_present;
 use crate::text::Name;
 
 /// The node that a remediation is about, with the objects that lead to it.

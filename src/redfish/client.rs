@@ -110,7 +110,7 @@ impl RedfishClient {
         let request = Request::get(&system.path, Scope::System(&system.path));
         let response = self.account.send(&request).await?;
         system.refresh(&response.document()?);
-        Ok(system.power)
+        Ok(system.reading.power)
     }
 
     /// Rereads the system's ActionInfo, if it has one, since some BMCs list reset types by power

@@ -1,6 +1,6 @@
 //! The few facts that power control needs from a ComputerSystem document.
 
-use derive_more::{Deref, Display};
+use derive_more::Display;
 
 use super::documents::{ActionInfo, ComputerSystem};
 use super::error::Error;
@@ -39,14 +39,13 @@ const UNCLEAR_STATES: [&str; 5] = ["Unknown", "Reset", "Offline", "Standby", "Hi
 const MAX_UUID_LENGTH: usize = 64;
 
 /// A Redfish ComputerSystem, as it was when it was last read.
-#[derive(Clone, Debug, PartialEq, Eq, Deref)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct System {
     /// Its path, with the prefix of the address.
     pub path: String,
     /// `UUID`, if it has the form of one.
     pub uuid: Option<String>,
     /// What the BMC says of the host. It does not say whose host that is, or how it is reached.
-    #[deref]
     pub reading: SystemReading,
     /// The path to which a reset is posted.
     pub reset_target: String,

@@ -1,7 +1,6 @@
 //! The watches, which keep the cache current and schedule reconciles. Each is a task with its own
 //! back-off, so one that fails delays no other.
 
-use crate::api::NamespacedName;
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Debug;
 use std::rc::Rc;
@@ -22,8 +21,9 @@ use super::index::CachedRemediation;
 use super::scheduler::{Requeue, Scheduler};
 use super::turns::Turns;
 use super::wake;
+use crate::api::NamespacedName;
 use crate::api::names::MACHINE_API_NAMESPACE;
-use crate::clock::{self};
+use crate::clock;
 use crate::kubernetes::{BoundedApi, Error, KubeClient, MetadataExt};
 use crate::observe::Observer;
 use crate::observe::pacemaker::{self, PacemakerCluster};

@@ -58,7 +58,7 @@ impl Fleet {
         let now = clock::now();
         let since = std::mem::replace(&mut self.looked_at, now.wall);
         let replicas = prober.running_replicas();
-        let schedule = SiteSchedule::new(prober.interval, prober.own_name(), &replicas);
+        let schedule = SiteSchedule::new(prober.interval(), prober.own_name(), &replicas);
         let pause_changes = std::mem::take(&mut *cache.pause_changes.lock());
         let mut sites = self.sites.borrow_mut();
         let mut due = Vec::new();
@@ -87,7 +87,7 @@ impl Fleet {
     pub fn probe_ended(&self, site: &SiteId, rescuers: Rescuers, began: Uptime) {
         if let Some(state) = self.sites.borrow_mut().get_mut(site) {
             if rescuers.values().any(|it| it.is_timing()) {
-                let follow_up_at = began + FOLLOW_UP.min(self.prober.interval);
+                let follow_up_at = began + FOLLOW_UP.min(self.prober.interval());
                 state.due_at.get_or_insert(follow_up_at);
             }
             state.rescuers = Some(rescuers);
@@ -99,7 +99,7 @@ impl Fleet {
 async fn discover(prober: Rc<Prober>, sites: Rc<RefCell<BTreeMap<SiteId, SiteState>>>) {
     let context = &prober.context;
     while !context.is_stopping() {
-        let mut rest = prober.interval;
+        let mut rest = prober.interval();
         for watched in &context.cache.remediations {
             if let Err(error) = discover_in(&prober, watched.namespace.as_deref(), &sites).await {
                 let action = "update the list of sites to probe";

@@ -49,7 +49,6 @@ enum Ended {
 /// Probes every site once a `--probe-interval`, until the replica stops.
 pub async fn run(context: Arc<Context>, rescue_after: Duration) {
     let prober = Rc::new(Prober {
-        interval: context.flags.probe_interval.0,
         context,
         rescue_after,
         allows_workers: Default::default(),
@@ -69,7 +68,7 @@ pub async fn run(context: Arc<Context>, rescue_after: Duration) {
         while let Some(Ok(ended)) = running.try_join_next() {
             match ended {
                 Ended::Bmc(name, next_at) => bmcs.ended(name, next_at),
-                Ended::OwnCluster(outline) => surveyed = Some((outline, now + prober.interval)),
+                Ended::OwnCluster(outline) => surveyed = Some((outline, now + prober.interval())),
                 Ended::Site(site, rescuers, began) => fleet.probe_ended(&site, rescuers, began),
             }
         }

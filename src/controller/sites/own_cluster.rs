@@ -83,7 +83,7 @@ pub async fn probe_bmc(prober: &Prober, name: &str) -> Result<Duration, Error> {
     let context = &prober.context;
     let client = context.management();
     let site = context.cache.local_site();
-    let interval = prober.interval;
+    let interval = prober.interval();
     let Some(node) = client.all().get(name).await? else {
         return Ok(interval);
     };

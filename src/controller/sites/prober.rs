@@ -20,8 +20,6 @@ use crate::platform::lease;
 
 pub struct Prober {
     pub context: Arc<Context>,
-    /// `--probe-interval`.
-    pub interval: Duration,
     /// `--rescue-after`.
     pub rescue_after: Duration,
     /// A checker of our own cluster has a template that allows workers.
@@ -30,6 +28,10 @@ pub struct Prober {
 }
 
 impl Prober {
+    pub fn interval(&self) -> Duration {
+        self.context.flags.probe_interval.0
+    }
+
     /// Observes a node as if it had a remediation with the default spec.
     pub async fn observe(
         &self,

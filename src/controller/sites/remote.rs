@@ -73,7 +73,7 @@ async fn try_probe(
         api: visit.api.clone(),
         installation: Installation {
             replicas: Some(prober.running_replicas()),
-            dry_run: context.observer.dry_run,
+            dry_run: context.flags.dry_run,
             unlisted_checkers: Vec::new(),
         },
         nodes: nodes.iter().map(|it| it.survey.clone()).collect(),

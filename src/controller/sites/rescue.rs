@@ -34,7 +34,7 @@ pub async fn rescue(
     let mut store = observed.store;
     let site = RescueSettings {
         is_wanted: visit.cluster.iter().any(|it| it.has_annotation(RESCUE)),
-        dry_run: context.observer.dry_run,
+        dry_run: context.flags.dry_run,
         after: prober.rescue_after,
         remediation_pause: remediation_pause(context, &node).await?,
     };

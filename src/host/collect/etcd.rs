@@ -6,10 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-
 use http_body_util::{BodyExt, Limited};
 use reqwest::{Client, redirect};
-
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{CertificateError, ClientConfig, RootCertStore};
@@ -23,7 +21,7 @@ use crate::host::file::read_bounded;
 use crate::kubernetes::root_cause;
 use crate::text::{Message, Name};
 
-/// This is shorter than etcd's own limit of 7 s on a read without quorum.
+/// For both calls together. This is shorter than etcd's own limit of 7 s on a read without quorum.
 const DEADLINE: Duration = Duration::from_secs(5);
 /// This is shorter again, so that a port which never answers is not taken for a lack of quorum.
 const CONNECT_DEADLINE: Duration = Duration::from_secs(4);
@@ -77,7 +75,8 @@ impl EtcdEndpoint {
         let tls =
             tls.context("the files for etcd cannot be read in time; give regular files")???;
         let origin = url.origin().ascii_serialization();
-        let reply = list_members(&url, tls).await;
+        let reply = timeout(DEADLINE, list_members(&url, tls)).await;
+        let reply = reply.unwrap_or_else(|_| bail!(NO_QUORUM));
         let voters = reply.and_then(parse_voters);
         let mut voters = voters.map_err(|error| anyhow!("etcd at {origin} {error}"))?;
         futures::future::join_all(voters.iter_mut().map(resolve)).await;
@@ -173,15 +172,11 @@ async fn list_members(url: &Url, tls: ClientConfig) -> Result<Value> {
 }
 
 async fn call(client: &Client, url: Url, body: &'static str) -> Result<Value> {
-    let response = timeout(DEADLINE, client.post(url).body(body).send())
-        .await
-        .ok();
-    let response = response.context(NO_QUORUM)?.map_err(explain)?;
+    let response = client.post(url).body(body).send().await.map_err(explain)?;
     let status = response.status();
     let body = Limited::new(reqwest::Body::from(response), MAX_BODY).collect();
-    let body = timeout(DEADLINE, body).await.map_err(explain)?;
-    let reply: Value =
-        serde_json::from_slice(&body.map_err(explain)?.to_bytes()).unwrap_or_default();
+    let body = body.await.map_err(explain)?.to_bytes();
+    let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
     if status.is_success() && reply["header"].is_object() {
         return Ok(reply);
     }

@@ -10,7 +10,7 @@ use tracing::{info, warn};
 const RETRY_DELAY: Duration = Duration::from_secs(5);
 
 /// How a round ended, if it did not fail, with the line that says so.
-#[derive(Clone, PartialEq, derive_more::Display)]
+#[derive(PartialEq, derive_more::Display)]
 pub enum Outcome {
     /// It is not logged. Both nodes collect, so it is normal that the other node's write wins.
     Routine(String),
@@ -39,11 +39,15 @@ pub async fn repeat(interval: Duration, round: impl AsyncFn() -> Result<Outcome>
             Err(_) | Ok(Outcome::Waiting(_)) => interval.min(RETRY_DELAY),
             Ok(_) => interval,
         };
-        match result.unwrap_or_else(|error| Outcome::Warning(format!("{error:#}"))) {
+        let outcome = result.unwrap_or_else(|error| Outcome::Warning(format!("{error:#}")));
+        match &outcome {
             Outcome::Routine(_) => {}
-            outcome if last_logged.replace(outcome.clone()).as_ref() == Some(&outcome) => {}
+            _ if last_logged.as_ref() == Some(&outcome) => {}
             Outcome::Warning(line) => warn!("{line}"),
             Outcome::Info(line) | Outcome::Waiting(line) => info!("{line}"),
+        }
+        if !matches!(outcome, Outcome::Routine(_)) {
+            last_logged = Some(outcome);
         }
         tokio::time::sleep(delay).await;
     }

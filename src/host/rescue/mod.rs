@@ -25,7 +25,6 @@ use crate::clock;
 use crate::pacemaker::cib::Cib;
 use crate::pacemaker::crm_mon::parse_membership;
 use crate::plan::ledger::login::RENEW_CLAIM_AFTER;
-
 use crate::plan::rescue::{
     Action, Answer, ApiAnswer, Cluster, Device, RescuePolicy, RescueSnapshot, Rescuer, Stored,
     Verdict, fence_warnings,

@@ -1,10 +1,10 @@
 //! The parts of the CIB that decide how a node is fenced.
 
-use super::boolean;
 use anyhow::{Result, ensure};
 use roxmltree::Node as Element;
 
 use super::attributes::Attributes;
+use super::boolean;
 use super::device::FenceDevice;
 use super::index::Index;
 use super::location::Placement;

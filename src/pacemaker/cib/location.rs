@@ -1,10 +1,10 @@
 //! Says whether location constraints let a node use a fence device. The fencer uses a device
 //! wherever it is allowed to run, whether or not it runs there.
 
-use super::boolean;
 use roxmltree::Node as Element;
 
 use super::attributes::{Attributes, INFINITY, parse_score};
+use super::boolean;
 use super::evaluate::Context;
 use super::index::Index;
 use super::node::CibNode;

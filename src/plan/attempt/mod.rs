@@ -48,7 +48,6 @@ use self::going_down::{GoingDown, OffTimes};
 pub(crate) use self::ledger::start_attempt;
 use self::ledger::{Ending, LeaseState, Spent};
 pub use self::ledger::{Renewal, Start};
-
 pub use self::logins::{LoginNews, Logins};
 use self::no_power_state::Readings;
 pub use self::powering_on::SiteWork;

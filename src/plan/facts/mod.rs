@@ -16,7 +16,6 @@ mod time;
 
 pub use bmc::*;
 pub use checker::{Checker, UnhealthyLimit};
-
 pub use node::*;
 pub use preflight::{OtherNode, Preflight, SystemAddress};
 pub use record::*;

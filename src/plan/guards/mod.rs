@@ -162,9 +162,7 @@ fn first_hold(context: &GuardContext) -> Outcome {
             (Scope::Cut | Scope::CutOfMember, Some(BmcReading::Busy)) => return Outcome::BmcBusy,
             _ => {}
         }
-        if guard.reason.has(table::Property::NeedsPreflight)
-            && context.snapshot.preflight().is_none()
-        {
+        if guard.needs_preflight() && context.snapshot.preflight().is_none() {
             return Outcome::NeedsPreflight;
         }
         if let Some(hold) = guard.hold(context) {

@@ -1,11 +1,11 @@
 //! What the guards are asked apart from whether a power request may be sent: for replacing a Machine,
 //! for releasing workloads, for the coverage, and for `tnr check`.
 
-use super::table::Property::BlocksRelease;
 use derive_more::Display;
 use serde_with::SerializeDisplay;
 
 use super::context::GuardContext;
+use super::table::Property::BlocksRelease;
 use super::table::{GUARDS, Hold, Reason};
 use super::{Permit, Purpose, context_for, pacemaker, pause_hold, target};
 use crate::plan::facts::{Policy, Snapshot};

@@ -32,8 +32,6 @@ mod voters;
 mod waits;
 mod waiver;
 
-use crate::api::GoDuration;
-use crate::plan::readiness::ledger_sync::Flags;
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
@@ -43,8 +41,10 @@ use jiff::Timestamp;
 use super::ledger::observations::record_observations;
 use super::remediation::step::{Step, next_step};
 use super::*;
+use crate::api::GoDuration;
 use crate::api::{ConditionStatus, Ledger, NamespacedName, NodeRecord, RemediationRef, SiteId};
 use crate::pacemaker::{Fence, NodeView, ResourceView, View, Voters};
+use crate::plan::readiness::ledger_sync::Flags;
 
 const PEER: &str = "node-a";
 const TARGET: &str = "node-b";

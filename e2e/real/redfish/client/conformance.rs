@@ -36,11 +36,15 @@ async fn check_system(bmc: &Bmc, expected: &Value) {
     let system = system.unwrap();
     assert_eq!(system.path, path);
     assert_eq!(system.uuid.as_deref(), expected["uuid"].as_str(), "{path}");
-    assert_eq!(system.power.to_string(), expected["power_state"], "{path}");
+    assert_eq!(
+        system.reading.power.to_string(),
+        expected["power_state"],
+        "{path}"
+    );
     let listed = ["inline_values", "action_info_values"].map(|key| expected[key].as_array());
     let listed = listed.into_iter().flatten().next();
     let graceful = listed.is_none_or(|values| values.contains(&json!("GracefulShutdown")));
-    assert_eq!(system.offers_graceful, graceful, "{path}");
+    assert_eq!(system.reading.offers_graceful, graceful, "{path}");
     if let Some(link) = expected["action_info"].as_str() {
         assert_eq!(bmc.requests().last().unwrap().path, link);
     }

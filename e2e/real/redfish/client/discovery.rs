@@ -132,7 +132,11 @@ async fn graceful_shutdown_is_offered_unless_a_list_lacks_it() {
             json!({"Actions": {"#ComputerSystem.Reset": action}}),
         ));
         bmc.inject(answer("/info", info));
-        assert_eq!(connected(&bmc).await.1.offers_graceful, offered, "{action}");
+        assert_eq!(
+            connected(&bmc).await.1.reading.offers_graceful,
+            offered,
+            "{action}"
+        );
     }
 }
 
@@ -166,12 +170,12 @@ async fn only_off_is_off() {
 async fn force_on_is_offered_once_any_list_has_named_it() {
     let bmc = Bmc::start().await;
     let (mut client, mut system) = connected(&bmc).await;
-    assert!(!system.offers_force_on);
+    assert!(!system.reading.offers_force_on);
     let action = json!({"target": TARGET, "ResetType@Redfish.AllowableValues": ["ForceOn"]});
     bmc.inject(reset_action(action).times(1));
     for _ in 0..2 {
         client.power_state(&mut system).await.unwrap();
-        assert!(system.offers_force_on);
+        assert!(system.reading.offers_force_on);
     }
 
     bmc.inject(reset_action(
@@ -179,11 +183,11 @@ async fn force_on_is_offered_once_any_list_has_named_it() {
     ));
     let (mut client, mut system) = connected(&bmc).await;
     client.refresh_reset_types(&mut system).await;
-    assert!(!system.offers_force_on);
+    assert!(!system.reading.offers_force_on);
     let info = json!({"Parameters": [{"Name": "ResetType", "AllowableValues": ["ForceOn"]}]});
     bmc.inject(answer("/info", Reply::json(200, &info)));
     client.refresh_reset_types(&mut system).await;
-    assert!(system.offers_force_on);
+    assert!(system.reading.offers_force_on);
 }
 
 #[tokio::test]

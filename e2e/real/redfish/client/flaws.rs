@@ -29,7 +29,7 @@ async fn a_search_gets_through_flawed_documents() {
         let mut client = client_at(&bmc, "");
         let system = client.discover(None).await;
         let system = system.unwrap_or_else(|error| panic!("row {row}: {error}"));
-        assert_eq!(system.power, Power::On, "row {row}");
+        assert_eq!(system.reading.power, Power::On, "row {row}");
         assert_eq!(system.reset_target, TARGET, "row {row}");
         assert_eq!(
             client.accepted_login(),
@@ -66,7 +66,7 @@ async fn a_value_may_differ_from_the_schema_in_form() {
         json!({"target": TARGET, "ResetType@Redfish.AllowableValues": listed}),
     ));
     let (mut client, mut system) = connected(&bmc).await;
-    assert!(system.offers_graceful && system.offers_force_on);
+    assert!(system.reading.offers_graceful && system.reading.offers_force_on);
 
     bmc.clear_faults();
     for (spelling, expected) in [
