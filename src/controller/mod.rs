@@ -56,7 +56,7 @@ impl Replica {
         observer.namespaces.fleet = flags.fleet_namespaces.clone();
         observer.dry_run = flags.dry_run;
         let context = Arc::new(Context {
-            cache: Arc::new(Cache::new(&observer.namespaces.own, &flags)),
+            cache: Arc::new(Cache::new(&observer.namespaces, &flags)),
             observer: Arc::new(observer),
             flags,
             metrics,

@@ -86,8 +86,7 @@ impl<K: Resource<DynamicType = ()> + Clone> WatchStore<K> {
 }
 
 impl Cache {
-    /// `own` is the controller's namespace.
-    pub fn new(own: &str, flags: &Flags) -> Self {
+    pub fn new(purposes: &Namespaces, flags: &Flags) -> Self {
         let mut namespaces =
             BTreeSet::from_iter(flags.watch_namespaces.iter().map(|it| Some(&**it)));
         let watches_all = namespaces.contains(&Some(ALL_NAMESPACES));
@@ -96,10 +95,10 @@ impl Cache {
         }
         let remediations = namespaces.iter().copied().map(WatchStore::new).collect();
         if !watches_all {
-            namespaces.insert(Some(own));
+            namespaces.insert(Some(&purposes.own));
         }
         Self {
-            namespaces: Namespaces::new(own, &flags.fleet_namespaces),
+            namespaces: purposes.clone(),
             remediations,
             ledgers: namespaces.into_iter().map(WatchStore::new).collect(),
             ..Self::default()

@@ -40,13 +40,11 @@ pub async fn repeat(interval: Duration, round: impl AsyncFn() -> Result<Outcome>
             Ok(_) => interval,
         };
         let outcome = result.unwrap_or_else(|error| Outcome::Warning(format!("{error:#}")));
-        match &outcome {
-            Outcome::Routine(_) => {}
-            _ if last_logged.as_ref() == Some(&outcome) => {}
-            Outcome::Warning(line) => warn!("{line}"),
-            Outcome::Info(line) | Outcome::Waiting(line) => info!("{line}"),
-        }
-        if !matches!(outcome, Outcome::Routine(_)) {
+        if !matches!(outcome, Outcome::Routine(_)) && last_logged.as_ref() != Some(&outcome) {
+            match outcome {
+                Outcome::Warning(_) => warn!("{outcome}"),
+                _ => info!("{outcome}"),
+            }
             last_logged = Some(outcome);
         }
         tokio::time::sleep(delay).await;
