@@ -158,10 +158,12 @@ fn apply<K: Watched>(
 /// Compares two lists. Versions are not compared, since a restored etcd hands them out again.
 fn report_differences<K: Watched>(
     earlier: Vec<Arc<K>>,
-    listed: Vec<Arc<K>>,
+    mut listed: Vec<Arc<K>>,
     on_change: impl Fn(Option<&K>, Option<&K>),
 ) {
     let key = |object: &K| (object.namespace(), object.name_any());
+    // The store's order differs from one process to the next, so no run could be repeated.
+    listed.sort_by_cached_key(|it| key(it));
     let mut earlier: HashMap<_, _> = earlier.into_iter().map(|it| (key(&it), it)).collect();
     for object in listed {
         on_change(earlier.remove(&key(&object)).as_deref(), Some(&object));
