@@ -86,6 +86,25 @@ fn a_pause_of_the_ledger_shows_at_once() {
     assert!(paused_at.elapsed() < Duration::from_secs(5));
 }
 
+#[test]
+fn a_pause_that_changed_while_no_replica_ran_shows_as_one_starts() {
+    let management = Management::start();
+    let case = management.worker_of("edge");
+    management.add_checker("edge", &json!({"pacemaker": "OptionalForWorkers"}));
+    let first = management.tnr().start();
+    case.wait_for_readiness("Covered");
+    drop(first);
+
+    let paused = "remediation.twonode.io/paused";
+    for (value, reason) in [(Some(""), "Paused"), (None, "Covered")] {
+        management.api.annotate(&case.ledger_path(), paused, value);
+        let _tnr = management.tnr().args(&["--probe-interval=1000h"]).start();
+        let started_at = Instant::now();
+        case.wait_for_readiness(reason);
+        assert!(started_at.elapsed() < Duration::from_secs(5));
+    }
+}
+
 /// When a replica read a site's BMC.
 #[derive(Clone, Debug)]
 struct Probe {

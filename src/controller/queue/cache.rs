@@ -65,8 +65,6 @@ pub struct Cache {
     pub local_changes: watch::Sender<()>,
     /// That change was to the state of one of Pacemaker's nodes.
     pub pair_changed: Notify,
-    /// The remote sites whose ledgers have been paused or unpaused since the probes last looked.
-    pub pause_changes: Mutex<BTreeSet<SiteId>>,
 }
 
 impl<K: Resource<DynamicType = ()> + Clone> WatchStore<K> {

@@ -60,10 +60,6 @@ pub fn ledger_changed(cache: &Cache, before: Option<&CachedLedger>, after: Optio
             let error = Message::new(error.to_string());
             tracing::warn!(%error, ledger = %site.ledger, "a ledger is unreadable");
         }
-        let is_paused = |it: Option<&CachedLedger>| it.is_some_and(|it| it.has_annotation(PAUSED));
-        if site.remote && is_paused(before) != is_paused(after) {
-            cache.pause_changes.lock().insert(site.clone());
-        }
         if !site.remote {
             // The Nodes' records must learn of a pause, and a new ledger must get its pause back.
             cache.local_changes.send_replace(());

@@ -11,11 +11,12 @@ use tokio::time::sleep;
 
 use super::prober::Prober;
 use super::rescue::Rescuers;
-use crate::api::SiteId;
+use crate::api::names::PAUSED;
+use crate::api::{PowerLedger, SiteId};
 use crate::clock;
-use crate::kubernetes::Error;
+use crate::kubernetes::{Error, MetadataExt};
 use crate::observe::fleet::{self, SiteObjects};
-use crate::plan::readiness::site_schedule::{Duty, SiteSchedule};
+use crate::plan::readiness::site_schedule::{Duty, PauseFollower, SiteSchedule};
 use crate::plan::rescue::remote_site::FOLLOW_UP;
 use crate::plan::{Uptime, readiness};
 use crate::store::LedgerStore;
@@ -38,6 +39,7 @@ struct SiteState {
     rescuers: Option<Rescuers>,
     /// When its next probe is due, once that is known.
     due_at: Option<Uptime>,
+    pause: PauseFollower,
 }
 
 impl Fleet {
@@ -59,7 +61,6 @@ impl Fleet {
         let since = std::mem::replace(&mut self.looked_at, now.wall);
         let replicas = prober.running_replicas();
         let schedule = SiteSchedule::new(prober.interval(), prober.own_name(), &replicas);
-        let pause_changes = std::mem::take(&mut *cache.pause_changes.lock());
         let mut sites = self.sites.borrow_mut();
         let mut due = Vec::new();
         for (site, state) in sites.iter_mut() {
@@ -68,7 +69,14 @@ impl Fleet {
                     let probed_at = cache.with_ledger(site, |it| it.status.probed_at).flatten();
                     schedule.is_needed(duty, probed_at, now.uptime - state.known_since, now.wall)
                 });
-            if is_turn || (pause_changes.contains(site) && schedule.has_duty(site, Duty::Owner)) {
+            let follow_pause = |it: &PowerLedger| {
+                state
+                    .pause
+                    .asks_for_probe(&it.status, it.has_annotation(PAUSED))
+            };
+            let has_pause_changed = schedule.has_duty(site, Duty::Owner)
+                && cache.with_ledger(site, follow_pause) == Some(true);
+            if is_turn || has_pause_changed {
                 state.due_at = Some(state.due_at.map_or(now.uptime, |at| at.min(now.uptime)));
             }
             if state.rescuers.is_some() && state.due_at.is_some_and(|at| at <= now.uptime) {
@@ -142,6 +150,7 @@ async fn discover_in(
             known_since: clock::uptime(),
             rescuers: Some(Rescuers::new()),
             due_at: None,
+            pause: PauseFollower::default(),
         });
         state.objects = Rc::new(objects);
     }

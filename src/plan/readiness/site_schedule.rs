@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::api::SiteId;
+use crate::api::{Ledger, SiteId};
 use crate::plan::facts::Uptime;
 
 /// One replica's part in the probes.
@@ -80,6 +80,25 @@ impl SiteSchedule {
                 known_for > self.interval && age.is_none_or(|age| age > self.interval * 3 / 4)
             }
         }
+    }
+}
+
+/// Brings a probe forward when a site's readiness does not show the pause that its ledger has, or the
+/// other way round. It compares the two, so it does not matter whether any replica saw the change.
+#[derive(Debug, Default)]
+pub struct PauseFollower {
+    /// The state for which a probe has been asked. It is asked for only once, because the probe may fail,
+    /// or find that something else pauses the site.
+    asked_for: Option<bool>,
+}
+
+impl PauseFollower {
+    pub fn asks_for_probe(&mut self, ledger: &Ledger, is_paused: bool) -> bool {
+        let nodes = ledger.readiness.as_ref().map(|it| &it.nodes);
+        let shows_pause = nodes.is_some_and(|it| !it.is_empty() && it.values().all(|it| it.paused));
+        let wanted = (shows_pause != is_paused).then_some(is_paused);
+        let asked_before = std::mem::replace(&mut self.asked_for, wanted);
+        wanted.is_some() && wanted != asked_before
     }
 }
 

@@ -1,8 +1,10 @@
 //! How replicas share the probes of a fleet, and know of each other.
 
 use super::*;
+use crate::api::{Coverage, NodeCoverage};
 use crate::plan::readiness::replicas::Replicas;
-use crate::plan::readiness::site_schedule::SiteSchedule;
+use crate::plan::readiness::site_schedule::{PauseFollower, SiteSchedule};
+use crate::plan::readiness::summarise;
 
 const INTERVAL: Duration = Duration::from_mins(5);
 
@@ -59,6 +61,38 @@ fn each_site_is_probed_once_an_interval_and_the_work_is_spread_and_shared() {
 #[test]
 fn the_other_replica_stands_in_for_one_that_has_died() {
     assert!(probes(&[PEER]).iter().all(|it| is_once_an_interval(it)));
+}
+
+#[test]
+fn a_pause_that_the_readiness_does_not_show_asks_for_one_probe() {
+    let showing = |paused| {
+        let node = NodeCoverage {
+            paused,
+            host_off: Coverage::default(),
+            host_hung: Coverage::default(),
+            kubelet_dead: Coverage::default(),
+            unknown: Default::default(),
+        };
+        Ledger {
+            readiness: Some(summarise([(TARGET.into(), node)].into())),
+            ..Ledger::default()
+        }
+    };
+    let mut follower = PauseFollower::default();
+    for (shown, is_paused, asks) in [
+        (false, false, false),
+        (false, true, true),
+        // That probe has failed.
+        (false, true, false),
+        // The next has not, but the pause has ended meanwhile.
+        (true, false, true),
+        // Something else pauses the site.
+        (true, false, false),
+        (false, false, false),
+        (true, false, true),
+    ] {
+        assert_eq!(follower.asks_for_probe(&showing(shown), is_paused), asks);
+    }
 }
 
 #[test]
