@@ -18,7 +18,7 @@ use super::source::{HOST_SETTING, LOGIN_SETTINGS, SERVICE_SETTING, SYSTEM_SETTIN
 use super::{documents, json};
 use crate::clock;
 
-const MAX_BODY: usize = 4 << 20;
+pub(super) const MAX_BODY: usize = 4 << 20;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -30,12 +30,12 @@ pub(super) struct Response {
     pub url: Url,
     pub status: StatusCode,
     pub headers: HeaderMap,
-    /// The body, or an error if it did not end in time. The status is valid either way.
+    /// The body, or an error if it was too large or did not end in time. The status is valid either way.
     pub text: Result<String, Error>,
 }
 
-/// Reads a body until it ends or exceeds `MAX_BODY`, and unpacks it under the same limit.
-pub(super) async fn read_text(mut incoming: ResponseBody) -> String {
+/// Reads and unpacks a body. `None` if it exceeds `MAX_BODY` in either form.
+pub(super) async fn read_text(mut incoming: ResponseBody) -> Option<String> {
     let mut body = Vec::new();
     // Some services end a body by dropping the connection. One that is cut short will not parse.
     while body.len() <= MAX_BODY
@@ -51,7 +51,7 @@ pub(super) async fn read_text(mut incoming: ResponseBody) -> String {
             body = unpacked;
         }
     }
-    json::text(body)
+    (body.len() <= MAX_BODY).then(|| json::text(body))
 }
 
 impl Response {
@@ -62,10 +62,6 @@ impl Response {
     /// Parses the body as one of the types in `documents`.
     pub fn document<D: DeserializeOwned>(&self) -> Result<D, Error> {
         let (request, text) = (&self.request, self.text.as_deref().map_err(Error::clone)?);
-        if text.len() > MAX_BODY {
-            let what = format!("sent more than 4 MiB for {request}; check {SERVICE_SETTING}");
-            return Err(Error::new(ErrorKind::Other, &self.url, what));
-        }
         if let Some(document) = json::parse(text) {
             return Ok(document);
         }
@@ -87,7 +83,8 @@ impl Response {
 
     /// Whether the status is 500 and the body is a whole document all the same.
     pub fn is_whole_despite_500(&self) -> bool {
-        self.status == StatusCode::INTERNAL_SERVER_ERROR && documents::is_whole(self.bounded_text())
+        self.status == StatusCode::INTERNAL_SERVER_ERROR
+            && self.text.as_deref().is_ok_and(documents::is_whole)
     }
 
     /// The error for a status other than 2xx, which gives the status and the message ID. Only the
@@ -121,7 +118,7 @@ impl Response {
             }
             _ => "if this lasts, see the BMC's own log",
         };
-        let id = quoter.message_id(self.bounded_text());
+        let id = quoter.message_id(self.text.as_deref().unwrap_or_default());
         let id = id.map(|id| format!(" ({id})")).unwrap_or_default();
         let what = format!("answered {request} with HTTP {status}{id}; {advice}");
         let mut error = Error::new(kind, &self.url, what);
@@ -148,13 +145,5 @@ impl Response {
             }
         };
         Some(wait.min(MAX_RETRY_AFTER))
-    }
-
-    /// The body, or nothing if it was too slow or too large.
-    fn bounded_text(&self) -> &str {
-        match &self.text {
-            Ok(text) if text.len() <= MAX_BODY => text,
-            _ => "",
-        }
     }
 }

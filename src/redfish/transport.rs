@@ -16,7 +16,7 @@ use super::network::{
 };
 use super::path::{canonical_path, without_chassis};
 use super::request::{AuthHeader, DEADLINE, Request, Scope, is_past};
-use super::response::{Response, read_text};
+use super::response::{MAX_BODY, Response, read_text};
 use super::source::SERVICE_SETTING;
 use super::tls::Trust;
 use crate::clock;
@@ -193,13 +193,15 @@ impl Transport {
         let (head, body) = answer
             .map_err(|it| Error::no_response(url, &*it))?
             .into_parts();
-        let text = timeout_at(until, read_text(body)).await;
+        let text = timeout_at(until, read_text(body)).await.map_err(timed_out);
+        let (name, limit) = (self.name_of(request), MAX_BODY >> 20);
+        let too_large = format!("sent more than {limit} MiB for {name}; check {SERVICE_SETTING}");
         let response = Response {
-            request: self.name_of(request),
+            request: name,
             url: url.clone(),
             status: head.status,
             headers: head.headers,
-            text: text.map_err(timed_out),
+            text: text.and_then(|text| text.ok_or_else(|| self.links.error(too_large))),
         };
 
         if !response.status.is_success()
