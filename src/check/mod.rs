@@ -17,7 +17,7 @@ pub use self::inventory::{Inventory, Supposed};
 pub use self::node::{NodeReport, check_node};
 use crate::api::{Coverage, CoverageState, NodeCoverage};
 use crate::observe::{Observer, supposed};
-use crate::plan::readiness::coverage::{self, Installation};
+use crate::plan::readiness::coverage;
 
 /// The result of `tnr check`.
 #[derive(Serialize)]
@@ -87,11 +87,7 @@ pub async fn check(
     if !inventory.flags.watch_namespaces.is_empty() {
         replicas = replicas::find(observer, &mut findings).await;
     }
-    let installation = Installation {
-        replicas,
-        dry_run: inventory.flags.dry_run,
-        unlisted_checkers: checkers.unlisted.clone(),
-    };
+    let installation = visit.installation(replicas, inventory.flags.dry_run);
 
     let mut nodes = Vec::new();
     for subject in &subjects {

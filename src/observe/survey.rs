@@ -17,6 +17,7 @@ use crate::clock;
 use crate::kubernetes::{Error, KubeClient};
 use crate::plan::facts::SiteApi;
 use crate::plan::readiness;
+use crate::plan::readiness::coverage::Installation;
 use crate::platform::cluster_api::{self, Cluster};
 use crate::platform::machine::Machine;
 use crate::platform::node;
@@ -78,6 +79,15 @@ impl<'a> SiteVisit<'a> {
             } else {
                 Ok(observer.management.clone())
             },
+        }
+    }
+
+    /// What the coverage of its nodes depends on, given the nodes that have a running replica.
+    pub fn installation(&self, replicas: Option<BTreeSet<String>>, dry_run: bool) -> Installation {
+        Installation {
+            replicas,
+            dry_run,
+            unlisted_checkers: self.checkers.unlisted.clone(),
         }
     }
 

@@ -69,13 +69,11 @@ impl Fleet {
                     let probed_at = cache.with_ledger(site, |it| it.status.probed_at).flatten();
                     schedule.is_needed(duty, probed_at, now.uptime - state.known_since, now.wall)
                 });
-            let follow_pause = |it: &PowerLedger| {
-                state
-                    .pause
-                    .asks_for_probe(&it.status, it.has_annotation(PAUSED))
-            };
-            let has_pause_changed = schedule.has_duty(site, Duty::Owner)
-                && cache.with_ledger(site, follow_pause) == Some(true);
+            let pause = &mut state.pause;
+            let asks =
+                |it: &PowerLedger| pause.asks_for_probe(&it.status, it.has_annotation(PAUSED));
+            let has_pause_changed =
+                schedule.has_duty(site, Duty::Owner) && cache.with_ledger(site, asks) == Some(true);
             if is_turn || has_pause_changed {
                 state.due_at = Some(state.due_at.map_or(now.uptime, |at| at.min(now.uptime)));
             }

@@ -10,7 +10,6 @@ use crate::kubernetes::{Error, MetadataExt};
 use crate::observe::Target;
 use crate::observe::checkers::Checkers;
 use crate::observe::survey::{SiteVisit, Subject};
-use crate::plan::readiness::coverage::Installation;
 use crate::plan::readiness::outline::Outline;
 use crate::plan::readiness::{self, Survey, probe};
 use crate::platform::node;
@@ -62,12 +61,8 @@ pub async fn survey(prober: &Prober) -> Result<(), Error> {
     prober.list_replicas().await?;
     let survey = Survey {
         began_at,
-        api: visit.api,
-        installation: Installation {
-            replicas: Some(prober.running_replicas()),
-            dry_run: flags.dry_run,
-            unlisted_checkers: visit.checkers.unlisted,
-        },
+        api: visit.api.clone(),
+        installation: visit.installation(Some(prober.running_replicas()), flags.dry_run),
         nodes,
     };
     let recorded = store.update(|ledger, uid| {

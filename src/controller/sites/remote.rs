@@ -15,7 +15,6 @@ use crate::observe::fleet::{self, SiteObjects};
 use crate::observe::survey::{SiteVisit, Subject};
 use crate::plan::facts::{BmcReading, NodeSurvey};
 use crate::plan::ledger::incident;
-use crate::plan::readiness::coverage::Installation;
 use crate::plan::readiness::ledger_sync::drop_departed;
 use crate::plan::readiness::probe::is_bmc_reserved;
 use crate::plan::readiness::{self, Survey};
@@ -71,11 +70,7 @@ async fn try_probe(
     let survey = Survey {
         began_at,
         api: visit.api.clone(),
-        installation: Installation {
-            replicas: Some(prober.running_replicas()),
-            dry_run: context.flags.dry_run,
-            unlisted_checkers: Vec::new(),
-        },
+        installation: visit.installation(Some(prober.running_replicas()), context.flags.dry_run),
         nodes: nodes.iter().map(|it| it.survey.clone()).collect(),
     };
     let mut store = nodes

@@ -24,6 +24,7 @@ pub(crate) use self::questions::{
 };
 pub(crate) use self::remediation::pause_message;
 pub(crate) use self::table::GUARDS;
+use self::table::Property::NeedsPreflight;
 pub use self::table::{Hold, Reason};
 use super::facts::{BmcReading, NodeFacts, Policy, Snapshot, Uptime};
 use super::ledger::observations::record_observations;
@@ -162,7 +163,7 @@ fn first_hold(context: &GuardContext) -> Outcome {
             (Scope::Cut | Scope::CutOfMember, Some(BmcReading::Busy)) => return Outcome::BmcBusy,
             _ => {}
         }
-        if guard.needs_preflight() && context.snapshot.preflight().is_none() {
+        if guard.reason.has(NeedsPreflight) && context.snapshot.preflight().is_none() {
             return Outcome::NeedsPreflight;
         }
         if let Some(hold) = guard.hold(context) {

@@ -114,10 +114,6 @@ impl Guard {
             && (!context.replaces || self.properties.contains(&BlocksReplacement))
     }
 
-    pub(super) fn needs_preflight(&self) -> bool {
-        self.properties.contains(&NeedsPreflight)
-    }
-
     /// This guard's hold, if it has one. The controller and `tnr check` both come through here.
     pub(super) fn hold(&self, context: &GuardContext) -> Option<Hold> {
         if !self.applies(context) {
