@@ -34,7 +34,7 @@ pub(super) struct Response {
     pub text: Result<String, Error>,
 }
 
-/// Reads and unpacks a body. `None` if it exceeds `MAX_BODY` in either form.
+/// Reads and unpacks a body. `None` if it exceeds `MAX_BODY`, as it came or as text.
 pub(super) async fn read_text(mut incoming: ResponseBody) -> Option<String> {
     let mut body = Vec::new();
     // Some services end a body by dropping the connection. One that is cut short will not parse.
@@ -51,7 +51,7 @@ pub(super) async fn read_text(mut incoming: ResponseBody) -> Option<String> {
             body = unpacked;
         }
     }
-    (body.len() <= MAX_BODY).then(|| json::text(body))
+    Some(json::text(body)).filter(|text| text.len() <= MAX_BODY)
 }
 
 impl Response {
