@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
-use std::sync::OnceLock;
+use std::sync::{OnceLock, RwLock};
 
 /// A path in this repository.
 pub fn repository(path: &str) -> PathBuf {
@@ -50,8 +50,18 @@ pub fn isolated(program: &Path) -> Command {
     command
 }
 
+/// Each running command holds this for reading.
+static COMMANDS: RwLock<()> = RwLock::new(());
+
+/// Waits for the commands that any test is running just now. A child has a copy of each of our open
+/// files until it has started its program, and so keeps a file locked after we have closed it.
+pub fn wait_for_running_commands() {
+    drop(COMMANDS.write());
+}
+
 /// Runs a command to its end, whatever its exit status.
 pub fn output_of(command: &mut Command) -> Output {
+    let _running = COMMANDS.read();
     let output = command.output();
     output.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()))
 }

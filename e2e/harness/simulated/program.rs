@@ -19,7 +19,7 @@ use tracing::Level;
 
 use super::link::Sender;
 use super::log::{Log, Text};
-use super::{time, wait_for, wait_until, world};
+use super::{time, tools, wait_for, wait_until, world};
 
 const SIGKILL: i32 = 9;
 const LINES_ON_FAILURE: usize = 80;
@@ -166,6 +166,8 @@ impl ProgramState {
             self.sender.mark_dead();
             self.exit_status.set(Some(status));
             self.clocks.enter(|| drop(tasks));
+            // Only then is its `--state-dir` certainly free for a successor.
+            tools::wait_for_running_commands();
         }
     }
 
