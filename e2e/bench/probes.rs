@@ -1,6 +1,7 @@
 //! Two replicas probe an idle fleet, a tenth of which is dark.
 
 use std::net::TcpListener;
+use std::sync::Mutex;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
@@ -161,6 +162,9 @@ fn remediated(fleet: &Fleet, skipped: usize) -> impl Iterator<Item = &FleetSite>
 /// Remediates sites one after another, leaving out so many, and returns the milliseconds to each
 /// `ForceOff`.
 fn time_remediations(fleet: &Fleet, skipped: usize) -> Vec<f64> {
+    // The fleets are probed side by side, but the remediations of one must not slow those of the other.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
     let time = |site: &FleetSite| {
         fleet.fail_node(site);
         let asked_at = Instant::now();
