@@ -272,6 +272,18 @@ spec:
                       rule: >-
                         self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
                         duration('1s') && duration(self) <= duration('8760h')
+                  hostBusy:
+                    default: 2h
+                    description: >-
+                      How long a cut waits while the BMC shows firmware being written, somebody in
+                      setup, or a boot that moves on. The host then gets its time to boot.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 8760h, such as 90s or 1h30m
+                      rule: >-
+                        self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                        duration('1s') && duration(self) <= duration('8760h')
                   powerOff:
                     default: 2m
                     description: How long a host may take to go off after a cut.
@@ -605,6 +617,18 @@ spec:
                           handoff:
                             default: 3m
                             description: How long Pacemaker gets to power on a member that was cut.
+                            maxLength: 32
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration from 1s to 8760h, such as 90s or 1h30m
+                              rule: >-
+                                self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                                duration('1s') && duration(self) <= duration('8760h')
+                          hostBusy:
+                            default: 2h
+                            description: >-
+                              How long a cut waits while the BMC shows firmware being written, somebody in
+                              setup, or a boot that moves on. The host then gets its time to boot.
                             maxLength: 32
                             type: string
                             x-kubernetes-validations:

@@ -46,6 +46,8 @@ pub const GRACEFUL: Time = 30;
 pub const POWER_OFF: Time = 40;
 pub const HANDOFF: Time = 40;
 pub const STALE: Time = SAMPLE_PERIOD + TICK;
+/// Longer than a flash, which lasts for `FAULT_DURATION`.
+pub const HOST_BUSY: Time = 80;
 pub const BUDGET_CYCLES: usize = 2;
 pub const BUDGET_PERIOD: Time = 200;
 
@@ -76,6 +78,7 @@ pub fn policy() -> Policy {
             handoff: span(HANDOFF),
             stable: span(TICK),
             stale: span(STALE),
+            host_busy: span(HOST_BUSY),
             ..Timeouts::default()
         },
         ..Policy::default()

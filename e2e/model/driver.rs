@@ -165,6 +165,11 @@ impl World {
         let now = uptime(self.now);
         let is_ready = |driver: &Driver| driver.attempt.is_ready_for(&command, now);
         match command.clone() {
+            // What it finds comes with the reading that the guards are given.
+            Command::LookForWork { purpose } => Input::LookedForWork {
+                purpose,
+                took: Duration::ZERO,
+            },
             Command::AskGuards { purpose, .. } => {
                 Input::Guards(self.ask_guards(worker, driver, purpose))
             }

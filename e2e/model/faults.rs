@@ -49,6 +49,9 @@ pub enum HostFault {
     HasBmcBlindWhileOff,
     /// Its start gets stuck, and its BMC goes on reading `PoweringOn`.
     SticksInPoweringOn,
+    IsFlashed,
+    /// Its BMC shows a running firmware job for ever.
+    HasStuckJob,
     HasRemediationDeleted,
 }
 
@@ -86,6 +89,7 @@ impl World {
         for (node, host) in self.site.hosts.iter().enumerate() {
             let up = host.os == OsState::Up;
             let remediated = self.own.open_remediation(node).is_some();
+            let may_get_work = remediated && !host.is_off() && host.work.is_none();
             let possible = [
                 (Hangs, !host.is_off() && host.os != OsState::Hung),
                 (LosesPower, !host.is_off()),
@@ -98,6 +102,8 @@ impl World {
                 ),
                 (RefusesOn, host.is_off()),
                 (HasSilentBmc, remediated),
+                (IsFlashed, may_get_work),
+                (HasStuckJob, may_get_work),
                 (
                     SticksInPoweringOn,
                     matches!(host.os, OsState::Booting { .. }),
@@ -343,7 +349,12 @@ impl World {
                 host.stop(OsState::Hung, now);
                 host.stuck = Some(Transition::PoweringOn);
             }
+            HostFault::IsFlashed => return host.work = Some(now..now + FAULT_DURATION),
+            HostFault::HasStuckJob => return host.work = Some(now..Time::MAX),
             HostFault::HasRemediationDeleted => {
+                if host.work.is_some() {
+                    self.histories[node].held_as_busy_at = now;
+                }
                 return open
                     .into_iter()
                     .for_each(|uid| self.delete_remediation(uid));

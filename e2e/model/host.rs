@@ -1,5 +1,7 @@
 //! One host as it really is, whatever anybody has been told about it.
 
+use std::ops::Range;
+
 use tnr::api::Cut;
 use tnr::plan::Transition;
 
@@ -60,6 +62,8 @@ pub struct Host {
     pub is_blind_while_off: bool,
     /// The passing state that its BMC shows until the power goes.
     pub stuck: Option<Transition>,
+    /// When its BMC shows a job that writes firmware.
+    pub work: Option<Range<Time>>,
     pub off_by_tnr: bool,
     pub lost_at: Time,
     pub fenced_at: Option<Time>,
@@ -87,6 +91,7 @@ impl Host {
             bmc_silent_until: LONG_AGO,
             is_blind_while_off: false,
             stuck: None,
+            work: None,
             off_by_tnr: false,
             lost_at: LONG_AGO,
             fenced_at: None,
@@ -103,6 +108,10 @@ impl Host {
 
     pub fn is_off(&self) -> bool {
         matches!(self.os, OsState::Off)
+    }
+
+    pub fn is_busy(&self, now: Time) -> bool {
+        self.work.as_ref().is_some_and(|it| it.contains(&now))
     }
 
     pub fn is_member(&self) -> bool {

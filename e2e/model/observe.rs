@@ -7,8 +7,8 @@ use tnr::api::{ConditionStatus, NamespacedName, PowerRecord, RemediationRef};
 use tnr::pacemaker::{NodeView, ResourceView, View, Voters};
 use tnr::plan::facts::duplicate::RemediationSummary;
 use tnr::plan::{
-    BmcObservation, BmcReading, Moment, NodeCondition, NodeFacts, Power, Preflight,
-    RemediationFacts, Snapshot, SystemReading, TaintState, Uptime,
+    Activity, BmcObservation, BmcReading, Moment, NodeCondition, NodeFacts, Power, Preflight,
+    RemediationFacts, RunningTask, Snapshot, SystemReading, TaintState, Uptime,
 };
 
 use crate::assumptions::Time;
@@ -205,9 +205,22 @@ impl World {
 
     /// A power state that has just been read, as the guards take it. Each node has a system of its own.
     pub fn bmc_observation(&self, node: usize, power: Option<Power>) -> BmcObservation {
+        let job = self.site.hosts[node]
+            .is_busy(self.now)
+            .then(|| RunningTask {
+                name: "BIOS".into(),
+                description: "FirmwareUpdate".into(),
+            });
+        let activity = Activity {
+            running_tasks: Vec::from_iter(job),
+            ..Activity::default()
+        };
         let node = self.own.site().node(NAMES[node]);
         BmcObservation {
-            preflight: Some(Preflight::default()),
+            preflight: Some(Preflight {
+                activity: Some(activity),
+                ..Preflight::default()
+            }),
             ..BmcObservation::new(node, reading(power), uptime(self.now), 0.0)
         }
     }

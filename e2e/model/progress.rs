@@ -58,6 +58,9 @@ impl World {
         self.liveness.holds[self.own.number][node] = unchanged.or(Some((reason, 0)));
         if unchanged.is_none() {
             self.reach(Milestone::Held(reason));
+            if reason == Reason::HostBusy {
+                self.histories[node].held_as_busy_at = self.now;
+            }
             self.log(format_args!(
                 "{} is held by {reason}: {}",
                 NAMES[node], hold.message
@@ -78,9 +81,13 @@ impl World {
                 idle_for + TICK
             };
             self.liveness.holds[self.own.number][node] = Some((reason, idle_for));
+            let invariant = match reason {
+                Reason::HostBusy => Invariant::BusyHoldEnds,
+                _ => Invariant::HoldsEnd,
+            };
             self.require(
                 idle_for <= MAX_IDLE_HOLD,
-                Invariant::HoldsEnd,
+                invariant,
                 node,
                 "its hold has outlasted its cause",
             );
@@ -180,7 +187,11 @@ impl World {
                 Reason::PeerNotVoter => !peer.is_live_voter() || now < peer.disturbed_at + BOOT,
                 Reason::FencingUnavailable => now < site.fence_broken_until,
                 Reason::StillBooting => {
-                    now < host.disturbed_at + BOOT || self.own.owed(node).is_some()
+                    let had_work = host.work.as_ref().is_some_and(|it| now - BOOT < it.end);
+                    now < host.disturbed_at + BOOT || self.own.owed(node).is_some() || had_work
+                }
+                Reason::HostBusy => {
+                    host.is_busy(now) && now < self.histories[node].held_as_busy_at + HOST_BUSY
                 }
                 Reason::BudgetSpent => now < self.histories[node].attempt_began + BUDGET_PERIOD,
                 Reason::BmcUnavailable => now < host.bmc_silent_until,

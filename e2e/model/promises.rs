@@ -35,6 +35,8 @@ pub struct HostHistory {
     pub boot_allowed_until: Time,
     /// The installation that did so.
     pub powered_on_by: usize,
+    /// When `HostBusy` last began to hold it, or `tnr` lost track of that.
+    pub held_as_busy_at: Time,
 }
 
 impl HostHistory {
@@ -177,6 +179,17 @@ impl World {
             !host.is_member() || has_just_joined || owed.is_none_or(|it| it.member_at.is_some());
         let history = &self.histories[node];
         let had_its_time = history.offs_in_attempt > 0 || self.now >= history.boot_allowed_until;
+        let is_busy = host.is_busy(self.now) && !host.is_off();
+        let busy_for = host.work.as_ref().map_or(0, |it| self.now - it.start);
+        if is_busy && busy_for >= HOST_BUSY {
+            self.reach(Milestone::CutDespiteStuckJob);
+        }
+        self.require(
+            !is_busy || !(BLIND_SPOT + 1..HOST_BUSY).contains(&busy_for),
+            NoCutWhileBusy,
+            node,
+            "it was cut while its firmware was being written",
+        );
         self.require(
             !self.runs_on(replica, node),
             NeverBoth,
@@ -345,6 +358,9 @@ impl World {
     pub fn forgive_lost_ledger(&mut self) {
         for (history, host) in self.histories.iter_mut().zip(&self.site.hosts) {
             history.restart_was_forgotten = !host.is_live_voter();
+            if host.work.is_some() {
+                history.held_as_busy_at = self.now;
+            }
         }
     }
 

@@ -46,8 +46,10 @@ always! {
     NeverLeftOff,
     NeverALoop,
     NeverOnAGuess,
+    NoCutWhileBusy,
     StatusIsTrue,
     HoldsEnd,
+    BusyHoldEnds,
     SiteRecovers,
 }
 
@@ -71,6 +73,7 @@ sometimes! {
     PoweredOnBeforeExit,
     PoweredOnBlindly,
     EscalatedWhileStuck,
+    CutDespiteStuckJob,
     WrittenBackToNewLedger,
     WrittenBackToRestoredLedger,
     DriverGivenGrace,
@@ -103,5 +106,6 @@ sometimes! {
         StillBooting,
         BudgetSpent,
         BmcUnavailable,
+        HostBusy,
     ]
 }

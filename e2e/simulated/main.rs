@@ -8,6 +8,7 @@ mod commands;
 mod contract;
 mod faults;
 mod fleet;
+mod hardware;
 mod redfish_client;
 mod redfish_controller;
 mod scenarios;

@@ -1,11 +1,16 @@
 //! An incident, as the ledger keeps it and `tnr history -o json` prints it. This is a stored
 //! format: see `ledger.rs`.
 
+use super::cause::{Cause, Inquiry, Nameplate};
+use super::hardware::Baseline;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::set_aside::UnknownFields;
+
+/// The reason of the outcome when the node is healthy again.
+pub const RECOVERED: &str = "Recovered";
 
 /// One failure of a Node, until it recovers or the attempts run out.
 #[skip_serializing_none]
@@ -16,10 +21,14 @@ pub struct Incident {
     pub failed_at: Timestamp,
     pub requested_at: Timestamp,
     pub requested_by: String,
-    /// `None` if a management cluster powered the host on because its site was unreachable.
+    /// `None` if a management cluster powered the host on because its site was unreachable, or if the
+    /// host recovered by itself.
     pub remediation: Option<IncidentRemediation>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drill: bool,
+    /// Pacemaker fenced the host, and it came back before anybody asked for a remediation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recovered_by_itself: bool,
     /// In the order in which they were noticed.
     #[serde(default)]
     pub entries: Vec<IncidentEntry>,
@@ -30,6 +39,12 @@ pub struct Incident {
     pub fences_until: Timestamp,
     /// `None` while the incident is open.
     pub outcome: Option<Outcome>,
+    /// `None` for a drill, and until the BMC has been asked.
+    pub cause: Option<Box<Cause>>,
+    pub host: Option<Box<Nameplate>>,
+    /// How the hardware stood before the failure. It is dropped after the last reading of the log.
+    pub baseline: Option<Box<Baseline>>,
+    pub inquiry: Option<Inquiry>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }

@@ -4,6 +4,9 @@
 //! fields it does not know, so that two versions of `tnr` can overlap. `ledger_json.rs` reads and
 //! writes it. The rules for changing it are in `plan`.
 
+use super::hardware::{
+    AccountRights, Baseline, BootSigns, BusyPeriod, EvidenceLinks, ForbiddenReset, Health,
+};
 use std::collections::BTreeMap;
 
 use derive_more::Display;
@@ -100,11 +103,33 @@ pub struct NodeRecord {
     pub wakes: Vec<Timestamp>,
     /// What the management cluster is doing about the host while it is off and the site is unreachable.
     pub rescue: Option<String>,
+    pub hardware: Option<Box<HardwareRecord>>,
+    /// Pacemaker's fences up to this time need no further incident.
+    pub fences_until: Option<Timestamp>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
     /// The values that could not be read. They are kept so that they can be written back.
     #[serde(skip)]
     pub set_aside: Vec<SetAside>,
+}
+
+/// What is known of the system that a node's credentials led to at the latest login.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct HardwareRecord {
+    pub access: BmcAccess,
+    /// Identifies the account with which `links` and `rights` were read.
+    pub account: String,
+    pub links: EvidenceLinks,
+    /// The latest few, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub baselines: Vec<Baseline>,
+    pub rights: Option<AccountRights>,
+    /// It stands until the credentials change, or a reset is accepted.
+    pub forbidden_reset: Option<ForbiddenReset>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 /// An attempt whose power-on is still owed, with everything that another replica needs to finish it.
@@ -297,6 +322,8 @@ pub struct RemediationProgress {
     /// Why the latest attempt failed, if it did.
     pub failure: Option<String>,
     pub boot_waiver: Option<BootWaiver>,
+    pub busy: Option<Box<BusyPeriod>>,
+    pub boot_signs: Option<Box<BootSigns>>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -352,6 +379,8 @@ pub struct ProbeRecord {
     /// The power state, if the BMC gave one.
     pub power: Option<String>,
     pub offers_graceful: Option<bool>,
+    /// The system's health, if the BMC gave one.
+    pub health: Option<Health>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }

@@ -1,7 +1,9 @@
 //! Our three kinds and the stored formats, as plain data. Field comments in `spec` and `status` are
 //! the text of `kubectl explain`.
 
+mod cause;
 mod duration;
+mod hardware;
 mod incident;
 mod ledger;
 mod ledger_json;
@@ -16,7 +18,9 @@ mod set_aside;
 mod spec;
 mod status;
 
+pub use cause::*;
 pub use duration::GoDuration;
+pub use hardware::*;
 pub use incident::*;
 pub use ledger::*;
 pub use login::*;

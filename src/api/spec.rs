@@ -153,6 +153,9 @@ pub struct Timeouts {
     pub stale: GoDuration,
     /// How long a machine-config update excuses a node.
     pub update: GoDuration,
+    /// How long a cut waits while the BMC shows firmware being written, somebody in setup, or a boot
+    /// that moves on. The host then gets its time to boot.
+    pub host_busy: GoDuration,
 }
 
 impl Default for Timeouts {
@@ -166,6 +169,7 @@ impl Default for Timeouts {
             stable: GoDuration::minutes(1),
             stale: GoDuration::seconds(90),
             update: GoDuration::minutes(60),
+            host_busy: GoDuration::minutes(120),
         }
     }
 }

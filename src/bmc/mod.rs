@@ -5,6 +5,7 @@
 //! logins.
 
 pub mod credentials;
+mod evidence;
 mod leftovers;
 mod login;
 mod power_on;

@@ -7,7 +7,7 @@ use crate::clock;
 use crate::clock::Instant;
 use crate::identity::{IdentityMatch, identity};
 use crate::plan::ledger::login::LoginResult;
-use crate::plan::{BmcReading, Reply, SystemReading, sentence};
+use crate::plan::{Activity, BmcReading, Reply, SystemReading, sentence};
 use crate::redfish::{
     self, Credentials, Network, PowerRequest, RedfishClient, RequestOutcome, Source, System,
     canonical_path,
@@ -28,6 +28,10 @@ pub struct BmcSession {
     pub(super) source: Source,
     /// The host's system, once it has been found, as it was last read.
     pub(super) system: Option<System>,
+    /// How long the latest read took.
+    pub(super) read_time: Duration,
+    /// What the latest look for work has found.
+    pub(super) activity: Option<Activity>,
     /// The latest read showed another host than the one that is owed a power-on.
     is_other_host: bool,
     has_sent_power_on: bool,
@@ -57,6 +61,8 @@ impl BmcSession {
             credentials,
             source,
             system: None,
+            read_time: Duration::ZERO,
+            activity: None,
             is_other_host: false,
             has_sent_power_on: false,
         })
@@ -88,6 +94,7 @@ impl BmcSession {
     /// ways of logging in are tried.
     pub(super) async fn read(&mut self, method: Option<LoginMethod>) -> (BmcReading, LoginResult) {
         self.client.set_login(method);
+        let began = clock::instant();
         let error = if let Some(system) = &mut self.system {
             let read = self.client.power_state(system);
             self.context.measure("read", read).await.err()
@@ -96,6 +103,7 @@ impl BmcSession {
             let found = self.context.measure("discover", discover).await;
             found.map(|system| self.system = Some(system)).err()
         };
+        self.read_time = clock::since(began);
         let reading = match &error {
             None => self.reading(),
             Some(error) => unavailable_for(error.describe(self.source), error),
@@ -123,6 +131,7 @@ impl BmcSession {
                 }),
                 ..self.secret.access.clone()
             },
+            login_key: self.login_key(),
             ..system.reading.clone()
         })
     }

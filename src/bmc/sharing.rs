@@ -61,6 +61,7 @@ pub async fn preflight(
         others: join_all(names.into_iter().map(other_node)).await,
         system,
         is_identified: has_uuid(&session.secret.access.system_uuid),
+        activity: session.activity(),
         obstacle: None,
     }
 }

@@ -1,5 +1,6 @@
 //! Tests each step of reaching a node's BMC. Failed logins count against the controller's allowance.
 
+use super::hardware::{self, HardwareReport};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
@@ -13,24 +14,27 @@ use crate::plan::{BmcObservation, BmcReading};
 const BUSY_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_BUSY_WAITS: usize = 80;
 
-/// Reads the node's BMC into the snapshot, and returns how each step went.
+/// Reads the node's BMC into the snapshot, and returns how each step went and what it says of the host.
 pub async fn read(
     observer: &Observer,
     observed: &mut Observed,
     node: &Node,
-) -> anyhow::Result<LoginSteps> {
-    let mut steps = LoginSteps::default();
+) -> anyhow::Result<(LoginSteps, Option<HardwareReport>)> {
+    let (mut steps, mut hardware) = (LoginSteps::default(), None);
     let Opened { reading, session } = log_in(observer, observed, node, &mut steps).await?;
-    if let (Ok(system), Some(session)) = (reading.system(), session) {
+    if let (Ok(system), Some(mut session)) = (reading.system(), session) {
         steps.finish(&session, system);
+        let record = observed.store.node_record(&session.node.name);
+        session.look_for_work(record).await;
         observer.add_session(observed, &session).await;
+        hardware = hardware::read(observed, &mut session).await;
         session.close().await;
     } else {
         steps.fail(reading.system().err().unwrap_or_default());
         let node = observed.site.id.node(&node.name_any());
         observed.snapshot.bmc = Some(BmcObservation::new(node, reading, clock::uptime(), 0.0));
     }
-    Ok(steps)
+    Ok((steps, hardware))
 }
 
 /// Opens a session, and waits for its turn if the controller is trying the same credentials.

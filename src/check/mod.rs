@@ -5,6 +5,7 @@
 
 mod bmc;
 mod checkers;
+mod hardware;
 mod inventory;
 mod node;
 mod replicas;
@@ -13,6 +14,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+pub use self::hardware::HardwareReport;
 pub use self::inventory::{Inventory, Supposed};
 pub use self::node::{NodeReport, check_node};
 use crate::api::{Coverage, CoverageState, NodeCoverage};

@@ -1,5 +1,6 @@
 //! Checks one node: its BMC, each guard's verdict, and what `tnr` would do to it.
 
+use super::hardware::HardwareReport;
 use anyhow::Context;
 use serde::Serialize;
 
@@ -29,6 +30,8 @@ pub struct NodeReport {
     pub remediation: Option<OpenRemediation>,
     #[serde(flatten)]
     pub bmc: LoginSteps,
+    /// `None` unless the BMC was read, and controls this node's host.
+    pub hardware: Option<HardwareReport>,
     pub guards: Vec<GuardReport>,
     /// What would be done once no guard holds, if that is known.
     pub action: Option<&'static str>,
@@ -80,9 +83,9 @@ pub async fn check_node(
     let hypothetical = || inventory.new_remediation("hypothetical", supposed);
     let remediation = open.cloned().unwrap_or_else(hypothetical);
     let mut observed = observe(visit, subject, remediation).await?;
-    let mut bmc = LoginSteps::default();
+    let (mut bmc, mut hardware) = (LoginSteps::default(), None);
     if let Some(node) = observed.node_or_stand_in() {
-        bmc = bmc::read(visit.observer, &mut observed, &node).await?;
+        (bmc, hardware) = bmc::read(visit.observer, &mut observed, &node).await?;
     }
     observed.snapshot.replica.dry_run = inventory.flags.dry_run;
 
@@ -100,7 +103,7 @@ pub async fn check_node(
     let status = &observed.snapshot.remediation.status;
     let report = NodeReport {
         name: subject.name.clone(),
-        ok: !guards.iter().any(is_fault),
+        ok: !guards.iter().any(is_fault) && hardware.iter().all(|it| it.may_reset != Some(false)),
         healthy: plan::looks_recovered(&observed.snapshot, spec),
         coverage: None,
         rescue: record.and_then(|it| it.rescue.clone()),
@@ -111,6 +114,7 @@ pub async fn check_node(
             message: status.condition(PROCESSING).map(|it| it.message.clone()),
         }),
         bmc,
+        hardware,
         guards,
         action: evaluation.action,
     };

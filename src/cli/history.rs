@@ -80,11 +80,11 @@ pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> 
     Ok(writeln!(console.out, "{text}")?)
 }
 
-/// An incident as JSON, without the field that only the controller needs.
+/// An incident as JSON, without the fields that only the controller needs.
 fn without_working_notes(incident: &Incident) -> Value {
     let mut json = json!(incident);
     if let Some(fields) = json.as_object_mut() {
-        fields.remove("fencesUntil");
+        fields.retain(|name, _| !["fencesUntil", "baseline", "inquiry"].contains(&&**name));
     }
     json
 }
@@ -116,12 +116,15 @@ fn timeline(incident: &Incident, now: Timestamp) -> String {
     if !incident.drill {
         let message = match incident.remediation {
             Some(_) => "The Node became unhealthy.",
+            None if incident.recovered_by_itself => "Pacemaker lost the node shortly before this.",
             None => "The site stopped answering.",
         };
         add(start, "Failed", String::new(), message);
     }
-    let request = format!("{what}, by {}.", incident.requested_by);
-    add(incident.requested_at, "Requested", String::new(), &request);
+    if !incident.recovered_by_itself {
+        let request = format!("{what}, by {}.", incident.requested_by);
+        add(incident.requested_at, "Requested", String::new(), &request);
+    }
     for entry in &incident.entries {
         let lasted = match entry.ended_at {
             Some(end) => format_duration(entry.at, end),
@@ -139,11 +142,32 @@ fn timeline(incident: &Incident, now: Timestamp) -> String {
     let rows = rows.into_iter().map(|(_, cells)| cells);
     let rows = Vec::from_iter([heading.into()].into_iter().chain(rows));
     let mut lines = vec![title(incident, now)];
+    lines.extend(
+        cause(incident)
+            .iter()
+            .map(|line| format!("  {}", Line::new(line))),
+    );
     lines.extend(table::columns(&rows).iter().map(|line| format!("  {line}")));
     if let Some(count) = incident.omitted {
         lines.push(format!("  {count} entries from the middle were not kept."));
     }
     lines.join("\n")
+}
+
+/// The lines on why the host failed, and on which machine it is.
+fn cause(incident: &Incident) -> Vec<String> {
+    let mut lines = Vec::from_iter(incident.cause.iter().map(|it| it.to_string()));
+    if lines.is_empty() && incident.inquiry.is_some() {
+        lines.push("The hardware log has not been read yet.".into());
+    }
+    let host = incident.host.as_ref().and_then(|it| it.describe());
+    lines.extend(host.map(|it| format!("Host: {it}")));
+    let further = incident
+        .cause
+        .iter()
+        .flat_map(|it| it.entries.iter().skip(1));
+    lines.extend(further.map(|it| format!("Also logged: {}", it.message)));
+    lines
 }
 
 fn title(incident: &Incident, now: Timestamp) -> String {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::console::Line;
-use crate::api::{Coverage, CoverageState, Failure};
-use crate::check::{NodeReport, Report, Severity};
+use crate::api::{Coverage, CoverageState, Failure, Health};
+use crate::check::{HardwareReport, NodeReport, Report, Severity};
 use crate::plan::Verdict;
 
 /// The whole report as a table.
@@ -159,7 +159,29 @@ fn facts(node: &NodeReport) -> Vec<String> {
             lines.push(row("Fingerprint", "", fingerprint));
         }
     }
+    lines.extend(node.hardware.iter().flat_map(hardware));
     lines.extend(node.rescue.iter().map(|note| row("Rescue", "", note)));
+    lines
+}
+
+/// The lines about the host. What its BMC does not give is left out.
+fn hardware(report: &HardwareReport) -> Vec<String> {
+    let verdict = match report.may_reset {
+        Some(true) => "ok",
+        Some(false) => "FAILS",
+        None => "-",
+    };
+    let mut lines = vec![row("Right to reset", verdict, &report.may_reset_message)];
+    lines.extend(report.nameplate.describe().map(|it| row("Host", "", &it)));
+    if let Some(health) = report.health {
+        let verdict = if health == Health::Ok { "ok" } else { "WARNS" };
+        lines.push(row("Health", verdict, &health.to_string()));
+    }
+    for part in &report.failing_parts {
+        let message = format!("{}: {}", part.name, part.health);
+        lines.push(row("Failing part", "WARNS", &message));
+    }
+    lines.extend(report.boot_stage.iter().map(|it| row("Boot stage", "", it)));
     lines
 }
 

@@ -1,5 +1,6 @@
 //! The calls that the controller makes. Each may be cancelled at any point.
 
+use super::evidence::EvidenceReader;
 use std::time::Duration;
 
 use http::Method;
@@ -10,12 +11,12 @@ use super::discovery;
 use super::error::Error;
 use super::login::Account;
 use super::network::Network;
-use super::request::{DEADLINE, Request, Scope};
+use super::request::{DEADLINE, Priority, Request, Scope};
 use super::source::SYSTEM_SETTING;
 use super::system::{PowerRequest, System};
-use crate::api::LoginMethod;
+use crate::api::{EvidenceLinks, LoginMethod};
 use crate::clock::{self, Instant};
-use crate::plan::facts::Power;
+use crate::plan::facts::{Activity, Power};
 
 /// Enough for the root, the collection, one system and its ActionInfo to be as slow as a read may
 /// be.
@@ -109,7 +110,7 @@ impl RedfishClient {
     pub async fn power_state(&mut self, system: &mut System) -> Result<Power, Error> {
         let request = Request::get(&system.path, Scope::System(&system.path));
         let response = self.account.send(&request).await?;
-        system.refresh(&response.document()?);
+        system.refresh(&response.document()?, &self.account.quoter());
         Ok(system.reading.power)
     }
 
@@ -124,6 +125,28 @@ impl RedfishClient {
         if let Ok(document) = response.and_then(|response| response.document()) {
             system.apply_action_info(&document);
         }
+    }
+
+    /// Looks for work on the host, for at most `time`. The system must have been read with this client.
+    pub async fn activity(
+        &mut self,
+        system: &System,
+        links: EvidenceLinks,
+        time: Duration,
+    ) -> Activity {
+        let reader =
+            EvidenceReader::new(&mut self.account, system, links, Priority::Optional, time);
+        reader.activity().await
+    }
+
+    /// Begins a look at the other evidence, which gives way to every other client of the BMC.
+    pub fn evidence<'a>(
+        &'a mut self,
+        system: &'a System,
+        links: EvidenceLinks,
+        time: Duration,
+    ) -> EvidenceReader<'a> {
+        EvidenceReader::new(&mut self.account, system, links, Priority::Background, time)
     }
 
     /// Completes TCP and TLS and sends no HTTP, so that the next request leaves at once. A second
@@ -147,12 +170,12 @@ impl RedfishClient {
         let name = reset.to_string();
         let request = Request {
             method: Method::POST,
-            link: &system.reset_target,
-            scope: Scope::System(&system.path),
+
             name: Some(&name),
             body: Some(json!({"ResetType": name})),
             send_by,
             deadline: self.reset_deadline,
+            ..Request::get(&system.reset_target, Scope::System(&system.path))
         };
         let started = clock::instant();
         let response = self.account.send(&request).await;

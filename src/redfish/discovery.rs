@@ -50,7 +50,7 @@ pub(super) async fn discover(
 async fn named_system(account: &mut Account, path: &str) -> Result<System, Error> {
     let (path, document) = read_either_spelling(account, path, Scope::SystemToFind).await?;
     let links = account.links();
-    System::parse(links, &path, &document)?.ok_or_else(|| {
+    System::parse(links, &account.quoter(), &path, &document)?.ok_or_else(|| {
         links.error(format!(
             "offers no ComputerSystem.Reset action at {}; name the host's system in \
              {SYSTEM_SETTING}, or end it at {DEFAULT_SYSTEMS_PATH}",
@@ -66,7 +66,8 @@ async fn select_system(account: &mut Account, node_uuid: Option<&str>) -> Result
     let mut unread = Vec::new();
     for link in &members {
         let found = read(account, link, Scope::SystemToFind).await;
-        match found.and_then(|(path, document)| System::parse(account.links(), &path, &document)) {
+        let (links, quoter) = (account.links(), account.quoter());
+        match found.and_then(|(path, document)| System::parse(links, &quoter, &path, &document)) {
             Ok(system) => systems.extend(system),
             Err(error) if error.is_login_refused() || members.len() == 1 => return Err(error),
             Err(error) => unread.push((link, error)),

@@ -1,4 +1,5 @@
-//! The Redfish documents that are read, each with only the properties that are needed.
+//! The Redfish documents that power control reads, each with only the properties that are needed. Those
+//! with further evidence are in `evidence`.
 //!
 //! To add one, derive `Deserialize` as below and call `Response::document`. A field may be a
 //! `String`, a `u64`, another such struct, or a `Vec` or an `Option` of those. [`json`] then bounds
@@ -8,22 +9,29 @@
 use serde::Deserialize;
 
 use super::json;
+use super::vendors::Oem;
 
 /// A reference to a document. A session's own document is read as one too.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub(super) struct Link {
     #[serde(rename = "@odata.id")]
     id: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct ServiceRoot {
     pub systems: Link,
+    pub managers: Link,
+    pub chassis: Link,
+    pub tasks: Link,
+    pub job_service: Link,
+    pub update_service: Link,
+    pub account_service: Link,
     pub links: RootLinks,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct RootLinks {
     pub sessions: Link,
@@ -36,7 +44,7 @@ pub(super) struct Collection {
     pub members: Vec<Link>,
     /// The number of members on all pages.
     #[serde(rename = "Members@odata.count")]
-    count: Option<u64>,
+    pub count: Option<u64>,
     #[serde(rename = "Members@odata.nextLink")]
     next_link: String,
     #[serde(rename = "@odata.nextLink")]
@@ -52,18 +60,54 @@ pub(super) struct ComputerSystem {
     pub status: Status,
     pub boot_progress: BootProgress,
     pub actions: SystemActions,
+    pub manufacturer: String,
+    pub model: String,
+    pub serial_number: String,
+    #[serde(rename = "SKU")]
+    pub sku: String,
+    pub last_reset_time: String,
+    pub memory_summary: Summary,
+    pub processor_summary: Summary,
+    pub log_services: Link,
+    pub storage: Link,
+    pub links: SystemLinks,
+    pub oem: Oem,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(super) struct SystemLinks {
+    pub managed_by: Vec<Link>,
+    pub chassis: Vec<Link>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(super) struct Summary {
+    pub status: Status,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct Status {
-    pub health: Option<String>,
+    pub health: String,
+    pub health_rollup: String,
+    pub state: String,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(super) struct Condition {
+    pub message: String,
+    pub severity: String,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct BootProgress {
     pub last_state: Option<String>,
+    pub oem_last_state: Option<String>,
 }
 
 #[derive(Deserialize)]

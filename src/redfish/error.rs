@@ -49,6 +49,8 @@ pub(super) enum ErrorKind {
     Unreachable,
     /// TLS was ended because the certificate with this fingerprint is not trusted.
     CertificateRejected(Fingerprint),
+    /// A request in the background was broken off for another.
+    GaveWay,
     /// May succeed if it is retried at once.
     Transient,
     Other,

@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, IntoDeserializer, MapAccess, SeqAccess, Visitor};
-use serde::{Deserializer, forward_to_deserialize_any};
+use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 use serde_json::Error;
 use serde_json::value::RawValue;
 
@@ -31,6 +31,47 @@ pub(super) fn parse<D: DeserializeOwned>(text: &str) -> Option<D> {
         return None;
     }
     D::deserialize(Forgiving(whole)).ok()
+}
+
+/// A value that is kept as it came, to be read later.
+#[derive(Clone, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Raw(Box<RawValue>);
+
+impl Raw {
+    pub fn read<D: DeserializeOwned>(&self) -> Option<D> {
+        D::deserialize(Forgiving(&self.0)).ok()
+    }
+
+    /// The value at a path of keys such as `Hpe/PostState`, unless it is missing or `null`.
+    pub fn find<D: DeserializeOwned>(&self, path: &'static str) -> Option<D> {
+        let mut value = &*self.0;
+        for key in path.split('/') {
+            value = value.deserialize_map(Fields(&[key])).ok()?.remove(key)?;
+        }
+        Option::deserialize(Forgiving(value)).ok()?
+    }
+}
+
+/// A string, a number or a boolean as text. iDRAC 8 gives a list of one `{"Member": value}` for some.
+#[derive(Deserialize)]
+#[serde(from = "Raw")]
+pub(super) struct Scalar(pub String);
+
+impl From<Raw> for Scalar {
+    fn from(raw: Raw) -> Self {
+        #[derive(Deserialize)]
+        struct Wrapped {
+            member: String,
+        }
+        let first_of_list = || Some(raw.read::<Vec<Wrapped>>()?.into_iter().next()?.member);
+        let text = match raw.0.get() {
+            json if json.starts_with('[') => first_of_list(),
+            json if json.starts_with(['"', '{', 'n']) => raw.read(),
+            number_or_boolean => Some(number_or_boolean.into()),
+        };
+        Self(text.unwrap_or_default())
+    }
 }
 
 /// Deserializes valid JSON as whichever type is asked for. A value of another type is read as an
@@ -78,13 +119,22 @@ impl<'de> Deserializer<'de> for Forgiving<'de> {
         visitor.visit_map(MapDeserializer::new(values))
     }
 
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        // This is how a `RawValue` asks for its text.
+        self.0.deserialize_newtype_struct(name, visitor)
+    }
+
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         self.0.deserialize_any(visitor)
     }
 
     forward_to_deserialize_any! {
         bool i8 i16 i32 i64 u8 u16 u32 f32 f64 char str bytes byte_buf unit unit_struct
-        newtype_struct tuple tuple_struct map enum identifier ignored_any
+        tuple tuple_struct map enum identifier ignored_any
     }
 }
 
@@ -101,9 +151,9 @@ fn or_default<T: DeserializeOwned + Default>(value: &RawValue) -> T {
 }
 
 /// Picks the properties with these names out of an object, in any letter case.
-struct Fields(&'static [&'static str]);
+struct Fields<'a>(&'a [&'static str]);
 
-impl<'de> Visitor<'de> for Fields {
+impl<'de> Visitor<'de> for Fields<'_> {
     type Value = BTreeMap<&'static str, &'de RawValue>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -33,7 +33,7 @@ pub(super) struct Account {
     /// The method by which the BMC last accepted the password.
     pub accepted: Option<LoginMethod>,
     basic: AuthHeader,
-    credentials: Credentials,
+    pub credentials: Credentials,
     session: Option<TokenSession>,
 }
 
@@ -41,11 +41,18 @@ impl Account {
     pub fn new(network: &Network, credentials: &Credentials) -> Result<Self, Error> {
         let (username, password) = (&credentials.username, credentials.password.expose_secret());
         let encoded = BASE64_STANDARD.encode(format!("{username}:{password}"));
-        let quoter = Quoter::default().withholding(password);
+        let spellings = [
+            password,
+            &encoded,
+            &BASE64_STANDARD.encode(password),
+            &hex::encode(password),
+        ];
         let links = Links {
             origin: credentials.address.origin.clone(),
             prefix: credentials.address.prefix.clone(),
-            quoter: quoter.withholding(&encoded),
+            quoter: spellings
+                .into_iter()
+                .fold(Quoter::default(), Quoter::withholding),
         };
         Ok(Self {
             transport: Transport::new(network, links, &credentials.trust)?.into(),
@@ -59,6 +66,21 @@ impl Account {
 
     pub fn links(&self) -> &Links {
         &self.transport.links
+    }
+
+    /// Decides what may be quoted, given all that the BMC has been sent.
+    pub fn quoter(&self) -> Quoter {
+        let token = self.session.as_ref().map(|it| it.token.1.expose_secret());
+        self.links()
+            .quoter
+            .clone()
+            .withholding(token.unwrap_or_default())
+    }
+
+    /// Sends a request in the way that has just worked, and only once. A 401 leads to no new login.
+    pub async fn send_without_login(&self, request: &Request<'_>) -> Result<Response, Error> {
+        let token = self.session.as_ref().map(|session| &session.token);
+        send_once(&self.transport, request, Some(token.unwrap_or(&self.basic))).await
     }
 
     /// Sends an authenticated request. It is repeated only after a 401, which says that nothing was

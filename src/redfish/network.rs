@@ -115,6 +115,8 @@ pub(super) struct RequestQueue {
     not_before: Arc<tokio::sync::Mutex<Option<Instant>>>,
     /// Notified of each HTTP response, whichever client it was for.
     pub answered: Notify,
+    /// Notified whenever a request that is not in the background asks for its turn.
+    pub wanted: Notify,
 }
 
 /// The right to talk to a BMC. Its other clients wait until this is dropped.

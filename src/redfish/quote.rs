@@ -1,14 +1,16 @@
 //! What may be repeated of a BMC's answer.
 //!
-//! A BMC has seen the password, and can repeat it in more spellings than a search could find. So
-//! none of its free text is ever quoted. Only message IDs and paths are, and only in forms that
-//! leave no room for an escape.
+//! A BMC has seen the password, and can repeat it in more spellings than a search could find. An
+//! error page is where it would, so of a failed request only message IDs and paths are quoted, in forms
+//! that leave no room for an escape. The names of parts and tasks and the messages of the hardware log
+//! have to be shown. Those are withheld if a search finds a credential in them.
 
 use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::documents::ErrorBody;
 use super::json;
+use crate::api::BmcText;
 use crate::text::OutsideText;
 
 const MAX_ID_LENGTH: usize = 100;
@@ -26,6 +28,22 @@ impl Quoter {
             self.0.push(credential.into());
         }
         self
+    }
+
+    /// The value of a property as it may be stored and shown. `None` if it is blank.
+    pub fn text(&self, text: &str) -> Option<BmcText> {
+        let line = Some(BmcText::new(text)).filter(|it| !it.is_empty())?;
+        let withheld = || "(a text with a credential in it)".into();
+        Some(if self.may_quote(text) {
+            line
+        } else {
+            withheld()
+        })
+    }
+
+    pub fn may_quote(&self, text: &str) -> bool {
+        let decoded = percent_decode_str(text).decode_utf8_lossy();
+        !self.is_repeated_in(text) && (decoded == text || !self.is_repeated_in(&decoded))
     }
 
     /// The most specific message ID in an error's body, such as `Base.1.8.ResourceInUse`.
@@ -69,9 +87,9 @@ impl Quoter {
             let credential = credential.expose_secret();
             match letters(credential) {
                 wanted if wanted.is_empty() => text.contains(credential),
-                wanted if wanted.len() < MIN_SEARCHED_LENGTH => {
-                    text.split(['/', '.']).any(|word| letters(word) == wanted)
-                }
+                wanted if wanted.len() < MIN_SEARCHED_LENGTH => text
+                    .split(['/', '.', ' ', '='])
+                    .any(|word| letters(word) == wanted),
                 wanted => text_letters.contains(&wanted),
             }
         })

@@ -1,5 +1,6 @@
 //! A request to a BMC, and the HTTP message for it, whose body can be taken back until it is written.
 
+use super::members::MemberReader;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,6 +36,19 @@ pub(super) struct Request<'a> {
     pub send_by: Option<Instant>,
     /// How long the answer may take, once the connection is open.
     pub deadline: Duration,
+    pub priority: Priority,
+    /// Takes the members of a collection as they arrive, which are then left out of the response.
+    pub members: Option<MemberReader<'a>>,
+}
+
+/// How a request stands with the others to the same BMC.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Priority {
+    Normal,
+    /// A `Retry-After` in its answer delays no other.
+    Optional,
+    /// The same, and it is broken off as soon as a request that is not in the background wants the BMC.
+    Background,
 }
 
 /// Where on the BMC a request and its redirects may lead.
@@ -57,6 +71,8 @@ impl<'a> Request<'a> {
             body: None,
             send_by: None,
             deadline: DEADLINE,
+            priority: Priority::Normal,
+            members: None,
         }
     }
 

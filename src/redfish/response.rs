@@ -1,6 +1,7 @@
 //! An HTTP response from a BMC, and the error that each failure status becomes.
 
-use std::io::Read;
+use super::members::{Body, MAX_BODY, MemberReader};
+use std::io::{self, Read, Write};
 use std::time::Duration;
 
 use flate2::read::MultiGzDecoder;
@@ -18,9 +19,11 @@ use super::source::{HOST_SETTING, LOGIN_SETTINGS, SERVICE_SETTING, SYSTEM_SETTIN
 use super::{documents, json};
 use crate::clock;
 
-pub(super) const MAX_BODY: usize = 4 << 20;
+/// For a body whose members are handed over as they arrive. A log of 4,096 entries has up to 7 MiB.
+const MAX_STREAMED_BODY: usize = 32 << 20;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// No JSON begins with this.
+const FIRST_BYTE_OF_GZIP: u8 = 0x1f;
 
 /// A BMC's response, with its body already read.
 pub(super) struct Response {
@@ -34,24 +37,35 @@ pub(super) struct Response {
     pub text: Result<String, Error>,
 }
 
-/// Reads and unpacks a body. `None` if it exceeds `MAX_BODY`, as it came or as text.
-pub(super) async fn read_text(mut incoming: ResponseBody) -> Option<String> {
-    let mut body = Vec::new();
-    // Some services end a body by dropping the connection. One that is cut short will not parse.
-    while body.len() <= MAX_BODY
-        && let Some(Ok(frame)) = incoming.frame().await
-    {
-        body.extend_from_slice(&frame.into_data().unwrap_or_default());
-    }
+/// Reads and unpacks a body. `None` if what is kept of it exceeds `MAX_BODY`, as it came or as text.
+pub(super) async fn read_text(
+    mut incoming: ResponseBody,
+    members: Option<MemberReader<'_>>,
+) -> Option<String> {
+    let limit = members.map_or(MAX_BODY, |_| MAX_STREAMED_BODY);
+    let (mut body, mut received) = (Body::new(members), 0);
     // Some BMCs use gzip unasked, and their `Content-Encoding` can be missing or wrong.
-    if body.starts_with(&GZIP_MAGIC) {
-        let mut unpacked = Vec::new();
-        let mut decoder = MultiGzDecoder::new(&body[..]).take(MAX_BODY as u64 + 1);
-        if decoder.read_to_end(&mut unpacked).is_ok() {
-            body = unpacked;
+    let mut packed = Vec::new();
+    // Some services end a body by dropping the connection. One that is cut short will not parse.
+    while let Some(Ok(frame)) = incoming.frame().await {
+        let bytes = frame.into_data().unwrap_or_default();
+        if !packed.is_empty() || received == 0 && bytes.first() == Some(&FIRST_BYTE_OF_GZIP) {
+            packed.extend_from_slice(&bytes);
+        } else {
+            body.write_all(&bytes).ok()?;
+        }
+        received += bytes.len();
+        if received > limit || packed.len() + body.size() > MAX_BODY {
+            return None;
         }
     }
-    Some(json::text(body)).filter(|text| text.len() <= MAX_BODY)
+    if !packed.is_empty() {
+        let mut decoder = MultiGzDecoder::new(&packed[..]).take(limit as u64 + 1);
+        if io::copy(&mut decoder, &mut body).is_err() {
+            return Some(json::text(packed));
+        }
+    }
+    Some(json::text(body.into_bytes())).filter(|text| text.len() <= MAX_BODY)
 }
 
 impl Response {

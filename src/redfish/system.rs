@@ -2,27 +2,16 @@
 
 use derive_more::Display;
 
-use super::documents::{ActionInfo, ComputerSystem};
+use super::documents::{ActionInfo, ComputerSystem, Link};
 use super::error::Error;
+use super::hardware;
 use super::links::Links;
+use super::quote::Quoter;
+use super::words::{known_word, spells, spells_any};
 use crate::api::Cut;
 use crate::identity;
 use crate::plan::facts::{Power, PowerOn, SystemReading, Transition};
 
-const HEALTHS: [&str; 3] = ["OK", "Warning", "Critical"];
-const BOOT_STATES: [&str; 11] = [
-    "None",
-    "PrimaryProcessorInitializationStarted",
-    "BusInitializationStarted",
-    "MemoryInitializationStarted",
-    "SecondaryProcessorInitializationStarted",
-    "PCIResourceConfigStarted",
-    "SystemHardwareInitializationComplete",
-    "SetupEntered",
-    "OSBootStarted",
-    "OSRunning",
-    "OEM",
-];
 /// The schema's words for a change of power, each followed by others that can only mean the same.
 const POWERING_ON: [&str; 4] = ["PoweringOn", "PoweringUp", "TurningOn", "Starting"];
 const POWERING_OFF: [&str; 6] = [
@@ -51,6 +40,16 @@ pub struct System {
     pub reset_target: String,
     /// Where the reset types are listed, if not in the document itself.
     pub(super) action_info: Option<String>,
+    pub(super) related: RelatedLinks,
+}
+
+/// The links from a system to further evidence about it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct RelatedLinks {
+    pub manager: Link,
+    pub chassis: Link,
+    pub log_services: Link,
+    pub storage: Link,
 }
 
 impl System {
@@ -63,12 +62,14 @@ impl System {
             reading: SystemReading::new(Power::Other("unread")),
             reset_target: links.path_of(reset_target)?,
             action_info: None,
+            related: RelatedLinks::default(),
         })
     }
 
     /// Reads a ComputerSystem document. `None` for a resource that has no standard reset action.
     pub(super) fn parse(
         links: &Links,
+        quoter: &Quoter,
         path: &str,
         document: &ComputerSystem,
     ) -> Result<Option<Self>, Error> {
@@ -78,17 +79,21 @@ impl System {
         }
         let mut system = Self::unread(links, path, &action.target)?;
         system.apply_reset_types(&action.reset_types);
-        system.refresh(document);
+        system.refresh(document, quoter);
         Ok(Some(system))
     }
 
     /// Takes over what can change from one reading of the document to the next.
-    pub(super) fn refresh(&mut self, document: &ComputerSystem) {
-        let health = document.status.health.as_deref();
-        let boot_progress = document.boot_progress.last_state.as_deref();
+    pub(super) fn refresh(&mut self, document: &ComputerSystem, quoter: &Quoter) {
         self.reading.power = parse_power(document.power_state.as_deref());
-        self.reading.health = health.map(|text| known_word(&HEALTHS, text));
-        self.reading.boot_progress = boot_progress.map(|text| known_word(&BOOT_STATES, text));
+        self.reading.hardware = hardware::of_system(document, quoter);
+        let first = |links: &[Link]| links.first().cloned().unwrap_or_default();
+        self.related = RelatedLinks {
+            manager: first(&document.links.managed_by),
+            chassis: first(&document.links.chassis),
+            log_services: document.log_services.clone(),
+            storage: document.storage.clone(),
+        };
         // A reading that lacks the UUID must not clear a mismatch.
         if let Some(uuid) = well_formed_uuid(&document.uuid) {
             self.uuid = Some(uuid.into());
@@ -120,20 +125,6 @@ fn lists(listed: &[String], reset: PowerRequest) -> bool {
     listed.iter().any(|name| spells(name, &reset.to_string()))
 }
 
-/// The word in `known` that `text` spells. Anything else is free text, which is never quoted.
-fn known_word(known: &[&'static str], text: &str) -> &'static str {
-    let word = known.iter().find(|word| spells(text, word));
-    word.unwrap_or(&"unrecognised")
-}
-
-/// Whether `text` is the schema's `word`, apart from letter case and separators.
-fn spells(text: &str, word: &str) -> bool {
-    let is_separator = |c: char| c.is_whitespace() || matches!(c, '_' | '-' | '\0');
-    let letters = text.split(is_separator).flat_map(str::bytes);
-    let lower = |byte: u8| byte.to_ascii_lowercase();
-    letters.map(lower).eq(word.bytes().map(lower))
-}
-
 /// The text without white space around it, if it is 32 hexadecimal digits with the usual separators.
 fn well_formed_uuid(text: &str) -> Option<&str> {
     let text = text.trim_matches(|c: char| c.is_whitespace() || c.is_control());
@@ -142,7 +133,6 @@ fn well_formed_uuid(text: &str) -> Option<&str> {
 
 /// Interprets the `PowerState` property. A missing one is shown as `null`.
 fn parse_power(text: Option<&str>) -> Power {
-    let spells_any = |text, words: &[&str]| words.iter().any(|word| spells(text, word));
     match text {
         Some(text) if spells(text, "On") => Power::On,
         Some(text) if spells(text, "Off") => Power::Off,

@@ -11,12 +11,13 @@ use url::Url;
 
 use super::error::{Error, ErrorKind, RequestOutcome};
 use super::links::Links;
+use super::members::MAX_BODY;
 use super::network::{
     Connector, Network, Opened, RequestBody, RequestQueue, SPARE_LIFETIME, Spare,
 };
 use super::path::{canonical_path, without_chassis};
-use super::request::{AuthHeader, DEADLINE, Request, Scope, is_past};
-use super::response::{MAX_BODY, Response, read_text};
+use super::request::{AuthHeader, DEADLINE, Priority, Request, Scope, is_past};
+use super::response::{Response, read_text};
 use super::source::SERVICE_SETTING;
 use super::tls::Trust;
 use crate::clock;
@@ -25,6 +26,8 @@ pub(super) const SERVICE_ROOT: &str = "/redfish/v1/";
 /// How long a request may wait for earlier requests to the same BMC: enough for one of them to sit
 /// out a `Retry-After` and both of its deadlines.
 const QUEUE_DEADLINE: Duration = Duration::from_secs(185);
+/// Longer than the pauses between the reads of an attempt, and shorter than those of a hold.
+const QUIET: Duration = Duration::from_secs(2);
 const MAX_REDIRECTS: usize = 5;
 
 /// The HTTP client for one BMC. It adds no credentials to a request by itself.
@@ -53,6 +56,7 @@ impl Transport {
 
     /// Opens the connection for the next request, or keeps one that has half its lifetime left.
     pub async fn connect(&self) -> Result<(), Error> {
+        self.queue.wanted.notify_waiters();
         self.spare.keep(self.connection(SPARE_LIFETIME / 2).await?);
         Ok(())
     }
@@ -125,6 +129,11 @@ impl Transport {
         }
     }
 
+    /// Returns once no client has wanted the BMC for a while.
+    pub async fn await_quiet(&self) {
+        while timeout(QUIET, self.queue.wanted.notified()).await.is_ok() {}
+    }
+
     /// Fetches the certificate's fingerprint by rejecting the handshake, so no request is sent.
     pub async fn fingerprint(&self) -> Result<Option<String>, Error> {
         if self.links.origin.scheme() == "http" {
@@ -158,7 +167,18 @@ impl Transport {
         let (bmc, name) = (url.authority(), self.name_of(request));
         let message = request.to_http(url, auth);
         let (message, body) = message.map_err(|_| self.links.invalid())?;
-        let error = match self.round_trip(request, url, message).await {
+        let is_background = request.priority == Priority::Background;
+        if !is_background {
+            self.queue.wanted.notify_waiters();
+        }
+        let result = tokio::select! {
+            biased;
+            () = self.queue.wanted.notified(), if is_background => {
+                Err(Error::new(ErrorKind::GaveWay, url, "was needed for another request"))
+            }
+            result = self.round_trip(request, url, message) => result,
+        };
+        let error = match result {
             Ok(response) => {
                 let status = response.status.as_u16();
                 tracing::debug!(bmc, request = name, status, "answered");
@@ -193,7 +213,8 @@ impl Transport {
         let (head, body) = answer
             .map_err(|it| Error::no_response(url, &*it))?
             .into_parts();
-        let text = timeout_at(until, read_text(body)).await.map_err(timed_out);
+        let text = timeout_at(until, read_text(body, request.members)).await;
+        let text = text.map_err(timed_out);
         let (name, limit) = (self.name_of(request), MAX_BODY >> 20);
         let too_large = format!("sent more than {limit} MiB for {name}; check {SERVICE_SETTING}");
         let response = Response {
@@ -205,6 +226,7 @@ impl Transport {
         };
 
         if !response.status.is_success()
+            && request.priority == Priority::Normal
             && let Some(delay) = response.retry_after()
         {
             opened.turn.back_off(delay);

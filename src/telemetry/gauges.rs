@@ -1,6 +1,6 @@
 //! The gauges of `/metrics`, which mirror remediations and ledgers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use prometheus::{GaugeVec, Opts, Registry};
@@ -63,6 +63,16 @@ impl ScrapeGauges {
             self.readiness(name, readiness);
         }
         let now = clock::wall();
+        // A second remediation of one failure has an incident of its own.
+        let recent = ledger
+            .incidents
+            .iter()
+            .filter(|it| it.is_recent_failure(now));
+        for (node, _) in BTreeSet::from_iter(recent.map(|it| (&it.node, it.failed_at))) {
+            let by_node = &[("ledger", name), ("node", &*Name::new(node))];
+            let help = "Failures of the node in the last seven days, among the ledger's incidents.";
+            *self.series("tnr_recent_failures", help, by_node) += 1.0;
+        }
         for (node, record) in &ledger.nodes {
             let by_node = &[("ledger", name), ("node", &*Name::new(node))];
             // No replica can act on an unreadable record of an owed power-on, so it is overdue at once.
@@ -80,6 +90,10 @@ impl ScrapeGauges {
             if let Some(probe) = &record.probe {
                 let help = "Whether the last probe of the BMC succeeded.";
                 *self.series("tnr_bmc_ready", help, by_node) = probe.ready.into();
+                if let Some(health) = probe.health {
+                    let help = "The host's health at the last probe: 0 OK, 1 Warning, 2 Critical.";
+                    *self.series("tnr_hardware_health", help, by_node) = (health as u8).into();
+                }
             }
             // Only a probe updates `online`, so it is left out for a node that is no longer probed.
             let mut probed = ledger.readiness.iter();

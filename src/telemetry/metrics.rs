@@ -1,5 +1,6 @@
 //! The counters and histograms of `/metrics`.
 
+use crate::api::CauseKind;
 use std::time::Duration;
 
 use derive_more::Display;
@@ -37,6 +38,7 @@ pub struct Metrics {
     pub(super) registry: Registry,
     attempts: IntCounterVec,
     power_requests: IntCounterVec,
+    incidents: IntCounterVec,
     errors: IntCounterVec,
     bmc_duration: HistogramVec,
     recovery_duration: Histogram,
@@ -62,8 +64,10 @@ impl Metrics {
         let attempts = counter("tnr_attempts_total", help, &["kind", "outcome"])?;
         let help = "Redfish reset requests.";
         let power_requests = counter("tnr_power_requests_total", help, &["action", "result"])?;
+        let help = "Incidents that have ended, by their likely cause.";
         let metrics = Self {
             attempts,
+            incidents: counter("tnr_incidents_total", help, &["cause"])?,
             power_requests,
             errors: counter("tnr_errors_total", "Calls that failed.", &["source"])?,
             bmc_duration: register(&registry, HistogramVec::new(bmc, &["operation"])?)?,
@@ -78,6 +82,9 @@ impl Metrics {
             for outcome in ["completed", "failed"] {
                 metrics.attempts.with_label_values(&[action, outcome]);
             }
+        }
+        for cause in CauseKind::ALL {
+            metrics.incidents.with_label_values(&[cause.to_string()]);
         }
         for source in ErrorSource::ALL {
             metrics.errors.with_label_values(&[source.to_string()]);
@@ -95,6 +102,11 @@ impl Metrics {
     pub fn power_request(&self, action: &str, result: &str) {
         let counter = self.power_requests.with_label_values(&[action, result]);
         counter.inc();
+    }
+
+    /// Counts an incident that has ended, once its hardware log has been read for the last time.
+    pub fn incident_concluded(&self, cause: CauseKind) {
+        self.incidents.with_label_values(&[cause.to_string()]).inc();
     }
 
     /// Counts a failed call.

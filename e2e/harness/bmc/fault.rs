@@ -21,6 +21,8 @@ pub enum When {
     AnyReset,
     /// Any request for exactly this path and query.
     Path(String),
+    /// Any request whose path begins so.
+    Under(&'static str),
 }
 
 /// What the BMC does with a request that a [`Fault`] matches. `Silent` and `HangUp` apply to any
@@ -132,6 +134,7 @@ impl Fault {
             When::Reset(reset_type) => request.reset_type.as_deref() == Some(reset_type),
             When::AnyReset => request.reset_type.is_some(),
             When::Path(path) => request.path == *path,
+            When::Under(prefix) => request.path.starts_with(prefix),
         };
         let reaches = authorized || matches!(self.effect, Effect::Silent | Effect::HangUp);
         let other_user = self.user.is_some() && self.user != request.user;

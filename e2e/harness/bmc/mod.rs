@@ -7,6 +7,7 @@
 //! assert_eq!(bmc.resets(), ["ForceOff", "On", "On"]);
 //! ```
 
+pub mod documents;
 mod fault;
 mod host;
 mod log;
@@ -84,6 +85,7 @@ struct SharedBmc {
 #[derive(Default)]
 struct BmcState {
     logins: login::Logins,
+    documents: documents::Documents,
     faults: Vec<Fault>,
     log: Vec<LoggedRequest>,
     in_flight: usize,

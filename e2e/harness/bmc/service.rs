@@ -3,10 +3,11 @@
 use http::HeaderMap;
 use serde_json::{Value, json};
 
+use super::documents::ROOT;
 use super::login::SESSIONS;
 use super::{BmcHost, LoggedRequest, Reply, SharedBmc};
+use crate::harness::json::merged;
 
-const ROOT: &str = "/redfish/v1";
 const SYSTEMS: &str = "/redfish/v1/Systems";
 const RESET: &str = "/Actions/ComputerSystem.Reset";
 const RESET_TYPES: [&str; 3] = ["On", "ForceOff", "GracefulShutdown"];
@@ -39,9 +40,12 @@ pub(super) fn execute(bmc: &SharedBmc, call: &Call) -> Reply {
     let path = call.request.path.trim_end_matches('/');
     let host_at = |path: &str| bmc.options.hosts.iter().find(|host| host.path() == path);
     let reply = match (call.request.method.as_str(), path) {
-        ("GET", ROOT) => Some(root()),
+        ("GET", ROOT) => Some(root(bmc)),
         ("GET", SYSTEMS) => Some(collection(&bmc.options.hosts)),
-        ("GET", _) => host_at(path).map(system),
+        ("GET", _) => match host_at(path) {
+            Some(host) => Some(system(bmc, host)),
+            None => (bmc.state().documents.get(path)).map(|it| Reply::json(200, &it)),
+        },
         ("POST", SESSIONS) => call.request.user.as_deref().map(|user| {
             let link = bmc.options.session_link;
             bmc.state().logins.open(user, link, &bmc.origin())
@@ -81,14 +85,15 @@ fn strict_rejection(call: &Call) -> Option<Reply> {
     Some(Reply::error(status, &format!("Unacceptable {what}.")))
 }
 
-fn root() -> Reply {
+fn root(bmc: &SharedBmc) -> Reply {
     let document = json!({
         "@odata.id": "/redfish/v1/",
         "RedfishVersion": "1.8.0",
         "Systems": {"@odata.id": SYSTEMS},
         "Links": {"Sessions": {"@odata.id": SESSIONS}},
     });
-    Reply::json(200, &document)
+    let links = bmc.state().documents.get(ROOT).unwrap_or(json!({}));
+    Reply::json(200, &merged(links, &document))
 }
 
 fn collection(hosts: &[BmcHost]) -> Reply {
@@ -101,7 +106,7 @@ fn collection(hosts: &[BmcHost]) -> Reply {
     Reply::json(200, &document)
 }
 
-fn system(host: &BmcHost) -> Reply {
+fn system(bmc: &SharedBmc, host: &BmcHost) -> Reply {
     let document = json!({
         "@odata.id": host.path(),
         "@odata.type": "#ComputerSystem.v1_13_0.ComputerSystem",
@@ -109,14 +114,19 @@ fn system(host: &BmcHost) -> Reply {
         "Name": "Simulated host",
         "UUID": host.uuid(),
         "PowerState": format!("{:?}", host.power()),
-        "Status": {"Health": "Warning"},
-        "BootProgress": {"LastState": "MemoryInitializationStarted"},
+
         "Actions": {"#ComputerSystem.Reset": {
             "target": host.path() + RESET,
             "ResetType@Redfish.AllowableValues": RESET_TYPES,
         }},
     });
-    Reply::json(200, &document)
+    let evidence = bmc.state().documents.get(&host.path()).unwrap_or_else(|| {
+        json!({
+            "Status": {"Health": "Warning"},
+            "BootProgress": {"LastState": "MemoryInitializationStarted"},
+        })
+    });
+    Reply::json(200, &merged(evidence, &document))
 }
 
 fn reset(bmc: &SharedBmc, host: &BmcHost, call: &Call) -> Reply {

@@ -83,3 +83,11 @@ mutate SiteRecovers 1 "an attempt waits for ever for a passing state" \
     attempt/no_power_state.rs 'now.uptime >= since + timeout.0' 'false'
 mutate SiteRecovers 1 "a recovered remediation is not deleted" \
     remediation/step.rs 'Step::Recovered { kept }' 'Step::Recovered { kept: Some("") }'
+
+without_guard NoCutWhileBusy 1 HostBusy bmc::host_busy
+mutate NoCutWhileBusy 1 "a further power-off request overlooks work on the host" \
+    guards/bmc.rs 'snapshot.work_on_host()?' 'snapshot.work_on_host().filter(|_| context.owed().is_none())?'
+mutate BusyHoldEnds 1 "work on the host is timed from each look" \
+    ledger/busy.rs 'period.work = work;' 'period.work = work; period.since = now;'
+mutate BusyHoldEnds 1 "a stuck job holds for ever" \
+    guards/bmc.rs '(snapshot.now.wall < until).then_some' 'true.then_some'

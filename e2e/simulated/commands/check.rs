@@ -60,7 +60,7 @@ fn it_shows_each_step_each_guard_and_the_action() {
             assert_eq!(node[step]["ok"], true, "{step}");
         }
         assert_eq!(node["fingerprint"], host.bmc.fingerprint());
-        assert_eq!(items(&node["guards"]).len(), 26);
+        assert_eq!(items(&node["guards"]).len(), 27);
         assert_eq!(holds(node), [""; 0]);
         assert!(text(&node["action"]).contains("gracefully"));
     }

@@ -8,6 +8,6 @@ mod dark_site;
 mod flow;
 mod isolation;
 mod machine;
-mod management;
+pub mod management;
 mod metal3;
 mod probes;

@@ -27,22 +27,24 @@ fn a_host_that_an_old_sample_shows_as_offline_is_not_cut() {
 }
 
 #[test]
-fn a_host_with_a_slow_bmc_is_powered_off_within_two_samples() {
+fn a_host_with_a_slow_bmc_is_powered_off_at_the_first_sample_after_it_has_been_read() {
     let site = site_where(Host::hang);
     let delay = Duration::from_secs(20);
     site.b
         .bmc
         .inject(Fault::new(When::Read, Effect::Slow(delay)));
-    // The worst case: a sample comes just after the remediation, so that only one more counts. The
-    // controller's first probe meets the BMC at the same moment.
+    // Samples come while the BMC is read, and the controller's first probe meets the BMC at the same moment.
     pass(Duration::from_secs(58));
     let case = Case::start(site, json!({}));
-    let created_at = time::now().as_second();
+
     case.site.b.wait_for_resets(&["ForceOff"]);
     let powered_off_at = time::now().as_second();
+    let mut reads = case.site.b.bmc.requests();
+    reads.retain(|it| it.method == "GET");
+    assert!(reads.len() <= 4, "{reads:#?}");
     // A sample is taken on each full minute.
-    let samples = powered_off_at / 60 - created_at / 60;
-    assert!(samples <= 2, "it took {samples} samples");
+    let since_last_answer = reads.last().unwrap().at.elapsed() - delay;
+    assert!(since_last_answer < Duration::from_mins(1));
     let sample_age = powered_off_at % 60;
     assert!(sample_age <= 15, "the sample was {sample_age} s old");
 }

@@ -49,10 +49,20 @@ impl Watched for CachedLedger {
         if let Ok(object) = &mut self.0 {
             let ledger = &mut object.status;
             ledger.history = Vec::new();
-            ledger.incidents.retain(|it| it.is_open());
-            ledger.incidents.shrink_to_fit();
-            for incident in &mut ledger.incidents {
-                incident.entries = Vec::new();
+            let now = clock::wall();
+            let incidents = &mut ledger.incidents;
+            incidents
+                .retain(|it| it.is_open() || it.inquiry.is_some() || it.is_recent_failure(now));
+            incidents.shrink_to_fit();
+            for incident in incidents {
+                incident.entries.retain(|it| it.is_current_wait());
+                incident.entries.shrink_to_fit();
+                (incident.cause, incident.host, incident.baseline) = (None, None, None);
+            }
+            for (name, record) in &mut ledger.nodes {
+                if record.reset_obstacle(name).is_none() {
+                    record.hardware = None;
+                }
             }
         }
     }

@@ -75,8 +75,12 @@ async fn plan_and_apply(
                     .await?;
                 state.bmc = observed.snapshot.bmc.clone();
             }
-            Decision::Preflight { powers_off } => {
-                let look = preflight(drivers, &observed, state.session.as_mut(), powers_off);
+            Decision::Preflight {
+                looks_for_work,
+                powers_off,
+            } => {
+                let session = state.session.as_mut();
+                let look = preflight(drivers, &observed, session, looks_for_work, powers_off);
                 let result = SampleReader::of(&observed).during(look).await;
                 observed.snapshot.now = clock::now();
                 if let Some(bmc) = &mut observed.snapshot.bmc {
@@ -188,8 +192,8 @@ impl SampleReader {
     }
 }
 
-/// The last look before an attempt: at where the other nodes' BMC addresses lead, and at anything that
-/// would keep the driver from sending its power-off. Nothing that it writes lasts.
+/// The last look before an attempt: at work on the host, at where the other nodes' BMC addresses lead, and
+/// at anything that would keep the driver from sending its power-off. Nothing that it writes lasts.
 ///
 /// If a power-off would follow, it also opens the connection for it, so that no handshake comes between
 /// the record and the request. If that fails, the error is the new reading.
@@ -197,9 +201,14 @@ async fn preflight(
     drivers: &Drivers,
     observed: &Observed,
     session: Option<&mut BmcSession>,
+    looks_for_work: bool,
     powers_off: bool,
 ) -> Result<Preflight, BmcReading> {
     let session = session.ok_or(BmcReading::unavailable("The BMC has not been read yet."))?;
+    if looks_for_work {
+        let record = observed.store.node_record(&session.node.name);
+        session.look_for_work(record).await;
+    }
     let management = drivers.context.management();
     let others = sharing::preflight(management, &observed.workload, &observed.snapshot, session);
     if !powers_off {

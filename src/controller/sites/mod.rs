@@ -3,9 +3,12 @@
 //! One loop starts every probe when it is due, each as a task of its own, so that a silent site or BMC
 //! delays no other. A probe of a remote site (`remote`) surveys it, reads its BMCs, and may `rescue` it.
 //! Our own cluster (`own_cluster`) is watched, so there the survey follows a change within seconds and
-//! does not wait for the BMCs, which are probed one by one.
+//! does not wait for the BMCs, which are probed one by one. The probe of a healthy node ends in a
+//! `checkup`, against which an `inquiry` later tells what is new in its hardware log.
 
+mod checkup;
 mod fleet;
+mod inquiry;
 pub mod ledger_sync;
 mod own_cluster;
 mod prober;
@@ -57,6 +60,7 @@ pub async fn run(context: Arc<Context>, rescue_after: Duration) {
     let (context, cache) = (&prober.context, &prober.context.cache);
     spawn_local(prober.clone().keep_lease());
     cache.nodes_are_known().await;
+    spawn_local(inquiry::run(context.clone()));
     let mut running = JoinSet::new();
     let mut bmcs = ProbeSchedule::default();
     let mut fleet = Fleet::start(prober.clone());

@@ -1,10 +1,14 @@
 //! The probes of the cluster that this replica runs in: of its readiness, and of each of its BMCs.
 
+use super::checkup::DueCheckup;
+use crate::controller::events;
+use crate::plan::ledger::incident;
 use std::time::Duration;
 
 use super::prober::{Prober, node_survey};
 use crate::api::names::PAUSED;
 use crate::api::{BmcSecret, Ledger};
+use crate::bmc::Opened;
 use crate::bmc::credentials::{self, Missing};
 use crate::kubernetes::{Error, MetadataExt};
 use crate::observe::Target;
@@ -66,11 +70,14 @@ pub async fn survey(prober: &Prober) -> Result<(), Error> {
         nodes,
     };
     let recorded = store.update(|ledger, uid| {
+        let before = ledger.incidents.clone();
         if uid.is_some() {
             readiness::record(ledger, &survey);
         }
+        incident::events(&before, ledger)
     });
-    recorded.await
+    events::publish_on_nodes(context, &visit.workload, recorded.await?);
+    Ok(())
 }
 
 /// Reads one node's BMC, so that a fault is found before the node fails. Returns how long the node's next probe can wait.
@@ -78,7 +85,7 @@ pub async fn probe_bmc(prober: &Prober, name: &str) -> Result<Duration, Error> {
     let context = &prober.context;
     let client = context.management();
     let site = context.cache.local_site();
-    let interval = prober.interval();
+    let (interval, began_at) = (prober.interval(), clock::wall());
     let Some(node) = client.all().get(name).await? else {
         return Ok(interval);
     };
@@ -129,10 +136,18 @@ pub async fn probe_bmc(prober: &Prober, name: &str) -> Result<Duration, Error> {
     drop(ledger);
     let bmcs = &context.observer.bmc;
     let opened = bmc::open_found(&mut store, site.node(name), secret, bmcs, None);
-    let reading = opened.await?.reading;
+    let Opened { reading, session } = opened.await?;
     let recorded = store.update(|ledger, _| {
         probe::record(ledger, &facts, &reading, clock::wall());
         probe::next_in(ledger.nodes.get(name), Some(&reading), interval)
     });
-    recorded.await
+    let next_in = recorded.await?;
+
+    let checkup = DueCheckup::of(session, &store.ledger(), &facts, began_at);
+    if let Some(checkup) = checkup
+        && let Some(made) = store.wait_for(checkup.make()).await?
+    {
+        store.update(|ledger, _| made.record(ledger)).await?;
+    }
+    Ok(next_in)
 }

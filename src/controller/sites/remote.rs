@@ -1,12 +1,13 @@
 //! One probe of a remote site. It keeps no connection.
 
+use super::checkup::DueCheckup;
 use futures::future::join_all;
 use tracing::Instrument;
 
 use super::prober::{Prober, node_survey};
 use super::rescue::{Rescuers, rescue};
-use crate::api::SiteId;
-use crate::bmc::{self, Opened, PowerOnSession, credentials};
+use crate::api::{Ledger, SiteId};
+use crate::bmc::{self, BmcSession, Opened, credentials};
 use crate::clock;
 use crate::controller::{events, node_records};
 use crate::kubernetes::Error;
@@ -26,7 +27,7 @@ use crate::store::LedgerStore;
 struct ProbedNode<'a> {
     subject: &'a Subject,
     survey: NodeSurvey,
-    session: Option<PowerOnSession>,
+    session: Option<BmcSession>,
     store: LedgerStore,
 }
 
@@ -89,7 +90,10 @@ async fn try_probe(
     });
     events::publish_on_nodes(context, &visit.workload, recorded.await?);
 
-    nodes.retain(is_off);
+    let (nodes, running): (Vec<_>, _) = nodes.into_iter().partition(is_off);
+    if nodes.is_empty() {
+        return Box::pin(check_up(running, store, &survey)).await;
+    }
     for mut node in nodes {
         if remote_site::is_outdated(asked_at, clock::uptime()) {
             let Some(again) = read_node(prober, &visit, node.subject).await? else {
@@ -105,12 +109,51 @@ async fn try_probe(
         {
             (visit.cluster, visit.checkers) = (Some(cluster), checkers);
             let rescuer = rescuers.entry(name).or_default();
-            Box::pin(rescue(prober, &visit, node.subject, session, rescuer)).await?;
+            Box::pin(rescue(
+                prober,
+                &visit,
+                node.subject,
+                session.into(),
+                rescuer,
+            ))
+            .await?;
         } else {
             rescuers.remove(&name);
         }
     }
     Ok(())
+}
+
+/// Makes the checkups that are due. A change in an account's rights changes the readiness too.
+async fn check_up(
+    nodes: Vec<ProbedNode<'_>>,
+    mut store: LedgerStore,
+    survey: &Survey,
+) -> Result<(), Error> {
+    let ledger = store.ledger();
+    let due = nodes.into_iter().filter_map(|node| {
+        let facts = node.survey.snapshot.target.as_ref().ok()?;
+        DueCheckup::of(node.session, &ledger, facts, survey.began_at)
+    });
+    let checkups = join_all(due.map(DueCheckup::make));
+    drop(ledger);
+    let made = store.wait_for(checkups).await?;
+    let recorded = store.update(|ledger, _| {
+        let obstacles = |ledger: &Ledger| {
+            Vec::from_iter(
+                ledger
+                    .nodes
+                    .iter()
+                    .map(|(name, it)| it.reset_obstacle(name)),
+            )
+        };
+        let before = obstacles(ledger);
+        made.iter().flatten().for_each(|it| it.record(ledger));
+        if obstacles(ledger) != before {
+            readiness::record(ledger, survey);
+        }
+    });
+    recorded.await
 }
 
 /// Observes a node and reads its BMC. `None` if its Machine is gone.
@@ -142,7 +185,7 @@ async fn read_node<'a>(
     Ok(Some(ProbedNode {
         subject,
         survey: node_survey(visit, subject, &observed, Some(opened.reading)),
-        session: opened.session.map(PowerOnSession::from),
+        session: opened.session,
         store: observed.store,
     }))
 }

@@ -8,7 +8,7 @@ use super::ledger::Spent;
 use super::{AttemptMachine, Command, State};
 use crate::api::{Cut, GoDuration};
 use crate::plan::facts::{Moment, Uptime};
-use crate::plan::guards::{MAX_EVIDENCE_AGE, Purpose, Recheck};
+use crate::plan::guards::{MAX_EVIDENCE_AGE, Purpose, Reason, Recheck};
 
 /// How many power-off requests one attempt may record. It is enough to outlast a BMC that is busy
 /// for half a minute.
@@ -20,15 +20,26 @@ const SLOW_BMC: Duration = Duration::from_secs(1);
 const GUARDS_INTERVAL: Duration = Duration::from_secs(2);
 
 impl AttemptMachine {
-    /// The command that asks the guards for a further request, if one is due. For a slow BMC it
-    /// opens the connection first.
-    pub(super) fn seek_further_off(&mut self, down: GoingDown, now: Moment) -> Option<Command> {
+    /// The first command on the way to a further request, if one is due.
+    pub(super) fn seek_further_off(&self, down: GoingDown, now: Moment) -> Option<Command> {
         let purpose = self.reason_for_further_off(down, now)?;
+        Some(Command::LookForWork { purpose })
+    }
+
+    /// Goes on to the guards. For a slow BMC it opens the connection first.
+    pub(super) fn looked_for_work(
+        &mut self,
+        purpose: Purpose,
+        took: Duration,
+        now: Moment,
+    ) -> Command {
+        // A look has several requests, so it takes longer than a read even at a quick BMC.
+        self.readings.latency = self.readings.latency.max(took / 2);
         if self.readings.latency > SLOW_BMC {
             let after = Duration::ZERO;
-            return Some(Command::Connect { purpose, after });
+            return Command::Connect { purpose, after };
         }
-        Some(self.ask_guards(purpose, now))
+        self.ask_guards(purpose, now)
     }
 
     fn reason_for_further_off(&self, down: GoingDown, now: Moment) -> Option<Purpose> {
@@ -76,7 +87,9 @@ impl AttemptMachine {
         };
         down.next_off = NextOff::None;
         down.not_before = now.uptime + GUARDS_INTERVAL;
-        if answer == Recheck::Withdrawn {
+        // Only a reconcile can give a host its time to boot after work on it.
+        let is_busy = matches!(&answer, Recheck::Held(hold) if hold.reason == Reason::HostBusy);
+        if answer == Recheck::Withdrawn || is_busy {
             down.last_off = LastOff::NotToBeRepeated;
         }
         let down = *down;

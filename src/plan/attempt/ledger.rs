@@ -317,6 +317,9 @@ impl AttemptMachine {
         node.last_attempt = node.last_attempt.max(Some(self.record.since));
         node.last_power_request = node.last_power_request.max(done.last_request);
         self.logins.write_to(node);
+        if let Some(answer) = &done.reset_answer {
+            node.record_reset(answer);
+        }
         if done.has_read_off {
             node.seen.excuse_shutdown(&self.record.boot_id);
         }
@@ -361,6 +364,7 @@ impl AttemptMachine {
         node.remediation = Some(RemediationProgress {
             attempts: record.attempt,
             unsent: earlier.unsent,
+            busy: earlier.busy,
             first_boot_id: earlier.first_boot_id.or(Some(record.boot_id.clone())),
             unknown: earlier.unknown,
             ..RemediationProgress::seen_unhealthy(uid)

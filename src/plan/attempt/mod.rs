@@ -39,6 +39,7 @@ mod no_power_state;
 mod powering_on;
 mod takeover;
 
+use super::ledger::hardware::ResetAnswer;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -112,6 +113,8 @@ struct Progress {
     /// The host has read `Off`, so the workloads of the recorded boot may be released.
     has_read_off: bool,
     ending: Option<Ending>,
+    /// What the latest answer to a reset has shown of the account's rights.
+    reset_answer: Option<ResetAnswer>,
 }
 
 /// The driver's next action. Each names the [`Input`] with which the driver answers.
@@ -126,6 +129,9 @@ pub enum Command {
     SendOff { cut: Cut, send_by: Uptime },
     /// Count the power-off request as not sent. Answer: `OffReply` with [`Reply::NotSent`].
     WithholdOff { cut: Cut, why: String },
+    /// Look for work on the host, before the guards are asked for a further power-off request. Answer:
+    /// `LookedForWork`.
+    LookForWork { purpose: Purpose },
     /// Wait, then open the connection for a further power-off request. Answer: `Connected`.
     Connect { purpose: Purpose, after: Duration },
     /// Evaluate the guards on fresh reads, before a further power-off request. Answer: `Guards`.
@@ -160,6 +166,10 @@ pub enum Input {
     },
     OffPrepared(Result<(), String>),
     OffReply(Cut, Reply),
+    LookedForWork {
+        purpose: Purpose,
+        took: Duration,
+    },
     Connected(Purpose),
     Guards(Recheck),
     OnReply(Reply),
@@ -191,6 +201,8 @@ pub enum News<'a> {
     /// How the unpausing of the BareMetalHost ended.
     Unpaused(Result<(), String>),
     Login(LoginNews<'a>),
+    /// A power request with the credentials that have this key has got this reply.
+    Replied(&'a str, &'a Reply),
     Sigterm,
 }
 
@@ -241,6 +253,7 @@ impl AttemptMachine {
             Input::Read { reading, took } => self.bmc_was_read(&reading, took, now),
             Input::OffPrepared(result) => self.off_prepared(result, now),
             Input::OffReply(cut, reply) => self.off_replied(cut, &reply, now),
+            Input::LookedForWork { purpose, took } => self.looked_for_work(purpose, took, now),
             Input::Connected(purpose) => self.ask_guards(purpose, now),
             Input::Guards(answer) => self.guards_answered(answer, now),
             Input::OnReply(reply) => self.power_on_replied(&reply, now),
@@ -268,6 +281,10 @@ impl AttemptMachine {
             // The record stays in the ledger until the unpausing works, and must say why.
             News::Unpaused(Err(why)) => self.record.problem = Some(why),
             News::Login(news) => self.logins.tell(news, &self.record, now.wall),
+            News::Replied(key, reply) => {
+                let earlier = self.progress.reset_answer.take();
+                self.progress.reset_answer = ResetAnswer::of(reply, key, now.wall).or(earlier);
+            }
             News::Sigterm => self.begin_to_stop(now.uptime),
         }
     }

@@ -1,5 +1,6 @@
 //! What a BMC has said: one [`BmcReading`] for each read, and one [`Reply`] for each power request.
 
+use super::hardware::Hardware;
 use std::time::Duration;
 
 use derive_more::{Display, From};
@@ -35,10 +36,7 @@ pub enum BmcReading {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SystemReading {
     pub power: Power,
-    /// `Status.Health`, if the BMC gives it.
-    pub health: Option<&'static str>,
-    /// `BootProgress.LastState`, if the BMC gives it.
-    pub boot_progress: Option<&'static str>,
+    pub hardware: Hardware,
     /// Whether `GracefulShutdown` is allowed. Also true when the BMC lists no reset types.
     pub offers_graceful: bool,
     /// Whether a list of reset types has ever named `ForceOn`. Some BMCs list by power state.
@@ -48,6 +46,8 @@ pub struct SystemReading {
     pub is_another_host: bool,
     /// How to reach this system again.
     pub access: BmcAccess,
+    /// Identifies the credentials with which it was read.
+    pub login_key: String,
 }
 
 /// The power state of a system. `tnr` acts only on `On` and `Off`.
@@ -116,13 +116,13 @@ impl SystemReading {
     pub fn new(power: Power) -> Self {
         Self {
             power,
-            health: None,
-            boot_progress: None,
+            hardware: Hardware::default(),
             offers_graceful: true,
             offers_force_on: false,
             id: SystemId::default(),
             is_another_host: false,
             access: BmcAccess::default(),
+            login_key: String::new(),
         }
     }
 

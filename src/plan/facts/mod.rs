@@ -5,7 +5,9 @@ pub mod belonging;
 mod bmc;
 mod checker;
 pub mod duplicate;
+mod hardware;
 pub mod health;
+pub mod log;
 mod node;
 mod preflight;
 mod record;
@@ -16,6 +18,7 @@ mod time;
 
 pub use bmc::*;
 pub use checker::{Checker, UnhealthyLimit};
+pub use hardware::*;
 pub use node::*;
 pub use preflight::{OtherNode, Preflight, SystemAddress};
 pub use record::*;

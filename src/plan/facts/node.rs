@@ -102,6 +102,15 @@ impl NodeFacts {
         )
     }
 
+    /// When it stopped being Ready, if it is not.
+    pub(crate) fn unready_since(&self) -> Option<Timestamp> {
+        let mut conditions = self.conditions.iter();
+        let ready = conditions.find(|it| it.type_ == "Ready")?;
+        ready
+            .since
+            .filter(|_| ready.status != ConditionStatus::True)
+    }
+
     /// The Ready condition, if it is True.
     pub(crate) fn ready(&self) -> Option<&NodeCondition> {
         let mut conditions = self.conditions.iter();

@@ -1,5 +1,8 @@
 //! What is found out only once every earlier guard has passed, because it costs several requests:
-//! whether another node leads to the same system, and whether a power-off request could leave.
+//! whether another node leads to the same system, whether there is work on the host, and whether a
+//! power-off request could leave.
+
+use super::hardware::Activity;
 
 /// The last evidence before an attempt, or before a further power-off request.
 #[derive(Clone, Debug, Default)]
@@ -10,6 +13,8 @@ pub struct Preflight {
     pub is_identified: bool,
     /// Pacemaker's other nodes, and any that the ledger last found at the same system.
     pub others: Vec<OtherNode>,
+    /// `None` for a host that is off.
+    pub activity: Option<Activity>,
     /// Why a power-off request would have to be withheld, as a sentence with the cure.
     pub obstacle: Option<String>,
 }

@@ -24,6 +24,10 @@ pub(crate) fn after(time: Timestamp, span: GoDuration) -> Timestamp {
     time.checked_add(span.0).unwrap_or(Timestamp::MAX)
 }
 
+pub(crate) fn before(time: Timestamp, span: GoDuration) -> Timestamp {
+    time.checked_sub(span.0).unwrap_or(Timestamp::MIN)
+}
+
 /// An exponential back-off: `first`, doubled `times`, up to `max`.
 pub(crate) fn doubled(first: Duration, times: u32, max: Duration) -> Duration {
     first.saturating_mul(2_u32.saturating_pow(times)).min(max)

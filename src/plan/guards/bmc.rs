@@ -1,8 +1,9 @@
-//! Guards on the BMC: does it answer, and is it the power switch of the target alone?
+//! Guards on the BMC: does it answer, is it the power switch of the target alone, and does it show work
+//! on the host?
 
 use super::{GuardContext, Objection};
 use crate::api::Cut;
-use crate::plan::facts::{BmcReading, Power, Snapshot, Transition, after};
+use crate::plan::facts::{BmcReading, Power, Snapshot, Transition, after, format_time};
 
 /// Holds while the BMC gives no power state, or cannot do what a drill needs.
 pub(super) fn unavailable(context: &GuardContext) -> Option<Objection> {
@@ -40,6 +41,21 @@ pub(super) fn wrong_machine(context: &GuardContext) -> Option<Objection> {
     }
     let preflight = context.snapshot.preflight()?;
     Some(preflight.shared_system(&context.target.name)?.into())
+}
+
+/// Holds while the BMC shows firmware being written or somebody in setup, for up to `hostBusy`.
+pub(super) fn host_busy(context: &GuardContext) -> Option<Objection> {
+    let snapshot = context.snapshot;
+    let work = snapshot.work_on_host()?;
+    let period = snapshot.progress().and_then(|it| it.busy.as_ref());
+    let since = period.map_or(snapshot.now.wall, |it| it.since);
+    let until = after(since, context.policy.timeouts.host_busy);
+    let message = format!(
+        "The BMC of {} shows {work}, and a cut could ruin the host. It is not cut until that ends, or until {}, and then it gets its time to boot. If the work is stuck, end it on the BMC or lower timeouts.hostBusy.",
+        context.target.name,
+        format_time(until)
+    );
+    (snapshot.now.wall < until).then_some(Objection(message, Some(until)))
 }
 
 /// One node that shares the system is enough to hold, so only a few need be read.

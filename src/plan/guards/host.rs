@@ -154,6 +154,9 @@ fn last_start<'a>(
         requested_at.map(|at| (at, "tnr last sent it a power request")),
         changed_at.map(|at| (at, "tnr saw it power on, join or leave the cluster")),
     ];
+    if let Some(progress) = context.snapshot.progress() {
+        signs.extend(progress.restarts(&context.policy.timeouts, context.snapshot.now.wall));
+    }
     if in_pacemaker.is_some_and(|node| !node.online || node.pending || !node.kubelet.started) {
         signs.push(context.failed_at.map(|at| (at, "its Node failed")));
     }

@@ -57,6 +57,7 @@ guards! {
     BudgetSpent:         Cut,         [],                                                       host::budget_spent;
     BmcUnavailable:      All,         [IsFault],                                                bmc::unavailable;
     WrongMachine:        All,         [IsFault, NeedsPreflight],                                bmc::wrong_machine;
+    HostBusy:            Cut,         [NeedsPreflight],                                         bmc::host_busy;
     ShutDownOnPurpose:   All,         [BlocksReplacement],                                      host::shut_down_on_purpose;
     DryRun:              All,         [BlocksRelease, BlocksReplacement],                       remediation::dry_run;
 }

@@ -40,6 +40,7 @@ impl NodeRecord {
         let optional = [
             &mut self.last_power_request,
             &mut self.last_attempt,
+            &mut self.fences_until,
             &mut seen.online_sample,
             &mut seen.changed_at,
             &mut seen.rebooted_at,
@@ -51,7 +52,20 @@ impl NodeRecord {
         if let Some(progress) = &mut self.remediation {
             times.extend(&mut progress.ended_at);
             times.extend(&mut progress.changing_since);
+            if let Some(period) = &mut progress.busy {
+                times.extend([&mut period.since, &mut period.seen_at]);
+                times.extend(&mut period.ended_at);
+            }
+            if let Some(signs) = &mut progress.boot_signs {
+                times.extend(signs.first_at.iter_mut().chain(&mut signs.latest_at));
+            }
             times.extend(progress.boot_waiver.iter_mut().map(|it| &mut it.noticed_at));
+        }
+        if let Some(hardware) = &mut self.hardware {
+            times.push(&mut hardware.links.found_at);
+            for baseline in &mut hardware.baselines {
+                times.extend([&mut baseline.since, &mut baseline.until]);
+            }
         }
         times.extend(self.cuts.iter_mut().chain(&mut self.wakes));
         times.extend(self.probe.iter_mut().map(|probe| &mut probe.at));

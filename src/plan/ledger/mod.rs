@@ -1,7 +1,9 @@
 //! Changes to the ledger. This file has the budget and the history. The lock is an attempt's record,
 //! which `plan::attempt` writes.
 
+mod busy;
 pub mod future_times;
+pub mod hardware;
 pub mod incident;
 pub mod login;
 pub mod observations;

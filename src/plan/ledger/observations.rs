@@ -57,6 +57,15 @@ pub(crate) fn record_observations(observed: &Snapshot, policy: &Policy) -> Snaps
     if let Some(power) = snapshot.power() {
         snapshot.ledger.record_power(&target.name, power, now);
     }
+    snapshot.time_work_and_boot(&policy.timeouts, now);
+    if let Some(bmc) = &snapshot.bmc
+        && let Ok(system) = bmc.reading.system()
+    {
+        snapshot.ledger.record_system(target, system, now);
+        if let Some(activity) = bmc.preflight.iter().find_map(|it| it.activity.as_ref()) {
+            (snapshot.ledger).record_links(&target.name, system, &activity.links);
+        }
+    }
     snapshot
 }
 

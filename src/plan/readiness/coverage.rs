@@ -157,6 +157,10 @@ fn expected_wait(
         let left = Duration::try_from(until.duration_since(snapshot.now.wall));
         wait = wait.max(left.unwrap_or_default());
     }
+    if let Some(message) = (supposed.target_record()).and_then(|it| it.reset_obstacle(&target.name))
+    {
+        return Err(not_covered("CannotReset", message));
+    }
     if !supposed.is_target_member()
         && let Some(hold) = guards::against_survival(&supposed, policy)
     {

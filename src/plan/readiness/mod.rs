@@ -2,6 +2,7 @@
 
 pub mod checker;
 pub mod coverage;
+pub mod inquiry;
 pub mod ledger_sync;
 pub mod outline;
 pub mod probe;
@@ -76,8 +77,11 @@ pub fn forget(ledger: &mut Ledger) {
     }
 }
 
-/// Enters the readiness, going by the probes that the ledger has.
+/// Enters the readiness, going by the probes that the ledger has, and any recovery that no remediation saw.
 pub fn record(ledger: &mut Ledger, survey: &Survey) {
+    for node in &survey.nodes {
+        incident::record_unaided_recovery(ledger, &node.snapshot);
+    }
     let before = ledger.readiness.take().unwrap_or_default();
     let began_at = whole_seconds(survey.began_at);
     let since = before.unreachable_since.unwrap_or(began_at);

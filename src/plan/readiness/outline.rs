@@ -27,6 +27,7 @@ struct NodeOutline {
     facts: Option<NodeFacts>,
     /// Whether its BMC was ready at the latest probe, or else why not.
     probe: Option<Result<(), String>>,
+    reset_obstacle: Option<String>,
     has_exhausted_remediation: bool,
     has_paused_remediation: bool,
 }
@@ -57,6 +58,7 @@ impl Outline {
             NodeOutline {
                 facts,
                 probe: record.probe.as_ref().map(result),
+                reset_obstacle: record.reset_obstacle(name),
                 has_exhausted_remediation: remediations.iter().any(is_exhausted),
                 has_paused_remediation: remediations.iter().any(|it| it.paused),
             }

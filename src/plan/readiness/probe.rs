@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::api::{HistoryEntry, IncidentEntry, Ledger, NodeRecord, ProbeRecord};
+use crate::api::{
+    AccountRights, EvidenceLinks, HistoryEntry, IncidentEntry, Ledger, NodeRecord, ProbeRecord,
+};
 use crate::plan::facts::{
     BmcObservation, BmcReading, NodeFacts, OtherNode, Power, Preflight, Snapshot, SystemAddress,
     SystemReading, Uptime, whole_seconds,
@@ -68,8 +70,7 @@ impl ProbeSchedule {
 /// miss that.
 pub fn is_bmc_reserved(ledger: &Ledger, node: &str, now: Timestamp) -> bool {
     let awaits_sample = |entry: &IncidentEntry| {
-        entry.wait
-            && entry.ended_at.is_none()
+        entry.is_current_wait()
             && entry.reason == Reason::PacemakerStale.to_string()
             && now.duration_since(entry.at).unsigned_abs() < RESERVED_FOR_CUT
     };
@@ -140,6 +141,16 @@ pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &BmcReading, now: 
     if let Some(power @ (Power::On | Power::Off)) = system.map(|it| it.power) {
         ledger.record_power(&node.name, power, now);
     }
+    if let Ok(system) = reading.system() {
+        ledger.record_system(node, system, now);
+    }
+    // No reconcile reads the BMC while the host has its time to boot after an attempt.
+    if let Some(system) = system.filter(|it| it.power == Power::On)
+        && ledger.open_incident_mut(&node.name).is_some()
+        && let Some(progress) = &mut ledger.node_mut(&node.name).remediation
+    {
+        progress.note_boot_stage(&system.hardware, now);
+    }
     let before = ledger.node_mut(&node.name).probe.take();
     if before.as_ref().is_none_or(|probe| probe.ready) != ready {
         let reason = if ready { "BmcReady" } else { "BmcNotReady" };
@@ -152,10 +163,39 @@ pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &BmcReading, now: 
         message,
         power: system.map(|it| it.power.to_string()),
         offers_graceful: system.map(|it| it.offers_graceful),
+        health: system.and_then(|it| it.hardware.health),
         unknown,
     });
     ledger.probed_at = Some(whole_seconds(now));
     ledger.refresh_summary();
+}
+
+/// What a checkup starts from.
+pub struct CheckupStart {
+    pub links: EvidenceLinks,
+    pub rights: Option<AccountRights>,
+}
+
+/// `None` unless the probe that has just been recorded goes on with a checkup. Only that of a healthy node
+/// does, since whatever is in the log then counts as old.
+pub fn checkup_start(
+    ledger: &Ledger,
+    node: &NodeFacts,
+    reading: &BmcReading,
+    now: Timestamp,
+) -> Option<CheckupStart> {
+    let (record, system) = (ledger.nodes.get(&node.name)?, reading.system().ok()?);
+    let hardware = record.hardware_of(system)?;
+    let mut incidents = ledger.incidents.iter();
+    let is_healthy = node.is_ready()
+        && system.power == Power::On
+        && record.seen.online != Some(false)
+        && record.owed.is_none()
+        && !incidents.any(|it| it.node == node.name && it.is_open());
+    is_healthy.then(|| CheckupStart {
+        links: hardware.links_for_probe(now),
+        rights: hardware.rights.clone(),
+    })
 }
 
 /// Drops the result of a node that is no longer probed, which would otherwise stand for ever.

@@ -33,6 +33,8 @@ pub enum Decision {
     ReadBmc(NodeId),
     /// Add the [`Preflight`](super::Preflight) to that reading, and decide again.
     Preflight {
+        /// Whether the host is on, so that there may be work on it.
+        looks_for_work: bool,
         /// Whether a power-off request would follow, which then needs its connection and its records
         /// ready.
         powers_off: bool,
@@ -96,8 +98,11 @@ pub fn reconcile(observed: &Snapshot, policy: &Policy) -> Decision {
         }
     }
     if step == Step::Preflight {
-        let powers_off = snapshot.power() == Some(Power::On) && !snapshot.replica.dry_run;
-        return Decision::Preflight { powers_off };
+        let is_on = snapshot.power() == Some(Power::On);
+        return Decision::Preflight {
+            looks_for_work: is_on,
+            powers_off: is_on && !snapshot.replica.dry_run,
+        };
     }
     let kept_session = snapshot.session_to_keep(&step, policy);
     timeline::record_step(&step, &mut snapshot, policy);

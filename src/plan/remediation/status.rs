@@ -35,7 +35,14 @@ pub(crate) struct Summary<'a> {
 /// the same facts come to the same status, whatever their clocks say.
 pub(crate) fn update(step: &Step, snapshot: &Snapshot, policy: &Policy) -> Option<StatusUpdate> {
     let present = &snapshot.remediation.status;
-    let summary = to_report(step, snapshot, policy)?;
+    let mut summary = to_report(step, snapshot, policy)?;
+    if summary.phase == Phase::Exhausted {
+        let uid = &snapshot.remediation.id.uid;
+        let incident = snapshot.ledger.incidents.iter().rfind(|it| it.is_of(uid));
+        summary
+            .message
+            .extend(incident.map(|it| it.cause_in_words()));
+    }
     let status = status(&summary, snapshot);
     if status == *present {
         return None;

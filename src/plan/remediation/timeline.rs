@@ -2,9 +2,13 @@
 
 use super::status;
 use super::step::Step;
-use crate::api::{Ledger, Phase};
-use crate::plan::facts::{Policy, Snapshot, health, is_future};
+use crate::api::{GoDuration, Ledger, Phase};
+use crate::plan::facts::{Hardware, Policy, Snapshot, after, health, is_future};
 use crate::plan::ledger::incident;
+
+/// A hold often ends at once, and the attempt should then have the BMC and the ledger to itself. So the
+/// hardware log is read only once a hold has lasted this long.
+const PASSING_HOLD: GoDuration = GoDuration::seconds(15);
 
 /// Enters what a reconcile has come to. The steps of an attempt come through [`Ledger::log`].
 pub(crate) fn record_step(step: &Step, snapshot: &mut Snapshot, policy: &Policy) {
@@ -21,9 +25,14 @@ pub(crate) fn record_step(step: &Step, snapshot: &mut Snapshot, policy: &Policy)
     fences.retain(|it| !is_future(it.at, now));
     let before_cut = matches!(step, Step::Start(permit) if permit.cut().is_some());
     let report = before_cut.then(|| host_report(snapshot));
+    let system = snapshot.system().filter(|it| !it.is_another_host);
+    let hardware = system.map(|it| it.hardware.clone());
     let Some(incident) = snapshot.ledger.incident_of(&snapshot.remediation.id.uid) else {
         return;
     };
+    if let Some(hardware) = &hardware {
+        incident.note_hardware(hardware);
+    }
     fences.iter().for_each(|fence| incident.add_fence(fence));
     if let Some(report) = report {
         incident.end_wait(now);
@@ -31,8 +40,9 @@ pub(crate) fn record_step(step: &Step, snapshot: &mut Snapshot, policy: &Policy)
     }
     match summary {
         Some(it) if is_final => incident.close(now, &it.reason, &it.message),
-        Some(it) if matches!(it.phase, Phase::Holding | Phase::Booting) => {
-            incident.wait(now, &it.reason, &it.message);
+        Some(it) if it.phase == Phase::Booting => incident.wait(now, &it.reason, &it.message, now),
+        Some(it) if it.phase == Phase::Holding => {
+            incident.wait(now, &it.reason, &it.message, after(now, PASSING_HOLD));
         }
         _ => {}
     }
@@ -58,9 +68,9 @@ fn is_final_at_first_look(snapshot: &Snapshot) -> bool {
 }
 
 fn host_report(snapshot: &Snapshot) -> String {
-    let system = snapshot.system();
-    let health = system.and_then(|it| it.health);
-    let progress = system.and_then(|it| it.boot_progress);
-    let [health, progress] = [health, progress].map(|it| it.unwrap_or("not given"));
+    let hardware = snapshot.system().map(|it| &it.hardware);
+    let health = hardware.and_then(|it| Some(it.health?.to_string()));
+    let progress = hardware.and_then(Hardware::boot_stage);
+    let [health, progress] = [health, progress].map(|it| it.unwrap_or("not given".into()));
     format!("Before the cut, Status.Health is {health}, and BootProgress is {progress}.")
 }

@@ -104,7 +104,7 @@ pub fn record_changes<'a>(before: &'a Ledger, after: &'a Ledger) -> Vec<(&'a str
 
 fn without_routine(record: Option<&NodeRecord>) -> NodeRecord {
     let mut record = record.cloned().unwrap_or_default();
-    record.probe = None;
+    (record.probe, record.hardware, record.fences_until) = (None, None, None);
     record.login = record.login.map(login::without_claim);
     if let Some(owed) = &mut record.owed {
         owed.lease = Lease::default();

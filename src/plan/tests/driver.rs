@@ -83,7 +83,14 @@ impl AttemptMachine {
     ) -> Command {
         self.end_renewal(&self.clone(), second, Renewal::Failed);
         let (reading, took) = (reading.into(), Duration::from_secs(took));
-        self.step(Input::Read { reading, took }, moment(second))
+        match self.step(Input::Read { reading, took }, moment(second)) {
+            // What the look finds reaches the machine only through the guards' answer.
+            Command::LookForWork { purpose } => {
+                let took = Duration::ZERO;
+                self.step(Input::LookedForWork { purpose, took }, moment(second))
+            }
+            command => command,
+        }
     }
 
     pub(super) fn sees(&mut self, node: Option<&NodeFacts>, view: Option<&View>) {

@@ -70,6 +70,7 @@ pub(super) const HAZARDS: &[(Reason, Change)] = &[
         s.system_mut().id.uuid = Some("another".into());
         s.system_mut().is_another_host = true;
     }),
+    (Reason::HostBusy, |s| s.shows_task("BIOS Update")),
     (Reason::ShutDownOnPurpose, |s| {
         s.entry().seen.shut_down_at = Some(at(-30));
         s.bmc = reads(Power::Off);
@@ -111,8 +112,9 @@ fn each_guard_goes_before_all_later_ones() {
             let hides_cut =
                 *later == Reason::BmcUnavailable && index >= Reason::CannotRecord as usize;
             // Nor is it one if the host is off.
-            let is_on_cuts =
-                (Reason::CannotRecord as usize..=Reason::BudgetSpent as usize).contains(&index);
+            let is_on_cuts = (Reason::CannotRecord as usize..=Reason::BudgetSpent as usize)
+                .contains(&index)
+                || reason == Reason::HostBusy;
             let hides_cut = hides_cut || (*later == Reason::ShutDownOnPurpose && is_on_cuts);
             let expected = if hides_cut { *later } else { reason };
             let held_by = member().with(other_hazard).with(hazard).held_by();
@@ -128,7 +130,8 @@ fn the_guards_on_cuts_do_not_hold_a_power_on() {
     let on_cuts = FIRST_ON_CUTS..=Reason::BudgetSpent as usize;
     for (index, (reason, hazard)) in HAZARDS.iter().copied().enumerate() {
         let off = member().with(|s| s.bmc = reads(Power::Off)).with(hazard);
-        let holds = !on_cuts.contains(&index) && reason != Reason::CannotRecord;
+        let holds = !on_cuts.contains(&index)
+            && ![Reason::CannotRecord, Reason::HostBusy].contains(&reason);
         assert_eq!(off.held_by(), holds.then_some(reason));
     }
 }

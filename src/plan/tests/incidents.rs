@@ -37,7 +37,7 @@ fn it_has_each_hold_with_its_duration_the_fence_and_the_bmcs_last_words() {
     assert_eq!(snapshot.ledger, ledger, "a hold that lasts costs no write");
     snapshot.target_mut().cordoned = false;
     snapshot.settle_at(60);
-    snapshot.system_mut().health = Some("Critical");
+    snapshot.system_mut().hardware.health = Some(crate::api::Health::Critical);
     snapshot.settle_at(900);
 
     let entries = &snapshot.incident().entries;

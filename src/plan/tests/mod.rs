@@ -1,6 +1,8 @@
 //! Boundaries and corners that the end-to-end tests and the model reach badly.
 
 mod attempt;
+mod busy;
+mod causes;
 mod checker_race;
 mod clocks;
 mod coverage;
@@ -275,6 +277,15 @@ impl Snapshot {
 
     fn preflight_mut(&mut self) -> &mut Preflight {
         self.bmc.as_mut().unwrap().preflight.as_mut().unwrap()
+    }
+
+    /// The look for work has found a running task with this name.
+    fn shows_task(&mut self, name: &str) {
+        let (name, description) = (name.into(), name.into());
+        self.preflight_mut().activity = Some(Activity {
+            running_tasks: vec![RunningTask { name, description }],
+            ..Activity::default()
+        });
     }
 
     fn entry(&mut self) -> &mut NodeRecord {

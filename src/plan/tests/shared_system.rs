@@ -22,7 +22,7 @@ fn holds(address: Result<Option<SystemAddress>, String>, identified: &[&str]) ->
             address,
             is_identified: identified.contains(&PEER),
         }],
-        obstacle: None,
+        ..Preflight::default()
     };
     let hold = snapshot.hold();
     hold.is_some_and(|it| it.reason == Reason::WrongMachine && it.message.contains(PEER))

@@ -188,7 +188,7 @@ fn the_preflight_is_made_only_when_no_earlier_guard_holds() {
     };
     for (power, is_cut) in [(Power::On, true), (Power::Off, false)] {
         let decision = crate::plan::reconcile(&unchecked(power), &Policy::default());
-        assert!(matches!(decision, Decision::Preflight { powers_off } if powers_off == is_cut));
+        assert!(matches!(decision, Decision::Preflight { powers_off, .. } if powers_off == is_cut));
     }
     let booting = unchecked(Power::On).with(|s| s.fence(TARGET, -60));
     assert_eq!(booting.held_by(), Some(Reason::StillBooting));

@@ -26,7 +26,11 @@ fn pacemakers_nodes_are_probed_first_and_workers_at_a_bounded_pace() {
             .all(|it| nodes[it]["probe"]["ready"] == true)
     });
     assert!(site.ledger()["nodes"]["a-worker"]["probe"].is_null());
-    wait_until("the first survey", || !site.ledger()["readiness"].is_null());
+    wait_until("the first survey and checkups", || {
+        let ledger = site.ledger();
+        let is_checked = |node| ledger["nodes"][node]["hardware"]["baselines"].is_array();
+        !ledger["readiness"].is_null() && is_checked("node-a") && is_checked("node-b")
+    });
     let traffic = traffic_during(&site, Duration::from_secs(5));
     assert!((5.0..30.0).contains(&traffic.total()), "{traffic:?}");
 }

@@ -251,6 +251,15 @@ impl Driver {
                 metrics.power_request(&format!("{cut:?}"), "not_sent");
                 Input::OffReply(cut, Reply::NotSent(why))
             }
+            Command::LookForWork { purpose } => {
+                let began = clock::uptime();
+                if let Some(session) = session {
+                    let record = self.store.lock().node_record(&session.node.name).cloned();
+                    session.look_for_work(record.as_ref()).await;
+                }
+                let took = clock::uptime() - began;
+                Input::LookedForWork { purpose, took }
+            }
             Command::Connect { purpose, after } => {
                 sleep(after).await;
                 // Without the connection the power-off request fails by itself, and says why.
@@ -369,6 +378,7 @@ impl Driver {
             return unread();
         };
         self.tell(News::Login(LoginNews::PowerRequest(key, &login)));
+        self.tell(News::Replied(key, &reply));
         reply
     }
 

@@ -2,11 +2,13 @@
 
 use jiff::Timestamp;
 
-use super::RECOVERED;
-use crate::api::{Incident, IncidentEntry, Ledger, Outcome, UnknownFields};
+use crate::api::{
+    CauseKind, GoDuration, Incident, IncidentEntry, Inquiry, Ledger, Outcome, RECOVERED,
+    UnknownFields,
+};
 use crate::pacemaker::Fence;
 use crate::plan::facts::{
-    EventNote, NodeFacts, format_duration, format_time, truncate, whole_seconds,
+    EventNote, NodeFacts, after, format_duration, format_time, sentence, truncate, whole_seconds,
 };
 
 const MAX_INCIDENTS: usize = 10;
@@ -60,6 +62,11 @@ impl Incident {
         self.outcome.is_none()
     }
 
+    /// Whether it is a failure of the last week. Three of those show a host that needs a technician.
+    pub fn is_recent_failure(&self, now: Timestamp) -> bool {
+        !self.drill && now < after(self.failed_at, GoDuration::minutes(7 * 24 * 60))
+    }
+
     pub(crate) fn is_of(&self, uid: &str) -> bool {
         self.remediation.as_ref().is_some_and(|it| it.uid == uid)
     }
@@ -93,11 +100,11 @@ impl Incident {
 
     fn current_wait(&mut self) -> Option<&mut IncidentEntry> {
         let mut entries = self.entries.iter_mut();
-        entries.rfind(|it| it.wait && it.ended_at.is_none())
+        entries.rfind(|it| it.is_current_wait())
     }
 
-    /// Begins a wait, unless one for this reason is under way.
-    pub(crate) fn wait(&mut self, now: Timestamp, reason: &str, message: &str) {
+    /// Begins a wait, unless one for this reason is under way. The hardware log is to be read from `read_at`.
+    pub(crate) fn wait(&mut self, now: Timestamp, reason: &str, message: &str, read_at: Timestamp) {
         if self.current_wait().is_some_and(|it| it.reason == reason) {
             return;
         }
@@ -105,6 +112,24 @@ impl Incident {
         self.add(now, reason, message);
         if let Some(added) = self.entries.last_mut() {
             added.wait = true;
+        }
+        if self.inquiry.as_ref().is_none_or(|it| it.tries == 0) {
+            self.ask_for_cause(read_at);
+        }
+    }
+
+    /// Asks for a reading of the hardware log. A drill has no cause.
+    pub(super) fn ask_for_cause(&mut self, due_at: Timestamp) {
+        self.inquiry = (!self.drill).then(|| Inquiry {
+            due_at: whole_seconds(due_at),
+            ..Inquiry::default()
+        });
+    }
+
+    pub(crate) fn end_inquiry(&mut self) {
+        self.inquiry = None;
+        if !self.is_open() {
+            self.baseline = None;
         }
     }
 
@@ -116,6 +141,7 @@ impl Incident {
 
     pub(crate) fn close(&mut self, at: Timestamp, reason: &str, message: &str) {
         self.end_wait(at);
+        self.ask_for_cause(at);
         self.outcome = Some(Outcome {
             at: whole_seconds(at),
             reason: reason.into(),
@@ -144,20 +170,32 @@ impl Incident {
     }
 }
 
-/// The Events for the Nodes whose incidents a write starts or ends.
+impl IncidentEntry {
+    pub fn is_current_wait(&self) -> bool {
+        self.wait && self.ended_at.is_none()
+    }
+}
+
+/// The Events for the Nodes whose incidents a write starts or ends, or finds the cause of.
 pub fn events(before: &[Incident], after: &Ledger) -> Vec<(String, EventNote)> {
     let mut events = Vec::new();
     for incident in &after.incidents {
         let is_same =
             |it: &&Incident| it.node == incident.node && it.failed_at == incident.failed_at;
-        let mut earlier = before.iter().filter(is_same);
+        let earlier = before.iter().filter(is_same);
         let was_open = earlier.clone().any(Incident::is_open);
-        let was_known = earlier.any(|it| it.outcome == incident.outcome);
+        let was_known = earlier.clone().any(|it| it.outcome == incident.outcome);
         if !was_known && !was_open {
             events.push((incident.node.clone(), incident.start_note()));
         }
         if let (Some(outcome), false) = (&incident.outcome, was_known) {
             events.push((incident.node.clone(), incident.end_note(outcome)));
+        } else if let Some(note) = incident.cause_note()
+            && earlier
+                .clone()
+                .all(|it| it.cause_note().as_ref() != Some(&note))
+        {
+            events.push((incident.node.clone(), note));
         }
     }
     events
@@ -168,6 +206,11 @@ impl Incident {
         let by = &self.requested_by;
         let message = if self.drill {
             format!("A drill was requested by {by}.")
+        } else if self.recovered_by_itself {
+            format!(
+                "Pacemaker fenced the node at {}.",
+                format_time(self.failed_at)
+            )
         } else {
             let failed_at = format_time(self.failed_at);
             format!("The Node failed at {failed_at}. Remediation was requested by {by}.")
@@ -179,15 +222,42 @@ impl Incident {
         }
     }
 
+    /// The cause and the host in a sentence or two, each after a space. Empty until the BMC was asked.
+    pub(crate) fn cause_in_words(&self) -> String {
+        let host = self.host.as_ref().and_then(|it| it.describe());
+        let host = host.filter(|_| self.cause.is_some());
+        let parts = [
+            self.cause.as_ref().map(|it| it.to_string()),
+            host.map(|it| format!("Host: {it}")),
+        ];
+        let sentences = parts
+            .iter()
+            .flatten()
+            .map(|it| format!(" {}", sentence(it)));
+        sentences.collect()
+    }
+
+    /// That the cause is unknown is worth an Event only after the last reading.
+    fn cause_note(&self) -> Option<EventNote> {
+        let is_unknown = self.cause.as_ref()?.kind == CauseKind::Unknown;
+        let has_last_word = !self.is_open() && self.inquiry.is_none();
+        (!is_unknown || has_last_word).then(|| EventNote {
+            is_warning: !is_unknown,
+            reason: "IncidentCause".into(),
+            message: self.cause_in_words().trim_start().into(),
+        })
+    }
+
     fn end_note(&self, outcome: &Outcome) -> EventNote {
         EventNote {
             is_warning: outcome.reason != RECOVERED,
             reason: "IncidentEnded".into(),
             message: format!(
-                "{} after {}. {} The timeline: tnr history {}",
+                "{} after {}. {}{} The timeline: tnr history {}",
                 outcome.reason,
                 format_duration(self.failed_at, outcome.at),
                 outcome.message,
+                self.cause_in_words(),
                 self.node
             ),
         }

@@ -1,17 +1,23 @@
 //! The record of each incident, which outlives its remediation and its Events. No decision reads it.
 
+mod cause;
 mod entries;
+mod kinds;
+mod unaided;
 
 use jiff::Timestamp;
 
 pub use self::entries::events;
+pub(crate) use self::unaided::record_unaided_recovery;
 use crate::api::{
-    Incident, IncidentRemediation, Ledger, NamespacedName, RemediationRef, UnknownFields,
+    GoDuration, Incident, IncidentRemediation, Ledger, NamespacedName, RECOVERED, RemediationRef,
+    UnknownFields,
 };
 use crate::plan::facts::duplicate::RemediationSummary;
-use crate::plan::facts::{NodeFacts, Policy, Snapshot, health, whole_seconds};
+use crate::plan::facts::{NodeFacts, Policy, Snapshot, after, before, health, whole_seconds};
 
-const RECOVERED: &str = "Recovered";
+/// How long a host that a rescue has woken is left alone, before its log is read.
+const TIME_TO_POWER_ON: GoDuration = GoDuration::minutes(2);
 
 /// Enters an operator's request to skip the wait for the boot.
 pub(crate) fn record_waiver(snapshot: &mut Snapshot, policy: &Policy, request: &str) {
@@ -49,7 +55,10 @@ pub fn end_unattended(ledger: &mut Ledger, uid: &str, node: Option<&NodeFacts>, 
 pub(crate) fn open_rescue(ledger: &mut Ledger, node: &str, dark_since: Timestamp, now: Timestamp) {
     if ledger.open_incident_mut(node).is_none() {
         let by = "the rescue of a dark site";
-        ledger.add_incident(Incident::new(node, dark_since, now, by));
+        let mut incident = Incident::new(node, dark_since, now, by);
+        incident.baseline = ledger.baseline_before(node, dark_since, None).map(Box::new);
+        incident.ask_for_cause(after(now, TIME_TO_POWER_ON));
+        ledger.add_incident(incident);
     }
 }
 
@@ -81,6 +90,7 @@ pub(crate) fn open(snapshot: &mut Snapshot, policy: &Policy) {
         return;
     };
     let is_worker = snapshot.worker().is_some();
+    let fences = snapshot.target_fences();
     let now = snapshot.now.wall;
     let requested_at = snapshot.requested_at();
     let remediation = &snapshot.remediation;
@@ -98,13 +108,20 @@ pub(crate) fn open(snapshot: &mut Snapshot, policy: &Policy) {
         return;
     }
     // Pacemaker fences before the Node is seen to fail, since the API is down until it has.
-    let earliest_fence = failed_at.saturating_sub(policy.timeouts.boot.0);
+    let earliest_fence = before(failed_at, policy.timeouts.boot);
     let earlier = ledger.incidents.iter().filter(|it| it.node == target.name);
     let ends = earlier.filter_map(|it| Some(it.outcome.as_ref()?.at));
-    let fences_until = ends.fold(earliest_fence.unwrap_or(failed_at), Timestamp::max);
+    let fences_until = ends.fold(earliest_fence, Timestamp::max);
+    let own_fences = fences
+        .iter()
+        .map(|it| it.at)
+        .filter(|at| *at > fences_until);
+    let noticed_at = own_fences.fold(failed_at, Timestamp::min);
+    let baseline = ledger.baseline_before(&target.name, noticed_at, Some(target));
     ledger.add_incident(Incident {
         remediation: Some(reference(&remediation.id)),
         drill: remediation.drill,
+        baseline: baseline.filter(|_| !remediation.drill).map(Box::new),
         fences_until: whole_seconds(fences_until),
         ..Incident::new(&target.name, failed_at, requested_at, by)
     });
