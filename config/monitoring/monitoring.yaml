@@ -61,6 +61,21 @@ spec:
             summary: A BMC fails its probe, so its node could not be remediated.
             description: The BMC of {{ $labels.node }} (ledger {{ $labels.ledger }}) has not been usable for 15 minutes.
             runbook: docs/runbooks.md#tnrbmcnotready
+        - alert: TnrHardwareCritical
+          expr: max by (ledger, node) (tnr_hardware_health) == 2
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A BMC grades its host's hardware as Critical.
+            description: The hardware of {{ $labels.node }} (ledger {{ $labels.ledger }}) has been Critical for 15 minutes. `tnr check` names the part.
+            runbook: docs/runbooks.md#tnrhardwarecritical
+        - alert: TnrRepeatedFailures
+          expr: max by (ledger, node) (tnr_recent_failures) >= 3
+          labels: {severity: warning}
+          annotations:
+            summary: A node keeps failing.
+            description: Node {{ $labels.node }} (ledger {{ $labels.ledger }}) has failed {{ $value }} times in a week. `tnr history` gives the likely causes.
+            runbook: docs/runbooks.md#tnrrepeatedfailures
         - alert: TnrNodeNotCovered
           # The reasons that are left out have alerts of their own, or were asked for.
           expr: min by (ledger, node) (tnr_node_covered{reason!~"Paused|CheckerPaused|DryRun|ApiDown|ApiUnusable|BmcUnavailable"}) == 0

@@ -26,3 +26,4 @@ spec:
         stable: 1m
         stale: 90s
         update: 1h
+        hostBusy: 2h

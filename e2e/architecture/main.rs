@@ -10,7 +10,7 @@ use source::{Name, Source, Tree};
 
 /// The roots that `plan` and `pacemaker` may use from outside the crate. None of these does I/O,
 /// except through what [`IMPURE`] names.
-const PURE_ROOTS: [&str; 10] = [
+const PURE_ROOTS: [&str; 11] = [
     "std",
     "serde_with",
     "derive_more",
@@ -21,6 +21,7 @@ const PURE_ROOTS: [&str; 10] = [
     "anyhow",
     "roxmltree",
     "regex_automata",
+    "aws_lc_rs",
 ];
 
 /// What a pure module may not mention: I/O, clocks, threads, and state that outlives a call.

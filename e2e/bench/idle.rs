@@ -27,6 +27,7 @@ impl Idle {
     pub fn start() -> Self {
         eprintln!("idle: {PERIOD:?}, alongside the other rows");
         let site = Site::on(Cluster::fresh(&Setup::default()));
+        [&site.a, &site.b].iter().for_each(|host| host.bmc.equip());
         let replicas = [&site.a, &site.b].map(|host| site.tnr().on_node(&host.name).start());
         wait_until("the first probes", || site.ledger()["bmcsReady"] == "2/2");
         Self { replicas, site }

@@ -3,6 +3,7 @@
 //! `cargo bench --bench bench [-- ROW...]`. docs/performance.md explains each row.
 
 mod crowd;
+mod evidence;
 mod fence_agent;
 mod fleet;
 #[path = "../harness/mod.rs"]
@@ -17,11 +18,12 @@ mod usage;
 use std::process::ExitCode;
 use std::thread;
 
-const ROWS: [&str; 9] = [
+const ROWS: [&str; 10] = [
     "force-off",
     "power-on",
     "failover",
     "memory",
+    "evidence",
     "idle",
     "crowd",
     "fleet",
@@ -70,6 +72,7 @@ fn main() -> ExitCode {
     let idle = selection.has("idle").then(idle::Idle::start);
     let idle = idle.map(|idle| thread::spawn(|| idle.measure()));
     let mut rows = two_nodes::measure(&selection);
+    rows.extend(evidence::measure(&selection));
     rows.extend(crowd::measure(&selection));
     let fleet = fleet::measure(&selection);
     rows.extend(idle.into_iter().flat_map(|it| it.join().expect("idle")));

@@ -55,6 +55,7 @@ impl Fleet {
         let api = &self.management.api;
         let node = format!("worker-{index}");
         let bmc = block_on(Bmc::start());
+        bmc.equip();
         bmc.host()
             .set_delays(time_to_go_off(index as u32), Duration::ZERO);
         let manifests = Manifests {

@@ -10,12 +10,12 @@ use crate::harness::{Cluster, Host, Setup, Site, Tnr, block_on, wait_until};
 use crate::report::{Row, Series};
 use crate::{Selection, fence_agent, usage};
 
-const ROUNDS: u32 = 15;
+pub const ROUNDS: u32 = 15;
 
 /// The delays of one power cycle, in milliseconds, from the BMC's log.
 pub struct Cycle {
     pub until_force_off: f64,
-    off_until_on: f64,
+    pub off_until_on: f64,
 }
 
 impl Cycle {
@@ -52,6 +52,7 @@ pub fn measure(selection: &Selection) -> Vec<Row> {
     eprintln!("two nodes: {ROUNDS} cycles by each tool, in turns");
     let site = Site::on(Cluster::fresh(&Setup::default()));
     let hosts = [&site.a, &site.b];
+    hosts.iter().for_each(|host| host.bmc.equip());
     let start_on = |host: &Host| site.tnr().on_node(&host.name).start();
     let mut replicas = hosts.map(start_on);
     let agents_bmc = block_on(Bmc::start());

@@ -22,6 +22,8 @@ fn main() -> ExitCode {
     println!("Starting etcd, kube-apiserver, two simulated hosts with BMCs, and tnr on node-a.");
     println!("Timeouts are seconds here; by default they are minutes.");
     let site = Site::start();
+    site.b.bmc.equip();
+    site.b.bmc.write_log("Critical", "Fan 2 has stopped");
     let _tnr = site.tnr().start();
     for case in [
         cases::hung_after_fencing,

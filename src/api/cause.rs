@@ -5,9 +5,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::hardware::{BmcText, Health};
+use super::hardware::Health;
 use super::set_aside::UnknownFields;
-use crate::text::Message;
 
 /// The likely cause of an incident.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
@@ -15,7 +14,7 @@ use crate::text::Message;
 pub struct Cause {
     pub kind: CauseKind,
     /// The BMC's words for it, or why it is unknown.
-    pub message: Message,
+    pub message: String,
     /// The few entries of the hardware log that matter, with the most telling one first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub entries: Vec<LogEntry>,
@@ -64,19 +63,21 @@ impl CauseKind {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct LogEntry {
-    pub id: BmcText,
+    pub id: String,
     /// By the BMC's clock, which may be wrong.
     pub created: Option<Timestamp>,
     /// When it last happened, if the BMC uses one entry for every repeat.
     pub repeated: Option<Timestamp>,
     pub severity: Option<Health>,
     /// The vendor's code for the event, or else its `MessageId`.
-    pub code: Option<BmcText>,
-    pub sensor_type: Option<BmcText>,
-    pub message: BmcText,
+    pub code: Option<String>,
+    pub sensor_type: Option<String>,
+    pub message: String,
     /// It says that a condition has ended.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_deassertion: bool,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 /// What a technician needs to find the machine, and to order a part for it.
@@ -84,9 +85,11 @@ pub struct LogEntry {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Nameplate {
-    pub model: Option<BmcText>,
+    pub model: Option<String>,
     /// For a Dell, its service tag.
-    pub serial_number: Option<BmcText>,
+    pub serial_number: Option<String>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 impl Nameplate {
@@ -95,7 +98,7 @@ impl Nameplate {
         match (&self.model, &self.serial_number) {
             (Some(model), Some(serial)) => Some(format!("{model}, serial number {serial}")),
             (None, Some(serial)) => Some(format!("serial number {serial}")),
-            (model, None) => model.as_ref().map(BmcText::to_string),
+            (model, None) => model.clone(),
         }
     }
 }

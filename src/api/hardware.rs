@@ -7,10 +7,6 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::set_aside::UnknownFields;
-use crate::text::OutsideText;
-
-/// A line that a BMC has written, such as a log's message or the name of a part.
-pub type BmcText = OutsideText<200>;
 
 /// Redfish's three grades, for the health of a part and for the severity of a log entry.
 #[derive(
@@ -27,8 +23,20 @@ pub enum Health {
 /// A part, or a group of parts, that is not OK.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FailingPart {
-    pub name: BmcText,
+    pub name: String,
     pub health: Health,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+impl FailingPart {
+    pub fn new(name: impl Into<String>, health: Health) -> Self {
+        Self {
+            name: name.into(),
+            health,
+            unknown: UnknownFields::new(),
+        }
+    }
 }
 
 /// Where a BMC keeps its evidence about one system. Each group is `None` until it has been looked
@@ -44,6 +52,8 @@ pub struct EvidenceLinks {
     pub account: Option<AccountLink>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused: Vec<RefusedLink>,
+    /// The version of the Secret to which those were refused.
+    pub secret_version: String,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -94,8 +104,8 @@ pub struct AccountLink {
 pub struct RefusedLink {
     pub path: String,
     pub at: Timestamp,
-    /// Identifies the credentials.
-    pub login: String,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 /// How a host's hardware stood while its node was healthy. What differs from this later may be the
@@ -136,7 +146,7 @@ pub struct LogEnd {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AccountRights {
-    pub role: BmcText,
+    pub role: String,
     /// `None` if the BMC does not say.
     pub may_reset: Option<bool>,
     /// The BMC has accepted a reset although the role lacks the right.
@@ -152,6 +162,8 @@ pub struct ForbiddenReset {
     pub at: Timestamp,
     /// Identifies the credentials.
     pub login: String,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 /// What a remediation has seen of work on its host, which must not be cut meanwhile.

@@ -36,14 +36,17 @@ impl<'de> Deserialize<'de> for Ledger {
 
 fn read_node(mut stored: Value) -> NodeRecord {
     let (mut record, mut parts) = set_aside::read::<NodeRecord>(&mut stored);
-    // These two contain types that have no place for a later version's fields, such as `Timeouts`.
-    for (key, written) in [
-        ("owed", json!(record.owed)),
-        ("budget", json!(record.budget)),
+    // These contain types that have no place for a later version's fields, such as `Timeouts`.
+    let access = record.hardware.as_ref().map(|it| &it.access);
+    for (keys, written) in [
+        (&["owed"][..], json!(record.owed)),
+        (&["budget"], json!(record.budget)),
+        (&["hardware", "access"], json!(access)),
     ] {
-        if !written.is_null() {
-            let lost = set_aside::differences(vec![key.into()], &stored[key], Some(&written));
-            parts.extend(lost);
+        let stored = keys.iter().fold(&stored, |value, key| &value[key]);
+        if !written.is_null() && !stored.is_null() {
+            let keys = keys.iter().map(|key| key.to_string()).collect();
+            parts.extend(set_aside::differences(keys, stored, Some(&written)));
         }
     }
     record.set_aside = parts;

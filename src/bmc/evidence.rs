@@ -20,10 +20,15 @@ impl BmcSession {
     pub async fn look_for_work(&mut self, record: Option<&NodeRecord>) -> Option<Activity> {
         let own_links = self.activity.take().map(|it| it.links);
         let links = own_links.or_else(|| self.stored_links(record))?;
-        let time = self.time_to_look();
+        let (links, time) = (self.for_this_secret(links), self.time_to_look());
         let look = self.client.activity(self.system.as_ref()?, links, time);
         self.activity = Some(Box::pin(look).await);
         self.activity.clone()
+    }
+
+    /// The same look for a probe, which gives way to any other request.
+    pub async fn watch_work(&mut self, links: EvidenceLinks) -> Option<Activity> {
+        Some(self.reader(links, TIME_TO_READ)?.activity().await)
     }
 
     /// What the latest look for work has found.
@@ -90,7 +95,17 @@ impl BmcSession {
     }
 
     fn reader(&mut self, links: EvidenceLinks, time: Duration) -> Option<EvidenceReader<'_>> {
+        let links = self.for_this_secret(links);
         Some(self.client.evidence(self.system.as_ref()?, links, time))
+    }
+
+    /// A link may have got 401 only because the password was changed just then.
+    fn for_this_secret(&self, mut links: EvidenceLinks) -> EvidenceLinks {
+        if links.secret_version != self.secret.version {
+            links.secret_version.clone_from(&self.secret.version);
+            links.refused.clear();
+        }
+        links
     }
 
     fn stored_links(&self, record: Option<&NodeRecord>) -> Option<EvidenceLinks> {

@@ -34,6 +34,7 @@ pub(super) fn of_system(system: &ComputerSystem, quoter: &Quoter) -> Hardware {
         nameplate: Nameplate {
             model: quoter.text(&system.model),
             serial_number: service_tag.or_else(|| quoter.text(&system.serial_number)),
+            ..Nameplate::default()
         },
         health: system.status.grade(),
         failing_parts: failing_parts(system, quoter),
@@ -56,7 +57,7 @@ fn boot_stages(system: &ComputerSystem) -> Vec<&'static str> {
 }
 
 fn failing_parts(system: &ComputerSystem, quoter: &Quoter) -> Vec<FailingPart> {
-    let mut graded = vec![
+    let mut graded: Vec<(String, _)> = vec![
         ("memory".into(), system.memory_summary.status.grade()),
         ("processors".into(), system.processor_summary.status.grade()),
     ];
@@ -76,7 +77,7 @@ fn failing_parts(system: &ComputerSystem, quoter: &Quoter) -> Vec<FailingPart> {
         if let Some(health @ (Health::Warning | Health::Critical)) = health
             && parts.iter().all(|it| it.name != name)
         {
-            parts.push(FailingPart { name, health });
+            parts.push(FailingPart::new(name, health));
         }
     }
     parts.truncate(MAX_FAILING_PARTS);

@@ -10,9 +10,10 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::documents::ErrorBody;
 use super::json;
-use crate::api::BmcText;
+
 use crate::text::OutsideText;
 
+const MAX_TEXT_LENGTH: usize = 200;
 const MAX_ID_LENGTH: usize = 100;
 /// A shorter credential is part of many innocent words, so it counts only as a whole word.
 const MIN_SEARCHED_LENGTH: usize = 4;
@@ -31,11 +32,11 @@ impl Quoter {
     }
 
     /// The value of a property as it may be stored and shown. `None` if it is blank.
-    pub fn text(&self, text: &str) -> Option<BmcText> {
-        let line = Some(BmcText::new(text)).filter(|it| !it.is_empty())?;
+    pub fn text(&self, text: &str) -> Option<String> {
+        let line = Some(OutsideText::<MAX_TEXT_LENGTH>::new(text)).filter(|it| !it.is_empty())?;
         let withheld = || "(a text with a credential in it)".into();
         Some(if self.may_quote(text) {
-            line
+            line.into()
         } else {
             withheld()
         })

@@ -113,6 +113,9 @@ pub(super) const LOGS_OF_SYSTEM: [&str; 6] = [
 ];
 pub(super) const LOGS_OF_MANAGER: [&str; 3] = ["SEL", "SystemEventLog", "EventLog"];
 
+/// The manager of an HPE Cray blade has a `SEL` too, which stays empty.
+pub(super) const LOGS_OF_ENCLOSURE_MANAGER: [&str; 2] = ["EventLog", "SEL"];
+
 /// The `Oem` object of a document.
 #[derive(Clone, Deserialize)]
 #[serde(transparent)]

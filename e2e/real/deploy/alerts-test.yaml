@@ -193,6 +193,40 @@ tests:
               description: The latest PacemakerCluster sample (ledger n/cluster) is 12m 0s old.
               runbook: docs/runbooks.md#tnrpacemakerdatastale
 
+  - name: hardware that stays critical fires, and a warning does not
+    interval: 1m
+    input_series:
+      - {series: 'tnr_hardware_health{pod="1",ledger="n/cluster",node="a"}', values: 1x30}
+      - {series: 'tnr_hardware_health{pod="1",ledger="n/cluster",node="b"}', values: 0x4 2x25}
+      - {series: 'tnr_hardware_health{pod="2",ledger="n/cluster",node="b"}', values: 0x4 2x25}
+    alert_rule_test:
+      - {alertname: TnrHardwareCritical, eval_time: 19m}
+      - alertname: TnrHardwareCritical
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, ledger: n/cluster, node: b}
+            exp_annotations:
+              summary: A BMC grades its host's hardware as Critical.
+              description: The hardware of b (ledger n/cluster) has been Critical for 15 minutes. `tnr check` names the part.
+              runbook: docs/runbooks.md#tnrhardwarecritical
+
+  - name: the third failure of one node fires, however many replicas count it
+    interval: 1m
+    input_series:
+      - {series: 'tnr_recent_failures{pod="1",ledger="n/cluster",node="a"}', values: 2x10}
+      - {series: 'tnr_recent_failures{pod="1",ledger="n/cluster",node="b"}', values: 2x4 3x5}
+      - {series: 'tnr_recent_failures{pod="2",ledger="n/cluster",node="b"}', values: 2x4 3x5}
+    alert_rule_test:
+      - {alertname: TnrRepeatedFailures, eval_time: 4m}
+      - alertname: TnrRepeatedFailures
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, ledger: n/cluster, node: b}
+            exp_annotations:
+              summary: A node keeps failing.
+              description: Node b (ledger n/cluster) has failed 3 times in a week. `tnr history` gives the likely causes.
+              runbook: docs/runbooks.md#tnrrepeatedfailures
+
   - name: one replica is enough
     interval: 1m
     input_series:

@@ -55,7 +55,7 @@ fn an_empty_remediation_and_an_empty_template_get_every_default() {
         "unhealthyConditions": [{"type": "Ready", "status": "False"}, {"type": "Ready", "status": "Unknown"}],
         "timeouts": {
             "boot": "20m", "gracefulShutdown": "10m", "powerOff": "2m", "powerOn": "5m",
-            "handoff": "3m", "stable": "1m", "stale": "90s", "update": "1h",
+            "handoff": "3m", "stable": "1m", "stale": "90s", "update": "1h", "hostBusy": "2h",
         },
     });
     assert_eq!(

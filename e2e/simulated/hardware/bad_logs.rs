@@ -113,6 +113,33 @@ fn only_the_new_entries_count_however_the_log_is_laid_out() {
     });
 }
 
+#[test]
+fn a_blades_log_is_found_beside_an_empty_one_and_its_neighbours_entries_are_left_out() {
+    let events = "/redfish/v1/Managers/1/LogServices/EventLog";
+    let entries = format!("{events}/Entries");
+    let probed = ProbedSite::start(|bmc| {
+        bmc.edit(MANAGER, |it| {
+            it["ManagerType"] = "EnclosureManager".into();
+            it["Links"]["ManagerForServers"] =
+                json!([link(&bmc.host().path()), link("/redfish/v1/Systems/2")]);
+        });
+        let services = collection(&[LOG.trim_end_matches("/Entries"), events]);
+        bmc.serve(&format!("{MANAGER}/LogServices"), services);
+        bmc.serve(events, json!({"Entries": link(&entries)}));
+        bmc.serve(&entries, collection(&[]));
+    });
+    let entry = |id, message| {
+        let origin = link(&format!("/redfish/v1/Chassis/{id}/Sensors/1"));
+        json!({"Id": id, "Severity": "Critical", "Message": message, "Links": {"OriginOfCondition": origin}})
+    };
+    let log = json!({"Members": [entry("1", FAN), entry("2", DIMM)]});
+    assert_cause(
+        &probed.cause_after(|bmc| bmc.serve(&entries, log)),
+        "thermal",
+        FAN,
+    );
+}
+
 /// The seconds from the creation of a remediation to its `ForceOff`, and to its `On`.
 fn times_to_cycle(probed: &ProbedSite) -> Vec<u64> {
     let remediation = probed.hang();

@@ -219,6 +219,59 @@ fn a_host_that_is_off_is_powered_on_without_a_look_for_work() {
 }
 
 #[test]
+fn an_update_that_the_power_cycle_starts_gives_the_host_its_time_afterwards() {
+    each_case([1, 2], |max_attempts| {
+        let probed = ProbedSite::start(|bmc| bmc.set_task("BIOS Update", "Pending"));
+        probed.site.b.hang_on_boot(1);
+        let remediation = probed.hang();
+        remediation.patch_spec(&json!({"maxAttempts": max_attempts}));
+        remediation.wait_for_phase("Booting");
+        probed.bmc().set_task("BIOS Update", "Running");
+        pass(Duration::from_mins(10));
+        probed.bmc().set_task("BIOS Update", "Completed");
+        let is_left_alone =
+            || remediation.phase() != "Exhausted" && probed.site.b.resets() == HARD_CYCLE;
+        stays(BOOT, "the host is neither cut nor given up", is_left_alone);
+        wait_within(2 * PROBE, "the next step", || {
+            (!is_left_alone()).then_some(())
+        });
+    });
+}
+
+#[test]
+fn a_silent_task_list_is_asked_once_for_an_escalation_and_the_host_is_read_meanwhile() {
+    let probed = ProbedSite::start(|_| ());
+    let host = &probed.site.b;
+    host.lose_kubelet();
+    host.ignore_shutdown();
+    probed
+        .site
+        .remediate(host, json!({"timeouts": {"gracefulShutdown": "65s"}}));
+    host.wait_for_resets(&["GracefulShutdown"]);
+    let (earlier, began) = (probed.bmc().requests().len(), Instant::now());
+    break_tasks(probed.bmc(), Effect::Silent);
+    wait_until("the escalation", || host.resets().len() > 1);
+    assert!(began.elapsed() < Duration::from_secs(135));
+
+    let requests = probed.bmc().requests().split_off(earlier);
+    assert_eq!(
+        requests
+            .iter()
+            .filter(|it| it.path.starts_with(TASKS))
+            .count(),
+        1
+    );
+    let longest_gap = requests
+        .windows(2)
+        .map(|pair| pair[1].at - pair[0].at)
+        .max();
+    assert!(
+        longest_gap < Some(Duration::from_secs(12)),
+        "{longest_gap:?}"
+    );
+}
+
+#[test]
 fn a_recent_reset_by_the_bmcs_own_clock_restarts_the_time_to_boot() {
     let probed = ProbedSite::start(|bmc| {
         bmc.edit(MANAGER, |it| {

@@ -1,18 +1,20 @@
-//! The second half of a probe, for a node that is healthy: where its hardware log ends, and what the
-//! account may do. The probe has been recorded by then, so a slow or broken log cannot fail it.
+//! The second half of a probe. For a healthy node it reads where the hardware log ends and what the account
+//! may do, and for one that has its time to boot it looks for work on the host. The probe has been recorded
+//! by then, so a slow or broken log cannot fail it.
 
 use jiff::Timestamp;
 
 use crate::api::Ledger;
 use crate::bmc::BmcSession;
-use crate::plan::facts::{BmcReading, NodeFacts};
+use crate::clock;
+use crate::plan::facts::{Activity, BmcReading, NodeFacts};
 use crate::plan::ledger::hardware::Checkup;
-use crate::plan::readiness::probe;
+use crate::plan::readiness::probe::{self, FurtherLook};
 
 /// A checkup that is due.
 pub struct DueCheckup {
     session: BmcSession,
-    start: probe::CheckupStart,
+    look: FurtherLook,
     seen_at: Timestamp,
 }
 
@@ -20,8 +22,13 @@ pub struct DueCheckup {
 pub struct MadeCheckup {
     node: String,
     reading: BmcReading,
-    checkup: Checkup,
+    found: Found,
     seen_at: Timestamp,
+}
+
+enum Found {
+    OfHealthyNode(Checkup),
+    Work(Activity),
 }
 
 impl DueCheckup {
@@ -34,18 +41,24 @@ impl DueCheckup {
     ) -> Option<Self> {
         let session = session?;
         Some(Self {
-            start: probe::checkup_start(ledger, node, &session.reading(), seen_at)?,
+            look: probe::further_look(ledger, node, &session.reading(), seen_at)?,
             session,
             seen_at,
         })
     }
 
-    pub async fn make(mut self) -> Option<MadeCheckup> {
-        let probe::CheckupStart { links, rights } = self.start;
+    pub async fn make(self) -> Option<MadeCheckup> {
+        let mut session = self.session;
+        let found = match self.look {
+            FurtherLook::AtHealthyNode(links, rights) => {
+                Found::OfHealthyNode(Box::pin(session.check_up(links, rights.as_ref())).await?)
+            }
+            FurtherLook::ForWork(links) => Found::Work(Box::pin(session.watch_work(links)).await?),
+        };
         Some(MadeCheckup {
-            checkup: Box::pin(self.session.check_up(links, rights.as_ref())).await?,
-            node: self.session.node.name.clone(),
-            reading: self.session.reading(),
+            node: session.node.name.clone(),
+            reading: session.reading(),
+            found,
             seen_at: self.seen_at,
         })
     }
@@ -53,10 +66,17 @@ impl DueCheckup {
 
 impl MadeCheckup {
     pub fn record(&self, ledger: &mut Ledger) {
-        if let Ok(system) = self.reading.system() {
-            ledger.record_checkup(&self.node, system, &self.checkup);
-            let log_end = self.checkup.log_end.clone();
-            ledger.record_baseline(&self.node, system, log_end, self.seen_at);
+        let (node, Ok(system)) = (&self.node, self.reading.system()) else {
+            return;
+        };
+        match &self.found {
+            Found::OfHealthyNode(checkup) => {
+                ledger.record_checkup(node, system, checkup);
+                ledger.record_baseline(node, system, checkup.log_end.clone(), self.seen_at);
+            }
+            Found::Work(activity) => {
+                probe::record_work(ledger, node, system, activity, clock::wall())
+            }
         }
     }
 }

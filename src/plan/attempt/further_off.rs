@@ -16,25 +16,35 @@ const MAX_OFFS: u8 = 6;
 /// If a BMC's reads take longer than this, its handshake may use up all the time in which a
 /// power-off request must leave.
 const SLOW_BMC: Duration = Duration::from_secs(1);
+const SLOW_LOOK: Duration = Duration::from_secs(2);
 /// The time between questions to the guards while they hold a further request.
 const GUARDS_INTERVAL: Duration = Duration::from_secs(2);
 
 impl AttemptMachine {
     /// The first command on the way to a further request, if one is due.
-    pub(super) fn seek_further_off(&self, down: GoingDown, now: Moment) -> Option<Command> {
+    pub(super) fn seek_further_off(&mut self, down: GoingDown, now: Moment) -> Option<Command> {
         let purpose = self.reason_for_further_off(down, now)?;
+        // The host is not read during a look, and it could miss Pacemaker's sample. So one that was slow is
+        // not made again at once.
+        let still_counts = |at| now.uptime < at + self.record.timeouts.stale.0;
+        if self.readings.slow_look_at.is_some_and(still_counts) {
+            return Some(self.connect_or_ask_guards(purpose, now));
+        }
         Some(Command::LookForWork { purpose })
     }
 
-    /// Goes on to the guards. For a slow BMC it opens the connection first.
     pub(super) fn looked_for_work(
         &mut self,
         purpose: Purpose,
         took: Duration,
         now: Moment,
     ) -> Command {
-        // A look has several requests, so it takes longer than a read even at a quick BMC.
-        self.readings.latency = self.readings.latency.max(took / 2);
+        self.readings.slow_look_at = (took > SLOW_LOOK).then_some(now.uptime);
+        self.connect_or_ask_guards(purpose, now)
+    }
+
+    /// For a slow BMC the connection is opened first.
+    fn connect_or_ask_guards(&mut self, purpose: Purpose, now: Moment) -> Command {
         if self.readings.latency > SLOW_BMC {
             let after = Duration::ZERO;
             return Command::Connect { purpose, after };

@@ -25,6 +25,8 @@ pub(super) struct Readings {
     pub fast_poll_until: Uptime,
     /// How long the latest read took.
     pub latency: Duration,
+    /// When the latest look for work ended, if it was slow and no read has failed since.
+    pub slow_look_at: Option<Uptime>,
     /// The BMC has listed `ForceOn` at some time.
     pub offers_force_on: bool,
     /// The passing state that the host has been reading, and since when.
@@ -45,6 +47,7 @@ impl Readings {
 
     pub fn add(&mut self, reading: &BmcReading, took: Duration, now: Uptime) {
         self.latency = took;
+        self.slow_look_at.take_if(|_| reading.system().is_err());
         if let Ok(system) = reading.system() {
             self.offers_force_on |= system.offers_force_on;
             self.failures = 0;

@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 
-use crate::api::{BmcText, EvidenceLinks, FailingPart, Health, LogEntry, Nameplate};
+use crate::api::{EvidenceLinks, FailingPart, Health, LogEntry, Nameplate};
 
 /// The boot stages in which the host must not be cut, each with what it means.
 const BUSY_STAGES: [(&str, &str); 3] = [
@@ -44,7 +44,7 @@ pub struct Activity {
 /// A task, a job or an update service that the BMC shows as running.
 #[derive(Clone, Debug)]
 pub struct RunningTask {
-    pub name: BmcText,
+    pub name: String,
     /// Its type if it has one. Otherwise all that tells what it does, such as its name and its target.
     pub description: String,
 }

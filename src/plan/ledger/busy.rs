@@ -8,7 +8,7 @@ use crate::plan::facts::{Hardware, Power, Snapshot, after, before, whole_seconds
 
 /// How often work that goes on is written to the ledger again.
 const NOTE_AGAIN_AFTER: GoDuration = GoDuration::minutes(5);
-/// Nobody looks for work while the host has its time to boot. Work that shows this much later still is
+/// There may be no look for work while the host has its time to boot. Work that shows this much later still is
 /// taken for other work, such as after a pause.
 const LONGEST_GAP: GoDuration = GoDuration::minutes(15);
 /// How far a BMC's last reset may be ahead of its clock, which is read by another request.
@@ -75,7 +75,7 @@ impl RemediationProgress {
 
     /// Work that comes and goes has one limit, since a list that cannot be read now and then would
     /// otherwise let a stuck job hold for ever. After an attempt, other work gets a limit of its own.
-    fn note_work(&mut self, work: Option<String>, timeouts: &Timeouts, now: Timestamp) {
+    pub(crate) fn note_work(&mut self, work: Option<String>, timeouts: &Timeouts, now: Timestamp) {
         let Some(work) = work else {
             if let Some(period) = &mut self.busy {
                 period.ended_at.get_or_insert(now);
@@ -97,6 +97,18 @@ impl RemediationProgress {
             period.seen_at = now;
         }
         period.work = work;
+    }
+
+    /// From when the time to boot counts after the last attempt, which ended at `ended_at`. No guard is asked
+    /// then, so this keeps a host that is being flashed from being given up, or its Machine replaced.
+    pub(crate) fn last_boot_start(&self, ended_at: Timestamp, timeouts: &Timeouts) -> Timestamp {
+        let had_work = self.busy.as_ref().is_some_and(|it| it.seen_at > ended_at);
+        let [after_work, after_sign] = self.restarts(timeouts, Timestamp::MAX);
+        let signs = after_work
+            .filter(|_| had_work)
+            .into_iter()
+            .chain(after_sign);
+        signs.map(|(at, _)| at).fold(ended_at, Timestamp::max)
     }
 
     /// The signs from the BMC after which the host gets its whole time to boot, each with its time.

@@ -63,6 +63,8 @@ impl NodeRecord {
         }
         if let Some(hardware) = &mut self.hardware {
             times.push(&mut hardware.links.found_at);
+            times.extend(hardware.links.refused.iter_mut().map(|it| &mut it.at));
+            times.extend(hardware.forbidden_reset.iter_mut().map(|it| &mut it.at));
             for baseline in &mut hardware.baselines {
                 times.extend([&mut baseline.since, &mut baseline.until]);
             }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::{keep_last, login};
 use crate::api::{
     AccountRights, Baseline, EvidenceLinks, ForbiddenReset, GoDuration, HardwareRecord, Ledger,
-    LogEnd, NodeRecord, RECOVERED,
+    LogEnd, NodeRecord, RECOVERED, UnknownFields,
 };
 use crate::plan::facts::{
     Hardware, NodeFacts, Reply, SystemReading, TOLERATED_SKEW, after, before, format_time,
@@ -43,11 +43,11 @@ pub(crate) enum ResetAnswer {
 
 impl ResetAnswer {
     pub fn of(reply: &Reply, login: &str, at: Timestamp) -> Option<Self> {
-        let login = login.into();
+        let (login, unknown) = (login.into(), UnknownFields::new());
         match reply {
             Reply::Accepted => Some(Self::Accepted),
             Reply::Refused { for_good: true, .. } => {
-                Some(Self::Forbidden(ForbiddenReset { at, login }))
+                Some(Self::Forbidden(ForbiddenReset { at, login, unknown }))
             }
             _ => None,
         }
@@ -81,7 +81,7 @@ impl HardwareRecord {
             links.work = links.work.take().or(stored.work);
             links.log = links.log.take().or(stored.log);
             links.account = links.account.take().or(stored.account);
-            if links.refused.is_empty() {
+            if links.refused.is_empty() && links.secret_version == stored.secret_version {
                 links.refused = stored.refused;
             }
         }

@@ -6,11 +6,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::api::{
-    AccountRights, EvidenceLinks, HistoryEntry, IncidentEntry, Ledger, NodeRecord, ProbeRecord,
+    AccountRights, EvidenceLinks, HistoryEntry, IncidentEntry, Ledger, NodeRecord, Phase,
+    ProbeRecord, Timeouts,
 };
 use crate::plan::facts::{
-    BmcObservation, BmcReading, NodeFacts, OtherNode, Power, Preflight, Snapshot, SystemAddress,
-    SystemReading, Uptime, whole_seconds,
+    Activity, BmcObservation, BmcReading, NodeFacts, OtherNode, Power, Preflight, Snapshot,
+    SystemAddress, SystemReading, Uptime, whole_seconds,
 };
 use crate::plan::guards::Reason;
 use crate::plan::ledger::login;
@@ -170,32 +171,59 @@ pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &BmcReading, now: 
     ledger.refresh_summary();
 }
 
-/// What a checkup starts from.
-pub struct CheckupStart {
-    pub links: EvidenceLinks,
-    pub rights: Option<AccountRights>,
+/// What a probe goes on to read, with what the ledger has for it.
+pub enum FurtherLook {
+    /// Only for a healthy node, since whatever is in its log then counts as old.
+    AtHealthyNode(EvidenceLinks, Option<AccountRights>),
+    /// No reconcile looks for work while a host has its time to boot. But that is when a scheduled update
+    /// runs, after which the host needs that time again.
+    ForWork(EvidenceLinks),
 }
 
-/// `None` unless the probe that has just been recorded goes on with a checkup. Only that of a healthy node
-/// does, since whatever is in the log then counts as old.
-pub fn checkup_start(
+/// What follows the probe that has just been recorded.
+pub fn further_look(
     ledger: &Ledger,
     node: &NodeFacts,
     reading: &BmcReading,
     now: Timestamp,
-) -> Option<CheckupStart> {
+) -> Option<FurtherLook> {
     let (record, system) = (ledger.nodes.get(&node.name)?, reading.system().ok()?);
     let hardware = record.hardware_of(system)?;
+    if system.power != Power::On || record.owed.is_some() {
+        return None;
+    }
+    let links = hardware.links_for_probe(now);
+    if !node.is_ready() {
+        return has_time_to_boot(ledger, &node.name).then_some(FurtherLook::ForWork(links));
+    }
     let mut incidents = ledger.incidents.iter();
-    let is_healthy = node.is_ready()
-        && system.power == Power::On
-        && record.seen.online != Some(false)
-        && record.owed.is_none()
+    let is_healthy = record.seen.online != Some(false)
         && !incidents.any(|it| it.node == node.name && it.is_open());
-    is_healthy.then(|| CheckupStart {
-        links: hardware.links_for_probe(now),
-        rights: hardware.rights.clone(),
-    })
+    is_healthy.then(|| FurtherLook::AtHealthyNode(links, hardware.rights.clone()))
+}
+
+fn has_time_to_boot(ledger: &Ledger, node: &str) -> bool {
+    let reasons = [Reason::StillBooting.to_string(), Phase::Booting.to_string()];
+    let incidents = ledger.incidents.iter().filter(|it| it.node == node);
+    let mut entries = incidents.flat_map(|it| &it.entries);
+    entries.any(|it| it.is_current_wait() && reasons.contains(&it.reason))
+}
+
+/// Enters a probe's look for work, unless the remediation has moved on meanwhile.
+pub fn record_work(
+    ledger: &mut Ledger,
+    node: &str,
+    system: &SystemReading,
+    activity: &Activity,
+    now: Timestamp,
+) {
+    ledger.record_links(node, system, &activity.links);
+    if has_time_to_boot(ledger, node)
+        && let Some(progress) = &mut ledger.node_mut(node).remediation
+    {
+        let work = system.hardware.work().or_else(|| activity.work());
+        progress.note_work(work, &Timeouts::default(), now);
+    }
 }
 
 /// Drops the result of a node that is no longer probed, which would otherwise stand for ever.

@@ -159,7 +159,12 @@ fn recovered(snapshot: &Snapshot) -> Step {
 fn booting(snapshot: &Snapshot, policy: &Policy, recovery: Recovery) -> Option<Step> {
     let progress = snapshot.progress().filter(|it| it.failure.is_none())?;
     let ended_at = progress.ended_at?;
-    let deadline = after(ended_at, policy.timeouts.boot);
+    let started_at = if snapshot.has_attempt_left(policy) {
+        ended_at
+    } else {
+        progress.last_boot_start(ended_at, &policy.timeouts)
+    };
+    let deadline = after(started_at, policy.timeouts.boot);
     let exhausted = snapshot.remediation.status.phase == Some(Phase::Exhausted);
     match recovery {
         Recovery::Stabilising { awaited, until }

@@ -25,6 +25,9 @@ pub(crate) fn record_step(step: &Step, snapshot: &mut Snapshot, policy: &Policy)
     fences.retain(|it| !is_future(it.at, now));
     let before_cut = matches!(step, Step::Start(permit) if permit.cut().is_some());
     let report = before_cut.then(|| host_report(snapshot));
+    let knows_bmc = snapshot
+        .target_record()
+        .is_some_and(|it| it.hardware.is_some());
     let system = snapshot.system().filter(|it| !it.is_another_host);
     let hardware = system.map(|it| it.hardware.clone());
     let Some(incident) = snapshot.ledger.incident_of(&snapshot.remediation.id.uid) else {
@@ -40,9 +43,14 @@ pub(crate) fn record_step(step: &Step, snapshot: &mut Snapshot, policy: &Policy)
     }
     match summary {
         Some(it) if is_final => incident.close(now, &it.reason, &it.message),
-        Some(it) if it.phase == Phase::Booting => incident.wait(now, &it.reason, &it.message, now),
-        Some(it) if it.phase == Phase::Holding => {
-            incident.wait(now, &it.reason, &it.message, after(now, PASSING_HOLD));
+        Some(it) if matches!(it.phase, Phase::Holding | Phase::Booting) => {
+            let is_hold = it.phase == Phase::Holding;
+            let read_at = if is_hold {
+                after(now, PASSING_HOLD)
+            } else {
+                now
+            };
+            incident.wait(now, &it.reason, &it.message, knows_bmc.then_some(read_at));
         }
         _ => {}
     }

@@ -15,7 +15,7 @@ fn entry(severity: Option<Health>, code: &str, message: &str) -> LogEntry {
 
 fn critical(id: usize, message: &str) -> LogEntry {
     LogEntry {
-        id: id.to_string().into(),
+        id: id.to_string(),
         ..entry(Some(Health::Critical), "", message)
     }
 }
@@ -55,7 +55,7 @@ impl Snapshot {
         let incident = self.ledger.incidents.last_mut().unwrap();
         incident.note_findings(&Hardware::default(), &findings(log), was_cut, at(0));
         let cause = incident.cause.as_ref().unwrap();
-        (cause.kind, cause.message.to_string())
+        (cause.kind, cause.message.clone())
     }
 }
 
@@ -209,6 +209,7 @@ fn the_log_is_read_once_and_only_while_no_power_request_is_near() {
     );
 
     let mut awaiting_sample = hung().with(|s| s.sample_appeared(20));
+    awaiting_sample.known_system();
     awaiting_sample.carry_out();
     assert_eq!(
         [60, 300].map(|time| is_due(&awaiting_sample, time)),

@@ -54,6 +54,20 @@ fn every_stored_time_in_the_future_is_corrected() {
         .unwrap()
         .backoff_until
         .take_if(|until| *until <= at(1800));
+    // A reading that is due so far ahead is made at once, and a BMC's dates are only compared with its own.
+    let mut idle = snapshot.ledger.clone();
+    idle.node_mut(TARGET).owed = None;
+    idle.incidents.retain(|it| !it.is_open());
+    assert_eq!(
+        crate::plan::readiness::inquiry::due(&idle, at(0)).count(),
+        1
+    );
+    let incident = &mut snapshot.ledger.incidents[0];
+    (incident.inquiry, incident.cause) = (None, None);
+    let record = snapshot.entry();
+    record.hardware.as_mut().unwrap().baselines[0].log = None;
+    let progress = record.remediation.as_mut().unwrap();
+    progress.boot_signs.as_mut().unwrap().last_reset = None;
     assert_eq!(latest_time(&snapshot.ledger), Some(at(0)));
 }
 

@@ -1,7 +1,7 @@
 //! Each guard, its boundaries, and their order.
 
 use super::*;
-use crate::api::{Cut, Status};
+use crate::api::{BusyPeriod, Cut, RemediationProgress, Status};
 
 type Change = fn(&mut Snapshot);
 
@@ -70,7 +70,17 @@ pub(super) const HAZARDS: &[(Reason, Change)] = &[
         s.system_mut().id.uuid = Some("another".into());
         s.system_mut().is_another_host = true;
     }),
-    (Reason::HostBusy, |s| s.shows_task("BIOS Update")),
+    (Reason::HostBusy, |s| {
+        s.shows_task("BIOS Update");
+        s.entry().remediation = Some(RemediationProgress {
+            busy: Some(Box::new(BusyPeriod {
+                since: at(-60),
+                seen_at: at(-60),
+                ..BusyPeriod::default()
+            })),
+            ..RemediationProgress::seen_unhealthy(UID)
+        });
+    }),
     (Reason::ShutDownOnPurpose, |s| {
         s.entry().seen.shut_down_at = Some(at(-30));
         s.bmc = reads(Power::Off);

@@ -122,15 +122,18 @@ impl EvidenceReader<'_> {
         let mut entries = self.named_log(&of_system, &vendors::LOGS_OF_SYSTEM).await?;
         let mut neighbours = Vec::new();
         if entries.is_none() {
-            let mut of_manager = Vec::new();
+            let (mut of_manager, mut names) = (Vec::new(), &vendors::LOGS_OF_MANAGER[..]);
             if let Some(manager) = self.manager().await? {
                 of_manager = self.members(&manager.log_services).await?;
+                if spells(&manager.manager_type, "EnclosureManager") {
+                    names = &vendors::LOGS_OF_ENCLOSURE_MANAGER;
+                }
                 let mut others = manager.links.manager_for_servers;
                 others.retain(|it| !self.is_own_system(it));
                 let others = others.iter().filter_map(Link::target).map(last_segment);
                 neighbours.extend(others.take(MAX_NEIGHBOURS));
             }
-            entries = (self.named_log(&of_manager, &vendors::LOGS_OF_MANAGER)).await?;
+            entries = self.named_log(&of_manager, names).await?;
             for path in of_system.iter().chain(&of_manager).take(MAX_SERVICES) {
                 if entries.is_none() {
                     let service: Option<LogService> = self.follow(Some(path)).await?;
@@ -230,7 +233,7 @@ impl EvidenceReader<'_> {
         let mut newest_first = Vec::new();
         for place in order(&listing.entries).into_iter().rev().take(KEPT_ENTRIES) {
             let entry = std::mem::take(&mut listing.entries[place]);
-            match listing.unread.get(&*entry.id) {
+            match listing.unread.get(&entry.id) {
                 None => newest_first.push(entry),
                 Some(_) if requests_left == 0 || wanted.is_met_by(&newest_first) => break,
                 Some(link) => {
@@ -266,8 +269,7 @@ impl Listing {
         let is_only_link = document.message.is_none() && document.created.is_empty();
         let link = is_only_link.then(|| document.link.clone());
         if let Some(entry) = document.into_entry(quoter, neighbours) {
-            self.unread
-                .extend(link.map(|it| (entry.id.to_string(), it)));
+            self.unread.extend(link.map(|it| (entry.id.clone(), it)));
             self.entries.push(entry);
         }
         if self.entries.len() >= 2 * KEPT_ENTRIES {
@@ -281,7 +283,7 @@ impl Listing {
         let mut listed = std::mem::take(&mut self.entries);
         for place in BTreeSet::from_iter(newest) {
             let entry = std::mem::take(&mut listed[place]);
-            self.unread.extend(unread.remove_entry(&*entry.id));
+            self.unread.extend(unread.remove_entry(&entry.id));
             self.entries.push(entry);
         }
     }
@@ -327,6 +329,7 @@ impl EntryDocument {
             sensor_type: quoter.text(&self.sensor_type.0),
             message: quoter.text(&message).unwrap_or_default(),
             is_deassertion: spells(&self.entry_code.0, "Deassert"),
+            ..LogEntry::default()
         })
     }
 }

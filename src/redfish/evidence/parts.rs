@@ -75,7 +75,7 @@ impl EvidenceReader<'_> {
         let groups = &hardware.failing_parts;
         let is_unexplained =
             hardware.health > Some(Health::Ok) && groups.is_empty() && parts.is_empty();
-        if is_unexplained || groups.iter().any(|it| &*it.name == "storage") {
+        if is_unexplained || groups.iter().any(|it| it.name == "storage") {
             let _ = self.read_drives(&mut parts).await;
         }
         parts.sort_by_key(|it| std::cmp::Reverse(it.health));
@@ -97,8 +97,7 @@ impl EvidenceReader<'_> {
         };
         let sensor = &chassis.physical_security.intrusion_sensor;
         if spells_any(sensor, &["HardwareIntrusion", "TamperingDetected"]) {
-            let (name, health) = (INTRUSION.into(), Health::Warning);
-            parts.push(FailingPart { name, health });
+            parts.push(FailingPart::new(INTRUSION, Health::Warning));
         }
 
         // The subsystems replace the older documents, and take a request for each part.
@@ -112,8 +111,7 @@ impl EvidenceReader<'_> {
                 self.add_failing(parts, "fan", &sensors.fans);
                 self.add_failing(parts, "temperature", &sensors.temperatures);
             } else if let Some(whole) = self.follow::<Part>(subsystem.target()).await? {
-                let name = name.into();
-                parts.extend(whole.failure().map(|health| FailingPart { name, health }));
+                parts.extend(whole.failure().map(|health| FailingPart::new(name, health)));
             }
         }
         Ok(())
@@ -144,10 +142,10 @@ impl EvidenceReader<'_> {
             let label = part.physical_location.part_location.service_label.as_ref();
             let label = label.or(is_unique.then_some(&part.name));
             let name = match label.and_then(|it| self.quoter.text(it)) {
-                Some(label) => format!("{label} ({what})").into(),
-                None => format!("{what} {number}").into(),
+                Some(label) => format!("{label} ({what})"),
+                None => format!("{what} {number}"),
             };
-            parts.push(FailingPart { name, health });
+            parts.push(FailingPart::new(name, health));
         }
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout_at;
 
-use crate::api::{EvidenceLinks, RefusedLink};
+use crate::api::{EvidenceLinks, RefusedLink, UnknownFields};
 use crate::clock::{self, Instant};
 use crate::redfish::documents::{Collection, Link, ServiceRoot};
 use crate::redfish::error::{Error, ErrorKind, RequestOutcome};
@@ -65,6 +65,7 @@ pub(super) struct Manager {
     #[serde(skip)]
     pub path: String,
     date_time: String,
+    pub manager_type: String,
     pub log_services: Link,
     pub links: ManagerLinks,
 }
@@ -82,12 +83,10 @@ impl<'a> EvidenceReader<'a> {
     pub(in crate::redfish) fn new(
         account: &'a mut Account,
         system: &'a System,
-        mut links: EvidenceLinks,
+        links: EvidenceLinks,
         priority: Priority,
         time: Duration,
     ) -> Self {
-        let login = account.credentials.login_key();
-        links.refused.retain(|it| it.login == login);
         Self {
             quoter: account.quoter(),
             account,
@@ -182,8 +181,8 @@ impl<'a> EvidenceReader<'a> {
     fn failure(&mut self, error: &Error, path: String) -> Failure {
         match error.kind {
             ErrorKind::LoginRefused => {
-                let (at, login) = (clock::wall(), self.account.credentials.login_key());
-                self.links.refused.push(RefusedLink { path, at, login });
+                let (at, unknown) = (clock::wall(), UnknownFields::new());
+                self.links.refused.push(RefusedLink { path, at, unknown });
                 refusal()
             }
             ErrorKind::Forbidden => {

@@ -12,6 +12,7 @@ use crate::api::{
 };
 use crate::plan::facts::log::is_plausible;
 use crate::plan::facts::{Findings, Hardware, LogProblem, after, before, format_time};
+use crate::text::Message;
 
 const MAX_ENTRIES: usize = 4;
 /// Where no probe has seen the log's end, entries count from this long before the failure was noticed.
@@ -178,7 +179,7 @@ fn report(part: &FailingPart) -> String {
 fn cause(kind: CauseKind, message: &str) -> Cause {
     Cause {
         kind,
-        message: message.into(),
+        message: Message::new(message).into(),
         entries: Vec::new(),
         unknown: UnknownFields::new(),
     }

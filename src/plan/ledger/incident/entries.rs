@@ -103,8 +103,15 @@ impl Incident {
         entries.rfind(|it| it.is_current_wait())
     }
 
-    /// Begins a wait, unless one for this reason is under way. The hardware log is to be read from `read_at`.
-    pub(crate) fn wait(&mut self, now: Timestamp, reason: &str, message: &str, read_at: Timestamp) {
+    /// Begins a wait, unless one for this reason is under way. The hardware log is to be read from `read_at`,
+    /// if there is a BMC to read it from.
+    pub(crate) fn wait(
+        &mut self,
+        now: Timestamp,
+        reason: &str,
+        message: &str,
+        read_at: Option<Timestamp>,
+    ) {
         if self.current_wait().is_some_and(|it| it.reason == reason) {
             return;
         }
@@ -113,7 +120,9 @@ impl Incident {
         if let Some(added) = self.entries.last_mut() {
             added.wait = true;
         }
-        if self.inquiry.as_ref().is_none_or(|it| it.tries == 0) {
+        if let Some(read_at) = read_at
+            && self.inquiry.as_ref().is_none_or(|it| it.tries == 0)
+        {
             self.ask_for_cause(read_at);
         }
     }
