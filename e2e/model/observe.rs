@@ -210,6 +210,7 @@ impl World {
             .then(|| RunningTask {
                 name: "BIOS".into(),
                 description: "FirmwareUpdate".into(),
+                clues: String::new(),
             });
         let activity = Activity {
             running_tasks: Vec::from_iter(job),

@@ -24,6 +24,8 @@ enum Trait {
     Full,
     /// It is full, and each new entry takes the place and the ID of the oldest.
     Ring,
+    /// An entry's ID is its place in the log.
+    Renumbered,
     /// The IDs begin again at 1 after this one.
     LastId(usize),
     /// It is cleared just before the new entries come.
@@ -67,6 +69,9 @@ fn serve_log(bmc: &Bmc, traits: &[Trait], old: usize, new: &[&str]) {
     if has(Ring) {
         entries.rotate_right(new.len());
     }
+    for (entry, place) in entries.iter_mut().zip(1..).filter(|_| has(Renumbered)) {
+        entry["Id"] = format!("{place}").into();
+    }
     if has(SortedAsText) {
         entries.sort_by_key(|it| text(&it["Id"]).to_owned());
     }
@@ -81,7 +86,7 @@ fn serve_log(bmc: &Bmc, traits: &[Trait], old: usize, new: &[&str]) {
 
 #[test]
 fn only_the_new_entries_count_however_the_log_is_laid_out() {
-    let cases: [(usize, &[Trait]); 20] = [
+    let cases: [(usize, &[Trait]); 22] = [
         (0, &[]),
         (1, &[NewestFirst]),
         (4096, &[]),
@@ -94,6 +99,8 @@ fn only_the_new_entries_count_however_the_log_is_laid_out() {
         (30, &[OnlyLinks]),
         (300, &[OnlyLinks, Pages(50), NewestFirst]),
         (100, &[Ring]),
+        (1000, &[Ring]),
+        (20, &[Full, Renumbered, Dated("1970-01-01T00:00:07Z")]),
         (99, &[Full, LastId(100)]),
         (2, &[Cleared]),
         (700, &[Cleared, Pages(50)]),

@@ -73,7 +73,7 @@ fn firmware_being_written_or_a_person_in_setup_holds_a_cut() {
         ("Task 0", |bmc| {
             bmc.set_task("Task 0", "Running");
             bmc.edit(&format!("{TASKS}/1"), |it| {
-                it["Payload"]["TargetUri"] = UPDATES.into()
+                it["Payload"]["TargetUri"] = format!("{UPDATES}/FirmwareInventory/1").into()
             });
         }),
         ("setup", |bmc| set_stage(bmc, "SetupEntered")),
@@ -184,6 +184,38 @@ fn work_that_begins_during_a_graceful_shutdown_holds_the_escalation() {
     wait_within(Duration::from_mins(4), "the power-on", || {
         (host.resets() == ["GracefulShutdown", "On"]).then_some(())
     });
+}
+
+#[test]
+fn a_host_whose_last_attempt_met_work_is_not_given_up_during_it() {
+    let probed = ProbedSite::start(|_| ());
+    let host = &probed.site.b;
+    host.lose_kubelet();
+    host.ignore_shutdown();
+    let spec = json!({"maxAttempts": 1, "timeouts": {"gracefulShutdown": "1m", "boot": "2m"}});
+    let remediation = probed.site.remediate(host, spec);
+    host.wait_for_resets(&["GracefulShutdown"]);
+    probed.bmc().set_task("BIOS Update", "Running");
+    stays(2 * PROBE, "it is not given up", || {
+        remediation.phase() != "Exhausted"
+    });
+    probed.bmc().set_task("BIOS Update", "Completed");
+    remediation.wait_for_phase("Exhausted");
+    assert_eq!(host.resets(), ["GracefulShutdown"]);
+}
+
+#[test]
+fn a_server_error_during_the_search_decides_on_expand_only_if_it_comes_again() {
+    for (times, expands) in [(1, true), (2, false)] {
+        let expanded = format!("{TASKS}?$expand=.($levels=1)");
+        let error = Fault::new(When::Path(expanded.clone()), Effect::refuse(500));
+        let probed = ProbedSite::start(|bmc| bmc.inject(error.times(times)));
+        let stored = if expands { &expanded } else { TASKS };
+        assert_eq!(
+            probed.hardware()["links"]["work"]["sources"],
+            json!([stored])
+        );
+    }
 }
 
 #[test]

@@ -125,6 +125,34 @@ fn a_change_of_the_role_shows_at_the_next_probe() {
 }
 
 #[test]
+fn a_privilege_that_is_added_to_the_role_shows_although_the_log_has_pages() {
+    let (probed, _other) = ProbedSite::ready_but_for(|bmc| {
+        (0..100).for_each(|_| bmc.write_log("OK", "Nothing happened"));
+        bmc.set_page_size(30);
+        bmc.set_role("Custom", &["Login"]);
+    });
+    probed.assert_verdict("CannotReset");
+    probed
+        .bmc()
+        .set_role("Custom", &["Login", "ConfigureComponents"]);
+    probed.assert_verdict("Covered");
+}
+
+#[test]
+fn other_peoples_accounts_that_answer_401_cost_one_failed_login() {
+    let probed = ProbedSite::start(|bmc| {
+        let refusal = Effect::refuse(401);
+        bmc.inject(Fault::new(
+            When::Under("/redfish/v1/AccountService/Accounts/"),
+            refusal,
+        ));
+    });
+    pass(2 * PROBE);
+    assert_eq!(probed.check()["hardware"]["mayReset"], Value::Null);
+    assert_eq!(probed.bmc().failed_logins().len(), 1);
+}
+
+#[test]
 fn a_reset_that_is_accepted_counts_for_more_than_the_role() {
     let (probed, _other) = ProbedSite::ready_but_for(|bmc| bmc.set_role("Odd", &["Login"]));
     probed.drill().wait_for_phase("Recovered");

@@ -99,6 +99,9 @@ impl AttemptMachine {
         down.not_before = now.uptime + GUARDS_INTERVAL;
         // Only a reconcile can give a host its time to boot after work on it.
         let is_busy = matches!(&answer, Recheck::Held(hold) if hold.reason == Reason::HostBusy);
+        if is_busy {
+            self.progress.saw_work_at.get_or_insert(now.wall);
+        }
         if answer == Recheck::Withdrawn || is_busy {
             down.last_off = LastOff::NotToBeRepeated;
         }

@@ -338,6 +338,11 @@ impl AttemptMachine {
             if let Some(boot_id) = self.off_boot_id() {
                 progress.off_boot_id = Some(boot_id.into());
             }
+            let noted_at = progress.busy.as_ref().map(|it| it.seen_at);
+            if let Some(at) = done.saw_work_at.filter(|at| Some(*at) > noted_at) {
+                let work = format!("work during attempt {}", self.record.attempt);
+                progress.note_work(Some(work), &self.record.timeouts, at);
+            }
             if let Some(ending) = &done.ending {
                 progress.ended_at = Some(ending.at);
                 progress.failure.clone_from(&ending.failure);

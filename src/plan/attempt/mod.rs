@@ -115,6 +115,8 @@ struct Progress {
     ending: Option<Ending>,
     /// What the latest answer to a reset has shown of the account's rights.
     reset_answer: Option<ResetAnswer>,
+    /// When `HostBusy` held a further power-off request.
+    saw_work_at: Option<Timestamp>,
 }
 
 /// The driver's next action. Each names the [`Input`] with which the driver answers.
@@ -252,7 +254,10 @@ impl AttemptMachine {
             Input::Continue => self.next_command(now),
             Input::Read { reading, took } => self.bmc_was_read(&reading, took, now),
             Input::OffPrepared(result) => self.off_prepared(result, now),
-            Input::OffReply(cut, reply) => self.off_replied(cut, &reply, now),
+            Input::OffReply(cut, reply) => {
+                self.readings.slow_look_at = None;
+                self.off_replied(cut, &reply, now)
+            }
             Input::LookedForWork { purpose, took } => self.looked_for_work(purpose, took, now),
             Input::Connected(purpose) => self.ask_guards(purpose, now),
             Input::Guards(answer) => self.guards_answered(answer, now),

@@ -11,7 +11,7 @@ const BUSY_STAGES: [(&str, &str); 3] = [
     ("SystemRunningInSetup", "somebody in the firmware's setup"),
     ("FirmwareUpdate", "a firmware update"),
 ];
-/// A task writes firmware if its description has one of these words, and none of the next.
+/// A task writes firmware if it speaks of one of these words, and its description has none of the next.
 const WRITING_WORDS: [&str; 7] = [
     "firmware", "bios", "uefi", "update", "updating", "upgrade", "flash",
 ];
@@ -45,8 +45,10 @@ pub struct Activity {
 #[derive(Clone, Debug)]
 pub struct RunningTask {
     pub name: String,
-    /// Its type if it has one. Otherwise all that tells what it does, such as its name and its target.
+    /// Its type, or its name if it has none.
     pub description: String,
+    /// What else may tell what a task without a type does, such as the path of its target.
+    pub clues: String,
 }
 
 /// What has been read for an incident.
@@ -98,8 +100,12 @@ impl Activity {
 impl RunningTask {
     /// Reboots and exports are tasks too, and hold nothing.
     pub fn writes_firmware(&self) -> bool {
-        let description = self.description.to_lowercase();
-        let has_any = |words: &[&str]| words.iter().any(|word| description.contains(word));
-        has_any(&WRITING_WORDS) && !has_any(&READING_WORDS)
+        let has_any = |text: &str, words: &[&str]| {
+            let text = text.to_lowercase();
+            words.iter().any(|word| text.contains(word))
+        };
+        let writes =
+            has_any(&self.description, &WRITING_WORDS) || has_any(&self.clues, &WRITING_WORDS);
+        writes && !has_any(&self.description, &READING_WORDS)
     }
 }

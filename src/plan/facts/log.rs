@@ -12,6 +12,8 @@ use crate::api::{LogEnd, LogEntry};
 /// The years from 2000 to 2099. Any other date is a placeholder, or comes from a clock that was not set.
 const PLAUSIBLE_SECONDS: std::ops::Range<i64> = 946_684_800..4_102_444_800;
 
+const LATEST_BY_DATE: usize = 32;
+
 pub fn is_plausible(date: &Timestamp) -> bool {
     PLAUSIBLE_SECONDS.contains(&date.as_second())
 }
@@ -36,6 +38,23 @@ pub fn order(listed: &[LogEntry]) -> Vec<usize> {
     // Of those that agree equally well, the last wins.
     let candidates = [reversed, as_listed].into_iter().chain(by_id);
     candidates.max_by_key(agreement).unwrap_or_default()
+}
+
+/// The places of the newest entries, from the oldest of them. The few with the latest dates are among them
+/// wherever they stand, since a full log may write over its oldest entries in place.
+pub fn newest(listed: &[LogEntry], count: usize) -> Vec<usize> {
+    let mut places = order(listed);
+    let mut by_date = Vec::from_iter(
+        places
+            .iter()
+            .filter_map(|it| Some((listed[*it].date()?, *it))),
+    );
+    by_date.sort_by_key(|(date, _)| *date);
+    let latest = by_date.iter().rev().take(LATEST_BY_DATE);
+    let latest = Vec::from_iter(latest.map(|(_, place)| *place));
+    let recent = places.split_off(places.len().saturating_sub(count));
+    places.retain(|place| latest.contains(place));
+    [places, recent].concat()
 }
 
 /// An ID such as `17` or `1699999999_2` as its numbers.
@@ -77,10 +96,10 @@ impl LogEnd {
             let digests = entry.digests();
             let [id, date, message] = [0, 1, 2].map(|it| digests[it] == wanted[it]);
             let is_dated = date && entry.created.as_ref().is_some_and(is_plausible);
-            match (id, message) {
-                (true, true) if date => 3,
-                (true, _) | (_, true) if is_dated => 2,
-                (true, true) => 1,
+            match [id, date, message].into_iter().filter(|it| *it).count() {
+                3 => 5,
+                // A real date says most, and an ID least, since some BMCs number their entries anew.
+                2 => 1 + 2 * u8::from(is_dated) + u8::from(message),
                 _ => 0,
             }
         };

@@ -99,16 +99,15 @@ impl RemediationProgress {
         period.work = work;
     }
 
-    /// From when the time to boot counts after the last attempt, which ended at `ended_at`. No guard is asked
-    /// then, so this keeps a host that is being flashed from being given up, or its Machine replaced.
-    pub(crate) fn last_boot_start(&self, ended_at: Timestamp, timeouts: &Timeouts) -> Timestamp {
-        let had_work = self.busy.as_ref().is_some_and(|it| it.seen_at > ended_at);
+    /// From when the time to boot counts after the last attempt, if the BMC has shown work or a boot since
+    /// that began. No guard is asked then, so this keeps a host that is being flashed from being given up, or
+    /// its Machine from being replaced.
+    pub(crate) fn last_boot_start(&self, timeouts: &Timeouts) -> Option<Timestamp> {
+        let is_since =
+            |it: &&BusyPeriod| it.attempts == self.attempts || Some(it.seen_at) > self.ended_at;
+        let had_work = self.busy.as_deref().filter(is_since);
         let [after_work, after_sign] = self.restarts(timeouts, Timestamp::MAX);
-        let signs = after_work
-            .filter(|_| had_work)
-            .into_iter()
-            .chain(after_sign);
-        signs.map(|(at, _)| at).fold(ended_at, Timestamp::max)
+        had_work.and(after_work).max(after_sign).map(|(at, _)| at)
     }
 
     /// The signs from the BMC after which the host gets its whole time to boot, each with its time.

@@ -157,13 +157,13 @@ fn recovered(snapshot: &Snapshot) -> Step {
 
 /// The step while the last attempt's host still has time to recover.
 fn booting(snapshot: &Snapshot, policy: &Policy, recovery: Recovery) -> Option<Step> {
-    let progress = snapshot.progress().filter(|it| it.failure.is_none())?;
+    let progress = snapshot.progress()?;
     let ended_at = progress.ended_at?;
-    let started_at = if snapshot.has_attempt_left(policy) {
-        ended_at
-    } else {
-        progress.last_boot_start(ended_at, &policy.timeouts)
-    };
+    let is_last = !snapshot.has_attempt_left(policy);
+    let restarted_at = progress
+        .last_boot_start(&policy.timeouts)
+        .filter(|_| is_last);
+    let started_at = restarted_at.max(progress.failure.is_none().then_some(ended_at))?;
     let deadline = after(started_at, policy.timeouts.boot);
     let exhausted = snapshot.remediation.status.phase == Some(Phase::Exhausted);
     match recovery {

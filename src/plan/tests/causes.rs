@@ -221,6 +221,28 @@ fn the_log_is_read_once_and_only_while_no_power_request_is_near() {
 }
 
 #[test]
+fn a_fence_stays_explained_when_its_incident_has_made_room_for_others() {
+    let mut snapshot = recovered().with(|s| s.fence(TARGET, -600));
+    let has_its_own = |snapshot: &Snapshot| {
+        let mut ledger = snapshot.ledger.clone();
+        crate::plan::ledger::incident::record_unaided_recovery(&mut ledger, snapshot);
+        ledger.incidents.iter().any(|it| it.recovered_by_itself)
+    };
+    assert!(has_its_own(
+        &snapshot.clone().with(|s| s.ledger.incidents.clear())
+    ));
+    snapshot.carry_out();
+    for _ in 0..10 {
+        assert!(!has_its_own(&snapshot));
+        let mut other = Incident::new("worker", at(0), at(0), "a checker");
+        other.close(at(0), "Recovered", "");
+        snapshot.ledger.add_incident(other);
+    }
+    assert!(snapshot.ledger.incidents.iter().all(|it| it.node != TARGET));
+    assert!(!has_its_own(&snapshot));
+}
+
+#[test]
 fn a_log_is_not_read_long_after_the_node_has_recovered() {
     let mut snapshot = failed_lately();
     let mut incident = Incident::new(TARGET, at(-300), at(-300), "a checker");

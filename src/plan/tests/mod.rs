@@ -283,7 +283,11 @@ impl Snapshot {
     fn shows_task(&mut self, name: &str) {
         let (name, description) = (name.into(), name.into());
         self.preflight_mut().activity = Some(Activity {
-            running_tasks: vec![RunningTask { name, description }],
+            running_tasks: vec![RunningTask {
+                name,
+                description,
+                clues: String::new(),
+            }],
             ..Activity::default()
         });
     }

@@ -56,11 +56,14 @@ impl EvidenceReader<'_> {
         &mut self,
         earlier: Option<&AccountRights>,
     ) -> Result<AccountRights, Failure> {
+        let is_known = self.links.account.is_some();
         let Some(account) = self.own_account().await? else {
             return Ok(AccountRights::default());
         };
         let role = self.quoter.text(&account.role_id).unwrap_or_default();
-        let earlier = earlier.filter(|it| it.role == role);
+        // A role's privileges can change too, which matters most to somebody who has just mended them.
+        let earlier =
+            earlier.filter(|it| is_known && it.role == role && it.may_reset != Some(false));
         let may_reset = match (account.oem.get::<Scalar>(Property::MayReset), earlier) {
             (Some(Scalar(flag)), _) => flag.parse().ok(),
             (None, Some(earlier)) if self.requests >= MAX_REQUESTS => earlier.may_reset,
@@ -89,11 +92,14 @@ impl EvidenceReader<'_> {
         let service: Option<AccountService> = self.follow(service.target()).await?;
         let accounts = service.map(|it| it.accounts).unwrap_or_default();
         let mut link = AccountLink::default();
-        let mut own = None;
+        let (mut own, refusals) = (None, self.links.refused.len());
         for path in self.members(&accounts).await?.iter().take(MAX_ACCOUNTS) {
             own = self.follow(Some(path)).await?.filter(is_own);
             if own.is_some() {
                 link.path = Some(path.clone());
+            }
+            // Each further account would get 401 too.
+            if own.is_some() || self.links.refused.len() > refusals {
                 break;
             }
         }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::pages::skip_to_end;
 use super::reader::{EvidenceReader, Failure, last_segment};
 use crate::api::{Health, LogEnd, LogEntry, LogLinks};
-use crate::plan::facts::log::order;
+use crate::plan::facts::log::{newest, order};
 use crate::plan::facts::{LogProblem, sentence};
 use crate::redfish::documents::{Collection, Link};
 use crate::redfish::hardware::{parse_date, parse_grade};
@@ -231,7 +231,7 @@ impl EvidenceReader<'_> {
     ) -> Result<Vec<LogEntry>, Failure> {
         let mut requests_left = MAX_SINGLE_ENTRIES;
         let mut newest_first = Vec::new();
-        for place in order(&listing.entries).into_iter().rev().take(KEPT_ENTRIES) {
+        for place in newest(&listing.entries, KEPT_ENTRIES).into_iter().rev() {
             let entry = std::mem::take(&mut listing.entries[place]);
             match listing.unread.get(&entry.id) {
                 None => newest_first.push(entry),
@@ -278,10 +278,10 @@ impl Listing {
     }
 
     fn drop_oldest(&mut self) {
-        let newest = order(&self.entries).into_iter().rev().take(KEPT_ENTRIES);
+        let kept = newest(&self.entries, KEPT_ENTRIES);
         let mut unread = std::mem::take(&mut self.unread);
         let mut listed = std::mem::take(&mut self.entries);
-        for place in BTreeSet::from_iter(newest) {
+        for place in BTreeSet::from_iter(kept) {
             let entry = std::mem::take(&mut listed[place]);
             self.unread.extend(unread.remove_entry(&entry.id));
             self.entries.push(entry);

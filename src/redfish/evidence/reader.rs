@@ -159,9 +159,11 @@ impl<'a> EvidenceReader<'a> {
     fn check_refusals(&self, path: &str) -> Result<(), Failure> {
         let refused = &self.links.refused;
         let recent = refused.iter().filter(|it| age(it.at) < PAUSE_AFTER_401);
-        // The look before a cut is worth a second one.
+        // The look before a cut is worth more of them than any other.
         let tolerated = usize::from(self.priority != Priority::Background);
-        if refused.len() >= MAX_REFUSED || refused.iter().any(|it| it.path == path) {
+        if refused.len() >= MAX_REFUSED * (1 + tolerated)
+            || refused.iter().any(|it| it.path == path)
+        {
             Err(refusal())
         } else if recent.count() > tolerated {
             let why = "the BMC has just answered HTTP 401, and another might lock the account";

@@ -139,8 +139,8 @@ impl EvidenceReader<'_> {
     async fn find_jobs_of_manager(&mut self, links: &mut WorkLinks) -> Result<(), Failure> {
         if let Some(manager) = self.manager().await? {
             let jobs: Link = manager.links.oem.get(Property::Jobs).unwrap_or_default();
-            links.sources.extend(self.best_link_to(&jobs).await);
             links.manager = Some(manager.path);
+            self.add_list(&jobs, &mut links.sources).await?;
         }
         Ok(())
     }
@@ -150,32 +150,51 @@ impl EvidenceReader<'_> {
         let Ok(root) = self.root().await else {
             return false;
         };
-        let tasks = self.follow::<Service>(root.tasks.target()).await;
-        if let Ok(Some(service)) = &tasks {
-            links
-                .sources
-                .extend(self.best_link_to(&service.tasks).await);
-        }
+        let tasks = self
+            .find_list(&root.tasks, |it| it.tasks, &mut links.sources)
+            .await;
         let updates = self.follow::<Task>(root.update_service.target()).await;
         let group = match &updates {
             Ok(Some(service)) if service.state().is_some() => &mut links.sources,
             _ => &mut links.lesser_sources,
         };
         group.extend(root.update_service.target().map(String::from));
-        let jobs = self.follow::<Service>(root.job_service.target()).await;
-        if let Ok(Some(service)) = &jobs {
-            let jobs = self.best_link_to(&service.jobs).await;
-            links.lesser_sources.extend(jobs);
-        }
+        let jobs = self
+            .find_list(&root.job_service, |it| it.jobs, &mut links.lesser_sources)
+            .await;
         tasks.is_ok() && updates.is_ok() && jobs.is_ok()
     }
 
-    /// The link to a list, with `$expand` unless the BMC rejects that. What BMCs claim to support is no guide.
-    async fn best_link_to(&mut self, list: &Link) -> Option<String> {
-        let plain = list.target()?;
+    async fn find_list(
+        &mut self,
+        service: &Link,
+        list: fn(Service) -> Link,
+        sources: &mut Vec<String>,
+    ) -> Result<(), Failure> {
+        let service = self.follow(service.target()).await?;
+        self.add_list(&service.map(list).unwrap_or_default(), sources)
+            .await
+    }
+
+    /// Adds the link to a list, with `$expand` unless the BMC rejects that. What BMCs claim to support is no
+    /// guide. Some reject it with a server error, which differs from a passing one only in coming again
+    /// while the plain link works.
+    async fn add_list(&mut self, list: &Link, sources: &mut Vec<String>) -> Result<(), Failure> {
+        let Some(plain) = list.target() else {
+            return Ok(());
+        };
         let expanded = format!("{plain}{EXPAND}");
-        let answer = self.get_with::<Link>(&expanded, Some(&drop)).await;
-        Some(answer.map_or(plain.into(), |_| expanded))
+        let mut try_link = async |link: &str| self.get_with::<Link>(link, Some(&drop)).await;
+        let mut answer = try_link(&expanded).await;
+        if let Err(Failure::Passing(_)) = answer {
+            if let Err(passing @ Failure::Passing(_)) = try_link(plain).await {
+                sources.push(plain.into());
+                return Err(passing);
+            }
+            answer = try_link(&expanded).await;
+        }
+        sources.push(answer.map_or(plain.into(), |_| expanded));
+        Ok(())
     }
 }
 
@@ -204,12 +223,17 @@ impl Task {
         if !spells_any(&state, &["Running", "Updating"]) {
             return None;
         }
-        let mut clues = vec![&*self.name, &state, &self.payload.target_uri];
+        let mut clues = vec![&*state, &self.payload.target_uri];
         clues.extend(self.messages.iter().take(8).map(|it| &*it.message_id));
         let task_type = self.job_type.or(self.oem.get(Property::WorkType));
         Some(RunningTask {
             name: quoter.text(&self.name).unwrap_or("a task".into()),
-            description: task_type.unwrap_or(clues.join(" ")),
+            clues: if task_type.is_some() {
+                String::new()
+            } else {
+                clues.join(" ")
+            },
+            description: task_type.unwrap_or(self.name),
         })
     }
 }

@@ -40,7 +40,15 @@ impl Ledger {
     pub(crate) fn add_incident(&mut self, incident: Incident) {
         while self.incidents.len() >= MAX_INCIDENTS {
             let ended = self.incidents.iter().position(|it| !it.is_open());
-            self.incidents.remove(ended.unwrap_or(0));
+            let dropped = self.incidents.remove(ended.unwrap_or(0));
+            // Its fences may still be published, and must not be taken for another failure.
+            if let Some(record) = self
+                .nodes
+                .get_mut(&dropped.node)
+                .filter(|it| it.is_pacemaker_node())
+            {
+                record.fences_until = record.fences_until.max(dropped.outcome.map(|it| it.at));
+            }
         }
         self.incidents.push(incident);
     }
