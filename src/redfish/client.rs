@@ -170,7 +170,6 @@ impl RedfishClient {
         let name = reset.to_string();
         let request = Request {
             method: Method::POST,
-
             name: Some(&name),
             body: Some(json!({"ResetType": name})),
             send_by,

@@ -12,7 +12,6 @@ use super::json;
 pub(super) enum Property {
     /// Of a system.
     BootStage,
-
     /// Of a system: the health of the group of parts with this name.
     HealthOf(&'static str),
     /// Of a manager's `Links`: the list of jobs.
@@ -33,7 +32,6 @@ pub(super) enum Property {
 /// that a link is down.
 #[rustfmt::skip]
 const TABLE: &[(Property, &str)] = &[
-    
     (HealthOf("processors"), "Dell/DellSystem/CPURollupStatus"),
     (HealthOf("memory"), "Dell/DellSystem/SysMemPrimaryStatus"),
     (HealthOf("power supplies"), "Dell/DellSystem/PSRollupStatus"),
@@ -53,7 +51,6 @@ const TABLE: &[(Property, &str)] = &[
     (HealthOf("fans"), "Hpe/AggregateHealthStatus/Fans/Status/Health"),
     (HealthOf("temperatures"), "Hpe/AggregateHealthStatus/Temperatures/Status/Health"),
     (HealthOf("storage"), "Hpe/AggregateHealthStatus/Storage/Status/Health"),
-    
     (HealthOf("system board"), "Hpe/AggregateHealthStatus/BiosOrHardwareHealth/Status/Health"),
     (WorkState, "Hpe/State"),
     (EventCode, "Hpe/Class"),

@@ -114,7 +114,6 @@ fn system(bmc: &SharedBmc, host: &BmcHost) -> Reply {
         "Name": "Simulated host",
         "UUID": host.uuid(),
         "PowerState": format!("{:?}", host.power()),
-
         "Actions": {"#ComputerSystem.Reset": {
             "target": host.path() + RESET,
             "ResetType@Redfish.AllowableValues": RESET_TYPES,

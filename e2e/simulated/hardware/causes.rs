@@ -9,6 +9,14 @@ use crate::fleet::management::Management;
 use crate::harness::json::{condition, text};
 use crate::harness::{NAMESPACE, NODE_B, stays, wait_for, wait_until};
 
+#[track_caller]
+fn assert_second_failure_has_no_cause(probed: &ProbedSite) {
+    probed.site.b.stay_off();
+    let remediation = probed.site.remediate(&probed.site.b, json!({}));
+    remediation.wait_until_gone();
+    assert_cause(&probed.concluded(1)["cause"], "unknown", "nothing new");
+}
+
 #[test]
 fn the_cause_is_told_wherever_the_incident_is() {
     let probed = ProbedSite::start(|bmc| bmc.write_log("Critical", FAN));
@@ -52,12 +60,7 @@ fn the_cause_is_told_wherever_the_incident_is() {
 
     // The same entries explain nothing the next time.
     pass(Duration::from_mins(2));
-    probed.site.b.stay_off();
-    probed
-        .site
-        .remediate(&probed.site.b, json!({}))
-        .wait_until_gone();
-    assert_cause(&probed.concluded(1)["cause"], "unknown", "nothing new");
+    assert_second_failure_has_no_cause(&probed);
 }
 
 #[test]
@@ -131,12 +134,7 @@ fn a_part_that_has_got_worse_is_the_cause_if_the_log_names_none() {
     ];
     assert_mentions(&table, &shown);
     assert!(!table.contains("PSU1"), "{table}");
-    probed.site.b.stay_off();
-    probed
-        .site
-        .remediate(&probed.site.b, json!({}))
-        .wait_until_gone();
-    assert_cause(&probed.concluded(1)["cause"], "unknown", "nothing new");
+    assert_second_failure_has_no_cause(&probed);
 }
 
 #[test]

@@ -25,7 +25,7 @@ pub(super) struct Readings {
     pub fast_poll_until: Uptime,
     /// How long the latest read took.
     pub latency: Duration,
-    /// When the latest look for work ended, if it was slow, and no read has failed and no request was sent since.
+    /// When the latest look for work ended, if it was slow. A failed read or a request clears it.
     pub slow_look_at: Option<Uptime>,
     /// The BMC has listed `ForceOn` at some time.
     pub offers_force_on: bool,
