@@ -23,7 +23,7 @@ pub struct Violation {
 pub struct HostHistory {
     /// For how long it has not been a live voter.
     no_voter_for: Time,
-    /// The ledger has been deleted since it was last a live voter.
+    /// The ledger has been without its boot ID since it was last a live voter.
     restart_was_forgotten: bool,
     pub attempt_began: Time,
     offs_in_attempt: u8,
@@ -62,7 +62,10 @@ impl World {
 
     /// Counts, once a tick, for how long each host has been no live voter.
     pub fn record_voters(&mut self) {
-        for (history, host) in self.histories.iter_mut().zip(&self.site.hosts) {
+        for ((history, host), name) in self.histories.iter_mut().zip(&self.site.hosts).zip(NAMES) {
+            // A ledger that was lost during an outage has not learnt the boot ID again.
+            let record = self.own.ledger.nodes.get(name);
+            history.restart_was_forgotten |= record.is_none_or(|it| it.seen.boot_id.is_none());
             history.restart_was_forgotten &= !host.is_live_voter();
             history.no_voter_for = if host.is_live_voter() {
                 0

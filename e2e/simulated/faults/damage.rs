@@ -30,6 +30,10 @@ const REWRITTEN: &[&str] = &[
     "seen",
     "probe",
     "login",
+    "hardware",
+    "inquiry",
+    "baseline",
+    "cause",
 ];
 
 /// One value of the ledger that was replaced or added.
