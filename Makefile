@@ -31,23 +31,24 @@ test-build:
 test:
 	$(SIMULATED) -- $(if $(TNR_SHARED),--include-ignored --skip every_fault_at_every_step)
 	$(UNOPTIMISED) --no-fail-fast -- $(if $(TNR_SHARED),--include-ignored)
-	$(CARGO_TEST) --test pacemaker -- collect:: rescue:: --skip site:: --test-threads $(HOST_TESTS) $(if $(TNR_SHARED),--include-ignored)
+	$(CARGO_TEST) --test pacemaker -- collect:: rescue:: --skip site:: --skip installer:: --test-threads $(HOST_TESTS) $(if $(TNR_SHARED),--include-ignored)
 
 ## Every fault at every step of an attempt, on simulated time. `make test` has only the main ones.
 sweep:
 	$(SIMULATED) -- --ignored every_fault_at_every_step --nocapture
 
 ## Whole sites, with real Pacemaker and etcd, in network namespaces. Needs root. With TNR_VERIFY=1, every case.
+## Also the tests of `tnr host` that need root but no systemd.
 test-pacemaker:
-	$(CARGO_TEST) --test pacemaker site:: -- --test-threads $(SITES) $(if $(TNR_VERIFY),--include-ignored)
+	$(CARGO_TEST) --test pacemaker -- site:: installer:: --test-threads $(SITES) $(if $(TNR_VERIFY),--include-ignored)
 
-## The shipped units under real systemd and Pacemaker 3, in a QEMU guest. The first run needs root, to build its disk.
+## `tnr host` and the chart's pod under real systemd, Pacemaker 3 and a kubelet, in QEMU guests. Needs root.
 test-host:
-	$(CARGO_TEST) --test host -- --nocapture
+	$(CARGO_TEST) --test host -- --nocapture --test-threads 1
 
 ## Builds the image with the README's command, and a builder made from this machine's toolchain. Needs root.
 test-image: $(TEST_IMAGE)
-$(TEST_IMAGE): $(shell find src crds e2e/image -type f) Cargo.toml Cargo.lock README.md deploy/Containerfile deploy/rootfs.sh
+$(TEST_IMAGE): $(shell find src crds e2e/image -type f) Cargo.toml Cargo.lock README.md $(wildcard deploy/*/*.service) deploy/Containerfile deploy/rootfs.sh
 	e2e/image/run.sh $@
 
 ## That image and the chart's pod under a real kubelet. Needs root.

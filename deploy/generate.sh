@@ -55,6 +55,7 @@ emit() {
 # A copy and not a link, so that the chart can be copied or packed by itself.
 cp -R crds "$tmp/new"
 install_as deploy/chart/crds
+emit deploy/chart/pacemaker-crd.yaml <src/pacemaker/crd.yaml
 
 # The Namespace and the CRDs go without the chart's label, so deleting by that label keeps the ledger.
 render

@@ -85,6 +85,15 @@ spec:
             summary: A failure of a node would not be remediated.
             description: Node {{ $labels.node }} (ledger {{ $labels.ledger }}) has not been covered for an hour. `tnr check` shows the obstacle.
             runbook: docs/runbooks.md#tnrnodenotcovered
+        - alert: TnrHostServiceDown
+          # A node that is offline has an alert of its own.
+          expr: min by (ledger, node, service) (tnr_host_service_up) == 0 unless on (ledger, node) tnr_node_online == 0
+          for: 2m
+          labels: {severity: warning}
+          annotations:
+            summary: A service on a host has fallen silent.
+            description: tnr-{{ $labels.service }} on {{ $labels.node }} (ledger {{ $labels.ledger }}) has stopped renewing its Lease, so an outage may need a person.
+            runbook: docs/runbooks.md#tnrhostservicedown
         - alert: TnrPauseLeftOn
           expr: max by (ledger, node) (tnr_paused or tnr_remediation_held{reason="Paused"}) > 0
           for: 8h

@@ -22,7 +22,29 @@ trigger:
   template: power-cycle
   after: 5m
 
-# Report what would be done, and start no attempt.
+# The services on both hosts: `tnr rescue`, and `tnr collect` where nothing else publishes Pacemaker's state.
+hosts:
+  # A privileged pod on each host installs and upgrades them. They run on without it.
+  enabled: false
+  # What that pod does: install or uninstall. With none there is no pod, and you run `tnr host install` yourself.
+  action: install
+  # The nodes that run Pacemaker. Empty means the control-plane nodes.
+  nodeSelector: {}
+  # Where the hosts reach the API while either node is down. Empty means the address of the Service `kubernetes`.
+  apiServer: ""
+  # How long a host that boots alone waits before it powers its peer on.
+  rescueAfter: 5m
+  # The Pacemaker primitives that run the kubelet and etcd.
+  kubeletResource: kubelet
+  etcdResource: etcd
+  # Off OpenShift, where the collector asks for etcd's voters. The paths are the hosts', and these are kubeadm's.
+  etcd:
+    endpoint: https://127.0.0.1:2379
+    ca: /etc/kubernetes/pki/etcd/ca.crt
+    cert: /etc/kubernetes/pki/etcd/healthcheck-client.crt
+    key: /etc/kubernetes/pki/etcd/healthcheck-client.key
+
+# Report what would be done, and start no attempt. With hosts.enabled, this holds for `tnr rescue` too.
 dryRun: false
 
 # How often each site's BMCs and readiness are probed.

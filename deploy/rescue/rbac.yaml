@@ -42,6 +42,9 @@ rules:
     resources: [powerledgers]
     resourceNames: [cluster]
     verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -31,8 +31,8 @@ struct Figures {
     outage: Option<f64>,
     /// From the BMC's recovery to the fence, or from the election to the `On`.
     reaction: f64,
-    /// The peak of `tnr rescue`, in MiB.
-    memory: f64,
+    /// The peaks of `tnr rescue` and `tnr collect`, in MiB.
+    memory: [f64; 2],
 }
 
 fn main() -> ExitCode {
@@ -50,7 +50,8 @@ fn main() -> ExitCode {
     let sites = sites.map(|arguments| thread::spawn(move || measure(&arguments)));
     let [busy, busy_alone, loss, loss_alone] = sites.map(|site| site.join().expect("a site"));
     let seconds = |name, value| [Series::new(name, "s", [value])];
-    let memory = Series::new("peak", "MiB", [busy.memory, loss.memory]);
+    let memory =
+        |name, index: usize| Series::new(name, "MiB", [busy.memory[index], loss.memory[index]]);
     let rows = [
         outage_row(
             "API outage: the BMC is busy until Pacemaker gives up",
@@ -72,7 +73,16 @@ fn main() -> ExitCode {
             &seconds("tnr rescue", loss.reaction),
             RESCUE_AFTER as f64 + 30.0,
         ),
-        Row::ceiling("Memory of tnr rescue", &[memory], 15.0),
+        Row::ceiling(
+            "Peak memory of tnr rescue",
+            &[memory("tnr rescue", 0)],
+            15.0,
+        ),
+        Row::ceiling(
+            "Peak memory of tnr collect",
+            &[memory("tnr collect", 1)],
+            15.0,
+        ),
     ];
     println!(
         "\n{} on {}",
@@ -135,7 +145,7 @@ fn finish(rig: &Rig, start: Instant, reaction: Option<Duration>) -> Figures {
     Figures {
         outage: back.map(|at| (at - start).as_secs_f64()),
         reaction: reaction.unwrap_or(WATCH).as_secs_f64(),
-        memory: 0.0,
+        memory: [0.0; 2],
     }
 }
 
@@ -163,8 +173,10 @@ fn run_site() -> Figures {
         power_loss(&rig)
     };
     if has("with") {
-        let status = format!("/proc/{}/status", rig.a.rescue_process());
-        figures.memory = usage::mebibytes_in(&rig.a.run(&["cat", &status]), "VmHWM");
+        figures.memory = ["rescue", "collect"].map(|service| {
+            let status = format!("/proc/{}/status", rig.a.process_of(service));
+            usage::mebibytes_in(&rig.a.run(&["cat", &status]), "VmHWM")
+        });
     }
     figures
 }

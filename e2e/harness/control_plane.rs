@@ -71,11 +71,13 @@ impl ControlPlane {
                 "--feature-gates=WatchList=false",
                 "--endpoint-reconciler-type=none",
                 "--enable-priority-and-fairness=false",
-                "--service-cluster-ip-range=10.96.0.0/24",
+                // The first address is that of the Service `kubernetes`, which a QEMU guest must reach.
+                "--service-cluster-ip-range=192.0.2.128/25",
                 "--tls-cert-file=tls.crt",
                 "--tls-private-key-file=tls.key",
                 "--token-auth-file=tokens.csv",
                 "--authorization-mode=RBAC",
+                "--allow-privileged",
                 "--service-account-issuer=https://localhost",
                 "--service-account-key-file=accounts.pub",
                 "--service-account-signing-key-file=accounts.key",
@@ -102,10 +104,15 @@ impl ControlPlane {
     /// Starts kube-controller-manager, which runs until the result is dropped. It is slow to notice
     /// CRDs that are installed later.
     pub fn start_controller_manager(&self) -> Process {
+        self.start_controller_manager_with("")
+    }
+
+    /// The same with further controllers, each after a comma.
+    pub fn start_controller_manager_with(&self, further: &str) -> Process {
         let process = Process::spawn(
             tools::isolated(&tools::tool("kube-controller-manager"))
                 .current_dir(&self.files)
-                .arg(format!("--controllers={CONTROLLERS}"))
+                .arg(format!("--controllers={CONTROLLERS}{further}"))
                 .args([
                     "--kubeconfig=kubeconfig",
                     "--leader-elect=false",

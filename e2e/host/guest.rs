@@ -54,7 +54,7 @@ impl Guest {
             Command::new("nice")
                 .args(["-n", "-10", "qemu-system-x86_64"])
                 .current_dir(&folder)
-                .args(["-nodefaults", "-display", "none", "-m", "1G"])
+                .args(["-nodefaults", "-display", "none", "-m", "2G"])
                 .args(["-accel", "tcg", "-cpu", "Westmere"])
                 .args(["-serial", "stdio", "-serial", "unix:agent"])
                 .args(["-nic", &network])
@@ -150,6 +150,7 @@ impl Drop for Guest {
             let (Ok(report) | Err(report)) = self.try_run(
                 "journalctl --lines=60
                  journalctl --lines=60 --unit=tnr-rescue --unit=tnr-collect
+                 tail /var/log/pods/*/*/*.log || true
                  crm_mon --one-shot --inactive",
             );
             eprintln!("--- the guest's journal and cluster\n{report}");

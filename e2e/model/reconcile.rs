@@ -80,10 +80,12 @@ impl World {
             dry_run: false,
             trigger: None,
             probe_interval: tnr::api::GoDuration::minutes(5),
+            rescue_after: tnr::api::GoDuration::minutes(5),
         };
         let mut sync = ledger_sync::sync(&snapshot, &flags);
-        // No decision in the model reads the interval, and it would double the number of states.
+        // No decision in the model reads these two, and they would double the number of states.
         sync.ledger.probe_interval = None;
+        sync.ledger.rescue_after = None;
         sync
     }
 

@@ -1,9 +1,13 @@
-//! What an administrator installs for `tnr collect`.
+//! What an administrator installs for the hosts' services.
+
+use std::path::Path;
+use std::{env, fs};
 
 use serde_json::{Value, json};
 
+use crate::harness::api::path;
 use crate::harness::json::documents;
-use crate::harness::{ControlPlane, ETCD_NAMESPACE, tools};
+use crate::harness::{Api, ControlPlane, ETCD_NAMESPACE, NAMESPACE, NODE_A, tools};
 
 /// The PacemakerCluster CRD, as `tnr crds --pacemaker` prints it.
 pub fn definition() -> Value {
@@ -29,3 +33,40 @@ pub fn node(name: &str) -> Value {
 pub const CLUSTER: &str = "/apis/etcd.openshift.io/v1/pacemakerclusters/cluster";
 /// The path of the Events among which fences are published.
 pub const EVENTS: &str = "/api/v1/namespaces/openshift-etcd/events";
+
+/// The first block of code in that language after a heading of the manual.
+pub fn manual(page: &str, heading: &str, language: &str) -> String {
+    let text = fs::read_to_string(tools::repository("docs").join(page)).unwrap();
+    let (_, rest) = text.split_once(&format!("## {heading}\n")).expect(heading);
+    let (_, rest) = rest
+        .split_once(&format!("```{language}\n"))
+        .expect(language);
+    rest.split("```").next().unwrap().into()
+}
+
+/// Runs commands in the repository, as an administrator who has kubectl and Helm.
+pub fn administer(plane: &ControlPlane, script: &str) -> String {
+    let folders = ["kubectl", "helm"].map(|name| tools::tool(name).parent().unwrap().to_owned());
+    let path = env::join_paths(
+        folders
+            .into_iter()
+            .chain(["/usr/bin".into(), "/bin".into()]),
+    );
+    let mut shell = tools::isolated(Path::new("/bin/sh"));
+    shell
+        .current_dir(tools::repository(""))
+        .args(["-euc", script]);
+    shell
+        .env("PATH", path.unwrap())
+        .env("KUBECONFIG", plane.kubeconfig());
+    tools::stdout_of(shell.env("IMAGE", "localhost/two-node-remediation"))
+}
+
+/// The report in the Lease of a service on node-a, and when that was renewed. Both are null without one.
+pub fn lease_of(api: &Api, service: &str) -> (Value, Value) {
+    let name = format!("tnr-{service}-{NODE_A}");
+    let mut lease = api.get(&path("coordination.k8s.io/v1", "Lease", NAMESPACE, &name));
+    let report = lease["metadata"]["annotations"]["remediation.twonode.io/report"].as_str();
+    let report = report.map_or(Value::Null, |it| it.parse().unwrap());
+    (report, lease["spec"]["renewTime"].take())
+}

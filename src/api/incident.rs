@@ -21,8 +21,7 @@ pub struct Incident {
     pub failed_at: Timestamp,
     pub requested_at: Timestamp,
     pub requested_by: String,
-    /// `None` if a management cluster powered the host on because its site was unreachable, or if the
-    /// host recovered by itself.
+    /// `None` if only a rescue acted, or if the host recovered by itself.
     pub remediation: Option<IncidentRemediation>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drill: bool,

@@ -41,6 +41,7 @@ pub struct Ledger {
     pub trigger_template: Option<String>,
     pub trigger_after: Option<GoDuration>,
     pub probe_interval: Option<GoDuration>,
+    pub rescue_after: Option<GoDuration>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub incidents: Vec<Incident>,
     pub readiness: Option<Readiness>,
@@ -106,6 +107,8 @@ pub struct NodeRecord {
     pub hardware: Option<Box<HardwareRecord>>,
     /// Pacemaker's fences up to this time need no further incident.
     pub fences_until: Option<Timestamp>,
+    /// What `tnr rescue` on the other host had reported by this time is in the incidents.
+    pub rescues_until: Option<Timestamp>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
     /// The values that could not be read. They are kept so that they can be written back.

@@ -4,6 +4,7 @@
 mod cause;
 mod duration;
 mod hardware;
+mod host_service;
 mod incident;
 mod ledger;
 mod ledger_json;
@@ -21,6 +22,7 @@ mod status;
 pub use cause::*;
 pub use duration::GoDuration;
 pub use hardware::*;
+pub use host_service::*;
 pub use incident::*;
 pub use ledger::*;
 pub use login::*;

@@ -19,6 +19,10 @@ pub const WAIVE_BOOT: &str = "remediation.twonode.io/waive-boot";
 pub const POWER_RECORD: &str = "remediation.twonode.io/power-record";
 /// The label of the Lease that each replica renews.
 pub const REPLICA: &str = "remediation.twonode.io/replica";
+/// The label of the Lease that each service on a host renews. Its value is the service's name.
+pub const HOST_SERVICE: &str = "remediation.twonode.io/host-service";
+/// The annotation of that Lease which holds its [`ServiceReport`](super::ServiceReport).
+pub const SERVICE_REPORT: &str = "remediation.twonode.io/report";
 pub const TAINTED_AT: &str = "remediation.twonode.io/tainted-at";
 
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";

@@ -26,8 +26,9 @@ pub struct Readiness {
     pub unknown: UnknownFields,
 }
 
-/// What would follow each kind of failure of one node.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// What would follow each kind of failure of one node. A worker has only the first three.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeCoverage {
     /// A pause is set on the node, its site or its health checker.
@@ -36,6 +37,28 @@ pub struct NodeCoverage {
     pub host_off: Coverage,
     pub host_hung: Coverage,
     pub kubelet_dead: Coverage,
+    /// This node's fence of its peer stalls.
+    pub stalled_fence: Option<Coverage>,
+    /// This node boots while its peer stays off.
+    pub lone_boot: Option<Coverage>,
+    pub both_off: Option<Coverage>,
+    /// The services on its host, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub services: BTreeMap<String, ServiceState>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// What a Lease shows of a service on a host.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ServiceState {
+    /// It renews its Lease.
+    pub up: bool,
+    pub version: Option<String>,
+    /// Why it is not up, or could do nothing.
+    pub problem: Option<String>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -65,19 +88,36 @@ pub enum CoverageState {
     NotCovered,
     /// The template forbids it. This does not count against readiness.
     NotAllowed,
+    /// The site has never had the rescue that it needs. Nor does this count.
+    NotInstalled,
+    /// The Leases of the hosts' services cannot be listed. Nor does this.
+    Unknown,
 }
 
-/// The three kinds of failure that `tnr` remediates. They are displayed as in the metrics.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+impl CoverageState {
+    /// Whether the outage needs a rescue that the site is not known to have.
+    pub fn lacks_rescue(self) -> bool {
+        matches!(self, Self::NotInstalled | Self::Unknown)
+    }
+}
+
+/// The six outages that `tnr` can end. They are displayed as in the metrics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
 #[display(rename_all = "snake_case")]
 pub enum Failure {
     HostOff,
     HostHung,
     KubeletDead,
+    StalledFence,
+    LoneBoot,
+    BothOff,
 }
 
 impl Failure {
-    pub const ALL: [Self; 3] = [Self::HostOff, Self::HostHung, Self::KubeletDead];
+    /// Those that the controller remediates.
+    pub const OF_A_NODE: [Self; 3] = [Self::HostOff, Self::HostHung, Self::KubeletDead];
+    /// Those that take the API down, and so need a rescue.
+    pub const OF_THE_API: [Self; 3] = [Self::StalledFence, Self::LoneBoot, Self::BothOff];
 
     /// Its name in a table or a message.
     pub fn words(self) -> String {
@@ -86,12 +126,21 @@ impl Failure {
 }
 
 impl NodeCoverage {
-    pub fn by_failure(&self) -> [(Failure, &Coverage); 3] {
-        [
-            (Failure::HostOff, &self.host_off),
-            (Failure::HostHung, &self.host_hung),
-            (Failure::KubeletDead, &self.kubelet_dead),
-        ]
+    /// The coverage of one failure, unless the node cannot have it.
+    pub fn of(&self, failure: Failure) -> Option<&Coverage> {
+        match failure {
+            Failure::HostOff => Some(&self.host_off),
+            Failure::HostHung => Some(&self.host_hung),
+            Failure::KubeletDead => Some(&self.kubelet_dead),
+            Failure::StalledFence => self.stalled_fence.as_ref(),
+            Failure::LoneBoot => self.lone_boot.as_ref(),
+            Failure::BothOff => self.both_off.as_ref(),
+        }
+    }
+
+    pub fn by_failure(&self) -> impl Iterator<Item = (Failure, &Coverage)> {
+        let all = Failure::OF_A_NODE.into_iter().chain(Failure::OF_THE_API);
+        all.filter_map(|failure| Some((failure, self.of(failure)?)))
     }
 }
 

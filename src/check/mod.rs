@@ -89,15 +89,21 @@ pub async fn check(
     if !inventory.flags.watch_namespaces.is_empty() {
         replicas = replicas::find(observer, &mut findings).await;
     }
-    let installation = visit.installation(replicas, inventory.flags.dry_run);
+    let flags = &inventory.flags;
+    let intervals = [flags.probe_interval, flags.rescue_after];
+    let wakes_after = intervals.iter().flatten().map(|it| it.0).sum();
+    let services = visit.list_services().await;
+    let installation = visit
+        .installation(replicas, services, flags.dry_run, wakes_after)
+        .await;
 
     let mut nodes = Vec::new();
     for subject in &subjects {
         let (mut report, observed) =
             check_node(&visit, &inventory, subject, Supposed::Failure).await?;
-        let selecting = checkers.selecting(observed.labels());
-        let coverage = coverage::of_node(&observed.snapshot, &selecting, &installation);
-        report.coverage = Some(coverage);
+        let reading = observed.snapshot.bmc.as_ref().map(|it| it.reading.clone());
+        let node = visit.node_survey(subject, &observed, reading);
+        report.coverage = Some(coverage::of_node(&node, &installation));
         nodes.push(report);
     }
     let workers = match (node, inventory.site.remote) {
@@ -139,6 +145,6 @@ fn uncovered_workers(inventory: &Inventory, checked: &[NodeReport]) -> Vec<Findi
 
 /// The first kind of failure that the template allows, but that would not be remediated.
 fn first_gap(node: &NodeCoverage) -> Option<&Coverage> {
-    let mut cells = node.by_failure().into_iter().map(|(_, cell)| cell);
+    let mut cells = node.by_failure().map(|(_, cell)| cell);
     cells.find(|cell| cell.state == CoverageState::NotCovered)
 }

@@ -10,7 +10,7 @@ use crate::clock;
 use crate::kubernetes::Error;
 use crate::observe::Observer;
 use crate::plan::readiness::replicas::{RENEWED_WITHIN, Replicas};
-use crate::platform::lease;
+use crate::platform::lease::replica;
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -38,7 +38,7 @@ async fn watch_leases(observer: &Observer) -> Result<BTreeSet<String>, Error> {
     let mut replicas = Replicas::default();
     let deadline = clock::uptime() + RENEWED_WITHIN;
     loop {
-        lease::record(&lease::list(&api).await?, &mut replicas);
+        replica::record(&api.list().await?, &mut replicas);
         if !replicas.is_in_doubt() || clock::uptime() >= deadline {
             return Ok(replicas.running(clock::uptime()));
         }

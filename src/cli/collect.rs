@@ -2,18 +2,19 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
-
+use super::connection::Connection;
+use super::logging;
+use super::node_name::NodeName;
 use crate::api::GoDuration;
-use crate::host::collect::{
-    Collector, EtcdEndpoint, ResourceNames, SampleSource, collect_voters, repeat,
-};
-use crate::kubernetes::KubeClient;
+use crate::host::collect::{Collector, EtcdEndpoint, ResourceNames, SampleSource, collect_voters};
+use crate::host::presence::tell_systemd;
 
 const EXAMPLES: &str = "\
+`tnr host install` sets it up as a service.
+
 Examples:
-  # On each Pacemaker node, as root or a member of haclient
-  tnr collect --kubeconfig /etc/tnr/collect.kubeconfig
+  # On a Pacemaker node, as root or a member of haclient
+  tnr collect --once
 
   # Off OpenShift, with etcd's voters
   tnr collect --etcd-endpoint https://127.0.0.1:2379 --etcd-ca ca.crt --etcd-cert client.crt --etcd-key client.key
@@ -41,32 +42,58 @@ pub struct Args {
     input: Option<PathBuf>,
 
     /// The Pacemaker primitive that runs the kubelet
-    #[arg(long, value_name = "ID", default_value = "kubelet")]
+    #[arg(
+        long,
+        env = "TNR_KUBELET_RESOURCE",
+        value_name = "ID",
+        default_value = "kubelet"
+    )]
     kubelet_resource: String,
 
     /// The Pacemaker primitive that runs etcd
-    #[arg(long, value_name = "ID", default_value = "etcd")]
+    #[arg(
+        long,
+        env = "TNR_ETCD_RESOURCE",
+        value_name = "ID",
+        default_value = "etcd"
+    )]
     etcd_resource: String,
 
     /// Also publish the voters of the etcd at this client URL. Not for OpenShift, which does that itself
-    #[arg(long, value_name = "URL")]
+    #[arg(long, env = "TNR_ETCD_ENDPOINT", value_name = "URL")]
     etcd_endpoint: Option<String>,
 
     /// The authority that signed etcd's certificate, as PEM. An https endpoint needs it
-    #[arg(long, value_name = "FILE", requires = "etcd_endpoint")]
+    #[arg(
+        long,
+        env = "TNR_ETCD_CA",
+        value_name = "FILE",
+        requires = "etcd_endpoint"
+    )]
     etcd_ca: Option<PathBuf>,
 
     /// The client certificate to show to etcd, as PEM
-    #[arg(long, value_name = "FILE", requires_all = ["etcd_endpoint", "etcd_key"])]
+    #[arg(long, env = "TNR_ETCD_CERT", value_name = "FILE", requires_all = ["etcd_endpoint", "etcd_key"])]
     etcd_cert: Option<PathBuf>,
 
     /// The key of that certificate, as PEM
-    #[arg(long, value_name = "FILE", requires = "etcd_cert")]
+    #[arg(
+        long,
+        env = "TNR_ETCD_KEY",
+        value_name = "FILE",
+        requires = "etcd_cert"
+    )]
     etcd_key: Option<PathBuf>,
+
+    #[command(flatten)]
+    node: NodeName,
 }
 
 /// Publishes one sample with `--once`, and otherwise samples until the process ends.
-pub async fn run(args: Args, client: KubeClient) -> anyhow::Result<()> {
+pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
+    logging::start(logging::Format::Text);
+    let api = connection.site_api(&args.node).await?;
+    let client = &api.client;
     let source = match args.input {
         None => SampleSource::CrmMon,
         Some(path) if args.once => SampleSource::File(path),
@@ -89,22 +116,11 @@ pub async fn run(args: Args, client: KubeClient) -> anyhow::Result<()> {
     if args.once {
         println!("{}", collector.collect_once().await?);
         if let Some(etcd) = etcd {
-            println!("{}", collect_voters(&client, &etcd).await?);
+            println!("{}", collect_voters(client, &etcd).await?);
         }
         return Ok(());
     }
-    // Two loops, so that trouble with etcd never delays a sample.
-    let samples = repeat(args.interval.0, async || {
-        collector.collect_once().await.context("published nothing")
-    });
-    let lists = async {
-        if let Some(etcd) = etcd {
-            repeat(args.interval.0, async || {
-                collect_voters(&client, &etcd).await
-            })
-            .await;
-        }
-    };
-    tokio::join!(samples, lists);
+    tell_systemd()?;
+    collector.run(&api, etcd, args.interval.0).await;
     Ok(())
 }

@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
+use super::node_name::NodeName;
 use crate::api::SiteId;
 use crate::api::names::{API_VERSION, CONTROLLER};
 use crate::bmc;
+use crate::host::presence::SiteApi;
 use crate::kubernetes::{self, Error, KubeClient};
 use crate::observe::Observer;
 use crate::plan::facts::belonging::Namespaces;
@@ -24,7 +26,7 @@ const PLURALS: [&str; 3] = [
 #[command(next_help_heading = "Cluster")]
 pub struct Connection {
     /// The kubeconfig file [default: KUBECONFIG, ~/.kube/config, or the pod's own credentials]
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, env = "TNR_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 
     /// The kubeconfig context
@@ -49,7 +51,12 @@ pub struct Networks {
 impl Connection {
     /// Makes a client from the flags, the environment, or the pod's service account.
     pub async fn open(&self) -> anyhow::Result<KubeClient> {
-        let config = if self.is_in_cluster() {
+        KubeClient::new(&self.config().await?, self.networks.api.clone())
+            .map_err(|error| anyhow!("cannot use the cluster's credentials: {error}"))
+    }
+
+    pub async fn config(&self) -> anyhow::Result<kube::Config> {
+        Ok(if self.is_in_cluster() {
             kube::Config::incluster().context("cannot read the pod's service account; set automountServiceAccountToken, or pass --kubeconfig")?
         } else {
             let kubeconfig = match &self.kubeconfig {
@@ -63,17 +70,21 @@ impl Connection {
             kube::Config::from_custom_kubeconfig(kubeconfig, &options)
                 .await
                 .map_err(explain)?
-        };
-        KubeClient::new(&config, self.networks.api.clone())
-            .map_err(|error| anyhow!("cannot use the cluster's credentials: {error}"))
+        })
     }
 
-    /// Makes a client only if `--kubeconfig` is given, whatever the environment holds.
-    pub async fn open_if_named(&self) -> anyhow::Result<Option<KubeClient>> {
-        match self.kubeconfig {
-            Some(_) => self.open().await.map(Some),
-            None => Ok(None),
-        }
+    /// Whether `--kubeconfig` is given, whatever `KUBECONFIG` and the home directory hold.
+    pub fn names_kubeconfig(&self) -> bool {
+        self.kubeconfig.is_some()
+    }
+
+    /// The cluster as a command on one of its hosts uses it.
+    pub async fn site_api(&self, node: &NodeName) -> anyhow::Result<SiteApi> {
+        Ok(SiteApi {
+            client: self.open().await?,
+            namespace: self.namespace.clone(),
+            node: node.get()?,
+        })
     }
 
     /// An observer with none of a replica's settings, such as its node or `--dry-run`.

@@ -7,7 +7,9 @@ mod console;
 mod crds;
 mod follow;
 mod history;
+mod host;
 mod logging;
+mod node_name;
 mod remediate;
 mod rescue;
 mod run;
@@ -54,6 +56,7 @@ enum CliCommand {
     Remediate(remediate::Args),
     Collect(collect::Args),
     Rescue(rescue::Args),
+    Host(host::Args),
     Crds(crds::Args),
     /// Print a completion script for a shell
     #[command(after_help = "Examples:\n  source <(tnr completions bash)")]
@@ -130,11 +133,9 @@ async fn dispatch(cli: Cli, console: &mut Console) -> anyhow::Result<ExitCode> {
         CliCommand::Check(args) => return check::run(args, &connection, console).await,
         CliCommand::History(args) => history::run(args, &connection, console).await?,
         CliCommand::Remediate(args) => remediate::run(args, &connection, console).await?,
-        CliCommand::Collect(args) => {
-            logging::start(logging::Format::Text);
-            collect::run(args, connection.open().await?).await?;
-        }
+        CliCommand::Collect(args) => collect::run(args, &connection).await?,
         CliCommand::Rescue(args) => rescue::run(args, &connection).await?,
+        CliCommand::Host(args) => host::run(args, &connection, console).await?,
         CliCommand::Crds(args) => crds::run(&args)?,
         CliCommand::Completions { shell } => {
             let mut script = Vec::new();

@@ -4,16 +4,20 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::bail;
+use clap::builder::BoolishValueParser;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::connection::Connection;
 use super::logging;
+use super::node_name::NodeName;
 use crate::api::GoDuration;
-use crate::host::rescue::{Report, Rescue, Settings, SiteApi};
+use crate::host::presence::tell_systemd;
+use crate::host::rescue::{Report, Rescue, Settings};
 use crate::plan::rescue::RescuePolicy;
 
 const EXAMPLES: &str = "\
-It uses an API server only if --kubeconfig is given, and then only for pauses and Events.
+`tnr host install` sets it up as a service. It uses an API server only if --kubeconfig is given, and then only
+to see pauses and to report.
 
 Examples:
   # What does it see, and would it work? On a Pacemaker node, as root
@@ -31,7 +35,12 @@ pub struct Args {
     state_dir: PathBuf,
 
     /// How long the peer must read Off, while this host has no quorum, before it is powered on
-    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    #[arg(
+        long,
+        env = "TNR_RESCUE_AFTER",
+        value_name = "DURATION",
+        default_value = "5m"
+    )]
     after: GoDuration,
 
     /// Pause between looks at Pacemaker
@@ -39,7 +48,7 @@ pub struct Args {
     interval: GoDuration,
 
     /// Say what would be done, and write and switch nothing
-    #[arg(long)]
+    #[arg(long, env = "TNR_DRY_RUN", value_parser = BoolishValueParser::new())]
     dry_run: bool,
 
     /// Look once, print the findings and exit, with an error if a rescue could not work
@@ -49,15 +58,15 @@ pub struct Args {
     /// The keys of the peer's BMC Secret as files [default: the peer's fence device in the CIB]
     #[arg(long, value_name = "DIR")]
     credentials: Option<PathBuf>,
+
+    #[command(flatten)]
+    node: NodeName,
 }
 
 /// Runs one round with `--once`, and otherwise until SIGTERM.
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
-    let open_api = async || {
-        let namespace = connection.namespace.clone();
-        let client = connection.open_if_named().await?;
-        Ok(client.map(|client| SiteApi { client, namespace }))
-    };
+    let open_api = async || connection.site_api(&args.node).await;
+    let open_api = connection.names_kubeconfig().then_some(open_api);
     let mut rescue = Rescue::new(Settings {
         state_dir: args.state_dir,
         credentials: args.credentials,
@@ -68,7 +77,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         dry_run: args.dry_run,
     })?;
     if args.once {
-        let report = rescue.round(&open_api).await;
+        let report = rescue.run_once(open_api).await;
         rescue.close().await;
         if args.dry_run {
             writeln!(io::stdout(), "{}", rescue.service_status())?;
@@ -77,10 +86,11 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     }
     logging::start(logging::Format::Text);
     let mut terminate = signal(SignalKind::terminate())?;
+    let is_the_service = tell_systemd()?;
     tokio::select! {
         biased;
         _ = terminate.recv() => {}
-        () = rescue.run(&open_api) => {}
+        () = rescue.run(open_api, is_the_service) => {}
     }
     rescue.close().await;
     Ok(())

@@ -146,7 +146,7 @@ pub(super) async fn start(args: Args, connection: &Connection) -> anyhow::Result
     telemetry::serve_metrics(address, args.metrics_cert_dir, client, render).await?;
     let shared = replica.clone();
     telemetry::serve_health(&args.health_probe_bind_address, move || shared.is_ready()).await?;
-    replica.start(args.rescue_after.0);
+    replica.start();
     Ok(replica)
 }
 
@@ -183,6 +183,7 @@ impl Args {
             dry_run: self.dry_run,
             trigger,
             probe_interval: self.probe_interval,
+            rescue_after: self.rescue_after,
         })
     }
 

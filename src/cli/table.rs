@@ -40,21 +40,23 @@ fn cells(report: &Report) -> impl Iterator<Item = &Coverage> {
     nodes.flat_map(|node| node.by_failure().map(|(_, coverage)| coverage))
 }
 
-/// A table with a row for each node and a column for each kind of failure. Below it, each obstacle is
-/// explained once.
+/// Two tables, with a row for each node and a column for each kind of failure. Below them, each obstacle
+/// is explained once.
 fn coverage(report: &Report) -> Vec<String> {
-    if report.nodes.is_empty() {
-        return Vec::new();
-    }
-    let heading = Failure::ALL.map(|failure| failure.words().to_uppercase());
-    let mut rows = vec![[vec!["NODE".into()], heading.into()].concat()];
-    for node in &report.nodes {
-        let of_node = node.coverage.iter().flat_map(|it| it.by_failure());
-        let of_node = of_node.map(|(_, coverage)| cell(coverage));
-        rows.push([node.name.clone()].into_iter().chain(of_node).collect());
+    let mut rows = Vec::new();
+    for failures in [Failure::OF_A_NODE, Failure::OF_THE_API] {
+        let row = |node: &NodeReport| {
+            let cells = failures.map(|it| Some(cell(node.coverage.as_ref()?.of(it)?)));
+            [Some(node.name.clone())].into_iter().chain(cells).collect()
+        };
+        let of_nodes: Vec<Vec<String>> = report.nodes.iter().filter_map(row).collect();
+        if !of_nodes.is_empty() {
+            let heading = failures.map(|failure| failure.words().to_uppercase());
+            rows.push([vec!["NODE".into()], heading.into()].concat());
+            rows.extend(of_nodes.into_iter().chain([Vec::new()]));
+        }
     }
     let mut lines = columns(&rows);
-    lines.push(String::new());
     let mut told = BTreeSet::new();
     for coverage in cells(report) {
         if let (Some(reason), Some(message)) = (&coverage.reason, &coverage.message)
@@ -75,6 +77,8 @@ fn cell(coverage: &Coverage) -> String {
         CoverageState::Covered => format!("after about {} min", coverage.minutes.unwrap_or(0)),
         CoverageState::NotCovered => format!("NOT COVERED: {reason}"),
         CoverageState::NotAllowed => format!("not allowed: {reason}"),
+        CoverageState::NotInstalled => "not installed".into(),
+        CoverageState::Unknown => "not known".into(),
     }
 }
 
@@ -91,12 +95,16 @@ fn conclusion(report: &Report) -> String {
         "No failure would be remediated.".into()
     } else if covered == all {
         "Remediation can work: every failure above is covered.".into()
-    } else if count(CoverageState::NotCovered) == 0 {
+    } else if count(CoverageState::NotCovered) > 0 {
+        format!("Only {covered} of {all} failures would be remediated.")
+    } else if count(CoverageState::NotAllowed) > 0 {
         format!(
-            "Only {covered} of {all} failures would be remediated. The template allows no more."
+            "Only {covered} of {all} failures would be remediated. The template rules some out."
         )
     } else {
-        format!("Only {covered} of {all} failures would be remediated.")
+        format!(
+            "Remediation can work: {covered} of {all} failures are covered, and no rescue is known for the others."
+        )
     }
 }
 
@@ -160,6 +168,14 @@ fn facts(node: &NodeReport) -> Vec<String> {
         }
     }
     lines.extend(node.hardware.iter().flat_map(hardware));
+    for (name, state) in node.coverage.iter().flat_map(|it| &it.services) {
+        let name = Line::new(format!("tnr-{name}"));
+        let version = state.version.as_deref().unwrap_or_default();
+        lines.push(match &state.problem {
+            Some(problem) => row(&name, "FAILS", problem),
+            None => row(&name, "ok", &format!("version {version}")),
+        });
+    }
     lines.extend(node.rescue.iter().map(|note| row("Rescue", "", note)));
     lines
 }

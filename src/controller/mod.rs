@@ -74,7 +74,7 @@ impl Replica {
     }
 
     /// Spawns the tasks that run for as long as the process does.
-    pub fn start(&self, rescue_after: Duration) {
+    pub fn start(&self) {
         let context = &self.context;
         let (observer, flags) = (&context.observer, &context.flags);
         tracing::info!(replica = observer.replica_id, namespaces = ?flags.watch_namespaces, fleet_namespaces = ?flags.fleet_namespaces, dry_run = flags.dry_run, "started");
@@ -84,7 +84,7 @@ impl Replica {
         queue::start(observer, &context.cache, &context.metrics, reconciler);
         spawn_local(takeover::run(self.drivers.clone()));
         spawn_local(ledger_sync::run(context.clone()));
-        spawn_local(sites::run(context.clone(), rescue_after));
+        spawn_local(sites::run(context.clone()));
         if let Some(trigger) = &flags.trigger {
             spawn_local(trigger::run(context.clone(), trigger.clone()));
         }

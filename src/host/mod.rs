@@ -3,5 +3,7 @@
 pub mod collect;
 mod event;
 mod file;
+pub mod install;
+pub mod presence;
 pub mod rescue;
 mod tools;

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
@@ -12,13 +13,16 @@ use super::checkers::{Checkers, Labels};
 use super::site::Site;
 use super::target::Target;
 use super::{Observed, Observer, pacemaker};
+use crate::api::names::RESCUE;
 use crate::api::{SiteId, TwoNodeRemediation};
 use crate::clock;
-use crate::kubernetes::{Error, KubeClient};
-use crate::plan::facts::SiteApi;
+use crate::kubernetes::{Error, KubeClient, MetadataExt};
+use crate::plan::facts::{BmcReading, NodeSurvey, SiteApi};
 use crate::plan::readiness;
 use crate::plan::readiness::coverage::Installation;
+use crate::plan::readiness::services::HostServices;
 use crate::platform::cluster_api::{self, Cluster};
+use crate::platform::lease;
 use crate::platform::machine::Machine;
 use crate::platform::node;
 
@@ -82,13 +86,50 @@ impl<'a> SiteVisit<'a> {
         }
     }
 
-    /// What the coverage of its nodes depends on, given the nodes that have a running replica.
-    pub fn installation(&self, replicas: Option<BTreeSet<String>>, dry_run: bool) -> Installation {
+    /// What the coverage of its nodes depends on, given the nodes that have a running replica, and how
+    /// soon a management cluster wakes the sites that ask for that.
+    pub async fn installation(
+        &self,
+        replicas: Option<BTreeSet<String>>,
+        services: HostServices,
+        dry_run: bool,
+        wakes_after: Duration,
+    ) -> Installation {
+        let id = &self.site.id;
+        let asks = |cluster: &Cluster| cluster.has_annotation(RESCUE);
+        let is_woken = match &self.cluster {
+            Some(cluster) => asks(cluster),
+            // A Cluster that cannot be read holds each of its nodes, and is reported there.
+            None if id.remote => {
+                let cluster = Cluster::read(&self.observer.management, &id.ledger).await;
+                cluster.iter().flatten().any(asks)
+            }
+            None => false,
+        };
+
         Installation {
             replicas,
             dry_run,
             unlisted_checkers: self.checkers.unlisted.clone(),
+            services,
+            wakes_after: is_woken.then_some(wakes_after),
         }
+    }
+
+    /// Lists the Leases of the hosts' services. A remote site may keep them in any namespace.
+    pub async fn list_services(&self) -> HostServices {
+        let list = async {
+            let client = (self.workload.as_ref()).map_err(|_| "The site's API cannot be used.")?;
+            let id = &self.site.id;
+            let api = client.scoped((!id.remote).then_some(&id.ledger.namespace));
+            let listed = lease::service::list(&api).await;
+            listed.map_err(|error| format!("Cannot list the Leases: {error}."))
+        };
+        let (all, unlisted) = match list.await {
+            Ok(all) => (all, None),
+            Err(why) => (Vec::new(), Some(why)),
+        };
+        HostServices { all, unlisted }
     }
 
     /// Finds out whether a remote site's API answers. It asks for one of these Nodes, which an API
@@ -152,6 +193,21 @@ impl<'a> SiteVisit<'a> {
         chosen.extend(others.into_iter().filter(is_allowed));
         chosen.truncate(readiness::MAX_NODES);
         chosen
+    }
+
+    /// What the readiness needs of a node that has been observed, and whose BMC may have been read.
+    pub fn node_survey(
+        &self,
+        subject: &Subject,
+        observed: &Observed,
+        reading: Option<BmcReading>,
+    ) -> NodeSurvey {
+        NodeSurvey {
+            name: subject.name.clone(),
+            snapshot: observed.snapshot.clone(),
+            checkers: self.checkers.selecting(observed.labels()),
+            reading,
+        }
     }
 
     /// Observes one node as if it had this remediation. `None` if its Machine is gone, or has another

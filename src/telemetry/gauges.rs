@@ -117,8 +117,13 @@ impl ScrapeGauges {
             let node = ("node", &*Name::new(node));
             let help = "Whether a pause covers the node.";
             *self.series("tnr_paused", help, &[ledger, node]) = of_node.paused.into();
+            for (service, state) in &of_node.services {
+                let labels = &[ledger, node, ("service", &Name::new(service))];
+                let help = "Whether the service on the node's host renews its Lease.";
+                *self.series("tnr_host_service_up", help, labels) = state.up.into();
+            }
             for (failure, coverage) in of_node.by_failure() {
-                if coverage.state == CoverageState::NotAllowed {
+                if coverage.state == CoverageState::NotAllowed || coverage.state.lacks_rescue() {
                     continue;
                 }
                 let failure = &failure.to_string();

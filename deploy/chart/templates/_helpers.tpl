@@ -34,6 +34,21 @@ metadata:
   {{- include "tnr.labelsAndAnnotations" (dict "root" .root "labels" .labels "annotations" $annotations) | nindent 2 }}
 {{- end }}
 
+{{- define "tnr.image" -}}
+{{- with .Values.image -}}
+{{ ternary (print .repository ":" (.tag | default $.Chart.AppVersion)) (print .repository "@" .digest) (empty .digest) | quote }}
+{{- end -}}
+{{- end }}
+
+{{- define "tnr.tolerations" -}}
+tolerations:
+  - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+  - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
+  {{- with .Values.tolerations }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+
 {{/* The Secret with the metrics' certificate. Empty if they are served over plain HTTP. */}}
 {{- define "tnr.metricsCertSecret" -}}
 {{- if .Values.metrics.secure -}}
@@ -54,7 +69,8 @@ metadata:
 {{- end }}
 
 {{/*
-Gives the controller the rules in "tnr.rules.<suffix>". Takes root, suffix and namespace ("" for cluster-wide).
+Grants the rules in "tnr.rules.<suffix>". Takes root, suffix and namespace ("" for cluster-wide), and the suffix of an
+account unless it is the controller's.
 */}}
 {{- define "tnr.grant" }}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
@@ -74,6 +90,6 @@ roleRef:
   name: {{ include "tnr.fixedName" . }}-{{ .suffix }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "tnr.fixedName" . }}
+    name: {{ list (include "tnr.fixedName" .) .account | compact | join "-" }}
     namespace: {{ quote .root.Release.Namespace }}
 {{- end }}

@@ -45,12 +45,7 @@ spec:
               labelSelector:
                 matchLabels:
                   {{- include "tnr.selector" . | nindent 18 }}
-      tolerations:
-        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
-        - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
-        {{- with .Values.tolerations }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+      {{- include "tnr.tolerations" . | nindent 6 }}
       # No user or group: OpenShift assigns them, and elsewhere the image names one.
       securityContext:
         runAsNonRoot: true
@@ -58,9 +53,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: tnr
-          {{- with .Values.image }}
-          image: {{ ternary (print .repository ":" (.tag | default $.Chart.AppVersion)) (print .repository "@" .digest) (empty .digest) | quote }}
-          {{- end }}
+          image: {{ include "tnr.image" . }}
           # A site that has lost a node may have lost its registry too.
           imagePullPolicy: IfNotPresent
           args:

@@ -12,6 +12,10 @@
 {{- fail "metrics.certSecret needs metrics.secure=true; without it the metrics are open to all" }}
 {{- end }}
 
+{{- if and (eq .Values.hosts.action "uninstall") (not .Values.hosts.enabled) }}
+{{- fail "hosts.action=uninstall needs hosts.enabled=true, or no pod would remove the services" }}
+{{- end }}
+
 {{- range .Values.tolerations }}
 {{- if and (has (.key | default "") (list "" "node.kubernetes.io/out-of-service")) (has (.effect | default "") (list "" "NoExecute")) }}
 {{- fail "tolerations must not cover node.kubernetes.io/out-of-service, or the pod of a host that is off is never replaced; name each taint by its key" }}

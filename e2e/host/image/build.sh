@@ -1,5 +1,5 @@
 #!/bin/bash
-# Prints the directory that holds the guest's `kernel` and `disk`: Debian 13 with Pacemaker 3 and both D-Bus programs.
+# Prints the directory that holds the guest's `kernel` and `disk`: Debian 13 with Pacemaker 3, containerd and both D-Bus programs.
 # Unless they are in the user's cache already, it first builds them, which needs root. Nothing is booted here.
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -24,19 +24,19 @@ build() {
     # The kernel needs no initramfs for an NVMe disk, but its package insists on a tool that makes one.
     mmdebstrap --quiet --variant=apt \
         --include=linux-image-cloud-amd64,tiny-initramfs,systemd-sysv,libnss-systemd,dbus,dbus-broker,iproute2 \
-        --include=ca-certificates,corosync,pacemaker,pacemaker-cli-utils trixie "$tree"
+        --include=ca-certificates,corosync,pacemaker,pacemaker-cli-utils,containerd,crun trixie "$tree"
 
     echo node-a >"$tree/etc/hostname"
     install -m 755 agent.sh "$tree/usr/local/sbin/agent"
     install -m 644 agent.service "$tree/etc/systemd/system/"
     systemctl --quiet --root="$tree" enable agent
-    systemctl --quiet --root="$tree" disable corosync pacemaker dbus-broker
+    systemctl --quiet --root="$tree" disable corosync pacemaker dbus-broker containerd
     # These would only spend the time of an emulated CPU, or wait for udev, which is not installed.
     systemctl --quiet --root="$tree" mask getty.target serial-getty@ttyS0.service timers.target e2scrub_reap.service \
         ldconfig.service logd.service systemd-journal-catalog-update.service
 
     cp "$tree"/boot/vmlinuz-* "$image/kernel"
-    mkfs.ext4 -q -d "$tree" "$image/disk" 2G
+    mkfs.ext4 -q -d "$tree" "$image/disk" 4G
     rm -rf --one-file-system "$tree"
 }
 

@@ -1,9 +1,9 @@
 //! `tnr collect` against a real API server, fed with output of a real `crm_mon`.
 
+mod by_hand;
 mod etcd;
 mod fencing;
 mod fixture;
-mod guide;
 mod voters;
 mod writers;
 

@@ -4,12 +4,13 @@ mod devices;
 mod fixture;
 
 use std::fs;
+use std::net::TcpListener;
 
 use serde_json::json;
 
 use self::fixture::{RescueFixture, sample, wait_for_log};
 use crate::harness::bmc::{Effect, Fault, PASSWORD, Power, When};
-use crate::harness::json::documents;
+use crate::harness::json::{documents, text};
 use crate::harness::{Cluster, NODE_B, crds, tools, wait_until};
 use crate::install;
 
@@ -340,6 +341,51 @@ fn the_shipped_rights_suffice_to_remember_pauses_and_to_report() {
         host.record()["unreported"] == json!([])
     });
     assert_eq!(host.bmc.resets(), ["On"]);
+    let lease = api.list(&format!(
+        "/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
+    ));
+    let report = text(&lease[0]["metadata"]["annotations"]["remediation.twonode.io/report"]);
+    assert_eq!(report.matches("power node-b on").count(), 1, "{report}");
+}
+
+#[test]
+fn rounds_go_on_while_a_call_to_the_api_hangs() {
+    let host = RescueFixture::new("before-dc");
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    server.set_nonblocking(true).unwrap();
+    let cluster = json!({"server": format!("http://{}", server.local_addr().unwrap())});
+    let kubeconfig = json!({
+        "current-context": "hung",
+        "clusters": [{"name": "hung", "cluster": cluster}],
+        "contexts": [{"name": "hung", "context": {"cluster": "hung"}}],
+    });
+    host.write("kubeconfig", &kubeconfig.to_string());
+    let service = host.start(&["--kubeconfig", &host.path("kubeconfig").to_string_lossy()]);
+    wait_for_log(&service, "did not answer in time");
+    // A service that waited for its calls would begin new ones between any two rounds.
+    let (mut unanswered, mut looks_at_latest_call) = (Vec::new(), usize::MAX);
+    wait_until("two rounds within one call", || {
+        let looks = host.calls("crm_mon");
+        while let Ok(connection) = server.accept() {
+            unanswered.push(connection);
+            looks_at_latest_call = host.calls("crm_mon");
+        }
+        looks.saturating_sub(looks_at_latest_call) >= 2
+    });
+    host.write("crm_mon", &sample("power-loss"));
+    wait_for_log(&service, "sent On");
+}
+
+#[test]
+fn both_units_are_confined_alike() {
+    let confinement = |path| {
+        let unit = fs::read_to_string(tools::repository(path)).unwrap();
+        let lines = unit.lines().skip_while(|it| *it != "DynamicUser=yes");
+        Vec::from_iter(lines.filter(|it| !it.starts_with('#')).map(String::from))
+    };
+    let rescue = confinement("deploy/rescue/tnr-rescue.service");
+    assert!(rescue.iter().any(|it| it == "LimitCORE=0"));
+    assert_eq!(confinement("deploy/collect/tnr-collect.service"), rescue);
 }
 
 #[test]

@@ -122,11 +122,10 @@ impl RigHost {
         serde_json::from_slice(&fs::read(self.rescue_file(RESCUE_RECORD)).ok()?).ok()
     }
 
-    /// The process ID of `tnr rescue`, as this host numbers it.
-    pub fn rescue_process(&self) -> String {
-        self.run(&["pgrep", "--full", "^/run/tnr rescue"])
-            .trim()
-            .into()
+    /// The process ID of a subcommand of `tnr`, as this host numbers it.
+    pub fn process_of(&self, subcommand: &str) -> String {
+        let pattern = format!("^/run/tnr {subcommand}");
+        self.run(&["pgrep", "--full", &pattern]).trim().into()
     }
 
     /// Sends a signal, by name, to one of this host's processes.

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tnr::pacemaker::View;
 
-use crate::harness::api::collection_path;
+use crate::harness::api::{collection_path, path};
 use crate::harness::bmc::{Effect, Fault, Power, When};
 use crate::harness::json::{condition, documents, merged, seconds_ago};
 use crate::harness::process::scratch_dir;
@@ -43,6 +43,8 @@ const TNR: &str = "tnr";
 
 /// An API server that takes longer than this counts as down.
 const API_TIMEOUT: Duration = Duration::from_secs(5);
+
+const COLLECTOR: &str = "two-node-remediation-collect";
 
 const ADMIN_TOKEN: &str = "admin-of-the-rig";
 
@@ -125,14 +127,22 @@ impl Rig {
             external_crds: Vec::new(),
             ..Setup::default()
         };
+        let setup = setup.with_value("hosts.enabled=true");
         setup.install(&self.api);
         crds::install(&self.api, &[install::definition()]);
         for host in self.hosts() {
             self.register(host);
         }
-        self.apply("deploy/collect/rbac.yaml");
+        // The controller's rights are those for OpenShift, where the chart lets nobody write the voters.
+        self.api.apply(&json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "RoleBinding",
+            "metadata": {"name": "voters", "namespace": ETCD_NAMESPACE},
+            "roleRef": {"kind": "Role", "name": "tnr-collect-voters"},
+            "subjects": [{"kind": "ServiceAccount", "name": COLLECTOR, "namespace": NAMESPACE}],
+        }));
         self.apply("deploy/collect/voters-rbac.yaml");
-        let collector = self.kubeconfig(ETCD_NAMESPACE, "tnr-collect");
+        let collector = self.kubeconfig(NAMESPACE, COLLECTOR);
         let etcd = "--etcd-endpoint=http://127.0.0.1:2379";
         self.enable("collect", &[&collector, "--interval=2s", etcd]);
         let controller = self.kubeconfig(NAMESPACE, NAMESPACE);
@@ -153,11 +163,22 @@ impl Rig {
         }
     }
 
-    /// Starts `tnr rescue` with the shipped RBAC, so that it sees pauses and reports Events.
+    /// Starts `tnr rescue` with the chart's account, so that it sees pauses and reports.
     pub fn start_rescue_with_kubeconfig(&self, arguments: &[&str]) {
-        self.apply("deploy/rescue/rbac.yaml");
-        let kubeconfig = self.kubeconfig(NAMESPACE, "tnr-rescue");
+        let kubeconfig = self.kubeconfig(NAMESPACE, "two-node-remediation-rescue");
         self.start_rescue(&[arguments, &[&kubeconfig]].concat());
+    }
+
+    /// What a command of `tnr` prints on node-a, with the controller's account.
+    pub fn tnr(&self, arguments: &[&str]) -> String {
+        let kubeconfig = format!("--kubeconfig=/etc/corosync/{NAMESPACE}");
+        self.a
+            .run(&[&["/run/tnr", &kubeconfig], arguments].concat())
+    }
+
+    /// The controller's ledger, or null while the API is down.
+    pub fn ledger(&self) -> Value {
+        self.get(&path(API_VERSION, "PowerLedger", NAMESPACE, "cluster"))["status"].take()
     }
 
     /// Applies a manifest of this repository.

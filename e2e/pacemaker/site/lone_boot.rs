@@ -4,12 +4,13 @@ use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::harness::api::path_of;
 use crate::harness::bmc::Power;
-use crate::harness::json::seconds_ago;
-use crate::harness::{stays, wait_for, wait_until};
+use crate::harness::json::{items, seconds_ago, text};
+use crate::harness::{stays, time, wait_for, wait_until};
 use crate::rig::host::{RESCUE_RECORD, RigHost};
 use crate::rig::sandbox::sandboxed;
 use crate::rig::{QUICK, RESCUE_AFTER, Rig};
@@ -66,12 +67,48 @@ fn shut_down(host: &Arc<RigHost>) {
 #[test]
 fn after_a_power_loss_the_host_that_boots_wakes_its_peer() {
     sandboxed(|| {
-        let rig = Rig::start(&[]);
+        let rig = Rig::without_rescue(&[]);
+        rig.start_rescue_with_kubeconfig(&[QUICK]);
+        wait_until("both hosts to be covered", || {
+            let nodes = &rig.ledger()["readiness"]["nodes"];
+            rig.hosts()
+                .iter()
+                .all(|it| nodes[it.name]["loneBoot"]["state"] == "Covered")
+        });
         let written = write(&rig);
+        let lost_at = time::now();
         rig.lose_power();
+        let dark_at = time::now();
         rig.a.boot_until_elected();
         expect_wake(&rig, &rig.b, &written);
         assert_eq!(rig.a.resets(), [""; 0]);
+
+        let incident = wait_for("the end of the incident", || {
+            Some(rig.ledger()["incidents"][0].take()).filter(|it| it["outcome"].is_object())
+        });
+        let printed = rig.tnr(&["history"]);
+        println!("{printed}");
+        for words in [
+            "node-b, ",
+            "Recovered after",
+            "began to power node-b on",
+            "The API was down for about",
+        ] {
+            assert_eq!(printed.matches(words).count(), 1, "{printed}");
+        }
+        let entry = |reason: &str| {
+            items(&incident["entries"])
+                .iter()
+                .find(|it| it["reason"] == reason)
+        };
+        let (outage, wake) = (entry("ApiDown").unwrap(), entry("RescuePoweredOn").unwrap());
+        let [since, woken_at, until] = [&outage["at"], &wake["at"], &outage["endedAt"]]
+            .map(|it| text(it).parse::<Timestamp>().unwrap());
+        let one_renewal_earlier = lost_at - SignedDuration::from_secs(20);
+        assert!(
+            [one_renewal_earlier, since, dark_at, woken_at, until].is_sorted(),
+            "{printed}"
+        );
     });
 }
 
@@ -178,7 +215,7 @@ fn a_peer_that_was_shut_down_long_before_stays_off() {
         });
         // In place of a wait of ten minutes.
         record["leftAt"] = json!(seconds_ago(601));
-        let rescue = rig.a.rescue_process();
+        let rescue = rig.a.process_of("rescue");
         rig.a.signal(&rescue, "STOP");
         fs::write(rig.a.rescue_file(RESCUE_RECORD), record.to_string()).unwrap();
         rig.a.signal(&rescue, "KILL");

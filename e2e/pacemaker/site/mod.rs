@@ -3,5 +3,6 @@
 mod fencer;
 mod lone_boot;
 mod remediation;
+mod silent_service;
 mod split;
 mod stalled_fence;

@@ -21,6 +21,26 @@ tests:
               runbook: docs/runbooks.md#tnrhostleftoff
       - {alertname: TnrHostLeftOff, eval_time: 13m}
 
+  - name: a silent service is an alert, unless its host is away or it only restarts
+    interval: 1m
+    input_series:
+      - {series: 'tnr_host_service_up{pod="1",ledger="n/cluster",node="a",service="rescue"}', values: 1x4 0x10}
+      - {series: 'tnr_host_service_up{pod="2",ledger="n/cluster",node="a",service="rescue"}', values: 1x4 0x10}
+      - {series: 'tnr_host_service_up{pod="1",ledger="n/cluster",node="a",service="collect"}', values: 1x6 0 1x7}
+      - {series: 'tnr_host_service_up{pod="1",ledger="n/cluster",node="b",service="rescue"}', values: 0x15}
+      - {series: 'tnr_node_online{pod="1",ledger="n/cluster",node="a"}', values: 1x15}
+      - {series: 'tnr_node_online{pod="1",ledger="n/cluster",node="b"}', values: 0x15}
+    alert_rule_test:
+      - {alertname: TnrHostServiceDown, eval_time: 6m}
+      - alertname: TnrHostServiceDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, ledger: n/cluster, node: a, service: rescue}
+            exp_annotations:
+              summary: A service on a host has fallen silent.
+              description: tnr-rescue on a (ledger n/cluster) has stopped renewing its Lease, so an outage may need a person.
+              runbook: docs/runbooks.md#tnrhostservicedown
+
   - name: an exhausted remediation names its site and node
     interval: 1m
     input_series:

@@ -1,6 +1,7 @@
 //! What an administrator touches: the chart, the samples, monitoring and the commands.
 
 mod chart;
+mod hosts;
 mod install;
 mod manifests;
 mod monitoring;

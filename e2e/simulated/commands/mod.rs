@@ -3,6 +3,7 @@
 mod check;
 mod coverage;
 mod history;
+pub mod host_services;
 mod readiness;
 mod remediate;
 mod replicas;

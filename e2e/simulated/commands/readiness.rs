@@ -35,7 +35,7 @@ fn a_site_is_ready_only_with_both_replicas_and_no_pause() {
     wait_for_readiness(&site, "NoReplica");
     assert_eq!(
         table(&site).last().unwrap(),
-        "Only 3 of 6 failures would be remediated."
+        "Only 3 of 12 failures would be remediated."
     );
     assert!(!passes_strictly(&site));
 
@@ -85,7 +85,7 @@ fn what_the_template_forbids_passes_the_strict_check() {
     let _replicas = [launcher.start(), launcher.on_node(NODE_B).start()];
     wait_for_readiness(&site, "Covered");
     assert!(passes_strictly(&site));
-    let conclusion = "Only 4 of 6 failures would be remediated. The template allows no more.";
+    let conclusion = "Only 4 of 12 failures would be remediated. The template rules some out.";
     assert_eq!(table(&site).last().unwrap(), conclusion);
 }
 

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::management::{Management, SITES};
+use super::management::{Management, PROBE_INTERVAL, SITES};
+use crate::commands::host_services::{Services, cells};
 use crate::harness::bmc;
 use crate::harness::json::{items, owner_reference, text};
 
@@ -45,4 +46,41 @@ fn check_reads_a_sites_bmcs_and_names_the_one_that_is_broken() {
     assert!(!passed && errors.contains("misspelt"), "{errors}");
     assert!(site.a.resets().is_empty() && site.b.resets().is_empty());
     assert!(bystander.host.bmc.requests().is_empty());
+}
+
+#[test]
+fn a_management_cluster_shows_a_sites_services_and_whether_it_would_wake_both_hosts() {
+    let management = Management::start();
+    let site = &management.site;
+    let [a, _] = management.members();
+    management.add_checker("edge", &json!({}));
+    let tnr = management.tnr().on_node("one").start();
+    let mut services = Services::start(&site.api);
+    let rescues_of_a = |services: &Services| {
+        services.run_for(2 * PROBE_INTERVAL.as_secs());
+        let (_, printed) = management.run(&["check", "--cluster=sites/edge", "-o", "json"]);
+        let report: Value = serde_json::from_str(&printed).unwrap();
+        let checked = cells(&report["nodes"][0]["coverage"]);
+        assert_eq!(
+            checked,
+            cells(&a.ledger()["status"]["readiness"]["nodes"]["node-a"])
+        );
+        Vec::from_iter(checked.split(' ').skip(3)).join(" ")
+    };
+    assert_eq!(rescues_of_a(&services), "3 5 NotInstalled");
+    (management.api).annotate(&a.cluster_path, "remediation.twonode.io/rescue", Some(""));
+    assert_eq!(rescues_of_a(&services), "3 5 10");
+
+    services.stop("rescue", "node-a");
+    (site.api).patch(
+        &site.a.node_path(),
+        &json!({"spec": {"unschedulable": true}}),
+    );
+    assert_eq!(rescues_of_a(&services), "NoRescue NoRescue NoRescue");
+    let labels = [
+        ("ledger", "sites/edge"),
+        ("node", "node-a"),
+        ("service", "rescue"),
+    ];
+    assert_eq!(tnr.metric("tnr_host_service_up", &labels), Some(0.0));
 }

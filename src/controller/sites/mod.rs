@@ -50,12 +50,12 @@ enum Ended {
 }
 
 /// Probes every site once a `--probe-interval`, until the replica stops.
-pub async fn run(context: Arc<Context>, rescue_after: Duration) {
+pub async fn run(context: Arc<Context>) {
     let prober = Rc::new(Prober {
         context,
-        rescue_after,
         allows_workers: Default::default(),
         replicas: Default::default(),
+        services: Default::default(),
     });
     let (context, cache) = (&prober.context, &prober.context.cache);
     spawn_local(prober.clone().keep_lease());
@@ -95,7 +95,7 @@ pub async fn run(context: Arc<Context>, rescue_after: Duration) {
         if !due.is_empty() {
             // A replica that has just started may own the next sites. `keep_lease` reports any failure.
             let prober = prober.clone();
-            spawn_local(async move { prober.list_replicas().await });
+            spawn_local(async move { prober.list_leases().await });
         }
         for (site, objects, mut rescuers) in due {
             let prober = prober.clone();

@@ -1,19 +1,19 @@
 //! The probes of the cluster that this replica runs in: of its readiness, and of each of its BMCs.
 
-use super::checkup::DueCheckup;
-use crate::controller::events;
-use crate::plan::ledger::incident;
 use std::time::Duration;
 
-use super::prober::{Prober, node_survey};
+use super::checkup::DueCheckup;
+use super::prober::Prober;
 use crate::api::names::PAUSED;
 use crate::api::{BmcSecret, Ledger};
 use crate::bmc::Opened;
 use crate::bmc::credentials::{self, Missing};
+use crate::controller::events;
 use crate::kubernetes::{Error, MetadataExt};
 use crate::observe::Target;
 use crate::observe::checkers::Checkers;
 use crate::observe::survey::{SiteVisit, Subject};
+use crate::plan::ledger::incident;
 use crate::plan::readiness::outline::Outline;
 use crate::plan::readiness::{self, Survey, probe};
 use crate::platform::node;
@@ -26,9 +26,18 @@ pub fn outline(prober: &Prober) -> Option<Outline> {
     let site = cache.local_site();
     let look_up = |name: &str| (cache.node(name), cache.remediations_of(&site, name));
     let (sample, replicas) = (cache.sample.lock().clone(), prober.running_replicas());
+    let services = prober.services.borrow().clone();
     cache.with_ledger(&site, |object| {
         let (ledger, is_paused) = (&object.status, object.has_annotation(PAUSED));
-        Outline::new(ledger, is_paused, sample, replicas, clock::wall(), look_up)
+        Outline::new(
+            ledger,
+            is_paused,
+            sample,
+            replicas,
+            services,
+            clock::wall(),
+            look_up,
+        )
     })?
 }
 
@@ -56,17 +65,17 @@ pub async fn survey(prober: &Prober) -> Result<(), Error> {
         };
         // Each would hold a copy of every record, and is judged by the latest ledger anyway.
         observed.snapshot.ledger = Default::default();
-        let node = node_survey(&visit, &subject, &observed, None);
+        let node = visit.node_survey(&subject, &observed, None);
         if pair.contains(name) || readiness::allows_workers(&node.checkers) {
             nodes.push(node);
         }
     }
     // Without this, we could undo the survey of a replica that has only just started.
-    prober.list_replicas().await?;
+    prober.list_leases().await?;
     let survey = Survey {
         began_at,
         api: visit.api.clone(),
-        installation: visit.installation(Some(prober.running_replicas()), flags.dry_run),
+        installation: prober.installation(&visit, flags.dry_run).await,
         nodes,
     };
     let recorded = store.update(|ledger, uid| {

@@ -14,17 +14,20 @@ use crate::controller::context::Context;
 use crate::kubernetes::{BoundedApi, Error};
 use crate::observe::survey::{SiteVisit, Subject};
 use crate::observe::{Observed, supposed};
-use crate::plan::facts::{BmcReading, NodeSurvey};
+use crate::plan::facts::HostService;
+use crate::plan::readiness::coverage::Installation;
 use crate::plan::readiness::replicas::{ON_NO_NODE, RENEW_INTERVAL, Replicas};
-use crate::platform::lease;
+use crate::plan::readiness::services::HostServices;
+use crate::platform::lease::{replica, service};
 
 pub struct Prober {
     pub context: Arc<Context>,
-    /// `--rescue-after`.
-    pub rescue_after: Duration,
+
     /// A checker of our own cluster has a template that allows workers.
     pub allows_workers: Cell<bool>,
     pub replicas: RefCell<Replicas>,
+    /// The services on our own cluster's hosts, as of the latest list of the Leases.
+    pub services: RefCell<Vec<HostService>>,
 }
 
 impl Prober {
@@ -59,13 +62,30 @@ impl Prober {
         running
     }
 
+    /// What the coverage of a site's nodes depends on, apart from those nodes.
+    pub async fn installation(&self, visit: &SiteVisit<'_>, dry_run: bool) -> Installation {
+        let services = match visit.site.id.remote {
+            true => visit.list_services().await,
+            false => HostServices {
+                all: self.services.borrow().clone(),
+                unlisted: None,
+            },
+        };
+        let flags = &self.context.flags;
+        let wakes_after = flags.probe_interval.0 + flags.rescue_after.0;
+        let replicas = Some(self.running_replicas());
+        visit
+            .installation(replicas, services, dry_run, wakes_after)
+            .await
+    }
+
     /// Renews this replica's Lease and looks at the others, for as long as the process runs.
     pub async fn keep_lease(self: Rc<Self>) {
         let node = self.context.observer.own_node.as_deref();
         loop {
             let renewed = async {
-                lease::renew(&self.leases(), node).await?;
-                self.list_replicas().await
+                replica::renew(&self.leases(), node).await?;
+                self.list_leases().await
             };
             let (renewed, ()) = tokio::join!(renewed, sleep(RENEW_INTERVAL));
             let metrics = &self.context.metrics;
@@ -79,12 +99,13 @@ impl Prober {
     }
 
     /// Lists the Leases, and deletes those that replicas have left behind.
-    pub async fn list_replicas(&self) -> Result<(), Error> {
-        let mut leases = lease::list(&self.leases()).await?;
-        lease::record(&leases, &mut self.replicas.borrow_mut());
+    pub async fn list_leases(&self) -> Result<(), Error> {
+        let mut leases = self.leases().list().await?;
+        replica::record(&leases, &mut self.replicas.borrow_mut());
+        (self.services).replace(leases.iter().filter_map(service::facts).collect());
         let is_gone =
             |(node, _): (String, _)| self.replicas.borrow().is_gone(&node, clock::uptime());
-        leases.retain(|it| lease::renewal(it).is_some_and(is_gone));
+        leases.retain(|it| replica::renewal(it).is_some_and(is_gone));
         for left_behind in &leases {
             match self.leases().delete(left_behind).await {
                 Err(error) if !error.is_outdated() => return Err(error),
@@ -92,20 +113,5 @@ impl Prober {
             }
         }
         Ok(())
-    }
-}
-
-/// What the readiness needs of a node that has been observed, and whose BMC may have been read.
-pub fn node_survey(
-    visit: &SiteVisit,
-    subject: &Subject,
-    observed: &Observed,
-    reading: Option<BmcReading>,
-) -> NodeSurvey {
-    NodeSurvey {
-        name: subject.name.clone(),
-        snapshot: observed.snapshot.clone(),
-        checkers: visit.checkers.selecting(observed.labels()),
-        reading,
     }
 }

@@ -1,10 +1,10 @@
 //! One probe of a remote site. It keeps no connection.
 
-use super::checkup::DueCheckup;
 use futures::future::join_all;
 use tracing::Instrument;
 
-use super::prober::{Prober, node_survey};
+use super::checkup::DueCheckup;
+use super::prober::Prober;
 use super::rescue::{Rescuers, rescue};
 use crate::api::{Ledger, SiteId};
 use crate::bmc::{self, BmcSession, Opened, credentials};
@@ -59,6 +59,7 @@ async fn try_probe(
     visit.ask_api(machines).await;
     let is_pacemaker_node = |node: &str| context.cache.is_pacemaker_node(site, node);
     let subjects = visit.choose_machines(machines, is_pacemaker_node).await;
+    let installation = prober.installation(&visit, context.flags.dry_run).await;
     let asked_at = clock::uptime();
     // All are read together, so that a silent BMC delays no other.
     let mut nodes = Vec::new();
@@ -71,7 +72,7 @@ async fn try_probe(
     let survey = Survey {
         began_at,
         api: visit.api.clone(),
-        installation: visit.installation(Some(prober.running_replicas()), context.flags.dry_run),
+        installation,
         nodes: nodes.iter().map(|it| it.survey.clone()).collect(),
     };
     let mut store = nodes
@@ -184,7 +185,7 @@ async fn read_node<'a>(
     };
     Ok(Some(ProbedNode {
         subject,
-        survey: node_survey(visit, subject, &observed, Some(opened.reading)),
+        survey: visit.node_survey(subject, &observed, Some(opened.reading)),
         session: opened.session,
         store: observed.store,
     }))

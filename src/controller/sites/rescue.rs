@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::prober::{Prober, node_survey};
+use super::prober::Prober;
 use crate::api::TwoNodeRemediation;
 use crate::api::names::{PAUSED, RESCUE};
 use crate::bmc::PowerOnSession;
@@ -30,12 +30,12 @@ pub async fn rescue(
     let Some(observed) = prober.observe(visit, subject).await? else {
         return Ok(());
     };
-    let node = node_survey(visit, subject, &observed, Some(session.reading()));
+    let node = visit.node_survey(subject, &observed, Some(session.reading()));
     let mut store = observed.store;
     let site = RescueSettings {
         is_wanted: visit.cluster.iter().any(|it| it.has_annotation(RESCUE)),
         dry_run: context.flags.dry_run,
-        after: prober.rescue_after,
+        after: context.flags.rescue_after.0,
         remediation_pause: remediation_pause(context, &node).await?,
     };
     let plan = rescuer.step(&node, &site);

@@ -6,6 +6,7 @@ mod events;
 mod fencing;
 mod publish;
 mod rounds;
+mod service;
 mod source;
 mod status;
 mod voters;
@@ -14,7 +15,7 @@ use std::collections::btree_map::Entry;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use kube::api::DynamicObject;
 
 use crate::clock;
@@ -22,12 +23,15 @@ use crate::kubernetes::{Error, KubeClient};
 use crate::pacemaker::kubernetes_name;
 pub use etcd::EtcdEndpoint;
 use rounds::Outcome;
-pub use rounds::repeat;
+
 use source::Sample;
 pub use source::SampleSource;
 pub use status::ResourceNames;
 use status::{StatusBuilder, has_writer_mark};
 pub use voters::collect_voters;
+
+const OPENSHIFTS_COLLECTOR: &str = "OpenShift's CronJob pacemaker-status-collector";
+const OTHER_WRITER: &str = "something other than tnr collect";
 
 /// The age at which another writer's sample may be replaced. OpenShift, too, gives up on a sample
 /// after this long.
@@ -54,16 +58,14 @@ impl Collector {
     /// that cannot be written is dropped, never kept for later.
     pub async fn collect_once(&self) -> Result<Outcome> {
         if publish::has_openshift_collector(&self.client).await? {
-            return Ok(stand_down("OpenShift's CronJob pacemaker-status-collector"));
+            return Ok(stand_down(OPENSHIFTS_COLLECTOR));
         }
         let stored = publish::read_cluster(&self.client).await?;
-        let status = &stored.data["status"];
-        let last_updated = status["lastUpdated"].as_str();
-        let last_updated = last_updated.and_then(|it| it.parse().ok());
-        let age = last_updated.map(|at| clock::wall().duration_since(at));
-        if !has_writer_mark(status) && age.is_some_and(|age| age < OTHER_WRITER_TIMEOUT) {
-            return Ok(stand_down("something other than tnr collect"));
+        if has_other_writer(&stored) {
+            return Ok(stand_down(OTHER_WRITER));
         }
+        let last_updated = last_updated(&stored);
+        let age = last_updated.map(|at| clock::wall().duration_since(at));
 
         let sample = within_deadline("Pacemaker", self.source.read()).await?;
         if let Some(last) = last_updated
@@ -119,9 +121,26 @@ impl Collector {
     }
 }
 
+/// What publishes Pacemaker's state in this cluster, if something other than `tnr collect` does.
+pub async fn other_publisher(client: &KubeClient) -> Result<Option<&'static str>> {
+    if publish::has_openshift_collector(client).await? {
+        return Ok(Some(OPENSHIFTS_COLLECTOR));
+    }
+    Ok(has_other_writer(&publish::read_cluster(client).await?).then_some(OTHER_WRITER))
+}
+
+fn has_other_writer(stored: &DynamicObject) -> bool {
+    let is_recent = |at| clock::wall().duration_since(at) < OTHER_WRITER_TIMEOUT;
+    !has_writer_mark(&stored.data["status"]) && last_updated(stored).is_some_and(is_recent)
+}
+
+fn last_updated(stored: &DynamicObject) -> Option<Timestamp> {
+    stored.data["status"]["lastUpdated"].as_str()?.parse().ok()
+}
+
 /// Nothing was written, because `writer` maintains the object.
 fn stand_down(writer: &str) -> Outcome {
-    Outcome::Info(format!(
+    Outcome::StandingDown(format!(
         "standing down: {writer} writes the PacemakerCluster"
     ))
 }

@@ -15,6 +15,8 @@ pub enum Outcome {
     /// It is not logged. Both nodes collect, so it is normal that the other node's write wins.
     Routine(String),
     Info(String),
+    /// Something else publishes. It is logged like `Info`.
+    StandingDown(String),
     /// It is logged like `Info`, and the next round starts after the short delay of a failure.
     Waiting(String),
     Warning(String),

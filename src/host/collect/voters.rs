@@ -13,6 +13,7 @@ use super::etcd::{EtcdEndpoint, Voter};
 use super::publish::read_cluster;
 use super::rounds::Outcome;
 use crate::clock;
+use crate::host::presence::GET_RIGHTS;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::pacemaker::{self, LISTED_AT, NAMESPACE, VOTERS_NAME, kubernetes_name};
 
@@ -123,7 +124,7 @@ fn node_of<'a>(voter: &Voter, nodes: &'a Addresses) -> Option<(&'a str, IpAddr)>
 
 fn explain(error: Error) -> anyhow::Error {
     if error.is_forbidden() {
-        return anyhow!("{error}; apply deploy/collect/voters-rbac.yaml");
+        return anyhow!("{error}; {GET_RIGHTS}");
     }
     anyhow!("cannot use ConfigMap {VOTERS_NAME}: {error}")
 }

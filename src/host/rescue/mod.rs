@@ -13,21 +13,22 @@ use std::path::PathBuf;
 use anyhow::Result;
 use tokio::time::timeout;
 
-pub use self::api::SiteApi;
+pub use self::api::OpenApi;
+use self::api::{ApiLink, Outgoing};
 use self::credentials::Access;
 use self::report::Log;
 pub use self::report::Report;
 use self::state::State;
 use super::tools;
-use crate::api::LoginMethod;
+use crate::api::{LoginMethod, ServiceReport};
 use crate::bmc::{BmcContext, PowerOnSession};
 use crate::clock;
 use crate::pacemaker::cib::Cib;
 use crate::pacemaker::crm_mon::parse_membership;
 use crate::plan::ledger::login::RENEW_CLAIM_AFTER;
 use crate::plan::rescue::{
-    Action, Answer, ApiAnswer, Cluster, Device, RescuePolicy, RescueSnapshot, Rescuer, Stored,
-    Verdict, fence_warnings,
+    Action, Answer, ApiAnswer, Cluster, Device, Prospects, RescuePolicy, RescueSnapshot, Rescuer,
+    Stored, Verdict, fence_warnings,
 };
 use crate::plan::{Reply, Uptime};
 use crate::text::Name;
@@ -40,18 +41,12 @@ pub struct Settings {
     pub dry_run: bool,
 }
 
-/// Reads `--kubeconfig`, or gives `None` without that flag.
-pub trait OpenApi: AsyncFn() -> Result<Option<SiteApi>> {}
-
-impl<F: AsyncFn() -> Result<Option<SiteApi>>> OpenApi for F {}
-
 /// The service on one host.
 pub struct Rescue {
     settings: Settings,
     state: State,
     rescuer: Rescuer,
-    /// The API's client, for as long as it works.
-    api: Option<SiteApi>,
+    prospects: Prospects,
     /// This node's name, once Pacemaker has given it.
     own: Option<Name>,
     /// The peer's name, once Pacemaker has given it.
@@ -95,39 +90,89 @@ impl Rescue {
             settings,
             state,
             rescuer: Rescuer::default(),
-            api: None,
+            prospects: Prospects::default(),
             own: None,
             peer: None,
             bmcs: Bmcs::default(),
         })
     }
 
-    /// Runs a round every `--interval`, and never returns.
-    pub async fn run(&mut self, open_api: &impl OpenApi) {
+    /// Runs a round every `--interval`, and never returns. A dry run beside the real service must leave
+    /// the Lease alone, so one renews it only if it `is_the_service`.
+    pub async fn run(&mut self, open_api: Option<impl OpenApi>, is_the_service: bool) {
+        let link = open_api.as_ref().map(|_| ApiLink::default());
+        let interval = self.settings.policy.interval;
+        let renews_lease = is_the_service || !self.settings.dry_run;
+        let calls = async {
+            if let Some((link, open_api)) = link.as_ref().zip(open_api) {
+                link.run(&open_api, interval).await;
+            }
+        };
+        tokio::join!(self.repeat(link.as_ref(), renews_lease), calls);
+    }
+
+    async fn repeat(&mut self, link: Option<&ApiLink>, renews_lease: bool) {
         let mut log = Log::default();
         let mut published = String::new();
         loop {
-            let report = self.round(open_api).await;
+            let mut report = self.round(link).await;
             let usual = clock::uptime() + self.settings.policy.interval;
             let next_round = report.look_again_at.map_or(usual, |it| it.min(usual));
+            let for_lease = ServiceReport {
+                fault: report.fault.as_ref().map(Into::into),
+                dry_run: self.settings.dry_run,
+                ..mem::take(&mut report.prospects)
+            };
             log.changes(report);
             if log.summary() != published {
                 published = log.summary();
                 self.state.publish_status(&published);
             }
-            tokio::time::sleep(next_round.saturating_sub(clock::uptime())).await;
+            let pause = next_round.saturating_sub(clock::uptime());
+            if let Some(link) = link {
+                link.send(self.outgoing(renews_lease.then_some(for_lease)));
+                let _ = timeout(pause, link.pause_changed.notified()).await;
+            } else {
+                tokio::time::sleep(pause).await;
+            }
+        }
+    }
+
+    /// Asks the API, and then runs one round.
+    pub async fn run_once(&mut self, open_api: Option<impl OpenApi>) -> Report {
+        let Some(open_api) = open_api else {
+            return self.round(None).await;
+        };
+        // This finds the peer's name. If it fails, the round will fail too and report why.
+        let _ = self.read_cluster().await;
+        let link = ApiLink::default();
+        link.send(self.outgoing(None));
+        link.call(None, &open_api).await;
+        self.round(Some(&link)).await
+    }
+
+    fn outgoing(&mut self, report: Option<ServiceReport>) -> Outgoing {
+        let unreported = match self.state.load() {
+            Stored::Record(record) if !self.settings.dry_run => record.unreported,
+            _ => Vec::new(),
+        };
+        Outgoing {
+            peer: self.peer.clone(),
+            report,
+            unreported,
         }
     }
 
     /// Steps the planner until it waits.
-    pub async fn round(&mut self, open_api: &impl OpenApi) -> Report {
+    async fn round(&mut self, link: Option<&ApiLink>) -> Report {
         let mut report = Report::default();
-        let mut api = self.ask_api(open_api, &mut report).await;
         let mut answer = None;
         loop {
-            let snapshot = self.observe(api, answer, &mut report).await;
-            api = ApiAnswer::Unknown;
-            let plan = self.rescuer.step(&snapshot, &self.settings.policy);
+            let snapshot = self.observe(link, answer, &mut report).await;
+            let policy = &self.settings.policy;
+            let plan = self.rescuer.step(&snapshot, policy);
+            self.prospects.note(&plan.findings);
+            report.prospects = self.prospects.report(&self.rescuer, &snapshot, policy);
             report.findings.extend(plan.findings);
             report.look_again_at = plan.look_again_at;
             report.is_outage = !matches!(plan.verdict, Verdict::NothingToDo(_));
@@ -164,54 +209,31 @@ impl Rescue {
         futures::future::join_all(sessions.map(PowerOnSession::close)).await;
     }
 
-    /// Reads the pauses, and turns the oldest unreported action into an Event.
-    async fn ask_api(&mut self, open_api: &impl OpenApi, report: &mut Report) -> ApiAnswer {
-        let api = match self.api.take() {
-            Some(api) => api,
-            None => match open_api().await {
-                Ok(Some(api)) => api,
-                // A dry run by hand should show the pause that the service remembers.
-                Ok(None) if self.settings.dry_run => return ApiAnswer::Unknown,
-                Ok(None) => return ApiAnswer::NotUsed,
-                Err(error) => {
-                    let problem = format!("going on as if the API were down: {error:#}");
-                    report.api_problem = Some(problem);
-                    return ApiAnswer::Unknown;
-                }
-            },
+    /// Takes the API's latest answer, and drops the actions that it has been told of from the record.
+    fn receive(&mut self, link: Option<&ApiLink>, report: &mut Report) -> ApiAnswer {
+        let Some(incoming) = link.map(ApiLink::receive) else {
+            // A dry run by hand should show the pause that the service remembers.
+            return match self.settings.dry_run {
+                true => ApiAnswer::Unknown,
+                false => ApiAnswer::NotUsed,
+            };
         };
-        if self.peer.is_none() {
-            // This finds the peer's name. If it fails, `observe` will fail too and report why.
-            let _ = self.read_cluster().await;
-        }
-        let Some(peer) = &self.peer else {
-            return ApiAnswer::Unknown;
-        };
-        let reading = api.read(peer).await;
-        report.api_problem = reading.problem;
-        if !self.settings.dry_run
-            && let Some(node) = &reading.node
+        report.api_problem = incoming.problem;
+        if !incoming.reported.is_empty()
             && let Stored::Record(mut record) = self.state.load()
-            && let Some(event) = record.unreported.first()
         {
-            match api.report(node, event).await {
-                Ok(()) => {
-                    record.unreported.remove(0);
-                    report.fault = self.state.save(*record).err();
-                }
-                Err(why) => report.api_problem = Some(why),
-            }
+            record
+                .unreported
+                .retain(|it| !incoming.reported.contains(it));
+            // If this fails, the next `load` tries again and reports why.
+            let _ = self.state.save(*record);
         }
-        // After any problem the kubeconfig is read again, since somebody may have mended it.
-        if report.api_problem.is_none() {
-            self.api = Some(api);
-        }
-        reading.answer
+        incoming.answer.unwrap_or(ApiAnswer::Unknown)
     }
 
     async fn observe(
         &mut self,
-        api: ApiAnswer,
+        link: Option<&ApiLink>,
         answer: Option<Answer>,
         report: &mut Report,
     ) -> RescueSnapshot {
@@ -225,6 +247,7 @@ impl Rescue {
             }
             Err(error) => (Err(error.to_string()), Err("the CIB is unknown".into())),
         };
+        let api = self.receive(link, report);
         let record = self.state.load();
         if let Stored::Damaged(path) = &record {
             report.warn([format!(

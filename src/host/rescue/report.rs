@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use tracing::{info, warn};
 
+use crate::api::ServiceReport;
 use crate::plan::Uptime;
 use crate::plan::rescue::{Device, Finding};
 
@@ -23,6 +24,8 @@ pub struct Report {
     /// What was done, or would be in a dry run.
     pub action: Option<String>,
     pub warnings: Vec<String>,
+    /// What the service would do in an outage.
+    pub(super) prospects: ServiceReport,
     pub(super) look_again_at: Option<Uptime>,
 }
 

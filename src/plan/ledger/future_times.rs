@@ -41,6 +41,7 @@ impl NodeRecord {
             &mut self.last_power_request,
             &mut self.last_attempt,
             &mut self.fences_until,
+            &mut self.rescues_until,
             &mut seen.online_sample,
             &mut seen.changed_at,
             &mut seen.rebooted_at,

@@ -4,20 +4,24 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::api::names::PAUSED;
+use super::services::HostServices;
+use crate::api::names::{PAUSED, RESCUE};
 use crate::api::{
     ConditionStatus, Coverage, CoverageState, Failure, GoDuration, LiveMember, NodeCoverage,
     PacemakerUse, Phase, UnknownFields,
 };
 use crate::plan::facts::{
-    BmcReading, Checker, NodeCondition, NodeFacts, Policy, Power, RemediationFacts, Snapshot,
-    after, health, is_future,
+    BmcReading, Checker, NodeCondition, NodeFacts, NodeSurvey, Policy, Power, RemediationFacts,
+    Snapshot, after, health, is_future, truncate,
 };
 use crate::plan::guards;
 use crate::plan::ledger::observations::record_observations;
+use crate::plan::rescue::remote_site;
 
 /// A member is cut after two samples, and OpenShift publishes one a minute.
 const TWO_SAMPLES: Duration = Duration::from_mins(2);
+/// The ledger keeps a message for each failure of each node.
+const MAX_MESSAGE: usize = 512;
 
 /// What a node's coverage depends on, apart from the snapshot of that node.
 #[derive(Clone, Debug, Default)]
@@ -27,15 +31,20 @@ pub struct Installation {
     pub dry_run: bool,
     /// The kinds of health checker that could not be listed, each with the cause.
     pub unlisted_checkers: Vec<String>,
+    pub services: HostServices,
+    /// How soon this management cluster would wake the site's hosts. `None` if it is none, or has not
+    /// been asked to.
+    pub wakes_after: Option<Duration>,
 }
 
-/// The coverage of the snapshot's target, given the checkers that select it. The snapshot's own
-/// remediation plays no part.
-pub fn of_node(
-    snapshot: &Snapshot,
-    checkers: &[Checker],
-    installation: &Installation,
-) -> NodeCoverage {
+/// The coverage of a node. The remediation in its snapshot plays no part.
+pub fn of_node(node: &NodeSurvey, installation: &Installation) -> NodeCoverage {
+    let NodeSurvey {
+        name,
+        snapshot,
+        checkers,
+        ..
+    } = node;
     let target = snapshot.target.as_ref().ok();
     let would_ask = |it: &&Checker| target.is_some_and(|node| it.obstacle(node).is_none());
     let asking = Vec::from_iter(checkers.iter().filter(would_ask));
@@ -50,8 +59,25 @@ pub fn of_node(
         worst.unwrap_or_else(|| judge(ours.or(checkers.first())))
     };
     let are_all_paused = !checkers.is_empty() && checkers.iter().all(|it| it.paused.is_some());
+    let pause = pause(snapshot);
+    let services = &installation.services;
+    let is_one_of_the_pair = snapshot.target_in_sample().is_some()
+        || snapshot
+            .node_record(name)
+            .is_some_and(|it| it.is_pacemaker_node())
+        || target.is_some_and(|it| it.control_plane);
+    let by_its_host = |choose| {
+        is_one_of_the_pair.then(|| services.coverage(name, snapshot, pause.as_deref(), choose))
+    };
     NodeCoverage {
-        paused: pause(snapshot).is_some() || are_all_paused,
+        paused: pause.is_some() || are_all_paused,
+        stalled_fence: by_its_host(|report| &report.stalled_fence),
+        lone_boot: by_its_host(|report| &report.lone_boot),
+        both_off: is_one_of_the_pair.then(|| both_off(node, installation)),
+        services: match is_one_of_the_pair {
+            true => services.states(name, snapshot),
+            false => Default::default(),
+        },
         host_off: of_failure(Failure::HostOff),
         host_hung: of_failure(Failure::HostHung),
         kubelet_dead: of_failure(Failure::KubeletDead),
@@ -70,16 +96,47 @@ fn judge(
     if let Some((reason, message)) = forbidden(failure, snapshot, policy) {
         return Coverage::with_obstacle(CoverageState::NotAllowed, reason, message);
     }
-    match expected_wait(failure, snapshot, policy, checker, installation) {
-        Ok(wait) => Coverage {
-            state: CoverageState::Covered,
-            minutes: Some(wait.as_secs().div_ceil(60).max(1)),
-            ..Coverage::default()
-        },
-        Err((reason, message)) => {
-            Coverage::with_obstacle(CoverageState::NotCovered, &reason, &message)
+    Coverage::of(expected_wait(
+        failure,
+        snapshot,
+        policy,
+        checker,
+        installation,
+    ))
+}
+
+/// Whether a management cluster would wake this host if both were off.
+fn both_off(node: &NodeSurvey, installation: &Installation) -> Coverage {
+    let snapshot = &node.snapshot;
+    let Some(wait) = installation.wakes_after else {
+        let message = match snapshot.site.remote {
+            true => format!("To have this management cluster wake both hosts, annotate the Cluster with {RESCUE}."),
+            false => "Only a management cluster can wake both hosts. If there is one, ask it: tnr check --cluster".into(),
+        };
+        return Coverage::with_obstacle(CoverageState::NotInstalled, "NotInstalled", &message);
+    };
+    let expected_wait = || {
+        check_willing(snapshot, installation)?;
+        check_replicas(&node.name, snapshot, installation)?;
+        if let Some(Err(why)) = snapshot.bmc.as_ref().map(|it| it.reading.usable_system()) {
+            return Err(not_covered(guards::Reason::BmcUnavailable, why));
         }
-    }
+        check_right_to_reset(&node.name, snapshot)?;
+        let is_checker_paused = node.checkers.iter().any(|it| it.paused.is_some());
+        let reason = if is_checker_paused {
+            "CheckerPaused"
+        } else {
+            "NoRescue"
+        };
+        let hold = remote_site::lasting_hold(node);
+        hold.map_or(Ok(wait), |why| {
+            Err(not_covered(
+                reason,
+                format!("{} would stay off. {why}", node.name),
+            ))
+        })
+    };
+    Coverage::of(expected_wait())
 }
 
 /// Why a failure is not covered: the reason as one word, and the evidence with the cure.
@@ -121,13 +178,7 @@ fn expected_wait(
     checker: Option<&Checker>,
     installation: &Installation,
 ) -> Result<Duration, Obstacle> {
-    if let Some(message) = pause(snapshot) {
-        return Err(not_covered("Paused", message));
-    }
-    if installation.dry_run {
-        let message = "The controller runs with --dry-run. Set dryRun=false to let it act.";
-        return Err(not_covered("DryRun", message));
-    }
+    check_willing(snapshot, installation)?;
     let target = snapshot.target.as_ref();
     let target = target.map_err(|why| not_covered("NodeUnknown", why))?;
     check_replicas(&target.name, snapshot, installation)?;
@@ -157,19 +208,40 @@ fn expected_wait(
         let left = Duration::try_from(until.duration_since(snapshot.now.wall));
         wait = wait.max(left.unwrap_or_default());
     }
-    if let Some(message) = (supposed.target_record()).and_then(|it| it.reset_obstacle(&target.name))
-    {
-        return Err(not_covered("CannotReset", message));
-    }
+    check_right_to_reset(&target.name, &supposed)?;
     if !supposed.is_target_member()
         && let Some(hold) = guards::against_survival(&supposed, policy)
     {
         return Err(not_covered(hold.reason, hold.message));
     }
+    if failure != Failure::KubeletDead
+        && let Some(why) = (installation.services).why_no_sample_without(&target.name, snapshot)
+    {
+        return Err(not_covered("NoCollector", why));
+    }
     match checker.timeout.filter(|timeout| wait >= delay + timeout.0) {
         Some(timeout) => Err(times_out(checker, timeout)),
         None => Ok(wait),
     }
+}
+
+/// Fails during a pause or a dry run.
+fn check_willing(snapshot: &Snapshot, installation: &Installation) -> Result<(), Obstacle> {
+    if let Some(message) = pause(snapshot) {
+        return Err(not_covered("Paused", message));
+    }
+    if installation.dry_run {
+        let message = "The controller runs with --dry-run. Set dryRun=false to let it act.";
+        return Err(not_covered("DryRun", message));
+    }
+    Ok(())
+}
+
+fn check_right_to_reset(node: &str, snapshot: &Snapshot) -> Result<(), Obstacle> {
+    let obstacle = snapshot
+        .node_record(node)
+        .and_then(|it| it.reset_obstacle(node));
+    obstacle.map_or(Ok(()), |message| Err(not_covered("CannotReset", message)))
 }
 
 /// The message for a pause. One on the node's remediation counts too: that is then kept even after a
@@ -275,18 +347,34 @@ fn suppose(failure: Failure, real: &Snapshot, target: &NodeFacts, policy: &Polic
     {
         system.power = match failure {
             Failure::HostOff => Power::Off,
-            Failure::HostHung | Failure::KubeletDead => Power::On,
+            _ => Power::On,
         };
     }
     snapshot
 }
 
 impl Coverage {
+    fn of(expected_wait: Result<Duration, Obstacle>) -> Self {
+        match expected_wait {
+            Ok(wait) => Self::after(wait),
+            Err((reason, message)) => {
+                Self::with_obstacle(CoverageState::NotCovered, &reason, &message)
+            }
+        }
+    }
+
+    pub(super) fn after(wait: Duration) -> Self {
+        Self {
+            state: CoverageState::Covered,
+            minutes: Some(wait.as_secs().div_ceil(60).max(1)),
+            ..Self::default()
+        }
+    }
     pub(crate) fn with_obstacle(state: CoverageState, reason: &str, message: &str) -> Self {
         Self {
             state,
             reason: Some(reason.into()),
-            message: Some(message.into()),
+            message: Some(truncate(message, MAX_MESSAGE).into()),
             ..Self::default()
         }
     }

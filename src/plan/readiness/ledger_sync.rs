@@ -34,6 +34,7 @@ pub struct Flags {
     pub dry_run: bool,
     pub trigger: Option<Trigger>,
     pub probe_interval: GoDuration,
+    pub rescue_after: GoDuration,
 }
 
 /// The writes that bring the cluster up to date.
@@ -72,6 +73,7 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
         ledger.trigger_template = flags.trigger.as_ref().map(|it| it.template.clone());
         ledger.trigger_after = flags.trigger.as_ref().map(|it| it.after);
         ledger.probe_interval = Some(flags.probe_interval);
+        ledger.rescue_after = Some(flags.rescue_after);
     }
 
     let has_no_remediation = |node: &NodeFacts| {

@@ -7,6 +7,7 @@ pub mod ledger_sync;
 pub mod outline;
 pub mod probe;
 pub mod replicas;
+pub mod services;
 pub mod site_schedule;
 
 use std::collections::BTreeMap;
@@ -19,11 +20,10 @@ use super::facts::{
 };
 use super::ledger::incident;
 use super::rescue;
-use crate::api::{Coverage, CoverageState, Ledger, NodeCoverage, PacemakerUse, Readiness};
+use crate::api::{Coverage, CoverageState, Failure, Ledger, NodeCoverage, PacemakerUse, Readiness};
 
 /// The most nodes of one site whose coverage is kept, control-plane nodes first.
 pub const MAX_NODES: usize = 18;
-const MAX_MESSAGE: usize = 512;
 
 /// One look at a site.
 #[derive(Clone, Debug)]
@@ -60,7 +60,7 @@ pub fn record_probe(ledger: &mut Ledger, survey: &Survey, now: Timestamp) {
     departed.retain(|name| survey.nodes.iter().all(|it| it.name != *name));
     for name in &departed {
         probe::forget(ledger, name);
-        incident::end_rescue(ledger, name, None, now);
+        incident::abandon_rescue(ledger, name, now);
     }
     ledger.probed_at = Some(whole_seconds(survey.began_at));
     record(ledger, survey);
@@ -77,9 +77,11 @@ pub fn forget(ledger: &mut Ledger) {
     }
 }
 
-/// Enters the readiness, going by the probes that the ledger has, and any recovery that no remediation saw.
+/// Enters the readiness, going by the probes that the ledger has, and the incidents that no remediation saw.
 pub fn record(ledger: &mut Ledger, survey: &Survey) {
     for node in &survey.nodes {
+        incident::record_host_rescues(ledger, &node.snapshot, &survey.installation.services.all);
+        incident::end_rescue(ledger, &node.snapshot);
         incident::record_unaided_recovery(ledger, &node.snapshot);
     }
     let before = ledger.readiness.take().unwrap_or_default();
@@ -92,24 +94,17 @@ pub fn record(ledger: &mut Ledger, survey: &Survey) {
     };
     let mut nodes = BTreeMap::new();
     for node in &survey.nodes {
-        let mut snapshot = node.snapshot.clone();
-        snapshot.ledger = ledger.clone();
-        snapshot.bmc = Some(snapshot.probed_bmc(&node.name));
-        let mut coverage = coverage::of_node(&snapshot, &node.checkers, &survey.installation);
-        for it in [
-            &mut coverage.host_off,
-            &mut coverage.host_hung,
-            &mut coverage.kubelet_dead,
-        ] {
-            if let Some((reason, _)) = outage {
-                let message = "The site's API cannot be used.";
-                *it = Coverage::with_obstacle(CoverageState::NotCovered, reason, message);
-            }
-            if let Some(message) = &mut it.message {
-                message.truncate(message.floor_char_boundary(MAX_MESSAGE));
-            }
+        let mut node = node.clone();
+        node.snapshot.ledger = ledger.clone();
+        node.snapshot.bmc = Some(node.snapshot.probed_bmc(&node.name));
+        let mut coverage = coverage::of_node(&node, &survey.installation);
+        if let Some((reason, _)) = outage {
+            let message = "The site's API cannot be used.";
+            let cell = Coverage::with_obstacle(CoverageState::NotCovered, reason, message);
+            (coverage.host_off, coverage.host_hung) = (cell.clone(), cell.clone());
+            coverage.kubelet_dead = cell;
         }
-        nodes.insert(node.name.clone(), coverage);
+        nodes.insert(node.name, coverage);
     }
     let mut readiness = summarise(nodes);
     if let Some((reason, why)) = outage {
@@ -121,7 +116,7 @@ pub fn record(ledger: &mut Ledger, survey: &Survey) {
     ledger.readiness = Some(readiness);
 }
 
-/// A site is ready if something is covered, and nothing that its templates allow is not.
+/// A site is ready if the controller would remediate something, and no failure has an obstacle.
 pub fn summarise(nodes: BTreeMap<String, NodeCoverage>) -> Readiness {
     let mut cells = Vec::new();
     for (node, coverage) in &nodes {
@@ -130,10 +125,11 @@ pub fn summarise(nodes: BTreeMap<String, NodeCoverage>) -> Readiness {
         }
     }
     let first = |state| cells.iter().find(|(_, _, it)| it.state == state);
-    let obstacle = match first(CoverageState::Covered) {
-        Some(_) => first(CoverageState::NotCovered),
-        None => first(CoverageState::NotCovered).or(first(CoverageState::NotAllowed)),
-    };
+    let remediates = cells.iter().any(|(_, failure, it)| {
+        Failure::OF_A_NODE.contains(failure) && it.state == CoverageState::Covered
+    });
+    let forbidden = first(CoverageState::NotAllowed).filter(|_| !remediates);
+    let obstacle = first(CoverageState::NotCovered).or(forbidden);
     let (reason, message) = match obstacle {
         Some((node, failure, it)) => {
             let why = it.message.as_deref().unwrap_or_default();
@@ -145,8 +141,17 @@ pub fn summarise(nodes: BTreeMap<String, NodeCoverage>) -> Readiness {
             ("NoNodes".into(), message.into())
         }
         None => {
-            let message = "Every failure that the template allows is covered.";
-            ("Covered".into(), message.into())
+            let lacks_rescue = |(_, _, it): &&(_, _, &Coverage)| it.state.lacks_rescue();
+            let mut left_out = Vec::from_iter(cells.iter().filter(lacks_rescue).map(|it| it.1));
+            left_out.sort();
+            left_out.dedup();
+            let left_out = Vec::from_iter(left_out.iter().map(|it| it.words())).join(", ");
+            let mut message =
+                "Every failure of a node that the template allows is covered.".to_owned();
+            if !left_out.is_empty() {
+                message += &format!(" No rescue is known for: {left_out}.");
+            }
+            ("Covered".into(), message)
         }
     };
     Readiness {
@@ -163,9 +168,6 @@ fn record_sighting(ledger: &mut Ledger, snapshot: &Snapshot, now: Timestamp) {
     let view = snapshot.sample();
     let present = Present::new(now, view.map(|view| view.sampled_at));
     ledger.record_site(view, &snapshot.target, present);
-    if let Ok(node) = &snapshot.target {
-        incident::end_rescue(ledger, &node.name, Some(node), now);
-    }
 }
 
 /// The node's facts, or while its Node cannot be read, what the ledger has of them.

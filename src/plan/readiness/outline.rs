@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::api::{Ledger, Phase, ProbeRecord, Timeouts};
 use crate::pacemaker::View;
 use crate::plan::facts::duplicate::RemediationSummary;
-use crate::plan::facts::{NodeFacts, after};
+use crate::plan::facts::{HostService, NodeFacts, after};
 
 /// What the watches show of all that readiness depends on, without what changes all the time.
 #[derive(Debug, PartialEq)]
@@ -17,6 +17,8 @@ pub struct Outline {
     trigger: Option<String>,
     has_readiness: bool,
     replicas: BTreeSet<String>,
+    /// The Lease of each service on a host without its date, and whether it is up.
+    services: Vec<(HostService, bool)>,
     /// The sample without its date, and whether it is stale.
     sample: Option<(View, bool)>,
     nodes: Vec<NodeOutline>,
@@ -40,6 +42,7 @@ impl Outline {
         is_paused: bool,
         sample: Option<View>,
         replicas: BTreeSet<String>,
+        services: Vec<HostService>,
         now: Timestamp,
         look_up: impl Fn(&str) -> (Option<NodeFacts>, Vec<RemediationSummary>),
     ) -> Option<Self> {
@@ -68,12 +71,18 @@ impl Outline {
             view.sampled_at = Timestamp::UNIX_EPOCH;
             (view, is_stale)
         };
+        let undated_lease = |mut service: HostService| {
+            let is_up = service.is_up(now);
+            service.renewed_at = None;
+            (service, is_up)
+        };
         Some(Self {
             is_paused,
             dry_run: ledger.dry_run,
             trigger: ledger.trigger_template.clone(),
             has_readiness: ledger.readiness.is_some(),
             replicas,
+            services: services.into_iter().map(undated_lease).collect(),
             sample: sample.map(undated),
             nodes: nodes.collect(),
         })

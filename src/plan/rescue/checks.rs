@@ -1,6 +1,7 @@
 //! The readings that are taken outside an outage. They show wrong credentials and wrong devices while
 //! those are easy to correct. Each device is read at start, when the devices change and when the peer
-//! joins, and again only until the readings show that every device leads to the right system.
+//! joins, and again until the readings show that it leads to the right system. After that, the peer's are
+//! read every ten minutes, only to know that they still answer.
 
 use std::time::Duration;
 
@@ -12,8 +13,8 @@ use crate::plan::facts::{Power, Uptime};
 
 /// Far longer than Pacemaker takes to notice that a member has lost power.
 const CHECK_AGAIN_AFTER: Duration = Duration::from_mins(1);
-/// A wrong device may be corrected in DNS or at the BMC, and the CIB shows neither.
-const CHECK_WRONG_AGAIN_AFTER: Duration = Duration::from_mins(10);
+/// A device may break, or be corrected, in DNS or at the BMC, and the CIB shows neither.
+const CHECK_KNOWN_AGAIN_AFTER: Duration = Duration::from_mins(10);
 
 /// Which devices are still to be read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -59,6 +60,11 @@ impl Checks {
         let device = &contact.devices[reading.device];
         let check = &mut self.devices[reading.device];
         self.has_read_peer |= !device.is_own;
+        // Over the years a BMC will give a wrong reading, which must not rule the peer's system out.
+        if check.is_done {
+            check.not_before = now + CHECK_KNOWN_AGAIN_AFTER;
+            return;
+        }
         let seen_as = match reading.system.power {
             _ if device.is_own => SeenAs::Own,
             Power::On => SeenAs::Peer,
@@ -69,7 +75,11 @@ impl Checks {
             _ => return,
         };
         check.is_done = seen_as != SeenAs::OffOnce;
-        check.not_before = now + CHECK_AGAIN_AFTER;
+        check.not_before = now
+            + match check.is_done {
+                true => CHECK_KNOWN_AGAIN_AFTER,
+                false => CHECK_AGAIN_AFTER,
+            };
         systems::learn(record, &contact.devices, &reading, seen_as);
         if matches!(seen_as, SeenAs::OffOnce | SeenAs::Off) {
             contact.reject(Finding::WrongSystem(systems::read_off(device)));
@@ -77,7 +87,7 @@ impl Checks {
         if systems::objection(record, cluster, &contact.devices).is_some() {
             for check in self.devices.iter_mut().filter(|it| it.is_done) {
                 check.is_done = false;
-                check.not_before = now + CHECK_WRONG_AGAIN_AFTER;
+                check.not_before = now + CHECK_KNOWN_AGAIN_AFTER;
             }
         }
     }
@@ -94,14 +104,15 @@ impl Checks {
             let is_own = contact.devices[index].is_own;
             // This host's own BMC is read only to compare the two, and many hosts cannot reach it.
             let is_useful = !is_own || (self.was_member && self.has_read_peer);
-            if check.is_done || now < check.not_before || !is_useful {
+            let is_finished = check.is_done && (is_own || !self.was_member);
+            if is_finished || now < check.not_before || !is_useful {
                 continue;
             }
             let action = contact.ask([index], record, snapshot);
             if action != Action::Wait {
                 return action;
             }
-            check.is_done = is_own || !self.was_member;
+            check.is_done |= is_own || !self.was_member;
             check.not_before = now + CHECK_AGAIN_AFTER;
         }
         Action::Wait

@@ -12,7 +12,7 @@ use crate::plan::facts::{NodeFacts, Uptime, after};
 /// A peer that leaves this long before this host was not shut down with it, as by a UPS.
 pub(super) const LONG_ABSENCE: Duration = Duration::from_mins(10);
 
-/// What the API server said in this round.
+/// What the API server has said since the previous step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ApiAnswer {
     /// There is no `--kubeconfig`.

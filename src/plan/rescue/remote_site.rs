@@ -217,52 +217,57 @@ impl HostRescuer {
         let dry_run = site
             .dry_run
             .then_some("The controller runs with --dry-run.");
-        let hold = management_cluster_hold(node, site).or_else(|| self.hold_in_ledger(node));
-        hold.or(dry_run.map(String::from))
+        let record = node.snapshot.node_record(&node.name);
+        let owed = record.and_then(|it| it.owed.as_ref());
+        management_cluster_hold(node, site.remediation_pause.as_ref())
+            .or_else(|| hold_in_ledger(node))
+            .or(owed.map(|_| "An attempt owes it a power-on, and sends that itself.".into()))
+            .or(node
+                .system()
+                .is_none()
+                .then(|| "Its BMC has not been read.".into()))
+            .or_else(|| spent_budget(node).filter(|_| !self.is_counted()))
+            .or(dry_run.map(String::from))
     }
+}
 
-    fn hold_in_ledger(&self, survey: &NodeSurvey) -> Option<String> {
-        let (snapshot, node) = (&survey.snapshot, &survey.name);
-        if let Some(part) = snapshot.ledger.unreadable_wakes(node) {
-            return Some(format!("The ledger is unreadable at {}.", part.path));
-        }
-        let record = snapshot.node_record(node);
-        let Some((record, last_seen)) = record.and_then(|it| Some((it, it.last_seen.as_ref()?)))
-        else {
-            return Some("No probe has seen it at the site, so it may be off on purpose.".into());
-        };
-        if let Some(hold) = &last_seen.hold {
-            return Some(format!("When the site last answered, {hold}."));
-        }
-        if let Some(at) = record.seen.shut_down_at {
-            return Some(format!(
-                "It was shut down at {}, and not by tnr, so somebody may be working on it. Power it on through its BMC when it may run.",
-                format_time(at)
-            ));
-        }
-        if record.owed.is_some() {
-            return Some("An attempt owes it a power-on, and sends that itself.".into());
-        }
-        if let Some(shared) = snapshot.probed_preflight(node).shared_system(node) {
-            return Some(shared);
-        }
-        let Some(found) = survey.system() else {
-            return Some("Its BMC has not been read.".into());
-        };
-        if let Some(another) = system::hold(&found.id, record) {
-            return Some(another);
-        }
-        if self.is_counted() {
-            return None;
-        }
-        budget::spent_until(&record.wakes, snapshot.now.wall).map(|until| {
-            format!(
-                "It was woken {} times in 24 hours, and the next wake waits until {}.",
-                budget::MAX_WAKES,
-                format_time(until)
-            )
-        })
+/// What would keep the host off if its site went dark now, apart from what passes within minutes.
+pub(crate) fn lasting_hold(node: &NodeSurvey) -> Option<String> {
+    let hold = management_cluster_hold(node, None);
+    hold.or_else(|| hold_in_ledger(node))
+        .or_else(|| spent_budget(node))
+}
+
+fn hold_in_ledger(survey: &NodeSurvey) -> Option<String> {
+    let (snapshot, node) = (&survey.snapshot, &survey.name);
+    if let Some(part) = snapshot.ledger.unreadable_wakes(node) {
+        return Some(format!("The ledger is unreadable at {}.", part.path));
     }
+    let record = snapshot.node_record(node);
+    let Some((record, last_seen)) = record.and_then(|it| Some((it, it.last_seen.as_ref()?))) else {
+        return Some("No probe has seen it at the site, so it may be off on purpose.".into());
+    };
+    if let Some(hold) = &last_seen.hold {
+        return Some(format!("When the site last answered, {hold}."));
+    }
+    if let Some(at) = record.seen.shut_down_at {
+        return Some(format!(
+            "It was shut down at {}, and not by tnr, so somebody may be working on it. Power it on through its BMC when it may run.",
+            format_time(at)
+        ));
+    }
+    let shared = snapshot.probed_preflight(node).shared_system(node);
+    shared.or_else(|| system::hold(&survey.system()?.id, record))
+}
+
+fn spent_budget(node: &NodeSurvey) -> Option<String> {
+    let record = node.snapshot.node_record(&node.name)?;
+    let until = budget::spent_until(&record.wakes, node.snapshot.now.wall)?;
+    Some(format!(
+        "It was woken {} times in 24 hours, and the next wake waits until {}.",
+        budget::MAX_WAKES,
+        format_time(until)
+    ))
 }
 
 /// The longest `timeouts.powerOn` of the templates that apply to the node.
@@ -273,14 +278,17 @@ fn power_on_timeout(node: &NodeSurvey) -> Duration {
 }
 
 /// What somebody has set in the management cluster to have the host left alone.
-fn management_cluster_hold(node: &NodeSurvey, site: &RescueSettings) -> Option<String> {
+fn management_cluster_hold(
+    node: &NodeSurvey,
+    remediation_pause: Option<&String>,
+) -> Option<String> {
     let snapshot = &node.snapshot;
     if let Some(pause) = guards::pause_message(snapshot) {
         return Some(pause);
     }
     let of_checker = |it: &Checker| Some(format!("{} on {}", it.paused.as_ref()?, it.name));
     let pause = node.checkers.iter().find_map(of_checker);
-    if let Some(place) = pause.as_ref().or(site.remediation_pause.as_ref()) {
+    if let Some(place) = pause.as_ref().or(remediation_pause) {
         return Some(format!("Paused by {place}. Remove it to go on."));
     }
     if snapshot.machine.as_ref().is_none_or(|it| it.deleting) {

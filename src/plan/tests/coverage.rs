@@ -1,8 +1,8 @@
 //! What is said of a failure that has not happened.
 
 use super::*;
-use crate::api::{Coverage, GoDuration, LiveMember, PacemakerUse};
-use crate::plan::facts::{Checker, UnhealthyLimit};
+use crate::api::{Coverage, Failure, GoDuration, LiveMember, PacemakerUse};
+use crate::plan::facts::{Checker, NodeSurvey, UnhealthyLimit};
 use crate::plan::readiness::coverage::{Installation, of_node};
 
 /// A healthy member, a checker that waits five minutes, and a replica on each node.
@@ -44,8 +44,14 @@ fn coverage(change: impl FnOnce(&mut Case)) -> [String; 3] {
         (None, reason) => format!("{:?} {}", it.state, reason.as_ref().unwrap()),
     };
     let checkers = Vec::from_iter(case.other_checker.into_iter().chain([case.checker]));
-    let coverage = of_node(&case.snapshot, &checkers, &case.installation);
-    coverage.by_failure().map(|(_, it)| in_short(it))
+    let node = NodeSurvey {
+        name: TARGET.into(),
+        snapshot: case.snapshot,
+        checkers,
+        reading: None,
+    };
+    let coverage = of_node(&node, &case.installation);
+    Failure::OF_A_NODE.map(|failure| in_short(coverage.of(failure).unwrap()))
 }
 
 #[test]

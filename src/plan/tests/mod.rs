@@ -96,6 +96,7 @@ fn usual_flags() -> Flags {
         dry_run: false,
         trigger: None,
         probe_interval: GoDuration::minutes(5),
+        rescue_after: GoDuration::minutes(5),
     }
 }
 

@@ -71,7 +71,7 @@ fn a_pause_that_the_readiness_does_not_show_asks_for_one_probe() {
             host_off: Coverage::default(),
             host_hung: Coverage::default(),
             kubelet_dead: Coverage::default(),
-            unknown: Default::default(),
+            ..NodeCoverage::default()
         };
         Ledger {
             readiness: Some(summarise([(TARGET.into(), node)].into())),

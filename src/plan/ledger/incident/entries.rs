@@ -93,6 +93,21 @@ impl Incident {
         });
     }
 
+    /// Adds a wait that was over before anybody could enter it.
+    pub(crate) fn add_past_wait(
+        &mut self,
+        at: Timestamp,
+        end: Timestamp,
+        reason: &str,
+        message: &str,
+    ) {
+        self.add(at, reason, message);
+        if let Some(added) = self.entries.last_mut() {
+            added.wait = true;
+            added.ended_at = Some(whole_seconds(end));
+        }
+    }
+
     pub(crate) fn add_fence(&mut self, fence: &Fence) {
         if whole_seconds(fence.at) <= self.fences_until {
             return;
@@ -230,7 +245,14 @@ impl Incident {
             )
         } else {
             let failed_at = format_time(self.failed_at);
-            format!("The Node failed at {failed_at}. Remediation was requested by {by}.")
+            match self.remediation {
+                Some(_) => {
+                    format!("The Node failed at {failed_at}. Remediation was requested by {by}.")
+                }
+                None => format!(
+                    "The site stopped answering at {failed_at}. The Node was helped by {by}."
+                ),
+            }
         };
         EventNote {
             is_warning: !self.drill,

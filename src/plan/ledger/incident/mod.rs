@@ -3,21 +3,19 @@
 mod cause;
 mod entries;
 mod kinds;
+mod rescue;
 mod unaided;
 
 use jiff::Timestamp;
 
 pub use self::entries::events;
+pub(crate) use self::rescue::{abandon_rescue, end_rescue, open_rescue, record_host_rescues};
 pub(crate) use self::unaided::record_unaided_recovery;
 use crate::api::{
-    GoDuration, Incident, IncidentRemediation, Ledger, NamespacedName, RECOVERED, RemediationRef,
-    UnknownFields,
+    Incident, IncidentRemediation, Ledger, NamespacedName, RemediationRef, UnknownFields,
 };
 use crate::plan::facts::duplicate::RemediationSummary;
-use crate::plan::facts::{NodeFacts, Policy, Snapshot, after, before, health, whole_seconds};
-
-/// How long a host that a rescue has woken is left alone, before its log is read.
-const TIME_TO_POWER_ON: GoDuration = GoDuration::minutes(2);
+use crate::plan::facts::{NodeFacts, Policy, Snapshot, before, health, whole_seconds};
 
 /// Enters an operator's request to skip the wait for the boot.
 pub(crate) fn record_waiver(snapshot: &mut Snapshot, policy: &Policy, request: &str) {
@@ -48,35 +46,6 @@ pub fn end_unattended(ledger: &mut Ledger, uid: &str, node: Option<&NodeFacts>, 
     if let Some(incident) = ledger.incident_of(uid) {
         let healthy = node.filter(|_| !incident.drill);
         incident.close_unattended(healthy, node.is_none(), now);
-    }
-}
-
-/// Opens an incident for a host of an unreachable site, unless it has one.
-pub(crate) fn open_rescue(ledger: &mut Ledger, node: &str, dark_since: Timestamp, now: Timestamp) {
-    if ledger.open_incident_mut(node).is_none() {
-        let by = "the rescue of a dark site";
-        let mut incident = Incident::new(node, dark_since, now, by);
-        incident.baseline = ledger.baseline_before(node, dark_since, None).map(Box::new);
-        incident.ask_for_cause(after(now, TIME_TO_POWER_ON));
-        ledger.add_incident(incident);
-    }
-}
-
-/// Ends the incident of a rescue, once the Node is Ready. `node` is `None` if that is gone.
-pub(crate) fn end_rescue(
-    ledger: &mut Ledger,
-    name: &str,
-    node: Option<&NodeFacts>,
-    now: Timestamp,
-) {
-    match (ledger.open_incident_mut(name), node) {
-        (Some(incident), _) if incident.remediation.is_some() => {}
-        (Some(rescue), None) => rescue.close_unattended(None, true, now),
-        (Some(rescue), Some(node)) if node.is_ready() => {
-            let message = "The site's API answers, and the Node is Ready.";
-            rescue.close(now, RECOVERED, message);
-        }
-        _ => {}
     }
 }
 

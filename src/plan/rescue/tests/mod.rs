@@ -2,6 +2,8 @@
 
 mod devices;
 mod order;
+mod outages;
+mod prospects;
 mod record;
 
 use super::*;
@@ -10,6 +12,10 @@ use crate::plan::facts::{BmcReading, NodeFacts, Power, SystemReading};
 use crate::plan::ledger::login::LoginResult;
 
 const HOUR: i64 = 3600;
+const POLICY: RescuePolicy = RescuePolicy {
+    after: Duration::from_mins(5),
+    interval: Duration::from_secs(10),
+};
 
 /// What one device leads to.
 #[derive(Clone)]
@@ -26,6 +32,7 @@ struct Bmc {
 /// A host whose rounds are 10 s apart, with a BMC for each device.
 struct Host {
     rescuer: Rescuer,
+    prospects: Prospects,
     snapshot: RescueSnapshot,
     bmcs: Vec<Bmc>,
     /// What comes of a write to Pacemaker.
@@ -78,6 +85,7 @@ impl Host {
         };
         let mut host = Self {
             rescuer: Rescuer::default(),
+            prospects: Prospects::default(),
             snapshot: RescueSnapshot {
                 now: Moment {
                     wall: "2027-01-01T00:00:00Z".parse().unwrap(),
@@ -172,13 +180,10 @@ impl Host {
     }
 
     fn run(&mut self, seconds: i64) {
-        let policy = RescuePolicy {
-            after: Duration::from_mins(5),
-            interval: Duration::from_secs(10),
-        };
         for _ in 0..seconds / 10 {
             loop {
-                let plan = self.rescuer.step(&self.snapshot, &policy);
+                let plan = self.rescuer.step(&self.snapshot, &POLICY);
+                self.prospects.note(&plan.findings);
                 if let Some(record) = plan.record {
                     self.snapshot.record = Stored::Record(record.into());
                 }
@@ -188,7 +193,7 @@ impl Host {
                     break;
                 }
             }
-            self.snapshot.now.uptime += policy.interval;
+            self.snapshot.now.uptime += POLICY.interval;
             self.set_clock(10);
         }
     }

@@ -1,4 +1,5 @@
-//! Follows `docs/other-kubernetes.md`, apart from what needs root, systemd or a pod.
+//! The set-up by hand that the manual of 0.1.0 describes, apart from what needs root or systemd.
+//! `installer/` and `e2e/host/` follow today's.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -7,20 +8,11 @@ use std::process::Command;
 
 use super::etcd::{Member, certificates, client_files};
 use super::fixture::{CollectorFixture, VOTERS, assert_output, run_to_end, sample};
-use crate::harness::{NAMESPACE, NODE_A, tools};
-use crate::install::EVENTS;
+use crate::harness::{NODE_A, tools};
+use crate::install::{self, EVENTS};
 
 fn read(path: &str) -> String {
     fs::read_to_string(tools::repository(path)).unwrap()
-}
-
-/// The shell commands under a heading of the guide.
-fn commands(heading: &str) -> String {
-    let page = read("docs/other-kubernetes.md");
-    let (_, rest) = page.split_once(heading).expect(heading);
-    let section = rest.split("\n## ").next().unwrap();
-    let blocks = section.split("```sh\n").skip(1);
-    blocks.map(|it| it.split("```").next().unwrap()).collect()
 }
 
 /// Puts a program in the folder that prints a recorded output, with other names for the devices.
@@ -32,32 +24,28 @@ fn record(folder: &Path, program: &str, output: &str) {
 }
 
 #[test]
-fn the_guide_gives_the_controller_its_evidence() {
-    let fixture = CollectorFixture::bare();
+fn the_shipped_unit_and_its_drop_in_publish_the_evidence() {
+    let fixture = CollectorFixture::with(install::definition());
+    fixture.allow_voters();
     let plane = &fixture.plane;
-    let _issuer = plane.start_controller_manager();
     let folder = certificates();
     let here = folder.path();
     let etcd = Member::start(NODE_A, here, None);
     let link = |target: &Path, name: &str| symlink(target, here.join(name)).unwrap();
-    link(&tools::repository("deploy"), "deploy");
+
     link(&tools::tnr_binary(), "tnr");
-    link(&tools::tool("kubectl"), "kubectl");
-    link(&tools::tool("helm"), "helm");
+
     record(here, "crm_mon", "rejoined-with-history");
     record(here, "cibadmin", "peer-standby.cib");
     let run = |script: &str| {
         let mut shell = tools::isolated(Path::new("sh"));
         shell.current_dir(here).args(["-euc", script]);
         shell.env("PATH", format!("{}:/usr/bin:/bin", here.display()));
-        shell.env("KUBECONFIG", plane.kubeconfig());
+
         shell.env("CREDENTIALS_DIRECTORY", here);
-        shell.env("IMAGE", "localhost/tnr");
-        shell.env("API_URL", &plane.api.url);
+
         run_to_end(shell.env("TNR_COLLECT_ARGS", "--once"))
     };
-    run(&commands("## 2. Install the controller")).unwrap();
-    run(&commands("## 3. Give the collector an account")).unwrap();
 
     // What systemd would do with the unit and its drop-in.
     let (unit, drop_in) = (
@@ -75,7 +63,7 @@ fn the_guide_gives_the_controller_its_evidence() {
             .arg(here.join("both.service")),
     )
     .unwrap();
-    link(&here.join("collect.kubeconfig"), "kubeconfig");
+    link(&plane.file("collector"), "kubeconfig");
     for (file, name) in client_files(here)
         .iter()
         .zip(["etcd-ca", "etcd-cert", "etcd-key"])
@@ -99,13 +87,12 @@ fn the_guide_gives_the_controller_its_evidence() {
             [device]
         );
     }
-    let controller = plane
-        .api
-        .with_token(&plane.api.token_of(NAMESPACE, NAMESPACE));
-    assert!(controller.get(VOTERS)["data"].is_object());
-    assert_eq!(controller.list(EVENTS).len(), 1);
-    let shown = run(&commands("## 5. Check the evidence"));
-    assert_output(shown, Ok("192.0.2.1"));
+    assert!(
+        plane.api.get(VOTERS)["data"]
+            .to_string()
+            .contains("192.0.2.1")
+    );
+    assert_eq!(plane.api.list(EVENTS).len(), 1);
 
     fs::write(here.join("cibadmin"), "#!/bin/sh\nexit 4\n").unwrap();
     assert_output(run(&start), Ok("the CIB cannot be read"));
