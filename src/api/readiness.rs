@@ -43,7 +43,7 @@ pub struct NodeCoverage {
     pub lone_boot: Option<Coverage>,
     pub both_off: Option<Coverage>,
     /// The services on its host, by name.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default)]
     pub services: BTreeMap<String, ServiceState>,
     #[serde(flatten)]
     pub unknown: UnknownFields,

@@ -118,7 +118,7 @@ fn each_missing_step_of_the_install_is_named() {
 
     api.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "other", "namespace": "default"}}));
     fixture.use_token(&api.token_of("default", "other"));
-    assert_output(fixture.once(&input), Err("deploy/collect/rbac.yaml"));
+    assert_output(fixture.once(&input), Err("hosts.enabled=true"));
 
     let _issuer = fixture.plane.start_controller_manager();
     let token = api.wait_for_token_in("openshift-etcd", "tnr-collect-token");

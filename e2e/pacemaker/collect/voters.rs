@@ -137,7 +137,7 @@ fn another_writers_list_is_kept_and_on_openshift_none_is_made() {
     let fixture = CollectorFixture::with(install::definition());
     let api = &fixture.plane.api;
     let url = &fixture.plane.etcd.url;
-    assert_output(once(&fixture, url, &[]), Err("voters-rbac.yaml"));
+    assert_output(once(&fixture, url, &[]), Err("hosts.enabled=true"));
     fixture.allow_voters();
     assert_output(once(&fixture, url, &[]), Ok("left out member default"));
 

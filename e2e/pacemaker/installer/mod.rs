@@ -138,7 +138,9 @@ fn bad_input_gets_one_line_with_the_cure_and_changes_nothing() {
                 let mut program = fs::read(it.path("bin/sh")).unwrap();
                 program[18] = 0x4b;
                 fs::write(it.path("foreign"), program).unwrap();
-                it.copy_to(&it.path("foreign"), "usr/bin/systemctl");
+                for path in ["bin/sh", "usr/bin/systemctl"] {
+                    it.copy_to(&it.path("foreign"), path);
+                }
             },
             "another architecture",
             "use the release",

@@ -46,7 +46,7 @@ fn split(rig: &Rig) {
 /// Lets both BMCs recover, with the loser's rescuer looking `head_start` before the winner's.
 fn expect_winner(rig: &Rig, winner: &RigHost, loser: &RigHost, head_start: Duration) {
     split(rig);
-    let rescuer = winner.rescue_process();
+    let rescuer = winner.process_of("rescue");
     winner.signal(&rescuer, "STOP");
     let earlier = winner.answers_to_rescue();
     for host in rig.hosts() {

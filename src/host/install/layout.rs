@@ -11,12 +11,13 @@ use aws_lc_rs::digest::{Context, SHA256};
 
 use super::change::{Change, Content};
 use super::machine_config::MachineConfig;
+use super::system::UNITS;
 use crate::api::{GoDuration, Service};
 
 /// On RHCOS `/usr` is read-only, but `/usr/local` leads to `/var/usrlocal`. SELinux lets systemd start a
 /// program only from a directory named `bin`.
 pub const BINARY: &str = "/usr/local/bin/tnr";
-pub const UNITS: &str = "/etc/systemd/system";
+
 const SETTINGS: &str = "/etc/tnr";
 
 /// The flags of `tnr host install` that the services get. Every text is fit for a unit file as it is.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::change::Change;
-use super::layout::UNITS;
+use super::system::UNITS;
 
 const CURRENT_CONFIG: &str = "/etc/machine-config-daemon/currentconfig";
 /// The operator allows 1.5 MiB.

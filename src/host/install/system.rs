@@ -12,9 +12,11 @@ use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
-use super::layout::UNITS;
 use crate::api::Service;
 use crate::text::Message;
+
+/// Where an administrator's units are.
+pub const UNITS: &str = "/etc/systemd/system";
 
 /// By default systemd gives a service 90 s to stop, and as long to start.
 const DEADLINE: Duration = Duration::from_secs(200);

@@ -174,8 +174,8 @@ fn a_bmc_that_was_busy_at_start_is_read_again() {
     host.bmcs[0].power = Err("503");
     host.run(100);
     host.bmcs[0].power = Ok(Power::On);
-    host.run(HOUR);
-    assert_eq!(host.times(is_login), [0, 60, 120]);
+    host.run(700);
+    assert_eq!(host.times(is_login), [0, 60, 120, 720]);
     assert_eq!(host.record().systems.len(), 1);
 }
 

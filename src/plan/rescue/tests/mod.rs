@@ -248,11 +248,11 @@ fn is_on(action: &Action) -> bool {
 }
 
 #[test]
-fn a_healthy_site_costs_one_login_and_no_further_write() {
+fn a_healthy_site_costs_a_login_every_ten_minutes_and_no_further_write() {
     let mut host = Host::new();
     let record = host.snapshot.record.clone();
     host.run(HOUR);
-    assert_eq!(host.times(is_login), [0]);
+    assert_eq!(host.times(is_login), [0, 600, 1200, 1800, 2400, 3000, 3600]);
     assert_eq!(host.snapshot.record, record);
 }
 

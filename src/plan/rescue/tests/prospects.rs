@@ -80,14 +80,8 @@ fn an_outage_is_ended_exactly_if_the_report_said_so_and_as_soon() {
 }
 
 #[test]
-fn a_bmc_is_asked_every_ten_minutes_and_each_minute_while_it_fails() {
+fn a_bmc_that_fails_is_noticed_within_ten_minutes_and_its_return_within_one() {
     let mut host = Host::new();
-    host.actions.clear();
-    host.run(1200);
-    assert_eq!(
-        host.times(|it| matches!(it, Action::ReadBmc(..))),
-        [600, 1200]
-    );
     host.bmcs[0].power = Err("no route");
     host.run(600);
     assert!(matches!(host.prospects()[1], Prospect::Obstacle(_)));
