@@ -1,12 +1,12 @@
 //! An incident, as the ledger keeps it and `tnr history -o json` prints it. This is a stored
 //! format: see `ledger.rs`.
 
-use super::cause::{Cause, Inquiry, Nameplate};
-use super::hardware::Baseline;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use super::cause::{Cause, Inquiry, Nameplate};
+use super::hardware::Baseline;
 use super::set_aside::UnknownFields;
 
 /// The reason of the outcome when the node is healthy again.

@@ -4,9 +4,6 @@
 //! fields it does not know, so that two versions of `tnr` can overlap. `ledger_json.rs` reads and
 //! writes it. The rules for changing it are in `plan`.
 
-use super::hardware::{
-    AccountRights, Baseline, BootSigns, BusyPeriod, EvidenceLinks, ForbiddenReset, Health,
-};
 use std::collections::BTreeMap;
 
 use derive_more::Display;
@@ -15,6 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::duration::GoDuration;
+use super::hardware::{
+    AccountRights, Baseline, BootSigns, BusyPeriod, EvidenceLinks, ForbiddenReset, Health,
+};
 use super::incident::Incident;
 use super::login::LoginRecord;
 use super::readiness::{LastSeen, Readiness};

@@ -1,11 +1,11 @@
 //! Tests each step of reaching a node's BMC. Failed logins count against the controller's allowance.
 
-use super::hardware::{self, HardwareReport};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
+use super::hardware::{self, HardwareReport};
 use crate::bmc::{self, LoginSteps, Opened, credentials};
 use crate::clock;
 use crate::observe::{Observed, Observer};

@@ -1,10 +1,10 @@
 //! Checks one node: its BMC, each guard's verdict, and what `tnr` would do to it.
 
-use super::hardware::HardwareReport;
 use anyhow::Context;
 use serde::Serialize;
 
 use super::bmc;
+use super::hardware::HardwareReport;
 use super::inventory::{Inventory, Supposed};
 use crate::api::{NodeCoverage, PROCESSING, Phase, TwoNodeRemediation};
 use crate::bmc::LoginSteps;

@@ -1,6 +1,5 @@
 //! The calls that the controller makes. Each may be cancelled at any point.
 
-use super::evidence::EvidenceReader;
 use std::time::Duration;
 
 use http::Method;
@@ -9,6 +8,7 @@ use serde_json::json;
 use super::credentials::Credentials;
 use super::discovery;
 use super::error::Error;
+use super::evidence::EvidenceReader;
 use super::login::Account;
 use super::network::Network;
 use super::request::{DEADLINE, Priority, Request, Scope};

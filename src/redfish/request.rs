@@ -1,6 +1,5 @@
 //! A request to a BMC, and the HTTP message for it, whose body can be taken back until it is written.
 
-use super::members::MemberReader;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +13,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::{Position, Url};
 
+use super::members::MemberReader;
 use super::network::RequestBody;
 use crate::clock::{self, Instant};
 

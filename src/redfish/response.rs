@@ -1,6 +1,5 @@
 //! An HTTP response from a BMC, and the error that each failure status becomes.
 
-use super::members::{Body, MAX_BODY, MemberReader};
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
@@ -13,6 +12,7 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::error::{Error, ErrorKind, RequestOutcome};
+use super::members::{Body, MAX_BODY, MemberReader};
 use super::network::ResponseBody;
 use super::quote::Quoter;
 use super::source::{HOST_SETTING, LOGIN_SETTINGS, SERVICE_SETTING, SYSTEM_SETTING};

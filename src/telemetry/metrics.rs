@@ -1,6 +1,5 @@
 //! The counters and histograms of `/metrics`.
 
-use crate::api::CauseKind;
 use std::time::Duration;
 
 use derive_more::Display;
@@ -8,6 +7,7 @@ use jiff::Timestamp;
 use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry};
 
+use crate::api::CauseKind;
 use crate::clock;
 
 const ACTIONS: [&str; 3] = ["On", "ForceOff", "GracefulShutdown"];

@@ -39,7 +39,6 @@ mod no_power_state;
 mod powering_on;
 mod takeover;
 
-use super::ledger::hardware::ResetAnswer;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -56,6 +55,7 @@ use self::powering_on::{PowerOns, SiteFacts, TaintProgress};
 pub use self::takeover::LeaseTimer;
 use super::facts::{BmcReading, Moment, NodeFacts, Power, Reply, Uptime};
 use super::guards::{Purpose, Recheck};
+use super::ledger::hardware::ResetAnswer;
 use super::power_on::PowerOn;
 use crate::api::{AttemptRecord, Cut, HistoryEntry, SavedLogins, Stage};
 use crate::pacemaker::View;

@@ -1,10 +1,10 @@
 //! What a BMC has said: one [`BmcReading`] for each read, and one [`Reply`] for each power request.
 
-use super::hardware::Hardware;
 use std::time::Duration;
 
 use derive_more::{Display, From};
 
+use super::hardware::Hardware;
 use super::preflight::Preflight;
 use super::time::Uptime;
 use crate::api::{BmcAccess, GoDuration, NodeId, SystemId, Timeouts};
