@@ -76,8 +76,11 @@ groups:
           description: Node {{ $labels.node }} (ledger {{ $labels.ledger }}) has not been covered for an hour. `tnr check` shows the obstacle.
           runbook: docs/runbooks.md#tnrnodenotcovered
       - alert: TnrHostServiceDown
-        # A node that is offline has an alert of its own.
-        expr: min by (ledger, node, service) (tnr_host_service_up) == 0 unless on (ledger, node) tnr_node_online == 0
+        # A node that is offline has an alert of its own. A remote site must look so to two probes.
+        expr: >-
+          min by (ledger, node, service) (tnr_host_service_up == 0 and on (ledger) tnr_local_site_info
+          or tnr_host_service_up == 0 and tnr_host_service_up offset 5m == 0)
+          unless on (ledger, node) tnr_node_online == 0
         for: 2m
         labels: {severity: warning}
         annotations:

@@ -20,8 +20,10 @@ fn the_charts_pod_installs_upgrades_and_removes_the_services() {
     tools::stdout_of(images.arg(site.file("tnr")).arg(site.files.path()));
     symlink(tools::tool("kubelet"), site.file("kubelet")).unwrap();
     let mut scheduler = tools::isolated(&tools::tool("kube-scheduler"));
+    // It would wait for ever for an API group that the tests' server leaves out.
+    scheduler.arg("--feature-gates=DynamicResourceAllocation=false");
     scheduler.args(["--leader-elect=false", "--secure-port=0", "--kubeconfig"]);
-    let _scheduler = Process::spawn(scheduler.arg(site.plane.kubeconfig())).quiet();
+    let _scheduler = Process::spawn(scheduler.arg(site.plane.kubeconfig()));
     // The manual's `kubectl rollout status` would wait for ever for a pod that fails.
     let follow = |commands: &str| {
         let timeout = format!("rollout status --timeout={}s", PATIENCE.as_secs());

@@ -1,12 +1,15 @@
 //! `tnr collect`
 
+use std::env;
 use std::path::PathBuf;
 
 use super::connection::Connection;
 use super::logging;
 use super::node_name::NodeName;
 use crate::api::GoDuration;
-use crate::host::collect::{Collector, EtcdEndpoint, ResourceNames, SampleSource, collect_voters};
+use crate::host::collect::{
+    Collector, EtcdEndpoint, ResourceNames, SampleSource, collect_voters, needs_certificates,
+};
 use crate::host::presence::tell_systemd;
 
 const EXAMPLES: &str = "\
@@ -64,25 +67,15 @@ pub struct Args {
     etcd_endpoint: Option<String>,
 
     /// The authority that signed etcd's certificate, as PEM. An https endpoint needs it
-    #[arg(
-        long,
-        env = "TNR_ETCD_CA",
-        value_name = "FILE",
-        requires = "etcd_endpoint"
-    )]
+    #[arg(long, value_name = "FILE", requires = "etcd_endpoint")]
     etcd_ca: Option<PathBuf>,
 
     /// The client certificate to show to etcd, as PEM
-    #[arg(long, env = "TNR_ETCD_CERT", value_name = "FILE", requires_all = ["etcd_endpoint", "etcd_key"])]
+    #[arg(long,  value_name = "FILE", requires_all = ["etcd_endpoint", "etcd_key"])]
     etcd_cert: Option<PathBuf>,
 
     /// The key of that certificate, as PEM
-    #[arg(
-        long,
-        env = "TNR_ETCD_KEY",
-        value_name = "FILE",
-        requires = "etcd_cert"
-    )]
+    #[arg(long, value_name = "FILE", requires = "etcd_cert")]
     etcd_key: Option<PathBuf>,
 
     #[command(flatten)]
@@ -103,10 +96,19 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         kubelet: args.kubelet_resource,
         etcd: args.etcd_resource,
     };
-    let etcd = args.etcd_endpoint.map(|url| EtcdEndpoint {
-        url,
-        ca: args.etcd_ca,
-        cert_and_key: args.etcd_cert.zip(args.etcd_key),
+    let etcd = args.etcd_endpoint.map(|url| {
+        // `tnr host install` names these for an endpoint that an administrator's flag may have replaced.
+        let installed = |name| {
+            env::var_os(name)
+                .filter(|_| needs_certificates(&url))
+                .map(PathBuf::from)
+        };
+        let installed_pair = installed("TNR_ETCD_CERT").zip(installed("TNR_ETCD_KEY"));
+        EtcdEndpoint {
+            ca: args.etcd_ca.or(installed("TNR_ETCD_CA")),
+            cert_and_key: args.etcd_cert.zip(args.etcd_key).or(installed_pair),
+            url,
+        }
     });
     let collector = Collector {
         client: client.clone(),

@@ -108,21 +108,26 @@ fn timeline(incident: &Incident, now: Timestamp) -> String {
         ];
         rows.push((at, cells.into()));
     };
-    let what = match &incident.remediation {
-        _ if incident.drill => "A drill",
-        Some(_) => "A remediation",
-        None => "A power-on",
+    // A remediation that joins the incident of a rescue has an entry of its own.
+    let began_with_rescue = incident.remediation.is_none()
+        || incident.entries.iter().any(|it| it.reason == "Requested");
+    let (failure, request) = if incident.drill {
+        (None, Some("A drill, by"))
+    } else if incident.recovered_by_itself {
+        (Some("Pacemaker lost the node shortly before this."), None)
+    } else if began_with_rescue {
+        (Some("The site stopped answering."), Some("Help from"))
+    } else {
+        (
+            Some("The Node became unhealthy."),
+            Some("A remediation, by"),
+        )
     };
-    if !incident.drill {
-        let message = match incident.remediation {
-            Some(_) => "The Node became unhealthy.",
-            None if incident.recovered_by_itself => "Pacemaker lost the node shortly before this.",
-            None => "The site stopped answering.",
-        };
-        add(start, "Failed", String::new(), message);
+    if let Some(failure) = failure {
+        add(start, "Failed", String::new(), failure);
     }
-    if !incident.recovered_by_itself {
-        let request = format!("{what}, by {}.", incident.requested_by);
+    if let Some(request) = request {
+        let request = format!("{request} {}.", incident.requested_by);
         add(incident.requested_at, "Requested", String::new(), &request);
     }
     for entry in &incident.entries {

@@ -34,6 +34,11 @@ metadata:
   {{- include "tnr.labelsAndAnnotations" (dict "root" .root "labels" .labels "annotations" $annotations) | nindent 2 }}
 {{- end }}
 
+{{/* Empty unless the values or the cluster's APIs say that it is. */}}
+{{- define "tnr.isOpenShift" -}}
+{{- if or .Values.openshift.enabled (.Capabilities.APIVersions.Has "operator.openshift.io/v1") }}true{{ end -}}
+{{- end }}
+
 {{- define "tnr.image" -}}
 {{- with .Values.image -}}
 {{ ternary (print .repository ":" (.tag | default $.Chart.AppVersion)) (print .repository "@" .digest) (empty .digest) | quote }}

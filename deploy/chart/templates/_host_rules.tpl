@@ -62,7 +62,7 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [delete]
-{{- if or .Values.openshift.enabled (.Capabilities.APIVersions.Has "operator.openshift.io/v1") }}
+{{- if include "tnr.isOpenShift" . }}
 - apiGroups: [security.openshift.io]
   resources: [securitycontextconstraints]
   resourceNames: [privileged]

@@ -2,23 +2,28 @@
 {{- if .Values.hosts.enabled }}
 {{- $name := include "tnr.fixedName" . }}
 {{- $own := .Release.Namespace }}
-{{- $isKnownOpenShift := .Capabilities.APIVersions.Has "operator.openshift.io/v1" }}
-{{- $isOpenShift := or .Values.openshift.enabled $isKnownOpenShift }}
+{{- $isOpenShift := include "tnr.isOpenShift" . }}
 {{- $hasCollector := not (lookup "batch/v1" "CronJob" "openshift-etcd" "pacemaker-status-collector") }}
 {{- $listsVoters := and (not $isOpenShift) .Values.hosts.etcd.endpoint }}
 
 {{- /*
 The namespace and the CRD have OpenShift's names. So they are made only where they cannot be OpenShift's, and nothing
-ever deletes them. `lookup` finds nothing without a cluster, as under Argo CD.
+ever deletes them. That takes a cluster's own list of APIs, which unlike Helm's built-in one has kinds in it. Argo CD
+passes that list, but its `lookup` finds nothing. What this release has made stays in it, or a rollback would fail.
 */}}
+{{- $apis := .Capabilities.APIVersions }}
+{{- $knowsCluster := $apis.Has "apps/v1/Deployment" }}
 {{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" "argocd.argoproj.io/compare-options" "IgnoreExtraneous" }}
-{{- if not (or $isOpenShift (lookup "v1" "Namespace" "" "openshift-etcd")) }}
+{{- $namespace := lookup "v1" "Namespace" "" "openshift-etcd" }}
+{{- $isOurs := eq .Release.Name (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $namespace) }}
+{{- if or $isOurs (and $knowsCluster (not $isOpenShift) (not $namespace)) }}
 ---
 {{ dict "apiVersion" "v1" "kind" "Namespace" "metadata" (dict "name" "openshift-etcd" "annotations" $keep) | toYaml }}
 {{- end }}
-{{- $isServed := or (.Capabilities.APIVersions.Has "etcd.openshift.io/v1") (.Capabilities.APIVersions.Has "etcd.openshift.io/v1alpha1") }}
-{{- $mayBeOpenShifts := and $isOpenShift (or $isServed (not $isKnownOpenShift)) }}
-{{- if not (or $mayBeOpenShifts (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "pacemakerclusters.etcd.openshift.io")) }}
+{{- $crd := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "pacemakerclusters.etcd.openshift.io" }}
+{{- $isOurs = eq .Release.Name (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $crd) }}
+{{- $mayBeOpenShifts := and $isOpenShift (or ($apis.Has "etcd.openshift.io/v1") ($apis.Has "etcd.openshift.io/v1alpha1")) }}
+{{- if and $hasCollector (or $isOurs (and $knowsCluster (not $mayBeOpenShifts) (not $crd))) }}
 ---
 {{ merge (.Files.Get "pacemaker-crd.yaml" | fromYaml) (dict "metadata" (dict "annotations" $keep)) | toYaml }}
 {{- end }}
@@ -76,7 +81,7 @@ spec:
     metadata:
       labels:
         {{- merge (deepCopy $selector) (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
-      {{- with merge (ternary (dict "openshift.io/required-scc" "privileged") (dict) $isOpenShift) (.Values.commonAnnotations | default dict) }}
+      {{- with merge (ternary (dict "openshift.io/required-scc" "privileged") (dict) (not (empty $isOpenShift))) (.Values.commonAnnotations | default dict) }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}

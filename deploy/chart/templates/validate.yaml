@@ -13,7 +13,7 @@
 {{- end }}
 
 {{- if and (eq .Values.hosts.action "uninstall") (not .Values.hosts.enabled) }}
-{{- fail "hosts.action=uninstall needs hosts.enabled=true, or no pod would remove the services" }}
+{{- fail "hosts.action=uninstall needs hosts.enabled=true, or no pod would remove the services; if they are gone already, set hosts.action=install" }}
 {{- end }}
 
 {{- range .Values.tolerations }}

@@ -184,3 +184,17 @@ fn the_controller_holds_until_a_stale_list_is_renewed() {
     date(0);
     site.b.wait_for_resets(&["GracefulShutdown"]);
 }
+
+#[test]
+fn the_installed_certificates_are_used_unless_the_endpoint_has_no_tls() {
+    let folder = certificates();
+    let etcd = Member::start(NODE_A, folder.path(), None);
+    let fixture = CollectorFixture::shared();
+    let installed = |url: &str| {
+        let names = ["TNR_ETCD_CA", "TNR_ETCD_CERT", "TNR_ETCD_KEY"];
+        let files = names.into_iter().zip(client_files(folder.path()));
+        run_to_end(collector(&fixture, url, &[]).envs(files).arg("--once"))
+    };
+    assert_output(installed(&etcd.url), Ok("voters: [node-a]"));
+    assert_output(installed(&fixture.plane.etcd.url), Ok("etcd's voters"));
+}

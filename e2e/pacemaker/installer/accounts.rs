@@ -128,6 +128,21 @@ fn the_charts_pod_gives_each_service_its_own_account_and_takes_it_away_again() {
     administer(plane, turn_on.lines().last().unwrap());
     run_pod(plane, host, &[]).unwrap();
     assert!(!is_dry() && host.path(COLLECTOR).exists());
+    administer(
+        plane,
+        "helm rollback two-node-remediation 1 -n two-node-remediation",
+    );
+
+    // The collector is restarted exactly if this file changes.
+    let drop_in = || {
+        run_pod(plane, host, &[]).unwrap();
+        host.read(&format!("{COLLECTOR}.d/00-tnr-host-install.conf"))
+    };
+    let (before, authority) = (drop_in(), "etc/kubernetes/pki/etcd/ca.crt");
+    assert_eq!(drop_in(), before);
+    host.write(authority, "renewed");
+    assert_ne!(drop_in(), before);
+    fs::remove_file(host.path(authority)).unwrap();
 
     // This is how OpenShift 4.22 shows that it publishes.
     let container = json!({"name": "collector", "image": "none"});
@@ -169,4 +184,15 @@ fn the_charts_pod_gives_each_service_its_own_account_and_takes_it_away_again() {
     let kept = "kubectl get crd/pacemakerclusters.etcd.openshift.io namespace/openshift-etcd \
         -o jsonpath='{.items[*].metadata.deletionTimestamp}'";
     assert_eq!(administer(plane, kept), "");
+
+    administer(plane, &manual("hosts.md", "Without Helm's releases", "sh"));
+    let administrator = plane.kubeconfig();
+    let by_hand = [
+        "install",
+        "--no-start",
+        "--kubeconfig",
+        administrator.to_str().unwrap(),
+    ];
+    assert!(host.tnr(&by_hand).unwrap().contains("tnr-rescue"));
+    assert_eq!(leases(plane), ["tnr-rescue-node-a"]);
 }

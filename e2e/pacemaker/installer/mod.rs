@@ -4,7 +4,7 @@ mod accounts;
 mod host;
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::json;
 
@@ -101,7 +101,14 @@ fn bad_input_gets_one_line_with_the_cure_and_changes_nothing() {
                 .arg(host.path(path)),
         );
     }
-    let cases: [(Spoil, &str, &str); 11] = [
+    let cases: [(Spoil, &str, &str); 12] = [
+        (
+            |it| {
+                fs::set_permissions(it.path("etc/tnr"), fs::Permissions::from_mode(0o700)).unwrap()
+            },
+            "may not enter /etc/tnr",
+            "chmod",
+        ),
         (
             |it| remove(it, "usr/bin/systemctl"),
             "has no systemd",

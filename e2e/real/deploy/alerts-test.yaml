@@ -21,13 +21,15 @@ tests:
               runbook: docs/runbooks.md#tnrhostleftoff
       - {alertname: TnrHostLeftOff, eval_time: 13m}
 
-  - name: a silent service is an alert, unless its host is away or it only restarts
+  - name: a silent service is an alert, unless its host is away, it only restarts, or only one probe missed it
     interval: 1m
     input_series:
       - {series: 'tnr_host_service_up{pod="1",ledger="n/cluster",node="a",service="rescue"}', values: 1x4 0x10}
       - {series: 'tnr_host_service_up{pod="2",ledger="n/cluster",node="a",service="rescue"}', values: 1x4 0x10}
       - {series: 'tnr_host_service_up{pod="1",ledger="n/cluster",node="a",service="collect"}', values: 1x6 0 1x7}
       - {series: 'tnr_host_service_up{pod="1",ledger="n/cluster",node="b",service="rescue"}', values: 0x15}
+      - {series: 'tnr_host_service_up{pod="1",ledger="s/once",node="a",service="rescue"}', values: 1x2 0x4 1x7}
+      - {series: 'tnr_local_site_info{pod="1",ledger="n/cluster"}', values: 1x15}
       - {series: 'tnr_node_online{pod="1",ledger="n/cluster",node="a"}', values: 1x15}
       - {series: 'tnr_node_online{pod="1",ledger="n/cluster",node="b"}', values: 0x15}
     alert_rule_test:
@@ -39,6 +41,21 @@ tests:
             exp_annotations:
               summary: A service on a host has fallen silent.
               description: tnr-rescue on a (ledger n/cluster) has stopped renewing its Lease, so an outage may need a person.
+              runbook: docs/runbooks.md#tnrhostservicedown
+
+  - name: a remote site's service is an alert once two probes have found it silent
+    interval: 1m
+    input_series:
+      - {series: 'tnr_host_service_up{pod="1",ledger="s/edge",node="a",service="collect"}', values: 1x2 0x12}
+    alert_rule_test:
+      - {alertname: TnrHostServiceDown, eval_time: 9m}
+      - alertname: TnrHostServiceDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, ledger: s/edge, node: a, service: collect}
+            exp_annotations:
+              summary: A service on a host has fallen silent.
+              description: tnr-collect on a (ledger s/edge) has stopped renewing its Lease, so an outage may need a person.
               runbook: docs/runbooks.md#tnrhostservicedown
 
   - name: an exhausted remediation names its site and node

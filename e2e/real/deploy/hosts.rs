@@ -6,7 +6,7 @@ use crate::deploy::chart::{only, render, template};
 use crate::harness::json::{documents, items, text};
 use crate::harness::tools;
 
-/// The chart's objects in a cluster that is known to serve these APIs.
+/// The chart's objects in a cluster that is known to serve these APIs. With none, no cluster is known.
 fn render_in(apis: &[&str], values: &str) -> Vec<Value> {
     let mut helm = template(&["--set", "hosts.enabled=true", "--set", values]);
     helm.args(apis.iter().flat_map(|it| ["--api-versions", it]));
@@ -15,11 +15,13 @@ fn render_in(apis: &[&str], values: &str) -> Vec<Value> {
 
 #[test]
 fn nothing_that_is_openshifts_is_made_or_made_writable_there() {
-    const OPENSHIFT: &str = "operator.openshift.io/v1";
+    const ANY: &str = "apps/v1/Deployment";
+    const OPENSHIFT: &str = "apps/v1/Deployment,operator.openshift.io/v1";
     // The APIs, the values, and whether there are the namespace, the CRD, the voters' rights and the SCC.
-    let rows: [(&[&str], _, _); 6] = [
-        (&[], "openshift.enabled=false", [true, true, true, false]),
-        (&[], "hosts.etcd.endpoint=", [true, true, false, false]),
+    let rows: [(&[&str], _, _); 7] = [
+        (&[], "openshift.enabled=false", [false, false, true, false]),
+        (&[ANY], "openshift.enabled=false", [true, true, true, false]),
+        (&[ANY], "hosts.etcd.endpoint=", [true, true, false, false]),
         (&[], "openshift.enabled=true", [false, false, false, true]),
         (
             &[OPENSHIFT],

@@ -12,7 +12,7 @@ use crate::harness::check::{Verdict, report, wait_for_probes};
 use crate::harness::examples::create_template;
 use crate::harness::json::{items, merged, seconds_ago, text};
 use crate::harness::{Api, NAMESPACE, NODE_A, NODE_B, Outage, Site, Tnr, each_case, pass, time};
-use crate::scenarios::case::PAUSED;
+use crate::scenarios::case::{PAUSED, site_with_optional_rights};
 
 /// The services of one site, each with its node and its report.
 pub struct Services<'a> {
@@ -85,10 +85,10 @@ impl<'a> Services<'a> {
     }
 
     /// Has node-a's service report an outage that ends now, with one action.
-    fn report_action(&mut self, reason: &str, since: Option<i64>, acted: i64) {
+    fn report_action(&mut self, reason: &str, since: i64, acted: i64) {
         let action = json!({"at": seconds_ago(acted), "reason": reason, "message": "It was done."});
         let outage =
-            json!({"since": since.map(seconds_ago), "until": time::now(), "actions": [action]});
+            json!({"since": seconds_ago(since), "until": time::now(), "actions": [action]});
         self.change("rescue", NODE_A, &json!({"outages": [outage]}));
     }
 }
@@ -100,7 +100,7 @@ fn lease_path(service: &str, node: &str) -> String {
 
 /// A site whose controller covers every failure of a node.
 fn covered_site() -> (Site, [Tnr; 2]) {
-    let site = Site::start();
+    let site = site_with_optional_rights();
     create_template(&site, "power-cycle", &json!({}));
     let launcher = site.tnr().args(&["--trigger-template=power-cycle"]);
     let replicas = [NODE_A, NODE_B].map(|node| launcher.clone().on_node(node).start());
@@ -327,7 +327,7 @@ fn a_wake_is_one_incident_with_the_length_of_the_outage() {
     pass(Duration::from_mins(12));
     site.cluster.set_outage(None);
     let mut services = Services::start(&site.api);
-    services.report_action("RescuePoweredOn", Some(3600 + 730), 300);
+    services.report_action("RescuePoweredOn", 3600 + 730, 300);
     let outage = json!({"since": seconds_ago(730), "until": time::now()});
     services.change("rescue", NODE_B, &json!({"outages": [outage]}));
     services.run_for(900);
@@ -359,7 +359,7 @@ fn a_retried_fence_and_the_remediation_after_it_are_one_incident_whichever_is_se
         site.b.set_last_transition(time::now());
         services.stop("rescue", NODE_B);
         services.stop("collect", NODE_B);
-        services.report_action("RescueFenceRetried", Some(10), 5);
+        services.report_action("RescueFenceRetried", 10, 5);
         if !is_reported_first {
             pass(Duration::from_mins(6));
             assert_eq!(incidents(&site).len(), 1);
@@ -376,18 +376,33 @@ fn a_retried_fence_and_the_remediation_after_it_are_one_incident_whichever_is_se
             incident["remediation"].is_object() && incident["outcome"].is_null(),
             "{incident:#}"
         );
+        let printed = String::from_utf8(site.tnr().output(&["history"]).stdout).unwrap();
+        assert_eq!(
+            printed.contains("Help from tnr rescue on node-a."),
+            is_reported_first,
+            "{printed}"
+        );
     }
 }
 
 #[test]
-fn an_action_from_before_the_install_has_no_length_and_ends_at_once() {
+fn actions_from_before_the_install_are_incidents_of_their_own_day() {
     let (site, _replicas) = covered_site();
     let mut services = Services::start(&site.api);
-    services.report_action("RescuePoweredOn", None, 90 * 86_400);
-    services.run_for(120);
-    let [incident] = &incidents(&site)[..] else {
-        panic!("{:#?}", incidents(&site));
-    };
-    assert_eq!(reasons(incident), ["RescuePoweredOn"]);
-    assert_eq!(incident["outcome"]["reason"], "Recovered");
+    let times = [90, 30].map(|days| format!("{:.0}", seconds_ago(days * 86_400)));
+    let outages = times.clone().map(|at| {
+        let action = json!({"at": at, "reason": "RescuePoweredOn", "message": "It was done."});
+        json!({"until": time::now(), "actions": [action]})
+    });
+    services.change("rescue", NODE_A, &json!({"outages": outages}));
+    services.run_for(300);
+    assert_eq!(incidents(&site).len(), 2);
+    for (incident, at) in incidents(&site).iter().zip(&times) {
+        assert_eq!(reasons(incident), ["RescuePoweredOn"]);
+        assert_eq!(
+            [&incident["failedAt"], &incident["outcome"]["at"]],
+            [at, at]
+        );
+        assert!(incident["cause"].is_null(), "{incident:#}");
+    }
 }

@@ -41,6 +41,11 @@ pub struct EtcdEndpoint {
     pub cert_and_key: Option<(PathBuf, PathBuf)>,
 }
 
+/// Whether an endpoint speaks TLS.
+pub fn needs_certificates(url: &str) -> bool {
+    Url::parse(url).is_ok_and(|it| it.scheme() == "https")
+}
+
 /// A voting member of etcd.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Voter {

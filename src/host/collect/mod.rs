@@ -21,7 +21,7 @@ use kube::api::DynamicObject;
 use crate::clock;
 use crate::kubernetes::{Error, KubeClient};
 use crate::pacemaker::kubernetes_name;
-pub use etcd::EtcdEndpoint;
+pub use etcd::{EtcdEndpoint, needs_certificates};
 use rounds::Outcome;
 
 use source::Sample;

@@ -4,15 +4,18 @@
 //! `/etc/tnr/*.env` and a drop-in of the administrator's both win, even one that replaces `ExecStart`.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use aws_lc_rs::digest::{Context, SHA256};
 
 use super::change::{Change, Content};
 use super::machine_config::MachineConfig;
 use super::system::UNITS;
 use crate::api::{GoDuration, Service};
+use crate::host::collect::needs_certificates;
+use crate::host::file::read_bounded;
 
 /// On RHCOS `/usr` is read-only, but `/usr/local` leads to `/var/usrlocal`. SELinux lets systemd start a
 /// program only from a directory named `bin`.
@@ -87,12 +90,11 @@ impl Installation<'_> {
             drop_in += &self.settings_of(service, kubeconfig.is_some());
 
             let mut digest = binary_digest.clone();
-            for part in [
-                unit.as_bytes(),
-                drop_in.as_bytes(),
-                kubeconfig.as_deref().unwrap_or_default(),
-            ] {
-                digest.update(part);
+            digest.update(unit.as_bytes());
+            digest.update(drop_in.as_bytes());
+            digest.update(kubeconfig.as_deref().unwrap_or_default());
+            for (_, path) in self.etcd_files(service) {
+                digest.update(&read_bounded(Path::new(path)).unwrap_or_default());
             }
             let mark = format!("TNR_INSTALLATION={}", hex::encode(digest.finish()));
             drop_in += &format!("Environment={mark}\n");
@@ -106,6 +108,14 @@ impl Installation<'_> {
         let change = Change(files);
         self.machine_config.refuse_drift(&change)?;
         Ok((change, setups))
+    }
+
+    /// The files that systemd copies for a service when it starts that.
+    fn etcd_files(&self, service: Service) -> impl Iterator<Item = &(&'static str, String)> {
+        let etcd = self.settings.etcd.iter();
+        let used =
+            etcd.filter(move |it| service == Service::Collect && needs_certificates(&it.endpoint));
+        used.flat_map(|it| &it.files)
     }
 
     /// The part of a service's drop-in that has its settings.
@@ -135,7 +145,10 @@ impl Installation<'_> {
                     "ETCD_ENDPOINT",
                     settings.etcd.as_ref().map(|it| it.endpoint.clone()),
                 );
-                for (what, path) in settings.etcd.iter().flat_map(|it| &it.files) {
+                if self.etcd_files(service).next().is_some() {
+                    text += "# Only a restart brings renewed certificates.\nRuntimeMaxSec=1d\n";
+                }
+                for (what, path) in self.etcd_files(service) {
                     // With the default, a missing file costs only the voters, and the unit still starts.
                     text += &format!(
                         "LoadCredential=etcd-{what}:{path}\nSetCredential=etcd-{what}:missing\n"
@@ -157,9 +170,11 @@ impl Installation<'_> {
         if !kubeconfig_path(Service::Rescue).exists() {
             warnings.push("Warning: tnr-rescue has no account, so it sees no pause and reports nothing. Run this again without --offline.".into());
         }
-        let collects = self.services.iter().any(|(it, _)| *it == Service::Collect);
-        let etcd = self.settings.etcd.iter().filter(|_| collects);
-        for (what, path) in etcd.flat_map(|it| &it.files) {
+        for (what, path) in self
+            .services
+            .iter()
+            .flat_map(|(it, _)| self.etcd_files(*it))
+        {
             if !Path::new(path).exists() {
                 warnings.push(format!("Warning: there is no {path}, so etcd's voters are not published. Correct --etcd-{what}, which is the chart's hosts.etcd.{what}."));
             }
@@ -183,6 +198,18 @@ fn removal_of(service: Service) -> [(PathBuf, Content); 4] {
 pub fn own_directories() -> impl Iterator<Item = PathBuf> {
     let drop_ins = Service::ALL.into_iter().map(drop_in_directory);
     drop_ins.chain([SETTINGS.into()])
+}
+
+/// Fails if `tnr rescue` could not reach its kubeconfig. To open the directory here might expose
+/// passwords that somebody keeps in it.
+pub fn require_open_settings(haclient: u32) -> Result<()> {
+    let is_open =
+        |it: fs::Metadata| it.mode() & if it.gid() == haclient { 0o010 } else { 0o001 } != 0;
+    ensure!(
+        fs::metadata(SETTINGS).ok().is_none_or(is_open),
+        "tnr-rescue may not enter {SETTINGS}, where its kubeconfig is to be; see that no password there is readable by all, and run `chmod a+x {SETTINGS}`"
+    );
+    Ok(())
 }
 
 pub fn has_unit(service: Service) -> bool {

@@ -47,6 +47,7 @@ pub async fn install(target: Target, settings: &Settings) -> Result<Vec<String>>
             "tnr-{service} is masked on this host; if it may run: systemctl unmask tnr-{service}"
         );
     }
+    layout::require_open_settings(installation.group)?;
     let mut lines = Vec::new();
     let accounts = target.accounts.transpose()?;
     let mut unwanted = Vec::new();

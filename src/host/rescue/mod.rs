@@ -100,7 +100,10 @@ impl Rescue {
     /// Runs a round every `--interval`, and never returns. A dry run beside the real service must leave
     /// the Lease alone, so one renews it only if it `is_the_service`.
     pub async fn run(&mut self, open_api: Option<impl OpenApi>, is_the_service: bool) {
-        let link = open_api.as_ref().map(|_| ApiLink::default());
+        let link = match open_api {
+            Some(_) => Some(self.new_link().await),
+            None => None,
+        };
         let interval = self.settings.policy.interval;
         let renews_lease = is_the_service || !self.settings.dry_run;
         let calls = async {
@@ -143,12 +146,22 @@ impl Rescue {
         let Some(open_api) = open_api else {
             return self.round(None).await;
         };
-        // This finds the peer's name. If it fails, the round will fail too and report why.
-        let _ = self.read_cluster().await;
-        let link = ApiLink::default();
+        let link = self.new_link().await;
         link.send(self.outgoing(None));
         link.call(None, &open_api).await;
         self.round(Some(&link)).await
+    }
+
+    /// A link that knows the peer's name, so that it can ask for pauses before the first round has ended.
+    async fn new_link(&mut self) -> ApiLink {
+        // If this fails, the round will fail too and report why.
+        let _ = self.read_cluster().await;
+        let link = ApiLink::default();
+        link.send(Outgoing {
+            peer: self.peer.clone(),
+            ..Outgoing::default()
+        });
+        link
     }
 
     fn outgoing(&mut self, report: Option<ServiceReport>) -> Outgoing {

@@ -8,6 +8,9 @@ use crate::plan::facts::{HostService, Snapshot, after, format_duration, is_futur
 /// How long a host that a rescue has woken is left alone, before its log is read.
 const TIME_TO_POWER_ON: GoDuration = GoDuration::minutes(2);
 
+/// A controller that runs hears of a rescue within this long of the API's return.
+const REPORTED_WITHIN: GoDuration = GoDuration::minutes(30);
+
 /// Opens an incident for a host of an unreachable site, unless it has one.
 pub(crate) fn open_rescue(ledger: &mut Ledger, node: &str, dark_since: Timestamp, now: Timestamp) {
     if ledger.open_incident_mut(node).is_none() {
@@ -37,9 +40,9 @@ pub(crate) fn record_host_rescues(
         .nodes
         .get(&target.name)
         .and_then(|it| it.rescues_until);
-    let is_new =
+    let is_unknown =
         |it: &&ApiOutage| Some(it.until) > known_until && !is_future(it.until, snapshot.now.wall);
-    for outage in reports.flat_map(|it| &it.outages).filter(is_new) {
+    for outage in reports.flat_map(|it| &it.outages).filter(is_unknown) {
         let (Some(first), Some(last)) = (outage.actions.first(), outage.actions.last()) else {
             continue;
         };
@@ -56,7 +59,11 @@ pub(crate) fn record_host_rescues(
                     .as_ref()
                     .is_none_or(|end| end.at >= whole_seconds(acted_at))
         };
-        if !ledger.incidents.iter().any(is_of_this_failure) {
+        let is_new = !ledger.incidents.iter().any(is_of_this_failure);
+        // Whether the Node is back now says nothing about a failure of long ago, or about one before its latest.
+        let is_past = snapshot.now.wall > after(ended_at, REPORTED_WITHIN)
+            || ledger.open_incident_mut(&target.name).is_some();
+        if is_new {
             let by = format!("tnr rescue on {}", peer.name);
             open(ledger, &target.name, failed_at, acted_at, &by);
         }
@@ -70,11 +77,14 @@ pub(crate) fn record_host_rescues(
             for action in &outage.actions {
                 incident.add(action.at.min(outage.until), &action.reason, &action.message);
             }
+            if is_new && is_past {
+                let message = "The rescue was reported too late to tell when the Node was back.";
+                incident.close(ended_at, RECOVERED, message);
+                incident.end_inquiry();
+            }
         }
         let record = ledger.node_mut(&target.name);
         record.rescues_until = record.rescues_until.max(Some(outage.until));
-        // An action that is reported months late must not take in the next one.
-        end_rescue(ledger, snapshot);
     }
 }
 
