@@ -84,7 +84,7 @@ fn after_a_power_loss_the_host_that_boots_wakes_its_peer() {
         assert_eq!(rig.a.resets(), [""; 0]);
 
         let incident = wait_for("the end of the incident", || {
-            Some(rig.ledger()["incidents"][0].take()).filter(|it| it["outcome"].is_object())
+            Some(rig.ledger()["incidents"][0].clone()).filter(|it| it["outcome"].is_object())
         });
         let printed = rig.tnr(&["history"]);
         println!("{printed}");

@@ -10,7 +10,7 @@ use crate::deploy::prometheus::{self, ALERTS, Prometheus};
 use crate::harness::bmc::{Effect, Fault, When};
 use crate::harness::json::{documents, items, text};
 use crate::harness::process::scratch_dir;
-use crate::harness::{NODE_B, Site, tools, wait_until};
+use crate::harness::{NAMESPACE, NODE_A, NODE_B, Site, tools, wait_until};
 
 const ALERT_TESTS: &str = "e2e/real/deploy/alerts-test.yaml";
 
@@ -80,6 +80,12 @@ fn prometheus_follows_a_remediation_from_a_hold_to_the_recovery() {
     site.b.hang();
     let refusal = Fault::new(When::Reset("On"), Effect::refuse(500));
     site.b.bmc.inject(refusal);
+    let labels = json!({"remediation.twonode.io/host-service": "rescue"});
+    site.api.create(&json!({
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+        "metadata": {"name": "never-renewed", "namespace": NAMESPACE, "labels": labels},
+        "spec": {"holderIdentity": NODE_A},
+    }));
     let tnr = site.tnr().start();
     // Only the replica that probes has timed a BMC call.
     wait_until("the probes", || site.ledger()["bmcsReady"] == "2/2");
@@ -102,6 +108,8 @@ fn prometheus_follows_a_remediation_from_a_hold_to_the_recovery() {
     prometheus.wait_for(&alert_is_pending("TnrNodeOffline"));
     prometheus.wait_for("max(tnr_pacemaker_sample_age_seconds) < 90");
     prometheus.wait_for(&alert_is_pending("TnrLongHold"));
+    // node-b has no service either, but it is offline.
+    prometheus.wait_for(&alert_is_pending("TnrHostServiceDown"));
     let node_b = r#"ledger="two-node-remediation/cluster", node="node-b""#;
     for expression in [
         format!(r#"sum(tnr_remediation_held{{{node_b}, reason="NodeCordoned"}}) == 2"#),
@@ -131,7 +139,7 @@ fn prometheus_follows_a_remediation_from_a_hold_to_the_recovery() {
     remediation.wait_until_gone();
     for expression in [
         "absent(tnr_remediations)",
-        r#"absent(ALERTS{alertname!="TnrNodeNotCovered"})"#,
+        r#"absent(ALERTS{alertname!~"TnrNodeNotCovered|TnrHostServiceDown"})"#,
         "max(tnr_power_on_owed) == 0",
         r#"sum(tnr_power_requests_total{action="ForceOff", result="accepted"}) == 1"#,
         r#"sum(tnr_power_requests_total{action="On", result="accepted"}) == 1"#,
