@@ -1,4 +1,5 @@
-# The account of `tnr collect`. Off OpenShift, first run `kubectl create namespace openshift-etcd`.
+# The account of a `tnr collect` that was set up without the chart's hosts.enabled.
+# Off OpenShift, first run `kubectl create namespace openshift-etcd`.
 # That namespace is not in this file because `kubectl delete -f` would then take OpenShift's etcd with it.
 apiVersion: v1
 kind: ServiceAccount

@@ -1,5 +1,5 @@
-# A sample that has not been run on OpenShift. Applying it reboots the nodes, one at a time.
-# First put the binary at /usr/local/bin/tnr on both hosts: docs/rescue.md says how.
+# An alternative to docs/hosts.md, which needs no reboot and also upgrades the hosts. It has not been run on OpenShift.
+# Applying it reboots the nodes, one at a time. The binary must be at /usr/local/bin/tnr on both hosts.
 apiVersion: machineconfiguration.openshift.io/v1
 kind: MachineConfig
 metadata:

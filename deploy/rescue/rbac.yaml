@@ -1,4 +1,5 @@
 # The account of `tnr rescue --kubeconfig`, in the controller's namespace.
+# The chart's hosts.enabled makes one of its own, so this is only for a service that was set up without it.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::builder::BoolishValueParser;
-use clap::{Arg, Command};
+use clap::{Arg, Args as _, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
@@ -112,7 +112,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     logging::start(args.log_format);
-    warn_of_unknown::<Args>();
+    warn_of_unknown();
     let replica = start(args, connection).await?;
     tokio::select! {
         _ = terminate.recv() => {}
@@ -224,8 +224,8 @@ pub fn ignore_empty(command: Command) -> Command {
 
 /// Logs each `TNR_` variable that belongs to no flag. Unlike a misspelt flag it is not an error,
 /// because it may be meant for another program.
-pub fn warn_of_unknown<Flags: clap::Args>() {
-    let command = Flags::augment_args(Command::new("run"));
+fn warn_of_unknown() {
+    let command = Args::augment_args(Connection::augment_args(Command::new("run")));
     let known: Vec<&OsStr> = command.get_arguments().filter_map(Arg::get_env).collect();
     for (name, _) in env::vars_os() {
         if name.to_string_lossy().starts_with("TNR_") && !known.contains(&&*name) {

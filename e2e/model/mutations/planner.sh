@@ -53,7 +53,7 @@ mutate_unit a_sign_of_a_site_counts "a sign of a site is overlooked" \
 mutate_unit may_have_landed_spends_a_wake "a site's refused power-on spends a wake" \
     plan/rescue/remote_site.rs 'wakes.retain(|at| Some(*at) != self.counted_at);' ''
 mutate_unit read_off_while_the_node_ran "a site's rescue switches another system" \
-    plan/rescue/remote_site.rs '= system::hold(&found.id, record) {' '= None::<String> {'
+    plan/rescue/remote_site.rs '|| system::hold(&survey.system()?.id, record))' '|| None)'
 mutate_unit shut_down_on_purpose_stays_off "a site's rescue undoes a shutdown" \
     plan/rescue/remote_site.rs '= record.seen.shut_down_at {' '= None::<Timestamp> {'
 mutate_unit force_on_waits_until "ForceOn follows On at once" \
