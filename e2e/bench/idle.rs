@@ -3,6 +3,8 @@
 use std::thread::sleep;
 use std::time::Duration;
 
+use crate::harness::json::text;
+use crate::harness::requests::sum_of_series;
 use crate::harness::{Cluster, Setup, Site, Tnr, wait_until};
 use crate::report::{Row, Series};
 use crate::usage;
@@ -65,12 +67,16 @@ impl Idle {
         ]
     }
 
+    /// The writes that were stored. Now and then both nodes' probes end together, and one loses the race.
     fn writes(&self) -> f64 {
+        let metrics = self.site.api.get("/metrics");
+        let conflicts = [("resource", "powerledgers"), ("code", "409")];
+        let lost = sum_of_series(text(&metrics), "apiserver_request_total", &conflicts);
         let mut requests = usage::requests(&self.site.api);
         requests.retain(|(verb, resource), _| {
             !["GET", "LIST"].contains(&&**verb) && !WRITTEN_BY_OTHERS.contains(&&**resource)
         });
-        requests.values().sum()
+        requests.values().sum::<f64>() - lost.unwrap_or(0.0)
     }
 
     fn probes(&self) -> usize {

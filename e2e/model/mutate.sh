@@ -16,7 +16,7 @@ cd "$copy"
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target} CARGO_INCREMENTAL=1
 sed -i -e '0,/^version = .*/s//version = "0.0.0-mutant"/' -e '/^\[\[bin\]\]/,/^name/s/^name.*/name = "mutant"/' Cargo.toml
 echo 'fn main() {}' >src/main.rs
-sed -i '/^pub mod rescue;/d' src/host/mod.rs
+sed -i -e '/^pub mod install;/d' -e '/^pub mod rescue;/d' src/host/mod.rs
 
 keep_modules() {
     printf 'pub mod %s;\n' text identity "$@" >src/lib.rs
@@ -94,7 +94,7 @@ must_pass unit_tests
 # shellcheck source=e2e/model/mutations/planner.sh
 source e2e/model/mutations/planner.sh
 
-keep_modules api clock host kubernetes pacemaker plan redfish
+keep_modules api clock host kubernetes pacemaker plan platform redfish
 must_pass unit_tests
 # shellcheck source=e2e/model/mutations/readers.sh
 source e2e/model/mutations/readers.sh

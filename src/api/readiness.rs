@@ -38,10 +38,10 @@ pub struct NodeCoverage {
     pub host_hung: Coverage,
     pub kubelet_dead: Coverage,
     /// This node's fence of its peer stalls.
-    pub stalled_fence: Option<Coverage>,
+    pub stalled_fence: Option<Box<Coverage>>,
     /// This node boots while its peer stays off.
-    pub lone_boot: Option<Coverage>,
-    pub both_off: Option<Coverage>,
+    pub lone_boot: Option<Box<Coverage>>,
+    pub both_off: Option<Box<Coverage>>,
     /// The services on its host, by name.
     #[serde(default)]
     pub services: BTreeMap<String, ServiceState>,
@@ -132,9 +132,9 @@ impl NodeCoverage {
             Failure::HostOff => Some(&self.host_off),
             Failure::HostHung => Some(&self.host_hung),
             Failure::KubeletDead => Some(&self.kubelet_dead),
-            Failure::StalledFence => self.stalled_fence.as_ref(),
-            Failure::LoneBoot => self.lone_boot.as_ref(),
-            Failure::BothOff => self.both_off.as_ref(),
+            Failure::StalledFence => self.stalled_fence.as_deref(),
+            Failure::LoneBoot => self.lone_boot.as_deref(),
+            Failure::BothOff => self.both_off.as_deref(),
         }
     }
 

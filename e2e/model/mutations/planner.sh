@@ -89,3 +89,7 @@ mutate_unit written_back_after_a_lapse "an attempt that is written back after a 
     plan/attempt/lost_ledger.rs 'self.lease.is_in_doubt = true;' ''
 mutate_unit outlasts_a_slow_login "a claim lapses during a slow login" \
     plan/ledger/login.rs 'self.is_claimed() && is_claim' 'false && is_claim'
+mutate_unit ended_exactly_if_the_report_said_so "a host's service vouches for a BMC that does not answer" \
+    plan/rescue/prospects.rs 'Finding::Failed(why) if !works' 'Finding::Failed(why) if false'
+mutate_unit does_not_rule_the_peer_out "a host's service learns from a later reading of its peer" \
+    plan/rescue/checks.rs 'if check.is_done {' 'if false {'

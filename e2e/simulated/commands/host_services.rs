@@ -11,7 +11,9 @@ use crate::harness::bmc::Power;
 use crate::harness::check::{Verdict, report, wait_for_probes};
 use crate::harness::examples::create_template;
 use crate::harness::json::{items, merged, seconds_ago, text};
-use crate::harness::{Api, NAMESPACE, NODE_A, NODE_B, Outage, Site, Tnr, each_case, pass, time};
+use crate::harness::{
+    Api, Host, NAMESPACE, NODE_A, NODE_B, Outage, Site, Tnr, each_case, pass, time,
+};
 use crate::scenarios::case::{PAUSED, site_with_optional_rights};
 
 /// The services of one site, each with its node and its report.
@@ -204,6 +206,29 @@ fn a_service_that_stops_is_not_covered_within_two_minutes_and_covered_when_it_is
 
     Services::start(&site.api).run_for(20);
     assert_eq!(coverage(&site), [COVERED; 2]);
+}
+
+#[test]
+fn renewals_cause_no_write_to_the_ledger() {
+    let (site, _replicas) = covered_site();
+    let services = Services::start(&site.api);
+    services.run_for(60);
+    let writes = || {
+        let mut served = site.cluster.served();
+        served.retain(|it| it.method == "PUT" && it.code == 200);
+        served.len()
+    };
+    let probes = || {
+        let reads = |host: &Host| {
+            let (requests, system) = (host.bmc.requests(), host.bmc.host().path());
+            requests.iter().filter(|it| it.path == system).count()
+        };
+        reads(&site.a) + reads(&site.b)
+    };
+    let before = (writes(), probes());
+    services.run_for(1200);
+    assert!(probes() > before.1);
+    assert_eq!(writes() - before.0, probes() - before.1);
 }
 
 #[test]

@@ -67,13 +67,17 @@ pub fn of_node(node: &NodeSurvey, installation: &Installation) -> NodeCoverage {
             .is_some_and(|it| it.is_pacemaker_node())
         || target.is_some_and(|it| it.control_plane);
     let by_its_host = |choose| {
-        is_one_of_the_pair.then(|| services.coverage(name, snapshot, pause.as_deref(), choose))
+        is_one_of_the_pair.then(|| {
+            services
+                .coverage(name, snapshot, pause.as_deref(), choose)
+                .into()
+        })
     };
     NodeCoverage {
         paused: pause.is_some() || are_all_paused,
         stalled_fence: by_its_host(|report| &report.stalled_fence),
         lone_boot: by_its_host(|report| &report.lone_boot),
-        both_off: is_one_of_the_pair.then(|| both_off(node, installation)),
+        both_off: is_one_of_the_pair.then(|| both_off(node, installation).into()),
         services: match is_one_of_the_pair {
             true => services.states(name, snapshot),
             false => Default::default(),
