@@ -411,6 +411,20 @@ fn a_retried_fence_and_the_remediation_after_it_are_one_incident_whichever_is_se
 }
 
 #[test]
+fn the_incident_of_a_rescue_ends_when_its_node_is_deleted() {
+    let (site, _replicas) = covered_site();
+    let mut services = Services::start(&site.api);
+    site.b.hang();
+    site.b.set_last_transition(time::now());
+    services.report_action("RescueFenceRetried", 10, 5);
+    services.run_for(60);
+    assert!(incidents(&site)[0]["outcome"].is_null());
+    site.api.delete(&site.b.node_path());
+    services.run_for(60);
+    assert_eq!(incidents(&site)[0]["outcome"]["reason"], "NodeDeleted");
+}
+
+#[test]
 fn actions_from_before_the_install_are_incidents_of_their_own_day() {
     let (site, _replicas) = covered_site();
     let mut services = Services::start(&site.api);

@@ -60,7 +60,6 @@ pub fn record_probe(ledger: &mut Ledger, survey: &Survey, now: Timestamp) {
     departed.retain(|name| survey.nodes.iter().all(|it| it.name != *name));
     for name in &departed {
         probe::forget(ledger, name);
-        incident::abandon_rescue(ledger, name, now);
     }
     ledger.probed_at = Some(whole_seconds(survey.began_at));
     record(ledger, survey);
@@ -84,6 +83,9 @@ pub fn record(ledger: &mut Ledger, survey: &Survey) {
         incident::end_rescue(ledger, &node.snapshot);
         incident::record_unaided_recovery(ledger, &node.snapshot);
     }
+    let has_node =
+        |name: &str| (survey.nodes.iter()).any(|it| it.name == name && !it.snapshot.node_is_gone);
+    incident::abandon_rescues(ledger, has_node, survey.began_at);
     let before = ledger.readiness.take().unwrap_or_default();
     let began_at = whole_seconds(survey.began_at);
     let since = before.unreachable_since.unwrap_or(began_at);

@@ -9,7 +9,7 @@ mod unaided;
 use jiff::Timestamp;
 
 pub use self::entries::events;
-pub(crate) use self::rescue::{abandon_rescue, end_rescue, open_rescue, record_host_rescues};
+pub(crate) use self::rescue::{abandon_rescues, end_rescue, open_rescue, record_host_rescues};
 pub(crate) use self::unaided::record_unaided_recovery;
 use crate::api::{
     Incident, IncidentRemediation, Ledger, NamespacedName, RemediationRef, UnknownFields,

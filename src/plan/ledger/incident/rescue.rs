@@ -126,10 +126,15 @@ pub(crate) fn end_rescue(ledger: &mut Ledger, snapshot: &Snapshot) {
     }
 }
 
-/// Ends the incident of a rescue whose Node is gone.
-pub(crate) fn abandon_rescue(ledger: &mut Ledger, node: &str, now: Timestamp) {
-    let open = ledger.open_incident_mut(node);
-    if let Some(rescue) = open.filter(|it| it.remediation.is_none()) {
-        rescue.close_unattended(None, true, now);
+/// Ends the incidents of the rescues whose nodes the site no longer has.
+pub(crate) fn abandon_rescues(
+    ledger: &mut Ledger,
+    has_node: impl Fn(&str) -> bool,
+    now: Timestamp,
+) {
+    for incident in &mut ledger.incidents {
+        if incident.is_open() && incident.remediation.is_none() && !has_node(&incident.node) {
+            incident.close_unattended(None, true, now);
+        }
     }
 }
