@@ -40,7 +40,7 @@ pub struct SampleRead {
 pub async fn sample(client: &Result<KubeClient, String>, site: &Site) -> SampleRead {
     let absent = |what| SampleRead {
         view: Err(format!(
-            "There is no PacemakerCluster {what}. OpenShift publishes it from 4.22; elsewhere run `tnr collect` on both nodes."
+            "There is no PacemakerCluster {what}. OpenShift publishes it from 4.22; elsewhere `tnr collect` does, which the chart's hosts.enabled=true installs."
         )),
         listed: Some(Vec::new()),
     };
@@ -121,7 +121,7 @@ async fn voters(client: &KubeClient, nodes: [&str; 2]) -> Result<Voters, String>
     let config_maps = client.namespaced::<ConfigMap>(NAMESPACE);
     let found = config_maps.get(VOTERS_NAME).await;
     let found = found.map_err(|error| format!("cannot read {name}: {error}"))?;
-    let found = found.ok_or_else(|| format!("{name}, which lists the voters, is missing; off OpenShift, run `tnr collect --etcd-endpoint` on both nodes"))?;
+    let found = found.ok_or_else(|| format!("{name}, which lists the voters, is missing; off OpenShift `tnr collect --etcd-endpoint` writes it, which the chart's hosts.enabled=true installs"))?;
     let annotations = found.metadata.annotations.unwrap_or_default();
     let listed_at = annotations.get(LISTED_AT).map(String::as_str);
     let data = found.data.unwrap_or_default();
