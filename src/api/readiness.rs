@@ -102,7 +102,7 @@ impl CoverageState {
 }
 
 /// The six outages that `tnr` can end. They are displayed as in the metrics.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 #[display(rename_all = "snake_case")]
 pub enum Failure {
     HostOff,

@@ -71,7 +71,7 @@ pub struct Args {
     etcd_ca: Option<PathBuf>,
 
     /// The client certificate to show to etcd, as PEM
-    #[arg(long,  value_name = "FILE", requires_all = ["etcd_endpoint", "etcd_key"])]
+    #[arg(long, value_name = "FILE", requires_all = ["etcd_endpoint", "etcd_key"])]
     etcd_cert: Option<PathBuf>,
 
     /// The key of that certificate, as PEM

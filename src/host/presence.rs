@@ -51,6 +51,14 @@ impl SiteApi {
     }
 }
 
+/// Says which call to the API failed, with the cure if it was forbidden.
+pub fn explain_failed_call(action: &str, error: &Error) -> String {
+    if error.is_forbidden() {
+        return format!("cannot {action}: {error}; {GET_RIGHTS}");
+    }
+    format!("cannot {action}: {error}")
+}
+
 /// Tells systemd that the service has started, if its unit waits for that. Returns whether it does.
 pub fn tell_systemd() -> Result<bool> {
     let Some(name) = env::var_os("NOTIFY_SOCKET") else {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::addresses::parse_global_unicast;
 use crate::clock;
-use crate::host::presence::GET_RIGHTS;
+use crate::host::presence::explain_failed_call;
 use crate::kubernetes::{Error, KubeClient};
 use crate::pacemaker::NAMESPACE;
 
@@ -100,10 +100,7 @@ pub async fn write_event(client: &KubeClient, event: &Event) -> Result<()> {
 
 /// Says which call failed, with advice if it was forbidden.
 pub fn explain(action: &str, error: Error) -> anyhow::Error {
-    if error.is_forbidden() {
-        return anyhow!("cannot {action}: {error}; {GET_RIGHTS}");
-    }
-    anyhow!("cannot {action}: {error}")
+    anyhow!(explain_failed_call(action, &error))
 }
 
 fn cluster_kind() -> ApiResource {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use super::rounds::{Outcome, repeat};
 use super::{Collector, EtcdEndpoint, collect_voters};
 use crate::api::{Service, ServiceReport};
-use crate::host::presence::{GET_RIGHTS, SiteApi};
+use crate::host::presence::{SiteApi, explain_failed_call};
 use crate::plan::facts::SERVICE_RENEWS_EVERY;
 
 impl Collector {
@@ -43,12 +43,13 @@ async fn renew(api: &SiteApi, report: Option<ServiceReport>) -> Result<Outcome> 
     let Some(report) = report else {
         return Ok(Outcome::Routine(String::new()));
     };
-    match api.renew_lease(Service::Collect, report, &[]).await {
-        Ok(()) => Ok(Outcome::Info("renewed this service's Lease".into())),
-        // Unlike an outage, this is not worth an early retry.
-        Err(error) if error.is_forbidden() => Ok(Outcome::Warning(format!(
-            "cannot renew this service's Lease: {error}; {GET_RIGHTS}"
-        ))),
-        Err(error) => Err(anyhow!("cannot renew this service's Lease: {error}")),
+    let Err(error) = api.renew_lease(Service::Collect, report, &[]).await else {
+        return Ok(Outcome::Info("renewed this service's Lease".into()));
+    };
+    let problem = explain_failed_call("renew this service's Lease", &error);
+    // Unlike an outage, a missing right is not worth an early retry.
+    if error.is_forbidden() {
+        return Ok(Outcome::Warning(problem));
     }
+    Err(anyhow!(problem))
 }

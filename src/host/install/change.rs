@@ -24,11 +24,10 @@ pub enum Content {
 }
 
 /// The files in the order in which they are switched. After each step, the host must be fit to boot.
-#[derive(Default)]
 pub struct Change(pub Vec<(PathBuf, Content)>);
 
 impl Change {
-    pub fn paths(&self) -> impl DoubleEndedIterator<Item = &Path> {
+    fn paths(&self) -> impl DoubleEndedIterator<Item = &Path> {
         self.0.iter().map(|(path, _)| path.as_path())
     }
 

@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use crate::api::names::{LOCAL_LEDGER, PAUSED};
 use crate::api::{PowerLedger, RescueEvent, Service, ServiceReport};
 use crate::host::event::warning;
-use crate::host::presence::{GET_RIGHTS, SiteApi};
+use crate::host::presence::{SiteApi, explain_failed_call};
 use crate::kubernetes::{Error, MetadataExt};
 use crate::pacemaker::kubernetes_name;
 use crate::plan::facts::SERVICE_RENEWS_EVERY;
@@ -187,7 +187,6 @@ async fn bounded<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T, E
 fn explain(action: &str, error: &Error) -> String {
     match error {
         Error::NotServed => format!("cannot {action}: {error}; install the controller"),
-        _ if error.is_forbidden() => format!("cannot {action}: {error}; {GET_RIGHTS}"),
-        _ => format!("cannot {action}: {error}"),
+        _ => explain_failed_call(action, error),
     }
 }

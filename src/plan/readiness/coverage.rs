@@ -8,7 +8,7 @@ use super::services::HostServices;
 use crate::api::names::{PAUSED, RESCUE};
 use crate::api::{
     ConditionStatus, Coverage, CoverageState, Failure, GoDuration, LiveMember, NodeCoverage,
-    PacemakerUse, Phase, UnknownFields,
+    PacemakerUse, Phase,
 };
 use crate::plan::facts::{
     BmcReading, Checker, NodeCondition, NodeFacts, NodeSurvey, Policy, Power, RemediationFacts,
@@ -60,33 +60,27 @@ pub fn of_node(node: &NodeSurvey, installation: &Installation) -> NodeCoverage {
     };
     let are_all_paused = !checkers.is_empty() && checkers.iter().all(|it| it.paused.is_some());
     let pause = pause(snapshot);
-    let services = &installation.services;
+    let mut coverage = NodeCoverage {
+        paused: pause.is_some() || are_all_paused,
+        host_off: of_failure(Failure::HostOff),
+        host_hung: of_failure(Failure::HostHung),
+        kubelet_dead: of_failure(Failure::KubeletDead),
+        ..NodeCoverage::default()
+    };
     let is_one_of_the_pair = snapshot.target_in_sample().is_some()
         || snapshot
             .node_record(name)
             .is_some_and(|it| it.is_pacemaker_node())
         || target.is_some_and(|it| it.control_plane);
-    let by_its_host = |choose| {
-        is_one_of_the_pair.then(|| {
-            services
-                .coverage(name, snapshot, pause.as_deref(), choose)
-                .into()
-        })
-    };
-    NodeCoverage {
-        paused: pause.is_some() || are_all_paused,
-        stalled_fence: by_its_host(|report| &report.stalled_fence),
-        lone_boot: by_its_host(|report| &report.lone_boot),
-        both_off: is_one_of_the_pair.then(|| both_off(node, installation).into()),
-        services: match is_one_of_the_pair {
-            true => services.states(name, snapshot),
-            false => Default::default(),
-        },
-        host_off: of_failure(Failure::HostOff),
-        host_hung: of_failure(Failure::HostHung),
-        kubelet_dead: of_failure(Failure::KubeletDead),
-        unknown: UnknownFields::new(),
+    if is_one_of_the_pair {
+        let services = &installation.services;
+        let by_its_host = |choose| services.coverage(name, snapshot, pause.as_deref(), choose);
+        coverage.stalled_fence = Some(by_its_host(|report| &report.stalled_fence).into());
+        coverage.lone_boot = Some(by_its_host(|report| &report.lone_boot).into());
+        coverage.both_off = Some(both_off(node, installation).into());
+        coverage.services = services.states(name, snapshot);
     }
+    coverage
 }
 
 fn judge(

@@ -143,11 +143,13 @@ pub fn summarise(nodes: BTreeMap<String, NodeCoverage>) -> Readiness {
             ("NoNodes".into(), message.into())
         }
         None => {
-            let lacks_rescue = |(_, _, it): &&(_, _, &Coverage)| it.state.lacks_rescue();
-            let mut left_out = Vec::from_iter(cells.iter().filter(lacks_rescue).map(|it| it.1));
-            left_out.sort();
-            left_out.dedup();
-            let left_out = Vec::from_iter(left_out.iter().map(|it| it.words())).join(", ");
+            let lacks_rescue = |failure: &Failure| {
+                cells
+                    .iter()
+                    .any(|(_, of, it)| of == failure && it.state.lacks_rescue())
+            };
+            let left_out = Failure::OF_THE_API.into_iter().filter(lacks_rescue);
+            let left_out = Vec::from_iter(left_out.map(Failure::words)).join(", ");
             let mut message =
                 "Every failure of a node that the template allows is covered.".to_owned();
             if !left_out.is_empty() {

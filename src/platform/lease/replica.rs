@@ -1,8 +1,7 @@
 //! The Lease of each replica.
 
 use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 
 use crate::api::names::REPLICA;
@@ -13,16 +12,9 @@ use crate::text::Name;
 
 /// Renews the Lease of the replica on this node, or creates it.
 pub async fn renew(api: &BoundedApi<Lease>, node: Option<&str>) -> Result<(), Error> {
-    let mut lease = Lease {
-        spec: Some(LeaseSpec {
-            holder_identity: Some(node.unwrap_or(ON_NO_NODE).into()),
-            renew_time: Some(MicroTime(clock::wall())),
-            lease_duration_seconds: GONE_AFTER.as_secs().try_into().ok(),
-            ..LeaseSpec::default()
-        }),
-        ..Lease::default()
-    };
-    lease.metadata.name = Some(super::name("replica", node.unwrap_or_default()));
+    let name = super::name("replica", node.unwrap_or_default());
+    let holder = node.unwrap_or(ON_NO_NODE);
+    let mut lease = super::new(name, holder, Some(clock::wall()), GONE_AFTER);
     lease.labels_mut().insert(REPLICA.into(), String::new());
     super::write(api, &lease).await
 }

@@ -1,8 +1,7 @@
 //! The Lease of each service on a host.
 
 use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use serde_json::json;
@@ -26,16 +25,7 @@ impl ServiceLease {
     }
 
     fn object(&self, renewed_at: Option<Timestamp>) -> Lease {
-        let mut lease = Lease {
-            spec: Some(LeaseSpec {
-                holder_identity: Some(self.node.clone()),
-                renew_time: renewed_at.map(MicroTime),
-                lease_duration_seconds: SERVICE_IS_SILENT_AFTER.as_secs().try_into().ok(),
-                ..LeaseSpec::default()
-            }),
-            ..Lease::default()
-        };
-        lease.metadata.name = Some(self.name());
+        let mut lease = super::new(self.name(), &self.node, renewed_at, SERVICE_IS_SILENT_AFTER);
         (lease.labels_mut()).insert(HOST_SERVICE.into(), self.service.to_string());
         lease
     }
@@ -58,9 +48,7 @@ impl ServiceLease {
 
     /// Deletes it, if it exists.
     pub async fn delete(&self) -> Result<(), Error> {
-        let mut lease = Lease::default();
-        lease.metadata.name = Some(self.name());
-        match self.api.delete(&lease).await {
+        match self.api.delete(&self.object(None)).await {
             Err(error) if error.is_not_found() => Ok(()),
             deleted => deleted,
         }
