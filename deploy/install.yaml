@@ -73,7 +73,7 @@ spec:
                 description: True while every replica runs with --dry-run.
                 type: boolean
               fleetNamespaces:
-                description: Those of them that reach only Cluster API sites, and no Node of this cluster.
+                description: Those of them that reach only remote sites, and no Node of this cluster.
                 items:
                   type: string
                 type: array
@@ -84,7 +84,9 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               incidents:
-                description: The last ten incidents, oldest first. `tnr history` prints them.
+                description: >-
+                  The last ten incidents of the control plane and the last eight of workers,
+                  oldest first. `tnr history` prints them.
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
@@ -95,6 +97,15 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 description: "By node: recent cuts, a power-on still owed, transitions seen, the last BMC probe and the login back-off."
                 type: object
+              paused:
+                description: The --paused of the replica that started last, if it has that flag.
+                type: string
+              pauses:
+                description: The last ten pauses, oldest first. `tnr history` prints them.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               probeInterval:
                 description: The --probe-interval of the replica that started last.
                 type: string
@@ -963,7 +974,7 @@ spec:
     spec:
       serviceAccountName: two-node-remediation
       priorityClassName: "system-cluster-critical"
-      # tnr takes up to 25 s to pay or hand over a power-on that it owes.
+      # tnr takes up to 25 s to send or hand over a power-on that it owes.
       terminationGracePeriodSeconds: 35
       enableServiceLinks: false
       affinity:
@@ -974,6 +985,9 @@ spec:
               labelSelector:
                 matchLabels:
                   app.kubernetes.io/name: two-node-remediation
+              # While a node is down, an old and a new replica must be able to share the other. Then the old one
+              # stays until the new one works, and comes back if a rollout has stopped it too soon.
+              matchLabelKeys: [pod-template-hash]
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
         - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}

@@ -16,6 +16,7 @@ mod controller;
 mod host;
 pub mod identity;
 pub mod kubernetes;
+mod maintenance;
 mod observe;
 pub mod pacemaker;
 pub mod plan;

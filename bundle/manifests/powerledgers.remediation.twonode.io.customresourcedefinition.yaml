@@ -68,8 +68,8 @@ spec:
                 description: True while every replica runs with --dry-run.
                 type: boolean
               fleetNamespaces:
-                description: Those of them that reach only Cluster API sites, and
-                  no Node of this cluster.
+                description: Those of them that reach only remote sites, and no Node
+                  of this cluster.
                 items:
                   type: string
                 type: array
@@ -80,8 +80,8 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               incidents:
-                description: The last ten incidents, oldest first. `tnr history` prints
-                  them.
+                description: The last ten incidents of the control plane and the last
+                  eight of workers, oldest first. `tnr history` prints them.
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
@@ -93,6 +93,17 @@ spec:
                 description: 'By node: recent cuts, a power-on still owed, transitions
                   seen, the last BMC probe and the login back-off.'
                 type: object
+              paused:
+                description: The --paused of the replica that started last, if it
+                  has that flag.
+                type: string
+              pauses:
+                description: The last ten pauses, oldest first. `tnr history` prints
+                  them.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               probeInterval:
                 description: The --probe-interval of the replica that started last.
                 type: string

@@ -252,6 +252,8 @@ spec:
                     - labelSelector:
                         matchLabels:
                           app.kubernetes.io/name: two-node-remediation
+                      matchLabelKeys:
+                      - pod-template-hash
                       topologyKey: kubernetes.io/hostname
                 containers:
                 - args:

@@ -95,6 +95,14 @@ groups:
           summary: A pause has been on for eight hours.
           description: Node {{ $labels.node }} (ledger {{ $labels.ledger }}) is not remediated until its pause is removed.
           runbook: docs/runbooks.md#tnrpauselefton
+      - alert: TnrDryRunLeftOn
+        expr: max by (ledger) (tnr_dry_run) > 0
+        for: 24h
+        labels: {severity: warning}
+        annotations:
+          summary: The controller has run dry for a day.
+          description: The controller of ledger {{ $labels.ledger }} remediates nothing until dryRun is turned off.
+          runbook: docs/runbooks.md#tnrdryrunlefton
       - alert: TnrSiteDark
         expr: max by (ledger) (tnr_site_unreachable) > 0
         for: 15m

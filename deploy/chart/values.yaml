@@ -47,6 +47,10 @@ hosts:
 # Report what would be done, and start no attempt. With hosts.enabled, this holds for `tnr rescue` too.
 dryRun: false
 
+# Switch nothing, as after `tnr pause`: true, or a text that says why. On a hub, this holds the hub, and not the
+# installations at its sites. It takes effect as the pods are replaced.
+paused: false
+
 # How often each site's BMCs and readiness are probed.
 probeInterval: 5m
 
@@ -67,8 +71,16 @@ clusterAPI:
   # Namespaces whose Clusters are served. Grants `get` on their Secrets. A remediation there never means a Node of
   # this cluster.
   namespaces: []
-  # For Clusters annotated remediation.twonode.io/rescue: how long a host of a dark site must be off.
+  # For Clusters annotated remediation.twonode.io/rescue: how long a host of an unreachable site must be off.
   rescueAfter: 5m
+
+# For a hub without Cluster API, such as ACM's.
+fleet:
+  # Namespaces whose Secrets with the label remediation.twonode.io/site are sites. Grants `get` and `list` on their
+  # Secrets. With ["*"], it is each namespace in which you bind the ClusterRole two-node-remediation-site.
+  namespaces: []
+  # The same setting as clusterAPI.rescueAfter, over which it wins.
+  rescueAfter: ""
 
 caBundle:
   # A ConfigMap of PEM certificates: further authorities for the BMCs. With openshift.enabled, the default is the

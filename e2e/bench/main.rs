@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --bench bench [-- ROW...]`. docs/performance.md explains each row.
 
+mod contexts;
 mod crowd;
 mod evidence;
 mod fence_agent;
@@ -18,7 +19,7 @@ mod usage;
 use std::process::ExitCode;
 use std::thread;
 
-const ROWS: [&str; 10] = [
+const ROWS: [&str; 11] = [
     "force-off",
     "power-on",
     "failover",
@@ -29,12 +30,13 @@ const ROWS: [&str; 10] = [
     "fleet",
     "silent",
     "probes",
+    "contexts",
 ];
 
 /// What the command line asks for.
 pub struct Selection {
     rows: Vec<String>,
-    /// The size of the large fleet. The small one is a tenth of it.
+    /// The size of the usual fleet. A tenth as many sites fail at once, and five times as many are probed.
     pub sites: usize,
 }
 
@@ -78,6 +80,7 @@ fn main() -> ExitCode {
     rows.extend(idle.into_iter().flat_map(|it| it.join().expect("idle")));
     rows.extend(fleet);
     rows.extend(probes::measure(&selection));
+    rows.extend(contexts::measure(&selection));
 
     println!(
         "\n{} on {}",

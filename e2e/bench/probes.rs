@@ -13,10 +13,10 @@ use crate::report::{Row, Series};
 use crate::sites::{Fleet, FleetSite, NAMESPACE, ResourceUsage, in_parallel};
 use crate::{Selection, usage};
 
-/// Shorter than the default, to save time. That only makes the load heavier.
-const INTERVAL: Duration = Duration::from_mins(2);
+/// The default of `--probe-interval`.
+const INTERVAL: Duration = Duration::from_mins(5);
 /// Time for the replicas to find the sites and each other, and for a dark site's probe.
-const SETTLING: Duration = Duration::from_secs(15);
+const SETTLING: Duration = Duration::from_secs(30);
 const REMEDIATIONS: usize = 15;
 
 /// The figures of one size of fleet. The costs are those of both replicas, for two intervals.
@@ -38,7 +38,7 @@ pub fn measure(selection: &Selection) -> Vec<Row> {
         return Vec::new();
     }
     eprintln!("probes: three intervals of {INTERVAL:?}");
-    let fleets = [selection.sites / 10, selection.sites].map(Fleet::start);
+    let fleets = [selection.sites, selection.sites * 5].map(Fleet::start);
     let usual_starts = fleets.each_ref().map(|fleet| {
         let _replicas = fleet.start_replicas(&[]);
         // A check makes the ledger and proves the credentials, as a probe would have.
@@ -59,7 +59,7 @@ pub fn measure(selection: &Selection) -> Vec<Row> {
         [&runs[0], &runs[1]]
             .map(|run| Series::new(&format!("{} sites", run.sites), unit, [figure(run)]))
     };
-    let scaling = |title, [small, large]: [Series; 2]| Row::ratio(title, &large, &small, 1.5);
+    let scaling = |title, [small, large]: [Series; 2]| Row::ratio(title, &large, &small, 1.2);
     let mut rows = vec![
         Row::ceiling(
             "Idle sites: each probed once an interval",
@@ -74,9 +74,13 @@ pub fn measure(selection: &Selection) -> Vec<Row> {
             "Idle sites: CPU time per site",
             both("ms", |it| it.cpu_milliseconds_per_site),
         ),
+        scaling(
+            "Idle sites: peak memory of a replica per site",
+            both("KiB", |it| it.peak_memory * 1024.0 / it.sites as f64),
+        ),
         Row::ceiling(
             "Idle sites: peak memory of a replica",
-            &both("MiB", |it| it.peak_memory),
+            &both("MiB", |it| it.peak_memory)[..1],
             96.0,
         ),
     ];
@@ -110,7 +114,7 @@ fn run(fleet: &Fleet, usual_start: Vec<f64>) -> Run {
             api.apply(&site.manifests.kubeconfig(&kubeconfig));
         }
     });
-    let replicas = fleet.start_replicas(&[&format!("--probe-interval={}s", INTERVAL.as_secs())]);
+    let replicas = fleet.start_replicas(&[]);
     let settled_at = Instant::now() + SETTLING;
     // The first interval makes the ledgers and proves the credentials.
     sleep(INTERVAL + SETTLING);

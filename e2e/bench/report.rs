@@ -25,7 +25,7 @@ impl Series {
         self.sorted[self.sorted.len() - 1]
     }
 
-    fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         let Self { name, unit, sorted } = self;
         let figure = format!("{name:<28}{:>8.1} {unit}", self.median());
         match sorted.len() {

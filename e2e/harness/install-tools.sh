@@ -8,7 +8,7 @@ helm=4.2.0
 kustomize=5.8.1
 conda_etcd=3.4.16 # The newest that conda-forge offers.
 release_etcd=3.6.5
-programs='etcd kube-apiserver kube-controller-manager kubectl helm kustomize'
+programs='etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm kustomize'
 
 fail() {
     echo "install-tools: $*" >&2

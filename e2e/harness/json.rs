@@ -58,6 +58,17 @@ pub fn documents(yaml: &str) -> Vec<Value> {
 }
 
 /// Formats a time in whole seconds, as the API stores it.
+/// One kubeconfig with the only context of each of these, under the name that it comes with.
+pub fn joined_kubeconfig<'a>(parts: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+    let (mut clusters, mut users, mut contexts) = (Vec::new(), Vec::new(), Vec::new());
+    for (name, part) in parts {
+        clusters.push(json!({"name": name, "cluster": part["clusters"][0]["cluster"]}));
+        users.push(json!({"name": name, "user": part["users"][0]["user"]}));
+        contexts.push(json!({"name": name, "context": {"cluster": name, "user": name}}));
+    }
+    json!({"apiVersion": "v1", "kind": "Config", "clusters": clusters, "users": users, "contexts": contexts})
+}
+
 pub fn timestamp(time: Timestamp) -> String {
     format!("{time:.0}")
 }

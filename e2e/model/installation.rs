@@ -61,7 +61,7 @@ impl Installation {
     pub fn ledger_facts(&self) -> LedgerFacts {
         LedgerFacts {
             uid: self.ledger_uid(),
-            is_paused: false,
+            ..LedgerFacts::default()
         }
     }
 

@@ -110,7 +110,7 @@ impl World {
             site: self.own.site(),
             node: Some(NAMES[remediation.node].into()),
             drill: remediation.drill,
-            paused: false,
+            pause: None,
             deleting: remediation.deleting,
             phase: remediation.status.phase,
         };
@@ -163,11 +163,12 @@ impl World {
                 has_finalizer: remediation.finalizer,
                 from_checker: self.scenario().requester == Requester::HealthChecker,
                 drill: remediation.drill,
+                pause: (self.now < self.own.paused_until).then(tnr::plan::Pause::default),
                 status: remediation.status.clone(),
                 ..RemediationFacts::default()
             },
             related: self.summaries(),
-            paused: (self.now < self.own.paused_until).then(|| "an annotation".into()),
+
             ledger: self.own.ledger.clone(),
             ledger_facts: self.own.ledger_facts(),
             ledger_history: self.replicas[replica].ledger_history.clone(),

@@ -78,6 +78,7 @@ impl World {
             watch_namespaces: Vec::new(),
             fleet_namespaces: Vec::new(),
             dry_run: false,
+            pause: None,
             trigger: None,
             probe_interval: tnr::api::GoDuration::minutes(5),
             rescue_after: tnr::api::GoDuration::minutes(5),

@@ -85,6 +85,7 @@ impl World {
             id: format!("tnr-{replica}.{}", self.replicas[replica].generation),
             on_target: self.runs_on(replica, node),
             dry_run: false,
+            pause: None,
         }
     }
 

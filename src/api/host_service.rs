@@ -35,6 +35,8 @@ pub struct ServiceReport {
     /// `tnr rescue` has seen a pause or a cordon.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
+    /// When that pause ends, if it ends by itself.
+    pub paused_until: Option<Timestamp>,
     /// What `tnr rescue` would do if this host's fence of its peer stalled.
     pub stalled_fence: Option<Prospect>,
     /// What `tnr rescue` would do if this host booted while its peer stayed off.

@@ -1,6 +1,8 @@
 //! An incident, as the ledger keeps it and `tnr history -o json` prints it. This is a stored
 //! format: see `ledger.rs`.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -28,6 +30,9 @@ pub struct Incident {
     /// Pacemaker fenced the host, and it came back before anybody asked for a remediation.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recovered_by_itself: bool,
+    /// The conditions other than Ready for which the Node counted as unhealthy, each as `Type=Status`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub conditions: BTreeSet<String>,
     /// In the order in which they were noticed.
     #[serde(default)]
     pub entries: Vec<IncidentEntry>,

@@ -4,6 +4,7 @@
 //! fields it does not know, so that two versions of `tnr` can overlap. `ledger_json.rs` reads and
 //! writes it. The rules for changing it are in `plan`.
 
+use super::pause::PauseRecord;
 use std::collections::BTreeMap;
 
 use derive_more::Display;
@@ -38,12 +39,17 @@ pub struct Ledger {
     pub fleet_namespaces: Vec<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
+    /// The value of `--paused`.
+    pub paused: Option<String>,
     pub trigger_template: Option<String>,
     pub trigger_after: Option<GoDuration>,
     pub probe_interval: Option<GoDuration>,
     pub rescue_after: Option<GoDuration>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub incidents: Vec<Incident>,
+    /// The last ten, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pauses: Vec<PauseRecord>,
     pub readiness: Option<Readiness>,
     /// When the latest probe began.
     pub probed_at: Option<Timestamp>,
@@ -384,6 +390,8 @@ pub struct ProbeRecord {
     pub offers_graceful: Option<bool>,
     /// The system's health, if the BMC gave one.
     pub health: Option<Health>,
+    /// Why the controller could not make the writes that come before a power-off.
+    pub obstacle: Option<String>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }

@@ -10,6 +10,14 @@ pub const LOCAL_LEDGER: &str = "cluster";
 
 pub const FINALIZER: &str = "remediation.twonode.io/finalizer";
 pub const PAUSED: &str = "remediation.twonode.io/paused";
+pub const PAUSED_UNTIL: &str = "remediation.twonode.io/paused-until";
+/// The label that makes a Secret with a kubeconfig a site. Its value is the site's name. The ledger of
+/// every remote site has it too.
+pub const SITE: &str = "remediation.twonode.io/site";
+/// The annotation of a ledger with which a command asks for a probe. Each request has a new value.
+pub const PROBE_REQUEST: &str = "remediation.twonode.io/probe-request";
+/// Followed by a ledger's UID, this is the annotation of a Node that holds a [`HubNote`](super::HubNote).
+pub const HUB_NOTE_PREFIX: &str = "hub.remediation.twonode.io/";
 pub const DRILL: &str = "remediation.twonode.io/drill";
 pub const RESCUE: &str = "remediation.twonode.io/rescue";
 pub const REQUESTED_BY: &str = "remediation.twonode.io/requested-by";

@@ -4,8 +4,9 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::names::{API_VERSION, GROUP, LOCAL_LEDGER, VERSION};
+use super::names::{API_VERSION, GROUP, LOCAL_LEDGER, PROBE_REQUEST, VERSION};
 use super::{Ledger, NamespacedName};
+use crate::text::Name;
 
 /// A site's [`Ledger`] as an object. It has no spec, which kube's `CustomResource` would demand.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -16,6 +17,16 @@ pub struct PowerLedger {
     pub metadata: ObjectMeta,
     #[serde(default)]
     pub status: Ledger,
+}
+
+impl PowerLedger {
+    /// The name of the latest request for a probe, unless its readiness answers that.
+    pub fn unanswered_probe_request(&self) -> Option<String> {
+        let request = self.metadata.annotations.as_ref()?.get(PROBE_REQUEST)?;
+        let request = String::from(Name::new(request));
+        let mut readiness = self.status.readiness.iter();
+        (!readiness.any(|it| it.probe_request.as_ref() == Some(&request))).then_some(request)
+    }
 }
 
 impl k8s_openapi::Resource for PowerLedger {
@@ -39,10 +50,10 @@ impl k8s_openapi::Metadata for PowerLedger {
     }
 }
 
-/// A cluster whose nodes are remediated: the controller's own, or one that Cluster API manages.
+/// A cluster whose nodes are remediated: the controller's own, or a remote one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SiteId {
-    /// The site's ledger. For a remote site this is also the Cluster's namespace and name.
+    /// The site's ledger. For a remote site this is also the site's namespace and name.
     pub ledger: NamespacedName,
     pub remote: bool,
 }
@@ -56,7 +67,7 @@ impl SiteId {
         }
     }
 
-    /// The site of a Cluster API Cluster.
+    /// The site of a Cluster API Cluster, or of a labelled Secret.
     pub fn remote(namespace: &str, cluster: &str) -> Self {
         Self {
             ledger: NamespacedName::new(namespace, cluster),

@@ -9,9 +9,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::text::Name;
+use crate::text::{Name, OutsideText};
 
-/// Twice the size of a record with every list full.
+/// Why somebody set a pause.
+pub type PauseReason = OutsideText<160>;
+
+/// Well above the size of a record with every list full.
 const MAX_BYTES: usize = 16 * 1024;
 
 /// The power-offs, power-ons and lock that one Node records for its host.
@@ -31,7 +34,18 @@ pub struct PowerRecord {
     pub lock: Option<SiteLock>,
     /// The ledgers of this site that are paused.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub pauses: Vec<LedgerRef>,
+    pub pauses: Vec<PausedLedger>,
+}
+
+/// A ledger that is paused, and what its pause says.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct PausedLedger {
+    #[serde(flatten)]
+    pub ledger: LedgerRef,
+    #[serde(default)]
+    pub reason: PauseReason,
+    pub until: Option<Timestamp>,
 }
 
 /// A shutdown that the kubelet announced, and that `tnr` had not asked for.

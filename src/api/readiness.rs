@@ -21,6 +21,9 @@ pub struct Readiness {
     /// Since when no probe has been able to use the site's API.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unreachable_since: Option<Timestamp>,
+    /// The latest request for a probe that has been answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probe_request: Option<String>,
     pub nodes: BTreeMap<String, NodeCoverage>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
@@ -68,7 +71,7 @@ pub struct ServiceState {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Coverage {
     pub state: CoverageState,
-    /// If it is covered: about how long after the failure the first power request would leave.
+    /// If it is covered, or only a dry run is in the way: about how long after the failure the first power request would leave.
     pub minutes: Option<u64>,
     /// If it is not covered: the obstacle, as one word.
     pub reason: Option<String>,
@@ -92,6 +95,18 @@ pub enum CoverageState {
     NotInstalled,
     /// The Leases of the hosts' services cannot be listed. Nor does this.
     Unknown,
+}
+
+impl Coverage {
+    /// Whether it is covered, or would be without a dry run.
+    pub fn has_no_obstacle(&self) -> bool {
+        self.minutes.is_some()
+    }
+
+    /// Whether only a dry run is in the way.
+    pub fn is_dry_run(&self) -> bool {
+        self.has_no_obstacle() && self.state != CoverageState::Covered
+    }
 }
 
 impl CoverageState {
@@ -138,6 +153,17 @@ impl NodeCoverage {
         }
     }
 
+    pub fn of_mut(&mut self, failure: Failure) -> Option<&mut Coverage> {
+        match failure {
+            Failure::HostOff => Some(&mut self.host_off),
+            Failure::HostHung => Some(&mut self.host_hung),
+            Failure::KubeletDead => Some(&mut self.kubelet_dead),
+            Failure::StalledFence => self.stalled_fence.as_deref_mut(),
+            Failure::LoneBoot => self.lone_boot.as_deref_mut(),
+            Failure::BothOff => self.both_off.as_deref_mut(),
+        }
+    }
+
     pub fn by_failure(&self) -> impl Iterator<Item = (Failure, &Coverage)> {
         let all = Failure::OF_A_NODE.into_iter().chain(Failure::OF_THE_API);
         all.filter_map(|failure| Some((failure, self.of(failure)?)))
@@ -150,6 +176,8 @@ impl NodeCoverage {
 pub struct LastSeen {
     /// The pause, cordon, standby or maintenance that keeps the host off if the site becomes unreachable.
     pub hold: Option<String>,
+    /// When that hold ends, if it ends by itself.
+    pub until: Option<Timestamp>,
     pub system: Option<SeenSystem>,
     #[serde(flatten)]
     pub unknown: UnknownFields,

@@ -27,6 +27,8 @@ pub struct RescueRecord {
     pub stayed_away: bool,
     /// The pause or cordon that the API showed when it last answered.
     pub pause: Option<Message>,
+    /// When that pause ends, if it ends by itself.
+    pub pause_until: Option<Timestamp>,
     /// When this host last powered the peer on, oldest first.
     pub wakes: Vec<Timestamp>,
     /// How often Pacemaker was asked to try again since the peer was last clean.

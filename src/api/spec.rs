@@ -24,14 +24,14 @@ pub struct Spec {
     /// What follows the last attempt. Stop leaves the host on and waits. KeepTrying goes on as the
     /// budget allows. ReplaceMachine hands a Cluster API Machine to its owner, and is Stop elsewhere.
     pub when_exhausted: WhenExhausted,
-    /// The limit on power cuts per host, over all remediations. A replaced host starts afresh.
+    /// The limit on power-offs per host, over all remediations. A replaced host starts afresh.
     pub budget: Budget,
     /// Required acts only on nodes that Pacemaker reports on. OptionalForWorkers also acts on a Node
     /// that is not control-plane and that no PacemakerCluster lists.
     pub pacemaker: PacemakerUse,
     /// How a node that is still in the Pacemaker cluster is taken down. GracefulThenForce asks for a
-    /// shutdown and cuts the power if that is ignored. GracefulOnly never cuts. Force cuts at once.
-    /// Never leaves such a node alone. A cut stops the API until Pacemaker has fenced the node.
+    /// shutdown and forces the host off if that is ignored. GracefulOnly never forces. Force does at once.
+    /// Never leaves such a node alone. Forcing one off stops the API until Pacemaker has fenced the node.
     pub live_member: LiveMember,
     /// OutOfServiceTaint lets Kubernetes move pods and volumes once the BMC has read Off. None leaves
     /// them where they are.
@@ -108,11 +108,11 @@ pub struct UnhealthyCondition {
     pub status: ConditionStatus,
 }
 
-/// The limit on power cuts per host.
+/// The limit on power-offs per host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Budget {
-    /// How many times the host may be cut within the period.
+    /// How many times the host may be powered off within the period.
     #[schemars(range(min = 1, max = 100))]
     pub cycles: u32,
     /// The length of the sliding period.
@@ -120,7 +120,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// The largest `cycles` that the CRD allows, and so the most cuts that a ledger must keep.
+    /// The largest `cycles` that the CRD allows, and so the most power-offs that a ledger must keep.
     pub const MAX_CYCLES: usize = 100;
 }
 
@@ -137,15 +137,15 @@ impl Default for Budget {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Timeouts {
-    /// How long a powered host may take to come back before it is cut again.
+    /// How long a powered host may take to come back before it is powered off again.
     pub boot: GoDuration,
     /// How long a host may take to obey a graceful shutdown.
     pub graceful_shutdown: GoDuration,
-    /// How long a host may take to go off after a cut.
+    /// How long a host may take to go off after ForceOff.
     pub power_off: GoDuration,
     /// How long powering on may take. Then it is reported as failing, and tried on at a slower pace.
     pub power_on: GoDuration,
-    /// How long Pacemaker gets to power on a member that was cut.
+    /// How long Pacemaker gets to power on a member that tnr has powered off.
     pub handoff: GoDuration,
     /// How long the Node must be healthy to count as recovered.
     pub stable: GoDuration,
@@ -153,7 +153,7 @@ pub struct Timeouts {
     pub stale: GoDuration,
     /// How long a machine-config update excuses a node.
     pub update: GoDuration,
-    /// How long a cut waits while the BMC shows firmware being written, somebody in setup, or a boot
+    /// How long a power-off waits while the BMC shows firmware being written, somebody in setup, or a boot
     /// that moves on. The host then gets its time to boot.
     pub host_busy: GoDuration,
 }

@@ -189,7 +189,7 @@ fn normalize(schema: &mut schemars::Schema) {
 struct LedgerSchema {
     /// The attempt in flight: its node, remediation and phase, and the replica that drives it.
     attempt: Option<OpenObject>,
-    /// By node: recent cuts, a power-on still owed, transitions seen, the last BMC probe and the login
+    /// By node: recent power-offs, a power-on still owed, transitions seen, the last BMC probe and the login
     /// back-off.
     nodes: Option<BTreeMap<String, OpenObject>>,
     /// The last 20 things that happened, oldest first.
@@ -198,18 +198,23 @@ struct LedgerSchema {
     bmcs_ready: Option<String>,
     /// The namespaces in which the replica that started last honours remediations.
     watch_namespaces: Option<Vec<String>>,
-    /// Those of them that reach only Cluster API sites, and no Node of this cluster.
+    /// Those of them that reach only remote sites, and no Node of this cluster.
     fleet_namespaces: Option<Vec<String>>,
     /// True while every replica runs with --dry-run.
     dry_run: Option<bool>,
+    /// The --paused of the replica that started last, if it has that flag.
+    paused: Option<String>,
     /// The --trigger-template of the replica that started last, if it has one.
     trigger_template: Option<String>,
     /// The --trigger-after that goes with it.
     trigger_after: Option<String>,
     /// The --probe-interval of the replica that started last.
     probe_interval: Option<String>,
-    /// The last ten incidents, oldest first. `tnr history` prints them.
+    /// The last ten incidents of the control plane and the last eight of workers, oldest first. `tnr
+    /// history` prints them.
     incidents: Option<Vec<OpenObject>>,
+    /// The last ten pauses, oldest first. `tnr history` prints them.
+    pauses: Option<Vec<OpenObject>>,
     /// Whether the site is ready, why not, and what would follow each kind of failure of each node.
     readiness: Option<OpenObject>,
     /// When the site was last probed.

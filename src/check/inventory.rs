@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use kube::ResourceExt;
 
 use super::{Finding, Severity};
@@ -13,11 +13,10 @@ use crate::clock;
 use crate::kubernetes::{Listing, MetadataExt};
 use crate::observe::checkers::Checkers;
 use crate::observe::survey::{SiteVisit, Subject};
-use crate::observe::{Observer, checkers, remediation};
+use crate::observe::{Observer, checkers, fleet, remediation, site_secrets};
 use crate::plan::facts::belonging::Namespaces;
 use crate::plan::facts::duplicate::{self, RemediationSummary};
-use crate::platform::cluster_api;
-use crate::platform::machine::Machine;
+
 use crate::store::LedgerStore;
 
 /// The name of the template that the chart installs.
@@ -142,8 +141,8 @@ impl Inventory {
         match (self.watches(namespace), self.site.remote) {
             (None, false) => findings.push(Severity::Error.of(format!("The controller has never run in namespace {own}. Install it, or pass its namespace with -n."))),
             (None, true) => findings.push(Severity::NotChecked.of(format!("Whether {namespace} is watched: no controller has run in {own}. Pass its namespace with -n."))),
-            (Some(false), true) => findings.push(Severity::Error.of(format!("Nobody watches namespace {namespace}. Add it to the chart's clusterAPI.namespaces."))),
-            (Some(true), true) if namespace != own && !self.purposes.is_fleet(namespace) => findings.push(Severity::Warning.of(format!("A remediation in {namespace} that has no trace of Cluster API means a Node of the management cluster. To rule that out, add {namespace} to --fleet-namespace."))),
+            (Some(false), true) => findings.push(Severity::Error.of(format!("Nobody watches namespace {namespace}. Add it to the chart's fleet.namespaces, or for Cluster API to clusterAPI.namespaces."))),
+            (Some(true), true) if namespace != own && !self.purposes.is_fleet(namespace) => findings.push(Severity::Warning.of(format!("A remediation in {namespace} that has no trace of Cluster API means a Node of the hub itself. To rule that out, add {namespace} to --fleet-namespace."))),
             _ => {}
         }
         for found in &self.remediations.items {
@@ -172,25 +171,30 @@ impl Inventory {
 impl Inventory {
     /// Starts a visit to the site, and chooses the nodes to check.
     ///
-    /// If `only` names a node, we check just that one. Otherwise we check the Machines of a remote
-    /// Cluster, or in our own cluster Pacemaker's nodes and every node that is being remediated. The
-    /// list is `None` in a management cluster that has no Pacemaker of its own.
+    /// If `only` names a node, we check just that one. Otherwise we check the nodes of a remote site,
+    /// or in our own cluster Pacemaker's nodes and every node that is being remediated. The list is `None`
+    /// in a hub that has no Pacemaker of its own.
     pub async fn visit<'a>(
         &self,
         observer: &'a Observer,
         only: Option<&str>,
     ) -> anyhow::Result<(SiteVisit<'a>, Option<Vec<Subject>>)> {
         let checkers = Checkers::read(&observer.management, &self.site, &self.flags).await;
-        let mut visit = SiteVisit::new(observer, &self.site, checkers);
         if self.site.remote {
-            let machines = self.machines(observer, only).await?;
-            visit.ask_api(&machines).await;
-            return Ok((visit, Some(machines)));
+            let (mut visit, subjects) = SiteVisit::by_name(observer, &self.site, only).await?;
+            if visit.secret.is_none() {
+                visit.checkers = checkers;
+            }
+            return Ok((visit, Some(subjects)));
         }
+        let visit = SiteVisit::new(observer, &self.site, checkers);
         if let Some(name) = only {
             return Ok((visit, Some(vec![Subject::of_node(name.into())])));
         }
-        let mut names = visit.own_pair().await.context("cannot list the Nodes")?;
+        let mut names = visit
+            .own_pair(&self.flags)
+            .await
+            .context("cannot list the Nodes")?;
         for node in self.summaries.iter().filter_map(|it| it.node.clone()) {
             if self.remediation_of(&node).is_some() {
                 names.get_or_insert_default().insert(node);
@@ -200,29 +204,29 @@ impl Inventory {
         Ok((visit, subjects))
     }
 
-    /// The Machines of a Cluster, or the one that has this name or Node.
-    async fn machines(
-        &self,
-        observer: &Observer,
-        only: Option<&str>,
-    ) -> anyhow::Result<Vec<Subject>> {
-        let client = &observer.management;
-        let cluster = &self.site.ledger;
-        let wanted = |machine: Machine| {
-            let subject = Subject::of_machine(&machine);
-            let is_named = only.is_none_or(|it| it == subject.name || it == machine.name_any());
-            (is_named && machine.spec.cluster_name.as_deref() == Some(&cluster.name))
-                .then_some(subject)
-        };
-        let subjects = client.list_foreign(cluster_api::MACHINE, Some(&cluster.namespace), wanted);
-        let subjects = subjects
-            .await
-            .context("cannot list Cluster API's Machines")?;
-        let node = only.map_or(String::new(), |node| format!(" for node {node}"));
-        ensure!(
-            !subjects.is_empty(),
-            "Cluster {cluster} has no Machine{node}"
-        );
-        Ok(subjects)
+    /// Reports the labelled Secrets that are ignored: that of a remote site, or at a hub all of them.
+    pub(super) async fn site_secret_findings(&self, visit: &SiteVisit<'_>) -> Vec<Finding> {
+        let client = &visit.observer.management;
+        if self.site.remote {
+            let secret = match visit.cluster {
+                Some(_) => site_secrets::find(client, &self.site).await.ok().flatten(),
+                None => None,
+            };
+            let problem = secret.map(|it| site_secrets::shadowed_by_cluster(&self.site, &it));
+            return Vec::from_iter(problem.map(|it| Severity::Error.of(it)));
+        }
+        let mut findings = Vec::new();
+        for namespace in &self.purposes.fleet {
+            let only = Some(namespace.as_str()).filter(|it| *it != ALL_NAMESPACES);
+            match fleet::discover(client, only, &self.purposes).await {
+                Ok(found) => {
+                    findings.extend(found.problems.iter().map(|it| Severity::Error.of(it)))
+                }
+                Err(error) => findings.push(Severity::NotChecked.of(format!(
+                    "The sites in {namespace} cannot be listed: {error}."
+                ))),
+            }
+        }
+        findings
     }
 }

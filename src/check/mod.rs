@@ -5,9 +5,12 @@
 
 mod bmc;
 mod checkers;
+mod controller;
 mod hardware;
 mod inventory;
 mod node;
+pub mod overview;
+mod pauses;
 mod replicas;
 
 use std::collections::BTreeSet;
@@ -19,7 +22,9 @@ pub use self::inventory::{Inventory, Supposed};
 pub use self::node::{NodeReport, check_node};
 use crate::api::{Coverage, CoverageState, NodeCoverage};
 use crate::observe::{Observer, supposed};
+
 use crate::plan::readiness::coverage;
+use anyhow::Context;
 
 /// The result of `tnr check`.
 #[derive(Serialize)]
@@ -31,6 +36,8 @@ pub struct Report {
     pub covered: bool,
     /// The nodes that have a running replica; `None` if that is not known.
     pub replicas: Option<BTreeSet<String>>,
+    /// The controller runs with `--dry-run`.
+    pub dry_run: bool,
     pub nodes: Vec<NodeReport>,
     pub findings: Vec<Finding>,
 }
@@ -66,10 +73,11 @@ pub async fn check(
     let mut findings = inventory.findings();
     let (visit, subjects) = inventory.visit(observer, node).await?;
     match &subjects {
-        None => findings.push(Severity::NotChecked.of("This is a Cluster API management cluster, with no Pacemaker of its own. Check a site with --cluster NAMESPACE/NAME, or see them all: kubectl get powerledgers -A")),
+        None => findings.push(Severity::NotChecked.of("This is a hub, with no Pacemaker of its own. Check a site with --cluster NAMESPACE/NAME, or see them all: kubectl get powerledgers -A")),
         Some(none) if none.is_empty() => findings.push(Severity::Error.of("There is no node to check: Pacemaker lists none, and none is control-plane. Name one to check it.")),
         Some(_) => {}
     }
+    findings.extend(inventory.site_secret_findings(&visit).await);
     let subjects = subjects.unwrap_or_default();
     // Observe the nodes once for their labels. Those decide which health checker selects them, and so
     // which template we check them against.
@@ -77,8 +85,9 @@ pub async fn check(
     for subject in &subjects {
         first_looks.push(node::observe(&visit, subject, supposed()).await?);
     }
+    findings.extend(pauses::findings(&first_looks));
     let checkers = &visit.checkers;
-    if !subjects.is_empty() {
+    if !subjects.is_empty() && visit.secret.is_none() {
         findings.extend(checkers::findings(checkers, &first_looks));
     }
     if let Some(template) = checkers::template(checkers, &first_looks) {
@@ -106,6 +115,8 @@ pub async fn check(
         report.coverage = Some(coverage::of_node(&node, &installation));
         nodes.push(report);
     }
+    let consulted = controller::consult(&visit, &installation, &mut nodes).await;
+    findings.extend(consulted.context("cannot read the ledger")?);
     let workers = match (node, inventory.site.remote) {
         (None, false) => uncovered_workers(&inventory, &nodes),
         _ => Vec::new(),
@@ -123,6 +134,7 @@ pub async fn check(
             && !installation.dry_run
             && are_workers_covered
             && nodes.iter().all(is_covered),
+        dry_run: installation.dry_run,
         replicas: installation.replicas,
         nodes,
         findings,
@@ -135,7 +147,10 @@ fn uncovered_workers(inventory: &Inventory, checked: &[NodeReport]) -> Vec<Findi
     let all = inventory.flags.readiness.iter().flat_map(|it| &it.nodes);
     let workers = all.filter(|(name, _)| checked.iter().all(|it| it.name != **name));
     let finding = |(name, coverage): (&String, &NodeCoverage)| {
-        let reason = first_gap(coverage)?.reason.as_ref()?;
+        let reason = first_gap(coverage)
+            .filter(|it| !it.is_dry_run())?
+            .reason
+            .as_ref()?;
         Some(Severity::Warning.of(format!(
             "The last probe found worker {name} not covered: {reason}. See why: tnr check {name}"
         )))

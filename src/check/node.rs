@@ -3,15 +3,16 @@
 use anyhow::Context;
 use serde::Serialize;
 
-use super::bmc;
 use super::hardware::HardwareReport;
 use super::inventory::{Inventory, Supposed};
+use super::{Finding, Severity, bmc};
 use crate::api::{NodeCoverage, PROCESSING, Phase, TwoNodeRemediation};
 use crate::bmc::LoginSteps;
 use crate::kubernetes::MetadataExt;
 use crate::observe::Observed;
 use crate::observe::survey::{SiteVisit, Subject};
-use crate::plan::{self, Hold, Reason, Verdict};
+use crate::plan::readiness::verdict;
+use crate::plan::{self, Hold, Pause, Reason, Verdict};
 
 /// The result of `tnr check` for one node.
 #[derive(Serialize)]
@@ -33,11 +34,40 @@ pub struct NodeReport {
     /// `None` unless the BMC was read, and controls this node's host.
     pub hardware: Option<HardwareReport>,
     pub guards: Vec<GuardReport>,
-    /// What would be done once no guard holds, if that is known.
+    /// What this installation would do once no guard holds, if that is known.
     pub action: Option<&'static str>,
 }
 
 impl NodeReport {
+    /// Replaces the coverage that the check has found by the one that the controller has had its say in.
+    /// Returns a warning if only the check could not use the BMC.
+    pub(super) fn accept_verdict(&mut self, verdict: NodeCoverage) -> Option<Finding> {
+        let found = self.coverage.replace(verdict.clone())?;
+        let pairs = Vec::from_iter(
+            found
+                .by_failure()
+                .zip(verdict.by_failure())
+                .map(|(it, new)| (it.1, new.1)),
+        );
+        if pairs
+            .iter()
+            .any(|(before, after)| before != after && verdict::is_fault(after))
+        {
+            self.ok = false;
+            return None;
+        }
+        pairs.iter().find(|(before, after)| {
+            verdict::is_bmc_unavailable(before) && after.has_no_obstacle()
+        })?;
+        self.guards.retain(|it| it.name != Reason::BmcUnavailable);
+        let has_fault = self.holds().any(|it| it.reason.is_fault());
+        self.ok = !has_fault;
+        Some(Severity::Warning.of(format!(
+            "This machine cannot use the BMC of {}. The controller has just tried, and can.",
+            self.name
+        )))
+    }
+
     /// The hold of one guard, if it has one.
     pub fn hold(&self, reason: Reason) -> Option<&Hold> {
         self.holds().find(|hold| hold.reason == reason)
@@ -76,6 +106,7 @@ pub async fn check_node(
     let open = inventory.remediation_of(&subject.name);
     let open_name = open.map(|it| it.namespaced_name().to_string());
     let policy = match (&open_name, inventory.template()) {
+        _ if visit.secret.is_some() => "the site's own tnr".into(),
         (Some(name), _) => format!("remediation {name}"),
         (None, Some(template)) => format!("template {}", template.namespaced_name()),
         (None, None) => "the defaults".into(),
@@ -88,6 +119,7 @@ pub async fn check_node(
         (bmc, hardware) = bmc::read(visit.observer, &mut observed, &node).await?;
     }
     observed.snapshot.replica.dry_run = inventory.flags.dry_run;
+    observed.snapshot.replica.pause = inventory.flags.paused.as_ref().map(Pause::because);
 
     let spec = &observed.remediation.spec;
     let evaluation = plan::evaluate_all(&observed.snapshot, spec);
@@ -98,7 +130,19 @@ pub async fn check_node(
         message: verdict.hold().map(|hold| hold.message.clone()),
         verdict,
     };
-    let guards = Vec::from_iter(evaluation.verdicts.into_iter().map(report));
+    let mut guards = Vec::from_iter(evaluation.verdicts.into_iter().map(report));
+    let mut action = evaluation.action;
+    if visit.secret.is_some() {
+        // The site's own installation has its own template and ledger, so of the hub's guards only those
+        // say anything that concern its way to the site and the BMC.
+        let of_hub = [
+            Reason::NodeUnknown,
+            Reason::BmcUnavailable,
+            Reason::WrongMachine,
+        ];
+        guards.retain(|it| of_hub.contains(&it.name));
+        action = None;
+    }
     let is_fault = |guard: &GuardReport| guard.message.is_some() && guard.name.is_fault();
     let status = &observed.snapshot.remediation.status;
     let report = NodeReport {
@@ -116,7 +160,7 @@ pub async fn check_node(
         bmc,
         hardware,
         guards,
-        action: evaluation.action,
+        action,
     };
     Ok((report, observed))
 }

@@ -33,7 +33,7 @@ pub async fn find(observer: &Observer, findings: &mut Vec<Finding>) -> Option<BT
 
 /// Lists the Leases. If one looks old, or there is none, waits until a running replica would have
 /// renewed its Lease.
-async fn watch_leases(observer: &Observer) -> Result<BTreeSet<String>, Error> {
+pub async fn watch_leases(observer: &Observer) -> Result<BTreeSet<String>, Error> {
     let api = observer.management.namespaced(&observer.namespaces.own);
     let mut replicas = Replicas::default();
     let deadline = clock::uptime() + RENEWED_WITHIN;

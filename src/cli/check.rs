@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use super::connection::{Connection, Output, SiteOption};
-use super::{Console, console, table};
+use super::table::Detail;
+use super::{Console, console, overview, table};
 use crate::check::{self, Inventory};
 
 const EXAMPLES: &str = "\
@@ -14,8 +15,11 @@ Examples:
   # For a script, which must fail unless everything is covered
   tnr check --strict -o json
 
-  # A site that Cluster API manages
+  # A site of this hub
   tnr check --cluster sites/edge-17
+
+  # Every site of the kubeconfig, the worst first
+  tnr check --all-contexts
 
 It exits with 1 when remediation could not work, and with --strict when any failure is not covered.";
 
@@ -33,6 +37,14 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
 
+    /// Give one row for each context of the kubeconfig, from what its controller reports. Only a pause or a dry run then needs --strict to fail
+    #[arg(long, conflicts_with_all = ["node", "cluster", "context", "verbose"])]
+    all_contexts: bool,
+
+    /// Also show each step to the BMCs, the guards that pass, and what this account cannot check
+    #[arg(short, long)]
+    verbose: bool,
+
     /// The form of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Output,
@@ -43,19 +55,17 @@ pub async fn run(
     connection: &Connection,
     console: &mut Console,
 ) -> anyhow::Result<ExitCode> {
+    if args.all_contexts {
+        return overview::run(args.strict, args.output, connection, console).await;
+    }
     let observer = connection.observer_for_command().await?;
     let site = args.cluster.site(&observer.namespaces.own);
     let inventory = Inventory::read(&observer, site).await?;
     let report = check::check(&observer, inventory, args.node.as_deref()).await?;
     let text = match args.output {
-        Output::Table => table::report(&report),
+        Output::Table if args.verbose => table::report(&report, Detail::Everything),
+        Output::Table => table::report(&report, Detail::WhatMatters),
         Output::Json => console::json(serde_json::to_value(&report)?) + "\n",
     };
-    // The exit status must give the verdict even if the reader has closed the pipe.
-    let _ = console.out.write_all(text.as_bytes());
-    Ok(if report.ok && (report.covered || !args.strict) {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(console.conclude(&text, report.ok && (report.covered || !args.strict)))
 }

@@ -2,10 +2,15 @@
 
 use std::env;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use kube::config::{ExecInteractiveMode, Kubeconfig};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
+use super::kubeconfig::{self, explain};
 use super::node_name::NodeName;
 use crate::api::SiteId;
 use crate::api::names::{API_VERSION, CONTROLLER};
@@ -14,6 +19,11 @@ use crate::host::presence::SiteApi;
 use crate::kubernetes::{self, Error, KubeClient};
 use crate::observe::Observer;
 use crate::plan::facts::belonging::Namespaces;
+use crate::text::Name;
+
+/// How long an exec plugin may take. One that may ask the user to log in gets more.
+const PLUGIN_DEADLINE: Duration = Duration::from_secs(20);
+const INTERACTIVE_PLUGIN_DEADLINE: Duration = Duration::from_mins(5);
 
 const PLURALS: [&str; 3] = [
     "twonoderemediations",
@@ -51,26 +61,42 @@ pub struct Networks {
 impl Connection {
     /// Makes a client from the flags, the environment, or the pod's service account.
     pub async fn open(&self) -> anyhow::Result<KubeClient> {
-        KubeClient::new(&self.config().await?, self.networks.api.clone())
-            .map_err(|error| anyhow!("cannot use the cluster's credentials: {error}"))
+        self.client(self.config().await?).await
+    }
+
+    async fn client(&self, config: kube::Config) -> anyhow::Result<KubeClient> {
+        let plugin = config.auth_info.exec.as_ref();
+        let deadline = plugin.map(|it| match it.interactive_mode {
+            Some(ExecInteractiveMode::Never) => PLUGIN_DEADLINE,
+            _ => INTERACTIVE_PLUGIN_DEADLINE,
+        });
+        let network = self.networks.api.clone();
+        let open = move || KubeClient::new(&config, network);
+        let opened = match deadline {
+            None => open(),
+            // kube runs the plugin here, and blocks the thread until that has ended.
+            Some(deadline) => timeout(deadline, spawn_blocking(open))
+                .await
+                .map_err(|_| {
+                    anyhow!("the kubeconfig's exec plugin gave no credentials within {deadline:?}")
+                })??,
+        };
+        opened.map_err(|error| {
+            let why = kubernetes::explain_credentials(&error).unwrap_or_else(|| error.to_string());
+            anyhow!("cannot use the kubeconfig: {why}")
+        })
     }
 
     pub async fn config(&self) -> anyhow::Result<kube::Config> {
-        Ok(if self.is_in_cluster() {
-            kube::Config::incluster().context("cannot read the pod's service account; set automountServiceAccountToken, or pass --kubeconfig")?
-        } else {
-            let kubeconfig = match &self.kubeconfig {
-                Some(path) => Kubeconfig::read_from(path).map_err(explain)?,
-                None => Kubeconfig::read().map_err(explain)?,
-            };
-            let options = KubeConfigOptions {
-                context: self.context.clone(),
-                ..KubeConfigOptions::default()
-            };
-            kube::Config::from_custom_kubeconfig(kubeconfig, &options)
-                .await
-                .map_err(explain)?
-        })
+        if self.is_in_cluster() {
+            return kube::Config::incluster().context("cannot read the pod's service account; set automountServiceAccountToken, or pass --kubeconfig");
+        }
+        let config = kubernetes::config_of(self.read_kubeconfig()?, self.context.clone());
+        config.await.map_err(explain)
+    }
+
+    pub fn read_kubeconfig(&self) -> anyhow::Result<Kubeconfig> {
+        kubeconfig::read(self.kubeconfig.as_deref())
     }
 
     /// Whether `--kubeconfig` is given, whatever `KUBECONFIG` and the home directory hold.
@@ -89,17 +115,33 @@ impl Connection {
 
     /// An observer with none of a replica's settings, such as its node or `--dry-run`.
     pub async fn observer(&self) -> anyhow::Result<Observer> {
+        Ok(self.observer_with(self.open().await?))
+    }
+
+    /// The same for one context of a kubeconfig.
+    pub async fn observer_in(
+        &self,
+        kubeconfig: &Kubeconfig,
+        context: &str,
+    ) -> anyhow::Result<Observer> {
+        let config = kubernetes::config_of(kubeconfig.clone(), Some(context.into()));
+        let client = self.client(config.await.map_err(explain)?);
+        Ok(self.observer_with(client.await?))
+    }
+
+    fn observer_with(&self, management: KubeClient) -> Observer {
         let (network, metrics) = (self.networks.bmcs.clone(), None);
-        Ok(Observer {
+        Observer {
             bmc: bmc::BmcContext { network, metrics },
-            management: self.open().await?,
+            management,
             namespaces: Namespaces::new(&self.namespace, &[]),
             own_node: None,
             replica_id: String::new(),
             dry_run: false,
+            pause: None,
             sites: Default::default(),
             read_time: Default::default(),
-        })
+        }
     }
 
     /// An observer for an interactive command. Unlike a replica, it does not wait for the API server,
@@ -136,20 +178,12 @@ pub async fn missing_crd(client: &KubeClient) -> Result<Option<anyhow::Error>, E
     }))
 }
 
-/// Explains a kubeconfig error and how to fix it, without quoting the file.
-fn explain(error: KubeconfigError) -> anyhow::Error {
-    const ADVICE: &str = "pass --kubeconfig, set KUBECONFIG, or run in a pod";
-    match error {
-        KubeconfigError::ReadConfig(cause, path) => anyhow!(
-            "cannot read the kubeconfig {}: {cause}; {ADVICE}",
-            path.display()
-        ),
-        // The parser's message quotes the file, which holds credentials.
-        KubeconfigError::Parse(_) => {
-            anyhow!("the kubeconfig is not valid YAML, or not a kubeconfig; {ADVICE}")
-        }
-        other => anyhow!("cannot use the kubeconfig: {other}; check --context, {ADVICE}"),
-    }
+/// Our user name, according to the API server. It is only recorded in the history, so we carry on without
+/// it if the server does not tell us.
+pub async fn user_name(client: &KubeClient) -> String {
+    let review = client.all().create(&SelfSubjectReview::default()).await;
+    let name = review.ok().and_then(|it| it.status?.user_info?.username);
+    name.map_or("somebody unknown".into(), |it| Name::new(it).into())
 }
 
 /// Parses a namespace on the command line.
@@ -165,7 +199,7 @@ pub fn namespace(text: &str) -> Result<String, &'static str> {
 // A doc comment here would become the help text.
 #[derive(clap::Args)]
 pub struct SiteOption {
-    /// This Cluster API Cluster instead of the cluster itself. Its namespace defaults to -n
+    /// This site of a hub instead of the cluster itself. Its namespace defaults to -n
     #[arg(long, value_name = "[NAMESPACE/]NAME")]
     cluster: Option<String>,
 }
@@ -182,7 +216,7 @@ impl SiteOption {
 }
 
 /// The values of `-o`.
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Output {
     Table,
     Json,

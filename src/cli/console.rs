@@ -4,9 +4,11 @@
 //! have put escape sequences there. So everything that they print is first made a [`Line`].
 
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 use anyhow::anyhow;
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::text::OutsideText;
 
@@ -30,6 +32,16 @@ impl Console {
         writeln!(self.out, "{line}").map_err(|error| anyhow!("cannot write the output: {error}"))
     }
 
+    /// Prints the last of the output, and gives the exit status. That must tell the result even if the reader
+    /// has closed the pipe.
+    pub(super) fn conclude(&mut self, text: &str, has_succeeded: bool) -> ExitCode {
+        let _ = self.out.write_all(text.as_bytes());
+        match has_succeeded {
+            true => ExitCode::SUCCESS,
+            false => ExitCode::FAILURE,
+        }
+    }
+
     /// Prints a problem. If standard error cannot be written, there is nowhere else to report it.
     pub(super) fn warn(&mut self, problem: &str) {
         let _ = writeln!(self.err, "tnr: {problem}");
@@ -43,6 +55,13 @@ pub type Line = OutsideText<2048>;
 pub fn json(mut value: Value) -> String {
     clean(&mut value);
     format!("{value:#}")
+}
+
+/// The fields of one context's result, with the context's name among them.
+pub fn of_context(context: &str, result: &impl Serialize) -> Value {
+    let mut row = json!(result);
+    row["context"] = context.into();
+    row
 }
 
 fn clean(value: &mut Value) {

@@ -7,23 +7,27 @@ use serde_json::{Value, json};
 use super::connection::{Connection, Output, SiteOption};
 use super::console::{self, Line};
 use super::{Console, table};
-use crate::api::{Incident, PowerLedger};
+use crate::api::{Incident, Ledger, PauseRecord, PowerLedger, SiteId};
 use crate::clock;
+use crate::observe::checkers::Checkers;
+use crate::observe::survey::SiteVisit;
+use crate::observe::{Observer, site_installation, site_secrets};
 use crate::plan::{format_duration, format_time};
+use kube::ResourceExt;
 
 const EXAMPLES: &str = "\
 Examples:
   # What happened last night, and why did it take so long?
   tnr history
 
-  # One node of a site that Cluster API manages, for a script
+  # One node of a site of this hub, for a script
   tnr history node-b --cluster sites/edge-17 -o json";
 
-/// Print the last ten incidents, each as a timeline. Reads only the ledger
+/// Print the latest incidents, each as a timeline, and the latest pauses
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Only the incidents of this Node
+    /// Only what concerns this Node
     node: Option<String>,
 
     #[command(flatten)]
@@ -36,7 +40,8 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> anyhow::Result<()> {
     let observer = connection.observer_for_command().await?;
-    let name = args.cluster.site(&observer.namespaces.own).ledger;
+    let site = args.cluster.site(&observer.namespaces.own);
+    let name = &site.ledger;
     let client = &observer.management;
     let ledgers = client.namespaced::<PowerLedger>(&name.namespace);
     let found = ledgers.get(&name.name).await;
@@ -45,7 +50,18 @@ pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> 
             "there is no PowerLedger {name}; check -n and --cluster, or list them: kubectl get powerledgers -A"
         );
     };
-    let ledger = ledger.status;
+    // Only a Cluster owns its ledger. Any other remote site keeps a history of its own too.
+    let has_own_history = site.remote && ledger.owner_references().is_empty();
+    let mut ledger = ledger.status;
+    if has_own_history {
+        match history_at_site(&observer, &site).await {
+            Ok(incidents) => ledger.incidents.extend(incidents),
+            Err(error) => console.warn(&Line::new(format!(
+                "the site's own incidents are left out: {error:#}"
+            ))),
+        }
+        ledger.incidents.sort_by_key(|it| it.failed_at);
+    }
     let unreadable = ledger.set_aside.iter();
     for part in unreadable.filter(|it| it.is_at(&["", "incidents"])) {
         let part = Line::new(part.to_string());
@@ -53,9 +69,14 @@ pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> 
             ".status{part} of PowerLedger {name} is unreadable, and is left out"
         ));
     }
-    let mut incidents = ledger.incidents;
+    let Ledger {
+        mut incidents,
+        mut pauses,
+        ..
+    } = ledger;
     if let Some(node) = &args.node {
         incidents.retain(|it| it.node == *node);
+        pauses.retain(|it| it.node.as_ref().is_none_or(|paused| paused == node));
         if incidents.is_empty() && !ledger.nodes.contains_key(node) {
             bail!(
                 "PowerLedger {name} knows no node {node}; leave the name out to see every incident"
@@ -68,23 +89,61 @@ pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> 
     let text = match args.output {
         Output::Json => {
             let incidents = Vec::from_iter(incidents.iter().map(without_working_notes));
-            console::json(json!({"incidents": incidents}))
+            console::json(json!({"incidents": incidents, "pauses": pauses}))
         }
-        Output::Table if incidents.is_empty() => "No incident is on record.".into(),
         Output::Table => {
             let now = clock::wall();
-            let timelines = incidents.iter().map(|incident| timeline(incident, now));
-            Vec::from_iter(timelines).join("\n\n")
+            let timelines = incidents.iter().map(|it| (it.failed_at, timeline(it, now)));
+            let mut parts =
+                Vec::from_iter(timelines.chain(pauses.iter().map(|it| (it.since, pause(it)))));
+            parts.sort_by_key(|(at, _)| *at);
+            let mut parts = Vec::from_iter(parts.into_iter().map(|(_, text)| text));
+            if incidents.is_empty() {
+                parts.push("No incident is on record.".into());
+            }
+            parts.join("\n\n")
         }
     };
     Ok(writeln!(console.out, "{text}")?)
+}
+
+/// The incidents that the installation at a site has recorded.
+async fn history_at_site(observer: &Observer, site: &SiteId) -> anyhow::Result<Vec<Incident>> {
+    let mut visit = SiteVisit::new(observer, site, Checkers::default());
+    let secret = site_secrets::find(&observer.management, site).await?;
+    visit.secret = Some(secret.context("this account sees no Secret with the site's label")?);
+    let client = visit.connect().await.map_err(anyhow::Error::msg)?;
+    let own = site_installation::ledger(&client).await?;
+    Ok(own.map(|it| it.status.incidents).unwrap_or_default())
+}
+
+/// One pause, in a line.
+fn pause(record: &PauseRecord) -> String {
+    let subject = record.node.as_deref().unwrap_or("The site");
+    let mut line = match (record.ended_at, record.until) {
+        (Some(end), _) => format!("Paused for {}", format_duration(record.since, end)),
+        (None, Some(until)) => format!("Paused until {}", format_time(until)),
+        (None, None) => "Paused until somebody resumes".into(),
+    };
+    line.extend(
+        record
+            .ledger
+            .iter()
+            .map(|it| format!(", by PowerLedger {it} of another installation")),
+    );
+    if !record.reason.is_empty() {
+        line += &format!(" ({})", record.reason);
+    }
+    Line::new(format!("{subject}, {}: {line}", format_time(record.since))).into()
 }
 
 /// An incident as JSON, without the fields that only the controller needs.
 fn without_working_notes(incident: &Incident) -> Value {
     let mut json = json!(incident);
     if let Some(fields) = json.as_object_mut() {
-        fields.retain(|name, _| !["fencesUntil", "baseline", "inquiry"].contains(&&**name));
+        fields.retain(|name, _| {
+            !["fencesUntil", "baseline", "inquiry", "conditions"].contains(&&**name)
+        });
     }
     json
 }

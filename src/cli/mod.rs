@@ -4,12 +4,16 @@ mod check;
 mod collect;
 mod connection;
 mod console;
+mod contexts;
 mod crds;
 mod follow;
 mod history;
 mod host;
+mod kubeconfig;
 mod logging;
 mod node_name;
+mod overview;
+mod pause;
 mod remediate;
 mod rescue;
 mod run;
@@ -35,6 +39,10 @@ Examples:
   # What happened last night?
   tnr history
 
+  # Before work on a host, and afterwards
+  tnr pause node-b --for 4h
+  tnr resume node-b
+
   # Rehearse with one graceful power cycle of a healthy node
   tnr remediate node-b --drill";
 
@@ -54,6 +62,8 @@ enum CliCommand {
     Check(check::Args),
     History(history::Args),
     Remediate(remediate::Args),
+    Pause(pause::PauseArgs),
+    Resume(pause::ResumeArgs),
     Collect(collect::Args),
     Rescue(rescue::Args),
     Host(host::Args),
@@ -133,6 +143,8 @@ async fn dispatch(cli: Cli, console: &mut Console) -> anyhow::Result<ExitCode> {
         CliCommand::Check(args) => return check::run(args, &connection, console).await,
         CliCommand::History(args) => history::run(args, &connection, console).await?,
         CliCommand::Remediate(args) => remediate::run(args, &connection, console).await?,
+        CliCommand::Pause(args) => return pause::pause(args, &connection, console).await,
+        CliCommand::Resume(args) => return pause::resume(args, &connection, console).await,
         CliCommand::Collect(args) => collect::run(args, &connection).await?,
         CliCommand::Rescue(args) => rescue::run(args, &connection).await?,
         CliCommand::Host(args) => host::run(args, &connection, console).await?,

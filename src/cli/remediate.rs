@@ -3,11 +3,11 @@
 use std::io::{self, BufRead, Read, Write};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::connection::{Connection, SiteOption};
+use super::connection::{Connection, SiteOption, user_name};
 use super::console::Line;
 use super::follow::follow;
 use super::{Console, table};
@@ -15,12 +15,11 @@ use crate::api::names::{CLUSTER_NAME, REQUESTED_BY, WAIVE_BOOT};
 use crate::api::{NamespacedName, TwoNodeRemediation};
 use crate::check::{self, Inventory, NodeReport, Supposed};
 use crate::clock;
-use crate::kubernetes::{KubeClient, MetadataExt};
+use crate::kubernetes::MetadataExt;
 use crate::observe::Observed;
 use crate::plan::ledger::waiver;
 use crate::plan::{Reason, truncate};
 use crate::platform::node_health_check;
-use crate::text::Name;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -70,6 +69,11 @@ pub async fn run(args: Args, connection: &Connection, console: &mut Console) -> 
     let site = args.cluster.site(&observer.namespaces.own);
     let mut inventory = Inventory::read(&observer, site.clone()).await?;
     let (visit, subjects) = inventory.visit(&observer, Some(&args.node)).await?;
+    ensure!(
+        visit.secret.is_none(),
+        "site {} is known from a Secret, so only its own tnr remediates there; run this with the site's context",
+        site.ledger
+    );
     let subject = subjects.and_then(|mut subjects| subjects.pop());
     let subject = subject.context("no node to remediate")?;
     let target = site.node(&subject.name);
@@ -177,7 +181,7 @@ async fn ask(report: &NodeReport, args: &Args, console: &mut Console) -> anyhow:
             .say("The host was shut down on purpose. Make sure that nobody is working on it.")?;
     } else if args.now {
         console.say(
-            "The next attempt will not wait for the host to boot. A cut in the midst of a firmware update can ruin the board.",
+            "The next attempt will not wait for the host to boot. A power-off in the midst of a firmware update can ruin the board.",
         )?;
     }
     if args.drill && report.hold(Reason::DryRun).is_some() {
@@ -225,14 +229,6 @@ fn new_remediation(
     let annotations = remediation.annotations_mut();
     annotations.insert(node_health_check::NODE_NAME.into(), node.into());
     remediation
-}
-
-/// Our user name, according to the API server. It is only recorded in the history, so we carry on
-/// without it if the server does not tell us.
-async fn user_name(client: &KubeClient) -> String {
-    let review = client.all().create(&SelfSubjectReview::default()).await;
-    let name = review.ok().and_then(|it| it.status?.user_info?.username);
-    name.map_or("somebody unknown".into(), |it| Name::new(it).into())
 }
 
 fn confirmed() -> io::Result<bool> {

@@ -17,6 +17,7 @@ use crate::api::GoDuration;
 use crate::api::names::{ALL_NAMESPACES, MACHINE_API_NAMESPACE};
 use crate::controller::Replica;
 use crate::observe::Observer;
+use crate::plan::Pause;
 use crate::plan::readiness::ledger_sync::Flags;
 use crate::plan::remediation::trigger::Trigger;
 use crate::telemetry::{self, BindAddress};
@@ -35,7 +36,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The Node that this replica runs on, which it never cuts. Required in a pod
+    /// The Node that this replica runs on, which it never powers off. Required in a pod
     #[arg(long, env = "NODE_NAME", value_name = "NODE")]
     node_name: Option<String>,
 
@@ -43,7 +44,7 @@ pub struct Args {
     #[arg(long, env = "TNR_WATCH_NAMESPACE", value_name = "NAMESPACE", value_delimiter = ',', value_parser = watched_namespace)]
     watch_namespace: Vec<String>,
 
-    /// Also honour remediations in these namespaces, but only for the Cluster API sites there, and never for a Node of this cluster. '*' is all but the controller's own and openshift-machine-api
+    /// Look after the sites in these namespaces: Cluster API Clusters, and Secrets with the label remediation.twonode.io/site. A remediation there never means a Node of this cluster. '*' is all but the controller's own and openshift-machine-api
     #[arg(long, env = "TNR_FLEET_NAMESPACE", value_name = "NAMESPACE", value_delimiter = ',', value_parser = watched_namespace)]
     fleet_namespace: Vec<String>,
 
@@ -72,6 +73,10 @@ pub struct Args {
     #[arg(long, env = "TNR_DRY_RUN", value_parser = BoolishValueParser::new())]
     dry_run: bool,
 
+    /// Pause everything that this controller does, for this reason, as `tnr pause` does for one site
+    #[arg(long, env = "TNR_PAUSED", value_name = "REASON")]
+    paused: Option<String>,
+
     /// Keep owed power-ons here too, with their credentials, to send them after a restart while the API is down. Use a memory volume
     #[arg(long, value_name = "DIRECTORY")]
     state_dir: Option<PathBuf>,
@@ -98,7 +103,7 @@ pub struct Args {
     )]
     probe_interval: GoDuration,
 
-    /// How long a host of a dark site must read Off before it is powered on. Only for Clusters annotated remediation.twonode.io/rescue
+    /// How long a host of an unreachable site must read Off before it is powered on. Only for a site whose Cluster or Secret has the annotation remediation.twonode.io/rescue
     #[arg(
         long,
         env = "TNR_RESCUE_AFTER",
@@ -181,6 +186,7 @@ impl Args {
             watch_namespaces,
             fleet_namespaces,
             dry_run: self.dry_run,
+            pause: self.paused.as_ref().map(Pause::because),
             trigger,
             probe_interval: self.probe_interval,
             rescue_after: self.rescue_after,
@@ -191,7 +197,7 @@ impl Args {
         let own_node = self.node_name.clone().filter(|name| !name.is_empty());
         ensure!(
             own_node.is_some() || !connection.is_in_cluster(),
-            "a replica must know which node not to cut; set NODE_NAME from spec.nodeName, or pass --node-name"
+            "a replica must know which node it must not power off; set NODE_NAME from spec.nodeName, or pass --node-name"
         );
         let mut observer = connection.observer().await?;
         let name = own_node.as_deref().unwrap_or("tnr");

@@ -55,6 +55,7 @@ impl Replica {
         observer.bmc.metrics = Some(metrics.clone());
         observer.namespaces.fleet = flags.fleet_namespaces.clone();
         observer.dry_run = flags.dry_run;
+        observer.pause = flags.pause.clone();
         let context = Arc::new(Context {
             cache: Arc::new(Cache::new(&observer.namespaces, &flags)),
             observer: Arc::new(observer),
@@ -92,10 +93,12 @@ impl Replica {
 
     /// Starts nothing more, and returns once every owed power-on is sent or handed over.
     pub async fn stop(&self) -> anyhow::Result<()> {
-        tracing::info!("stopping, once what is owed is paid or handed over");
+        tracing::info!("stopping, once every power-on that is owed has been sent or handed over");
         self.context.stopping.send_replace(true);
-        let done = timeout(STOP_TIMEOUT, self.drivers.all_done()).await.ok();
-        done.context("stopped with a power-on still owed; the ledger has it")
+        let done = timeout(STOP_TIMEOUT, self.drivers.all_done());
+        let (done, ()) = tokio::join!(done, sites::leaving::announce(&self.context));
+        done.ok()
+            .context("stopped with a power-on still owed; the ledger has it")
     }
 
     /// Whether the remediations have been listed. A replica stays ready through an API outage, so

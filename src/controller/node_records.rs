@@ -4,8 +4,8 @@ use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
 use crate::kubernetes::{Error, KubeClient};
-use crate::plan::NodeWrites;
-use crate::platform::node;
+use crate::plan::{NodeWrites, Pause};
+use crate::platform::{node, pause};
 use crate::store::LedgerStore;
 
 /// Makes the writes in their order, and stops at the first that fails. `nodes` are the Nodes as they
@@ -23,9 +23,18 @@ pub async fn write(
             node::write_record(client, node, record).await?;
         }
     }
-    if writes.restores_pause {
-        store.pause().await?;
+    if let Some(restored) = &writes.restored_pause {
+        store.create_if_missing().await?;
+        write_ledger_pause(store, Some(restored)).await?;
         tracing::info!("paused the ledger, because its predecessor was deleted during a pause");
+    }
+    Ok(())
+}
+
+/// Sets or removes the pause of a ledger, if that exists.
+pub async fn write_ledger_pause(store: &mut LedgerStore, new: Option<&Pause>) -> Result<(), Error> {
+    if let Some(ledger) = &store.object {
+        store.object = Some(pause::write(&store.api(), ledger, new).await?.into());
     }
     Ok(())
 }

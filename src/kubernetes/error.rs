@@ -4,8 +4,9 @@ use std::error::Error as StdError;
 use std::io;
 
 use http::StatusCode;
+use kube::client::AuthError;
 
-use crate::text::{Message, OutsideText};
+use crate::text::{Message, Name, OutsideText};
 
 /// A failed call. kube's own error is not kept, because its text can quote a whole body.
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +22,8 @@ pub enum Error {
     Unreachable(String),
     #[error("the API server's answer is unusable: {0}")]
     Unusable(String),
+    #[error("{0}")]
+    Credentials(String),
     #[error("\"{0}\" is not a valid object name")]
     BadName(OutsideText<64>),
 }
@@ -71,6 +74,9 @@ impl From<kube::Error> for Error {
                 return Self::Unusable(Message::new(error.to_string()).into());
             }
             other => {
+                if let Some(why) = explain_credentials(&other) {
+                    return Self::Credentials(why);
+                }
                 let cause = root_cause(&other);
                 let why = Message::new(cause.to_string()).into();
                 let has_answered = cause.is::<rustls::Error>() || cause.is::<Redirect>();
@@ -92,6 +98,27 @@ impl From<kube::Error> for Error {
         };
         Self::Refused { code, message }
     }
+}
+
+/// Why the kubeconfig gave no credentials, if that is the error. kube's own words quote what an exec plugin
+/// has printed, which may be a token.
+pub fn explain_credentials(error: &kube::Error) -> Option<String> {
+    let error = match error {
+        kube::Error::Auth(error) => error,
+        kube::Error::Service(error) => error.downcast_ref()?,
+        _ => return None,
+    };
+    Some(match error {
+        AuthError::AuthExecRun { cmd, out } => {
+            let (plugin, status) = (Name::new(cmd), out.status);
+            format!("the exec plugin {plugin} failed ({status}); kubectl shows its message")
+        }
+        AuthError::AuthExecParse(_) => "the exec plugin printed no ExecCredential".into(),
+        AuthError::AuthExec(_) => {
+            "the kubeconfig's auth provider failed; use an exec plugin".into()
+        }
+        other => Message::new(other.to_string()).into(),
+    })
 }
 
 /// The innermost cause of an error.

@@ -3,6 +3,7 @@
 
 mod bounded;
 mod client;
+mod config;
 mod error;
 mod foreign;
 mod metadata;
@@ -11,7 +12,8 @@ mod watch;
 
 pub use bounded::{BoundedApi, Listing, is_object_name};
 pub use client::KubeClient;
-pub use error::{Error, root_cause};
+pub use config::config_of;
+pub use error::{Error, explain_credentials, root_cause};
 pub use foreign::{Fields, ForeignObject, GroupKind};
 pub use metadata::MetadataExt;
 pub use transport::{HttpService, Network, ResponseBody};

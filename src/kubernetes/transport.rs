@@ -1,24 +1,27 @@
 //! The connections to one API server.
 //!
 //! The client is built from kube's parts, because the ready-made one cannot set `TCP_NODELAY`.
-//! Two parts are left out on purpose: retries, which could send a write long after the decision
-//! behind it, and proxies, since a site's proxy does not lead to the site's own API server.
+//! Retries are left out on purpose, since they could send a write long after the decision behind it.
 
 use std::time::Duration;
 
 use futures::FutureExt;
 use http::header::{HeaderValue, USER_AGENT};
-use http::{Request, Response};
+use http::{Request, Response, Uri};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Limited};
 use hyper::body::{Bytes, Incoming};
 use hyper_timeout::TimeoutConnector;
-use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use hyper_util::client::legacy::connect::{Connection, HttpConnector};
+use hyper_util::client::legacy::{self};
+use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::{Body, ConfigExt};
+use kube::client::{AuthError, Body, ConfigExt};
 use kube::core::Status;
+use secrecy::ExposeSecret;
 use tower::util::BoxCloneSyncService;
-use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tower::{BoxError, Service, ServiceBuilder, ServiceExt};
 
 use super::Error;
 use super::error::Redirect;
@@ -46,7 +49,12 @@ pub(super) fn open(
     network: &Network,
     keep_idle: Duration,
 ) -> Result<kube::Client, kube::Error> {
-    let sockets = || connection_pool(config, keep_idle);
+    // kube panics on a token that cannot be a header's value.
+    if let Some(token) = &config.auth_info.token {
+        let header = HeaderValue::from_str(token.expose_secret());
+        header.map_err(|error| kube::Error::Auth(AuthError::InvalidBearerToken(error)))?;
+    }
+    let sockets = || connections(config, keep_idle);
     let http = network.0.clone().map_or_else(sockets, Ok)?;
     let send = move |mut request: Request<Body>| {
         let agent = HeaderValue::from_static(AGENT);
@@ -70,13 +78,53 @@ pub(super) fn open(
     Ok(kube::Client::new(service, &config.default_namespace))
 }
 
-/// Creates a pool of connections, without opening one.
-fn connection_pool(config: &kube::Config, keep_idle: Duration) -> Result<HttpService, kube::Error> {
+/// The way to the API server: directly, or through the kubeconfig's proxy.
+fn connections(config: &kube::Config, keep_idle: Duration) -> Result<HttpService, kube::Error> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     // Without this, a connection's first request waits 40 ms for the handshake to be acknowledged.
     tcp.set_nodelay(true);
-    let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
+    let Some(proxy_url) = &config.proxy_url else {
+        return connection_pool(config, tcp, keep_idle);
+    };
+    // The matcher takes the user and the password out of the URL.
+    let matcher = Matcher::builder().all(proxy_url.to_string()).build();
+    let proxy = matcher.intercept(&config.cluster_url);
+    let unusable =
+        || kube::Error::Service("proxy-url must begin with http://, https:// or socks5://".into());
+    let proxy = proxy.ok_or_else(unusable)?;
+    match proxy.uri().scheme_str() {
+        Some("http" | "https") => {
+            let to_proxy = config.rustls_https_connector_with_connector(tcp)?;
+            let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
+            if let Some(credentials) = proxy.basic_auth() {
+                tunnel = tunnel.with_auth(credentials.clone());
+            }
+            connection_pool(config, tunnel, keep_idle)
+        }
+        Some("socks5" | "socks5h") => {
+            let mut socks = SocksV5::new(proxy.uri().clone(), tcp);
+            if let Some((user, password)) = proxy.raw_auth() {
+                socks = socks.with_auth(user.into(), password.into());
+            }
+            connection_pool(config, socks, keep_idle)
+        }
+        _ => Err(unusable()),
+    }
+}
+
+/// Creates a pool of the connections that `connector` makes, without opening one.
+fn connection_pool<C>(
+    config: &kube::Config,
+    connector: C,
+    keep_idle: Duration,
+) -> Result<HttpService, kube::Error>
+where
+    C: Service<Uri, Future: Send, Error: Into<BoxError>> + Clone + Send + Sync + 'static,
+    C::Response: Connection + hyper::rt::Read + hyper::rt::Write + Send + Unpin,
+{
+    let mut connector =
+        TimeoutConnector::new(config.rustls_https_connector_with_connector(connector)?);
     connector.set_connect_timeout(Some(DEADLINE));
     connector.set_write_timeout(Some(DEADLINE));
     connector.set_read_timeout(Some(MAX_SILENCE));

@@ -7,6 +7,8 @@ pub mod fleet;
 pub mod pacemaker;
 pub mod remediation;
 mod site;
+pub mod site_installation;
+pub mod site_secrets;
 pub mod survey;
 mod target;
 
@@ -20,15 +22,15 @@ use parking_lot::Mutex;
 use self::checkers::Labels;
 pub use self::site::{Site, Sites};
 pub use self::target::Target;
-use crate::api::names::PAUSED;
-use crate::api::{NamespacedName, PowerLedger, Template, TwoNodeRemediation};
+
+use crate::api::{NamespacedName, Template, TwoNodeRemediation};
 use crate::bmc::{BmcContext, BmcSession, sharing};
 use crate::clock;
-use crate::kubernetes::{Error, KubeClient, MetadataExt};
+use crate::kubernetes::{Error, KubeClient};
 use crate::plan::facts::belonging::Namespaces;
-use crate::plan::{BmcObservation, LedgerFacts, NodeFacts, Replica, Snapshot, Uptime};
+use crate::plan::{BmcObservation, NodeFacts, Pause, Replica, Snapshot, Uptime};
 use crate::platform::metal3::BareMetalHost;
-use crate::platform::{cluster_api, node};
+use crate::platform::{cluster_api, ledger, node};
 use crate::store::LedgerStore;
 
 /// What is the same for every observation of one process.
@@ -40,6 +42,8 @@ pub struct Observer {
     /// This replica's name in a lease.
     pub replica_id: String,
     pub dry_run: bool,
+    /// The replica's `--paused`.
+    pub pause: Option<Pause>,
     pub sites: Sites,
     /// How long the management cluster has lately taken to answer one read.
     pub read_time: Mutex<Duration>,
@@ -70,9 +74,8 @@ impl Observed {
         self.site.record_ledger(&self.store, Duration::ZERO);
         let snapshot = &mut self.snapshot;
         snapshot.ledger = self.store.ledger();
-        snapshot.ledger_facts = ledger_facts(self.store.object.as_deref());
+        snapshot.ledger_facts = ledger::facts(self.store.object.as_deref());
         snapshot.ledger_history = self.site.ledger_history();
-        snapshot.paused = pause(&self.remediation, &self.store);
     }
 
     /// The labels of the Node and of its Machine, by which a health checker selects it.
@@ -161,9 +164,9 @@ impl Observer {
             site: site.id.clone(),
             remediation: remediation::facts(&remediation),
             related: Vec::new(),
-            paused: pause(&remediation, &store),
+
             ledger: store.ledger(),
-            ledger_facts: ledger_facts(store.object.as_deref()),
+            ledger_facts: ledger::facts(store.object.as_deref()),
             ledger_history: site.ledger_history(),
             target: machine_found.clone().and(target_facts(&node, &name)),
             node_is_gone: matches!(node, Ok(None)),
@@ -201,12 +204,35 @@ impl Observer {
         observed.snapshot.bmc = Some(bmc);
     }
 
+    /// Why the controller could not make the writes that come before a power-off of this Node, if it could
+    /// not. It tries them as dry runs, so the API server's admission control has its say too.
+    pub async fn write_obstacle(
+        &self,
+        site: &KubeClient,
+        node: &Node,
+        host: Option<&BareMetalHost>,
+    ) -> Option<String> {
+        let is_refusal = |it: &Error| matches!(it, Error::Refused { .. }) && !it.is_outdated();
+        if let Some(error) = node::try_write_record(site, node)
+            .await
+            .err()
+            .filter(is_refusal)
+        {
+            return Some(format!(
+                "Node {} cannot be patched, so an attempt could not claim it: {error}. Check the rights of tnr.",
+                node.name_any()
+            ));
+        }
+        host?.pause_obstacle(&self.management).await
+    }
+
     /// This process, as `plan` knows it.
     pub fn replica(&self, on_target: bool) -> Replica {
         Replica {
             id: self.replica_id.clone(),
             on_target,
             dry_run: self.dry_run,
+            pause: self.pause.clone(),
         }
     }
 
@@ -233,25 +259,4 @@ fn target_facts(node: &Result<Option<Node>, String>, name: &str) -> Result<NodeF
     let cure = "Name the remediation after an existing Node, or delete it.";
     let facts = node.as_ref()?.as_ref().map(node::facts);
     facts.ok_or_else(|| format!("There is no Node {name}. {cure}"))
-}
-
-/// What the metadata of a ledger says, which need not exist.
-pub fn ledger_facts(ledger: Option<&PowerLedger>) -> LedgerFacts {
-    LedgerFacts {
-        uid: ledger.and_then(PowerLedger::uid),
-        is_paused: ledger.is_some_and(|it| it.has_annotation(PAUSED)),
-    }
-}
-
-/// Where our own pause annotation is set, apart from the Node.
-fn pause(remediation: &TwoNodeRemediation, store: &LedgerStore) -> Option<String> {
-    if remediation.has_annotation(PAUSED) {
-        return Some(format!("annotation {PAUSED} on this remediation"));
-    }
-    let ledger = store.object.as_ref()?;
-    let place = format!(
-        "annotation {PAUSED} on PowerLedger {}",
-        ledger.namespaced_name()
-    );
-    ledger.has_annotation(PAUSED).then_some(place)
 }

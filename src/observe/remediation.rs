@@ -1,9 +1,10 @@
 //! What a remediation says of itself, with no further read.
 
+use crate::platform::pause;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt};
 
-use crate::api::names::{CLUSTER_NAME, DRILL, FINALIZER, PAUSED, REQUESTED_BY, WAIVE_BOOT};
+use crate::api::names::{CLUSTER_NAME, DRILL, FINALIZER, REQUESTED_BY, WAIVE_BOOT};
 use crate::api::{RemediationRef, SiteId, Status, TwoNodeRemediation};
 use crate::kubernetes::{GroupKind, MetadataExt, is_object_name};
 use crate::plan::RemediationFacts;
@@ -34,6 +35,7 @@ pub(super) fn facts(remediation: &TwoNodeRemediation) -> RemediationFacts {
         requested_by: signature.map_or_else(|| creator(remediation, is_owned), String::from),
         boot_waiver: annotation(WAIVE_BOOT).map(String::from),
         drill: remediation.has_annotation(DRILL),
+        pause: pause::of(remediation),
         told_to_stop: remediation.has_annotation(node_health_check::TIMED_OUT),
         healthy_delay: remediation.has_annotation(node_health_check::HEALTHY_DELAY),
         status: remediation.status.clone().unwrap_or_default(),
@@ -75,7 +77,7 @@ pub fn summary(
         site: guess_site(remediation, namespaces),
         node: node.map(String::from),
         drill: remediation.has_annotation(DRILL),
-        paused: remediation.has_annotation(PAUSED),
+        pause: pause::of(remediation),
         deleting: remediation.is_deleting(),
         phase: status.and_then(|status| status.phase),
     }

@@ -5,11 +5,12 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use crate::api::{Ledger, SiteId};
+use crate::api::{Ledger, NamespacedName, SiteId};
 use crate::clock;
 use crate::kubernetes::{Error, KubeClient};
 use crate::plan::{LedgerHistory, SampleHistory, Uptime};
-use crate::platform::cluster_api::{self, KnownClient};
+use crate::platform::cluster_api;
+use crate::platform::kubeconfig::{self, KnownClient};
 use crate::store::LedgerStore;
 
 /// The sites that are in use. One is forgotten with its last user.
@@ -66,11 +67,22 @@ impl Site {
         self.ledger_history.lock().clone()
     }
 
-    /// A client of the site's API server.
+    /// A client of the API server of our own cluster, or of a Cluster API site.
     pub async fn connect(&self, management: &KubeClient) -> Result<KubeClient, String> {
         if !self.id.remote {
             return Ok(management.clone());
         }
-        cluster_api::connect(management, &self.id.ledger, &self.client).await
+        let secret = cluster_api::kubeconfig_secret(&self.id.ledger.name);
+        self.connect_through(management, &secret).await
+    }
+
+    /// A client of a remote site, from the kubeconfig in this Secret of its namespace.
+    pub async fn connect_through(
+        &self,
+        management: &KubeClient,
+        secret: &str,
+    ) -> Result<KubeClient, String> {
+        let secret = NamespacedName::new(&self.id.ledger.namespace, secret);
+        kubeconfig::connect(management, &secret, &self.client).await
     }
 }

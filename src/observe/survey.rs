@@ -11,10 +11,11 @@ use kube::ResourceExt;
 
 use super::checkers::{Checkers, Labels};
 use super::site::Site;
+use super::site_secrets::SecretSite;
 use super::target::Target;
-use super::{Observed, Observer, pacemaker};
+use super::{Observed, Observer, pacemaker, site_installation};
 use crate::api::names::RESCUE;
-use crate::api::{SiteId, TwoNodeRemediation};
+use crate::api::{Ledger, SiteId, TwoNodeRemediation};
 use crate::clock;
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::plan::facts::{BmcReading, NodeSurvey, SiteApi};
@@ -27,16 +28,16 @@ use crate::platform::machine::Machine;
 use crate::platform::node;
 
 /// A node to look at.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Subject {
     /// The name of the Node, or of its Machine while that has none.
     pub name: String,
-    /// At a remote site, the name and the labels of its Machine.
+    /// At a Cluster API site, the name and the labels of its Machine.
     machine: Option<(String, BTreeMap<String, String>)>,
 }
 
 impl Subject {
-    /// A Node of our own cluster.
+    /// A Node that has no Cluster API Machine.
     pub fn of_node(name: String) -> Self {
         let machine = None;
         Self { name, machine }
@@ -61,8 +62,10 @@ impl Subject {
 pub struct SiteVisit<'a> {
     pub observer: &'a Observer,
     pub site: Arc<Site>,
-    /// A remote site's Cluster, if that has been read. Otherwise it is read with each node.
+    /// A Cluster API site's Cluster, if that has been read. Otherwise it is read with each node.
     pub cluster: Option<Cluster>,
+    /// Set for a site that is known from a Secret, and so remediates its nodes itself.
+    pub secret: Option<SecretSite>,
     pub checkers: Checkers,
     pub api: SiteApi,
     /// An error unless the API answers, so that no further read waits for it.
@@ -76,6 +79,7 @@ impl<'a> SiteVisit<'a> {
             observer,
             site: observer.sites.get(id),
             cluster: None,
+            secret: None,
             checkers,
             api: SiteApi::Answers,
             workload: if id.remote {
@@ -95,16 +99,9 @@ impl<'a> SiteVisit<'a> {
         dry_run: bool,
         wakes_after: Duration,
     ) -> Installation {
-        let id = &self.site.id;
-        let asks = |cluster: &Cluster| cluster.has_annotation(RESCUE);
-        let is_woken = match &self.cluster {
-            Some(cluster) => asks(cluster),
-            // A Cluster that cannot be read holds each of its nodes, and is reported there.
-            None if id.remote => {
-                let cluster = Cluster::read(&self.observer.management, &id.ledger).await;
-                cluster.iter().flatten().any(asks)
-            }
-            None => false,
+        let at_site = match self.secret {
+            Some(_) => Some(Box::pin(site_installation::read(&self.workload)).await),
+            None => None,
         };
 
         Installation {
@@ -112,8 +109,15 @@ impl<'a> SiteVisit<'a> {
             dry_run,
             unlisted_checkers: self.checkers.unlisted.clone(),
             services,
-            wakes_after: is_woken.then_some(wakes_after),
+            wakes_after: self.wants_rescue().then_some(wakes_after),
+            at_site,
         }
+    }
+
+    /// Whether the site's Cluster or Secret asks for its hosts to be powered on while it is unreachable.
+    pub fn wants_rescue(&self) -> bool {
+        self.cluster.iter().any(|it| it.has_annotation(RESCUE))
+            || self.secret.iter().any(|it| it.wants_rescue)
     }
 
     /// Lists the Leases of the hosts' services. A remote site may keep them in any namespace.
@@ -132,14 +136,28 @@ impl<'a> SiteVisit<'a> {
         HostServices { all, unlisted }
     }
 
-    /// Finds out whether a remote site's API answers. It asks for one of these Nodes, which an API
-    /// server cannot give without its etcd.
-    pub async fn ask_api(&mut self, nodes: &[Subject]) {
-        let Some(node) = nodes.first() else { return };
+    /// A client of the site's API server.
+    pub async fn connect(&self) -> Result<KubeClient, String> {
+        let management = &self.observer.management;
+        match &self.secret {
+            Some(secret) => {
+                let name = secret.kubeconfig_secret(&self.site.id)?;
+                self.site.connect_through(management, name).await
+            }
+            None => self.site.connect(management).await,
+        }
+    }
+
+    /// Finds out whether a remote site's API answers. It asks for a Node, which an API server can neither
+    /// give nor deny without its etcd.
+    pub async fn ask_api(&mut self, known: &[Subject]) {
+        let name = known
+            .first()
+            .map_or(&self.site.id.ledger.name, |it| &it.name);
         let mut is_outage = false;
-        self.workload = self.site.connect(&self.observer.management).await;
+        self.workload = self.connect().await;
         if let Ok(client) = &self.workload
-            && let Err(error) = client.all::<Node>().get(&node.name).await
+            && let Err(error) = client.all::<Node>().get(name).await
         {
             is_outage = error.is_outage();
             self.workload = Err(format!("Cannot read the site's Nodes: {error}."));
@@ -151,24 +169,41 @@ impl<'a> SiteVisit<'a> {
         };
     }
 
-    /// The nodes of our own cluster that Pacemaker lists, or else its control plane. `None` in a
-    /// Cluster API management cluster that has neither Pacemaker nor a checker that asks us, since
-    /// that is no site itself.
-    pub async fn own_pair(&self) -> Result<Option<BTreeSet<String>>, Error> {
+    /// The nodes of our own cluster that Pacemaker lists, or else its control plane. `None` in a hub that
+    /// has neither Pacemaker nor a checker that asks us, since that is no site itself. `flags` is our own
+    /// ledger.
+    pub async fn own_pair(&self, flags: &Ledger) -> Result<Option<BTreeSet<String>>, Error> {
         let client = &self.observer.management;
         let is_asked = self.checkers.all.iter().any(|it| it.facts.template.is_ok());
         match pacemaker::sample(&self.workload, &self.site).await.listed {
             Some(listed) if !listed.is_empty() => return Ok(Some(listed.into_iter().collect())),
+            Some(_) if !is_asked && !flags.fleet_namespaces.is_empty() => return Ok(None),
             Some(_) if !is_asked => match client.discover(cluster_api::CLUSTER).await {
                 Err(Error::NotServed) => {}
                 served => return served.map(|_| None),
             },
             _ => {}
         }
-        let control_plane = |it: Node| node::facts(&it).control_plane.then(|| it.name_any());
-        let nodes = client.all();
-        let names = nodes.list_map(Default::default(), control_plane).await?;
-        Ok(Some(names.into_iter().collect()))
+        control_plane(client).await.map(Some)
+    }
+
+    /// The same nodes of a site that is known from a Secret. While it cannot say, they are those of its
+    /// latest probe.
+    pub async fn remote_pair(&self, ledger: &Ledger) -> Vec<Subject> {
+        let listed = pacemaker::sample(&self.workload, &self.site).await.listed;
+        let mut names = BTreeSet::from_iter(listed.unwrap_or_default());
+        if let (true, Ok(client)) = (names.is_empty(), &self.workload) {
+            names = control_plane(client).await.unwrap_or_default();
+        }
+        if names.is_empty() {
+            let probed = ledger
+                .nodes
+                .iter()
+                .filter(|(_, it)| it.last_seen.is_some() && it.probe.is_some());
+            names.extend(probed.map(|(name, _)| name.clone()));
+        }
+        let kept = names.into_iter().take(readiness::MAX_NODES);
+        kept.map(Subject::of_node).collect()
     }
 
     /// The Machines of a remote site that `tnr` could act on: the control plane, and then the workers
@@ -207,6 +242,8 @@ impl<'a> SiteVisit<'a> {
             snapshot: observed.snapshot.clone(),
             checkers: self.checkers.selecting(observed.labels()),
             reading,
+            write_obstacle: None,
+            lacks_hub_note: false,
         }
     }
 
@@ -219,6 +256,9 @@ impl<'a> SiteVisit<'a> {
     ) -> Result<Option<Observed>, Error> {
         let (observer, id) = (self.observer, &self.site.id);
         let mut target = Target::new(id.clone(), Ok(subject.name.clone()));
+        if let Some(secret) = &self.secret {
+            target.host_name = secret.host_of(&subject.name).map(|it| it.map(String::from));
+        }
         if let Some((name, _)) = &subject.machine {
             let namespace = Some(&*id.ledger.namespace);
             let client = &observer.management;
@@ -238,4 +278,10 @@ impl<'a> SiteVisit<'a> {
         let observed = observer.observe_with(remediation, target, workload, clock::uptime());
         Box::pin(observed).await.map(Some)
     }
+}
+
+async fn control_plane(client: &KubeClient) -> Result<BTreeSet<String>, Error> {
+    let name = |it: Node| node::facts(&it).control_plane.then(|| it.name_any());
+    let names = client.all().list_map(Default::default(), name).await?;
+    Ok(names.into_iter().collect())
 }

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 
 use super::Observer;
 use super::remediation::{self, NamedNode};
-use crate::api::{SiteId, TwoNodeRemediation};
+use crate::api::{NamespacedName, SiteId, TwoNodeRemediation};
 use crate::kubernetes::{KubeClient, MetadataExt};
 use crate::platform::cluster_api::{self, Cluster};
 use crate::platform::machine::Machine;
@@ -22,6 +22,8 @@ pub struct Target {
     /// It is certain that the owning Machine no longer exists.
     pub machine_is_gone: bool,
     pub cluster: Option<Cluster>,
+    /// The name of its BareMetalHost, at a site that has no Machines.
+    pub host_name: Result<Option<String>, String>,
 }
 
 impl Target {
@@ -32,6 +34,7 @@ impl Target {
             machine: None,
             machine_is_gone: false,
             cluster: None,
+            host_name: Ok(None),
         }
     }
 
@@ -91,11 +94,15 @@ impl Target {
         Ok(())
     }
 
-    /// The BareMetalHost behind the Machine, if there are both.
+    /// The node's BareMetalHost, if it has one.
     pub async fn host(&self, client: &KubeClient) -> Result<Option<BareMetalHost>, String> {
-        match &self.machine {
-            Some(machine) => BareMetalHost::of(client, machine).await,
-            None => Ok(None),
+        match (&self.machine, self.host_name.clone()?) {
+            (Some(machine), _) => BareMetalHost::of(client, machine).await,
+            (None, Some(name)) => {
+                let name = NamespacedName::new(&self.site.ledger.namespace, name);
+                BareMetalHost::read(client, &name).await
+            }
+            (None, None) => Ok(None),
         }
     }
 

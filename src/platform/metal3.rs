@@ -9,13 +9,15 @@ use serde_json::json;
 use super::machine::Machine;
 use super::read_if_present;
 use crate::api::NamespacedName;
-use crate::api::names::CONTROLLER;
+use crate::api::names::{CONTROLLER, SITE};
 use crate::kubernetes::{Error, ForeignObject, GroupKind, KubeClient, MetadataExt};
 use crate::plan::HostFacts;
 use crate::text::Name;
 
 const KIND: GroupKind = GroupKind::new("metal3.io", "BareMetalHost");
 const HOST_OF_MACHINE: &str = "metal3.io/BareMetalHost";
+/// The name that ACM's assisted installer gives the host's Node.
+const HOSTNAME: &str = "bmac.agent-install.openshift.io/hostname";
 const DETACHED: &str = "baremetalhost.metal3.io/detached";
 const PAUSED: &str = "baremetalhost.metal3.io/paused";
 /// An annotation by itself, and the prefix of those that keep a host off until they are removed.
@@ -42,6 +44,19 @@ pub struct HostSpec {
     online: Option<bool>,
     disable_power_off: bool,
     pub bmc: BmcDetails,
+    consumer_ref: Option<IgnoredAny>,
+}
+
+/// What it takes to find a node's BareMetalHost without a Machine.
+#[derive(Clone, Debug)]
+pub struct HostSummary {
+    pub name: String,
+    /// The name that its Node is expected to have.
+    pub node: String,
+    /// The site that its label names.
+    pub site: Option<String>,
+    /// A Machine of some cluster runs on it.
+    pub has_machine: bool,
 }
 
 /// How Metal3 reaches the BMC. The Secret has only the user name and password.
@@ -102,14 +117,19 @@ impl BareMetalHost {
         Self::read(client, &NamespacedName::new(namespace, name)).await
     }
 
-    /// Asks the API server whether it would accept our pause, which Metal3's webhook must pass.
-    pub async fn try_pause(&self, client: &KubeClient) -> Result<(), Error> {
-        if self.has_annotation(PAUSED) {
-            return Ok(());
+    /// Why the host could not be paused for a power-off, if it needs that and could not. The API server is
+    /// asked with a dry run, which Metal3's webhook must pass.
+    pub async fn pause_obstacle(&self, client: &KubeClient) -> Option<String> {
+        if self.has_annotation(PAUSED) || self.has_annotation(DETACHED) {
+            return None;
         }
         let patch = json!({"metadata": {"annotations": {PAUSED: CONTROLLER}}});
         let api = client.api_of(self);
-        api.dry_run_patch(&self.name_any(), patch).await
+        let error = api.dry_run_patch(&self.name_any(), patch).await.err()?;
+        Some(format!(
+            "BareMetalHost {} cannot be paused, so Metal3 would undo a power-off: {error}. Check Metal3's webhook and the rights of tnr.",
+            self.namespaced_name()
+        ))
     }
 
     pub fn facts(&self) -> HostFacts {
@@ -129,6 +149,23 @@ impl BareMetalHost {
             servicing_failed: status.error_type == "servicing error",
             busy_state: BUSY_STATES.contains(&state).then(|| state.into()),
         }
+    }
+}
+
+/// The hosts of a namespace. There are none without Metal3, or without the right to list them.
+pub async fn list(client: &KubeClient, namespace: &str) -> Result<Vec<HostSummary>, Error> {
+    let summarise = |host: BareMetalHost| {
+        Some(HostSummary {
+            name: host.name_any(),
+            node: Name::new(host.annotation(HOSTNAME).unwrap_or(&host.name_any())).to_lowercase(),
+            site: host.labels().get(SITE).cloned(),
+            has_machine: host.spec.consumer_ref.is_some(),
+        })
+    };
+    match client.list_foreign(KIND, Some(namespace), summarise).await {
+        Err(Error::NotServed) => Ok(Vec::new()),
+        Err(error) if error.is_forbidden() => Ok(Vec::new()),
+        listed => listed,
     }
 }
 

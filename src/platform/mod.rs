@@ -3,12 +3,15 @@
 
 pub mod cluster_api;
 pub mod health_check;
+pub mod kubeconfig;
 pub mod lease;
+pub mod ledger;
 pub mod machine;
 pub mod metal3;
 pub mod node;
 pub mod node_health_check;
 pub mod openshift;
+pub mod pause;
 pub mod taint;
 
 use serde::Deserialize;

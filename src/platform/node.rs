@@ -1,13 +1,15 @@
 //! A Node, and the facts that it gives.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{self as core, Node};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{node_health_check, openshift, taint};
-use crate::api::names::{PAUSED, POWER_RECORD};
-use crate::api::{ConditionStatus, PowerRecord};
+use super::{node_health_check, openshift, pause, taint};
+use crate::api::names::{HUB_NOTE_PREFIX, POWER_RECORD};
+use crate::api::{ConditionStatus, HubNote, PowerRecord};
 use crate::kubernetes::{Error, KubeClient, MetadataExt};
 use crate::plan::{NodeCondition, NodeFacts};
 use crate::text::{Name, OutsideText};
@@ -22,6 +24,8 @@ const CONTROL_PLANE_LABELS: [&str; 2] = [
 
 /// What the kubelet puts in the Ready condition when the host begins to shut down or reboot.
 const SHUTTING_DOWN: &str = "node is shutting down";
+
+const MAX_HUBS: usize = 8;
 
 /// A UUID or a hash. A kubelet can report anything, and the ledger keeps several for each node.
 type Identifier = OutsideText<128>;
@@ -41,6 +45,42 @@ pub async fn write_record(
     let patch = json!({"metadata": {"annotations": {POWER_RECORD: record.to_annotation()}}});
     *node = client.all().patch(node, patch).await?;
     Ok(())
+}
+
+/// Asks the API server whether it would accept a write to the Node's record, and changes nothing.
+pub async fn try_write_record(client: &KubeClient, node: &Node) -> Result<(), Error> {
+    let patch = json!({"metadata": {"annotations": {POWER_RECORD: "{}"}}});
+    (client.all::<Node>().dry_run_patch(&node.name_any(), patch)).await
+}
+
+/// Sets or removes notes of hubs, which are given by the UIDs of their ledgers.
+pub async fn write_hub_notes(
+    client: &KubeClient,
+    node: &str,
+    notes: &[(String, Option<HubNote>)],
+) -> Result<(), Error> {
+    if notes.is_empty() {
+        return Ok(());
+    }
+    let annotations = BTreeMap::from_iter(notes.iter().map(|(uid, note)| {
+        let value = note.as_ref().map(|it| json!(it).to_string());
+        (format!("{HUB_NOTE_PREFIX}{uid}"), value)
+    }));
+    let patch = json!({"metadata": {"annotations": annotations}});
+    client
+        .all::<Node>()
+        .patch_named(node, patch)
+        .await
+        .map(drop)
+}
+
+/// A note that cannot be read counts as that of a hub which has seen no pause.
+fn hub_notes(node: &Node) -> BTreeMap<String, HubNote> {
+    let notes = node.annotations().iter().filter_map(|(key, value)| {
+        let uid = Name::new(key.strip_prefix(HUB_NOTE_PREFIX)?);
+        Some((uid.into(), serde_json::from_str(value).unwrap_or_default()))
+    });
+    notes.take(MAX_HUBS).collect()
 }
 
 /// A Node with only what finding its BMC takes, for when the real one cannot be read.
@@ -65,7 +105,8 @@ pub fn facts(node: &Node) -> NodeFacts {
         system_uuid: identifier(info.map(|it| &it.system_uuid)),
         boot_id: identifier(info.map(|it| &it.boot_id)),
         control_plane: CONTROL_PLANE_LABELS.iter().any(has_label),
-        paused: node.has_annotation(PAUSED),
+        pause: pause::of(node),
+        hubs: hub_notes(node),
         excluded: node_health_check::excludes(node.labels()),
         cordoned: node.spec.as_ref().and_then(|it| it.unschedulable) == Some(true),
         updater_drains: openshift::updater_drains(node),

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use tokio::time::{sleep, timeout};
 
-use crate::api::names::{CLUSTER_NAME, PAUSED};
+use crate::api::names::{CLUSTER_NAME, PROBE_REQUEST, SITE};
 use crate::api::{Ledger, NodeRecord, PowerLedger, SiteId};
 use crate::kubernetes::{BoundedApi, Error, KubeClient};
 
@@ -91,12 +91,14 @@ impl LedgerStore {
         Ok(self.uid().unwrap_or_default())
     }
 
-    /// Sets the annotation that pauses the site.
-    pub async fn pause(&mut self) -> Result<(), Error> {
-        let uid = self.create_if_missing().await?;
-        let patch = serde_json::json!({"metadata": {"uid": uid, "annotations": {PAUSED: ""}}});
-        let name = &self.site.ledger.name;
-        self.api().patch_named(name, patch).await.map(drop)
+    /// Asks the controller to probe the site now, and returns the name of that request.
+    pub async fn request_probe(&mut self) -> Result<String, Error> {
+        self.create_if_missing().await?;
+        let request = format!("{:016x}", fastrand::u64(..));
+        let patch = serde_json::json!({"metadata": {"annotations": {PROBE_REQUEST: request}}});
+        let patched = self.api().patch_named(&self.site.ledger.name, patch).await;
+        self.object = Some(Arc::new(patched?));
+        Ok(request)
     }
 
     /// Writes nothing if nothing changed, and conflicts if anybody wrote since the last read.
@@ -149,12 +151,16 @@ impl LedgerStore {
         object.metadata.name = Some(name.clone());
         object.metadata.owner_references = Some(self.owners.clone());
         if self.site.remote {
-            object.metadata.labels = Some([(CLUSTER_NAME.into(), name.clone())].into());
+            let labels = object.labels_mut();
+            labels.insert(SITE.into(), name.clone());
+            if !self.owners.is_empty() {
+                labels.insert(CLUSTER_NAME.into(), name.clone());
+            }
         }
         self.api().create(&object).await
     }
 
-    fn api(&self) -> BoundedApi<PowerLedger> {
+    pub fn api(&self) -> BoundedApi<PowerLedger> {
         self.client.namespaced(&self.site.ledger.namespace)
     }
 }

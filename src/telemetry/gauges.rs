@@ -62,6 +62,10 @@ impl ScrapeGauges {
         if let Some(readiness) = &ledger.readiness {
             self.readiness(name, readiness);
         }
+        if !ledger.watch_namespaces.is_empty() {
+            let help = "Whether every replica runs with --dry-run.";
+            *self.series("tnr_dry_run", help, &[("ledger", name)]) = ledger.dry_run.into();
+        }
         let now = clock::wall();
         // A second remediation of one failure has an incident of its own.
         let recent = ledger
@@ -85,7 +89,7 @@ impl ScrapeGauges {
             *self.series("tnr_power_on_owed", help, by_node) = is_owed.into();
             let help = "Whether an owed power-on has outlasted its timeout.";
             *self.series("tnr_power_on_overdue", help, by_node) = is_overdue.into();
-            let help = "Cuts that the host's budget still allows.";
+            let help = "Power-offs that the host's budget still allows.";
             *self.series("tnr_budget_remaining", help, by_node) = cuts_left as f64;
             if let Some(probe) = &record.probe {
                 let help = "Whether the last probe of the BMC succeeded.";

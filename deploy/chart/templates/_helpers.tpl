@@ -67,7 +67,12 @@ tolerations:
 {{- .Values.caBundle.configMap | default $injected -}}
 {{- end }}
 
-{{/* The watched namespaces, joined with commas. */}}
+{{/* The namespaces whose labelled Secrets are sites, as a JSON list. */}}
+{{- define "tnr.secretNamespaces" -}}
+{{- (.Values.fleet).namespaces | default list | toJson -}}
+{{- end }}
+
+{{/* The namespaces in which remediations are made, joined with commas. */}}
 {{- define "tnr.watched" -}}
 {{- $machineAPI := ternary (list "openshift-machine-api") (list) .Values.openshift.enabled -}}
 {{- concat (list .Release.Namespace) $machineAPI (.Values.clusterAPI.namespaces | default list) | uniq | join "," -}}

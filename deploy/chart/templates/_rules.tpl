@@ -130,6 +130,25 @@ would let `kubectl delete -f` remove the real one from an OpenShift cluster.
 {{- include "tnr.rules.secrets" .Values.openshift.bmcSecretNames }}
 {{- end }}
 
+{{/* For a namespace whose labelled Secrets are sites. */}}
+{{- define "tnr.rules.site" }}
+{{- include "tnr.rules.ledger" . }}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [list]
+- apiGroups: [metal3.io]
+  resources: [baremetalhosts]
+  verbs: [get, list]
+{{- end }}
+
+{{/* For a hub that looks for such namespaces itself. This gives no right to any Secret. */}}
+{{- define "tnr.rules.any-site" }}
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [list]
+{{- include "tnr.rules.watch" . }}
+{{- end }}
+
 {{- define "tnr.rules.cluster-api" }}
 - apiGroups: [cluster.x-k8s.io]
   resources: [clusters, machinehealthchecks]

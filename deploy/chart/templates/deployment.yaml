@@ -1,5 +1,7 @@
 {{- $metricsCertSecret := include "tnr.metricsCertSecret" . }}
-{{- $caBundle := include "tnr.caBundle" . -}}
+{{- $caBundle := include "tnr.caBundle" . }}
+{{- $fleet := concat (.Values.clusterAPI.namespaces | default list) (include "tnr.secretNamespaces" . | fromJsonArray) | uniq }}
+{{- $paused := .Values.paused | default "" | toString | trim -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "tnr.metadata" (dict "root" $) }}
@@ -22,7 +24,7 @@ spec:
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
-      # tnr takes up to 25 s to pay or hand over a power-on that it owes.
+      # tnr takes up to 25 s to send or hand over a power-on that it owes.
       terminationGracePeriodSeconds: 35
       enableServiceLinks: false
       {{- if .Values.hostNetwork }}
@@ -45,6 +47,11 @@ spec:
               labelSelector:
                 matchLabels:
                   {{- include "tnr.selector" . | nindent 18 }}
+              {{- if semverCompare ">=1.31-0" .Capabilities.KubeVersion.Version }}
+              # While a node is down, an old and a new replica must be able to share the other. Then the old one
+              # stays until the new one works, and comes back if a rollout has stopped it too soon.
+              matchLabelKeys: [pod-template-hash]
+              {{- end }}
       {{- include "tnr.tolerations" . | nindent 6 }}
       # No user or group: OpenShift assigns them, and elsewhere the image names one.
       securityContext:
@@ -59,8 +66,8 @@ spec:
           args:
             - run
             - --watch-namespace={{ include "tnr.watched" . }}
-            {{- with .Values.clusterAPI.namespaces }}
-            - --fleet-namespace={{ uniq . | join "," }}
+            {{- with $fleet }}
+            - --fleet-namespace={{ join "," . }}
             {{- end }}
             - --state-dir=/state
             - --metrics-bind-address=:{{ .Values.ports.metrics }}
@@ -72,8 +79,8 @@ spec:
             {{- with .Values.probeInterval }}
             - --probe-interval={{ . }}
             {{- end }}
-            {{- if and .Values.clusterAPI.namespaces .Values.clusterAPI.rescueAfter }}
-            - --rescue-after={{ .Values.clusterAPI.rescueAfter }}
+            {{- with and $fleet (or (.Values.fleet).rescueAfter .Values.clusterAPI.rescueAfter) }}
+            - --rescue-after={{ . }}
             {{- end }}
             {{- if .Values.trigger.enabled }}
             - --trigger-template={{ .Values.trigger.template }}
@@ -81,6 +88,9 @@ spec:
             {{- end }}
             {{- if .Values.dryRun }}
             - --dry-run
+            {{- end }}
+            {{- if not (has (lower $paused) (list "" "false")) }}
+            - {{ print "--paused=" (ternary "the chart has paused=true" $paused (eq (lower $paused) "true")) | quote }}
             {{- end }}
           env:
             - name: POD_NAMESPACE
@@ -137,7 +147,7 @@ spec:
           emptyDir:
             medium: Memory
             sizeLimit: 64Mi
-        {{- /* Both are optional, so that a replica starts and pays what is owed without them. */}}
+        {{- /* Both are optional, so that a replica starts and sends what is owed without them. */}}
         {{- with $caBundle }}
         - name: ca-bundle
           configMap: {name: {{ quote . }}, optional: true}

@@ -16,6 +16,10 @@
 {{- fail "hosts.action=uninstall needs hosts.enabled=true, or no pod would remove the services; if they are gone already, set hosts.action=install" }}
 {{- end }}
 
+{{- if and (has "*" (include "tnr.secretNamespaces" . | fromJsonArray)) .Values.clusterAPI.namespaces }}
+{{- fail "fleet.namespaces={*} cannot be combined with clusterAPI.namespaces; name the fleet's namespaces instead" }}
+{{- end }}
+
 {{- range .Values.tolerations }}
 {{- if and (has (.key | default "") (list "" "node.kubernetes.io/out-of-service")) (has (.effect | default "") (list "" "NoExecute")) }}
 {{- fail "tolerations must not cover node.kubernetes.io/out-of-service, or the pod of a host that is off is never replaced; name each taint by its key" }}

@@ -8,6 +8,7 @@ use std::process::{ExitCode, Output};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
+use serde_json::Value;
 use tempfile::TempDir;
 use tnr::cli::{self, Networks, Replica};
 use tracing::Level;
@@ -26,6 +27,8 @@ pub struct Launcher {
     node: String,
     arguments: Vec<String>,
     log_level: Level,
+    /// What takes the place of the kubeconfig for `cluster` and `token`.
+    kubeconfig: Option<Value>,
     files: Arc<TempDir>,
 }
 
@@ -38,6 +41,7 @@ impl Launcher {
             node: NODE_A.into(),
             arguments: Vec::new(),
             log_level: Level::INFO,
+            kubeconfig: None,
             files: Arc::new(scratch_dir()),
         }
     }
@@ -75,17 +79,24 @@ impl Launcher {
         self
     }
 
+    pub fn with_kubeconfig(mut self, contents: Value) -> Self {
+        self.kubeconfig = Some(contents);
+        self
+    }
+
     /// Gives the program every right instead of the chart's.
     pub fn admin(self) -> Self {
         let token = self.cluster.api.token.clone();
         self.with_token(&token)
     }
 
-    /// Starts `tnr check`, `tnr history` or `tnr remediate --yes`, without waiting for it.
+    /// Starts a command such as `tnr check` or `tnr remediate --yes`, without waiting for it.
     pub fn spawn_command(&self, arguments: &[&str]) -> Program {
         let arguments = self.command_line(arguments);
         let (sender, networks) = self.connect();
+        let files = self.files.clone();
         Program::spawn(sender, Level::ERROR, |console, _| async move {
+            let _keeps_the_kubeconfig = files;
             cli::execute(&arguments, networks, console).await
         })
     }
@@ -94,6 +105,14 @@ impl Launcher {
     #[track_caller]
     pub fn output(&self, arguments: &[&str]) -> Output {
         self.spawn_command(arguments).wait_for_output()
+    }
+
+    /// Runs one to its end. Returns whether it succeeded, and all that it printed.
+    #[track_caller]
+    pub fn run(&self, arguments: &[&str]) -> (bool, String) {
+        let output = self.output(arguments);
+        let printed = String::from_utf8([output.stdout, output.stderr].concat());
+        (output.status.success(), printed.expect("text"))
     }
 
     /// Starts `tnr run` without waiting for it.
@@ -148,7 +167,8 @@ impl Launcher {
     /// The arguments with a kubeconfig, which lasts as long as this launcher.
     fn command_line(&self, arguments: &[&str]) -> Vec<String> {
         let cluster = &self.cluster;
-        let contents = cluster.kubeconfig_for(&cluster.api.url, &self.token, NAMESPACE);
+        let usual = || cluster.kubeconfig_for(&cluster.api.url, &self.token, NAMESPACE);
+        let contents = self.kubeconfig.clone().unwrap_or_else(usual);
         let kubeconfig = self.files.path().join(fastrand::u64(..).to_string());
         fs::write(&kubeconfig, contents.to_string()).expect("a scratch file");
         let head = ["tnr", "--kubeconfig", &kubeconfig.to_string_lossy()];

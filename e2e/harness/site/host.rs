@@ -109,6 +109,11 @@ impl Host {
         });
     }
 
+    /// Makes its kubelet Ready again, without a boot.
+    pub fn restart_kubelet(&self) {
+        self.change(&|host| host.kubelet_works = true);
+    }
+
     /// Stops its operating system now with the power on, which makes a member unclean.
     pub fn crash(&self) {
         self.change(&HostState::crash);

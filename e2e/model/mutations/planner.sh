@@ -34,7 +34,7 @@ mutate_unit never_reaches_the_ledger "a claim is released before it reaches the 
 mutate_unit may_be_ahead_releases_no_lock "a clock that is ahead releases the lock" \
     plan/ledger/power_record.rs 'attempt.is_none() && self.doubts_clock(entry)' 'false'
 mutate_unit comes_back_paused "a pause goes with its ledger" \
-    plan/guards/remediation.rs 'None => pause_of_another_ledger(snapshot)' 'None => None'
+    plan/facts/snapshot.rs '.flatten().chain(recorded)' '.flatten().chain(recorded.take(0))'
 mutate_unit on_the_node_lifts_no_hold "a Node replaces an unreadable budget" \
     plan/ledger/power_record.rs ' && self.unreadable_budget(name).is_none()' ''
 mutate_unit only_another_host_gets "any other spelling of a UUID renews the budget" \

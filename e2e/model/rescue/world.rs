@@ -387,7 +387,7 @@ impl World {
             hold_file: hold(Fault::HoldFile),
             stopping: hold(Fault::SystemdStops),
             api: match self.is_pause_unread {
-                true => ApiAnswer::Paused("it".into()),
+                true => ApiAnswer::Paused("it".into(), None),
                 false => ApiAnswer::Unknown,
             },
             answer: self.asked.map(|(asked, off)| self.answer(asked, off)),

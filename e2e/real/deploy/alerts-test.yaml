@@ -195,6 +195,23 @@ tests:
               description: Node a (ledger s/two) is not remediated until its pause is removed.
               runbook: docs/runbooks.md#tnrpauselefton
 
+  - name: a dry run for a working day is not an alert, a forgotten one is
+    interval: 1m
+    input_series:
+      - {series: 'tnr_dry_run{pod="1",ledger="s/one"}', values: 1x1450}
+      - {series: 'tnr_dry_run{pod="2",ledger="s/one"}', values: 1x1450}
+      - {series: 'tnr_dry_run{pod="1",ledger="s/two"}', values: 1x480 0x970}
+    alert_rule_test:
+      - {alertname: TnrDryRunLeftOn, eval_time: 1439m}
+      - alertname: TnrDryRunLeftOn
+        eval_time: 1441m
+        exp_alerts:
+          - exp_labels: {severity: warning, ledger: s/one}
+            exp_annotations:
+              summary: The controller has run dry for a day.
+              description: The controller of ledger s/one remediates nothing until dryRun is turned off.
+              runbook: docs/runbooks.md#tnrdryrunlefton
+
   - name: a site that misses two probes is not dark yet
     interval: 1m
     input_series:

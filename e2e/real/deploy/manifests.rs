@@ -67,8 +67,7 @@ fn each_node_gets_one_replica_and_a_rollout_needs_no_third() {
     let objects = render(&[]);
     let deployment = &only(&objects, "Deployment")["spec"];
     assert_eq!(deployment["replicas"], 2);
-    let term =
-        json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": deployment["selector"]});
+    let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": deployment["selector"], "matchLabelKeys": ["pod-template-hash"]});
     assert_eq!(
         pod_spec(&objects)["affinity"]["podAntiAffinity"],
         json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]})

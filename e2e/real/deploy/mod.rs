@@ -1,5 +1,6 @@
 //! What an administrator touches: the chart, the samples, monitoring and the commands.
 
+mod acm;
 mod chart;
 mod hosts;
 mod install;
@@ -8,6 +9,7 @@ mod monitoring;
 mod olm;
 mod prometheus;
 mod rbac;
+mod rollout;
 mod samples;
 mod secure_metrics;
 mod usage;

@@ -59,7 +59,7 @@ fn the_binary_takes_every_argument_that_the_chart_gives() {
     let objects = render(
         &[
             &EVERYTHING[..],
-            &["dryRun=true,log.format=json,metrics.secure=true"],
+            &["dryRun=true,paused=true,fleet.namespaces={edge},log.format=json,metrics.secure=true"],
         ]
         .concat(),
     );
@@ -69,6 +69,27 @@ fn the_binary_takes_every_argument_that_the_chart_gives() {
     let process = Process::spawn(command.arg("--kubeconfig=absent"));
     assert_eq!(process.wait_for_exit().code(), Some(1));
     assert!(process.log().contains("cannot read the kubeconfig absent"));
+}
+
+#[test]
+fn the_value_paused_is_a_switch_or_a_reason() {
+    for (value, flag) in [
+        ("paused=false", None),
+        ("paused=null", None),
+        ("paused= False", None),
+        ("paused=true", Some("--paused=the chart has paused=true")),
+        ("paused=change: #4711", Some("--paused=change: #4711")),
+    ] {
+        let objects = render(&[value]);
+        let mut arguments = items(&pod_spec(&objects)["containers"][0]["args"])
+            .iter()
+            .map(text);
+        assert_eq!(
+            arguments.find(|it| it.starts_with("--paused")),
+            flag,
+            "{value}"
+        );
+    }
 }
 
 #[test]

@@ -2,8 +2,10 @@
 
 mod api;
 mod attempts;
+mod kubeconfigs;
 mod kubectl;
 mod process;
+mod proxy;
 mod test_harness;
 
 use serde_json::{Value, json};

@@ -64,7 +64,9 @@ fn it_shows_each_step_each_guard_and_the_action() {
         assert_eq!(holds(node), [""; 0]);
         assert!(text(&node["action"]).contains("gracefully"));
     }
-    let lines = table(&site);
+    let (_, printed) = site.tnr().run(&["check", "-v"]);
+    let words = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ");
+    let lines = Vec::from_iter(printed.lines().map(words));
     let count = |start: &str| lines.iter().filter(|it| it.starts_with(start)).count();
     for row in ["Power state ok On", "PeerNotVoter ok", "If it failed now"] {
         assert_eq!(count(row), 2, "{row} in {lines:#?}");

@@ -73,7 +73,7 @@ impl<'a> Services<'a> {
         self.running.retain(|it| (it.0, it.1) != (service, node));
     }
 
-    fn change(&mut self, service: &str, node: &str, changes: &Value) {
+    pub fn change(&mut self, service: &str, node: &str, changes: &Value) {
         let found = self
             .running
             .iter_mut()
@@ -101,7 +101,7 @@ fn lease_path(service: &str, node: &str) -> String {
 }
 
 /// A site whose controller covers every failure of a node.
-fn covered_site() -> (Site, [Tnr; 2]) {
+pub fn covered_site() -> (Site, [Tnr; 2]) {
     let site = site_with_optional_rights();
     create_template(&site, "power-cycle", &json!({}));
     let launcher = site.tnr().args(&["--trigger-template=power-cycle"]);
@@ -139,7 +139,7 @@ fn coverage(site: &Site) -> [String; 2] {
 }
 
 /// Whether `tnr check --strict` passes, and what it prints.
-fn strict_check(site: &Site) -> (bool, String) {
+pub fn strict_check(site: &Site) -> (bool, String) {
     let output = site.tnr().output(&["check", "--strict"]);
     (
         output.status.success(),
@@ -147,7 +147,7 @@ fn strict_check(site: &Site) -> (bool, String) {
     )
 }
 
-const COVERED: &str = "5 20 7 3 5 NotInstalled";
+const COVERED: &str = "5 21 6 3 5 NotInstalled";
 
 #[test]
 fn a_site_that_never_had_rescue_is_ready_and_says_what_it_lacks() {
@@ -155,7 +155,7 @@ fn a_site_that_never_had_rescue_is_ready_and_says_what_it_lacks() {
     pass(Duration::from_secs(30));
     assert_eq!(
         coverage(&site),
-        ["5 20 7 NotInstalled NotInstalled NotInstalled"; 2]
+        ["5 21 6 NotInstalled NotInstalled NotInstalled"; 2]
     );
     let (passes, printed) = strict_check(&site);
     assert!(
@@ -186,7 +186,7 @@ fn a_service_that_stops_is_not_covered_within_two_minutes_and_covered_when_it_is
     let mut services = Services::start(&site.api);
     services.run_for(30);
     assert_eq!(coverage(&site), [COVERED; 2]);
-    assert!(strict_check(&site).1.contains("version 9.9.9"));
+    assert!(strict_check(&site).1.contains("tnr-rescue 9.9.9"));
 
     services.stop("rescue", NODE_B);
     services.run_for(40);
@@ -194,7 +194,7 @@ fn a_service_that_stops_is_not_covered_within_two_minutes_and_covered_when_it_is
     services.run_for(40);
     assert_eq!(
         coverage(&site),
-        [COVERED, "5 20 7 NoRescue NoRescue NotInstalled"]
+        [COVERED, "5 21 6 NoRescue NoRescue NotInstalled"]
     );
     assert_eq!([NODE_A, NODE_B].map(is_up), [Some(1.0), Some(0.0)]);
     assert_eq!(site.ledger()["readiness"]["reason"], "NoRescue");
@@ -234,7 +234,7 @@ fn renewals_cause_no_write_to_the_ledger() {
 #[test]
 fn each_thing_that_keeps_a_service_from_acting_is_named() {
     type Change = fn(&mut Services, &Site);
-    const NO_RESCUE: &str = "5 20 7 NoRescue NoRescue NotInstalled";
+    const NO_RESCUE: &str = "5 21 6 NoRescue NoRescue NotInstalled";
     let rows: [(Change, &str, &str); 10] = [
         (
             |it, _| {
@@ -244,7 +244,7 @@ fn each_thing_that_keeps_a_service_from_acting_is_named() {
                     &json!({"loneBoot": {"obstacle": "NeverSeen"}}),
                 )
             },
-            "5 20 7 3 NoRescue NotInstalled",
+            "5 21 6 3 NoRescue NotInstalled",
             "would not act: NeverSeen",
         ),
         (
@@ -265,7 +265,7 @@ fn each_thing_that_keeps_a_service_from_acting_is_named() {
         ),
         (
             |it, _| it.change("rescue", NODE_A, &json!({"dryRun": true})),
-            "5 20 7 DryRun DryRun NotInstalled",
+            "5 21 6 DryRun DryRun NotInstalled",
             "--dry-run",
         ),
         (
@@ -305,7 +305,7 @@ fn each_thing_that_keeps_a_service_from_acting_is_named() {
         ),
         (
             |it, _| it.stop("collect", NODE_B),
-            "NoCollector NoCollector 7 3 5 NotInstalled",
+            "NoCollector NoCollector 6 3 5 NotInstalled",
             "Only node-a publishes",
         ),
         (

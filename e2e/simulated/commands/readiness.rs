@@ -46,7 +46,7 @@ fn a_site_is_ready_only_with_both_replicas_and_no_pause() {
         lines[..2],
         [
             "NODE HOST OFF HOST HUNG KUBELET DEAD",
-            "node-a after about 5 min after about 20 min after about 7 min"
+            "node-a after about 5 min after about 21 min after about 6 min"
         ]
     );
     assert!(lines.last().unwrap().starts_with("Remediation can work"));

@@ -48,7 +48,7 @@ fn a_dark_site_shows_its_hosts_power_and_is_woken_once() {
     let (passed, printed) = management.run(&["check", "--cluster=sites/edge"]);
     let printed = Vec::from_iter(printed.split_whitespace()).join(" ");
     assert!(
-        !passed && printed.matches("Power state ok Off").count() == 2,
+        !passed && printed.matches("BMC ok the host reads Off").count() == 2,
         "{printed}"
     );
     assert!(site.a.resets().is_empty() && site.b.resets().is_empty());

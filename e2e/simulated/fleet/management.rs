@@ -8,7 +8,9 @@ use serde_json::Value;
 use crate::harness::api::{collection_path, path_of};
 use crate::harness::cluster_api::{self, Manifests};
 use crate::harness::json::items;
-use crate::harness::{API_VERSION, Api, Cluster, Host, Launcher, ManagedHost, NAMESPACE, Site};
+use crate::harness::{
+    API_VERSION, Api, Cluster, Host, Launcher, ManagedHost, NAMESPACE, Setup, Site,
+};
 
 /// The namespace of the tests' Clusters.
 pub const SITES: &str = "sites";
@@ -31,8 +33,16 @@ pub struct Management {
 
 impl Management {
     pub fn start() -> Self {
-        let setup = cluster_api::management(&[SITES.into(), NEIGHBOURS.into()]);
-        let cluster = Cluster::pooled(&setup);
+        Self::on(&cluster_api::management(&[SITES.into(), NEIGHBOURS.into()]))
+    }
+
+    /// The same with a further value of the chart.
+    pub fn start_with(value: &str) -> Self {
+        Self::on(&cluster_api::management(&[SITES.into(), NEIGHBOURS.into()]).with_value(value))
+    }
+
+    fn on(setup: &Setup) -> Self {
+        let cluster = Cluster::pooled(setup);
         let site = Site::start();
         site.a.set_boot_time(BOOT_TIME);
         site.b.set_boot_time(BOOT_TIME);
@@ -119,9 +129,7 @@ impl Management {
             "remediate" => self.cluster.tnr().admin(),
             _ => self.cluster.tnr(),
         };
-        let output = launcher.output(arguments);
-        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        (output.status.success(), printed)
+        launcher.run(arguments)
     }
 }
 

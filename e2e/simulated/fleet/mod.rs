@@ -1,4 +1,4 @@
-//! Cluster API: remediations and Machines on one API server, and the Nodes on another.
+//! A hub on one API server, and the Nodes of its sites on another.
 
 mod case;
 mod check;
@@ -11,3 +11,4 @@ mod machine;
 pub mod management;
 mod metal3;
 mod probes;
+mod secret_sites;

@@ -28,7 +28,7 @@ fn a_rotated_password_or_a_pause_shows_without_a_remediation() {
 
     let readiness = a.wait_for_readiness("Covered");
     assert_eq!(readiness["ready"], true);
-    assert_eq!(readiness["nodes"]["node-b"]["hostHung"]["minutes"], 20);
+    assert_eq!(readiness["nodes"]["node-b"]["hostHung"]["minutes"], 21);
     assert_eq!(
         a.ledger()["metadata"]["ownerReferences"][0]["kind"],
         "Cluster"

@@ -1,10 +1,12 @@
 //! A drill is one graceful cycle of a healthy node.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::harness::json::{condition, merged};
 use crate::harness::remediation::{by_hand, by_machine_health_check};
-use crate::harness::{Remediation, Site, stays, wait_until};
+use crate::harness::{Remediation, Site, pass, stays, wait_until};
 use crate::scenarios::case::*;
 
 fn drill(site: Site) -> Case {
@@ -55,7 +57,7 @@ fn once_kept_it_neither_holds_a_real_remediation_nor_removes_its_taint() {
 }
 
 #[test]
-fn one_that_failed_turns_recovered_once_a_real_remediation_brings_the_node_back() {
+fn one_that_failed_stays_failed_when_a_real_remediation_brings_the_node_back() {
     let site = healthy_site();
     site.b.hang_on_boot(1);
     let case = drill(site);
@@ -64,7 +66,36 @@ fn one_that_failed_turns_recovered_once_a_real_remediation_brings_the_node_back(
     site.b.stay_off();
     let real = by_machine_health_check(&site.create_machine(&site.b), &json!({}));
     Remediation::create(&site.api, &real).wait_until_gone();
-    let recovered = case.remediation.wait_for_phase("Recovered");
-    assert_eq!(condition(&recovered, "Succeeded")["status"], "True");
+    stays(QUIET_PERIOD, "the drill has failed", || {
+        case.remediation.phase() == "Exhausted"
+    });
     assert_eq!(site.b.resets(), ["GracefulShutdown", "On", "On"]);
+}
+
+#[test]
+fn one_whose_shutdown_was_ignored_does_not_pass_because_a_later_remediation_comes_and_goes() {
+    let site = healthy_site();
+    site.b.ignore_shutdown();
+    let case = drill(site);
+    case.remediation.wait_for_phase("Exhausted");
+    let site = &case.site;
+    cordon(site, true);
+    site.b.lose_kubelet();
+    let real = by_machine_health_check(&site.create_machine(&site.b), &json!({}));
+    let real = Remediation::create(&site.api, &real);
+    real.wait_for_hold("NodeCordoned");
+    site.b.restart_kubelet();
+    real.wait_until_gone();
+    stays(QUIET_PERIOD, "the drill has failed", || {
+        case.remediation.phase() == "Exhausted"
+    });
+    assert_eq!(site.b.resets(), ["GracefulShutdown"]);
+}
+
+#[test]
+fn its_wait_for_a_sample_does_not_speak_of_a_failure() {
+    let site = healthy_site();
+    pass(Duration::from_secs(5));
+    let message = drill(site).remediation.wait_for_hold("PacemakerStale");
+    assert_mentions(&message, &["before the drill was requested"]);
 }

@@ -8,15 +8,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::Resource;
 use kube::core::DeserializeGuard;
 use kube::runtime::reflector::Store;
 use kube::runtime::reflector::store::Writer;
+use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use super::index::{CachedRemediation, Index, object_ref};
-use crate::api::names::ALL_NAMESPACES;
+use crate::api::names::{ALL_NAMESPACES, SITE};
 use crate::api::{Ledger, NodeRecord, PowerLedger, SiteId, Status};
 use crate::clock;
 use crate::kubernetes::MetadataExt;
@@ -65,6 +65,8 @@ pub struct Cache {
     pub local_changes: watch::Sender<()>,
     /// That change was to the state of one of Pacemaker's nodes.
     pub pair_changed: Notify,
+    /// The requests for a probe of a remote site that have just been made.
+    pub probe_requests: Mutex<BTreeMap<SiteId, String>>,
 }
 
 impl<K: Resource<DynamicType = ()> + Clone> WatchStore<K> {
@@ -165,7 +167,8 @@ impl Cache {
     pub fn site_of(&self, ledger: &CachedLedger) -> Option<SiteId> {
         let site = SiteId {
             ledger: ledger.namespaced_name(),
-            remote: ledger.owner(cluster_api::CLUSTER).is_some(),
+            remote: ledger.owner(cluster_api::CLUSTER).is_some()
+                || ledger.labels().contains_key(SITE),
         };
         (site.remote || site == self.local_site()).then_some(site)
     }

@@ -8,13 +8,13 @@ use kube::{Resource, ResourceExt};
 use super::cache::{self, Cache, CachedLedger};
 use super::index::{CachedRemediation, Queue};
 use crate::api::SiteId;
-use crate::api::names::PAUSED;
+use crate::api::names::PROBE_REQUEST;
 use crate::clock;
 use crate::kubernetes::MetadataExt;
 use crate::observe::remediation;
 use crate::pacemaker::View;
 use crate::plan::remediation::wake::{self, Change};
-use crate::platform::node;
+use crate::platform::{ledger, node};
 use crate::text::Message;
 
 /// A change of the status or the finalizers wakes nobody, or replicas would wake each other for ever.
@@ -54,7 +54,20 @@ pub fn ledger_changed(cache: &Cache, before: Option<&CachedLedger>, after: Optio
     let Some(site) = after.or(before).and_then(|it| cache.site_of(it)) else {
         return;
     };
-    let outline = |it: &CachedLedger| (it.uid(), it.has_annotation(PAUSED), it.0.is_ok());
+    let request = |it: &CachedLedger| it.annotation(PROBE_REQUEST).map(String::from);
+    if let Some(Ok(ledger)) = after.map(|it| &it.0)
+        && before.and_then(request) != after.and_then(request)
+        && let Some(request) = ledger.unanswered_probe_request()
+        && site.remote
+    {
+        cache.probe_requests.lock().insert(site.clone(), request);
+    }
+    let outline = |it: &CachedLedger| {
+        (
+            it.uid(),
+            it.0.as_ref().ok().map(|it| ledger::facts(Some(it))),
+        )
+    };
     if before.map(outline) != after.map(outline) {
         if let Some(Err(error)) = after.map(|it| &it.0) {
             let error = Message::new(error.to_string());

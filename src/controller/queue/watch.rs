@@ -48,7 +48,7 @@ impl Watched for CachedLedger {
     fn trim(&mut self) {
         if let Ok(object) = &mut self.0 {
             let ledger = &mut object.status;
-            ledger.history = Vec::new();
+            (ledger.history, ledger.pauses) = (Vec::new(), Vec::new());
             let now = clock::wall();
             let incidents = &mut ledger.incidents;
             incidents

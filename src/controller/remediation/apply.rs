@@ -60,7 +60,7 @@ pub async fn record(
         Err(error) if error.is_outdated() => return Err(error),
         Err(error) if start.needs_claim() => {
             return Ok(Recorded::Unclaimed(format!(
-                "The cut cannot be recorded in annotation {POWER_RECORD} of the Nodes: {error}. Check that tnr may patch Nodes."
+                "The power-off cannot be recorded in annotation {POWER_RECORD} of the Nodes: {error}. Check that tnr may patch Nodes."
             )));
         }
         Err(error) => metrics.api_failed("record the attempt on the Nodes", &error),

@@ -11,7 +11,7 @@ use crate::clock;
 use crate::controller::context::Context;
 use crate::controller::events;
 use crate::controller::queue::Requeue;
-use crate::kubernetes::{Error, KubeClient, MetadataExt};
+use crate::kubernetes::{Error, KubeClient};
 use crate::observe::{Observed, Site, pacemaker};
 use crate::plan::ledger::incident;
 use crate::plan::{self, BmcObservation, BmcReading, Decision, Preflight, SAMPLE_POLL};
@@ -228,14 +228,9 @@ async fn obstacle(drivers: &Drivers, observed: &Observed, session: &BmcSession) 
     {
         context.metrics.error(ErrorSource::StateDir);
         return Some(format!(
-            "The power-on that a cut would owe cannot be saved under --state-dir: {error}. Free some space there, or delete the pod."
+            "The power-on that would follow a power-off cannot be saved under --state-dir: {error}. Free some space there, or delete the pod."
         ));
     }
-    let mut hosts = observed.host.iter().flatten();
-    let host = hosts.find(|it| !it.facts().detached)?;
-    let error = host.try_pause(context.management()).await.err()?;
-    Some(format!(
-        "BareMetalHost {} cannot be paused, so Metal3 would undo a cut: {error}. Check Metal3's webhook and the rights of tnr.",
-        host.namespaced_name()
-    ))
+    let host = observed.host.iter().flatten().next()?;
+    host.pause_obstacle(context.management()).await
 }

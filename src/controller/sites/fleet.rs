@@ -1,7 +1,7 @@
 //! Which remote sites there are, and whose turn for a probe has come.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -10,18 +10,21 @@ use tokio::task::spawn_local;
 use tokio::time::sleep;
 
 use super::prober::Prober;
+use super::remote::DueProbe;
 use super::rescue::Rescuers;
-use crate::api::names::PAUSED;
 use crate::api::{PowerLedger, SiteId};
 use crate::clock;
-use crate::kubernetes::{Error, MetadataExt};
-use crate::observe::fleet::{self, SiteObjects};
-use crate::plan::readiness::site_schedule::{Duty, PauseFollower, SiteSchedule};
+use crate::kubernetes::Error;
+use crate::observe::fleet::{self, Discovery, SiteObjects};
+use crate::plan::readiness::site_schedule::{Duty, PauseFollower};
 use crate::plan::rescue::remote_site::FOLLOW_UP;
 use crate::plan::{Uptime, readiness};
+use crate::platform::pause;
 use crate::store::LedgerStore;
 
 const RETRY_DISCOVERY: Duration = Duration::from_secs(30);
+/// How often the requests for probes are looked at.
+const REQUEST_POLL: Duration = Duration::from_millis(500);
 
 /// The remote sites that are probed.
 pub struct Fleet {
@@ -40,6 +43,8 @@ struct SiteState {
     /// When its next probe is due, once that is known.
     due_at: Option<Uptime>,
     pause: PauseFollower,
+    /// A request for a probe, which `objects` were listed after.
+    request: Option<String>,
 }
 
 impl Fleet {
@@ -55,12 +60,11 @@ impl Fleet {
     }
 
     /// Up to so many of the sites whose probes are due, the longest overdue first.
-    pub fn take_due(&mut self, limit: usize) -> Vec<(SiteId, Rc<SiteObjects>, Rescuers)> {
+    pub fn take_due(&mut self, limit: usize) -> Vec<DueProbe> {
         let (prober, cache) = (&self.prober, &self.prober.context.cache);
         let now = clock::now();
         let since = std::mem::replace(&mut self.looked_at, now.wall);
-        let replicas = prober.running_replicas();
-        let schedule = SiteSchedule::new(prober.interval(), prober.own_name(), &replicas);
+        let schedule = prober.schedule();
         let mut sites = self.sites.borrow_mut();
         let mut due = Vec::new();
         for (site, state) in sites.iter_mut() {
@@ -69,12 +73,15 @@ impl Fleet {
                     let probed_at = cache.with_ledger(site, |it| it.status.probed_at).flatten();
                     schedule.is_needed(duty, probed_at, now.uptime - state.known_since, now.wall)
                 });
-            let pause = &mut state.pause;
-            let asks =
-                |it: &PowerLedger| pause.asks_for_probe(&it.status, it.has_annotation(PAUSED));
-            let has_pause_changed =
-                schedule.has_duty(site, Duty::Owner) && cache.with_ledger(site, asks) == Some(true);
-            if is_turn || has_pause_changed {
+            let follower = &mut state.pause;
+            let asks = |it: &PowerLedger| {
+                let is_paused = prober.context.flags.pause.is_some()
+                    || pause::of(it).is_some_and(|pause| pause.holds_at(now.wall));
+                follower.asks_for_probe(&it.status, is_paused)
+            };
+            let is_asked = schedule.has_duty(site, Duty::Owner)
+                && (cache.with_ledger(site, asks) == Some(true) || state.request.is_some());
+            if is_turn || is_asked {
                 state.due_at = Some(state.due_at.map_or(now.uptime, |at| at.min(now.uptime)));
             }
             if state.rescuers.is_some() && state.due_at.is_some_and(|at| at <= now.uptime) {
@@ -84,7 +91,12 @@ impl Fleet {
         due.sort_by_key(|(_, state)| state.due_at);
         let take = |(site, state): (&SiteId, &mut SiteState)| {
             state.due_at = None;
-            Some((site.clone(), state.objects.clone(), state.rescuers.take()?))
+            Some(DueProbe {
+                site: site.clone(),
+                objects: state.objects.clone(),
+                rescuers: state.rescuers.take()?,
+                request: state.request.take(),
+            })
         };
         due.into_iter().take(limit).filter_map(take).collect()
     }
@@ -102,18 +114,39 @@ impl Fleet {
 }
 
 /// Keeps the list of sites current. A namespace that cannot be listed keeps the sites that it had.
+///
+/// Somebody who asks for a probe has often just added the site or its health checker, so its namespace is
+/// listed first.
 async fn discover(prober: Rc<Prober>, sites: Rc<RefCell<BTreeMap<SiteId, SiteState>>>) {
     let context = &prober.context;
+    let mut due_at = clock::uptime();
     while !context.is_stopping() {
-        let mut rest = prober.interval();
-        for watched in &context.cache.remediations {
-            if let Err(error) = discover_in(&prober, watched.namespace.as_deref(), &sites).await {
+        let requests = std::mem::take(&mut *context.cache.probe_requests.lock());
+        let mut namespaces =
+            BTreeSet::from_iter(requests.keys().map(|it| Some(&*it.ledger.namespace)));
+        if clock::uptime() >= due_at {
+            due_at = clock::uptime() + prober.interval();
+            namespaces.extend(
+                context
+                    .cache
+                    .remediations
+                    .iter()
+                    .map(|it| it.namespace.as_deref()),
+            );
+        }
+        for namespace in namespaces {
+            if let Err(error) = discover_in(&prober, namespace, &sites).await {
                 let action = "update the list of sites to probe";
                 context.metrics.api_failed(action, &error);
-                rest = rest.min(RETRY_DISCOVERY);
+                due_at = due_at.min(clock::uptime() + RETRY_DISCOVERY);
             }
         }
-        sleep(rest).await;
+        for (site, request) in requests {
+            if let Some(state) = sites.borrow_mut().get_mut(&site) {
+                state.request = Some(request);
+            }
+        }
+        sleep(REQUEST_POLL).await;
     }
 }
 
@@ -124,12 +157,14 @@ async fn discover_in(
     sites: &RefCell<BTreeMap<SiteId, SiteState>>,
 ) -> Result<(), Error> {
     let context = &prober.context;
-    let Some(mut found) = fleet::discover(context.management(), namespace).await? else {
-        return Ok(());
-    };
-    // Such a Cluster would share the management cluster's own ledger.
-    let own_ledger = context.cache.local_site().ledger;
-    found.retain(|site, _| site.ledger != own_ledger);
+    let purposes = &context.observer.namespaces;
+    let Discovery {
+        sites: found,
+        problems,
+    } = fleet::discover(context.management(), namespace, purposes).await?;
+    for problem in problems {
+        tracing::warn!("{problem}");
+    }
     let has_left = |site: &SiteId| {
         let is_here = site.remote && namespace.is_none_or(|it| it == site.ledger.namespace);
         is_here && !found.contains_key(site)
@@ -149,6 +184,7 @@ async fn discover_in(
             rescuers: Some(Rescuers::new()),
             due_at: None,
             pause: PauseFollower::default(),
+            request: None,
         });
         state.objects = Rc::new(objects);
     }

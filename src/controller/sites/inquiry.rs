@@ -16,6 +16,9 @@ use crate::clock;
 use crate::controller::context::Context;
 use crate::controller::events;
 use crate::kubernetes::Error;
+use crate::observe::checkers::Checkers;
+use crate::observe::site_secrets;
+use crate::observe::survey::SiteVisit;
 use crate::plan::facts::{Findings, SystemReading};
 use crate::plan::ledger::incident;
 use crate::plan::readiness::inquiry::{self, Claim};
@@ -109,8 +112,12 @@ async fn update<T>(
         context.metrics.incident_concluded(cause);
     }
     if !notes.is_empty() {
-        let site = context.observer.sites.get(&node.site);
-        events::publish_on_nodes(context, &site.connect(context.management()).await, notes);
+        let mut visit = SiteVisit::new(&context.observer, &node.site, Checkers::default());
+        // Only a Cluster owns its ledger.
+        if node.site.remote && store.owners.is_empty() {
+            visit.secret = site_secrets::find(context.management(), &node.site).await?;
+        }
+        events::publish_on_nodes(context, &visit.connect().await, notes);
     }
     Ok(result)
 }

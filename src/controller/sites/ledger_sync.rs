@@ -14,11 +14,11 @@ use crate::clock;
 use crate::controller::context::Context;
 use crate::controller::{events, node_records};
 use crate::kubernetes::Error;
-use crate::observe::{ledger_facts, pacemaker};
+use crate::observe::pacemaker;
 use crate::plan::NodeWrites;
 use crate::plan::ledger::incident;
 use crate::plan::readiness::ledger_sync::{ClusterSnapshot, sync};
-use crate::platform::{node, taint};
+use crate::platform::{ledger, node, pause, taint};
 use crate::store::LedgerStore;
 
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -48,7 +48,7 @@ pub async fn run(context: Arc<Context>) {
 
 fn is_needed(context: &Context) -> bool {
     let cache = &context.cache;
-    let read = |it: &PowerLedger| (it.status.clone(), ledger_facts(Some(it)));
+    let read = |it: &PowerLedger| (it.status.clone(), ledger::facts(Some(it)));
     let (ledger, ledger_facts) = cache
         .with_ledger(&context.cache.local_site(), read)
         .unwrap_or_default();
@@ -66,6 +66,8 @@ fn is_needed(context: &Context) -> bool {
     plan.ledger != snapshot.ledger
         || plan.nodes != NodeWrites::default()
         || !plan.untaint.is_empty()
+        || !plan.unpause.is_empty()
+        || plan.unpause_ledger
 }
 
 async fn sync_ledger(context: &Context, has_published_flags: bool) -> Result<(), Error> {
@@ -81,7 +83,7 @@ async fn sync_ledger(context: &Context, has_published_flags: bool) -> Result<(),
         now: clock::wall(),
         site: site.id.clone(),
         ledger: store.ledger(),
-        ledger_facts: ledger_facts(store.object.as_deref()),
+        ledger_facts: ledger::facts(store.object.as_deref()),
         nodes: nodes.iter().map(node::facts).collect(),
         sample: sample.view.ok(),
         remediations: context.cache.all_remediations(),
@@ -89,10 +91,17 @@ async fn sync_ledger(context: &Context, has_published_flags: bool) -> Result<(),
     };
     let plan = sync(&snapshot, &context.flags);
     store.write(plan.ledger).await?;
+    if plan.unpause_ledger {
+        node_records::write_ledger_pause(&mut store, None).await?;
+    }
     let recorded = node_records::write(&workload, &mut nodes, &mut store, &plan.nodes).await;
-    nodes.retain(|it| plan.untaint.contains(&it.name_any()));
-    for node in &nodes {
-        taint::remove(client, node).await?;
+    for node in &mut nodes {
+        if plan.unpause.contains(&node.name_any()) {
+            *node = pause::write(&all_nodes, node, None).await?;
+        }
+        if plan.untaint.contains(&node.name_any()) {
+            taint::remove(client, node).await?;
+        }
     }
     recorded
 }

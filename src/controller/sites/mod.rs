@@ -8,7 +8,9 @@
 
 mod checkup;
 mod fleet;
+mod hub_notes;
 mod inquiry;
+pub mod leaving;
 pub mod ledger_sync;
 mod own_cluster;
 mod prober;
@@ -20,18 +22,21 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use tokio::task::{JoinSet, spawn_local};
 use tokio::time::sleep;
 
 use self::fleet::Fleet;
+use self::own_cluster::Occasion;
 use self::prober::Prober;
 use self::rescue::Rescuers;
 use super::context::Context;
-use crate::api::SiteId;
+use crate::api::{PowerLedger, SiteId};
 use crate::clock;
 use crate::plan::Uptime;
 use crate::plan::readiness::outline::Outline;
 use crate::plan::readiness::probe::ProbeSchedule;
+use crate::plan::readiness::site_schedule::Duty;
 
 /// Also the pace of the workers' probes. Starting on each change would wake both replicas together.
 const TICK: Duration = Duration::from_secs(1);
@@ -54,6 +59,7 @@ pub async fn run(context: Arc<Context>) {
     let prober = Rc::new(Prober {
         context,
         allows_workers: Default::default(),
+        stale_limits: Default::default(),
         replicas: Default::default(),
         services: Default::default(),
     });
@@ -67,6 +73,7 @@ pub async fn run(context: Arc<Context>) {
     // What our own cluster looked like at its last survey, and when the next is due in any case.
     // `None` while one is running.
     let mut surveyed = Some((None, Uptime::ZERO));
+    let mut latest_request = None;
     while !context.is_stopping() {
         let now = clock::uptime();
         while let Some(Ok(ended)) = running.try_join_next() {
@@ -86,10 +93,25 @@ pub async fn run(context: Arc<Context>) {
         }
         if let Some(outline) = own_cluster::outline(&prober)
             && let Some((before, due_at)) = &surveyed
-            && (before.as_ref() != Some(&outline) || now >= *due_at)
         {
-            surveyed = None;
-            running.spawn_local(survey_own_cluster(prober.clone(), outline));
+            let request = cache
+                .with_ledger(&site, PowerLedger::unanswered_probe_request)
+                .flatten();
+            if let Some(request) = request
+                && latest_request.as_ref() != Some(&request)
+                && prober.schedule().has_duty(&site, Duty::Owner)
+            {
+                (surveyed, latest_request) = (None, Some(request.clone()));
+                running.spawn_local(answer_request(
+                    prober.clone(),
+                    control_plane,
+                    outline,
+                    request,
+                ));
+            } else if before.as_ref() != Some(&outline) || now >= *due_at {
+                surveyed = None;
+                running.spawn_local(survey_own_cluster(prober.clone(), outline));
+            }
         }
         let due = fleet.take_due(MAX_PROBES.saturating_sub(running.len()));
         if !due.is_empty() {
@@ -97,14 +119,14 @@ pub async fn run(context: Arc<Context>) {
             let prober = prober.clone();
             spawn_local(async move { prober.list_leases().await });
         }
-        for (site, objects, mut rescuers) in due {
+        for mut probe in due {
             let prober = prober.clone();
             running.spawn_local(async move {
                 // The probes of one tick are spread over it.
                 sleep(TICK.mul_f64(fastrand::f64() / 2.0)).await;
                 let began = clock::uptime();
-                remote::probe(&prober, &site, &objects, &mut rescuers).await;
-                Ended::Site(site, rescuers, began)
+                remote::probe(&prober, &mut probe).await;
+                Ended::Site(probe.site, probe.rescuers, began)
             });
         }
         sleep(TICK).await;
@@ -114,12 +136,34 @@ pub async fn run(context: Arc<Context>) {
 }
 
 async fn probe_bmc(prober: Rc<Prober>, name: String) -> Ended {
-    let result = own_cluster::probe_bmc(&prober, &name).await;
+    let result = own_cluster::probe_bmc(&prober, &name, Occasion::Schedule).await;
     let interval = prober.context.metrics.check("record a BMC probe", result);
     let interval = interval.unwrap_or(RETRY_AFTER_ERROR);
     // The jitter lets one replica see that the other has just probed.
     let interval = interval.mul_f64(1.0 + fastrand::f64() / 20.0);
     Ended::Bmc(name, clock::uptime() + interval)
+}
+
+/// Reads the BMCs of these nodes afresh, and then surveys our own cluster.
+async fn answer_request(
+    prober: Rc<Prober>,
+    nodes: BTreeSet<String>,
+    outline: Outline,
+    request: String,
+) -> Ended {
+    let probes = nodes
+        .iter()
+        .map(|name| own_cluster::probe_bmc(&prober, name, Occasion::Request));
+    for result in join_all(probes).await {
+        prober.context.metrics.check("record a BMC probe", result);
+    }
+    let ended = survey_own_cluster(prober.clone(), outline).await;
+    if let Ended::OwnCluster(Some(_)) = ended {
+        prober
+            .answer(&prober.context.cache.local_site(), &request)
+            .await;
+    }
+    ended
 }
 
 async fn survey_own_cluster(prober: Rc<Prober>, outline: Outline) -> Ended {

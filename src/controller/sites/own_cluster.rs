@@ -4,19 +4,18 @@ use std::time::Duration;
 
 use super::checkup::DueCheckup;
 use super::prober::Prober;
-use crate::api::names::PAUSED;
-use crate::api::{BmcSecret, Ledger};
+use crate::api::{BmcSecret, Ledger, Timeouts};
 use crate::bmc::Opened;
 use crate::bmc::credentials::{self, Missing};
 use crate::controller::events;
-use crate::kubernetes::{Error, MetadataExt};
+use crate::kubernetes::Error;
 use crate::observe::Target;
 use crate::observe::checkers::Checkers;
 use crate::observe::survey::{SiteVisit, Subject};
 use crate::plan::ledger::incident;
 use crate::plan::readiness::outline::Outline;
 use crate::plan::readiness::{self, Survey, probe};
-use crate::platform::node;
+use crate::platform::{ledger, node};
 use crate::store::LedgerStore;
 use crate::{bmc, clock};
 
@@ -28,11 +27,11 @@ pub fn outline(prober: &Prober) -> Option<Outline> {
     let (sample, replicas) = (cache.sample.lock().clone(), prober.running_replicas());
     let services = prober.services.borrow().clone();
     cache.with_ledger(&site, |object| {
-        let (ledger, is_paused) = (&object.status, object.has_annotation(PAUSED));
+        let stale_limits = prober.stale_limits.borrow();
         Outline::new(
-            ledger,
-            is_paused,
-            sample,
+            &object.status,
+            ledger::facts(Some(object)),
+            sample.map(|view| (view, stale_limits.as_slice())),
             replicas,
             services,
             clock::wall(),
@@ -51,8 +50,12 @@ pub async fn survey(prober: &Prober) -> Result<(), Error> {
     let checkers = Checkers::read(context.management(), &site, &flags).await;
     let all = Vec::from_iter(checkers.all.iter().map(|it| it.facts.clone()));
     prober.allows_workers.set(readiness::allows_workers(&all));
+    let stale_limits = all
+        .iter()
+        .filter_map(|it| Some(it.known_policy()?.timeouts.stale));
+    (prober.stale_limits).replace(stale_limits.chain([Timeouts::default().stale]).collect());
     let visit = SiteVisit::new(&context.observer, &site, checkers);
-    let Some(pair) = visit.own_pair().await? else {
+    let Some(pair) = visit.own_pair(&flags).await? else {
         return store.update(|ledger, _| ledger.readiness = None).await;
     };
     let mut workers = context.cache.node_names();
@@ -80,7 +83,8 @@ pub async fn survey(prober: &Prober) -> Result<(), Error> {
     };
     let recorded = store.update(|ledger, uid| {
         let before = ledger.incidents.clone();
-        if uid.is_some() {
+        // A replica that is stopping has had its last word.
+        if uid.is_some() && !context.is_stopping() {
             readiness::record(ledger, &survey);
         }
         incident::events(&before, ledger)
@@ -89,8 +93,17 @@ pub async fn survey(prober: &Prober) -> Result<(), Error> {
     Ok(())
 }
 
-/// Reads one node's BMC, so that a fault is found before the node fails. Returns how long the node's next probe can wait.
-pub async fn probe_bmc(prober: &Prober, name: &str) -> Result<Duration, Error> {
+/// Why a BMC is probed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    /// It is this replica's turn, unless another has probed it lately.
+    Schedule,
+    Request,
+}
+
+/// Reads one node's BMC, so that a fault is found before the node fails. Returns how long the node's next
+/// probe can wait.
+pub async fn probe_bmc(prober: &Prober, name: &str, occasion: Occasion) -> Result<Duration, Error> {
     let context = &prober.context;
     let client = context.management();
     let site = context.cache.local_site();
@@ -138,7 +151,11 @@ pub async fn probe_bmc(prober: &Prober, name: &str) -> Result<Duration, Error> {
     let key_of = |it: &BmcSecret| bmc::login_key(&it.data, bmc::Source::Secret).ok();
     let key = secret.iter().find_map(key_of);
     let now = clock::wall();
-    if let Some(delay) = probe::postponement(&ledger, name, key.as_deref(), interval, now) {
+    let good_for = match occasion {
+        Occasion::Schedule => interval,
+        Occasion::Request => Duration::ZERO,
+    };
+    if let Some(delay) = probe::postponement(&ledger, name, key.as_deref(), good_for, now) {
         return Ok(delay);
     }
     // A slow BMC must not keep a copy of a large ledger in memory.
@@ -146,8 +163,10 @@ pub async fn probe_bmc(prober: &Prober, name: &str) -> Result<Duration, Error> {
     let bmcs = &context.observer.bmc;
     let opened = bmc::open_found(&mut store, site.node(name), secret, bmcs, None);
     let Opened { reading, session } = opened.await?;
+    let host = host.iter().flatten().next();
+    let obstacle = context.observer.write_obstacle(client, &node, host).await;
     let recorded = store.update(|ledger, _| {
-        probe::record(ledger, &facts, &reading, clock::wall());
+        probe::record(ledger, &facts, &reading, obstacle.clone(), clock::wall());
         probe::next_in(ledger.nodes.get(name), Some(&reading), interval)
     });
     let next_in = recorded.await?;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::Lease;
 use tokio::time::sleep;
 
+use crate::api::{GoDuration, SiteId};
 use crate::clock;
 use crate::controller::context::Context;
 use crate::kubernetes::{BoundedApi, Error};
@@ -18,13 +19,17 @@ use crate::plan::facts::HostService;
 use crate::plan::readiness::coverage::Installation;
 use crate::plan::readiness::replicas::{ON_NO_NODE, RENEW_INTERVAL, Replicas};
 use crate::plan::readiness::services::HostServices;
+use crate::plan::readiness::site_schedule::SiteSchedule;
 use crate::platform::lease::{replica, service};
+use crate::store::LedgerStore;
 
 pub struct Prober {
     pub context: Arc<Context>,
 
     /// A checker of our own cluster has a template that allows workers.
     pub allows_workers: Cell<bool>,
+    /// The `stale` of each of those checkers' templates.
+    pub stale_limits: RefCell<Vec<GoDuration>>,
     pub replicas: RefCell<Replicas>,
     /// The services on our own cluster's hosts, as of the latest list of the Leases.
     pub services: RefCell<Vec<HostService>>,
@@ -50,7 +55,7 @@ impl Prober {
     }
 
     /// The name of this replica among the [running ones](Self::running_replicas).
-    pub fn own_name(&self) -> &str {
+    fn own_name(&self) -> &str {
         let node = self.context.observer.own_node.as_deref();
         node.unwrap_or(ON_NO_NODE)
     }
@@ -60,6 +65,11 @@ impl Prober {
         let mut running = self.replicas.borrow().running(clock::uptime());
         running.insert(self.own_name().into());
         running
+    }
+
+    /// This replica's part in the probes.
+    pub fn schedule(&self) -> SiteSchedule {
+        SiteSchedule::new(self.interval(), self.own_name(), &self.running_replicas())
     }
 
     /// What the coverage of a site's nodes depends on, apart from those nodes.
@@ -79,10 +89,23 @@ impl Prober {
             .await
     }
 
-    /// Renews this replica's Lease and looks at the others, for as long as the process runs.
+    /// Tells whoever has asked for a probe of the site that its readiness is up to date.
+    pub async fn answer(&self, site: &SiteId, request: &str) {
+        let mut store = LedgerStore::new(self.context.management(), site);
+        let answered = store.update(|ledger, _| {
+            if let Some(readiness) = &mut ledger.readiness {
+                readiness.probe_request = Some(request.into());
+            }
+        });
+        self.context
+            .metrics
+            .check("answer a request for a probe", answered.await);
+    }
+
+    /// Renews this replica's Lease and looks at the others, until the replica stops.
     pub async fn keep_lease(self: Rc<Self>) {
         let node = self.context.observer.own_node.as_deref();
-        loop {
+        while !self.context.is_stopping() {
             let renewed = async {
                 replica::renew(&self.leases(), node).await?;
                 self.list_leases().await

@@ -1,9 +1,12 @@
 //! One probe of a remote site. It keeps no connection.
 
+use std::rc::Rc;
+
 use futures::future::join_all;
 use tracing::Instrument;
 
 use super::checkup::DueCheckup;
+use super::hub_notes;
 use super::prober::Prober;
 use super::rescue::{Rescuers, rescue};
 use crate::api::{Ledger, SiteId};
@@ -12,7 +15,8 @@ use crate::clock;
 use crate::controller::{events, node_records};
 use crate::kubernetes::Error;
 use crate::observe::Observed;
-use crate::observe::fleet::{self, SiteObjects};
+use crate::observe::checkers::Checkers;
+use crate::observe::fleet::SiteObjects;
 use crate::observe::survey::{SiteVisit, Subject};
 use crate::plan::facts::{BmcReading, NodeSurvey};
 use crate::plan::ledger::incident;
@@ -20,7 +24,7 @@ use crate::plan::readiness::ledger_sync::drop_departed;
 use crate::plan::readiness::probe::is_bmc_reserved;
 use crate::plan::readiness::{self, Survey};
 use crate::plan::rescue::remote_site;
-use crate::platform::taint;
+use crate::platform::{pause, taint};
 use crate::store::LedgerStore;
 
 /// One node as a probe has read it.
@@ -31,34 +35,55 @@ struct ProbedNode<'a> {
     store: LedgerStore,
 }
 
+/// A probe that is due, with what the earlier ones have left for it.
+pub struct DueProbe {
+    pub site: SiteId,
+    pub objects: Rc<SiteObjects>,
+    pub rescuers: Rescuers,
+    /// The request that it answers.
+    pub request: Option<String>,
+}
+
 /// Surveys the site and reads its BMCs, records the result, and then rescues any host that needs it.
-pub async fn probe(prober: &Prober, site: &SiteId, objects: &SiteObjects, rescuers: &mut Rescuers) {
-    let span = tracing::info_span!(parent: None, "site", name = %site.ledger);
-    let probe = Box::pin(try_probe(prober, site, objects, rescuers));
+pub async fn probe(prober: &Prober, due: &mut DueProbe) {
+    let span = tracing::info_span!(parent: None, "site", name = %due.site.ledger);
+    let probe = Box::pin(try_probe(prober, due));
     if let Err(error) = probe.instrument(span.clone()).await {
         span.in_scope(|| prober.context.metrics.api_failed("probe a site", &error));
+    } else if let Some(request) = &due.request {
+        prober.answer(&due.site, request).await;
     }
 }
 
-async fn try_probe(
-    prober: &Prober,
-    site: &SiteId,
-    objects: &SiteObjects,
-    rescuers: &mut Rescuers,
-) -> Result<(), Error> {
+async fn try_probe(prober: &Prober, due: &mut DueProbe) -> Result<(), Error> {
+    let DueProbe {
+        site,
+        objects,
+        rescuers,
+        ..
+    } = due;
     let context = &prober.context;
-    let client = context.management();
-    let (began_at, machines) = (clock::wall(), &objects.machines);
-    let Some((cluster, checkers)) = fleet::read_settings(client, site, objects).await? else {
+    let began_at = clock::wall();
+    let mut visit = SiteVisit::new(&context.observer, site, Checkers::default());
+    if !visit.read_settings(objects).await? {
         rescuers.clear();
         return Ok(());
+    }
+    visit.ask_api(&objects.machines).await;
+    let pair;
+    let (known, subjects) = if visit.secret.is_some() {
+        pair = visit
+            .remote_pair(&visit.open_ledger().await?.ledger())
+            .await;
+        (&pair, pair.iter().collect())
+    } else {
+        let is_pacemaker_node = |node: &str| context.cache.is_pacemaker_node(site, node);
+        let machines = &objects.machines;
+        (
+            machines,
+            visit.choose_machines(machines, is_pacemaker_node).await,
+        )
     };
-    let owner = cluster.as_owner();
-    let mut visit = SiteVisit::new(&context.observer, site, checkers);
-    visit.cluster = Some(cluster);
-    visit.ask_api(machines).await;
-    let is_pacemaker_node = |node: &str| context.cache.is_pacemaker_node(site, node);
-    let subjects = visit.choose_machines(machines, is_pacemaker_node).await;
     let installation = prober.installation(&visit, context.flags.dry_run).await;
     let asked_at = clock::uptime();
     // All are read together, so that a silent BMC delays no other.
@@ -69,20 +94,27 @@ async fn try_probe(
     let is_off = |node: &ProbedNode| remote_site::is_off(&node.survey, &visit.api);
     rescuers.retain(|name, _| nodes.iter().any(|it| it.survey.name == *name && is_off(it)));
 
-    let survey = Survey {
+    let mut store = match nodes.last() {
+        Some(node) => node.store.clone(),
+        None => visit.open_ledger().await?,
+    };
+    let mut survey = Survey {
         began_at,
         api: visit.api.clone(),
         installation,
         nodes: nodes.iter().map(|it| it.survey.clone()).collect(),
     };
-    let mut store = nodes
-        .last()
-        .map_or_else(|| LedgerStore::new(client, site), |it| it.store.clone());
-    store.owners = vec![owner];
+    Box::pin(hub_notes::introduce(
+        prober,
+        &visit,
+        &mut survey,
+        &mut store,
+    ))
+    .await?;
     let recorded = store.update(|ledger, _| {
         let before = ledger.incidents.clone();
-        let has_machine = |node: &str| machines.iter().any(|it| it.name == node);
-        drop_departed(ledger, has_machine, clock::wall());
+        let is_known = |node: &str| known.iter().any(|it| it.name == node);
+        drop_departed(ledger, is_known, clock::wall());
         readiness::record_probe(ledger, &survey, clock::wall());
         for node in &nodes {
             remote_site::remember_system(ledger, &node.survey);
@@ -90,6 +122,14 @@ async fn try_probe(
         incident::events(&before, ledger)
     });
     events::publish_on_nodes(context, &visit.workload, recorded.await?);
+    let confirmed = Box::pin(hub_notes::update(prober, &visit, &survey, &store)).await;
+    context
+        .metrics
+        .check("tell a site what the hub has seen", confirmed);
+    let removed = Box::pin(remove_ended_pause(&survey, &mut store)).await;
+    context
+        .metrics
+        .check("remove a pause that has ended", removed);
 
     let (nodes, running): (Vec<_>, _) = nodes.into_iter().partition(is_off);
     if nodes.is_empty() {
@@ -101,14 +141,13 @@ async fn try_probe(
                 continue;
             };
             node = again;
-            visit.ask_api(machines).await;
+            visit.ask_api(known).await;
         }
         let name = node.survey.name.clone();
         if remote_site::is_off(&node.survey, &visit.api)
             && let Some(session) = node.session
-            && let Some((cluster, checkers)) = fleet::read_settings(client, site, objects).await?
+            && visit.read_settings(objects).await?
         {
-            (visit.cluster, visit.checkers) = (Some(cluster), checkers);
             let rescuer = rescuers.entry(name).or_default();
             Box::pin(rescue(
                 prober,
@@ -121,6 +160,15 @@ async fn try_probe(
         } else {
             rescuers.remove(&name);
         }
+    }
+    Ok(())
+}
+
+async fn remove_ended_pause(survey: &Survey, store: &mut LedgerStore) -> Result<(), Error> {
+    let pause = store.object.as_deref().and_then(pause::of);
+    let sampled_at = survey.nodes.iter().find_map(|it| it.snapshot.sampled_at());
+    if pause.is_some_and(|it| it.may_be_removed(clock::wall(), sampled_at)) {
+        node_records::write_ledger_pause(store, None).await?;
     }
     Ok(())
 }
@@ -167,7 +215,7 @@ async fn read_node<'a>(
     let Some(mut observed) = prober.observe(visit, subject).await? else {
         return Ok(None);
     };
-    if let Err(error) = Box::pin(tend_node(&mut observed)).await
+    if let Err(error) = Box::pin(tend_node(visit, &mut observed)).await
         && !error.is_outdated()
     {
         let action = format!("update Node {name} of {}", site.ledger);
@@ -183,25 +231,39 @@ async fn read_node<'a>(
         let (store, bmcs) = (&mut observed.store, &context.observer.bmc);
         bmc::open_found(store, site.node(name), found, bmcs, None).await?
     };
+    let mut survey = visit.node_survey(subject, &observed, Some(opened.reading));
+    // Only a health checker at the hub leads to a power-off from here.
+    if let (Ok(client), Some(node), false) =
+        (&visit.workload, &observed.node, survey.checkers.is_empty())
+    {
+        let host = observed.host.iter().flatten().next();
+        survey.write_obstacle = Box::pin(context.observer.write_obstacle(client, node, host)).await;
+    }
     Ok(Some(ProbedNode {
         subject,
-        survey: visit.node_survey(subject, &observed, Some(opened.reading)),
+        survey,
         session: opened.session,
         store: observed.store,
     }))
 }
 
-/// Keeps the Node's record current and removes a taint that was left behind, as `ledger_sync` does in
-/// our own cluster.
-async fn tend_node(observed: &mut Observed) -> Result<(), Error> {
+/// Keeps the Node's record current, and removes a pause or a taint that was left behind, as `ledger_sync`
+/// does in our own cluster.
+async fn tend_node(visit: &SiteVisit<'_>, observed: &mut Observed) -> Result<(), Error> {
     // The peer has a turn of its own, so only this Node is handed over.
     let writes = observed.snapshot.node_writes();
     let (node, store) = (&mut observed.node, &mut observed.store);
     node_records::write(&observed.workload, node, store, &writes).await?;
-    match (&observed.workload, &observed.node) {
-        (Ok(client), Some(node)) if observed.snapshot.has_left_over_taint() => {
-            taint::remove(client, node).await
-        }
-        _ => Ok(()),
+    let (Ok(client), Some(node)) = (&observed.workload, &mut observed.node) else {
+        return Ok(());
+    };
+    let snapshot = &observed.snapshot;
+    if pause::of(node).is_some_and(|it| it.may_be_removed(clock::wall(), snapshot.sampled_at())) {
+        *node = pause::write(&client.all(), node, None).await?;
     }
+    // The remediations of a site that is known from a Secret are out of the hub's sight.
+    if visit.secret.is_none() && snapshot.has_left_over_taint() {
+        taint::remove(client, node).await?;
+    }
+    Ok(())
 }

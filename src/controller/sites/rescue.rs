@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use super::prober::Prober;
 use crate::api::TwoNodeRemediation;
-use crate::api::names::{PAUSED, RESCUE};
+
 use crate::bmc::PowerOnSession;
 use crate::clock;
 use crate::controller::context::Context;
-use crate::kubernetes::{Error, MetadataExt};
+use crate::kubernetes::Error;
 use crate::observe::survey::{SiteVisit, Subject};
-use crate::plan::facts::NodeSurvey;
+use crate::plan::facts::{ActivePause, NodeSurvey, PausePlace};
 use crate::plan::ledger::login::Login;
 use crate::plan::rescue::remote_site::{HostRescuer, RescueSettings};
+use crate::platform::pause;
 
 /// The hosts of one site that are off while its API is down, by node.
 pub type Rescuers = BTreeMap<String, HostRescuer>;
@@ -33,7 +34,7 @@ pub async fn rescue(
     let node = visit.node_survey(subject, &observed, Some(session.reading()));
     let mut store = observed.store;
     let site = RescueSettings {
-        is_wanted: visit.cluster.iter().any(|it| it.has_annotation(RESCUE)),
+        is_wanted: visit.wants_rescue(),
         dry_run: context.flags.dry_run,
         after: context.flags.rescue_after.0,
         remediation_pause: remediation_pause(context, &node).await?,
@@ -65,14 +66,21 @@ pub async fn rescue(
     recorded.await
 }
 
-/// Where a pause is set on one of the node's remediations, if anywhere.
-async fn remediation_pause(context: &Context, node: &NodeSurvey) -> Result<Option<String>, Error> {
+/// A pause on one of the node's remediations.
+async fn remediation_pause(
+    context: &Context,
+    node: &NodeSurvey,
+) -> Result<Option<ActivePause>, Error> {
     for summary in &node.snapshot.related {
         let name = &summary.name;
         let api = context.management().namespaced(&name.namespace);
         let found: Option<TwoNodeRemediation> = api.get(&name.name).await?;
-        if found.is_some_and(|it| it.has_annotation(PAUSED)) {
-            return Ok(Some(format!("annotation {PAUSED} on remediation {name}")));
+        let (place, pause) = (
+            PausePlace::Remediation(name.clone()),
+            found.as_ref().and_then(pause::of),
+        );
+        if let Some(active) = ActivePause::at(place, pause.as_ref(), clock::wall()) {
+            return Ok(Some(active));
         }
     }
     Ok(None)

@@ -13,14 +13,16 @@ use kube::Resource;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use crate::api::names::{LOCAL_LEDGER, PAUSED};
-use crate::api::{PowerLedger, RescueEvent, Service, ServiceReport};
+use crate::api::names::LOCAL_LEDGER;
+use crate::api::{PowerLedger, RescueEvent, Service, ServiceReport, SiteId};
+use crate::clock;
 use crate::host::event::warning;
 use crate::host::presence::{SiteApi, explain_failed_call};
-use crate::kubernetes::{Error, MetadataExt};
+use crate::kubernetes::Error;
 use crate::pacemaker::kubernetes_name;
 use crate::plan::facts::SERVICE_RENEWS_EVERY;
 use crate::plan::rescue::ApiAnswer;
+use crate::platform::ledger;
 use crate::platform::node::{self, EVENT_NAMESPACE};
 use crate::text::Name;
 
@@ -142,10 +144,16 @@ impl ApiLink {
             bounded(nodes.get(&peer)),
             bounded(ledgers.get(LOCAL_LEDGER))
         );
-        let is_paused =
-            |ledger: &Option<PowerLedger>| ledger.iter().any(|it| it.has_annotation(PAUSED));
-        let facts = node.iter().flatten().map(node::facts).next();
-        let answer = ApiAnswer::new(facts.as_ref(), ledger.as_ref().ok().map(is_paused));
+        let answer = ApiAnswer::new(
+            node.iter().flatten().map(node::facts).next().as_ref(),
+            ledger
+                .iter()
+                .map(|it| ledger::facts(it.as_ref()))
+                .next()
+                .as_ref(),
+            &SiteId::local(&api.namespace).ledger,
+            clock::wall(),
+        );
         if answer != ApiAnswer::Unknown {
             self.incoming.borrow_mut().answer = Some(answer);
         }

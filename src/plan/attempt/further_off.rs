@@ -122,7 +122,7 @@ impl AttemptMachine {
                 if escalates {
                     let limit = timeouts.graceful_shutdown;
                     let message =
-                        format!("The host is still on after {limit}, so its power is cut.");
+                        format!("The host is still on after {limit}, so it is forced off.");
                     self.log(now, "Escalating", message);
                 }
                 self.permit_off(permit, by, now);

@@ -1,6 +1,7 @@
 //! Which of a node's remediations is acted on. No promise rests on this: were the watch to miss a
 //! duplicate, the ledger's lock would still hold it.
 
+use super::Pause;
 use jiff::Timestamp;
 
 use crate::api::{NamespacedName, Phase, SiteId};
@@ -14,7 +15,7 @@ pub struct RemediationSummary {
     /// `None` for one that is named after its Machine, until its first reconcile.
     pub node: Option<String>,
     pub drill: bool,
-    pub paused: bool,
+    pub pause: Option<Pause>,
     pub deleting: bool,
     pub phase: Option<Phase>,
 }

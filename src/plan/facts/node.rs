@@ -1,8 +1,11 @@
 //! What is known of a Node, and of the Machine and the BareMetalHost behind it.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
-use crate::api::{ConditionStatus, NamespacedName, PowerRecord};
+use super::{ActivePause, Pause, PausePlace};
+use crate::api::{ConditionStatus, HubNote, LedgerRef, NamespacedName, PowerRecord};
 
 /// What the guards need to know of a Node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -11,7 +14,9 @@ pub struct NodeFacts {
     pub system_uuid: String,
     pub boot_id: String,
     pub control_plane: bool,
-    pub paused: bool,
+    pub pause: Option<Pause>,
+    /// The notes of the hubs that may power its host on, by the UIDs of their ledgers.
+    pub hubs: BTreeMap<String, HubNote>,
     /// It has NodeHealthCheck's label that excludes it from remediation.
     pub excluded: bool,
     pub cordoned: bool,
@@ -76,6 +81,29 @@ pub struct HostFacts {
 impl NodeFacts {
     pub fn is_ready(&self) -> bool {
         self.ready().is_some()
+    }
+
+    /// The pause that is set on this Node itself.
+    pub fn active_pause(&self, now: Timestamp) -> Option<ActivePause> {
+        ActivePause::at(
+            PausePlace::Node(self.name.clone()),
+            self.pause.as_ref(),
+            now,
+        )
+    }
+
+    /// The pauses that this Node records for other ledgers than `own`.
+    pub fn recorded_pauses(&self, own: &LedgerRef, now: Timestamp) -> Vec<ActivePause> {
+        let others = self.record.pauses.iter().filter(|it| it.ledger != *own);
+        let active = others.filter_map(|it| {
+            let name = it.ledger.name.to_string();
+            let place = match it.ledger.name == own.name {
+                true => PausePlace::DeletedLedger(name),
+                false => PausePlace::OtherLedger(name),
+            };
+            ActivePause::at(place, Some(&it.into()), now)
+        });
+        active.collect()
     }
 
     /// Whether somebody other than the updater has cordoned it, and so may be working on it.

@@ -5,18 +5,41 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Uptime;
-use crate::api::{AttemptRecord, Cut, Ledger, NodeRecord, Phase, RemediationProgress, Stage};
+use super::{ActivePause, Pause, PausePlace, Uptime};
+use crate::api::{
+    AttemptRecord, Cut, Ledger, LedgerRef, NamespacedName, NodeRecord, Phase, RemediationProgress,
+    Stage,
+};
 
 /// A driver that has not renewed for this long, on the observer's monotonic clock, is replaced.
 pub(crate) const LEASE_DURATION: Duration = Duration::from_secs(10);
 
-/// What a ledger's metadata says.
-#[derive(Clone, Debug, Default)]
+/// Which ledger it is, and what people have asked of it.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct LedgerFacts {
     /// `None` while the ledger does not exist.
     pub uid: Option<String>,
-    pub is_paused: bool,
+    /// What its annotations say.
+    pub pause: Option<Pause>,
+    /// The `--paused` of the replica that started last.
+    pub pause_by_flag: Option<Pause>,
+}
+
+impl LedgerFacts {
+    /// The pause of the whole site that this ledger, whose name is given, shows.
+    pub fn active_pause(&self, name: &NamespacedName, now: Timestamp) -> Option<ActivePause> {
+        let by_flag = ActivePause::at(PausePlace::Flag, self.pause_by_flag.as_ref(), now);
+        by_flag
+            .or_else(|| ActivePause::at(PausePlace::Ledger(name.clone()), self.pause.as_ref(), now))
+    }
+
+    /// How the Nodes' records name this ledger.
+    pub fn reference(&self, name: &NamespacedName) -> LedgerRef {
+        LedgerRef {
+            name: name.to_string().into(),
+            uid: self.uid.clone().unwrap_or_default().into(),
+        }
+    }
 }
 
 impl AttemptRecord {

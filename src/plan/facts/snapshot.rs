@@ -6,8 +6,9 @@ use jiff::Timestamp;
 
 use super::duplicate::{self, RemediationSummary};
 use super::{
-    BmcObservation, BmcReading, Checker, HostFacts, LedgerFacts, LedgerHistory, MachineFacts,
-    Moment, NodeFacts, Policy, Power, Preflight, Present, SampleHistory, SystemReading, Uptime,
+    ActivePause, BmcObservation, BmcReading, Checker, HostFacts, LedgerFacts, LedgerHistory,
+    MachineFacts, Moment, NodeFacts, Pause, PausePlace, Policy, Power, Preflight, Present,
+    SampleHistory, SystemReading, Uptime,
 };
 use crate::api::{
     AttemptRecord, Ledger, NamespacedName, NodeRecord, RemediationProgress, RemediationRef, SiteId,
@@ -26,8 +27,7 @@ pub struct Snapshot {
     pub remediation: RemediationFacts,
     /// The remediations that the watch shows for the same Node.
     pub related: Vec<RemediationSummary>,
-    /// Where a pause is set on the remediation or the ledger, such as "annotation X on Y".
-    pub paused: Option<String>,
+
     pub ledger: Ledger,
     pub ledger_facts: LedgerFacts,
     pub ledger_history: LedgerHistory,
@@ -66,6 +66,8 @@ pub struct Replica {
     /// It runs on the node in question.
     pub on_target: bool,
     pub dry_run: bool,
+    /// Its `--paused`.
+    pub pause: Option<Pause>,
 }
 
 /// The remediation's metadata and present status.
@@ -84,6 +86,7 @@ pub struct RemediationFacts {
     pub boot_waiver: Option<String>,
     /// It asks for one graceful cycle of a healthy node.
     pub drill: bool,
+    pub pause: Option<Pause>,
     /// NodeHealthCheck has timed it out.
     pub told_to_stop: bool,
     /// NodeHealthCheck is keeping it for its healthy delay.
@@ -100,6 +103,10 @@ impl Snapshot {
     /// Pacemaker's latest sample, if it could be read.
     pub(crate) fn sample(&self) -> Option<&View> {
         self.pacemaker.as_ref().ok()
+    }
+
+    pub fn sampled_at(&self) -> Option<Timestamp> {
+        self.sample().map(|view| view.sampled_at)
     }
 
     /// The target, as that sample shows it.
@@ -150,6 +157,23 @@ impl Snapshot {
     pub(crate) fn is_in_flight(&self) -> bool {
         let mut all = self.ledger.owed();
         all.any(|(_, owed)| owed.holds_lock() && owed.remediation.uid == self.remediation.id.uid)
+    }
+
+    /// The pauses of `tnr`'s own that hold the target. Cluster API's are in [`Self::machine`].
+    pub fn pauses(&self) -> Vec<ActivePause> {
+        let (now, ledger) = (self.now.wall, &self.site.ledger);
+        let remediation = &self.remediation;
+        let on_remediation = PausePlace::Remediation(remediation.id.object.clone());
+        let direct = [
+            ActivePause::at(on_remediation, remediation.pause.as_ref(), now),
+            ActivePause::at(PausePlace::Flag, self.replica.pause.as_ref(), now),
+            self.ledger_facts.active_pause(ledger, now),
+            self.node().and_then(|it| it.active_pause(now)),
+        ];
+        let own = self.ledger_facts.reference(ledger);
+        let nodes = self.target.iter().chain(&self.peer);
+        let recorded = nodes.flat_map(|it| it.recorded_pauses(&own, now));
+        direct.into_iter().flatten().chain(recorded).collect()
     }
 
     /// Whether the ledger has just been deleted or put back, so that an attempt may be missing from it.
@@ -295,6 +319,10 @@ pub struct NodeSurvey {
     pub checkers: Vec<Checker>,
     /// What its BMC has just said. Without that, the latest probe counts.
     pub reading: Option<BmcReading>,
+    /// With a reading, why the writes that come before a power-off could not be made.
+    pub write_obstacle: Option<String>,
+    /// The hub may power its host on, but could not leave a note on its Node that says so.
+    pub lacks_hub_note: bool,
 }
 
 impl NodeSurvey {

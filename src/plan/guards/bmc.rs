@@ -18,7 +18,8 @@ pub(super) fn unavailable(context: &GuardContext) -> Option<Objection> {
     let needs_graceful = context.powers_off() && context.cut() == Cut::GracefulShutdown;
     // For a member `LiveMember` has said this already.
     (needs_graceful && !system.offers_graceful && !context.is_member()).then(|| {
-        let message = "The BMC does not offer GracefulShutdown, and a drill never cuts the power.";
+        let message =
+            "The BMC does not offer GracefulShutdown, and a drill never forces a host off.";
         String::from(message).into()
     })
 }
@@ -51,7 +52,7 @@ pub(super) fn host_busy(context: &GuardContext) -> Option<Objection> {
     let since = period.map_or(snapshot.now.wall, |it| it.since);
     let until = after(since, context.policy.timeouts.host_busy);
     let message = format!(
-        "The BMC of {} shows {work}, and a cut could ruin the host. It is not cut until that ends, or until {}, and then it gets its time to boot. If the work is stuck, end it on the BMC or lower timeouts.hostBusy.",
+        "The BMC of {} shows {work}, and a power-off could ruin the host. It is not powered off until that ends, or until {}, and then it gets its time to boot. If the work is stuck, end it on the BMC or lower timeouts.hostBusy.",
         context.target.name,
         format_time(until)
     );

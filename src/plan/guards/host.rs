@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::{GuardContext, Objection, Purpose};
+use crate::api::{NodeRecord, Seen, Timeouts};
 use crate::plan::facts::{HostFacts, Power, Snapshot, after, format_time};
 use crate::plan::ledger::waiver;
 
@@ -109,7 +110,8 @@ pub(super) fn still_booting(context: &GuardContext) -> Option<Objection> {
     let (started_at, event) = match last_start(context, owed.map(|owed| owed.since)) {
         Ok(start) => start?,
         Err(why) => {
-            let message = format!("Pacemaker may just have restarted {node}, so it is not cut.");
+            let message =
+                format!("Pacemaker may just have restarted {node}, so it is not powered off.");
             return Some(format!("{message} {why}").into());
         }
     };
@@ -118,9 +120,7 @@ pub(super) fn still_booting(context: &GuardContext) -> Option<Objection> {
     }
     let until = after(started_at, context.policy.timeouts.boot);
     let state = match context.pair.as_ref().map(|pair| pair.target) {
-        Some(it) if it.online && !it.pending && !it.kubelet.started => {
-            "is online with its kubelet stopped, and Pacemaker may yet start that"
-        }
+        Some(it) if it.online && !it.pending => "is running, but has not had its time to recover",
         _ => "may still be booting",
     };
     let message = format!(
@@ -152,15 +152,32 @@ fn last_start<'a>(
         fenced,
         rebooted,
         requested_at.map(|at| (at, "tnr last sent it a power request")),
-        changed_at.map(|at| (at, "tnr saw it power on, join or leave the cluster")),
+        changed_at.map(|at| (at, latest_change(record))),
     ];
     if let Some(progress) = context.snapshot.progress() {
         signs.extend(progress.restarts(&context.policy.timeouts, context.snapshot.now.wall));
     }
-    if in_pacemaker.is_some_and(|node| !node.online || node.pending || !node.kubelet.started) {
+    // A host that is out of the cluster may have restarted unseen when its Node failed. One that is online
+    // has an operating system, whatever has become of its kubelet.
+    if in_pacemaker.is_some_and(|node| !node.online || node.pending) {
         signs.push(context.failed_at.map(|at| (at, "its Node failed")));
     }
     Ok(signs.into_iter().flatten().max())
+}
+
+/// What `changed_at` stands for. A change in Pacemaker is recorded with the first sample that shows it.
+fn latest_change(record: Option<&NodeRecord>) -> &'static str {
+    let is_from_sample = |seen: &&Seen| {
+        let latest = seen
+            .online_sample
+            .map(|at| after(at, Timeouts::default().stale));
+        seen.changed_at >= seen.online_sample && seen.changed_at <= latest
+    };
+    match record.map(|it| &it.seen).filter(is_from_sample) {
+        Some(seen) if seen.online == Some(true) => "tnr saw it join the cluster",
+        Some(_) => "tnr saw it leave the cluster",
+        None => "tnr saw it start",
+    }
 }
 
 /// Holds a new attempt while the host's budget is spent. A further power-off request within an attempt
@@ -173,7 +190,7 @@ pub(super) fn budget_spent(context: &GuardContext) -> Option<Objection> {
     let now = context.snapshot.now.wall;
     let until = context.record()?.budget_spent_until(budget, now)?;
     let message = format!(
-        "{} has used its budget of {} cuts per {}. The next is allowed at {}, or when budget.cycles is raised.",
+        "{} has used its budget of {} power-offs per {}. The next is allowed at {}, or when budget.cycles is raised.",
         context.target.name,
         budget.cycles,
         budget.per,

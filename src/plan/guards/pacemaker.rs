@@ -42,8 +42,12 @@ pub(super) fn stale(context: &GuardContext) -> Option<Objection> {
         && sampled_at < failure
         && !context.hypothetical
     {
+        let event = match context.snapshot.remediation.drill {
+            true => "the drill was requested",
+            false => "the failure",
+        };
         format!(
-            "The Pacemaker sample is from before the failure at {}. Waiting for a new one.",
+            "The Pacemaker sample is from before {event} at {}. Waiting for a new one.",
             format_time(failure)
         )
     } else if let Purpose::Refused(_) = context.purpose {
@@ -117,7 +121,7 @@ pub(super) fn cannot_fence(context: &GuardContext) -> Option<Objection> {
         Some(false) => "Pacemaker has no working fence device for",
         None => "This draft of PacemakerCluster does not say whether Pacemaker can fence",
     };
-    Some(format!("{evidence} {}, so a cut could leave the API down. It is not cut until fencing is known to work.", target.name).into())
+    Some(format!("{evidence} {}, so a power-off could leave the API down. It is not powered off until fencing is known to work.", target.name).into())
 }
 
 /// Holds unless the policy allows this power-off request for a member, and two samples agree that it is

@@ -11,7 +11,9 @@ pub(super) fn unhealthy(context: &GuardContext) -> Option<Objection> {
     let peer = context.pair.as_ref()?.peer;
     let evidence = match &context.snapshot.peer {
         Err(why) => {
-            return Some(format!("The peer's health is unknown, so nothing is cut. {why}").into());
+            return Some(
+                format!("The peer's health is unknown, so nothing is powered off. {why}").into(),
+            );
         }
         Ok(node) if !node.is_ready() => "is not Ready",
         // Pacemaker taints a node that it fenced well before the Node or a sample shows it.
@@ -22,7 +24,7 @@ pub(super) fn unhealthy(context: &GuardContext) -> Option<Objection> {
         _ => return None,
     };
     let peer = &peer.name;
-    Some(format!("The peer {peer} {evidence}. Nothing is cut until it is healthy.").into())
+    Some(format!("The peer {peer} {evidence}. Nothing is powered off until it is healthy.").into())
 }
 
 /// Holds the power-off of a member unless the peer is known to be an etcd voter. For a target that the
@@ -56,7 +58,7 @@ pub(super) fn not_voter(context: &GuardContext) -> Option<Objection> {
         }
     };
     let message = format!(
-        "{} may be the last etcd voter, so it is not cut: {}.",
+        "{} may be the last etcd voter, so it is not powered off: {}.",
         context.target.name,
         why.trim_end_matches('.')
     );

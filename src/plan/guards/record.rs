@@ -22,7 +22,7 @@ pub(super) fn unreadable(context: &GuardContext) -> Option<Objection> {
     let mut needed = vec![owed(node)];
     if context.powers_off() {
         let budget = ledger.unreadable_budget(node);
-        needed.push(budget.map(|it| (it, format!("how often {node} has been cut"))));
+        needed.push(budget.map(|it| (it, format!("how often {node} has been powered off"))));
         needed.push(started(node));
         needed.push(peer.and_then(owed));
     }

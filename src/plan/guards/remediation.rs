@@ -1,44 +1,25 @@
 //! Guards on the remediation itself: should this replica act on it at all?
 
 use super::{GuardContext, Objection, Permit};
-use crate::api::names::{PAUSED, POWER_RECORD};
-use crate::plan::facts::Snapshot;
 use crate::plan::facts::health::{self, Recovery};
+use crate::plan::facts::{ActivePause, Snapshot};
 
 /// The message of the `Paused` hold, which needs no Node.
 pub(crate) fn pause_message(snapshot: &Snapshot) -> Option<String> {
-    let on_machine = || snapshot.machine.as_ref()?.paused.clone();
-    let on_node = || {
-        let node = snapshot.target.as_ref().ok().filter(|node| node.paused)?;
-        Some(format!("annotation {PAUSED} on Node {}", node.name))
-    };
-    match snapshot.paused.clone().or_else(on_machine).or_else(on_node) {
-        Some(place) => Some(format!("Paused by {place}. Remove it to go on.")),
-        None => pause_of_another_ledger(snapshot),
-    }
-}
-
-/// The message for a pause that the Nodes record: another installation's, or that of our own ledger
-/// from before it was deleted.
-fn pause_of_another_ledger(snapshot: &Snapshot) -> Option<String> {
-    let keeper = snapshot.record_keeper();
-    let mut pauses = snapshot.nodes().flat_map(|it| keeper.foreign_pauses(it));
-    let paused = pauses.next()?;
-    let ledger = &paused.name;
-    Some(if keeper.has_our_name(paused) {
-        format!(
-            "PowerLedger {ledger} was paused when it was deleted, so annotation {PAUSED} is put on the new one. Remove it there to go on."
-        )
-    } else {
-        format!(
-            "Paused by annotation {PAUSED} on PowerLedger {ledger}, of another installation. Remove it there to go on. If that installation is gone, remove annotation {POWER_RECORD} from the Nodes."
-        )
-    })
+    pause(snapshot).map(|Objection(message, _)| message)
 }
 
 /// Holds while a pause is set anywhere.
 pub(super) fn paused(context: &GuardContext) -> Option<Objection> {
-    pause_message(context.snapshot).map(Objection::from)
+    pause(context.snapshot)
+}
+
+fn pause(snapshot: &Snapshot) -> Option<Objection> {
+    if let Some(place) = snapshot.machine.as_ref().and_then(|it| it.paused.as_ref()) {
+        return Some(format!("Paused by {place}. Remove it to go on.").into());
+    }
+    let longest = ActivePause::longest(snapshot.pauses())?;
+    Some(Objection(longest.to_string(), longest.pause.until))
 }
 
 /// Holds while none of the policy's unhealthy conditions matches.
@@ -66,7 +47,7 @@ pub(super) fn looks_healthy(context: &GuardContext) -> Option<Objection> {
 /// Holds on the replica that runs on the target.
 pub(super) fn own_node(context: &GuardContext) -> Option<Objection> {
     context.snapshot.replica.on_target.then(|| {
-        format!("Only the replica on {} has seen this, and a replica never cuts its own node. A replica on another node must be running.", context.target.name).into()
+        format!("Only the replica on {} has seen this, and a replica never switches its own node. A replica on another node must be running.", context.target.name).into()
     })
 }
 

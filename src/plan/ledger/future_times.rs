@@ -18,6 +18,10 @@ impl Ledger {
         if let Some(readiness) = &mut self.readiness {
             times.extend(&mut readiness.unreachable_since);
         }
+        for pause in &mut self.pauses {
+            times.push(&mut pause.since);
+            times.extend(&mut pause.ended_at);
+        }
         for incident in &mut self.incidents {
             times.extend([&mut incident.failed_at, &mut incident.requested_at]);
             times.push(&mut incident.fences_until);

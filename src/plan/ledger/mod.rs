@@ -7,6 +7,7 @@ pub mod hardware;
 pub mod incident;
 pub mod login;
 pub mod observations;
+mod pauses;
 pub mod power_record;
 pub mod secret_search;
 mod shutdown;

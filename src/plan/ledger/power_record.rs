@@ -9,12 +9,12 @@ use jiff::Timestamp;
 
 use super::keep_last;
 use crate::api::{
-    AttemptRecord, Budget, GoDuration, Ledger, LedgerRef, NodeRecord, PowerRecord, SiteId,
-    SiteLock, Timeouts,
+    AttemptRecord, Budget, GoDuration, Ledger, LedgerRef, NodeRecord, PausedLedger, PowerRecord,
+    SiteId, SiteLock, Timeouts,
 };
 use crate::identity::{self, IdentityMatch};
 use crate::plan::facts::{
-    LedgerFacts, NodeFacts, Present, Snapshot, after, correct_future, is_future,
+    LedgerFacts, NodeFacts, Pause, PausePlace, Present, Snapshot, after, correct_future, is_future,
 };
 
 /// How long a claim may wait for the write to the ledger that follows it, with any skew of the clocks.
@@ -26,8 +26,8 @@ const MAX_PAUSES: usize = 8;
 pub struct NodeWrites {
     /// The new records, in the order of their Nodes' names. Each has its Node's version as precondition.
     pub records: Vec<(String, PowerRecord)>,
-    /// Pause the ledger, because its predecessor was deleted while it was paused.
-    pub restores_pause: bool,
+    /// The pause to put on the ledger, because its predecessor had that when it was deleted.
+    pub restored_pause: Option<Pause>,
 }
 
 impl NodeWrites {
@@ -52,10 +52,7 @@ pub(crate) struct RecordKeeper<'a> {
 
 impl RecordKeeper<'_> {
     fn own_ledger(&self) -> LedgerRef {
-        LedgerRef {
-            name: self.site.ledger.to_string().into(),
-            uid: self.facts.uid.clone().unwrap_or_default().into(),
-        }
+        self.facts.reference(&self.site.ledger)
     }
 
     pub fn has_our_name(&self, ledger: &LedgerRef) -> bool {
@@ -67,10 +64,12 @@ impl RecordKeeper<'_> {
         self.has_our_name(ledger) && *ledger.uid == *self.facts.uid.as_deref().unwrap_or_default()
     }
 
-    /// The other ledgers whose pause this Node records.
-    pub fn foreign_pauses<'n>(&self, node: &'n NodeFacts) -> impl Iterator<Item = &'n LedgerRef> {
-        let pauses = node.record.pauses.iter();
-        pauses.filter(|it| !self.is_our_ledger(it))
+    /// The pause that the ledger has now.
+    fn own_pause(&self) -> Option<Pause> {
+        let active = self
+            .facts
+            .active_pause(&self.site.ledger, self.present.time);
+        active.map(|it| it.pause)
     }
 
     /// The lock on this Node, unless it is ours or has lapsed.
@@ -116,9 +115,11 @@ impl RecordKeeper<'_> {
         let mut writes = NodeWrites::default();
         let attempts = Vec::from_iter(self.ledger.owed());
         for node in nodes {
-            let mut pauses = self.foreign_pauses(node);
-            writes.restores_pause |=
-                !self.facts.is_paused && pauses.any(|it| self.has_our_name(it));
+            for recorded in node.recorded_pauses(&self.own_ledger(), self.present.time) {
+                if let (PausePlace::DeletedLedger(_), None) = (recorded.place, self.own_pause()) {
+                    writes.restored_pause = Some(recorded.pause);
+                }
+            }
             let record = self.record_for(node, &attempts);
             if record != node.record {
                 writes.records.push((node.name.clone(), record));
@@ -225,13 +226,22 @@ impl RecordKeeper<'_> {
         }
     }
 
-    fn keep_pause(&self, pauses: &mut Vec<LedgerRef>) {
-        if !self.facts.is_paused {
-            pauses.retain(|it| !self.is_our_ledger(it));
-        } else if !pauses.iter().any(|it| self.is_our_ledger(it)) {
-            pauses.retain(|it| !self.has_our_name(it));
+    fn keep_pause(&self, pauses: &mut Vec<PausedLedger>) {
+        let Some(Pause { reason, until, .. }) = self.own_pause() else {
+            // A pause whose time is up stays until its annotations go, since our clock may be ahead.
+            let is_lifted = self.facts.pause.is_none();
+            return pauses.retain(|it| !(is_lifted && self.is_our_ledger(&it.ledger)));
+        };
+        let ledger = self.own_ledger();
+        let own = PausedLedger {
+            ledger,
+            reason,
+            until,
+        };
+        if !pauses.contains(&own) {
+            pauses.retain(|it| !self.has_our_name(&it.ledger));
             pauses.truncate(MAX_PAUSES - 1);
-            pauses.push(self.own_ledger());
+            pauses.push(own);
         }
     }
 }

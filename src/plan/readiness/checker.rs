@@ -140,7 +140,7 @@ fn limit_problem(limit: &UnhealthyLimit) -> Option<(Effect, String)> {
         Some((Effect::Stopped, problem))
     } else {
         let problem = format!(
-            "would ask for both nodes at once: {setting} allows that. tnr cuts only one, but set it to 1."
+            "would ask for both nodes at once: {setting} allows that. tnr works on only one, but set it to 1."
         );
         (limit.nodes == 2 && limit.allowed >= 2).then_some((Effect::Advice, problem))
     }

@@ -1,27 +1,29 @@
 //! What would follow if a node failed now. `tnr check`, the ledger and the metrics all get their
 //! answer here, and it comes from the guards themselves, asked about a supposed failure.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::services::HostServices;
-use crate::api::names::{PAUSED, RESCUE};
+use crate::api::names::{CONTROLLER, LOCAL_LEDGER, RESCUE};
 use crate::api::{
     ConditionStatus, Coverage, CoverageState, Failure, GoDuration, LiveMember, NodeCoverage,
     PacemakerUse, Phase,
 };
 use crate::plan::facts::{
-    BmcReading, Checker, NodeCondition, NodeFacts, NodeSurvey, Policy, Power, RemediationFacts,
-    Snapshot, after, health, is_future, truncate,
+    ActivePause, BmcReading, Checker, NodeCondition, NodeFacts, NodeSurvey, PausePlace, Policy,
+    Power, RemediationFacts, Snapshot, after, health, is_future, truncate,
 };
 use crate::plan::guards;
 use crate::plan::ledger::observations::record_observations;
 use crate::plan::rescue::remote_site;
+use crate::text::OutsideText;
 
-/// A member is cut after two samples, and OpenShift publishes one a minute.
-const TWO_SAMPLES: Duration = Duration::from_mins(2);
+/// OpenShift and `tnr collect` both publish one sample a minute.
+const SAMPLE_INTERVAL: Duration = Duration::from_mins(1);
 /// The ledger keeps a message for each failure of each node.
 const MAX_MESSAGE: usize = 512;
+pub(super) const NO_REPLICA: &str = "NoReplica";
 
 /// What a node's coverage depends on, apart from the snapshot of that node.
 #[derive(Clone, Debug, Default)]
@@ -32,9 +34,40 @@ pub struct Installation {
     /// The kinds of health checker that could not be listed, each with the cause.
     pub unlisted_checkers: Vec<String>,
     pub services: HostServices,
-    /// How soon this management cluster would wake the site's hosts. `None` if it is none, or has not
-    /// been asked to.
+    /// How soon this hub would power the site's hosts on. `None` if it is none, or has not been asked to.
     pub wakes_after: Option<Duration>,
+    /// Set for a site that a hub knows from a Secret. Only its own installation remediates there.
+    pub at_site: Option<SiteInstallation>,
+}
+
+/// The installation that a site has of its own, as a hub reads it.
+#[derive(Clone, Debug)]
+pub enum SiteInstallation {
+    Absent,
+    Unreadable(String),
+    Found {
+        pause: Option<ActivePause>,
+        /// The nodes that have a running replica.
+        replicas: BTreeSet<String>,
+        /// The coverage that it reports.
+        nodes: BTreeMap<String, NodeCoverage>,
+    },
+}
+
+impl Installation {
+    /// The pause on the ledger of the site's own installation.
+    pub(crate) fn pause_at_site(&self) -> Option<ActivePause> {
+        let Some(SiteInstallation::Found { pause, .. }) = &self.at_site else {
+            return None;
+        };
+        let ActivePause { place, pause } = pause.clone()?;
+        let ledger = match place {
+            PausePlace::Ledger(name) => name.to_string(),
+            _ => format!("{CONTROLLER}/{LOCAL_LEDGER}"),
+        };
+        let place = PausePlace::OtherLedger(ledger);
+        Some(ActivePause { place, pause })
+    }
 }
 
 /// The coverage of a node. The remediation in its snapshot plays no part.
@@ -50,6 +83,9 @@ pub fn of_node(node: &NodeSurvey, installation: &Installation) -> NodeCoverage {
     let asking = Vec::from_iter(checkers.iter().filter(would_ask));
     let shortest_delay = asking.iter().filter_map(|it| it.delay).min();
     let of_failure = |failure| {
+        if let Some(at_site) = &installation.at_site {
+            return by_the_site(failure, node, at_site);
+        }
         let judge = |checker| judge(failure, snapshot, checker, installation);
         // The first remediation is the one that acts. Of two that come together, either may be.
         let first = asking.iter().filter(|it| it.delay == shortest_delay);
@@ -59,7 +95,7 @@ pub fn of_node(node: &NodeSurvey, installation: &Installation) -> NodeCoverage {
         worst.unwrap_or_else(|| judge(ours.or(checkers.first())))
     };
     let are_all_paused = !checkers.is_empty() && checkers.iter().all(|it| it.paused.is_some());
-    let pause = pause(snapshot);
+    let pause = pause(snapshot, installation);
     let mut coverage = NodeCoverage {
         paused: pause.is_some() || are_all_paused,
         host_off: of_failure(Failure::HostOff),
@@ -94,27 +130,88 @@ fn judge(
     if let Some((reason, message)) = forbidden(failure, snapshot, policy) {
         return Coverage::with_obstacle(CoverageState::NotAllowed, reason, message);
     }
-    Coverage::of(expected_wait(
-        failure,
-        snapshot,
-        policy,
-        checker,
-        installation,
-    ))
+    let wait = expected_wait(failure, snapshot, policy, checker, installation);
+    Coverage::of(wait, installation)
 }
 
-/// Whether a management cluster would wake this host if both were off.
+/// What a site's own installation says of a failure, as far as a hub finds that still true.
+fn by_the_site(failure: Failure, node: &NodeSurvey, at_site: &SiteInstallation) -> Coverage {
+    let not_covered =
+        |reason, message: &str| Coverage::with_obstacle(CoverageState::NotCovered, reason, message);
+    let (site_pause, replicas, nodes) = match at_site {
+        SiteInstallation::Found {
+            pause,
+            replicas,
+            nodes,
+        } => (pause, replicas, nodes),
+        SiteInstallation::Absent => {
+            let message = "The site has no tnr of its own, and a hub that knows it from a Secret remediates nothing. Install the chart at the site.";
+            return not_covered("NoInstallation", message);
+        }
+        SiteInstallation::Unreadable(why) => {
+            let message = format!("It is not known what the site's own tnr would do. {why}");
+            return not_covered("InstallationUnknown", &message);
+        }
+    };
+    // The hub's `--paused` holds only the hub. Any other pause reaches the site, if it has not yet.
+    let mut pauses = node.snapshot.pauses();
+    pauses.retain(|it| it.place != PausePlace::Flag);
+    if let Some(pause) = ActivePause::longest(pauses.into_iter().chain(site_pause.clone())) {
+        return not_covered("Paused", &pause.to_string());
+    }
+    let Some(reported) = nodes.get(&node.name).and_then(|it| it.of(failure)) else {
+        let message = format!("The site's own tnr has not probed {}.", node.name);
+        return not_covered("NotProbed", &message);
+    };
+    // Whoever can write to the site's ledger must not be able to fill ours.
+    let mut cell = Coverage {
+        state: reported.state,
+        minutes: reported.minutes,
+        reason: reported
+            .reason
+            .as_ref()
+            .map(|it| OutsideText::<64>::new(it).into()),
+        message: reported
+            .message
+            .as_ref()
+            .map(|it| OutsideText::<MAX_MESSAGE>::new(it).into()),
+        ..Coverage::default()
+    };
+    restrict_to_replicas(&mut cell, &node.name, replicas, false);
+    cell
+}
+
+/// Whether a hub would power this host on if both were off.
 fn both_off(node: &NodeSurvey, installation: &Installation) -> Coverage {
     let snapshot = &node.snapshot;
     let Some(wait) = installation.wakes_after else {
-        let message = match snapshot.site.remote {
-            true => format!("To have this management cluster wake both hosts, annotate the Cluster with {RESCUE}."),
-            false => "Only a management cluster can wake both hosts. If there is one, ask it: tnr check --cluster".into(),
+        let hub = snapshot.node().and_then(|it| it.hubs.values().next());
+        let (state, reason, message) = match hub {
+            _ if snapshot.site.remote => (
+                CoverageState::NotInstalled,
+                "NotInstalled",
+                format!(
+                    "To have this hub power both hosts on, annotate the site's Cluster or Secret with {RESCUE}."
+                ),
+            ),
+            Some(note) => (
+                CoverageState::Unknown,
+                "RescueUnknown",
+                format!(
+                    "A hub powers both hosts on. Ask it: tnr check --cluster {}",
+                    note.ledger
+                ),
+            ),
+            None => (
+                CoverageState::NotInstalled,
+                "NotInstalled",
+                "Only a hub can power both hosts on, and none is known.".into(),
+            ),
         };
-        return Coverage::with_obstacle(CoverageState::NotInstalled, "NotInstalled", &message);
+        return Coverage::with_obstacle(state, reason, &message);
     };
     let expected_wait = || {
-        check_willing(snapshot, installation)?;
+        check_unpaused(snapshot, installation)?;
         check_replicas(&node.name, snapshot, installation)?;
         if let Some(Err(why)) = snapshot.bmc.as_ref().map(|it| it.reading.usable_system()) {
             return Err(not_covered(guards::Reason::BmcUnavailable, why));
@@ -134,7 +231,7 @@ fn both_off(node: &NodeSurvey, installation: &Installation) -> Coverage {
             ))
         })
     };
-    Coverage::of(expected_wait())
+    Coverage::of(expected_wait(), installation)
 }
 
 /// Why a failure is not covered: the reason as one word, and the evidence with the cure.
@@ -176,7 +273,7 @@ fn expected_wait(
     checker: Option<&Checker>,
     installation: &Installation,
 ) -> Result<Duration, Obstacle> {
-    check_willing(snapshot, installation)?;
+    check_unpaused(snapshot, installation)?;
     let target = snapshot.target.as_ref();
     let target = target.map_err(|why| not_covered("NodeUnknown", why))?;
     check_replicas(&target.name, snapshot, installation)?;
@@ -195,16 +292,23 @@ fn expected_wait(
 
     let supposed = record_observations(&suppose(failure, snapshot, target, policy), policy);
     let delay = checker.delay.map_or(Duration::ZERO, |it| it.0);
-    let mut wait = delay;
-    if supposed.is_target_member() {
-        wait += TWO_SAMPLES;
-    }
+    // Nothing is done to one of Pacemaker's nodes until a sample shows the failure.
+    let is_sampled = supposed.target_in_sample().is_some();
+    let mut wait = if is_sampled {
+        delay.max(SAMPLE_INTERVAL)
+    } else {
+        delay
+    };
     for hold in guards::supposed_holds(&supposed, policy) {
         let Some(until) = hold.until else {
             return Err(not_covered(hold.reason, hold.message));
         };
         let left = Duration::try_from(until.duration_since(snapshot.now.wall));
         wait = wait.max(left.unwrap_or_default());
+    }
+    // A power-off then waits for the next sample.
+    if is_sampled && failure != Failure::HostOff {
+        wait = Duration::from_mins(wait.as_secs() / 60) + SAMPLE_INTERVAL;
     }
     check_right_to_reset(&target.name, &supposed)?;
     if !supposed.is_target_member()
@@ -223,16 +327,8 @@ fn expected_wait(
     }
 }
 
-/// Fails during a pause or a dry run.
-fn check_willing(snapshot: &Snapshot, installation: &Installation) -> Result<(), Obstacle> {
-    if let Some(message) = pause(snapshot) {
-        return Err(not_covered("Paused", message));
-    }
-    if installation.dry_run {
-        let message = "The controller runs with --dry-run. Set dryRun=false to let it act.";
-        return Err(not_covered("DryRun", message));
-    }
-    Ok(())
+fn check_unpaused(snapshot: &Snapshot, installation: &Installation) -> Result<(), Obstacle> {
+    pause(snapshot, installation).map_or(Ok(()), |message| Err(not_covered("Paused", message)))
 }
 
 fn check_right_to_reset(node: &str, snapshot: &Snapshot) -> Result<(), Obstacle> {
@@ -244,14 +340,13 @@ fn check_right_to_reset(node: &str, snapshot: &Snapshot) -> Result<(), Obstacle>
 
 /// The message for a pause. One on the node's remediation counts too: that is then kept even after a
 /// recovery, and no other acts beside it.
-fn pause(snapshot: &Snapshot) -> Option<String> {
-    match snapshot.active_remediation() {
-        Some(open) if open.paused => Some(format!(
-            "Paused by annotation {PAUSED} on remediation {}. Remove it to go on.",
-            open.name
-        )),
-        _ => guards::pause_message(snapshot),
-    }
+fn pause(snapshot: &Snapshot, installation: &Installation) -> Option<String> {
+    let on_remediation = snapshot.active_remediation().and_then(|open| {
+        let place = PausePlace::Remediation(open.name.clone());
+        ActivePause::at(place, open.pause.as_ref(), snapshot.now.wall)
+    });
+    let other = on_remediation.or_else(|| installation.pause_at_site());
+    guards::pause_message(snapshot).or(other.map(|it| it.to_string()))
 }
 
 /// Fails unless a replica runs that may act on the target.
@@ -260,20 +355,36 @@ fn check_replicas(
     snapshot: &Snapshot,
     installation: &Installation,
 ) -> Result<(), Obstacle> {
-    let message = match &installation.replicas {
-        None => {
-            let message = "It is not known whether a replica runs. Pass the controller's namespace with -n, and use an account that may list the Leases there.";
-            return Err(not_covered("ReplicasUnknown", message));
-        }
-        Some(all) if all.is_empty() => {
-            "No replica is running. Look at the controller's pods.".into()
-        }
-        Some(all) if !snapshot.site.remote && all.iter().all(|it| it == node) => format!(
-            "The only replica runs on {node}, and would fail with it. Get one running on another node."
-        ),
-        Some(_) => return Ok(()),
+    let Some(replicas) = &installation.replicas else {
+        let message = "It is not known whether a replica runs. Pass the controller's namespace with -n, and use an account that may list the Leases there.";
+        return Err(not_covered("ReplicasUnknown", message));
     };
-    Err(not_covered("NoReplica", message))
+    let why = why_no_replica(node, replicas, snapshot.site.remote);
+    why.map_or(Ok(()), |message| Err(not_covered(NO_REPLICA, message)))
+}
+
+/// Makes a failure of this node not covered if none of these replicas could act on it.
+pub(super) fn restrict_to_replicas(
+    cell: &mut Coverage,
+    node: &str,
+    replicas: &BTreeSet<String>,
+    is_remote: bool,
+) {
+    if let (true, Some(why)) = (
+        cell.has_no_obstacle(),
+        why_no_replica(node, replicas, is_remote),
+    ) {
+        *cell = Coverage::with_obstacle(CoverageState::NotCovered, NO_REPLICA, &why);
+    }
+}
+
+fn why_no_replica(node: &str, replicas: &BTreeSet<String>, is_remote: bool) -> Option<String> {
+    if replicas.is_empty() {
+        return Some("No replica is running. Look at the controller's pods.".into());
+    }
+    (!is_remote && replicas.iter().all(|it| it == node)).then(|| {
+        format!("The only replica runs on {node}, and would fail with it. Get one running on another node.")
+    })
 }
 
 fn no_checker(target: &NodeFacts, installation: &Installation) -> Obstacle {
@@ -352,8 +463,12 @@ fn suppose(failure: Failure, real: &Snapshot, target: &NodeFacts, policy: &Polic
 }
 
 impl Coverage {
-    fn of(expected_wait: Result<Duration, Obstacle>) -> Self {
+    fn of(expected_wait: Result<Duration, Obstacle>, installation: &Installation) -> Self {
         match expected_wait {
+            Ok(wait) if installation.dry_run => {
+                let message = "The controller runs with --dry-run. Set dryRun=false to let it act.";
+                Self::in_dry_run(wait, message)
+            }
             Ok(wait) => Self::after(wait),
             Err((reason, message)) => {
                 Self::with_obstacle(CoverageState::NotCovered, &reason, &message)
@@ -368,6 +483,15 @@ impl Coverage {
             ..Self::default()
         }
     }
+
+    /// A failure that is not covered only because of a dry run. It keeps the wait that it would have.
+    pub(super) fn in_dry_run(wait: Duration, message: &str) -> Self {
+        Self {
+            minutes: Self::after(wait).minutes,
+            ..Self::with_obstacle(CoverageState::NotCovered, "DryRun", message)
+        }
+    }
+
     pub(crate) fn with_obstacle(state: CoverageState, reason: &str, message: &str) -> Self {
         Self {
             state,

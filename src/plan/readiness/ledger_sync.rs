@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::api::{GoDuration, Ledger, SiteId};
 use crate::pacemaker::View;
 use crate::plan::facts::duplicate::{self, RemediationSummary};
-use crate::plan::facts::{LedgerFacts, NodeFacts, Present};
+use crate::plan::facts::{LedgerFacts, NodeFacts, Pause, Present};
 use crate::plan::ledger::power_record::{NodeWrites, RecordKeeper};
 use crate::plan::remediation::taint;
 use crate::plan::remediation::trigger::Trigger;
@@ -32,6 +32,7 @@ pub struct Flags {
     pub watch_namespaces: Vec<String>,
     pub fleet_namespaces: Vec<String>,
     pub dry_run: bool,
+    pub pause: Option<Pause>,
     pub trigger: Option<Trigger>,
     pub probe_interval: GoDuration,
     pub rescue_after: GoDuration,
@@ -44,10 +45,15 @@ pub struct LedgerSync {
     pub nodes: NodeWrites,
     /// The Nodes on which our taint was left behind, as after a finalizer was removed by hand.
     pub untaint: Vec<String>,
+    /// The Nodes whose pause has ended. Its annotations go, or they would defeat the next pause that
+    /// somebody sets by hand.
+    pub unpause: Vec<String>,
+    /// The same for the ledger.
+    pub unpause_ledger: bool,
 }
 
 /// Records what has changed, drops what is gone, publishes the flags, keeps the Nodes' records and
-/// finds left-over taints.
+/// finds left-over taints and pauses.
 pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
     let mut ledger = snapshot.ledger.clone();
     let sample = snapshot.sample.as_ref();
@@ -68,6 +74,7 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
         || (ledger.dry_run && !flags.dry_run)
     {
         ledger.dry_run = flags.dry_run;
+        ledger.paused = flags.pause.as_ref().map(|it| it.reason.to_string());
         ledger.watch_namespaces = flags.watch_namespaces.clone();
         ledger.fleet_namespaces = flags.fleet_namespaces.clone();
         ledger.trigger_template = flags.trigger.as_ref().map(|it| it.template.clone());
@@ -91,7 +98,13 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
         .filter(|node| taint::is_left_over(node, &keeper) && has_no_remediation(node))
         .map(|node| node.name.clone())
         .collect();
+    let has_ended = |pause: &Option<Pause>| {
+        (pause.iter()).any(|it| it.may_be_removed(snapshot.now, keeper.sampled_at))
+    };
+    let unpaused = snapshot.nodes.iter().filter(|it| has_ended(&it.pause));
     LedgerSync {
+        unpause: unpaused.map(|it| it.name.clone()).collect(),
+        unpause_ledger: has_ended(&snapshot.ledger_facts.pause),
         nodes: keeper.writes(snapshot.nodes.iter().filter(|_| !flags.dry_run)),
         ledger,
         untaint,

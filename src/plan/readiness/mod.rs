@@ -5,10 +5,13 @@ pub mod coverage;
 pub mod inquiry;
 pub mod ledger_sync;
 pub mod outline;
+pub mod overview;
+pub mod pause_receipts;
 pub mod probe;
 pub mod replicas;
 pub mod services;
 pub mod site_schedule;
+pub mod verdict;
 
 use std::collections::BTreeMap;
 
@@ -51,9 +54,15 @@ pub fn record_probe(ledger: &mut Ledger, survey: &Survey, now: Timestamp) {
         record_sighting(ledger, &node.snapshot, now);
     }
     for node in &survey.nodes {
-        rescue::remote_site::remember(ledger, node, &survey.api);
+        rescue::remote_site::remember(
+            ledger,
+            node,
+            &survey.api,
+            survey.installation.pause_at_site(),
+        );
         if let Some(reading) = &node.reading {
-            probe::record(ledger, &facts(node, ledger), reading, now);
+            let obstacle = node.write_obstacle.clone();
+            probe::record(ledger, &facts(node, ledger), reading, obstacle, now);
         }
     }
     let mut departed = Vec::from_iter(ledger.nodes.keys().cloned());
@@ -76,13 +85,24 @@ pub fn forget(ledger: &mut Ledger) {
     }
 }
 
-/// Enters the readiness, going by the probes that the ledger has, and the incidents that no remediation saw.
+/// Enters the readiness, going by the probes that the ledger has, the pauses, and the incidents that no
+/// remediation saw.
 pub fn record(ledger: &mut Ledger, survey: &Survey) {
+    let installation = &survey.installation;
+    let mut pauses = Vec::from_iter(installation.pause_at_site());
     for node in &survey.nodes {
-        incident::record_host_rescues(ledger, &node.snapshot, &survey.installation.services.all);
+        // A site that remediates its nodes itself also keeps their history.
+        let has_own_history = installation.at_site.is_some();
+        if !has_own_history {
+            incident::record_host_rescues(ledger, &node.snapshot, &installation.services.all);
+        }
         incident::end_rescue(ledger, &node.snapshot);
-        incident::record_unaided_recovery(ledger, &node.snapshot);
+        if !has_own_history {
+            incident::record_unaided_recovery(ledger, &node.snapshot);
+        }
+        pauses.extend(node.snapshot.pauses());
     }
+    ledger.record_pauses(&pauses, survey.api == SiteApi::Answers, survey.began_at);
     let has_node =
         |name: &str| (survey.nodes.iter()).any(|it| it.name == name && !it.snapshot.node_is_gone);
     incident::abandon_rescues(ledger, has_node, survey.began_at);
@@ -114,6 +134,7 @@ pub fn record(ledger: &mut Ledger, survey: &Survey) {
         readiness.message = outage_message(ledger, survey, since, why);
         readiness.unreachable_since = Some(since);
     }
+    readiness.probe_request = before.probe_request;
     readiness.unknown = before.unknown;
     ledger.readiness = Some(readiness);
 }
@@ -127,11 +148,16 @@ pub fn summarise(nodes: BTreeMap<String, NodeCoverage>) -> Readiness {
         }
     }
     let first = |state| cells.iter().find(|(_, _, it)| it.state == state);
-    let remediates = cells.iter().any(|(_, failure, it)| {
-        Failure::OF_A_NODE.contains(failure) && it.state == CoverageState::Covered
-    });
+    let remediates = cells
+        .iter()
+        .any(|(_, failure, it)| Failure::OF_A_NODE.contains(failure) && it.has_no_obstacle());
     let forbidden = first(CoverageState::NotAllowed).filter(|_| !remediates);
-    let obstacle = first(CoverageState::NotCovered).or(forbidden);
+    let not_covered = cells
+        .iter()
+        .filter(|(_, _, it)| it.state == CoverageState::NotCovered);
+    let obstacle = not_covered
+        .min_by_key(|(_, _, it)| it.is_dry_run())
+        .or(forbidden);
     let (reason, message) = match obstacle {
         Some((node, failure, it)) => {
             let why = it.message.as_deref().unwrap_or_default();
@@ -139,7 +165,7 @@ pub fn summarise(nodes: BTreeMap<String, NodeCoverage>) -> Readiness {
             (it.reason.clone().unwrap_or_default(), message)
         }
         None if cells.is_empty() => {
-            let message = "No Machine has a Node that tnr could act on.";
+            let message = "The site has no Node that tnr could act on.";
             ("NoNodes".into(), message.into())
         }
         None => {

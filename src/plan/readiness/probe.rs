@@ -95,7 +95,7 @@ pub fn postponement(
     let record = ledger.nodes.get(node)?;
     let probe = record.probe.as_ref()?;
     let probed_key = record.login.as_ref().map(|it| it.secret_version.as_str());
-    if !probe.ready || probed_key.map(login::account) != login_key.map(login::account) {
+    if !probe.is_faultless() || probed_key.map(login::account) != login_key.map(login::account) {
         return None;
     }
     interval.checked_sub(now.duration_since(probe.at).unsigned_abs())
@@ -110,7 +110,7 @@ pub fn next_in(
     let probe = record.and_then(|it| it.probe.as_ref());
     if record.is_some_and(|it| it.owed.is_some()) || reading == Some(&BmcReading::Busy) {
         WHILE_BUSY.min(interval)
-    } else if probe.is_some_and(|it| it.ready) {
+    } else if probe.is_some_and(ProbeRecord::is_faultless) {
         interval
     } else {
         WHILE_NOT_READY.min(interval)
@@ -123,8 +123,15 @@ pub fn expects_credentials(record: Option<&NodeRecord>) -> bool {
     record.is_some_and(|record| record.seen.online.is_some() || record.probe.is_some())
 }
 
-/// Enters the result of a probe, if it has one.
-pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &BmcReading, now: Timestamp) {
+/// Enters the result of a probe, if it has one. `obstacle` says why the writes that come before a power-off
+/// could not be made.
+pub fn record(
+    ledger: &mut Ledger,
+    node: &NodeFacts,
+    reading: &BmcReading,
+    obstacle: Option<String>,
+    now: Timestamp,
+) {
     // A reading from before an attempt must not be taken for one after it.
     if ledger.node_mut(&node.name).owed.is_some() || *reading == BmcReading::Busy {
         return;
@@ -165,6 +172,7 @@ pub fn record(ledger: &mut Ledger, node: &NodeFacts, reading: &BmcReading, now: 
         power: system.map(|it| it.power.to_string()),
         offers_graceful: system.map(|it| it.offers_graceful),
         health: system.and_then(|it| it.hardware.health),
+        obstacle,
         unknown,
     });
     ledger.probed_at = Some(whole_seconds(now));
@@ -235,6 +243,12 @@ pub fn forget(ledger: &mut Ledger, node: &str) {
     }
 }
 
+impl ProbeRecord {
+    fn is_faultless(&self) -> bool {
+        self.ready && self.obstacle.is_none()
+    }
+}
+
 impl Snapshot {
     /// A node's BMC as the ledger has it from the latest probe. It serves for coverage, which
     /// supposes a power state of its own, and never for an attempt.
@@ -273,6 +287,7 @@ impl Snapshot {
         Preflight {
             system: self.node_record(node).map(address).unwrap_or_default(),
             others: others.map(other_node).collect(),
+            obstacle: (self.node_record(node)).and_then(|it| it.probe.as_ref()?.obstacle.clone()),
             ..Preflight::default()
         }
     }

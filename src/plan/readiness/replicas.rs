@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::plan::facts::{Moment, Uptime};
+use crate::plan::facts::{Moment, TOLERATED_SKEW, Uptime};
 
 /// The name of a replica that runs on no Node. No Node can have it.
 pub const ON_NO_NODE: &str = "(no node)";
@@ -18,6 +18,16 @@ pub const RENEW_INTERVAL: Duration = Duration::from_secs(10);
 pub const RENEWED_WITHIN: Duration = Duration::from_secs(12);
 /// A replica that has missed three renewals is gone.
 pub const GONE_AFTER: Duration = Duration::from_secs(35);
+
+/// The nodes whose replicas count as running for a reader that cannot wait for a renewal.
+pub fn renewed_lately(
+    leases: impl Iterator<Item = (String, Timestamp)>,
+    now: Timestamp,
+) -> BTreeSet<String> {
+    let is_recent = |at| now.duration_since(at).unsigned_abs() <= GONE_AFTER + TOLERATED_SKEW.0;
+    let recent = leases.filter(|(_, renewed_at)| is_recent(*renewed_at));
+    recent.map(|(node, _)| node).collect()
+}
 
 /// What successive lists of the Leases have shown, by node.
 #[derive(Debug, Default)]

@@ -18,7 +18,7 @@ pub struct HostServices {
 }
 
 impl HostServices {
-    fn on(&self, node: &str, service: Service) -> Option<&HostService> {
+    pub(super) fn on(&self, node: &str, service: Service) -> Option<&HostService> {
         let all = self
             .all
             .iter()
@@ -101,7 +101,7 @@ impl HostServices {
             return Coverage::with_obstacle(CoverageState::Unknown, "RescueUnknown", &message);
         }
         if !self.is_installed(Service::Rescue, node, snapshot) {
-            let message = "No host reports that it runs tnr rescue, which ends a stalled fence and a lone boot. To install it, set the chart's hosts.enabled=true.";
+            let message = "No host runs tnr rescue. Set the chart's hosts.enabled=true.";
             return Coverage::with_obstacle(CoverageState::NotInstalled, "NotInstalled", message);
         }
         let report = match self.working(node, Service::Rescue, snapshot.now.wall) {
@@ -111,11 +111,11 @@ impl HostServices {
         if let Some(pause) = pause.filter(|_| report.paused) {
             return not_covered("Paused", pause);
         }
-        if report.dry_run {
-            let message = format!("The service tnr-rescue on {node} runs with --dry-run.");
-            return not_covered("DryRun", &message);
-        }
         let why = match choose(report) {
+            Some(Prospect::ActsAfter(seconds)) if report.dry_run => {
+                let message = format!("The service tnr-rescue on {node} runs with --dry-run.");
+                return Coverage::in_dry_run(Duration::from_secs(*seconds), &message);
+            }
             Some(Prospect::ActsAfter(seconds)) => {
                 return Coverage::after(Duration::from_secs(*seconds));
             }

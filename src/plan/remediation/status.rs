@@ -153,6 +153,10 @@ fn summarise<'a>(step: &'a Step, snapshot: &Snapshot, policy: &Policy) -> Option
             };
             plain(Phase::Booting, message, Some(*until))
         }
+        Step::Recovered { .. } if snapshot.remediation.drill => {
+            let message = "The drill passed. Its record stays until you delete it.";
+            plain(Phase::Recovered, message.into(), None)
+        }
         Step::Recovered { kept } => {
             let stays = kept.map_or(String::new(), |why| {
                 format!(" The remediation stays: {why}.")
@@ -242,7 +246,7 @@ fn exhausted<'a>(
                 cause.unwrap_or_default()
             )
         }
-        Exhaustion::DrillCalledOff => return None,
+        Exhaustion::DrillIsOver => return None,
     };
     if let Some(failure) = last_failure(snapshot) {
         message = format!("{message} {failure}");

@@ -71,8 +71,9 @@ pub(crate) enum Exhaustion {
     DrillInDryRun(Hold),
     /// A drill has not started in time.
     DrillExpired,
-    /// One of those two has happened, and the status that says so stands for good.
-    DrillCalledOff,
+    /// One of those two has happened, or the drill has failed and another remediation has had the node
+    /// since. The status stands for good.
+    DrillIsOver,
 }
 
 /// Works out the step from a snapshot whose observations have been recorded.
@@ -93,12 +94,16 @@ pub(crate) fn next_step(snapshot: &Snapshot, policy: &Policy) -> Step {
     if remediation.drill && remediation.status.phase == Some(Phase::Recovered) {
         return recovered(snapshot);
     }
+    // Whatever brings the node back after another remediation has had it, the drill did not.
+    if is_superseded {
+        return Step::Exhausted(Exhaustion::DrillIsOver);
+    }
     let is_unstarted_drill = remediation.drill && snapshot.counted_attempts() == 0;
     let reason = remediation.status.condition(PROCESSING);
     if remediation.status.phase == Some(Phase::Exhausted)
         && reason.is_some_and(|it| [DRILL_IN_DRY_RUN, DRILL_EXPIRED].contains(&&*it.reason))
     {
-        return Step::Exhausted(Exhaustion::DrillCalledOff);
+        return Step::Exhausted(Exhaustion::DrillIsOver);
     }
     let recovery = health::recovery(snapshot, policy);
     // A checker that sees a fault which we cannot see would only make the remediation again.
@@ -142,7 +147,7 @@ fn recovered(snapshot: &Snapshot) -> Step {
                 || machine.conditions.failed_health_check.is_some())
     };
     let kept = if snapshot.remediation.drill {
-        Some("a drill is kept, so that nothing repeats it")
+        Some("it is a drill")
     } else if guards::pause_message(snapshot).is_some() {
         Some("it is paused")
     } else if snapshot.remediation.healthy_delay {

@@ -80,5 +80,5 @@ fn host_report(snapshot: &Snapshot) -> String {
     let health = hardware.and_then(|it| Some(it.health?.to_string()));
     let progress = hardware.and_then(Hardware::boot_stage);
     let [health, progress] = [health, progress].map(|it| it.unwrap_or("not given".into()));
-    format!("Before the cut, Status.Health is {health}, and BootProgress is {progress}.")
+    format!("Before the power-off, Status.Health is {health}, and BootProgress is {progress}.")
 }

@@ -163,7 +163,7 @@ fn is_drill_at_rest(step: &Step, snapshot: &Snapshot, policy: &Policy) -> bool {
         return false;
     }
     match step {
-        Step::Recovered { .. } | Step::Exhausted(Exhaustion::DrillCalledOff) => true,
+        Step::Recovered { .. } | Step::Exhausted(Exhaustion::DrillIsOver) => true,
         Step::Exhausted(_) if snapshot.site.remote => false,
         Step::Exhausted(_) if snapshot.target.is_err() => snapshot.node_is_gone,
         Step::Exhausted(_) => matches!(health::recovery(snapshot, policy), Recovery::NotYet),

@@ -42,7 +42,7 @@ pub enum RescueHold {
     StayedAway,
     /// When the next power-on is allowed.
     #[error(
-        "BudgetSpent: the peer was woken {MAX_WAKES} times in 24 hours, and the next wake waits \
+        "BudgetSpent: the peer was powered on {MAX_WAKES} times in 24 hours, and the next time must wait \
          until {}; find out why it goes off",
         format_time(*.0)
     )]

@@ -6,8 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Cluster, PeerState, RescueSnapshot, Situation};
-use crate::api::{GoDuration, RescueRecord};
-use crate::plan::facts::{NodeFacts, Uptime, after};
+use crate::api::{GoDuration, NamespacedName, RescueRecord};
+use crate::plan::facts::{ActivePause, LedgerFacts, NodeFacts, PausePlace, Uptime, after};
 
 /// A peer that leaves this long before this host was not shut down with it, as by a UPS.
 pub(super) const LONG_ABSENCE: Duration = Duration::from_mins(10);
@@ -21,28 +21,42 @@ pub enum ApiAnswer {
     Unknown,
     /// Nothing is paused or cordoned.
     Clear,
-    /// What is paused or cordoned.
-    Paused(String),
+    /// What is paused or cordoned, and when that ends if it ends by itself.
+    Paused(String, Option<Timestamp>),
 }
 
 impl ApiAnswer {
-    /// Judges the peer's Node and whether the ledger is paused. Each is `None` if it cannot be read.
-    pub fn new(node: Option<&NodeFacts>, is_ledger_paused: Option<bool>) -> Self {
-        if is_ledger_paused == Some(true) {
-            return Self::Paused("the PowerLedger was paused".into());
+    /// Judges the peer's Node and the ledger with this name. Each is `None` if it cannot be read.
+    pub fn new(
+        node: Option<&NodeFacts>,
+        ledger: Option<&LedgerFacts>,
+        ledger_name: &NamespacedName,
+        now: Timestamp,
+    ) -> Self {
+        if let Some(node) = node.filter(|it| it.is_cordoned_for_work()) {
+            return Self::Paused(format!("Node {} was cordoned", node.name), None);
         }
-        let Some(node) = node else {
-            return Self::Unknown;
+        let mut pauses = Vec::from_iter(ledger.and_then(|it| it.active_pause(ledger_name, now)));
+        if let Some(node) = node {
+            let own = ledger.cloned().unwrap_or_default().reference(ledger_name);
+            pauses.extend(node.active_pause(now));
+            pauses.extend(node.recorded_pauses(&own, now));
+        }
+        let is_complete = node.is_some() && ledger.is_some();
+        let Some(ActivePause { place, pause }) = ActivePause::longest(pauses) else {
+            return if is_complete {
+                Self::Clear
+            } else {
+                Self::Unknown
+            };
         };
-        if node.paused {
-            Self::Paused(format!("Node {} was paused", node.name))
-        } else if node.is_cordoned_for_work() {
-            Self::Paused(format!("Node {} was cordoned", node.name))
-        } else if is_ledger_paused.is_none() {
-            Self::Unknown
-        } else {
-            Self::Clear
-        }
+        let what = match place {
+            PausePlace::Node(name) => format!("Node {name} was paused"),
+            PausePlace::OtherLedger(name) => format!("PowerLedger {name} of a hub was paused"),
+            _ => "the PowerLedger was paused".into(),
+        };
+        // The part that could not be read may have a longer pause.
+        Self::Paused(what, pause.until.filter(|_| is_complete))
     }
 }
 
@@ -81,12 +95,14 @@ pub(super) fn recall(
     }
 }
 
-pub(super) fn remember_pause(record: &mut RescueRecord, answer: &ApiAnswer) {
-    match answer {
-        ApiAnswer::Unknown => {}
-        ApiAnswer::NotUsed | ApiAnswer::Clear => record.pause = None,
-        ApiAnswer::Paused(what) => record.pause = Some(what.as_str().into()),
-    }
+/// Takes in the API's answer. A pause that has an end is over then, with or without the API.
+pub(super) fn remember_pause(record: &mut RescueRecord, answer: &ApiAnswer, now: Timestamp) {
+    let has_ended = record.pause_until.is_some_and(|until| until <= now);
+    (record.pause, record.pause_until) = match answer {
+        ApiAnswer::Unknown if !has_ended => return,
+        ApiAnswer::Unknown | ApiAnswer::NotUsed | ApiAnswer::Clear => (None, None),
+        ApiAnswer::Paused(what, until) => (Some(what.as_str().into()), *until),
+    };
 }
 
 /// Since when this host has had quorum and an unclean peer, given the `earlier` answer.

@@ -235,7 +235,7 @@ impl Rescuer {
     fn take_answer(&mut self, record: &mut RescueRecord, snapshot: &RescueSnapshot) {
         self.keep_or_refund(record, snapshot);
         self.clock.correct(record, snapshot);
-        memory::remember_pause(record, &snapshot.api);
+        memory::remember_pause(record, &snapshot.api, snapshot.now.wall);
         self.contact.take_answer(record, snapshot);
         if let Ok(devices) = &snapshot.devices
             && *devices != self.contact.devices

@@ -53,6 +53,7 @@ impl Prospects {
         let order = Order::new(real, policy.interval);
         ServiceReport {
             paused: record.pause.is_some(),
+            paused_until: record.pause_until,
             stalled_fence: Some(prospect(true, order.wait() + order.period())),
             lone_boot: Some(prospect(false, policy.after)),
             ..ServiceReport::default()

@@ -1,4 +1,4 @@
-//! The rescue from a management cluster: powering on the hosts of a site whose API is down.
+//! The rescue from a hub: powering on the hosts of a site whose API is down.
 
 mod system;
 
@@ -9,10 +9,10 @@ use jiff::Timestamp;
 pub use self::system::remember_system;
 use super::{ACT_WITHIN, ReadingSpan, budget};
 use crate::api::names::RESCUE;
-use crate::api::{GoDuration, HistoryEntry, Ledger, Timeouts};
+use crate::api::{GoDuration, HistoryEntry, HubNote, Ledger, LedgerRef, Timeouts};
 use crate::plan::facts::{
-    Checker, Moment, NodeSurvey, Power, Reply, SiteApi, Snapshot, SystemReading, Uptime, after,
-    format_time,
+    ActivePause, Checker, Moment, NodeSurvey, PausePlace, Power, Reply, SiteApi, Snapshot,
+    SystemReading, Uptime, after, format_time,
 };
 use crate::plan::guards;
 use crate::plan::ledger::incident;
@@ -29,13 +29,12 @@ const MAX_REQUESTS: u32 = 5;
 /// What one step goes by, apart from the survey of the node.
 #[derive(Clone, Debug)]
 pub struct RescueSettings {
-    /// The Cluster has the annotation.
+    /// The site's Cluster or Secret has the annotation.
     pub is_wanted: bool,
     pub dry_run: bool,
     /// `--rescue-after`.
     pub after: Duration,
-    /// Where a pause is set on one of the node's remediations.
-    pub remediation_pause: Option<String>,
+    pub remediation_pause: Option<ActivePause>,
 }
 
 /// What one replica remembers of a host for as long as it [is off and its site is unreachable](is_off).
@@ -99,35 +98,92 @@ pub fn is_outdated(asked_at: Uptime, now: Uptime) -> bool {
     now > asked_at + ACT_WITHIN
 }
 
-/// Enters what would keep the host off later, while that can still be seen at the site.
-pub(crate) fn remember(ledger: &mut Ledger, node: &NodeSurvey, api: &SiteApi) {
+/// Enters what would keep the host off later, while that can still be seen at the site. `site_pause` is on
+/// the ledger of the site's own installation.
+pub(crate) fn remember(
+    ledger: &mut Ledger,
+    node: &NodeSurvey,
+    api: &SiteApi,
+    site_pause: Option<ActivePause>,
+) {
     let record = ledger.node_mut(&node.name);
     if !is_off(node, api) {
         record.rescue = None;
     }
     let snapshot = &node.snapshot;
     if snapshot.node_is_gone {
-        record.last_seen.get_or_insert_default().hold = Some("its Node had been deleted".into());
+        let last_seen = record.last_seen.get_or_insert_default();
+        (last_seen.hold, last_seen.until) = (Some("its Node had been deleted".into()), None);
     }
     let Ok(target) = &snapshot.target else { return };
     let in_pacemaker = snapshot.sample().zip(snapshot.target_in_sample());
     // A pause of our own ledger can be read, and lifted, while the site is unreachable.
-    let own_ledger = snapshot.site.ledger.to_string();
-    let mut pauses = snapshot.nodes().flat_map(|it| &it.record.pauses);
-    let is_paused_elsewhere = pauses.any(|it| *it.name != own_ledger);
+    let mut pauses = Vec::from_iter(snapshot.pauses().into_iter().chain(site_pause));
+    pauses.retain(|it| matches!(it.place, PausePlace::Node(_) | PausePlace::OtherLedger(_)));
+    let pause = ActivePause::longest(pauses).map(|it| match it.place {
+        PausePlace::Node(_) => ("its Node was paused", it.pause.until),
+        _ => ("another installation's ledger was paused", it.pause.until),
+    });
+    let last_seen = record.last_seen.as_ref();
     let hold = match in_pacemaker {
-        _ if is_paused_elsewhere => Some("another installation's ledger was paused"),
-        _ if target.paused => Some("its Node was paused"),
-        _ if target.is_cordoned_for_work() => Some("its Node was cordoned"),
+        _ if node.lacks_hub_note => Some((
+            "the hub could not annotate its Node, so a pause there would not wait for the hub",
+            None,
+        )),
+        _ if target.is_cordoned_for_work() => Some(("its Node was cordoned", None)),
         Some((view, it)) if view.in_maintenance || it.in_maintenance => {
-            Some("Pacemaker had it in maintenance")
+            Some(("Pacemaker had it in maintenance", None))
         }
-        Some((_, it)) if it.standby => Some("Pacemaker had it in standby"),
+        Some((_, it)) if it.standby => Some(("Pacemaker had it in standby", None)),
         // A sample that is unreadable or gone does not show that a standby has ended.
-        None if !snapshot.unlisted || record.is_pacemaker_node() => return,
-        _ => None,
+        None if !snapshot.unlisted || record.is_pacemaker_node() => {
+            let held_until = last_seen
+                .filter(|it| it.hold.is_some())
+                .map(|it| end(it.until));
+            if pause.map(|(_, until)| end(until)) <= held_until {
+                return;
+            }
+            pause
+        }
+        _ => pause,
     };
-    record.last_seen.get_or_insert_default().hold = hold.map(String::from);
+    let last_seen = record.last_seen.get_or_insert_default();
+    last_seen.hold = hold.map(|(why, _)| why.into());
+    last_seen.until = hold.and_then(|(_, until)| until);
+}
+
+/// When something ends. If it has no end, that is the last time there is.
+fn end(until: Option<Timestamp>) -> Timestamp {
+    until.unwrap_or(Timestamp::MAX)
+}
+
+/// The changes to the hubs' notes on a Node, by the UIDs of their ledgers. `tnr pause` waits for such a
+/// note, so ours says only what `ledger` has stored. `own` names that ledger.
+pub fn note_changes(
+    node: &NodeSurvey,
+    ledger: &Ledger,
+    own: &LedgerRef,
+    may_power_on: bool,
+) -> Vec<(String, Option<HubNote>)> {
+    let Some(target) = node.snapshot.node() else {
+        return Vec::new();
+    };
+    let last_seen = ledger
+        .nodes
+        .get(&node.name)
+        .and_then(|it| it.last_seen.as_ref());
+    let wanted = may_power_on.then(|| HubNote {
+        ledger: own.name.clone(),
+        leaves_off: last_seen.is_some_and(|it| it.hold.is_some()),
+        until: last_seen.and_then(|it| it.until),
+    });
+    let of_predecessors =
+        (target.hubs.iter()).filter(|(uid, it)| it.ledger == own.name && **uid != *own.uid);
+    let mut changes = Vec::from_iter(of_predecessors.map(|(uid, _)| (uid.clone(), None)));
+    if target.hubs.get(&*own.uid) != wanted.as_ref() {
+        changes.push((own.uid.to_string(), wanted));
+    }
+    changes
 }
 
 impl HostRescuer {
@@ -212,14 +268,17 @@ impl HostRescuer {
     /// The first reason to leave the host off.
     fn hold(&self, node: &NodeSurvey, site: &RescueSettings) -> Option<String> {
         if !site.is_wanted {
-            return Some(format!("The Cluster has no annotation {RESCUE}."));
+            return Some(format!(
+                "The site's Cluster or Secret has no annotation {RESCUE}."
+            ));
         }
         let dry_run = site
             .dry_run
             .then_some("The controller runs with --dry-run.");
         let record = node.snapshot.node_record(&node.name);
         let owed = record.and_then(|it| it.owed.as_ref());
-        management_cluster_hold(node, site.remediation_pause.as_ref())
+        (site.remediation_pause.as_ref().map(ToString::to_string))
+            .or_else(|| hold_at_hub(node))
             .or_else(|| hold_in_ledger(node))
             .or(owed.map(|_| "An attempt owes it a power-on, and sends that itself.".into()))
             .or(node
@@ -231,9 +290,9 @@ impl HostRescuer {
     }
 }
 
-/// What would keep the host off if its site went dark now, apart from what passes within minutes.
+/// What would keep the host off if its site became unreachable now, apart from what passes within minutes.
 pub(crate) fn lasting_hold(node: &NodeSurvey) -> Option<String> {
-    let hold = management_cluster_hold(node, None);
+    let hold = hold_at_hub(node);
     hold.or_else(|| hold_in_ledger(node))
         .or_else(|| spent_budget(node))
 }
@@ -247,8 +306,14 @@ fn hold_in_ledger(survey: &NodeSurvey) -> Option<String> {
     let Some((record, last_seen)) = record.and_then(|it| Some((it, it.last_seen.as_ref()?))) else {
         return Some("No probe has seen it at the site, so it may be off on purpose.".into());
     };
-    if let Some(hold) = &last_seen.hold {
-        return Some(format!("When the site last answered, {hold}."));
+    if let Some(hold) = &last_seen.hold
+        && snapshot.now.wall < end(last_seen.until)
+    {
+        let until = last_seen
+            .until
+            .map(|it| format!(" until {}", format_time(it)));
+        let until = until.unwrap_or_default();
+        return Some(format!("When the site last answered, {hold}{until}."));
     }
     if let Some(at) = record.seen.shut_down_at {
         return Some(format!(
@@ -264,7 +329,7 @@ fn spent_budget(node: &NodeSurvey) -> Option<String> {
     let record = node.snapshot.node_record(&node.name)?;
     let until = budget::spent_until(&record.wakes, node.snapshot.now.wall)?;
     Some(format!(
-        "It was woken {} times in 24 hours, and the next wake waits until {}.",
+        "It was powered on {} times in 24 hours, and the next time must wait until {}.",
         budget::MAX_WAKES,
         format_time(until)
     ))
@@ -277,21 +342,17 @@ fn power_on_timeout(node: &NodeSurvey) -> Duration {
     longest.unwrap_or(Timeouts::default().power_on.0)
 }
 
-/// What somebody has set in the management cluster to have the host left alone.
-fn management_cluster_hold(
-    node: &NodeSurvey,
-    remediation_pause: Option<&String>,
-) -> Option<String> {
+/// What somebody has set at the hub to have the host left alone.
+fn hold_at_hub(node: &NodeSurvey) -> Option<String> {
     let snapshot = &node.snapshot;
     if let Some(pause) = guards::pause_message(snapshot) {
         return Some(pause);
     }
     let of_checker = |it: &Checker| Some(format!("{} on {}", it.paused.as_ref()?, it.name));
-    let pause = node.checkers.iter().find_map(of_checker);
-    if let Some(place) = pause.as_ref().or(remediation_pause) {
+    if let Some(place) = node.checkers.iter().find_map(of_checker) {
         return Some(format!("Paused by {place}. Remove it to go on."));
     }
-    if snapshot.machine.as_ref().is_none_or(|it| it.deleting) {
+    if snapshot.is_machine_going() {
         return Some("Its Machine is being deleted.".into());
     }
     guards::bare_metal_host(snapshot)

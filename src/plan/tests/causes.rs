@@ -234,7 +234,7 @@ fn a_fence_stays_explained_when_its_incident_has_made_room_for_others() {
     snapshot.carry_out();
     for _ in 0..10 {
         assert!(!has_its_own(&snapshot));
-        let mut other = Incident::new("worker", at(0), at(0), "a checker");
+        let mut other = Incident::new(PEER, at(0), at(0), "a checker");
         other.close(at(0), "Recovered", "");
         snapshot.ledger.add_incident(other);
     }

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::Phase;
 use crate::plan::Power::{Off, On};
 
 const AHEAD: i64 = 8 * 3600;
@@ -62,6 +61,8 @@ fn every_stored_time_in_the_future_is_corrected() {
         crate::plan::readiness::inquiry::due(&idle, at(0)).count(),
         1
     );
+    // The end of a pause is meant to be in the future.
+    snapshot.ledger.pauses[0].until = None;
     let incident = &mut snapshot.ledger.incidents[0];
     (incident.inquiry, incident.cause) = (None, None);
     let record = snapshot.entry();
@@ -146,19 +147,4 @@ fn a_clock_that_is_ahead_does_not_give_up_on_a_host_that_is_booting() {
     assert!(matches!(snapshot.clone().step(), Step::Exhausted(_)));
     snapshot.now.wall = at(AHEAD);
     assert_eq!(snapshot.held_by(), Some(Reason::PacemakerStale));
-}
-
-#[test]
-fn a_failed_drill_has_recovered_once_another_remediation_has_brought_the_node_back() {
-    let phase_with_ready_since = |since| {
-        let mut snapshot = recovered();
-        snapshot.remediation.drill = true;
-        snapshot.remediation.status.phase = Some(Phase::Exhausted);
-        snapshot.remediation.status.attempts = Some(1);
-        snapshot.entry().remediation.as_mut().unwrap().uid = "later".into();
-        snapshot.target_mut().conditions[0].since = Some(at(since));
-        snapshot.plan().status.unwrap().status.phase.unwrap()
-    };
-    assert_eq!(phase_with_ready_since(-600), Phase::Recovered);
-    assert_eq!(phase_with_ready_since(-2 * DAY), Phase::Exhausted);
 }

@@ -39,12 +39,14 @@ fn coverage(change: impl FnOnce(&mut Case)) -> [String; 3] {
         },
     };
     change(&mut case);
-    let in_short = |it: &Coverage| match (it.minutes, &it.reason) {
-        (Some(minutes), _) => minutes.to_string(),
-        (None, reason) => format!("{:?} {}", it.state, reason.as_ref().unwrap()),
+    let in_short = |it: &Coverage| match &it.reason {
+        None => it.minutes.unwrap().to_string(),
+        Some(reason) => format!("{:?} {reason}", it.state),
     };
     let checkers = Vec::from_iter(case.other_checker.into_iter().chain([case.checker]));
     let node = NodeSurvey {
+        write_obstacle: None,
+        lacks_hub_note: false,
         name: TARGET.into(),
         snapshot: case.snapshot,
         checkers,
@@ -56,15 +58,15 @@ fn coverage(change: impl FnOnce(&mut Case)) -> [String; 3] {
 
 #[test]
 fn a_hold_that_ends_by_itself_only_lengthens_the_wait() {
-    assert_eq!(coverage(|_| ()), ["5", "20", "7"]);
+    assert_eq!(coverage(|_| ()), ["5", "21", "6"]);
     assert_eq!(
         coverage(|it| it.snapshot.fence(PEER, -60)),
-        ["5", "20", "19"]
+        ["5", "21", "20"]
     );
     let spent = coverage(|it| it.snapshot.entry().cuts = vec![at(-DAY + 3600); 6]);
-    assert_eq!(spent, ["5", "60", "60"]);
+    assert_eq!(spent, ["5", "61", "61"]);
     let in_flight = coverage(|it| it.snapshot.ledger = hung().with(|s| _ = s.begin()).ledger);
-    assert_eq!(in_flight, ["5", "20", "20"]);
+    assert_eq!(in_flight, ["5", "21", "21"]);
 }
 
 #[test]
@@ -73,9 +75,11 @@ fn what_stops_every_remediation_is_named_for_each_failure() {
     let changes: [(&str, Change); 15] = [
         ("Paused", |it| {
             it.snapshot.related = vec![summary(TARGET, 0)];
-            it.snapshot.related[0].paused = true;
+            it.snapshot.related[0].pause = Some(Pause::default());
         }),
-        ("Paused", |it| it.snapshot.paused = Some("it".into())),
+        ("Paused", |it| {
+            it.snapshot.remediation.pause = Some(Pause::because("it"))
+        }),
         ("DryRun", |it| it.installation.dry_run = true),
         ("ReplicasUnknown", |it| it.installation.replicas = None),
         ("NoReplica", |it| {
@@ -120,15 +124,15 @@ fn what_stops_every_remediation_is_named_for_each_failure() {
 #[test]
 fn an_obstacle_to_one_kind_of_failure_leaves_the_others_covered() {
     let no_voters = coverage(|it| it.snapshot.voters = Err("missing".into()));
-    assert_eq!(no_voters, ["5", "20", "NotCovered PeerNotVoter"]);
+    assert_eq!(no_voters, ["5", "21", "NotCovered PeerNotVoter"]);
     let impatient = coverage(|it| it.checker.timeout = Some(GoDuration::minutes(10)));
-    assert_eq!(impatient, ["5", "NotCovered CheckerTimesOut", "7"]);
+    assert_eq!(impatient, ["5", "NotCovered CheckerTimesOut", "6"]);
 }
 
 #[test]
 fn what_the_template_forbids_is_no_fault() {
     let never = coverage(|it| it.policy().live_member = LiveMember::Never);
-    assert_eq!(never, ["5", "20", "NotAllowed LiveMember"]);
+    assert_eq!(never, ["5", "21", "NotAllowed LiveMember"]);
     assert_eq!(
         coverage(|it| it.policy().max_attempts = 0),
         ["NotAllowed ObserveOnly"; 3]
@@ -160,6 +164,6 @@ fn of_two_checkers_the_first_to_ask_counts() {
     };
     assert_eq!(beside_a_usual_one(1, true), ["NotAllowed ObserveOnly"; 3]);
     assert_eq!(beside_a_usual_one(5, true), ["NotAllowed ObserveOnly"; 3]);
-    assert_eq!(beside_a_usual_one(9, true), ["5", "20", "7"]);
-    assert_eq!(beside_a_usual_one(1, false), ["5", "20", "7"]);
+    assert_eq!(beside_a_usual_one(9, true), ["5", "21", "6"]);
+    assert_eq!(beside_a_usual_one(1, false), ["5", "21", "6"]);
 }

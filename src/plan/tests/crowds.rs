@@ -1,5 +1,6 @@
 //! What keeps many nodes cheap: the ledger's limit, workers that stay out of it, wake-ups and the probes' pace.
 
+use crate::api::RemediationProgress;
 use std::collections::BTreeSet;
 
 use super::*;
@@ -133,6 +134,7 @@ fn a_write_to_the_ledger_concerns_its_node_unless_it_is_a_renewal_or_a_probe() {
         &mut later,
         &worker,
         &BmcReading::unavailable("silent"),
+        None,
         at(0),
     );
     assert_eq!(wake::record_changes(&locked, &later), []);
@@ -201,6 +203,12 @@ fn a_finished_drill_has_no_requeue_where_its_node_is_watched() {
         snapshot.remediation.status.phase = Some(phase);
         assert_eq!(snapshot.plan().requeue, None);
     }
+    // One that still has the node may yet recover.
+    snapshot.entry().remediation = Some(RemediationProgress {
+        attempts: 1,
+        ..RemediationProgress::seen_unhealthy(&snapshot.remediation.id.uid)
+    });
+    assert_eq!(snapshot.plan().requeue, None);
     snapshot.site.remote = true;
     assert!(snapshot.plan().requeue.is_some());
 }

@@ -7,7 +7,9 @@ type Change = fn(&mut Snapshot);
 
 /// One hazard for each guard, in the documented order.
 pub(super) const HAZARDS: &[(Reason, Change)] = &[
-    (Reason::Paused, |s| s.paused = Some("an annotation".into())),
+    (Reason::Paused, |s| {
+        s.remediation.pause = Some(Pause::because("an annotation"))
+    }),
     (Reason::NodeUnknown, |s| s.target = Err("no Node".into())),
     (Reason::Duplicate, |s| {
         s.related = vec![summary("old", -2 * DAY)]
@@ -247,7 +249,9 @@ fn a_host_that_was_seen_on_its_way_up_gets_its_time() {
 fn the_failure_of_a_running_member_is_no_start() {
     let just_failed = || member().with(|s| s.target_mut().conditions[0].since = Some(at(-90)));
     assert_eq!(just_failed().held_by(), None);
-    let joining = just_failed().with(|s| s.view().nodes[1].kubelet.started = false);
+    let stopped = just_failed().with(|s| s.view().nodes[1].kubelet.started = false);
+    assert_eq!(stopped.held_by(), None);
+    let joining = just_failed().with(|s| s.view().nodes[1].pending = true);
     assert_eq!(joining.held_by(), Some(Reason::StillBooting));
 }
 

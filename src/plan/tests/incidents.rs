@@ -122,7 +122,8 @@ fn ten_incidents_of_endless_holds_stay_small_and_keep_both_ends() {
     for round in 0..12 {
         snapshot.remediation.id.uid = format!("uid-{round}");
         for second in 0..50 {
-            snapshot.paused = (second % 2 == 1).then(|| "é".repeat(2000));
+            snapshot.remediation.pause =
+                (second % 2 == 1).then(|| Pause::because("é".repeat(2000)));
             snapshot.settle_at(round * 50 + second);
         }
     }

@@ -27,7 +27,7 @@ fn condition(is_true: bool) -> Option<MachineCondition> {
 
 #[test]
 fn the_condition_follows_the_status_and_is_written_only_when_it_changes() {
-    let paused = hung().with(|s| s.paused = Some("an annotation".into()));
+    let paused = hung().with(|s| s.remediation.pause = Some(Pause::because("an annotation")));
     for (snapshot, is_true, reason) in [
         (paused, false, "Paused"),
         (hung(), false, "Remediating"),

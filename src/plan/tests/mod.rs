@@ -91,6 +91,7 @@ fn node(name: &str, ready: ConditionStatus) -> NodeFacts {
 
 fn usual_flags() -> Flags {
     Flags {
+        pause: None,
         watch_namespaces: Vec::new(),
         fleet_namespaces: Vec::new(),
         dry_run: false,
@@ -195,11 +196,11 @@ fn hung() -> Snapshot {
             ..RemediationFacts::default()
         },
         related: Vec::new(),
-        paused: None,
+
         ledger: Ledger::default(),
         ledger_facts: LedgerFacts {
             uid: Some(LEDGER_UID.into()),
-            is_paused: false,
+            ..LedgerFacts::default()
         },
         ledger_history: LedgerHistory::default(),
         target: Ok(node(TARGET, ConditionStatus::Unknown)),
@@ -362,7 +363,9 @@ impl Snapshot {
     fn carry_out(&mut self) -> Plan {
         let plan = self.plan();
         self.ledger = plan.ledger.clone();
-        self.ledger_facts.is_paused |= plan.nodes.restores_pause;
+        if let Some(pause) = &plan.nodes.restored_pause {
+            self.ledger_facts.pause = Some(pause.clone());
+        }
         for (name, record) in &plan.nodes.records {
             let mut nodes = self.target.iter_mut().chain(&mut self.peer);
             nodes.find(|it| it.name == *name).unwrap().record = record.clone();
@@ -381,7 +384,7 @@ impl Snapshot {
         self.ledger = Ledger::default();
         self.ledger_facts = LedgerFacts {
             uid: Some("second-ledger".into()),
-            is_paused: false,
+            ..LedgerFacts::default()
         };
     }
 

@@ -247,21 +247,20 @@ fn wakes_outlive_the_ledger_too() {
 }
 
 fn paused() -> Snapshot {
-    let mut snapshot = hung().with(|s| s.paused = Some("the ledger".into()));
-    snapshot.ledger_facts.is_paused = true;
+    let mut snapshot = hung().with(|s| s.ledger_facts.pause = Some(Pause::because("new memory")));
     snapshot.carry_out();
-    snapshot.with(|s| s.paused = None)
+    snapshot
 }
 
 #[test]
 fn a_ledger_that_is_deleted_while_paused_comes_back_paused() {
     let mut snapshot = paused().with(Snapshot::replace_ledger);
     assert_eq!(snapshot.clone().held_by(), Some(Reason::Paused));
-    assert!(snapshot.carry_out().nodes.restores_pause);
-    snapshot.paused = Some("the new ledger".into());
+    let restored = snapshot.carry_out().nodes.restored_pause;
+    assert_eq!(restored, Some(Pause::because("new memory")));
     snapshot.carry_out();
 
-    (snapshot.paused, snapshot.ledger_facts.is_paused) = (None, false);
+    snapshot.ledger_facts.pause = None;
     assert!(snapshot.carry_out().start.is_some());
     assert!(snapshot.nodes().all(|node| node.record.pauses.is_empty()));
 }

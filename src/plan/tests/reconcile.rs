@@ -267,8 +267,8 @@ fn a_recovery_is_counted_once_and_then_the_remediation_is_deleted() {
 fn an_event_marks_a_new_reason_and_not_a_new_message() {
     let event = cordoned().plan().status.unwrap().event.unwrap();
     assert_eq!((event.is_warning, &*event.reason), (true, "NodeCordoned"));
-    let paused = applied(hung().with(|s| s.paused = Some("one".into())));
-    let reworded = paused.with(|s| s.paused = Some("another".into()));
+    let paused = applied(hung().with(|s| s.remediation.pause = Some(Pause::because("one"))));
+    let reworded = paused.with(|s| s.remediation.pause = Some(Pause::because("another")));
     assert_eq!(reworded.plan().status.unwrap().event, None);
 }
 

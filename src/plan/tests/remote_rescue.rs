@@ -1,7 +1,7 @@
 //! The rescue of an unreachable site from its management cluster.
 
 use super::*;
-use crate::api::{LedgerRef, SystemId};
+use crate::api::{LedgerRef, PausedLedger, SystemId};
 use crate::plan::facts::{NodeSurvey, SiteApi};
 use crate::plan::power_on::PowerOn;
 use crate::plan::readiness::{self, Survey};
@@ -24,6 +24,8 @@ impl Case {
         snapshot.machine = Some(MachineFacts::default());
         let mut case = Self {
             node: NodeSurvey {
+                write_obstacle: None,
+                lacks_hub_note: false,
                 name: TARGET.into(),
                 snapshot,
                 checkers: vec![super::coverage::checker()],
@@ -150,7 +152,7 @@ fn a_host_that_stays_off_gets_three_wakes_of_five_requests() {
 #[test]
 fn what_the_last_probe_saw_keeps_it_off() {
     let sights: [fn(&mut Snapshot); 7] = [
-        |s| s.target_mut().paused = true,
+        |s| s.target_mut().pause = Some(Pause::default()),
         |s| s.target_mut().cordoned = true,
         |s| s.view().nodes[1].standby = true,
         |s| s.view().nodes[1].in_maintenance = true,
@@ -194,9 +196,12 @@ fn so_does_each_hold_in_the_management_cluster() {
     let holds: [fn(&mut Case); 11] = [
         |it| it.site.is_wanted = false,
         |it| it.site.dry_run = true,
-        |it| it.site.remediation_pause = Some("it".into()),
+        |it| {
+            it.site.remediation_pause =
+                ActivePause::at(PausePlace::Flag, Some(&Pause::default()), at(0))
+        },
         |it| it.node.checkers[0].paused = Some("it".into()),
-        |it| it.node.snapshot.paused = Some("it".into()),
+        |it| it.node.snapshot.ledger_facts.pause = Some(Pause::default()),
         |it| it.node.snapshot.machine.as_mut().unwrap().paused = Some("it".into()),
         |it| it.node.snapshot.machine.as_mut().unwrap().deleting = true,
         |it| it.node.snapshot.host = Err("unreadable".into()),
@@ -354,9 +359,14 @@ fn the_pause_of_another_installation_is_remembered() {
         ("other/cluster".into(), false),
         (site().ledger.to_string(), true),
     ] {
-        let pause = LedgerRef {
+        let ledger = LedgerRef {
             name: ledger.into(),
             uid: "1".into(),
+        };
+        let pause = PausedLedger {
+            ledger,
+            reason: Default::default(),
+            until: None,
         };
         let mut case = Case::new(|s| s.target_mut().record.pauses.push(pause));
         assert_eq!(!case.requests().is_empty(), is_woken);

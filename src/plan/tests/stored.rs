@@ -45,6 +45,7 @@ fn every_stored_field_but_the_future_ones_is_understood() {
         ledger.unknown,
         ledger.attempt.unwrap().unknown,
         ledger.history.remove(0).unknown,
+        ledger.pauses.remove(0).unknown,
         record.unknown,
         progress.unknown,
         record.seen.unknown,

@@ -21,7 +21,7 @@ fn a_good_probe_stands_until_the_interval_ends_or_the_secret_changes() {
         probe::postponement(ledger, TARGET, Some(version), INTERVAL, at(now))
     };
     for now in [-300, 0] {
-        probe::record(&mut ledger, &target, &reading(Power::On), at(now));
+        probe::record(&mut ledger, &target, &reading(Power::On), None, at(now));
     }
     assert_eq!(
         postponed(&ledger, "v1", 100),
@@ -31,7 +31,7 @@ fn a_good_probe_stands_until_the_interval_ends_or_the_secret_changes() {
     assert_eq!(postponed(&ledger, "v2", 100), None);
 
     let silent = BmcReading::unavailable("silent");
-    probe::record(&mut ledger, &target, &silent, at(1));
+    probe::record(&mut ledger, &target, &silent, None, at(1));
     assert_eq!(postponed(&ledger, "v1", 2), None);
     assert_eq!(ledger.bmcs_ready.as_deref(), Some("0/1"));
     let reasons: Vec<&str> = ledger.history.iter().map(|entry| &*entry.reason).collect();
@@ -45,7 +45,7 @@ fn a_probe_leaves_a_host_under_an_attempt_alone() {
     let mut ledger = snapshot.ledger.clone();
     let target = node(TARGET, ConditionStatus::Unknown);
     assert!(probe::postponement(&ledger, TARGET, None, INTERVAL, at(0)).is_some());
-    probe::record(&mut ledger, &target, &reading(Power::Off), at(0));
+    probe::record(&mut ledger, &target, &reading(Power::Off), None, at(0));
     assert_eq!(ledger, snapshot.ledger);
 }
 

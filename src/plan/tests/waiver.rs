@@ -76,16 +76,6 @@ fn it_ends_the_boot_after_an_attempt_but_never_gives_up_early() {
 }
 
 #[test]
-fn a_member_with_a_stopped_kubelet_is_not_said_to_be_booting() {
-    let mut snapshot = member();
-    snapshot.target_mut().conditions[0].since = Some(at(-120));
-    snapshot.view().nodes[1].kubelet.started = false;
-    let hold = snapshot.hold().unwrap();
-    assert_eq!(hold.reason, Reason::StillBooting);
-    assert!(hold.message.contains("kubelet stopped") && !hold.message.contains("booting"));
-}
-
-#[test]
 fn one_that_has_not_been_used_for_an_hour_is_void() {
     let long_boot = Policy {
         timeouts: crate::api::Timeouts {

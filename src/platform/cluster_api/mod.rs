@@ -1,6 +1,5 @@
-//! Cluster API: Clusters, their kubeconfigs, and what their Machines say and are told.
+//! Cluster API: Clusters, and what their Machines say and are told.
 
-mod kubeconfig;
 mod machine;
 
 use k8s_openapi::api::core::v1::Node;
@@ -8,7 +7,6 @@ use kube::{Resource, ResourceExt};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-pub use self::kubeconfig::{KnownClient, connect};
 pub use self::machine::{change_machine, machine_facts};
 use super::machine::Machine;
 use crate::api::NamespacedName;
@@ -58,6 +56,11 @@ impl Cluster {
             machine.name_any()
         ))
     }
+}
+
+/// The name of the Secret in which Cluster API keeps a Cluster's kubeconfig.
+pub fn kubeconfig_secret(cluster: &str) -> String {
+    format!("{cluster}-kubeconfig")
 }
 
 /// The Machine that a Node names, in its Cluster's namespace. A kubelet can write that annotation, so

@@ -1,5 +1,7 @@
 //! The Lease of each replica.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
@@ -7,16 +9,33 @@ use kube::ResourceExt;
 use crate::api::names::REPLICA;
 use crate::clock;
 use crate::kubernetes::{BoundedApi, Error};
-use crate::plan::readiness::replicas::{GONE_AFTER, ON_NO_NODE, Replicas};
+use crate::plan::readiness::replicas::{self, GONE_AFTER, ON_NO_NODE, Replicas};
 use crate::text::Name;
 
 /// Renews the Lease of the replica on this node, or creates it.
 pub async fn renew(api: &BoundedApi<Lease>, node: Option<&str>) -> Result<(), Error> {
+    super::write(api, &object(node)).await
+}
+
+/// Deletes that Lease, if it exists.
+pub async fn delete(api: &BoundedApi<Lease>, node: Option<&str>) -> Result<(), Error> {
+    match api.delete(&object(node)).await {
+        Err(error) if error.is_not_found() => Ok(()),
+        deleted => deleted,
+    }
+}
+
+fn object(node: Option<&str>) -> Lease {
     let name = super::name("replica", node.unwrap_or_default());
     let holder = node.unwrap_or(ON_NO_NODE);
     let mut lease = super::new(name, holder, Some(clock::wall()), GONE_AFTER);
     lease.labels_mut().insert(REPLICA.into(), String::new());
-    super::write(api, &lease).await
+    lease
+}
+
+/// The nodes that have a replica, as far as a single list of the Leases can tell.
+pub fn renewed_lately(leases: &[Lease]) -> BTreeSet<String> {
+    replicas::renewed_lately(leases.iter().filter_map(renewal), clock::wall())
 }
 
 /// Enters a list of the namespace's Leases that has just been read.

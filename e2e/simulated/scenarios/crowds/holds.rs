@@ -143,7 +143,8 @@ fn finished_drills_cost_no_request_and_can_be_deleted() {
     });
     let drills: Vec<_> = drills.collect();
     let _tnr = site.tnr().start();
-    for drill in &drills {
+    // The status of a failed drill stands as it is.
+    for drill in drills.iter().step_by(2) {
         drill.wait_until("a status of tnr's", &|it| {
             it["status"]["nodeName"] == "node-b"
         });

@@ -11,9 +11,11 @@ use crate::plan::facts::{
     EventNote, NodeFacts, after, format_duration, format_time, sentence, truncate, whole_seconds,
 };
 
+/// How many incidents of Pacemaker's nodes are kept.
 const MAX_INCIDENTS: usize = 10;
-/// While this many are open, a worker gets none. That leaves room for both control-plane nodes.
-const MAX_OPEN: usize = 8;
+/// Workers have places of their own, so that they push out none of those. While all are taken by open
+/// incidents, a further worker gets none.
+const MAX_WORKER_INCIDENTS: usize = 8;
 const MAX_ENTRIES: usize = 36;
 /// The entries that are kept from the start of a long incident. The rest are its latest.
 const FIRST_ENTRIES: usize = 24;
@@ -33,14 +35,26 @@ impl Ledger {
 
     /// Whether a worker may be given an incident.
     pub(crate) fn has_room_for_incident(&self) -> bool {
-        self.incidents.iter().filter(|it| it.is_open()).count() < MAX_OPEN
+        let open = self.incidents.iter().filter(|it| it.is_open());
+        open.filter(|it| !self.is_pacemaker_node(&it.node)).count() < MAX_WORKER_INCIDENTS
     }
 
-    /// Adds an incident, and makes room by dropping the oldest that have ended.
+    /// Adds an incident, and makes room by dropping the oldest of its kind that have ended.
     pub(crate) fn add_incident(&mut self, incident: Incident) {
-        while self.incidents.len() >= MAX_INCIDENTS {
-            let ended = self.incidents.iter().position(|it| !it.is_open());
-            let dropped = self.incidents.remove(ended.unwrap_or(0));
+        let is_of_pair = self.is_pacemaker_node(&incident.node);
+        let limit = if is_of_pair {
+            MAX_INCIDENTS
+        } else {
+            MAX_WORKER_INCIDENTS
+        };
+        loop {
+            let all = self.incidents.iter().enumerate();
+            let alike = all.filter(|(_, it)| self.is_pacemaker_node(&it.node) == is_of_pair);
+            let oldest = alike.clone().min_by_key(|(_, it)| it.is_open());
+            let Some((oldest, _)) = oldest.filter(|_| alike.count() >= limit) else {
+                break;
+            };
+            let dropped = self.incidents.remove(oldest);
             // Its fences may still be published, and must not be taken for another failure.
             if let Some(record) = self
                 .nodes

@@ -6,6 +6,8 @@ mod kinds;
 mod rescue;
 mod unaided;
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 pub use self::entries::events;
@@ -15,7 +17,9 @@ use crate::api::{
     Incident, IncidentRemediation, Ledger, NamespacedName, RemediationRef, UnknownFields,
 };
 use crate::plan::facts::duplicate::RemediationSummary;
-use crate::plan::facts::{NodeFacts, Policy, Snapshot, before, health, whole_seconds};
+use crate::plan::facts::{
+    NodeCondition, NodeFacts, Policy, Snapshot, before, health, whole_seconds,
+};
 
 /// Enters an operator's request to skip the wait for the boot.
 pub(crate) fn record_waiver(snapshot: &mut Snapshot, policy: &Policy, request: &str) {
@@ -44,7 +48,8 @@ pub fn unattended(ledger: &Ledger, all: &[RemediationSummary]) -> Vec<(String, R
 /// Ends the incident of a remediation that is gone. `node` is `None` if that is gone too.
 pub fn end_unattended(ledger: &mut Ledger, uid: &str, node: Option<&NodeFacts>, now: Timestamp) {
     if let Some(incident) = ledger.incident_of(uid) {
-        let healthy = node.filter(|_| !incident.drill);
+        let is_unhealthy = |it: &NodeCondition| incident.conditions.contains(&spelled(it));
+        let healthy = node.filter(|it| !incident.drill && !it.conditions.iter().any(is_unhealthy));
         incident.close_unattended(healthy, node.is_none(), now);
     }
 }
@@ -58,6 +63,8 @@ pub(crate) fn open(snapshot: &mut Snapshot, policy: &Policy) {
     let (Some(failed_at), true) = (health::failed_at(snapshot, policy), is_active) else {
         return;
     };
+    let unhealthy = health::unhealthy_conditions(target, policy).filter(|it| it.type_ != "Ready");
+    let conditions = BTreeSet::from_iter(unhealthy.map(spelled));
     let is_worker = snapshot.worker().is_some();
     let fences = snapshot.target_fences();
     let now = snapshot.now.wall;
@@ -65,9 +72,13 @@ pub(crate) fn open(snapshot: &mut Snapshot, policy: &Policy) {
     let remediation = &snapshot.remediation;
     let (ledger, by) = (&mut snapshot.ledger, &remediation.requested_by);
     match ledger.open_incident_mut(&target.name) {
-        Some(open) if open.is_of(&remediation.id.uid) => return,
+        Some(open) if open.is_of(&remediation.id.uid) => {
+            open.conditions = conditions;
+            return;
+        }
         Some(rescue) if rescue.remediation.is_none() => {
             rescue.remediation = Some(reference(&remediation.id));
+            rescue.conditions = conditions;
             return rescue.add(requested_at, "Requested", &format!("By {by}."));
         }
         Some(other) => other.close_unattended(None, false, now),
@@ -90,10 +101,15 @@ pub(crate) fn open(snapshot: &mut Snapshot, policy: &Policy) {
     ledger.add_incident(Incident {
         remediation: Some(reference(&remediation.id)),
         drill: remediation.drill,
+        conditions,
         baseline: baseline.filter(|_| !remediation.drill).map(Box::new),
         fences_until: whole_seconds(fences_until),
         ..Incident::new(&target.name, failed_at, requested_at, by)
     });
+}
+
+fn spelled(condition: &NodeCondition) -> String {
+    format!("{}={:?}", condition.type_, condition.status)
 }
 
 fn reference(remediation: &RemediationRef) -> IncidentRemediation {

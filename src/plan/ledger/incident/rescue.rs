@@ -14,7 +14,7 @@ const REPORTED_WITHIN: GoDuration = GoDuration::minutes(30);
 /// Opens an incident for a host of an unreachable site, unless it has one.
 pub(crate) fn open_rescue(ledger: &mut Ledger, node: &str, dark_since: Timestamp, now: Timestamp) {
     if ledger.open_incident_mut(node).is_none() {
-        open(ledger, node, dark_since, now, "the rescue of a dark site");
+        open(ledger, node, dark_since, now, "the hub's rescue");
     }
 }
 

@@ -3,6 +3,7 @@
 mod devices;
 mod order;
 mod outages;
+mod pauses;
 mod prospects;
 mod record;
 
@@ -405,22 +406,6 @@ fn wakes_dated_in_the_future_hold_for_a_day_and_no_longer() {
     host.boot_alone();
     host.run(25 * HOUR);
     assert_eq!(host.times(is_on), [24 * 3600 + 300]);
-}
-
-#[test]
-fn a_pause_ends_only_with_a_complete_answer() {
-    let node = NodeFacts::default();
-    assert_eq!(ApiAnswer::new(Some(&node), None), ApiAnswer::Unknown);
-    assert_eq!(ApiAnswer::new(None, Some(false)), ApiAnswer::Unknown);
-    let mut host = Host::new();
-    for (answer, is_woken) in [
-        (ApiAnswer::new(None, Some(true)), false),
-        (ApiAnswer::Unknown, false),
-        (ApiAnswer::new(Some(&node), Some(false)), true),
-    ] {
-        host.snapshot.api = answer;
-        assert_eq!(host.wakes(), is_woken);
-    }
 }
 
 #[test]

@@ -25,7 +25,7 @@ const HOSTS: [Row; 9] = [
     ),
     (|it| it.cluster().standby = Some("b".into()), ["Standby"; 2]),
     (
-        |it| it.snapshot.api = ApiAnswer::Paused("all".into()),
+        |it| it.snapshot.api = ApiAnswer::Paused("all".into(), None),
         ["Paused"; 2],
     ),
     (|it| it.bmcs[0].power = Err("no route"), ["no route"; 2]),

@@ -1,32 +1,39 @@
-//! Reaching a Cluster through the kubeconfig that Cluster API keeps for it.
+//! Reaching a remote site through the kubeconfig in a Secret.
 
 use aws_lc_rs::digest::{SHA256, digest};
 use k8s_openapi::api::core::v1::Secret;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::Kubeconfig;
 use parking_lot::Mutex;
 
 use crate::api::NamespacedName;
-use crate::kubernetes::KubeClient;
+use crate::kubernetes::{self, KubeClient};
 
 /// The latest client of one site, with the SHA-256 digest of the kubeconfig that it was made from.
 pub type KnownClient = Mutex<Option<(Vec<u8>, KubeClient)>>;
 
-/// A client of the Cluster's own API server. The kubeconfig is read each time, so that a rotated one
+/// The keys under which Cluster API and Hive keep a kubeconfig.
+const KEYS: [&str; 2] = ["value", "kubeconfig"];
+
+/// A client of the site's own API server. The kubeconfig is read each time, so that a rotated one
 /// is picked up. While it stays the same the known client is used, which spares a TLS handshake.
 pub async fn connect(
     management: &KubeClient,
-    cluster: &NamespacedName,
+    secret: &NamespacedName,
     known: &KnownClient,
 ) -> Result<KubeClient, String> {
-    let namespace = &cluster.namespace;
-    let name = format!("{}-kubeconfig", cluster.name);
+    let NamespacedName { namespace, name } = secret;
     let problem =
         |why: &str| format!("Cannot reach the site through Secret {namespace}/{name}: {why}.");
-    let secret = management.namespaced::<Secret>(namespace).get(&name).await;
+    let secret = management.namespaced::<Secret>(namespace).get(name).await;
     let secret = secret.map_err(|error| problem(&error.to_string()))?;
     let secret = secret.ok_or_else(|| problem("it does not exist"))?;
-    let value = secret.data.and_then(|mut data| data.remove("value"));
-    let value = value.ok_or_else(|| problem("it has no key `value`"))?;
+    let mut data = secret.data.unwrap_or_default();
+    let value = KEYS
+        .iter()
+        .filter_map(|key| data.remove(*key))
+        .find(|it| !it.0.is_empty());
+    let value = value
+        .ok_or_else(|| problem("it has no kubeconfig under the key `kubeconfig` or `value`"))?;
     let version = digest(&SHA256, &value.0).as_ref().to_vec();
     if let Some((known_version, client)) = &*known.lock()
         && *known_version == version
@@ -35,8 +42,7 @@ pub async fn connect(
     }
     let kubeconfig = self_contained(&value.0).map_err(problem)?;
     // The libraries' own messages may quote the kubeconfig, so they are not passed on.
-    let config =
-        kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+    let config = kubernetes::config_of(kubeconfig, None).await;
     let config = config.map_err(|_| {
         problem("its current context, server or certificate authority is missing or invalid")
     })?;
