@@ -1,4 +1,4 @@
-# The tests install the programs that they need. docs/testing.md has the details.
+# The tests install the programs that they need. docs/development/testing.md has the details.
 CARGO_TEST := cargo test --locked
 # The tests on simulated time are limited only by the CPU, and run five times as fast when optimised.
 SIMULATED := $(CARGO_TEST) --config profile.dev.package.two-node-remediation.opt-level=1 --test simulated
@@ -95,7 +95,7 @@ generate:
 	TNR_GENERATE=1 $(CARGO_TEST) --lib crds_directory
 	PATH="$$(e2e/harness/install-tools.sh):$$PATH" deploy/generate.sh
 
-## All of a release that one machine can build, into dist/. docs/releasing.md has the variables.
+## All of a release that one machine can build, into dist/. docs/development/releasing.md has the variables.
 dist:
 	rm -rf dist
 	$(MAKE) dist-build

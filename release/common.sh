@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2034
-# What the steps of a release share. They run in the repository's root; docs/releasing.md describes them.
+# What the steps of a release share. They run in the repository's root; docs/development/releasing.md describes them.
 
 fail() {
     echo "${0##*/}: $*" >&2

@@ -74,7 +74,7 @@ spec:
     ### Afterwards
     
     Create a TwoNodeRemediationTemplate. Name it in a MachineHealthCheck, or in the Subscription's variable
-    `TNR_TRIGGER_TEMPLATE`. With `TNR_DRY_RUN=true` the controller only says what it would do. `docs/olm.md` has the details.
+    `TNR_TRIGGER_TEMPLATE`. With `TNR_DRY_RUN=true` the controller only says what it would do. `docs/install.md` has the details.
   version: 0.1.0
   maturity: alpha
   minKubeVersion: 1.28.0

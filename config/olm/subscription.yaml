@@ -1,4 +1,4 @@
-# Installs the bundle from a catalog of yours. Apply rbac.yaml first; docs/olm.md has the steps.
+# Installs the bundle from a catalog of yours. Apply rbac.yaml first; docs/install.md has the steps.
 apiVersion: v1
 kind: Namespace
 metadata:

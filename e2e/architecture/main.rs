@@ -1,5 +1,6 @@
 //! Checks the source against the rules in `ARCHITECTURE.md`.
 
+mod manual;
 mod source;
 
 use std::collections::{BTreeMap, BTreeSet};

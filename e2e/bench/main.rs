@@ -1,6 +1,6 @@
 //! Measures `tnr` against real API servers and simulated BMCs, beside `fence_redfish`.
 //!
-//! `cargo bench --bench bench [-- ROW...]`. docs/performance.md explains each row.
+//! `cargo bench --bench bench [-- ROW...]`. docs/development/performance.md explains each row.
 
 mod contexts;
 mod crowd;

@@ -1,6 +1,6 @@
 //! Measures the API's outage on whole sites, with and without `tnr rescue`. Needs root.
 //!
-//! `cargo bench --bench rescue`. docs/performance.md explains the method.
+//! `cargo bench --bench rescue`. docs/development/performance.md explains the method.
 
 #[path = "../harness/mod.rs"]
 pub mod harness;

@@ -161,7 +161,7 @@ impl World {
         }
     }
 
-    /// An attempt that nobody is driving is lost with the ledger, as `docs/safety.md` says. So the
+    /// An attempt that nobody is driving is lost with the ledger, as `docs/development/assumptions.md` says. So the
     /// ledger is lost only while each has a driver that is about to renew its lease.
     fn may_lose_ledger(&self) -> bool {
         let is_driven = |node: usize, driver_id: &str| {

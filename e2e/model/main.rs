@@ -1,4 +1,4 @@
-//! Runs the real planner against a model of a site: `docs/verification.md` says what that proves.
+//! Runs the real planner against a model of a site: `docs/development/verification.md` says what that proves.
 //! `TNR_VERIFY=1` makes both tests go much further.
 
 mod assumptions;

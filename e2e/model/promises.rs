@@ -41,7 +41,7 @@ pub struct HostHistory {
 
 impl HostHistory {
     /// A restore of etcd can undo an attempt, with its cut and its host's time to boot, or bring one
-    /// back that then seems to fail. `docs/safety.md` says so.
+    /// back that then seems to fail. `docs/development/assumptions.md` says so.
     pub fn forget_attempts(&mut self) {
         self.cycles.clear();
         self.boot_allowed_until = LONG_AGO;
@@ -356,7 +356,7 @@ impl World {
         self.record_status(remediation, status);
     }
 
-    /// A ledger that is lost takes with it the boot ID by which a learner is known. `docs/safety.md` has
+    /// A ledger that is lost takes with it the boot ID by which a learner is known. `docs/development/assumptions.md` has
     /// that among the windows that remain.
     pub fn forgive_lost_ledger(&mut self) {
         for (history, host) in self.histories.iter_mut().zip(&self.site.hosts) {
@@ -368,7 +368,7 @@ impl World {
     }
 
     /// A driver whose clock is behind, and that has no current sample to tell it so, dates its attempt
-    /// in the past. `docs/safety.md` says that waits then end early.
+    /// in the past. `docs/development/assumptions.md` says that waits then end early.
     pub fn forgive_unchecked_clock(&mut self, worker: WorkerId, driver: &Driver) {
         let is_behind = self.moment(worker.replica).wall < wall(self.now);
         let sample = self.site.sample.filter(|it| self.now - it.at <= STALE);
