@@ -46,9 +46,9 @@ test-pacemaker:
 test-host:
 	$(CARGO_TEST) --test host -- --nocapture --test-threads 1
 
-## Builds the image with the README's command, and a builder made from this machine's toolchain. Needs root.
+## Builds the image with the manual's command, and a builder made from this machine's toolchain. Needs root.
 test-image: $(TEST_IMAGE)
-$(TEST_IMAGE): $(shell find src crds e2e/image -type f) Cargo.toml Cargo.lock README.md $(wildcard deploy/*/*.service) deploy/Containerfile deploy/rootfs.sh
+$(TEST_IMAGE): $(shell find src crds e2e/image -type f) Cargo.toml Cargo.lock docs/operations.md $(wildcard deploy/*/*.service) deploy/Containerfile deploy/rootfs.sh
 	e2e/image/run.sh $@
 
 ## That image and the chart's pod under a real kubelet. Needs root.

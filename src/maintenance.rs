@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use k8s_openapi::api::core::v1::Node;
 use tokio::time::sleep;
 
-use crate::api::SiteId;
+use crate::api::{PauseReason, Service, SiteId};
 use crate::clock;
 use crate::kubernetes::{Error, KubeClient};
 use crate::observe::Observer;
 use crate::observe::checkers::Checkers;
 use crate::observe::survey::SiteVisit;
 use crate::plan::readiness::pause_receipts::{self, Outstanding, PauseReceipts};
+use crate::plan::rescue::remote_site;
 use crate::plan::{ActivePause, NodeFacts, Pause, PausePlace};
 use crate::platform::{ledger, node, pause};
 use crate::store::LedgerStore;
@@ -56,25 +57,30 @@ impl<'a> PauseTarget<'a> {
         !self.visit.site.id.remote && !self.store.ledger().fleet_namespaces.is_empty()
     }
 
-    /// Sets a pause, unless one that lasts longer is there. Returns the pause that stands.
-    pub async fn pause(&mut self, wanted: &Pause) -> anyhow::Result<Pause> {
-        let choose = |present: Option<&Pause>| match present {
-            Some(longer) if longer.end() > wanted.end() => Some(longer.clone()),
-            _ => Some(wanted.clone()),
-        };
-        let before = self.change(choose).await?;
-        if !before.as_ref().is_some_and(|it| it.holds_at(clock::wall())) {
-            self.forget_hub_receipts().await;
-        }
-        Ok(choose(before.as_ref()).unwrap_or_default())
+    /// Whether the site's Leases show no `tnr rescue` at all. One that has no Lease cannot see a pause.
+    pub async fn knows_no_rescue(&self) -> bool {
+        let services = self.visit.list_services().await;
+        services.all.iter().all(|it| it.service != Service::Rescue)
     }
 
-    /// Removes the pause, unless a reason is given and the pause has another. Returns the one that it has
-    /// removed.
-    pub async fn resume(&mut self, reason: Option<&str>) -> anyhow::Result<Option<Pause>> {
-        let is_meant = |it: &Pause| reason.is_none_or(|reason| it.reason == reason.into());
-        let before = self.change(|present| present.filter(|it| !is_meant(it)).cloned());
-        Ok(before.await?.filter(is_meant))
+    /// Sets a pause, or adds to the one that is there. Returns the pause that stands.
+    pub async fn pause(&mut self, wanted: &Pause) -> anyhow::Result<Pause> {
+        let now = clock::wall();
+        let before = self
+            .change(|present| Some(wanted.added_to(present, now)))
+            .await?;
+        if !before.as_ref().is_some_and(|it| it.holds_at(now)) {
+            self.forget_hub_receipts().await;
+        }
+        Ok(wanted.added_to(before.as_ref(), now))
+    }
+
+    /// Removes the pause, or only the part that has this reason. Returns the reason that it has removed.
+    pub async fn resume(&mut self, reason: Option<&str>) -> anyhow::Result<Option<PauseReason>> {
+        let left = |present: Option<&Pause>| present?.without(reason?);
+        let before = self.change(left).await?;
+        let changed = before.filter(|it| left(Some(it)).as_ref() != Some(it));
+        Ok(changed.map(|it| reason.map_or(it.reason, PauseReason::new)))
     }
 
     /// Replaces the target's pause by what `choose` makes of it, and returns the earlier one.
@@ -197,8 +203,8 @@ impl<'a> PauseTarget<'a> {
         receipts.outstanding()
     }
 
-    /// The pauses that hold the target or, for a site, any of its nodes.
-    pub async fn remaining(&mut self) -> anyhow::Result<Vec<ActivePause>> {
+    /// A sentence for each pause that holds the target or, for a site, any of its nodes.
+    pub async fn remaining(&mut self) -> anyhow::Result<Vec<String>> {
         let name = &self.visit.site.id.ledger;
         self.store
             .read()
@@ -214,8 +220,16 @@ impl<'a> PauseTarget<'a> {
                 .and_then(|it| ledger::facts(it.object.as_deref()).pause_by_flag);
             pauses.extend(ActivePause::at(PausePlace::Flag, flag.as_ref(), now));
         }
-        // A site that does not answer can be resumed at its hub, which is what lets the hub power it on.
-        let nodes = self.nodes().await.unwrap_or_default();
+        let mut remembered = Vec::new();
+        let nodes = match self.nodes().await {
+            Ok(nodes) => nodes,
+            // A site that does not answer can be resumed at its hub, which lets the hub power it on.
+            Err(_) if self.visit.site.id.remote => {
+                remembered = remote_site::remembered_holds(&self.store.ledger(), now);
+                Vec::new()
+            }
+            Err(why) => bail!("{why}"),
+        };
         for node in nodes
             .iter()
             .filter(|it| self.node.is_none_or(|name| name == it.name))
@@ -227,6 +241,10 @@ impl<'a> PauseTarget<'a> {
                 }
             }
         }
-        Ok(pauses)
+        Ok(pauses
+            .iter()
+            .map(ToString::to_string)
+            .chain(remembered)
+            .collect())
     }
 }

@@ -52,12 +52,13 @@ spec:
             properties:
               budget:
                 default: {}
-                description: The limit on power cuts per host, over all remediations.
+                description: The limit on power-offs per host, over all remediations.
                   A replaced host starts afresh.
                 properties:
                   cycles:
                     default: 6
-                    description: How many times the host may be cut within the period.
+                    description: How many times the host may be powered off within
+                      the period.
                     format: int32
                     maximum: 100
                     minimum: 1
@@ -76,10 +77,10 @@ spec:
               liveMember:
                 default: GracefulThenForce
                 description: How a node that is still in the Pacemaker cluster is
-                  taken down. GracefulThenForce asks for a shutdown and cuts the power
-                  if that is ignored. GracefulOnly never cuts. Force cuts at once.
-                  Never leaves such a node alone. A cut stops the API until Pacemaker
-                  has fenced the node.
+                  taken down. GracefulThenForce asks for a shutdown and forces the
+                  host off if that is ignored. GracefulOnly never forces. Force does
+                  at once. Never leaves such a node alone. Forcing one off stops the
+                  API until Pacemaker has fenced the node.
                 enum:
                 - GracefulThenForce
                 - GracefulOnly
@@ -118,7 +119,7 @@ spec:
                   boot:
                     default: 20m
                     description: How long a powered host may take to come back before
-                      it is cut again.
+                      it is powered off again.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -139,7 +140,7 @@ spec:
                   handoff:
                     default: 3m
                     description: How long Pacemaker gets to power on a member that
-                      was cut.
+                      tnr has powered off.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -149,7 +150,7 @@ spec:
                         >= duration('1s') && duration(self) <= duration('8760h')
                   hostBusy:
                     default: 2h
-                    description: How long a cut waits while the BMC shows firmware
+                    description: How long a power-off waits while the BMC shows firmware
                       being written, somebody in setup, or a boot that moves on. The
                       host then gets its time to boot.
                     maxLength: 32
@@ -161,7 +162,7 @@ spec:
                         >= duration('1s') && duration(self) <= duration('8760h')
                   powerOff:
                     default: 2m
-                    description: How long a host may take to go off after a cut.
+                    description: How long a host may take to go off after ForceOff.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:

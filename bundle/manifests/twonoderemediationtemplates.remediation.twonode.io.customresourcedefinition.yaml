@@ -65,13 +65,13 @@ spec:
                     properties:
                       budget:
                         default: {}
-                        description: The limit on power cuts per host, over all remediations.
+                        description: The limit on power-offs per host, over all remediations.
                           A replaced host starts afresh.
                         properties:
                           cycles:
                             default: 6
-                            description: How many times the host may be cut within
-                              the period.
+                            description: How many times the host may be powered off
+                              within the period.
                             format: int32
                             maximum: 100
                             minimum: 1
@@ -92,9 +92,10 @@ spec:
                         default: GracefulThenForce
                         description: How a node that is still in the Pacemaker cluster
                           is taken down. GracefulThenForce asks for a shutdown and
-                          cuts the power if that is ignored. GracefulOnly never cuts.
-                          Force cuts at once. Never leaves such a node alone. A cut
-                          stops the API until Pacemaker has fenced the node.
+                          forces the host off if that is ignored. GracefulOnly never
+                          forces. Force does at once. Never leaves such a node alone.
+                          Forcing one off stops the API until Pacemaker has fenced
+                          the node.
                         enum:
                         - GracefulThenForce
                         - GracefulOnly
@@ -135,7 +136,7 @@ spec:
                           boot:
                             default: 20m
                             description: How long a powered host may take to come
-                              back before it is cut again.
+                              back before it is powered off again.
                             maxLength: 32
                             type: string
                             x-kubernetes-validations:
@@ -159,7 +160,7 @@ spec:
                           handoff:
                             default: 3m
                             description: How long Pacemaker gets to power on a member
-                              that was cut.
+                              that tnr has powered off.
                             maxLength: 32
                             type: string
                             x-kubernetes-validations:
@@ -170,9 +171,10 @@ spec:
                                 <= duration('8760h')
                           hostBusy:
                             default: 2h
-                            description: How long a cut waits while the BMC shows
-                              firmware being written, somebody in setup, or a boot
-                              that moves on. The host then gets its time to boot.
+                            description: How long a power-off waits while the BMC
+                              shows firmware being written, somebody in setup, or
+                              a boot that moves on. The host then gets its time to
+                              boot.
                             maxLength: 32
                             type: string
                             x-kubernetes-validations:
@@ -184,7 +186,7 @@ spec:
                           powerOff:
                             default: 2m
                             description: How long a host may take to go off after
-                              a cut.
+                              ForceOff.
                             maxLength: 32
                             type: string
                             x-kubernetes-validations:

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Builds the image with the README's own command, and checks that both spellings of the local form give the same image.
-# Usage, as root on Debian: run.sh ARCHIVE. It leaves the README's image in that file.
+# Builds the image with the manual's own command, and checks that both spellings of the local form give the same image.
+# Usage, as root on Debian: run.sh ARCHIVE. It leaves the manual's image in that file.
 #
 # buildah gets a store of its own and no network, so it can use only the builder that builder.sh lays out.
 set -eu
@@ -40,8 +40,8 @@ rm -rf "$state/builder"
 
 IMAGE=localhost/two-node-remediation
 export IMAGE
-command=$(sed -n 's/^\(buildah build .*\) && buildah push .*/\1/p' README.md)
-[ -n "$command" ] || fail "README.md has no buildah command"
+command=$(sed -n 's/^ *\(buildah build .*\) && buildah push .*/\1/p' docs/operations.md)
+[ -n "$command" ] || fail "docs/operations.md has no buildah command"
 echo "$command"
 offline sh -c "$command"
 built=$IMAGE:$(sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
@@ -57,4 +57,4 @@ assert_runs localhost/local
 buildah push --quiet "$built" "docker-archive:$state/image.tar:$built"
 mkdir -p "$(dirname "$archive")"
 mv "$state/image.tar" "$archive"
-echo "The README's command built $built: PASSED"
+echo "The manual's command built $built: PASSED"

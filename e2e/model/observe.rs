@@ -174,6 +174,7 @@ impl World {
             ledger_history: self.replicas[replica].ledger_history.clone(),
             target,
             node_is_gone: false,
+            pacemaker_node: None,
             peer,
             machine: None,
             machine_is_gone: false,

@@ -4,7 +4,6 @@
 //! fields it does not know, so that two versions of `tnr` can overlap. `ledger_json.rs` reads and
 //! writes it. The rules for changing it are in `plan`.
 
-use super::pause::PauseRecord;
 use std::collections::BTreeMap;
 
 use derive_more::Display;
@@ -18,6 +17,7 @@ use super::hardware::{
 };
 use super::incident::Incident;
 use super::login::LoginRecord;
+use super::pause::PauseRecord;
 use super::readiness::{LastSeen, Readiness};
 use super::set_aside::{SetAside, UnknownFields};
 use super::spec::{Budget, Timeouts};

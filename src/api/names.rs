@@ -11,6 +11,8 @@ pub const LOCAL_LEDGER: &str = "cluster";
 pub const FINALIZER: &str = "remediation.twonode.io/finalizer";
 pub const PAUSED: &str = "remediation.twonode.io/paused";
 pub const PAUSED_UNTIL: &str = "remediation.twonode.io/paused-until";
+/// The end and the reason that were written together.
+pub const PAUSED_AS: &str = "remediation.twonode.io/paused-as";
 /// The label that makes a Secret with a kubeconfig a site. Its value is the site's name. The ledger of
 /// every remote site has it too.
 pub const SITE: &str = "remediation.twonode.io/site";

@@ -36,6 +36,8 @@ pub struct PauseRecord {
 pub struct HubNote {
     /// The namespace and name of the site's ledger at the hub.
     pub ledger: Name,
+    /// The UID of the hub's own ledger.
+    pub hub: Name,
     /// The hub has stored a pause or another reason to leave the host off.
     pub leaves_off: bool,
     /// When that reason ends, if it ends by itself.

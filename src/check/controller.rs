@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::{Finding, NodeReport, Severity};
-use crate::api::Ledger;
+use crate::api::{GoDuration, Ledger};
 use crate::clock;
 use crate::kubernetes::Error;
 use crate::observe::survey::SiteVisit;
@@ -17,24 +17,32 @@ use crate::store::LedgerStore;
 const PATIENCE: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(250);
 
-/// Combines each node's coverage with the controller's. Where the two differ, it first asks the controller
-/// to look again.
+/// Combines each node's coverage with the controller's. It first asks the controller to look again where
+/// the two differ, and always in a strict check, because the controller may have lost a right since.
 pub async fn consult(
     visit: &SiteVisit<'_>,
     installation: &Installation,
+    interval: Option<GoDuration>,
+    is_strict: bool,
     nodes: &mut [NodeReport],
 ) -> Result<Vec<Finding>, Error> {
     let mut findings = Vec::new();
     let mut store = visit.open_ledger().await?;
+    let current = |ledger: &Ledger| {
+        let is_current = verdict::outdated_probe(ledger, interval, clock::wall()).is_none();
+        ledger.readiness.clone().filter(|_| is_current)
+    };
     let before = store.ledger();
-    let is_disputed = |node: &NodeReport| {
+    let mut readiness = current(&before);
+    let needs_probe = |node: &NodeReport| {
         let mut found = node.coverage.iter();
-        found.any(|it| verdict::is_disputed(&node.name, it, before.readiness.as_ref()))
+        found.any(|it| is_strict || verdict::is_disputed(&node.name, it, readiness.as_ref()))
     };
     let mut has_answered = false;
-    if nodes.iter().any(is_disputed) && verdict::can_be_asked(&before, installation) {
+    if nodes.iter().any(needs_probe) && verdict::can_be_asked(&before, installation) {
         match ask(&mut store).await {
-            Ok(true) => has_answered = true,
+            Ok(true) => (has_answered, readiness) = (true, store.ledger().readiness),
+            Ok(false) if is_strict => readiness = None,
             Ok(false) => findings.push(Severity::NotChecked.of(
                 "The controller has not answered a request to probe again, so its earlier report counts.",
             )),
@@ -53,7 +61,7 @@ pub async fn consult(
             true => Report::Confirmed,
             false => Report::Earlier,
         };
-        let combined = verdict::combine(&node.name, found, after.readiness.as_ref(), report);
+        let combined = verdict::combine(&node.name, found, readiness.as_ref(), report);
         findings.extend(node.accept_verdict(combined));
     }
     Ok(findings)

@@ -10,6 +10,7 @@ use super::{Finding, Severity};
 use crate::api::names::{ALL_NAMESPACES, DRILL, MACHINE_API_NAMESPACE};
 use crate::api::{Ledger, NamespacedName, SiteId, TwoNodeRemediation, TwoNodeRemediationTemplate};
 use crate::clock;
+use crate::kubernetes::Error;
 use crate::kubernetes::{Listing, MetadataExt};
 use crate::observe::checkers::Checkers;
 use crate::observe::survey::{SiteVisit, Subject};
@@ -209,7 +210,10 @@ impl Inventory {
         let client = &visit.observer.management;
         if self.site.remote {
             let secret = match visit.cluster {
-                Some(_) => site_secrets::find(client, &self.site).await.ok().flatten(),
+                Some(_) => site_secrets::find_secrets(client, &self.site)
+                    .await
+                    .ok()
+                    .flatten(),
                 None => None,
             };
             let problem = secret.map(|it| site_secrets::shadowed_by_cluster(&self.site, &it));
@@ -218,13 +222,17 @@ impl Inventory {
         let mut findings = Vec::new();
         for namespace in &self.purposes.fleet {
             let only = Some(namespace.as_str()).filter(|it| *it != ALL_NAMESPACES);
+            let unlisted = |namespace: &str, error: &Error| {
+                Severity::NotChecked.of(format!(
+                    "The sites in {namespace} cannot be listed: {error}."
+                ))
+            };
             match fleet::discover(client, only, &self.purposes).await {
                 Ok(found) => {
-                    findings.extend(found.problems.iter().map(|it| Severity::Error.of(it)))
+                    findings.extend(found.problems.iter().map(|it| Severity::Error.of(it)));
+                    findings.extend(found.unlisted.iter().map(|(it, error)| unlisted(it, error)));
                 }
-                Err(error) => findings.push(Severity::NotChecked.of(format!(
-                    "The sites in {namespace} cannot be listed: {error}."
-                ))),
+                Err(error) => findings.push(unlisted(namespace, &error)),
             }
         }
         findings

@@ -69,6 +69,7 @@ pub async fn check(
     observer: &Observer,
     mut inventory: Inventory,
     node: Option<&str>,
+    is_strict: bool,
 ) -> anyhow::Result<Report> {
     let mut findings = inventory.findings();
     let (visit, subjects) = inventory.visit(observer, node).await?;
@@ -115,7 +116,14 @@ pub async fn check(
         report.coverage = Some(coverage::of_node(&node, &installation));
         nodes.push(report);
     }
-    let consulted = controller::consult(&visit, &installation, &mut nodes).await;
+    let consulted = controller::consult(
+        &visit,
+        &installation,
+        flags.probe_interval,
+        is_strict,
+        &mut nodes,
+    )
+    .await;
     findings.extend(consulted.context("cannot read the ledger")?);
     let workers = match (node, inventory.site.remote) {
         (None, false) => uncovered_workers(&inventory, &nodes),

@@ -61,7 +61,7 @@ pub async fn run(
     let observer = connection.observer_for_command().await?;
     let site = args.cluster.site(&observer.namespaces.own);
     let inventory = Inventory::read(&observer, site).await?;
-    let report = check::check(&observer, inventory, args.node.as_deref()).await?;
+    let report = check::check(&observer, inventory, args.node.as_deref(), args.strict).await?;
     let text = match args.output {
         Output::Table if args.verbose => table::report(&report, Detail::Everything),
         Output::Table => table::report(&report, Detail::WhatMatters),

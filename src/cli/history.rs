@@ -2,6 +2,7 @@
 
 use anyhow::{Context, bail};
 use jiff::Timestamp;
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::connection::{Connection, Output, SiteOption};
@@ -13,7 +14,6 @@ use crate::observe::checkers::Checkers;
 use crate::observe::survey::SiteVisit;
 use crate::observe::{Observer, site_installation, site_secrets};
 use crate::plan::{format_duration, format_time};
-use kube::ResourceExt;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -18,6 +18,7 @@ use crate::plan::{Pause, format_time};
 
 const LONGEST: SignedDuration = SignedDuration::from_hours(8760);
 const HUB_NOTE: &str = "This cluster is a hub, and its sites are not affected. Name one with --cluster, or stop the hub with the chart's value paused.";
+const NO_RESCUE_NOTE: &str = "No host reports a tnr rescue. If you run one without --kubeconfig, it sees no pause: create /var/lib/tnr/hold on its host.";
 
 const PAUSE_EXAMPLES: &str = "\
 Examples:
@@ -86,7 +87,7 @@ pub struct ResumeArgs {
     #[command(flatten)]
     selection: Selection,
 
-    /// End it only if it has this reason
+    /// End only the pause with this reason, and leave those of others
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
 }
@@ -148,7 +149,7 @@ impl PauseArgs {
         let mut message = match standing == wanted {
             true => format!("{subject} is paused until {end}."),
             false => format!(
-                "{subject} was already paused until {end} ({}), and that longer pause stays.",
+                "{subject} was paused already. It is now paused until {end}, for: {}.",
                 standing.reason
             ),
         };
@@ -188,6 +189,9 @@ pub async fn pause(
         .for_each(|it| tell(&format!("NOT SAFE YET: {it}")));
     if problems.is_empty() {
         tell("No power-on is pending, and everything that could switch a host has seen the pause.");
+        if target.knows_no_rescue().await {
+            tell(NO_RESCUE_NOTE);
+        }
     }
     Ok(finish(
         &Outcome::new(message, problems),
@@ -240,18 +244,12 @@ pub async fn resume(
         let mut target = selection.open(observer).await?;
         let subject = selection.subject();
         let message = match target.resume(args.reason.as_deref()).await? {
-            Some(ended) if ended.reason.is_empty() => {
-                format!("{subject} had a pause, which has ended.")
-            }
-            Some(ended) => format!("{subject} had a pause ({}), which has ended.", ended.reason),
+            Some(reason) if reason.is_empty() => format!("{subject} had a pause, which has ended."),
+            Some(reason) => format!("{subject} had a pause ({reason}), which has ended."),
             None if args.reason.is_some() => format!("{subject} had no pause with that reason."),
             None => format!("{subject} had no pause of its own."),
         };
-        let remaining = target.remaining().await?;
-        Ok(Outcome::new(
-            message,
-            remaining.iter().map(ToString::to_string).collect(),
-        ))
+        Ok(Outcome::new(message, target.remaining().await?))
     };
     if selection.all_contexts {
         let contexts = Contexts::read(connection)?;

@@ -13,7 +13,7 @@ use super::Error;
 use super::transport::with_deadline;
 
 const PAGE_SIZE: u32 = 500;
-const MAX_PAGES: u32 = 20;
+const MAX_PAGES: u32 = 40;
 
 /// An [`Api`] with a deadline on every call. Its reads are never cached.
 pub struct BoundedApi<K>(pub(super) Api<K>);

@@ -35,6 +35,8 @@ pub struct Discovery {
     pub sites: BTreeMap<SiteId, SiteObjects>,
     /// A sentence for each labelled Secret that is no site.
     pub problems: Vec<String>,
+    /// The namespaces whose Secrets or hosts could not be listed.
+    pub unlisted: BTreeMap<String, Error>,
 }
 
 /// Finds the sites that are probed. If a Cluster and a Secret have one name, the Cluster is the site.
@@ -48,6 +50,7 @@ pub async fn discover(
     let mut found = Discovery {
         sites: discover_clusters(client, namespace, is_labelled).await?,
         problems: secrets.problems,
+        unlisted: secrets.unlisted,
     };
     for (site, secret) in secrets.sites {
         if found.sites.contains_key(&site) {

@@ -147,8 +147,9 @@ impl Observer {
 
         let name = target.node_name.clone().unwrap_or_default();
         let found = node.as_ref().ok().and_then(Option::as_ref);
-        let (peer, (machine_found, host), on_target) = tokio::join!(
+        let (peer, pacemaker_node, (machine_found, host), on_target) = tokio::join!(
             pacemaker::peer_evidence(&workload, &site, &sample, &name),
+            pacemaker::node_beside_worker(&workload, &sample, &name),
             async {
                 let machine_found = target.find_machine(management, found).await;
                 (machine_found, target.host(management).await)
@@ -168,9 +169,13 @@ impl Observer {
             ledger: store.ledger(),
             ledger_facts: ledger::facts(store.object.as_deref()),
             ledger_history: site.ledger_history(),
-            target: machine_found.clone().and(target_facts(&node, &name)),
+            target: machine_found
+                .clone()
+                .and(pacemaker_node.clone())
+                .and(target_facts(&node, &name)),
             node_is_gone: matches!(node, Ok(None)),
             peer: peer.node.as_ref().map(node::facts).map_err(String::clone),
+            pacemaker_node: pacemaker_node.ok().flatten().as_ref().map(node::facts),
             machine: machine.map(|it| cluster_api::machine_facts(it, target.cluster.as_ref())),
             machine_is_gone: target.machine_is_gone,
             host: host.clone().map(|it| it.as_ref().map(BareMetalHost::facts)),

@@ -106,6 +106,19 @@ pub(super) async fn peer_evidence(
     }
 }
 
+/// One of Pacemaker's Nodes, if the target is not among them.
+pub(super) async fn node_beside_worker(
+    client: &Result<KubeClient, String>,
+    sample: &SampleRead,
+    target: &String,
+) -> Result<Option<Node>, String> {
+    let listed = sample.listed.as_ref().filter(|it| !it.contains(target));
+    match (client, listed.and_then(|it| it.first())) {
+        (Ok(client), Some(name)) => node::read(client, name).await,
+        _ => Ok(None),
+    }
+}
+
 /// Pacemaker's fences.
 async fn fences(client: &KubeClient) -> Result<BTreeSet<Fence>, String> {
     let params = ListParams::default().fields(&format!("reason={FENCE_REASON}"));

@@ -1,6 +1,5 @@
 //! What a remediation says of itself, with no further read.
 
-use crate::platform::pause;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt};
 
@@ -10,6 +9,7 @@ use crate::kubernetes::{GroupKind, MetadataExt, is_object_name};
 use crate::plan::RemediationFacts;
 use crate::plan::facts::belonging::Namespaces;
 use crate::plan::facts::duplicate::RemediationSummary;
+use crate::platform::pause;
 use crate::platform::{cluster_api, node_health_check, openshift};
 use crate::text::Name;
 

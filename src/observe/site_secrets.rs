@@ -28,6 +28,8 @@ pub struct SecretSites {
     pub sites: BTreeMap<SiteId, SecretSite>,
     /// A sentence for each Secret whose label cannot be the name of a site.
     pub problems: Vec<String>,
+    /// The namespaces whose Secrets or hosts could not be listed. They must not hide the others' sites.
+    pub unlisted: BTreeMap<String, Error>,
 }
 
 impl SecretSite {
@@ -96,30 +98,50 @@ pub async fn discover(
         .iter()
         .filter(|it| is_object_name(it) && purposes.is_fleet(it))
     {
-        found.add_namespace(client, namespace).await?;
+        if let Err(error) = found.add_namespace(client, namespace).await {
+            found
+                .sites
+                .retain(|site, _| site.ledger.namespace != *namespace);
+            found.unlisted.insert(namespace.clone(), error);
+        }
     }
     Ok(found)
 }
 
-/// Finds one site.
+/// Finds one site, with its hosts.
 pub async fn find(client: &KubeClient, site: &SiteId) -> Result<Option<SecretSite>, Error> {
     let mut found = SecretSites::default();
     found.add_namespace(client, &site.ledger.namespace).await?;
     Ok(found.sites.get(site).cloned())
 }
 
+/// Finds one site without its hosts, which is enough to connect to it, and cheap in a namespace that has
+/// thousands.
+pub async fn find_secrets(client: &KubeClient, site: &SiteId) -> Result<Option<SecretSite>, Error> {
+    let NamespacedName { namespace, name } = &site.ledger;
+    let (mut found, selector) = (SecretSites::default(), format!("{SITE}={name}"));
+    found.add_secrets(client, namespace, &selector).await?;
+    Ok(found.sites.remove(site))
+}
+
 impl SecretSites {
-    async fn add_namespace(&mut self, client: &KubeClient, namespace: &str) -> Result<(), Error> {
+    /// Adds the sites of the Secrets that match a selector, and returns their names.
+    async fn add_secrets(
+        &mut self,
+        client: &KubeClient,
+        namespace: &str,
+        selector: &str,
+    ) -> Result<BTreeSet<String>, Error> {
         let summarise = |it: Secret| {
             let site = it.labels().get(SITE)?.clone();
             Some((site, it.name_any(), it.has_annotation(RESCUE)))
         };
         let secrets = client.namespaced(namespace);
         let labelled = match secrets
-            .list_map(ListParams::default().labels(SITE), summarise)
+            .list_map(ListParams::default().labels(selector), summarise)
             .await
         {
-            Err(error) if error.is_forbidden() => return Ok(()),
+            Err(error) if error.is_forbidden() => Vec::new(),
             listed => listed?,
         };
         let mut names = BTreeSet::new();
@@ -138,6 +160,11 @@ impl SecretSites {
             site.wants_rescue = wants_rescue;
             names.insert(name);
         }
+        Ok(names)
+    }
+
+    async fn add_namespace(&mut self, client: &KubeClient, namespace: &str) -> Result<(), Error> {
+        let names = self.add_secrets(client, namespace, SITE).await?;
         if names.is_empty() {
             return Ok(());
         }

@@ -1,4 +1,4 @@
-//! The two annotations that pause a Node, a ledger or a remediation.
+//! The annotations that pause a Node, a ledger or a remediation.
 
 use std::fmt::Debug;
 
@@ -6,13 +6,15 @@ use kube::Resource;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::api::names::{PAUSED, PAUSED_UNTIL};
+use crate::api::names::{PAUSED, PAUSED_AS, PAUSED_UNTIL};
 use crate::kubernetes::{BoundedApi, Error, MetadataExt};
 use crate::plan::{Pause, format_time};
 
 /// The pause that an object's annotations give, which may have ended.
 pub fn of(object: &impl Resource) -> Option<Pause> {
-    Pause::read(object.annotation(PAUSED), object.annotation(PAUSED_UNTIL))
+    let [reason, end, written_as] =
+        [PAUSED, PAUSED_UNTIL, PAUSED_AS].map(|it| object.annotation(it));
+    Pause::read(reason, end, written_as)
 }
 
 /// Replaces an object's pause by what `choose` makes of it, and returns the earlier one.
@@ -41,6 +43,7 @@ where
     let annotations = json!({
         PAUSED: pause.map(|it| &it.reason),
         PAUSED_UNTIL: pause.and_then(|it| it.until).map(format_time),
+        PAUSED_AS: pause.and_then(Pause::written_as),
     });
     let patch = json!({"metadata": {"annotations": annotations}});
     api.patch(read, patch).await

@@ -6,9 +6,11 @@ use jiff::Timestamp;
 use prometheus::{GaugeVec, Opts, Registry};
 
 use super::metrics::{Metrics, register};
+use crate::api::GoDuration;
 use crate::api::{CoverageState, Ledger, NamespacedName, Phase, Readiness, Status};
 use crate::clock;
 use crate::plan::facts::duplicate::RemediationSummary;
+use crate::plan::readiness::verdict;
 use crate::text::Name;
 
 /// The name and the value of each label of one series.
@@ -56,11 +58,12 @@ impl ScrapeGauges {
         }
     }
 
-    /// Sets the gauges of a ledger, and of each node in it.
-    pub fn ledger(&mut self, name: &NamespacedName, ledger: &Ledger) {
+    /// Sets the gauges of a ledger, and of each node in it. The sites are probed once an `interval`.
+    pub fn ledger(&mut self, name: &NamespacedName, ledger: &Ledger, interval: Option<GoDuration>) {
         let name = &*name.to_string();
         if let Some(readiness) = &ledger.readiness {
-            self.readiness(name, readiness);
+            let is_current = verdict::outdated_probe(ledger, interval, clock::wall()).is_none();
+            self.readiness(name, readiness, is_current);
         }
         if !ledger.watch_namespaces.is_empty() {
             let help = "Whether every replica runs with --dry-run.";
@@ -110,11 +113,11 @@ impl ScrapeGauges {
         }
     }
 
-    fn readiness(&mut self, ledger_name: &str, readiness: &Readiness) {
+    fn readiness(&mut self, ledger_name: &str, readiness: &Readiness, is_current: bool) {
         let ledger = ("ledger", ledger_name);
         let is_unreachable = readiness.unreachable_since.is_some();
         let help = "Whether every failure that the site's template allows is covered.";
-        *self.series("tnr_site_ready", help, &[ledger]) = readiness.ready.into();
+        *self.series("tnr_site_ready", help, &[ledger]) = (readiness.ready && is_current).into();
         let help = "Whether the last probe could not use the site's API.";
         *self.series("tnr_site_unreachable", help, &[ledger]) = is_unreachable.into();
         for (node, of_node) in &readiness.nodes {
@@ -178,8 +181,17 @@ mod tests {
     fn exposition(ledger: serde_json::Value) -> String {
         let name = NamespacedName::new("n", "cluster");
         let mut gauges = ScrapeGauges::new(&name);
-        gauges.ledger(&name, &serde_json::from_value(ledger).unwrap());
+        gauges.ledger(&name, &serde_json::from_value(ledger).unwrap(), None);
         gauges.render(&Metrics::new().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_site_that_is_no_longer_probed_is_not_ready() {
+        for (probed_at, value) in [(clock::wall(), 1), (Timestamp::UNIX_EPOCH, 0)] {
+            let text = exposition(json!({"probedAt": probed_at, "readiness": {"ready": true}}));
+            let series = format!("tnr_site_ready{{ledger=\"n/cluster\"}} {value}");
+            assert!(text.contains(&series), "{text}");
+        }
     }
 
     #[test]

@@ -90,7 +90,7 @@ spec:
                 additionalProperties:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
-                description: "By node: recent cuts, a power-on still owed, transitions seen, the last BMC probe and the login back-off."
+                description: "By node: recent power-offs, a power-on still owed, transitions seen, the last BMC probe and the login back-off."
                 type: object
               paused:
                 description: The --paused of the replica that started last, if it has that flag.

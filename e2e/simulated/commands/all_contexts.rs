@@ -129,7 +129,10 @@ fn every_site_that_answers_is_paused_and_resumed() {
     );
     assert!(text(&paused[0]["message"]).starts_with("not paused"));
     assert_eq!(results(paused), ["silent false", "one true", "other true"]);
-    assert_eq!([pause_of(&one), pause_of(&other)], ["updates", "open lid"]);
+    assert_eq!(
+        [pause_of(&one), pause_of(&other)],
+        ["updates", "open lid; updates"]
+    );
 
     let answering = launcher(&one, &contexts[..2]);
     assert_eq!(

@@ -90,7 +90,7 @@ fn it_shows_each_step_each_guard_and_the_action() {
 }
 
 #[test]
-fn a_check_of_a_healthy_site_writes_nothing() {
+fn a_plain_check_of_a_healthy_site_writes_nothing() {
     let (site, _tnr) = installed();
     add_checker(&site);
     let _second = site.tnr().on_node(NODE_B).start();
@@ -101,7 +101,7 @@ fn a_check_of_a_healthy_site_writes_nothing() {
         it.bmc.is_none() && it.method != Method::GET
     });
     let launcher = site.tnr().through(&link);
-    let check = launcher.spawn_command(&["check", "--strict"]);
+    let check = launcher.spawn_command(&["check"]);
     wait_until("the check to end", || {
         assert!(write.try_take().is_none(), "the check wrote to the API");
         check.exit_status().is_some()

@@ -5,9 +5,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::host_services::{Services, covered_site, strict_check};
+use crate::harness::api::path;
 use crate::harness::json::{text, timestamp};
 use crate::harness::{
-    NODE_A, NODE_B, Site, assert_mentions, each_case, pass, stays, time, wait_until, wait_within,
+    NAMESPACE, NODE_A, NODE_B, Site, assert_mentions, each_case, pass, stays, time, wait_until,
+    wait_within,
 };
 use crate::scenarios::case::{HARD_CYCLE, PAUSED, healthy_site, refuse_power_on};
 
@@ -167,12 +169,24 @@ fn without_a_controller_it_says_what_has_not_seen_the_pause() {
 #[test]
 fn nobody_shortens_or_ends_another_pause_by_accident() {
     let (site, _replicas) = covered_site();
-    succeeds(&site, &["pause", "--reason=open lid"]);
-    let printed = succeeds(&site, &["pause", "--for=1h", "--reason=updates"]);
-    assert_mentions(&printed, &["already paused", "open lid"]);
-    let (passed, printed) = site.tnr().run(&["resume", "--reason=updates"]);
-    assert!(!passed && printed.contains("STILL PAUSED"), "{printed}");
+    for (first, second) in [("--for=1h", "--for=2h"), ("--for=2h", "--for=1h")] {
+        for (finished, other) in [("open lid", "updates"), ("updates", "open lid")] {
+            let end = timestamp(time::now() + Duration::from_hours(2));
+            succeeds(&site, &["pause", first, "--reason=open lid"]);
+            let printed = succeeds(&site, &["pause", second, "--reason=updates"]);
+            assert_mentions(&printed, &["paused already", "open lid; updates"]);
+            let (passed, printed) = site.tnr().run(&["resume", "--reason", finished]);
+            assert!(!passed && printed.contains("STILL PAUSED"), "{printed}");
+            let left = annotations(&site, &site.ledger_path());
+            assert!(
+                left[PAUSED] == other && text(&left[UNTIL]) >= end.as_str(),
+                "{left}"
+            );
+            succeeds(&site, &["resume", "--reason", other]);
+        }
+    }
 
+    succeeds(&site, &["pause"]);
     succeeds(&site, &["pause", NODE_B]);
     let (passed, printed) = site.tnr().run(&["resume"]);
     assert!(
@@ -181,6 +195,67 @@ fn nobody_shortens_or_ends_another_pause_by_accident() {
     );
     succeeds(&site, &["resume", NODE_B]);
     assert!(strict_check(&site).0);
+}
+
+#[test]
+fn a_script_that_overwrites_the_reason_does_not_inherit_the_end() {
+    let (site, _replicas) = covered_site();
+    succeeds(&site, &["pause", NODE_B, "--for=2m"]);
+    site.api
+        .annotate(&site.b.node_path(), PAUSED, Some("script"));
+    site.b.stay_off();
+    stays(Duration::from_mins(6), "no request", || {
+        site.b.resets().is_empty()
+    });
+    site.api.annotate(&site.b.node_path(), PAUSED, None);
+    site.b.wait_for_resets(&["On"]);
+}
+
+#[test]
+fn the_pause_of_another_installation_holds_a_worker_even_if_it_runs_dry() {
+    let site = healthy_site();
+    let paused = site.tnr().args(&["--dry-run", "--paused=work"]).start();
+    wait_until("the Nodes' records", || {
+        [&site.a, &site.b]
+            .iter()
+            .all(|it| it.power_record()["pauses"][0]["reason"] == "work")
+    });
+    paused.kill();
+    for host in [&site.a, &site.b] {
+        let mut record = host.power_record();
+        record["pauses"] = json!([{"name": "sites/edge", "uid": "another"}]);
+        let key = "remediation.twonode.io/power-record";
+        site.api
+            .annotate(&host.node_path(), key, Some(&record.to_string()));
+    }
+    let worker = site.add_worker("worker");
+    worker.hang();
+    let _tnr = site.tnr().start();
+    let remediation = site.remediate(&worker, json!({"pacemaker": "OptionalForWorkers"}));
+    assert_mentions(&remediation.wait_for_hold("Paused"), &["sites/edge"]);
+}
+
+#[test]
+fn a_host_whose_rescue_has_no_lease_has_not_seen_the_pause() {
+    let (site, _replicas) = covered_site();
+    assert_mentions(
+        &succeeds(&site, &["pause"]),
+        &["No host reports a tnr rescue"],
+    );
+    let mut services = Services::start(&site.api);
+    services.change("rescue", NODE_A, &json!({"paused": true}));
+    services.stop("rescue", NODE_B);
+    let lease = format!("tnr-rescue-{NODE_B}");
+    site.api
+        .delete(&path("coordination.k8s.io/v1", "Lease", NAMESPACE, &lease));
+    let waiting = site.tnr().spawn_command(&["pause"]);
+    services.run_for(70);
+    let output = waiting.wait_for_output();
+    assert!(!output.status.success());
+    assert_mentions(
+        &String::from_utf8_lossy(&output.stdout),
+        &["tnr-rescue on node-b"],
+    );
 }
 
 #[test]

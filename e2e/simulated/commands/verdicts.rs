@@ -91,6 +91,21 @@ fn what_the_controller_may_not_do_is_not_covered_whoever_asks() {
 }
 
 #[test]
+fn a_right_that_has_just_been_lost_fails_a_strict_check() {
+    for (resource, verb, reason) in [
+        ("secrets", "get", "BmcUnavailable"),
+        ("powerledgers/status", "patch", "NotProbed"),
+    ] {
+        let (site, _replicas) = covered_site();
+        wait_for_readiness(&site, "Covered");
+        forbid(&site, resource, verb);
+        forbid(&site, resource, "update");
+        let (passed, printed) = site.tnr().admin().run(&["check", "--strict"]);
+        assert!(!passed && printed.contains(reason), "{printed}");
+    }
+}
+
+#[test]
 fn a_bmc_that_only_the_controller_can_use_is_covered() {
     let (site, _replicas) = covered_site();
     wait_for_readiness(&site, "Covered");

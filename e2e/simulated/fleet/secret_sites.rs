@@ -240,6 +240,76 @@ fn a_site_that_is_down_can_be_paused_and_resumed_at_the_hub() {
 }
 
 #[test]
+fn resuming_at_the_hub_says_so_if_the_site_went_down_with_a_pause_of_its_own() {
+    let mut case = Case::new();
+    let _hub = case.start_hub();
+    assert!(case.site.tnr().run(&["pause"]).0);
+    case.lose_power();
+    let (passed, printed) = case.hub.tnr().run(&["resume", CLUSTER]);
+    assert!(!passed, "{printed}");
+    assert_mentions(
+        &printed,
+        &["STILL PAUSED: The hub leaves node-a off", "through its BMC"],
+    );
+}
+
+#[test]
+fn a_pause_waits_for_a_hub_whose_dry_run_may_end_while_the_site_is_down() {
+    let mut case = Case::new();
+    let dry_run = case.hub_tnr().args(&["--dry-run"]).start();
+    case.wait_for_readiness("DryRun");
+    assert!(case.site.tnr().run(&["pause"]).0);
+    case.lose_power();
+    dry_run.kill();
+    let _hub = case.hub_tnr().start();
+    stays(2 * WAKES_WITHIN, "both stay off", || {
+        case.resets().concat().is_empty()
+    });
+}
+
+#[test]
+fn a_hub_leaves_the_note_of_a_standby_hub_with_the_same_names() {
+    let case = Case::new();
+    let note = json!({"ledger": "sites/edge", "hub": "standby"}).to_string();
+    let (key, node) = ("hub.remediation.twonode.io/other", case.site.a.node_path());
+    case.site.api.annotate(&node, key, Some(&note));
+    let _hub = case.start_hub();
+    pass(PROBE_INTERVAL);
+    assert_eq!(
+        case.site.api.get(&node)["metadata"]["annotations"][key],
+        note
+    );
+}
+
+#[test]
+fn a_secret_that_is_made_again_while_its_site_is_down_does_not_cost_the_rescue() {
+    let mut case = Case::new();
+    let _hub = case.start_hub();
+    case.lose_power();
+    let secret = case.secret("admin", "edge");
+    case.hub.api.delete(&path_of(&secret));
+    wait_until("the readiness to go", || {
+        case.ledger()["readiness"].is_null()
+    });
+    case.hub.api.create(&secret);
+    pass(PROBE_INTERVAL);
+    case.assert_both_are_powered_on();
+}
+
+#[test]
+fn a_restarted_hub_corrects_at_once_what_it_wrote_when_it_stopped() {
+    let case = Case::new();
+    let hub = case.start_hub();
+    hub.signal("TERM");
+    hub.wait_for_exit();
+    assert_eq!(case.ledger()["readiness"]["reason"], "NoReplica");
+    let _hub = case.hub_tnr().start();
+    wait_within(Duration::from_secs(15), "a new probe", || {
+        (case.ledger()["readiness"]["ready"] == true).then_some(())
+    });
+}
+
+#[test]
 fn a_pause_at_the_site_says_so_if_the_hub_is_gone() {
     let case = Case::new();
     case.start_hub().signal("TERM");

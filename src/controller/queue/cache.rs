@@ -203,7 +203,10 @@ impl Cache {
                 gauges.remediation(&summary, status);
             }
         }
-        self.for_each_ledger(|site, ledger| gauges.ledger(&site.ledger, ledger));
+        let interval = self.with_ledger(&self.local_site(), |it| it.status.probe_interval);
+        self.for_each_ledger(|site, ledger| {
+            gauges.ledger(&site.ledger, ledger, interval.flatten())
+        });
         if let Some(sample) = &*self.sample.lock() {
             gauges.sample(sample.sampled_at);
         }

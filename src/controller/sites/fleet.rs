@@ -12,11 +12,11 @@ use tokio::time::sleep;
 use super::prober::Prober;
 use super::remote::DueProbe;
 use super::rescue::Rescuers;
-use crate::api::{PowerLedger, SiteId};
+use crate::api::{GoDuration, PowerLedger, SiteId};
 use crate::clock;
 use crate::kubernetes::Error;
 use crate::observe::fleet::{self, Discovery, SiteObjects};
-use crate::plan::readiness::site_schedule::{Duty, PauseFollower};
+use crate::plan::readiness::site_schedule::{Duty, ReadinessFollower};
 use crate::plan::rescue::remote_site::FOLLOW_UP;
 use crate::plan::{Uptime, readiness};
 use crate::platform::pause;
@@ -42,7 +42,7 @@ struct SiteState {
     rescuers: Option<Rescuers>,
     /// When its next probe is due, once that is known.
     due_at: Option<Uptime>,
-    pause: PauseFollower,
+    follower: ReadinessFollower,
     /// A request for a probe, which `objects` were listed after.
     request: Option<String>,
 }
@@ -73,7 +73,7 @@ impl Fleet {
                     let probed_at = cache.with_ledger(site, |it| it.status.probed_at).flatten();
                     schedule.is_needed(duty, probed_at, now.uptime - state.known_since, now.wall)
                 });
-            let follower = &mut state.pause;
+            let follower = &mut state.follower;
             let asks = |it: &PowerLedger| {
                 let is_paused = prober.context.flags.pause.is_some()
                     || pause::of(it).is_some_and(|pause| pause.holds_at(now.wall));
@@ -120,25 +120,37 @@ impl Fleet {
 async fn discover(prober: Rc<Prober>, sites: Rc<RefCell<BTreeMap<SiteId, SiteState>>>) {
     let context = &prober.context;
     let mut due_at = clock::uptime();
+    // The namespaces that could not be listed, each with the time of the next try. `None` is all of them.
+    let mut retries = BTreeMap::<Option<String>, Uptime>::new();
     while !context.is_stopping() {
+        let now = clock::uptime();
         let requests = std::mem::take(&mut *context.cache.probe_requests.lock());
-        let mut namespaces =
-            BTreeSet::from_iter(requests.keys().map(|it| Some(&*it.ledger.namespace)));
-        if clock::uptime() >= due_at {
-            due_at = clock::uptime() + prober.interval();
+        let requested = requests.keys().map(|it| Some(it.ledger.namespace.clone()));
+        let mut namespaces = BTreeSet::from_iter(requested);
+        namespaces.extend(retries.extract_if(.., |_, at| *at <= now).map(|(it, _)| it));
+        if now >= due_at {
+            due_at = now + prober.interval();
             namespaces.extend(
                 context
                     .cache
                     .remediations
                     .iter()
-                    .map(|it| it.namespace.as_deref()),
+                    .map(|it| it.namespace.clone()),
             );
         }
         for namespace in namespaces {
-            if let Err(error) = discover_in(&prober, namespace, &sites).await {
-                let action = "update the list of sites to probe";
-                context.metrics.api_failed(action, &error);
-                due_at = due_at.min(clock::uptime() + RETRY_DISCOVERY);
+            let failures = match discover_in(&prober, namespace.as_deref(), &sites).await {
+                Ok(unlisted) => {
+                    Vec::from_iter(unlisted.into_iter().map(|(it, error)| (Some(it), error)))
+                }
+                Err(error) => vec![(namespace, error)],
+            };
+            for (namespace, error) in failures {
+                let _span = tracing::info_span!("discovery", namespace).entered();
+                context
+                    .metrics
+                    .api_failed("update the list of sites to probe", &error);
+                retries.insert(namespace, clock::uptime() + RETRY_DISCOVERY);
             }
         }
         for (site, request) in requests {
@@ -151,28 +163,31 @@ async fn discover(prober: Rc<Prober>, sites: Rc<RefCell<BTreeMap<SiteId, SiteSta
 }
 
 /// Lists the sites of one namespace or of all, and drops the readiness of those that are no longer probed.
+/// Returns the namespaces that it had to leave out.
 async fn discover_in(
     prober: &Prober,
     namespace: Option<&str>,
     sites: &RefCell<BTreeMap<SiteId, SiteState>>,
-) -> Result<(), Error> {
+) -> Result<BTreeMap<String, Error>, Error> {
     let context = &prober.context;
     let purposes = &context.observer.namespaces;
     let Discovery {
         sites: found,
         problems,
+        unlisted,
     } = fleet::discover(context.management(), namespace, purposes).await?;
     for problem in problems {
         tracing::warn!("{problem}");
     }
     let has_left = |site: &SiteId| {
         let is_here = site.remote && namespace.is_none_or(|it| it == site.ledger.namespace);
-        is_here && !found.contains_key(site)
+        is_here && !found.contains_key(site) && !unlisted.contains_key(&site.ledger.namespace)
     };
     sites.borrow_mut().retain(|site, _| !has_left(site));
+    let (interval, now) = (GoDuration(prober.interval()), clock::wall());
     let mut outdated = Vec::new();
     context.cache.for_each_ledger(|site, ledger| {
-        if has_left(&site) && ledger.readiness.is_some() {
+        if has_left(&site) && readiness::is_to_forget(ledger, interval, now) {
             outdated.push(site);
         }
     });
@@ -183,14 +198,19 @@ async fn discover_in(
             known_since: clock::uptime(),
             rescuers: Some(Rescuers::new()),
             due_at: None,
-            pause: PauseFollower::default(),
+            follower: ReadinessFollower::default(),
             request: None,
         });
         state.objects = Rc::new(objects);
     }
     for site in outdated {
         let mut store = LedgerStore::new(context.management(), &site);
-        store.update(|ledger, _| readiness::forget(ledger)).await?;
+        let forgotten = store.update(|ledger, _| readiness::forget(ledger, interval, now));
+        // The right to write there may have gone with the site, which is no reason to list again.
+        context.metrics.check(
+            "drop the readiness of a site that has left",
+            forgotten.await,
+        );
     }
-    Ok(())
+    Ok(unlisted)
 }

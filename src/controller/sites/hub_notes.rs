@@ -1,5 +1,6 @@
 //! The notes that a hub leaves on a site's Nodes. They tell `tnr pause` at the site that a hub could power
-//! its hosts on, and whether that hub has seen the pause.
+//! its hosts on, and whether that hub has seen the pause. A dry run leaves them too, since it may end
+//! while the site is down.
 
 use super::prober::Prober;
 use crate::kubernetes::Error;
@@ -16,7 +17,7 @@ pub async fn introduce(
     survey: &mut Survey,
     store: &mut LedgerStore,
 ) -> Result<(), Error> {
-    let (Ok(client), true) = (&visit.workload, may_power_on(prober, visit)) else {
+    let (Ok(client), true) = (&visit.workload, visit.wants_rescue()) else {
         return Ok(());
     };
     if store.object.is_none() {
@@ -24,6 +25,7 @@ pub async fn introduce(
     }
     let uid = store.create_if_missing().await?;
     let own = ledger::facts(store.object.as_deref()).reference(&visit.site.id.ledger);
+    let hub = hub_uid(prober);
     for surveyed in &mut survey.nodes {
         if surveyed
             .snapshot
@@ -31,7 +33,7 @@ pub async fn introduce(
             .iter()
             .any(|it| !it.hubs.contains_key(&uid))
         {
-            let changes = note_changes(surveyed, &Default::default(), &own, true);
+            let changes = note_changes(surveyed, &Default::default(), &own, &hub, true);
             let written = node::write_hub_notes(client, &surveyed.name, &changes).await;
             let action = "leave the hub's note on a site's Node";
             surveyed.lacks_hub_note = prober.context.metrics.check(action, written).is_none();
@@ -51,13 +53,16 @@ pub async fn update(
         return Ok(());
     };
     let own = ledger::facts(Some(stored)).reference(&visit.site.id.ledger);
+    let hub = hub_uid(prober);
     for surveyed in survey.nodes.iter().filter(|it| !it.lacks_hub_note) {
-        let changes = note_changes(surveyed, &stored.status, &own, may_power_on(prober, visit));
+        let changes = note_changes(surveyed, &stored.status, &own, &hub, visit.wants_rescue());
         node::write_hub_notes(client, &surveyed.name, &changes).await?;
     }
     Ok(())
 }
 
-fn may_power_on(prober: &Prober, visit: &SiteVisit<'_>) -> bool {
-    visit.wants_rescue() && !prober.context.flags.dry_run
+fn hub_uid(prober: &Prober) -> String {
+    let cache = &prober.context.cache;
+    let uid = cache.with_ledger(&cache.local_site(), |it| it.metadata.uid.clone());
+    uid.flatten().unwrap_or_default()
 }

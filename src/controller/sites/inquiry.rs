@@ -115,7 +115,7 @@ async fn update<T>(
         let mut visit = SiteVisit::new(&context.observer, &node.site, Checkers::default());
         // Only a Cluster owns its ledger.
         if node.site.remote && store.owners.is_empty() {
-            visit.secret = site_secrets::find(context.management(), &node.site).await?;
+            visit.secret = site_secrets::find_secrets(context.management(), &node.site).await?;
         }
         events::publish_on_nodes(context, &visit.connect().await, notes);
     }

@@ -1,9 +1,9 @@
 //! Which of a node's remediations is acted on. No promise rests on this: were the watch to miss a
 //! duplicate, the ledger's lock would still hold it.
 
-use super::Pause;
 use jiff::Timestamp;
 
+use super::Pause;
 use crate::api::{NamespacedName, Phase, SiteId};
 
 /// What a remediation's metadata and status say, without any further read.

@@ -12,6 +12,8 @@ use crate::text::OutsideText;
 
 /// The values with which people try to switch a flag off.
 const NEGATIONS: [&str; 4] = ["false", "no", "off", "0"];
+/// Stands between the reasons of a pause that several people have asked for.
+const REASON_SEPARATOR: &str = "; ";
 
 /// A request to leave a node or a site alone. It may have ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -40,10 +42,19 @@ impl Pause {
         }
     }
 
-    /// Reads the values of the annotations `paused` and `paused-until`. Either of them pauses, so that
-    /// no mistake leaves a host unprotected.
-    pub fn read(reason: Option<&str>, end: Option<&str>) -> Option<Self> {
+    /// Reads the values of the annotations `paused`, `paused-until` and `paused-as`. Either of the first
+    /// two pauses, so that no mistake leaves a host unprotected.
+    pub fn read(reason: Option<&str>, end: Option<&str>, written_as: Option<&str>) -> Option<Self> {
         reason.or(end)?;
+        // A script that sets only `paused` must not inherit the end of the pause that it overwrites.
+        let is_of_another_pause = |end: &&str| {
+            let written = written_as.and_then(|it| it.split_once(' '));
+            let both = written.zip(reason);
+            both.is_some_and(|((its_end, its_reason), reason)| {
+                its_end == *end && its_reason != reason
+            })
+        };
+        let end = end.filter(|it| !is_of_another_pause(it));
         let end = end.map(OutsideText::<64>::new).filter(|it| !it.is_empty());
         let until = end.as_ref().and_then(|it| it.parse().ok());
         Some(Self {
@@ -51,6 +62,52 @@ impl Pause {
             unreadable_end: end.filter(|_| until.is_none()),
             ..Self::because(reason.unwrap_or_default())
         })
+    }
+
+    /// The value of the annotation `paused-as`, which says what reason an end belongs to.
+    pub fn written_as(&self) -> Option<String> {
+        Some(format!("{} {}", format_time(self.until?), self.reason))
+    }
+
+    /// This pause, set where another may hold already. An object has room for only one, so that gets the
+    /// reasons of both and the later end.
+    pub fn added_to(&self, present: Option<&Self>, now: Timestamp) -> Self {
+        let Some(present) = present.filter(|it| it.holds_at(now)) else {
+            return self.clone();
+        };
+        let mut reasons = present.reasons();
+        reasons.extend(
+            self.reasons()
+                .iter()
+                .filter(|it| !present.reasons().contains(it)),
+        );
+        Self {
+            until: self
+                .until
+                .zip(present.until)
+                .map(|(one, other)| one.max(other)),
+            ..Self::because(reasons.join(REASON_SEPARATOR))
+        }
+    }
+
+    /// What is left when the person who gave this reason has finished. `None` if nobody else needs it.
+    pub fn without(&self, reason: &str) -> Option<Self> {
+        let (mut left, ended) = (self.reasons(), Self::because(reason));
+        left.retain(|it| !ended.reasons().contains(it));
+        if left == self.reasons() {
+            return Some(self.clone());
+        }
+        (!left.is_empty()).then(|| Self {
+            until: self.until,
+            ..Self::because(left.join(REASON_SEPARATOR))
+        })
+    }
+
+    fn reasons(&self) -> Vec<&str> {
+        match self.reason.as_str() {
+            "" => vec!["no reason given"],
+            reason => reason.split(REASON_SEPARATOR).collect(),
+        }
     }
 
     /// When it ends. For one that has no end, that is the last time there is.

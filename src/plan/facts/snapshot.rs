@@ -37,6 +37,8 @@ pub struct Snapshot {
     pub node_is_gone: bool,
     /// The other Node of the Pacemaker cluster.
     pub peer: Result<NodeFacts, String>,
+    /// For a worker, one of Pacemaker's Nodes, since those have the pauses of the whole site.
+    pub pacemaker_node: Option<NodeFacts>,
     pub machine: Option<MachineFacts>,
     /// It is certain that the Machine which owns the remediation no longer exists.
     pub machine_is_gone: bool,
@@ -171,7 +173,11 @@ impl Snapshot {
             self.node().and_then(|it| it.active_pause(now)),
         ];
         let own = self.ledger_facts.reference(ledger);
-        let nodes = self.target.iter().chain(&self.peer);
+        let nodes = self
+            .target
+            .iter()
+            .chain(&self.peer)
+            .chain(&self.pacemaker_node);
         let recorded = nodes.flat_map(|it| it.recorded_pauses(&own, now));
         direct.into_iter().flatten().chain(recorded).collect()
     }

@@ -110,8 +110,13 @@ impl RecordKeeper<'_> {
         self.ledger.owed().map(|(_, owed)| owed.since).max()
     }
 
-    /// What must be written for these Nodes.
-    pub fn writes<'n>(&self, nodes: impl Iterator<Item = &'n NodeFacts>) -> NodeWrites {
+    /// What must be written for these Nodes. A dry run records only its pause, which must hold every
+    /// installation that is not one.
+    pub fn writes<'n>(
+        &self,
+        nodes: impl Iterator<Item = &'n NodeFacts>,
+        is_dry_run: bool,
+    ) -> NodeWrites {
         let mut writes = NodeWrites::default();
         let attempts = Vec::from_iter(self.ledger.owed());
         for node in nodes {
@@ -120,7 +125,13 @@ impl RecordKeeper<'_> {
                     writes.restored_pause = Some(recorded.pause);
                 }
             }
-            let record = self.record_for(node, &attempts);
+            let mut record = self.record_for(node, &attempts);
+            if is_dry_run {
+                record = PowerRecord {
+                    pauses: record.pauses,
+                    ..node.record.clone()
+                };
+            }
             if record != node.record {
                 writes.records.push((node.name.clone(), record));
             }
@@ -320,12 +331,13 @@ impl Snapshot {
         }
     }
 
-    /// What this snapshot's ledger means for its Nodes. A dry run records nothing, and nor does a
-    /// ledger from which an attempt may be missing.
+    /// What this snapshot's ledger means for its Nodes. A ledger from which an attempt may be missing
+    /// records nothing.
     pub fn node_writes(&self) -> NodeWrites {
-        if self.replica.dry_run || self.awaits_write_back() {
+        if self.awaits_write_back() {
             return NodeWrites::default();
         }
-        self.record_keeper().writes(self.nodes())
+        self.record_keeper()
+            .writes(self.nodes(), self.replica.dry_run)
     }
 }

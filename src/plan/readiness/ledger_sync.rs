@@ -105,7 +105,7 @@ pub fn sync(snapshot: &ClusterSnapshot, flags: &Flags) -> LedgerSync {
     LedgerSync {
         unpause: unpaused.map(|it| it.name.clone()).collect(),
         unpause_ledger: has_ended(&snapshot.ledger_facts.pause),
-        nodes: keeper.writes(snapshot.nodes.iter().filter(|_| !flags.dry_run)),
+        nodes: keeper.writes(snapshot.nodes.iter(), flags.dry_run),
         ledger,
         untaint,
     }

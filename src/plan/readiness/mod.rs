@@ -23,7 +23,9 @@ use super::facts::{
 };
 use super::ledger::incident;
 use super::rescue;
-use crate::api::{Coverage, CoverageState, Failure, Ledger, NodeCoverage, PacemakerUse, Readiness};
+use crate::api::{
+    Coverage, CoverageState, Failure, GoDuration, Ledger, NodeCoverage, PacemakerUse, Readiness,
+};
 
 /// The most nodes of one site whose coverage is kept, control-plane nodes first.
 pub const MAX_NODES: usize = 18;
@@ -74,9 +76,18 @@ pub fn record_probe(ledger: &mut Ledger, survey: &Survey, now: Timestamp) {
     record(ledger, survey);
 }
 
-/// Drops what probes have entered, for a site that is no longer probed.
-pub fn forget(ledger: &mut Ledger) {
+/// Whether [`forget`] has anything to drop.
+pub fn is_to_forget(ledger: &Ledger, interval: GoDuration, now: Timestamp) -> bool {
+    ledger.readiness.is_some() || verdict::outdated_probe(ledger, Some(interval), now).is_some()
+}
+
+/// Drops what probes have entered, for a site that is no longer probed. What a rescue needs stays for a
+/// few intervals, since the site's Secret may be back in a moment while the site is down.
+pub fn forget(ledger: &mut Ledger, interval: GoDuration, now: Timestamp) {
     ledger.readiness = None;
+    if verdict::outdated_probe(ledger, Some(interval), now).is_none() {
+        return;
+    }
     ledger.probed_at = None;
     for name in Vec::from_iter(ledger.nodes.keys().cloned()) {
         probe::forget(ledger, &name);
@@ -139,6 +150,11 @@ pub fn record(ledger: &mut Ledger, survey: &Survey) {
     ledger.readiness = Some(readiness);
 }
 
+/// Whether the reason of an obstacle is a pause of some kind.
+fn is_pause(reason: &str) -> bool {
+    matches!(reason, "Paused" | "CheckerPaused")
+}
+
 /// A site is ready if the controller would remediate something, and no failure has an obstacle.
 pub fn summarise(nodes: BTreeMap<String, NodeCoverage>) -> Readiness {
     let mut cells = Vec::new();
@@ -155,8 +171,9 @@ pub fn summarise(nodes: BTreeMap<String, NodeCoverage>) -> Readiness {
     let not_covered = cells
         .iter()
         .filter(|(_, _, it)| it.state == CoverageState::NotCovered);
+    // What somebody has asked for must not hide what is broken.
     let obstacle = not_covered
-        .min_by_key(|(_, _, it)| it.is_dry_run())
+        .min_by_key(|(_, _, it)| (it.is_dry_run(), it.reason.as_deref().is_some_and(is_pause)))
         .or(forbidden);
     let (reason, message) = match obstacle {
         Some((node, failure, it)) => {

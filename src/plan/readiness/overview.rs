@@ -6,11 +6,10 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::{GoDuration, Ledger, NamespacedName, Readiness};
-use crate::plan::facts::{ActivePause, after, format_time};
+use super::{is_pause, verdict};
+use crate::api::{Ledger, NamespacedName, Readiness};
+use crate::plan::facts::{ActivePause, format_time};
 
-/// A report is out of date when so many probes in a row have not renewed it.
-const MISSED_PROBES: u32 = 3;
 /// How many of a hub's sites a row names.
 const MAX_NAMED_SITES: usize = 3;
 
@@ -79,18 +78,13 @@ impl InstallationState<'_> {
     }
 
     fn of_site(&self, ledger: &Ledger, readiness: &Readiness) -> Overview {
-        let interval = self.ledger.probe_interval.unwrap_or(GoDuration::minutes(5));
-        let lifetime = GoDuration(interval.0 * MISSED_PROBES);
-        if let Some(at) = ledger
-            .probed_at
-            .filter(|at| after(*at, lifetime) < self.now)
-        {
+        if let Some(at) = verdict::outdated_probe(ledger, self.ledger.probe_interval, self.now) {
             let message = format!("The controller's last probe was at {}.", format_time(at));
             return Overview::new(Standing::NotReady, "NotProbed", message);
         }
         let state = match readiness.reason.as_str() {
             _ if readiness.ready => Standing::Ready,
-            "Paused" | "CheckerPaused" => Standing::Paused,
+            reason if is_pause(reason) => Standing::Paused,
             "DryRun" => Standing::DryRun,
             _ => Standing::NotReady,
         };
@@ -110,7 +104,15 @@ impl InstallationState<'_> {
 
     fn of_fleet(&self) -> Option<Overview> {
         let mut sites = Vec::from_iter(self.sites.iter().filter_map(|(name, ledger)| {
-            Some((name, self.of_site(ledger, ledger.readiness.as_ref()?)))
+            let missing = || {
+                Overview::new(
+                    Standing::NotReady,
+                    "NotProbed",
+                    "The hub has lost sight of it.",
+                )
+            };
+            let reported = ledger.readiness.as_ref().map(|it| self.of_site(ledger, it));
+            Some((name, reported.or(ledger.probed_at.map(|_| missing()))?))
         }));
         sites.sort_by_key(|(_, it)| it.state);
         let (_, worst) = sites.first()?;

@@ -69,14 +69,12 @@ pub fn is_worth_waiting(outstanding: &[Outstanding], waited: Duration, limit: Du
 pub fn withdrawn_receipts(node: &NodeFacts) -> Vec<(String, Option<HubNote>)> {
     let confirming = node.hubs.iter().filter(|(_, note)| note.leaves_off);
     let withdrawn = confirming.map(|(uid, note)| {
-        let ledger = note.ledger.clone();
-        (
-            uid.clone(),
-            Some(HubNote {
-                ledger,
-                ..HubNote::default()
-            }),
-        )
+        let unconfirmed = HubNote {
+            leaves_off: false,
+            until: None,
+            ..note.clone()
+        };
+        (uid.clone(), Some(unconfirmed))
     });
     withdrawn.collect()
 }
@@ -150,17 +148,15 @@ impl PauseReceipts<'_> {
         })
     }
 
-    /// Other installations learn of a ledger's pause from the Nodes. A dry run writes nothing there, and a
-    /// hub reads the ledger of a site that it knows from a Secret.
+    /// Other installations learn of a ledger's pause from the Nodes.
     fn record_on(&self, node: &NodeFacts) -> Option<Outstanding> {
-        let is_needed =
-            self.node.is_none() && node.control_plane && (self.site.remote || !self.ledger.dry_run);
+        let is_needed = self.node.is_none() && node.control_plane;
         let own = self.ledger_facts.reference(&self.site.ledger);
         let mut pauses = node.record.pauses.iter();
         let is_recorded = pauses.any(|it| it.ledger == own && self.lasts(it.until));
         (is_needed && !is_recorded).then(|| {
             Outstanding::prompt(format!(
-                "The controller has not noted the pause on Node {}, where other installations would see it. It must be running, and not in a dry run.",
+                "The controller has not noted the pause on Node {}, where other installations would see it. Is it running?",
                 node.name
             ))
         })
@@ -199,12 +195,14 @@ impl PauseReceipts<'_> {
                     format!("It is not known whether tnr rescue has seen the pause. {why}");
                 return vec![Outstanding::prompt(message)];
             }
-            let Some(lease) = self.services.on(&host.name, Service::Rescue) else {
-                continue;
-            };
-            let mut report = lease.report.iter();
-            let has_seen = report.any(|it| it.paused && self.lasts(it.paused_until));
-            if !(has_seen && lease.is_up(self.now)) {
+            let lease_of = |host: &NodeFacts| self.services.on(&host.name, Service::Rescue);
+            // Where one host has a Lease, the other probably runs a rescue that cannot reach the API.
+            let is_expected = pair().any(|it| lease_of(it).is_some());
+            let has_seen = lease_of(host).is_some_and(|lease| {
+                let mut report = lease.report.iter();
+                lease.is_up(self.now) && report.any(|it| it.paused && self.lasts(it.paused_until))
+            });
+            if is_expected && !has_seen {
                 outstanding.push(Outstanding::prompt(format!(
                     "The service tnr-rescue on {} has not confirmed the pause. To hold it by hand, create /var/lib/tnr/hold on that host.",
                     host.name

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::coverage::NO_REPLICA;
 use crate::api::{Ledger, SiteId};
 use crate::plan::facts::Uptime;
 
@@ -84,21 +85,26 @@ impl SiteSchedule {
 }
 
 /// Brings a probe forward when a site's readiness does not show the pause that its ledger has, or the
-/// other way round. It compares the two, so it does not matter whether any replica saw the change.
+/// other way round, or says that no replica runs. It goes by the ledger, so it does not matter whether any
+/// replica saw the change.
 #[derive(Debug, Default)]
-pub struct PauseFollower {
+pub struct ReadinessFollower {
     /// The state for which a probe has been asked. It is asked for only once, because the probe may fail,
     /// or find that something else pauses the site.
     asked_for: Option<bool>,
+    /// The readiness said that no replica runs, as the last one writes when it stops.
+    showed_no_replica: bool,
 }
 
-impl PauseFollower {
+impl ReadinessFollower {
     pub fn asks_for_probe(&mut self, ledger: &Ledger, is_paused: bool) -> bool {
         let nodes = ledger.readiness.as_ref().map(|it| &it.nodes);
         let shows_pause = nodes.is_some_and(|it| !it.is_empty() && it.values().all(|it| it.paused));
         let wanted = (shows_pause != is_paused).then_some(is_paused);
         let asked_before = std::mem::replace(&mut self.asked_for, wanted);
-        wanted.is_some() && wanted != asked_before
+        let shows_no_replica = ledger.readiness.iter().any(|it| it.reason == NO_REPLICA);
+        let showed_no_replica = std::mem::replace(&mut self.showed_no_replica, shows_no_replica);
+        (wanted.is_some() && wanted != asked_before) || (shows_no_replica && !showed_no_replica)
     }
 }
 

@@ -3,9 +3,12 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
+
 use super::coverage::Installation;
 use super::{MAX_NODES, coverage, summarise};
-use crate::api::{Coverage, CoverageState, Failure, Ledger, NodeCoverage, Readiness};
+use crate::api::{Coverage, CoverageState, Failure, GoDuration, Ledger, NodeCoverage, Readiness};
+use crate::plan::facts::after;
 use crate::plan::guards::Reason;
 
 /// The failures that the controller ends. The other two are the report of a host's service, whoever asks.
@@ -15,6 +18,19 @@ pub const BY_THE_CONTROLLER: [Failure; 4] = [
     Failure::KubeletDead,
     Failure::BothOff,
 ];
+
+/// A report is out of date when so many probes in a row have not renewed it.
+const MISSED_PROBES: u32 = 3;
+
+/// The time of the ledger's last probe, if that is too long ago for its report to count.
+pub fn outdated_probe(
+    ledger: &Ledger,
+    interval: Option<GoDuration>,
+    now: Timestamp,
+) -> Option<Timestamp> {
+    let lifetime = GoDuration(interval.unwrap_or(GoDuration::minutes(5)).0 * MISSED_PROBES);
+    ledger.probed_at.filter(|at| after(*at, lifetime) < now)
+}
 
 /// Whether the controller's readiness contradicts what a command has found for a node. If so, it is worth
 /// asking the controller to look again.
@@ -59,7 +75,8 @@ pub fn combine(
         };
         match reported.and_then(|it| it.of(failure)) {
             None if cell.has_no_obstacle() => {
-                let message = format!("The controller has not probed {node}. Its log says why.");
+                let message =
+                    format!("The controller has no current report on {node}. Its log says why.");
                 *cell = Coverage::with_obstacle(CoverageState::NotCovered, "NotProbed", &message);
             }
             Some(theirs) if cell.has_no_obstacle() && !theirs.has_no_obstacle() => {

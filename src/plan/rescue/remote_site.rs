@@ -9,7 +9,7 @@ use jiff::Timestamp;
 pub use self::system::remember_system;
 use super::{ACT_WITHIN, ReadingSpan, budget};
 use crate::api::names::RESCUE;
-use crate::api::{GoDuration, HistoryEntry, HubNote, Ledger, LedgerRef, Timeouts};
+use crate::api::{GoDuration, HistoryEntry, HubNote, LastSeen, Ledger, LedgerRef, Timeouts};
 use crate::plan::facts::{
     ActivePause, Checker, Moment, NodeSurvey, PausePlace, Power, Reply, SiteApi, Snapshot,
     SystemReading, Uptime, after, format_time,
@@ -158,11 +158,13 @@ fn end(until: Option<Timestamp>) -> Timestamp {
 }
 
 /// The changes to the hubs' notes on a Node, by the UIDs of their ledgers. `tnr pause` waits for such a
-/// note, so ours says only what `ledger` has stored. `own` names that ledger.
+/// note, so ours says only what `ledger` has stored. `own` names that ledger, and `hub` is the UID of the
+/// hub's own, which tells our earlier notes from those of a standby hub with the same names.
 pub fn note_changes(
     node: &NodeSurvey,
     ledger: &Ledger,
     own: &LedgerRef,
+    hub: &str,
     may_power_on: bool,
 ) -> Vec<(String, Option<HubNote>)> {
     let Some(target) = node.snapshot.node() else {
@@ -174,11 +176,12 @@ pub fn note_changes(
         .and_then(|it| it.last_seen.as_ref());
     let wanted = may_power_on.then(|| HubNote {
         ledger: own.name.clone(),
+        hub: hub.into(),
         leaves_off: last_seen.is_some_and(|it| it.hold.is_some()),
         until: last_seen.and_then(|it| it.until),
     });
-    let of_predecessors =
-        (target.hubs.iter()).filter(|(uid, it)| it.ledger == own.name && **uid != *own.uid);
+    let of_predecessors = (target.hubs.iter())
+        .filter(|(uid, it)| it.ledger == own.name && *it.hub == *hub && **uid != *own.uid);
     let mut changes = Vec::from_iter(of_predecessors.map(|(uid, _)| (uid.clone(), None)));
     if target.hubs.get(&*own.uid) != wanted.as_ref() {
         changes.push((own.uid.to_string(), wanted));
@@ -306,14 +309,8 @@ fn hold_in_ledger(survey: &NodeSurvey) -> Option<String> {
     let Some((record, last_seen)) = record.and_then(|it| Some((it, it.last_seen.as_ref()?))) else {
         return Some("No probe has seen it at the site, so it may be off on purpose.".into());
     };
-    if let Some(hold) = &last_seen.hold
-        && snapshot.now.wall < end(last_seen.until)
-    {
-        let until = last_seen
-            .until
-            .map(|it| format!(" until {}", format_time(it)));
-        let until = until.unwrap_or_default();
-        return Some(format!("When the site last answered, {hold}{until}."));
+    if let Some(hold) = remembered_hold(last_seen, snapshot.now.wall) {
+        return Some(hold);
     }
     if let Some(at) = record.seen.shut_down_at {
         return Some(format!(
@@ -323,6 +320,29 @@ fn hold_in_ledger(survey: &NodeSurvey) -> Option<String> {
     }
     let shared = snapshot.probed_preflight(node).shared_system(node);
     shared.or_else(|| system::hold(&survey.system()?.id, record))
+}
+
+fn remembered_hold(last_seen: &LastSeen, now: Timestamp) -> Option<String> {
+    let hold = last_seen
+        .hold
+        .as_ref()
+        .filter(|_| now < end(last_seen.until))?;
+    let until = last_seen
+        .until
+        .map(|it| format!(" until {}", format_time(it)));
+    let until = until.unwrap_or_default();
+    Some(format!("When the site last answered, {hold}{until}."))
+}
+
+/// A sentence for each host that the hub leaves off for a reason that can be lifted only at the site.
+pub fn remembered_holds(ledger: &Ledger, now: Timestamp) -> Vec<String> {
+    let holds = ledger.nodes.iter().filter_map(|(name, record)| {
+        let hold = remembered_hold(record.last_seen.as_ref()?, now)?;
+        Some(format!(
+            "The hub leaves {name} off. {hold} That can be changed only at the site, so power the host on through its BMC."
+        ))
+    });
+    holds.collect()
 }
 
 fn spent_budget(node: &NodeSurvey) -> Option<String> {

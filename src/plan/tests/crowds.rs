@@ -1,9 +1,9 @@
 //! What keeps many nodes cheap: the ledger's limit, workers that stay out of it, wake-ups and the probes' pace.
 
-use crate::api::RemediationProgress;
 use std::collections::BTreeSet;
 
 use super::*;
+use crate::api::RemediationProgress;
 use crate::api::{PacemakerUse, Phase};
 use crate::plan::readiness::ledger_sync::drop_departed;
 use crate::plan::readiness::probe::{self, ProbeSchedule};

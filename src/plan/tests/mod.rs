@@ -205,6 +205,7 @@ fn hung() -> Snapshot {
         ledger_history: LedgerHistory::default(),
         target: Ok(node(TARGET, ConditionStatus::Unknown)),
         node_is_gone: false,
+        pacemaker_node: None,
         peer: Ok(node(PEER, ConditionStatus::True)),
         machine: None,
         machine_is_gone: false,

@@ -1,9 +1,9 @@
 //! How replicas share the probes of a fleet, and know of each other.
 
 use super::*;
-use crate::api::{Coverage, NodeCoverage};
+use crate::api::{Coverage, CoverageState, NodeCoverage};
 use crate::plan::readiness::replicas::Replicas;
-use crate::plan::readiness::site_schedule::{PauseFollower, SiteSchedule};
+use crate::plan::readiness::site_schedule::{ReadinessFollower, SiteSchedule};
 use crate::plan::readiness::summarise;
 
 const INTERVAL: Duration = Duration::from_mins(5);
@@ -78,7 +78,7 @@ fn a_pause_that_the_readiness_does_not_show_asks_for_one_probe() {
             ..Ledger::default()
         }
     };
-    let mut follower = PauseFollower::default();
+    let mut follower = ReadinessFollower::default();
     for (shown, is_paused, asks) in [
         (false, false, false),
         (false, true, true),
@@ -93,6 +93,19 @@ fn a_pause_that_the_readiness_does_not_show_asks_for_one_probe() {
     ] {
         assert_eq!(follower.asks_for_probe(&showing(shown), is_paused), asks);
     }
+}
+
+#[test]
+fn a_paused_node_does_not_hide_a_broken_one() {
+    let with = |reason| NodeCoverage {
+        host_off: Coverage::with_obstacle(CoverageState::NotCovered, reason, ""),
+        ..NodeCoverage::default()
+    };
+    let nodes = [
+        ("a".into(), with("Paused")),
+        ("b".into(), with("CannotReset")),
+    ];
+    assert_eq!(summarise(nodes.into()).reason, "CannotReset");
 }
 
 #[test]
