@@ -121,7 +121,7 @@ pub async fn find_secrets(client: &KubeClient, site: &SiteId) -> Result<Option<S
     let NamespacedName { namespace, name } = &site.ledger;
     let (mut found, selector) = (SecretSites::default(), format!("{SITE}={name}"));
     found.add_secrets(client, namespace, &selector).await?;
-    Ok(found.sites.remove(site))
+    Ok(found.sites.get(site).cloned())
 }
 
 impl SecretSites {

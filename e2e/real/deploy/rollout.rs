@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::deploy::chart::{only, render};
 use crate::harness::api::{collection_path, path_of};
-use crate::harness::json::{condition, items, text};
+use crate::harness::json::{condition, items, merged, text};
 use crate::harness::process::Process;
 use crate::harness::{Cluster, NAMESPACE, NODE_A, NODE_B, tools, wait_until};
 
@@ -62,9 +62,13 @@ impl Rollout {
     }
 
     fn pods(&self) -> Vec<Value> {
-        self.cluster
+        let pods = self
+            .cluster
             .api
-            .list(&collection_path("v1", "Pod", Some(NAMESPACE)))
+            .list(&collection_path("v1", "Pod", Some(NAMESPACE)));
+        // The items of a list of a built-in kind do not say what they are.
+        let typed = |pod| merged(pod, &json!({"apiVersion": "v1", "kind": "Pod"}));
+        pods.into_iter().map(typed).collect()
     }
 
     fn pods_on(&self, node: &str) -> impl Iterator<Item = Value> {

@@ -1,7 +1,7 @@
 //! How replicas share the probes of a fleet, and know of each other.
 
 use super::*;
-use crate::api::{Coverage, CoverageState, NodeCoverage};
+use crate::api::{Coverage, CoverageState, Failure, NodeCoverage};
 use crate::plan::readiness::replicas::Replicas;
 use crate::plan::readiness::site_schedule::{ReadinessFollower, SiteSchedule};
 use crate::plan::readiness::summarise;
@@ -97,9 +97,13 @@ fn a_pause_that_the_readiness_does_not_show_asks_for_one_probe() {
 
 #[test]
 fn a_paused_node_does_not_hide_a_broken_one() {
-    let with = |reason| NodeCoverage {
-        host_off: Coverage::with_obstacle(CoverageState::NotCovered, reason, ""),
-        ..NodeCoverage::default()
+    let with = |reason| {
+        let mut node = NodeCoverage::default();
+        for failure in Failure::OF_A_NODE {
+            *node.of_mut(failure).unwrap() =
+                Coverage::with_obstacle(CoverageState::NotCovered, reason, "");
+        }
+        node
     };
     let nodes = [
         ("a".into(), with("Paused")),
