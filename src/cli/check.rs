@@ -21,7 +21,7 @@ Examples:
   # Every site of the kubeconfig, the worst first
   tnr check --all-contexts
 
-It exits with 1 when remediation could not work, and with --strict when any failure is not covered.";
+It exits with 1 when remediation could not work, and with --strict for any NOT COVERED, a pause or a dry run.";
 
 /// Show which failures of each node would be remediated, how soon, and what is in the way. Sends no power request
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub struct Args {
     #[command(flatten)]
     cluster: SiteOption,
 
-    /// Also fail unless every failure that the template allows is covered, with no pause or dry run
+    /// Have the controller probe afresh, and also fail for any NOT COVERED, a pause or a dry run
     #[arg(long)]
     strict: bool,
 

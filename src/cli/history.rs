@@ -237,6 +237,9 @@ fn cause(incident: &Incident) -> Vec<String> {
 fn title(incident: &Incident, now: Timestamp) -> String {
     let start = incident.failed_at;
     let state = match &incident.outcome {
+        Some(end) if incident.drill && end.reason == "Recovered" => {
+            format!("Drill passed after {}", format_duration(start, end.at))
+        }
         Some(end) => format!("{} after {}", end.reason, format_duration(start, end.at)),
         None => format!("open for {}", format_duration(start, now)),
     };

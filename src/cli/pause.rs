@@ -18,7 +18,7 @@ use crate::plan::{Pause, format_time};
 
 const LONGEST: SignedDuration = SignedDuration::from_hours(8760);
 const HUB_NOTE: &str = "This cluster is a hub, and its sites are not affected. Name one with --cluster, or stop the hub with the chart's value paused.";
-const NO_RESCUE_NOTE: &str = "No host reports a tnr rescue. If you run one without --kubeconfig, it sees no pause: create /var/lib/tnr/hold on its host.";
+const NO_RESCUE_NOTE: &str = "No host reports the service tnr-rescue. Only if you have installed that by hand, without --kubeconfig: create /var/lib/tnr/hold on both hosts, and remove it afterwards.";
 
 const PAUSE_EXAMPLES: &str = "\
 Examples:
@@ -188,10 +188,10 @@ pub async fn pause(
         .iter()
         .for_each(|it| tell(&format!("NOT SAFE YET: {it}")));
     if problems.is_empty() {
-        tell("No power-on is pending, and everything that could switch a host has seen the pause.");
         if target.knows_no_rescue().await {
             tell(NO_RESCUE_NOTE);
         }
+        tell("No power-on is pending, and everything that could switch a host has seen the pause.");
     }
     Ok(finish(
         &Outcome::new(message, problems),
@@ -244,8 +244,10 @@ pub async fn resume(
         let mut target = selection.open(observer).await?;
         let subject = selection.subject();
         let message = match target.resume(args.reason.as_deref()).await? {
-            Some(reason) if reason.is_empty() => format!("{subject} had a pause, which has ended."),
-            Some(reason) => format!("{subject} had a pause ({reason}), which has ended."),
+            Some(reason) if reason.is_empty() => {
+                format!("{subject} had a pause. It is now removed.")
+            }
+            Some(reason) => format!("{subject} had a pause ({reason}). It is now removed."),
             None if args.reason.is_some() => format!("{subject} had no pause with that reason."),
             None => format!("{subject} had no pause of its own."),
         };

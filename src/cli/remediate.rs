@@ -190,7 +190,10 @@ async fn ask(report: &NodeReport, args: &Args, console: &mut Console) -> anyhow:
         )?;
     }
     let action = report.action.unwrap_or("power-cycle the host");
-    console.say(&format!("Once no guard holds, tnr will {action}."))?;
+    let node = &report.name;
+    console.say(&format!(
+        "Once no guard holds {node} back, tnr will {action}."
+    ))?;
     // Wait for the answer on another thread, so that the runtime still notices a connection that closes.
     ensure!(
         args.yes || tokio::task::spawn_blocking(confirmed).await??,

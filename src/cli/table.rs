@@ -143,7 +143,7 @@ fn conclusion(report: &Report) -> String {
         )
     } else {
         format!(
-            "Remediation can work: {covered} of {all} failures are covered, and no rescue is known for the others."
+            "Remediation can work: {covered} of {all} failures are covered. The others need the hosts' service or a hub."
         )
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::queue::Cache;
@@ -13,6 +14,7 @@ use crate::telemetry::Metrics;
 
 /// The ways in which a replica reads the world and reports on it.
 pub struct Context {
+    pub started_at: Timestamp,
     pub observer: Arc<Observer>,
     pub cache: Arc<Cache>,
     pub flags: Flags,

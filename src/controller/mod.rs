@@ -28,6 +28,7 @@ use self::remediation::driver::{self, Drivers};
 use self::remediation::reconcile::reconcile;
 use self::remediation::{takeover, trigger};
 use self::sites::ledger_sync;
+use crate::clock;
 use crate::observe::Observer;
 use crate::plan::readiness::ledger_sync::Flags;
 use crate::store::StateDir;
@@ -57,6 +58,7 @@ impl Replica {
         observer.dry_run = flags.dry_run;
         observer.pause = flags.pause.clone();
         let context = Arc::new(Context {
+            started_at: clock::wall(),
             cache: Arc::new(Cache::new(&observer.namespaces, &flags)),
             observer: Arc::new(observer),
             flags,

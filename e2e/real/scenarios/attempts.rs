@@ -84,7 +84,10 @@ fn tnr_remediate_has_a_host_that_is_off_powered_on_but_only_if_told_yes() {
     for input in ["n\n", "\n", ""] {
         let (succeeded, printed) = remediate_with_input(&site, input);
         assert!(!succeeded, "{printed}");
-        assert_mentions(&printed, &["will power the host on.\nGo ahead? [y/N]"]);
+        assert_mentions(
+            &printed,
+            &["node-b back, tnr will power the host on.\nGo ahead? [y/N]"],
+        );
         let remediations = collection_path(API_VERSION, "TwoNodeRemediation", None);
         assert!(site.api.list(&remediations).is_empty());
     }

@@ -240,7 +240,7 @@ fn a_host_whose_rescue_has_no_lease_has_not_seen_the_pause() {
     let (site, _replicas) = covered_site();
     assert_mentions(
         &succeeds(&site, &["pause"]),
-        &["No host reports a tnr rescue"],
+        &["No host reports the service tnr-rescue"],
     );
     let mut services = Services::start(&site.api);
     services.change("rescue", NODE_A, &json!({"paused": true}));

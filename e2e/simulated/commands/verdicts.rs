@@ -13,7 +13,7 @@ use crate::harness::json::{items, text};
 use crate::harness::remediation::by_hand;
 use crate::harness::{
     API_VERSION, Api, NAMESPACE, NODE_A, NODE_B, Remediation, SamplePart, Site, Tnr,
-    assert_mentions, pass, time, wait_until, wait_within,
+    assert_mentions, pass, stays, time, wait_until, wait_within,
 };
 use crate::scenarios::case::{HARD_CYCLE, cordon, healthy_site, site_with_optional_rights};
 
@@ -258,8 +258,9 @@ fn a_replica_that_stops_beside_its_successor_leaves_the_site_ready() {
     pass(Duration::from_secs(15));
     old.signal("TERM");
     old.wait_for_exit();
-    pass(Duration::from_secs(25));
-    assert_eq!(site.ledger()["readiness"]["ready"], true);
+    stays(Duration::from_secs(25), "the site is ready", || {
+        site.ledger()["readiness"]["ready"] == true
+    });
 }
 
 #[test]

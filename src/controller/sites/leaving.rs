@@ -20,6 +20,7 @@ const DEADLINE: Duration = Duration::from_secs(5);
 const WRITES_AT_ONCE: usize = 32;
 
 /// Deletes this replica's Lease, and corrects the readiness of each site for the replicas that are left.
+/// It does neither if a successor already runs on the same node.
 pub async fn announce(context: &Context) {
     let announced = timeout(DEADLINE, try_announce(context)).await;
     let announced = announced.unwrap_or(Err(Error::Timeout));
@@ -32,6 +33,9 @@ async fn try_announce(context: &Context) -> Result<(), Error> {
     let observer = &context.observer;
     let leases = observer.management.namespaced(&observer.namespaces.own);
     let node = observer.own_node.as_deref();
+    if replica::has_successor(&leases, node, context.started_at).await? {
+        return Ok(());
+    }
     // The Lease goes first, so that of two replicas that stop together at least one finds the other gone.
     replica::delete(&leases, node).await?;
     let mut left = replica::renewed_lately(&leases.list().await?);

@@ -105,9 +105,11 @@ impl Prober {
     /// Renews this replica's Lease and looks at the others, until the replica stops.
     pub async fn keep_lease(self: Rc<Self>) {
         let node = self.context.observer.own_node.as_deref();
+        let mut unwritten_start = Some(self.context.started_at);
         while !self.context.is_stopping() {
             let renewed = async {
-                replica::renew(&self.leases(), node).await?;
+                replica::renew(&self.leases(), node, unwritten_start).await?;
+                unwritten_start = None;
                 self.list_leases().await
             };
             let (renewed, ()) = tokio::join!(renewed, sleep(RENEW_INTERVAL));

@@ -178,7 +178,7 @@ pub fn summarise(nodes: BTreeMap<String, NodeCoverage>) -> Readiness {
     let (reason, message) = match obstacle {
         Some((node, failure, it)) => {
             let why = it.message.as_deref().unwrap_or_default();
-            let message = format!("{node}, {}: {why}", failure.words());
+            let message = format!("{node} is not covered for \"{}\". {why}", failure.words());
             (it.reason.clone().unwrap_or_default(), message)
         }
         None if cells.is_empty() => {

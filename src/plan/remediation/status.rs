@@ -178,7 +178,7 @@ fn in_flight(owed: &AttemptRecord) -> String {
         ),
         Phase::PoweringOff => "waiting for the host to read Off after ForceOff".into(),
         Phase::HandedOff => format!(
-            "the host is off, and Pacemaker has {} to power it on or to report it gone",
+            "the host is off. tnr powers it on once Pacemaker reports it gone, or after {}, unless Pacemaker does so first",
             timeouts.handoff
         ),
         _ if owed.overdue => format!(

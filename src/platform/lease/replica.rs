@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
 
 use crate::api::names::REPLICA;
@@ -12,9 +13,27 @@ use crate::kubernetes::{BoundedApi, Error};
 use crate::plan::readiness::replicas::{self, GONE_AFTER, ON_NO_NODE, Replicas};
 use crate::text::Name;
 
-/// Renews the Lease of the replica on this node, or creates it.
-pub async fn renew(api: &BoundedApi<Lease>, node: Option<&str>) -> Result<(), Error> {
-    super::write(api, &object(node)).await
+/// Renews the Lease of the replica on this node, or creates it. Only the first renewal gives `started_at`,
+/// so that the Lease shows when the newest process on the node started.
+pub async fn renew(
+    api: &BoundedApi<Lease>,
+    node: Option<&str>,
+    started_at: Option<Timestamp>,
+) -> Result<(), Error> {
+    let mut lease = object(node);
+    lease.spec.get_or_insert_default().acquire_time = started_at.map(MicroTime);
+    super::write(api, &lease).await
+}
+
+/// Whether a replica that started later has renewed that Lease, as in a rollout.
+pub async fn has_successor(
+    api: &BoundedApi<Lease>,
+    node: Option<&str>,
+    started_at: Timestamp,
+) -> Result<bool, Error> {
+    let lease = api.get(&object(node).name_any()).await?;
+    let newest = lease.and_then(|it| it.spec?.acquire_time);
+    Ok(newest.is_some_and(|it| it.0 > started_at))
 }
 
 /// Deletes that Lease, if it exists.
