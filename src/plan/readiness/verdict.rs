@@ -88,10 +88,12 @@ pub fn combine(
                     ..theirs.clone()
                 };
             }
-            Some(theirs) if report == Report::Confirmed && theirs.has_no_obstacle() => {
-                if is_bmc_unavailable(cell) || cell.reason.as_deref() == Some("NoRescue") {
-                    *cell = theirs.clone();
-                }
+            Some(theirs)
+                if report == Report::Confirmed
+                    && theirs.has_no_obstacle()
+                    && (is_bmc_unavailable(cell) || cell.reason.as_deref() == Some("NoRescue")) =>
+            {
+                *cell = theirs.clone();
             }
             _ => {}
         }
