@@ -54,7 +54,13 @@ pub(super) fn open(
         let header = HeaderValue::from_str(token.expose_secret());
         header.map_err(|error| kube::Error::Auth(AuthError::InvalidBearerToken(error)))?;
     }
-    let sockets = || connections(config, keep_idle);
+    let authentication = config.auth_layer()?;
+    let mut tls = config.clone();
+    // kube would run a plugin that has just given a token again, to look for a certificate.
+    if authentication.is_some() {
+        tls.auth_info.exec = None;
+    }
+    let sockets = || connections(&tls, keep_idle);
     let http = network.0.clone().map_or_else(sockets, Ok)?;
     let send = move |mut request: Request<Body>| {
         let agent = HeaderValue::from_static(AGENT);
@@ -71,7 +77,7 @@ pub(super) fn open(
     };
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
+        .option_layer(authentication)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service_fn(send);

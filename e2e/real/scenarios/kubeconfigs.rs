@@ -143,8 +143,12 @@ fn exec_plugins_run_side_by_side_and_what_they_print_is_never_shown() {
     let token = &case.cluster.api.token;
     let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": token}});
     let print = format!("echo '{credential}'");
-    case.write("config", &case.with_plugin(&print));
+    let counting = case.with_plugin(&format!("echo run >> runs; {print}"));
+    case.write("config", &counting);
     case.assert_both_get_through("config");
+    // Each run may ask the user to log in. One is kubectl's.
+    let runs = fs::read_to_string(case.folder.path().join("runs")).unwrap();
+    assert_eq!(runs.lines().count(), 2);
 
     // The first of these can end only if the last one runs meanwhile.
     let plugins = [

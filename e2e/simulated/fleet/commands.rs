@@ -40,7 +40,8 @@ fn a_site_is_drilled_and_remediated_by_hand_and_its_history_says_so() {
     assert!(site.a.resets().is_empty());
     let (_, timelines) = management.run(&["history", "node-b", "--cluster=sites/edge"]);
     for (words, count) in [
-        ("Recovered after", 2),
+        ("Drill passed after", 1),
+        ("Recovered after", 1),
         ("A drill, by", 1),
         ("BootWaived", 1),
     ] {

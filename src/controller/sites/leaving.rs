@@ -33,7 +33,7 @@ async fn try_announce(context: &Context) -> Result<(), Error> {
     let observer = &context.observer;
     let leases = observer.management.namespaced(&observer.namespaces.own);
     let node = observer.own_node.as_deref();
-    if replica::has_successor(&leases, node, context.started_at).await? {
+    if replica::has_successor(&leases.list().await?, node, context.started_at) {
         return Ok(());
     }
     // The Lease goes first, so that of two replicas that stop together at least one finds the other gone.

@@ -26,14 +26,11 @@ pub async fn renew(
 }
 
 /// Whether a replica that started later has renewed that Lease, as in a rollout.
-pub async fn has_successor(
-    api: &BoundedApi<Lease>,
-    node: Option<&str>,
-    started_at: Timestamp,
-) -> Result<bool, Error> {
-    let lease = api.get(&object(node).name_any()).await?;
-    let newest = lease.and_then(|it| it.spec?.acquire_time);
-    Ok(newest.is_some_and(|it| it.0 > started_at))
+pub fn has_successor(leases: &[Lease], node: Option<&str>, started_at: Timestamp) -> bool {
+    let name = object(node).name_any();
+    let lease = leases.iter().find(|it| it.name_any() == name);
+    let newest = lease.and_then(|it| it.spec.as_ref()?.acquire_time.as_ref());
+    newest.is_some_and(|it| it.0 > started_at)
 }
 
 /// Deletes that Lease, if it exists.
