@@ -33,6 +33,12 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
         self.list_map(ListParams::default(), Some).await
     }
 
+    /// Finds out whether the kind can be listed, at the cost of one object.
+    pub async fn try_list(&self) -> Result<(), Error> {
+        with_deadline(self.0.list(&ListParams::default().limit(1))).await?;
+        Ok(())
+    }
+
     /// Lists the objects that the selectors in `params` match, page by page. It keeps only what `keep`
     /// returns for each, so that a long list is never in memory all at once.
     pub async fn list_map<T>(
@@ -110,6 +116,15 @@ impl<K: Resource + Clone + Debug + DeserializeOwned> BoundedApi<K> {
 impl<K: Resource + Clone + Debug + DeserializeOwned + Serialize> BoundedApi<K> {
     pub async fn create(&self, object: &K) -> Result<K, Error> {
         with_deadline(self.0.create(&PostParams::default(), object)).await
+    }
+
+    /// Has the server check a new object, with its admission control, and store nothing.
+    pub async fn dry_run_create(&self, object: &K) -> Result<K, Error> {
+        let params = PostParams {
+            dry_run: true,
+            ..PostParams::default()
+        };
+        with_deadline(self.0.create(&params, object)).await
     }
 
     /// Replaces the object. Fails with a conflict if it has changed since `object` was read.

@@ -5,6 +5,7 @@
 pub mod checkers;
 pub mod fleet;
 pub mod pacemaker;
+pub mod rehearsal;
 pub mod remediation;
 mod site;
 pub mod site_installation;
@@ -207,28 +208,6 @@ impl Observer {
         let preflight = sharing::preflight(&self.management, &observed.workload, snapshot, session);
         bmc.preflight = Some(preflight.await);
         observed.snapshot.bmc = Some(bmc);
-    }
-
-    /// Why the controller could not make the writes that come before a power-off of this Node, if it could
-    /// not. It tries them as dry runs, so the API server's admission control has its say too.
-    pub async fn write_obstacle(
-        &self,
-        site: &KubeClient,
-        node: &Node,
-        host: Option<&BareMetalHost>,
-    ) -> Option<String> {
-        let is_refusal = |it: &Error| matches!(it, Error::Refused { .. }) && !it.is_outdated();
-        if let Some(error) = node::try_write_record(site, node)
-            .await
-            .err()
-            .filter(is_refusal)
-        {
-            return Some(format!(
-                "Node {} cannot be patched, so an attempt could not claim it: {error}. Check the rights of tnr.",
-                node.name_any()
-            ));
-        }
-        host?.pause_obstacle(&self.management).await
     }
 
     /// This process, as `plan` knows it.

@@ -17,6 +17,7 @@ use crate::harness::{
     API_VERSION, Host, Launcher, Link, MACHINE_NAMESPACE, Moment, NAMESPACE, NODE_A, NODE_B,
     Remediation, SamplePart, Shape, Site, block_on, pass, time, wait_until,
 };
+use crate::scenarios::case::site_with_optional_rights;
 
 #[track_caller]
 fn node_b(site: &Site, verdict: Verdict) -> Value {
@@ -236,7 +237,7 @@ fn it_finds_checkers_that_would_not_ask_or_not_be_heard() {
 
 #[test]
 fn it_judges_by_the_triggers_template_and_fails_without_it() {
-    let site = Site::start();
+    let site = site_with_optional_rights();
     let pod = site.tnr();
     let triggering = pod.clone().args(&["--trigger-template=gentle"]).start();
     wait_until("the probes and the flags", || {

@@ -7,14 +7,15 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::verdicts::{forbid, stop_kubelet};
+use super::host_services::covered_site;
+use super::verdicts::{forbid, rights, stop_kubelet};
 use crate::harness::bmc::{self, Effect, Fault, When};
 use crate::harness::examples::create_template;
 use crate::harness::json::{merged, seconds_ago};
 use crate::harness::{
     NODE_A, NODE_B, POWER_RECORD, SamplePart, Site, Tnr, each_case, pass, stays, time, wait_within,
 };
-use crate::scenarios::case::{PAUSED, cordon, site_with_optional_rights};
+use crate::scenarios::case::{HARD_CYCLE, PAUSED, cordon, site_with_optional_rights};
 
 const SEEDS: u64 = 20;
 /// With `TNR_VERIFY=1`.
@@ -35,7 +36,7 @@ type Quirk = (&'static str, fn(&Site, &mut Plan));
 
 /// What can be unusual about a site. Some of these are obstacles, some only lengthen a wait, and the test
 /// does not know which.
-const QUIRKS: [Quirk; 19] = [
+const QUIRKS: [Quirk; 20] = [
     ("a dry run", |_, plan| plan.flags.push("--dry-run".into())),
     ("a paused controller", |_, plan| {
         plan.flags.push("--paused=work".into())
@@ -78,13 +79,16 @@ const QUIRKS: [Quirk; 19] = [
             .inject(Fault::new(When::AnyReset, Effect::refuse(403)));
     }),
     ("no right to the Secrets", |site, _| {
-        forbid(site, "secrets", "get")
+        forbid(&site.api, "secrets", "get")
     }),
     ("no right to patch Nodes", |site, _| {
-        forbid(site, "nodes", "patch")
+        forbid(&site.api, "nodes", "patch")
+    }),
+    ("no right to create a remediation", |site, _| {
+        forbid(&site.api, "twonoderemediations", "create")
     }),
     ("no right to list Events", |site, _| {
-        forbid(site, "events", "list")
+        forbid(&site.api, "events", "list")
     }),
     ("a budget that is spent for a while", |site, plan| {
         plan.spec["budget"] = json!({"cycles": 1, "per": "30m"});
@@ -200,4 +204,31 @@ fn a_covered_failure_is_remediated_in_the_time_shown_and_no_other_is() {
         (all / 4..all * 3 / 4).contains(&covered),
         "{covered} of {all} were covered"
     );
+}
+
+#[test]
+fn a_site_that_passes_a_strict_check_is_remediated_whichever_right_is_missing() {
+    let all = rights(&site_with_optional_rights().api);
+    let (count, passed) = (all.len(), AtomicUsize::new(0));
+    each_case(all, |(resource, verb)| {
+        let (site, [_survivor, on_target]) = covered_site();
+        forbid(&site.api, &resource, &verb);
+        // A watch that is open already outlives its right, for up to 40 s.
+        pass(Duration::from_mins(1));
+        let (is_covered, printed) = site.tnr().admin().run(&["check", "--strict"]);
+        if !is_covered {
+            return;
+        }
+        passed.fetch_add(1, Ordering::Relaxed);
+        drop(on_target);
+        site.b.hang();
+        site.b.set_last_transition(time::now());
+        site.publish_fence(&site.b, time::now());
+        let limit = Duration::from_mins(21) + TOLERANCE;
+        wait_within(limit, &printed, || {
+            (site.b.resets() == HARD_CYCLE).then_some(())
+        });
+    });
+    let passed = passed.into_inner();
+    assert!((1..count).contains(&passed), "{passed} of {count} passed");
 }

@@ -11,6 +11,7 @@ use crate::harness::examples::{add_checker, create_template};
 use crate::harness::json::merged;
 use crate::harness::remediation::node_health_check;
 use crate::harness::{NODE_B, Site, pass, wait_until, wait_within};
+use crate::scenarios::case::site_with_optional_rights;
 
 pub fn passes_strictly(site: &Site) -> bool {
     site.tnr().output(&["check", "--strict"]).status.success()
@@ -79,7 +80,7 @@ fn a_site_is_ready_only_with_both_replicas_and_no_pause() {
 
 #[test]
 fn what_the_template_forbids_passes_the_strict_check() {
-    let site = Site::start();
+    let site = site_with_optional_rights();
     create_template(&site, "gentle", &json!({"liveMember": "Never"}));
     let launcher = site.tnr().args(&["--trigger-template=gentle"]);
     let _replicas = [launcher.start(), launcher.on_node(NODE_B).start()];

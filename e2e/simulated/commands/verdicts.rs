@@ -1,5 +1,6 @@
 //! Cases in which the check, the readiness or the history could easily say what is not so.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -19,24 +20,36 @@ use crate::scenarios::case::{HARD_CYCLE, cordon, healthy_site, site_with_optiona
 
 const TRIGGER: &str = "--trigger-template=power-cycle";
 
-/// Takes one verb on one kind out of every role of the chart.
-pub fn forbid(site: &Site, resource: &str, verb: &str) {
-    for kind in ["Role", "ClusterRole"] {
-        for mut role in site
-            .api
-            .list(&collection_path("rbac.authorization.k8s.io/v1", kind, None))
-        {
-            for rule in role["rules"].as_array_mut().into_iter().flatten() {
-                if items(&rule["resources"]).contains(&json!(resource)) {
-                    rule["verbs"]
-                        .as_array_mut()
-                        .unwrap()
-                        .retain(|it| it != verb);
-                }
-            }
-            site.api
-                .patch(&path_of(&role), &json!({"rules": role["rules"]}));
+fn roles(api: &Api) -> Vec<Value> {
+    let list = |kind| {
+        let path = collection_path("rbac.authorization.k8s.io/v1", kind, None);
+        api.list(&path)
+    };
+    ["Role", "ClusterRole"].map(list).concat()
+}
+
+/// Each kind and verb that a role of the chart grants.
+pub fn rights(api: &Api) -> BTreeSet<(String, String)> {
+    let mut rights = BTreeSet::new();
+    for rule in roles(api).iter().flat_map(|it| items(&it["rules"])) {
+        for resource in items(&rule["resources"]) {
+            let verbs = items(&rule["verbs"]).iter();
+            rights.extend(verbs.map(|verb| (text(resource).into(), text(verb).into())));
         }
+    }
+    rights
+}
+
+/// Takes one verb on one kind out of every role of the chart.
+pub fn forbid(api: &Api, resource: &str, verb: &str) {
+    for mut role in roles(api) {
+        for rule in role["rules"].as_array_mut().into_iter().flatten() {
+            if items(&rule["resources"]).contains(&json!(resource)) {
+                let verbs = rule["verbs"].as_array_mut().unwrap();
+                verbs.retain(|it| it != verb);
+            }
+        }
+        api.patch(&path_of(&role), &json!({"rules": role["rules"]}));
     }
 }
 
@@ -75,9 +88,10 @@ fn what_the_controller_may_not_do_is_not_covered_whoever_asks() {
     for (resource, verb, reason) in [
         ("secrets", "get", "BmcUnavailable"),
         ("nodes", "patch", "CannotRecord"),
+        ("twonoderemediations", "create", "ApiRefuses"),
     ] {
         let site = site_with_optional_rights();
-        forbid(&site, resource, verb);
+        forbid(&site.api, resource, verb);
         let _replicas = start(&site, &json!({}), &[]);
         pass(Duration::from_secs(30));
         let (passed, printed) = site.tnr().admin().run(&["check", "--strict"]);
@@ -98,8 +112,8 @@ fn a_right_that_has_just_been_lost_fails_a_strict_check() {
     ] {
         let (site, _replicas) = covered_site();
         wait_for_readiness(&site, "Covered");
-        forbid(&site, resource, verb);
-        forbid(&site, resource, "update");
+        forbid(&site.api, resource, verb);
+        forbid(&site.api, resource, "update");
         let (passed, printed) = site.tnr().admin().run(&["check", "--strict"]);
         assert!(!passed && printed.contains(reason), "{printed}");
     }

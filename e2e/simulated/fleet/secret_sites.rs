@@ -11,9 +11,10 @@ use crate::harness::api::{path, path_of};
 use crate::harness::bmc::Power;
 use crate::harness::cluster_api::Manifests;
 use crate::harness::json::{items, merged, text};
+use crate::harness::link::Sent;
 use crate::harness::{
-    API_VERSION, Cluster, ExternalCrd, Launcher, NAMESPACE, NODE_B, Outage, Setup, Site, Tnr,
-    assert_mentions, each_case, pass, stays, time, wait_for, wait_until, wait_within,
+    API_VERSION, Cluster, ExternalCrd, Launcher, Moment, NAMESPACE, NODE_B, Outage, Setup, Site,
+    Tnr, assert_mentions, each_case, pass, stays, time, wait_for, wait_until, wait_within,
 };
 use crate::scenarios::case::HARD_CYCLE;
 
@@ -185,6 +186,18 @@ fn with_both_hosts_off_the_hub_powers_them_on() {
         2
     );
     assert_eq!(case.resets(), [["On"], ["On"]]);
+}
+
+#[test]
+fn a_namespace_keeps_its_sites_when_a_list_of_its_secrets_fails() {
+    let case = Case::new();
+    let hub = case.start_hub();
+    let is_list = |it: &Sent| it.path.ends_with("/secrets");
+    drop(hub.link.set_breakpoint(Moment::Before, is_list).wait());
+    hub.wait_for_log("update the list of sites");
+    stays(PROBE_INTERVAL, "the site is ready", || {
+        case.ledger()["readiness"]["ready"] == true
+    });
 }
 
 #[test]

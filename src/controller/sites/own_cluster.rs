@@ -9,9 +9,9 @@ use crate::bmc::Opened;
 use crate::bmc::credentials::{self, Missing};
 use crate::controller::events;
 use crate::kubernetes::Error;
-use crate::observe::Target;
 use crate::observe::checkers::Checkers;
 use crate::observe::survey::{SiteVisit, Subject};
+use crate::observe::{Target, rehearsal};
 use crate::plan::ledger::incident;
 use crate::plan::readiness::outline::Outline;
 use crate::plan::readiness::{self, Survey, probe};
@@ -47,7 +47,8 @@ pub async fn survey(prober: &Prober) -> Result<(), Error> {
     let began_at = clock::wall();
     let mut store = LedgerStore::open(context.management(), &site).await?;
     let flags = store.ledger();
-    let checkers = Checkers::read(context.management(), &site, &flags).await;
+    let mut checkers = Checkers::read(context.management(), &site, &flags).await;
+    rehearsal::try_checkers(context.management(), &site, &mut checkers).await;
     let all = Vec::from_iter(checkers.all.iter().map(|it| it.facts.clone()));
     prober.allows_workers.set(readiness::allows_workers(&all));
     let stale_limits = all
@@ -164,7 +165,7 @@ pub async fn probe_bmc(prober: &Prober, name: &str, occasion: Occasion) -> Resul
     let opened = bmc::open_found(&mut store, site.node(name), secret, bmcs, None);
     let Opened { reading, session } = opened.await?;
     let host = host.iter().flatten().next();
-    let obstacle = context.observer.write_obstacle(client, &node, host).await;
+    let obstacle = rehearsal::write_obstacle(client, client, &node, host).await;
     let recorded = store.update(|ledger, _| {
         probe::record(ledger, &facts, &reading, obstacle.clone(), clock::wall());
         probe::next_in(ledger.nodes.get(name), Some(&reading), interval)

@@ -17,6 +17,7 @@ use crate::kubernetes::Error;
 use crate::observe::Observed;
 use crate::observe::checkers::Checkers;
 use crate::observe::fleet::SiteObjects;
+use crate::observe::rehearsal;
 use crate::observe::survey::{SiteVisit, Subject};
 use crate::plan::facts::{BmcReading, NodeSurvey};
 use crate::plan::ledger::incident;
@@ -69,6 +70,8 @@ async fn try_probe(prober: &Prober, due: &mut DueProbe) -> Result<(), Error> {
         rescuers.clear();
         return Ok(());
     }
+    let tried = rehearsal::try_checkers(context.management(), site, &mut visit.checkers);
+    Box::pin(tried).await;
     visit.ask_api(&objects.machines).await;
     let pair;
     let (known, subjects) = if visit.secret.is_some() {
@@ -237,7 +240,8 @@ async fn read_node<'a>(
         (&visit.workload, &observed.node, survey.checkers.is_empty())
     {
         let host = observed.host.iter().flatten().next();
-        survey.write_obstacle = Box::pin(context.observer.write_obstacle(client, node, host)).await;
+        let obstacle = rehearsal::write_obstacle(context.management(), client, node, host);
+        survey.write_obstacle = Box::pin(obstacle).await;
     }
     Ok(Some(ProbedNode {
         subject,

@@ -14,6 +14,8 @@ pub struct Checker {
     pub policy: Result<Option<Policy>, String>,
     /// It makes its remediations in a namespace that the controller is known not to watch.
     pub is_unwatched: bool,
+    /// A call that the controller would have to make for its remediation, and that the API server refuses.
+    pub refusal: Option<String>,
     /// A controller keeps its status up to date.
     pub is_run: bool,
     /// Where its pause is set.
@@ -50,6 +52,7 @@ impl Checker {
             template,
             policy: Ok(None),
             is_unwatched: false,
+            refusal: None,
             is_run: true,
             paused: None,
             disabled: None,

@@ -3,6 +3,9 @@
 use crate::api::GoDuration;
 use crate::plan::facts::{Checker, NodeFacts, Policy, UnhealthyLimit};
 
+/// The reason for a call of the controller that the API server would refuse.
+pub(super) const API_REFUSES: &str = "ApiRefuses";
+
 /// Something that is wrong with a checker.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
@@ -51,6 +54,11 @@ impl Checker {
                 template.namespace
             );
             add(Effect::Broken, "NotWatched", &problem);
+        }
+        if let Some(refusal) = &self.refusal {
+            let problem =
+                format!("would lead to nothing, since tnr {refusal}. Check the rights of tnr.");
+            add(Effect::Broken, API_REFUSES, &problem);
         }
         if let Some((effect, problem)) = self.limit.as_ref().and_then(limit_problem) {
             add(effect, "CheckerBlocked", &problem);

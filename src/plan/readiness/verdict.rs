@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
+use super::checker::API_REFUSES;
 use super::coverage::Installation;
 use super::{MAX_NODES, coverage, summarise};
 use crate::api::{Coverage, CoverageState, Failure, GoDuration, Ledger, NodeCoverage, Readiness};
@@ -108,7 +109,7 @@ pub fn is_bmc_unavailable(cell: &Coverage) -> bool {
 /// Whether a cell's obstacle means that the installation is broken, and not that the cluster is busy.
 pub fn is_fault(cell: &Coverage) -> bool {
     let guard = cell.reason.as_ref().and_then(|it| it.parse().ok());
-    guard.is_some_and(Reason::is_fault)
+    guard.is_some_and(Reason::is_fault) || cell.reason.as_deref() == Some(API_REFUSES)
 }
 
 /// Takes from a stored readiness what these replicas, which are all that run now, could not do. A
