@@ -39,11 +39,12 @@ impl Idle {
     pub fn measure(self) -> [Row; 2] {
         sleep(WARM_UP);
         let memory = || self.replicas.each_ref().map(usage::private_memory);
-        let writes = self.writes();
+        let (writes, dry_runs) = (self.writes(), self.dry_runs());
         let probes = self.probes();
         let before = memory();
         sleep(PERIOD);
-        let writes = self.writes() - writes;
+        let dry_runs = self.dry_runs() - dry_runs;
+        let stored = self.writes() - writes - dry_runs;
         let probes = self.probes() - probes;
         let after = memory();
         let growth = before
@@ -55,9 +56,9 @@ impl Idle {
             Row {
                 title: "Idle for ten minutes: API writes".into(),
                 details: vec![format!(
-                    "{writes} writes for {probes} probes of a BMC, target one for each"
+                    "{stored} stored writes and {dry_runs} dry runs for {probes} probes of a BMC, target one of each for a probe"
                 )],
-                met: writes <= probes as f64,
+                met: stored.max(dry_runs) <= probes as f64,
             },
             Row::ceiling(
                 "Idle for ten minutes: growth in memory",
@@ -67,7 +68,7 @@ impl Idle {
         ]
     }
 
-    /// The writes that were stored. Now and then both nodes' probes end together, and one loses the race.
+    /// The writes that were stored or only tried. Now and then both nodes' probes end together, and one loses the race.
     fn writes(&self) -> f64 {
         let metrics = self.site.api.get("/metrics");
         let conflicts = [("resource", "powerledgers"), ("code", "409")];
@@ -77,6 +78,13 @@ impl Idle {
             !["GET", "LIST"].contains(&&**verb) && !WRITTEN_BY_OTHERS.contains(&&**resource)
         });
         requests.values().sum::<f64>() - lost.unwrap_or(0.0)
+    }
+
+    /// The writes with which a probe tests its rights. The server does not store them.
+    fn dry_runs(&self) -> f64 {
+        let metrics = self.site.api.get("/metrics");
+        let tried = [("dry_run", "All")];
+        sum_of_series(text(&metrics), "apiserver_request_total", &tried).unwrap_or(0.0)
     }
 
     fn probes(&self) -> usize {
